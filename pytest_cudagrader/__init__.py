@@ -1,0 +1,22 @@
+"""Grade, profile and sanitize numba.cuda kernels without a GPU.
+
+The names in `__all__` are the public interface; every submodule is internal. pytest imports this
+package on every run, so each name is loaded on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pytest_cudagrader.course.cases import Case
+    from pytest_cudagrader.course.devices import occupancy
+
+__all__ = ["Case", "occupancy"]
+
+_HOMES = {"Case": "course.cases", "occupancy": "course.devices"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

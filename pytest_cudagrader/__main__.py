@@ -1,0 +1,5 @@
+"""`python -m pytest_cudagrader` is `cudagrader`."""
+
+from pytest_cudagrader.cli import main
+
+main()

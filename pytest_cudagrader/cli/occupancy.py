@@ -1,0 +1,44 @@
+"""`cudagrader occupancy`."""
+
+from typing import Annotated
+
+import typer
+
+from pytest_cudagrader.cli.options import Device
+from pytest_cudagrader.course.devices import choose_profile
+from pytest_cudagrader.hardware.occupancy import block_limits, calculate
+from pytest_cudagrader.hardware.profiles import MAX_REGISTERS_PER_THREAD, MAX_THREADS_PER_BLOCK
+from pytest_cudagrader.records import WARP_SIZE
+from pytest_cudagrader.reports.text import table
+
+OTHER_SIZES = (32, 64, 128, 256, 512, 1024)
+
+
+def occupancy(
+    threads: Annotated[int, typer.Option(min=1, max=MAX_THREADS_PER_BLOCK, help="Threads per block.")],
+    registers: Annotated[int, typer.Option(min=1, max=MAX_REGISTERS_PER_THREAD, help="Registers per thread.")] = 32,
+    shared_bytes: Annotated[int, typer.Option(min=0, help="Shared memory per block.")] = 0,
+    blocks: Annotated[int | None, typer.Option(min=1, help="Blocks in the grid.")] = None,
+    device: Device = None,
+) -> None:
+    """Say how a launch would fill the GPU, and what limits it."""
+    gpu = choose_profile(device)
+    result = calculate(gpu, threads, registers, shared_bytes)
+    print(
+        f"{gpu.name}: {result.blocks_per_sm} blocks per SM, {result.warps_per_sm} of "
+        f"{gpu.threads_per_sm // WARP_SIZE} warps ({result.blocks_per_sm * threads:,} threads), "
+        f"{result.fraction:.0%} occupancy, limited by {result.limiter}."
+    )
+    if not result.blocks_per_sm:
+        print("Not even one block fits, so the launch would be refused.")
+    elif blocks and blocks < gpu.sms:
+        print(f"{blocks} blocks use {blocks} of the {gpu.sms} SMs.")
+    elif blocks:
+        least, extra = divmod(blocks, gpu.sms)
+        share = f"{least:,}" + f" or {least + 1:,}" * bool(extra)
+        print(f"{blocks:,} blocks put {share} on each of the {gpu.sms} SMs.")
+    limits = block_limits(gpu, threads, registers, shared_bytes)
+    print("", *table([("limit on", "blocks per SM"), *((name, str(n)) for name, n in limits.items())], 1), sep="\n")
+    sizes = [(n, calculate(gpu, n, registers, shared_bytes)) for n in sorted({threads, *OTHER_SIZES})]
+    rows = [(f"{n}{' (yours)' * (n == threads)}", o.limiter, f"{o.fraction:.0%}") for n, o in sizes]
+    print("", *table([("threads", "limited by", "occupancy"), *rows], 2), sep="\n")

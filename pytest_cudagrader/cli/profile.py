@@ -1,0 +1,50 @@
+"""`cudagrader profile`."""
+
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pytest_cudagrader.cli.options import Device
+from pytest_cudagrader.course.devices import choose_profile
+from pytest_cudagrader.errors import UsageError
+from pytest_cudagrader.host.protocol import RunScript
+from pytest_cudagrader.reports import files
+from pytest_cudagrader.reports import profile as report
+from pytest_cudagrader.running.scripts import BLOCK_INSTRUCTIONS, profile_script
+
+
+def _job(command: list[str], is_module: bool) -> RunScript:
+    if not command:
+        raise UsageError("give a script to run, or -m and a module")
+    target, *arguments = command
+    if not is_module and not Path(target).is_file():
+        raise UsageError(f"no such script: {target}")
+    return RunScript(target=target, is_module=is_module, arguments=tuple(arguments))
+
+
+def profile(
+    command: Annotated[list[str] | None, typer.Argument(metavar="SCRIPT [ARGS]...")] = None,
+    module: Annotated[bool, typer.Option("-m", help="Run a module in place of a script.")] = False,
+    backend: Annotated[str, typer.Option(help="Where kernels run.")] = "auto",
+    device: Device = None,
+    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report here.")] = None,
+    instructions: Annotated[
+        int, typer.Option(min=1, max=1 << 60, help="Warp instructions after which a block counts as endless.")
+    ] = BLOCK_INSTRUCTIONS,
+) -> None:
+    """Run a numba.cuda program, and report its memory traffic and its bugs line by line."""
+    job, gpu = _job(command or [], module), choose_profile(device)
+    if backend not in ("auto", "emulator"):
+        raise UsageError(f"unknown --backend {backend!r}; choose from auto, emulator")
+    if json:
+        files.prepare(json)
+    result = profile_script(job, gpu, instructions)
+    findings = (*result.findings, *result.errors)
+    width = shutil.get_terminal_size((100, 0)).columns
+    print(*report.render("emulator", gpu, result.launches, findings, width), sep="\n", file=sys.stderr)
+    if json:
+        files.write_json(json, report.as_json("emulator", gpu, result.launches, findings))
+    raise typer.Exit(3 if result.errors else int(result.failed or bool(findings)))

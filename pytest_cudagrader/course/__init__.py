@@ -1,0 +1,1 @@
+"""A course: its grader.toml, and each assignment's cases and oracle."""

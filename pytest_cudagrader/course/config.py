@@ -1,0 +1,114 @@
+"""The models of grader.toml. docs/grader-toml.md describes every key."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from pytest_cudagrader.hardware.profiles import PROFILES, Profile
+
+Points = Annotated[float, Field(ge=0, le=1e6)]
+Count = Annotated[int, Field(ge=0, lt=1 << 60)]
+Positive = Annotated[int, Field(gt=0, lt=1 << 40)]
+Capability = Literal["7.5", "8.0", "8.6", "8.7", "8.9", "9.0"]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+
+class Limits(Table):
+    seconds: Annotated[float, Field(gt=0, le=86_400)] = 15
+    memory_mib: Annotated[int, Field(ge=256, le=1 << 24)] = 2048
+    device_memory_mib: Annotated[int, Field(gt=0, le=1 << 18)] = 1024
+    output_mib: Positive = 32
+    instructions_per_element: Annotated[int, Field(gt=0, le=10**9)] = 10_000
+    launches: Positive = 10_000
+
+
+class Device(Table):
+    compute_capability: Capability
+    sms: Annotated[int, Field(gt=0, le=1024)]
+    threads_per_sm: Annotated[int, Field(ge=1024, le=1 << 16, multiple_of=32)]
+    blocks_per_sm: Positive
+    shared_bytes_per_sm: Positive
+    shared_bytes_per_block: Positive = 48 * 1024
+    reserved_shared_bytes: Count = 0
+    registers_per_sm: Annotated[int, Field(ge=32_768, le=1 << 20)] = 65_536
+
+    def profile(self, name: str) -> Profile:
+        major, minor = map(int, self.compute_capability.split("."))
+        return Profile(name, (major, minor), **self.model_dump(exclude={"compute_capability"}))
+
+
+class Scored(Table):
+    points: Points
+
+
+class Correctness(Scored):
+    rtol: Annotated[float, Field(ge=0)] | None = None
+    atol: Annotated[float, Field(ge=0)] | None = None
+
+
+class Budget(Scored):
+    full: Count
+    none: Count
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if self.full >= self.none:
+            raise ValueError("full must be less than none")
+        return self
+
+
+class LaunchRules(Scored):
+    min_threads: Positive | None = None
+    max_threads: Positive | None = None
+    warp_multiple: bool = False
+    max_launches: Positive | None = None
+    max_copied_bytes: Count | None = None
+
+    @model_validator(mode="after")
+    def _can_be_broken_and_kept(self) -> Self:
+        if not self.model_dump(exclude={"points"}, exclude_defaults=True):
+            raise ValueError("give at least one rule")
+        if (self.min_threads or 1) > min(self.max_threads or 1024, 1024):
+            raise ValueError("min_threads must not be more than max_threads or 1024")
+        return self
+
+
+class OccupancyRules(Scored):
+    min_fraction: Annotated[float, Field(gt=0, le=1)]
+    real_work_sectors: Positive
+    min_sms: Positive | None = None
+
+
+class Rubric(Table):
+    correctness: Correctness
+    sanitizer: Scored | None = None
+    coalescing: Budget | None = None
+    traffic: Budget | None = None
+    bank_conflicts: Budget | None = None
+    launch: LaunchRules | None = None
+    occupancy: OccupancyRules | None = None
+
+
+class AssignmentConfig(Table):
+    title: str = ""
+    file: Annotated[str, Field(pattern=r"^\w+\.py$")]
+    function: Annotated[str, Field(pattern=r"^\w+$")]
+    device: str | None = None
+    max_sparse_requests: Count | None = None
+    checks: Rubric
+
+
+class CourseConfig(Table):
+    format: Literal[1]
+    device: str = "lecture"
+    compiler: dict[Literal["numba", "numba-cuda", "nvidia-nvvm", "nvidia-nvjitlink"], str] = {}
+    limits: Limits = Limits()
+    devices: dict[str, Device] = {}
+    assignments: dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], AssignmentConfig] = {}
+
+    @property
+    def profiles(self) -> dict[str, Profile]:
+        return {name: device.profile(name) for name, device in self.devices.items()} | PROFILES

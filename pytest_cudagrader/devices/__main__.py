@@ -1,0 +1,55 @@
+"""Serves the submission on one pipe, and takes allowances from the grader on the other."""
+
+import os
+import threading
+
+from pytest_cudagrader import system
+from pytest_cudagrader.devices.emulated import EmulatedDevice
+from pytest_cudagrader.devices.protocol import Allowance, AnyRequest, Event
+from pytest_cudagrader.emulator.runtime.library import Runtime
+from pytest_cudagrader.errors import ProtocolError
+from pytest_cudagrader.records import Finding
+from pytest_cudagrader.wire import Channel
+
+BUILDING = "Building the emulator for this machine. This happens once, and takes a moment."
+
+
+def main() -> None:
+    to_grader, to_host = system.inherited_pipes()
+    grader: Channel[Allowance] = Channel(to_grader, Allowance)
+    host: Channel[AnyRequest] = Channel(to_host, AnyRequest)
+    runtime = Runtime(lambda: grader.send(Event(notice=BUILDING)))
+    device = EmulatedDevice(runtime, grader.receive()[0], grader.send)
+    grader.send(Event(level=True))
+    turn = threading.Lock()
+
+    def obey_grader() -> None:
+        try:
+            while True:
+                allowance, _ = grader.receive()
+                with turn:
+                    device.allow(allowance)
+                    grader.send(Event(level=True))
+        finally:
+            os._exit(0)
+
+    control = threading.Thread(target=obey_grader, daemon=True)
+    control.start()
+    try:
+        while True:
+            request = host.receive()
+            with turn:
+                answer = device.answer(*request)
+            host.send(*answer)
+    except ProtocolError as error:
+        message = f"The program sent the device a message that breaks its protocol ({error})."
+        with turn:
+            grader.send(Event(findings=(Finding("crash", "", (), message),)))
+    except (EOFError, ConnectionError):
+        pass
+    host.close()
+    control.join()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+"""Assembles PTX for the course's GPU, to learn its registers and shared memory. Needs no GPU."""
+
+import re
+from collections.abc import Sequence
+
+from cuda.bindings import nvjitlink
+
+from pytest_cudagrader.devices.protocol import Resources
+from pytest_cudagrader.errors import MalformedPtx, Refused, Unsupported
+from pytest_cudagrader.hardware.occupancy import calculate
+from pytest_cudagrader.hardware.profiles import (
+    MAX_STATIC_SHARED_BYTES,
+    MAX_THREADS_PER_BLOCK,
+    Profile,
+)
+from pytest_cudagrader.records import WARP_SIZE
+
+# Stand-ins for the device runtime library, whose work the emulator does itself.
+GRID_SYNC = """.version 7.0\n.target sm_75\n.address_size 64
+.visible .func (.param .b64 r) cudaCGGetIntrinsicHandle (.param .b32 a) { ret; }
+.visible .func (.param .b32 r) cudaCGSynchronize (.param .b64 a, .param .b32 b) { ret; }
+"""
+TOO_MUCH = re.compile(
+    r"too much (shared|local|constant|global constant) data \((0x\w+) bytes, (0x\w+) max", re.I
+)
+
+
+def _link(modules: Sequence[str], options: list[str]) -> str:
+    """Returns the linker's log."""
+    handle = nvjitlink.create(len(options), options)
+
+    def log(kind: str) -> str:
+        text = bytearray(getattr(nvjitlink, f"get_{kind}_log_size")(handle))
+        getattr(nvjitlink, f"get_{kind}_log")(handle, text)
+        return text.decode(errors="replace").strip("\0 \n")
+
+    try:
+        for module in modules:
+            data = module.encode() + b"\0"
+            nvjitlink.add_data(handle, nvjitlink.InputType.PTX, data, len(data), "kernel")
+        nvjitlink.complete(handle)
+        return log("info")
+    except nvjitlink.nvJitLinkError:
+        raise _explain(log("error")) from None
+    finally:
+        nvjitlink.destroy(handle)
+
+
+def _explain(log: str) -> Exception:
+    if match := TOO_MUCH.search(log):
+        memory, used, most = match[1].split()[-1], int(match[2], 16), int(match[3], 16)
+        return _too_much(memory, used, most)
+    if match := re.search(r"Undefined reference to '(\w+)'", log):
+        message = f"needs the device function {match[1][:80]}, which nothing defines."
+        return Refused("compile-error", message)
+    if match := re.search(r"Feature '(.{1,80}?)' (?:requires|not supported)", log):
+        return Unsupported(f"{match[1]} on this GPU profile")
+    return MalformedPtx(f"the assembler refuses the PTX: {log.partition(chr(10))[0][:200]}")
+
+
+def _too_much(memory: str, used: int, most: int) -> Refused:
+    message = f"has {used:,} bytes of {memory} arrays in one kernel, where {most:,} is the most."
+    return Refused("compile-error", message + " Use smaller tiles or a narrower dtype.")
+
+
+def assemble(modules: Sequence[str], entry: str, gpu: Profile, max_registers: int) -> Resources:
+    major, minor = gpu.compute_capability
+    options = [f"-arch=sm_{major}{minor}{'a' * (major >= 9)}", "-verbose"]
+    options += [f"-maxrregcount={max_registers}"] * bool(max_registers)
+    needs_grid = any("cudaCGGetIntrinsicHandle" in module for module in modules)
+    log = _link([*modules, *[GRID_SYNC] * needs_grid], options)
+    summary = log.partition(f"Function properties for '{entry}'")[2].partition("\n")[2].partition("\n")[0]
+
+    def figure(unit: str, text: str = summary) -> int:
+        match = re.search(rf"(\d+) {re.escape(unit)}", text)
+        return int(match[1]) if match else 0
+
+    registers, shared = figure("registers"), figure("bytes smem")
+    if not registers:
+        raise MalformedPtx(f"the PTX has no kernel {entry[:60]!r}")
+    # From compute capability 9.0 on, the linker's figure includes the reserved kilobyte.
+    shared = max(shared - 1024, 0) if major >= 9 else shared
+    if shared > MAX_STATIC_SHARED_BYTES:
+        raise _too_much("shared", shared, MAX_STATIC_SHARED_BYTES)
+    sizes = range(WARP_SIZE, MAX_THREADS_PER_BLOCK + 1, WARP_SIZE)
+    return Resources(
+        registers=registers,
+        shared_bytes=shared,
+        local_bytes=figure("stack"),
+        constant_bytes=figure("bytes cmem[3]", log),
+        max_threads=max((n for n in sizes if calculate(gpu, n, registers, 0).blocks_per_sm), default=0),
+    )

@@ -1,0 +1,199 @@
+"""The emulator as a device: answers the submission's requests, and tells the grader what it did."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from math import prod
+from typing import Any
+
+from pytest_cudagrader import limits, records
+from pytest_cudagrader.devices import footprints, protocol
+from pytest_cudagrader.devices.assembler import assemble
+from pytest_cudagrader.devices.protocol import DEFAULT_STREAM, Allowance, Event, Reply, Resources
+from pytest_cudagrader.devices.streams import Streams
+from pytest_cudagrader.devices.transfers import Answer, Transfers
+from pytest_cudagrader.emulator.execution import FOREVER, Configuration, Execution
+from pytest_cudagrader.emulator.findings import findings
+from pytest_cudagrader.emulator.kernel import Globals, Kernel
+from pytest_cudagrader.emulator.memory import DeviceMemory
+from pytest_cudagrader.emulator.ptx.parser import parse
+from pytest_cudagrader.emulator.runtime.layout import Action, Memory, Status
+from pytest_cudagrader.emulator.runtime.library import Runtime
+from pytest_cudagrader.emulator.tallies import accesses
+from pytest_cudagrader.errors import GraderError, ProtocolError, Refused, Unsupported
+from pytest_cudagrader.hardware import launch_limits
+from pytest_cudagrader.hardware.occupancy import calculate
+from pytest_cudagrader.records import Finding
+
+
+@dataclass
+class _Module:
+    """Compiled for the CPU only when it is first launched."""
+
+    request: protocol.Load
+    resources: Resources
+    variables: Globals
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return Kernel(self.variables, self.request.entry, self.request.labels)
+
+
+class EmulatedDevice:
+    def __init__(self, runtime: Runtime, allowance: Allowance, emit: Callable[[Event], None]) -> None:
+        self._runtime, self._emit = runtime, emit
+        self._memory = DeviceMemory(allowance.memory_bytes)
+        self._streams = Streams()
+        self._transfers = Transfers(self._memory, self._streams, emit)
+        self._modules: list[_Module] = []
+        self._handlers: dict[str, Callable[[Any, bytes], Answer]] = {
+            "allocate": self._transfers.allocate,
+            "free": self._transfers.free,
+            "upload": self._transfers.upload,
+            "download": self._transfers.download,
+            "copy": self._transfers.copy,
+            "fill": self._transfers.fill,
+            "load": self._load,
+            "symbol": self._find_symbol,
+            "launch": self._launch,
+            "order": self._order,
+        }
+        self.allow(allowance)
+
+    def allow(self, allowance: Allowance) -> None:
+        self._allowance, self._transfers.poison = allowance, allowance.poison
+        self._instructions = self._launches = 0
+
+    def answer(self, request: protocol.AnyRequest, payload: bytes) -> Answer:
+        """Only a breach of the protocol raises: every other failure is told to both sides."""
+        try:
+            reply, data = self._handlers[request.op](request, payload)
+            return reply.model_copy(update={"done": dict(self._streams.host)}), data
+        except ProtocolError:
+            raise
+        except Refused as refusal:
+            finding = Finding.at(refusal.kind, str(refusal), request.where)
+            self._emit(Event(findings=(finding,)))
+        except Exception as error:
+            finding = _our_failure(error, request.where)
+            self._emit(Event(error=finding))
+        return Reply(refusal=str(finding), refusal_kind=finding.kind), b""
+
+    def _order(self, request: protocol.Order, _: bytes) -> Answer:
+        self._streams.order(request)
+        return Reply(), b""
+
+    def _module(self, number: int) -> _Module:
+        if number >= len(self._modules):
+            raise ProtocolError("no such module")
+        return self._modules[number]
+
+    def _load(self, request: protocol.Load, ptx: bytes) -> Answer:
+        if len(ptx) > limits.PTX_BYTES:
+            raise Unsupported(f"more than {limits.PTX_BYTES:,} bytes of PTX in one kernel")
+        if len(self._modules) >= limits.MODULES:
+            raise Unsupported(f"more than {limits.MODULES:,} compiled kernels")
+        texts = ptx.decode(errors="replace").split("\0")
+        module = parse(texts)
+        resources = assemble(texts, request.entry, self._allowance.profile, request.max_registers)
+        function = module.functions.get(request.entry)
+        if function and function.max_threads:
+            most = min(resources.max_threads, function.max_threads)
+            resources = resources.model_copy(update={"max_threads": most})
+        self._modules.append(_Module(request, resources, Globals(module, self._memory)))
+        return Reply(module=len(self._modules) - 1, resources=resources), b""
+
+    def _find_symbol(self, request: protocol.FindSymbol, _: bytes) -> Answer:
+        variables = self._module(request.module).variables
+        variable = variables.module.variables.get(request.name)
+        if variable is None or variable.space != "global":
+            return Reply(), b""
+        return Reply(address=variables.region(request.name).base, size=variable.size), b""
+
+    def _check_launch(self, request: protocol.Launch, needs: Resources) -> None:
+        gpu, name, threads = self._allowance.profile, request.name, prod(request.block)
+        launch_limits.check_shape(name, request.grid, request.block)
+        launch_limits.check_shared_memory(name, gpu, needs.shared_bytes, request.dynamic_shared_bytes)
+        if threads > needs.max_threads:
+            raise launch_limits.refuse(
+                f"launches {name} with {threads:,} threads in a block, but its {needs.registers} "
+                f"registers per thread and its launch bounds allow {needs.max_threads:,}. Use "
+                "smaller blocks, or pass max_registers to cuda.jit."
+            )
+        shared = needs.shared_bytes + request.dynamic_shared_bytes
+        resident = calculate(gpu, threads, needs.registers, shared).blocks_per_sm * gpu.sms
+        if request.cooperative and prod(request.grid) > resident:
+            raise launch_limits.refuse(
+                f"launches {prod(request.grid):,} blocks of {name}, but a grid sync needs all of "
+                f"them running at once, and only {resident:,} fit. Use a grid-stride loop."
+            )
+        self._launches += 1
+        if self._launches > (self._allowance.launches or FOREVER):
+            message = f"makes more than {self._launches - 1:,} launches for one input."
+            raise Refused("timeout", message + " Move the loop around the launch into the kernel.")
+
+    def _launch(self, request: protocol.Launch, arguments: bytes) -> Answer:
+        module, allowance = self._module(request.module), self._allowance
+        self._check_launch(request, module.resources)
+        bounds = pairwise(accumulate(request.argument_sizes, initial=0))
+        config = Configuration(
+            request.grid,
+            request.block,
+            tuple(arguments[start:stop] for start, stop in bounds),
+            request.dynamic_shared_bytes,
+            request.cooperative,
+            request.arrays,
+            sms=allowance.profile.sms,
+            budget=(allowance.instructions or FOREVER) - self._instructions,
+            block_budget=allowance.block_instructions or FOREVER,
+            track_all_reads=request.stream != DEFAULT_STREAM,
+        )
+        for label in request.arrays:
+            if region := self._memory.find(label.address):
+                region.label, region.last_launch = label, request.where
+        ticket = self._streams.enqueue(request.stream)
+        with Execution(self._runtime, self._memory, module.kernel, config) as execution:
+            found = findings(execution, request.name)
+            if request.stream != DEFAULT_STREAM:
+                uses = footprints.uses(execution)
+                found[:0] = self._streams.conflicts(request.stream, uses, request.where)
+            launch = _record(request, module.resources, execution)
+            self._instructions += launch.instructions
+            self._emit(Event(launch=launch, findings=tuple(found)))
+            seen = {
+                region.base: int(self._memory.table[region.number]["seen"])
+                for region in execution.touched.values()
+                if region.memory == Memory.GLOBAL
+            }
+        stopped = found[-1] if execution.status != Status.RUNNING else None
+        reply = Reply(
+            ticket=ticket,
+            read=tuple(seen),
+            written=tuple(base for base, actions in seen.items() if actions != Action.LOAD),
+            refusal=str(stopped or ""),
+            refusal_kind=stopped.kind if stopped else "",
+        )
+        return reply, bytes(execution.printed)
+
+
+def _record(request: protocol.Launch, needs: Resources, execution: Execution) -> records.Launch:
+    return records.Launch(
+        request.name,
+        request.where,
+        request.grid,
+        request.block,
+        needs.registers,
+        needs.shared_bytes,
+        request.dynamic_shared_bytes,
+        int(execution.state["executed"]),
+        accesses(execution),
+        tuple(filter(None, execution.state["sm_sectors"].tolist())),
+    )
+
+
+def _our_failure(error: Exception, where: records.Location) -> Finding:
+    if isinstance(error, Unsupported):
+        return Finding.at("unsupported", f"needs what the emulator cannot run: {error}.", where)
+    detail = str(error) if isinstance(error, GraderError) else f"{type(error).__name__}: {error}"
+    return Finding.at("grader-error", f"met a failure in the emulator: {detail[:500]}", where)

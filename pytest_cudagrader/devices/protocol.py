@@ -1,0 +1,170 @@
+"""What the device is asked by the submission and by the grader, and what it tells each."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from pytest_cudagrader import limits, records
+from pytest_cudagrader.hardware.profiles import Profile
+from pytest_cudagrader.records import ArrayLabel, Finding, Location
+from pytest_cudagrader.wire import Message
+
+DEFAULT_STREAM = 0
+
+
+def _check_label(label: ArrayLabel) -> ArrayLabel:
+    numbers = (*label.shape, *label.strides, label.itemsize, label.address)
+    if len(label.name) > 200 or len(numbers) > 130 or any(abs(n) >> 64 for n in numbers):
+        raise ValueError("the array's description is too large")
+    return label
+
+
+def _check_location(where: Location) -> Location:
+    if len(where.file) > 4096 or not 0 <= where.line < 1 << 32:
+        raise ValueError("not a source line")
+    return where
+
+
+Unsigned = Annotated[int, Field(ge=0, lt=1 << 64)]
+Signed = Annotated[int, Field(gt=-(1 << 64), lt=1 << 64)]
+Label = Annotated[ArrayLabel, AfterValidator(_check_label)]
+
+
+class Request(Message):
+    """`where` is the line of the student's host code that caused it."""
+
+    where: Annotated[Location, AfterValidator(_check_location)] = Location()
+    stream: Unsigned = DEFAULT_STREAM
+
+
+class Allocate(Request):
+    op: Literal["allocate"] = "allocate"
+    size: Unsigned
+
+
+class Free(Request):
+    op: Literal["free"] = "free"
+    addresses: tuple[Unsigned, ...]
+
+
+class Transfer(Request):
+    """A `blocking` copy makes the host wait for the stream. A `mirror` keeps mapped memory level."""
+
+    address: Unsigned
+    mode: Literal["blocking", "queued", "mirror"] = "blocking"
+
+
+class Upload(Transfer):
+    op: Literal["upload"] = "upload"
+
+
+class Download(Transfer):
+    op: Literal["download"] = "download"
+    size: Annotated[int, Field(ge=0, le=limits.PAYLOAD_BYTES // 2)]
+
+
+class CopyWithin(Request):
+    op: Literal["copy"] = "copy"
+    target: Unsigned
+    source: Unsigned
+    size: Unsigned
+
+
+class Fill(Request):
+    op: Literal["fill"] = "fill"
+    address: Unsigned
+    value: Annotated[int, Field(ge=0, le=255)]
+    size: Unsigned
+
+
+class Load(Request):
+    """The payload is the PTX, its modules parted by NUL. `labels` are by symbol."""
+
+    op: Literal["load"] = "load"
+    entry: str
+    max_registers: Annotated[int, Field(ge=0, le=1000)] = 0
+    labels: dict[str, Label] = Field(default_factory=dict)
+
+
+class FindSymbol(Request):
+    op: Literal["symbol"] = "symbol"
+    module: Unsigned
+    name: str
+
+
+class Launch(Request):
+    op: Literal["launch"] = "launch"
+    module: Unsigned
+    name: Annotated[str, Field(max_length=200)]
+    grid: tuple[Signed, Signed, Signed]
+    block: tuple[Signed, Signed, Signed]
+    dynamic_shared_bytes: Signed = 0
+    cooperative: bool = False
+    # The payload holds the arguments, one after another.
+    argument_sizes: tuple[Annotated[int, Field(ge=1, le=16)], ...] = ()
+    arrays: tuple[Label, ...] = ()
+
+
+class Order(Request):
+    """`record` and `wait` join a stream and an event. The others make the host wait."""
+
+    op: Literal["order"] = "order"
+    action: Literal["record", "wait", "for-stream", "for-event", "for-device"]
+    event: Unsigned = 0
+
+
+AnyRequest = Annotated[
+    Allocate | Free | Upload | Download | CopyWithin | Fill | Load | FindSymbol | Launch | Order,
+    Field(discriminator="op"),
+]
+
+
+class Resources(Message):
+    """What the assembler found that a kernel needs."""
+
+    registers: int
+    shared_bytes: int
+    local_bytes: int
+    constant_bytes: int
+    max_threads: int
+
+
+class Reply(Message):
+    """`done` has, for each stream, how many of its operations the host has waited for.
+
+    A download's payload is the data, followed, if some is `unwritten`, by a flag for each byte.
+    """
+
+    refusal: str = ""
+    refusal_kind: str = ""
+    address: int = 0
+    size: int = 0
+    module: int = 0
+    resources: Resources | None = None
+    unwritten: Finding | None = None
+    read: tuple[int, ...] = ()
+    written: tuple[int, ...] = ()
+    ticket: int = 0
+    done: dict[int, int] = Field(default_factory=dict)
+
+
+class Allowance(Message):
+    """From the grader: the device's terms until the next allowance. None means no limit."""
+
+    profile: Profile
+    memory_bytes: int
+    instructions: int | None = None
+    block_instructions: int | None = None
+    launches: int | None = None
+    poison: bool = False
+
+
+class Event(Message):
+    """To the grader. `error` is our own failure or limit; `level` answers each allowance."""
+
+    launch: records.Launch | None = None
+    transfer: records.Copy | None = None
+    findings: tuple[Finding, ...] = ()
+    error: Finding | None = None
+    notice: str = ""
+    level: bool = False

@@ -1,0 +1,117 @@
+"""Which operations on different streams are ordered, and which of the rest conflict.
+
+The emulator finishes each operation at once. A GPU does not, so this keeps a vector clock for
+every stream, event and the host. numba's streams all synchronise with the default stream.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytest_cudagrader import limits
+from pytest_cudagrader.devices.protocol import DEFAULT_STREAM, Order
+from pytest_cudagrader.errors import Unsupported
+from pytest_cudagrader.records import ArrayLabel, Finding, Location, Operation
+
+Clock = dict[int, int]
+VERBS: dict[Operation, str] = {"load": "reads", "store": "writes", "atomic": "updates"}
+REMEMBERED_USES = 256
+
+
+@dataclass(frozen=True)
+class Use:
+    """One operation's use of an allocation: a range, and which of its bytes if not all."""
+
+    allocation: int
+    label: ArrayLabel
+    operation: Operation
+    start: int
+    stop: int
+    touched: NDArray[np.bool_] | None = None
+
+    def first_shared_byte(self, other: "Use") -> int | None:
+        start, stop = max(self.start, other.start), min(self.stop, other.stop)
+        if start >= stop or (self.operation == other.operation != "store"):
+            return None
+        masks = [u.touched[start - u.start : stop - u.start] for u in (self, other) if u.touched is not None]
+        both = np.logical_and.reduce(masks) if masks else np.ones(1, bool)
+        return start + int(both.argmax()) if both.any() else None
+
+
+@dataclass(frozen=True)
+class _Pending:
+    use: Use
+    stream: int
+    ticket: int
+    where: Location
+
+
+class Streams:
+    def __init__(self) -> None:
+        self.host: Clock = {}
+        self._streams: dict[int, Clock] = defaultdict(dict)
+        self._events: dict[int, Clock] = {}
+        self._pending: dict[int, list[_Pending]] = defaultdict(list)
+
+    def _join(self, clock: Clock, others: Iterable[Clock]) -> Clock:
+        for other in others:
+            for stream, ticket in other.items():
+                clock[stream] = max(clock.get(stream, 0), ticket)
+        return clock
+
+    def _front(self, stream: int) -> Clock:
+        """All that the stream's next operation comes after, besides what the host waited for."""
+        clock = self._streams[stream]
+        if len(self._streams) + len(self._events) > limits.STREAMS_AND_EVENTS:
+            raise Unsupported(f"more than {limits.STREAMS_AND_EVENTS:,} streams and events")
+        default = self._streams[DEFAULT_STREAM]
+        return self._join(clock, self._streams.values() if stream == DEFAULT_STREAM else [default])
+
+    def enqueue(self, stream: int) -> int:
+        """Returns the new operation's ticket: its number within the stream."""
+        clock = self._front(stream)
+        clock[stream] = clock.get(stream, 0) + 1
+        return clock[stream]
+
+    def wait_for(self, stream: int) -> None:
+        self._join(self.host, [self._front(stream)])
+
+    def order(self, request: Order) -> None:
+        event = self._events.get(request.event, {})
+        if request.action == "record":
+            self._events[request.event] = dict(self._front(request.stream))
+        elif request.action == "wait":
+            self._join(self._front(request.stream), [event])
+        elif request.action == "for-event":
+            self._join(self.host, [event])
+        else:
+            self.wait_for(request.stream if request.action == "for-stream" else DEFAULT_STREAM)
+
+    def forget(self, allocation: int) -> None:
+        self._pending.pop(allocation, None)
+
+    def conflicts(self, stream: int, uses: Iterable[Use], where: Location) -> Iterator[Finding]:
+        """Check and remember the uses of the operation that was enqueued last."""
+        clock = self._streams[stream]
+        for use in uses:
+            pending = self._pending[use.allocation]
+            pending[:] = [p for p in pending[-REMEMBERED_USES:] if p.ticket > self.host.get(p.stream, 0)]
+            for earlier in pending:
+                unordered = earlier.ticket > clock.get(earlier.stream, 0)
+                if unordered and (byte := use.first_shared_byte(earlier.use)) is not None:
+                    yield _conflict(use, where, earlier, byte)
+            pending.append(_Pending(use, stream, clock[stream], where))
+
+
+def _conflict(use: Use, where: Location, earlier: _Pending, byte: int) -> Finding:
+    label = use.label if use.label.shape else earlier.use.label
+    element = label.element(byte - label.address) if label.shape else "a device array"
+    message = (
+        f"{VERBS[use.operation]} {element} on one stream, while the work that {earlier.where} "
+        f"queued on another still {VERBS[earlier.use.operation]} it. Use one stream for both, or "
+        "record an event after the first and make the second stream wait for it."
+    )
+    return Finding.at("race", message, where, earlier.where)

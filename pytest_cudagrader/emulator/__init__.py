@@ -1,0 +1,1 @@
+"""Runs PTX on the CPU, a warp at a time, counting and checking every memory access."""

@@ -1,0 +1,4 @@
+"""Lowers PTX to LLVM IR, in which each register is a vector with one element per lane.
+
+Each `family` table defines one family of instructions; `kernel` puts them together.
+"""

@@ -1,0 +1,96 @@
+"""Loads, stores, atomics and fences, which the runtime checks, counts and carries out."""
+
+from pytest_cudagrader.emulator.lower.ir import Value
+from pytest_cudagrader.emulator.lower.step import Family, Step, call_runtime
+from pytest_cudagrader.emulator.ptx.syntax import Address, Operand, leaves
+from pytest_cudagrader.emulator.runtime.layout import WARP, Action, Atomic, Memory, offset_of
+
+family = Family()
+MEMORIES = {
+    "global": Memory.GLOBAL,
+    "shared": Memory.SHARED,
+    "shared::cta": Memory.SHARED,
+    "local": Memory.LOCAL,
+    "const": Memory.CONSTANT,
+}
+SCOPES = ("cta", "gpu", "sys")
+CACHE_HINTS = ("ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc")
+ATOMICS = ("add", "inc", "dec", "and", "or", "xor", "min", "max", "exch", "cas")
+
+
+def atomic_operation(step: Step) -> Atomic:
+    name = step.required(*ATOMICS).upper()
+    if step.type in ("f32", "f64") and name == "ADD":
+        return Atomic.FLOAT_ADD
+    if step.type[0] == "f" or step.type.startswith("bf"):
+        raise step.unsupported()
+    return Atomic["UNSIGNED_" + name if name in ("MIN", "MAX") and not step.signed else name]
+
+
+def elements(step: Step, operands: tuple[Operand, ...]) -> list[Operand]:
+    found: list[Operand] = list(leaves(operands))
+    if len(found) != {"": 1, "v2": 2, "v4": 4}[step.choice("v2", "v4")]:
+        raise step.malformed()
+    return found
+
+
+def request(step: Step, action: Action, count: int = 1, operation: int = 0) -> None:
+    """Call the runtime, and take its word on which lanes' results are undefined."""
+    code, scope = step.code, step.scope
+    if not step.sources or not isinstance(address := step.sources[0], Address) or step.bits == 1:
+        raise step.malformed()
+    if step.bits * count > 128:
+        raise step.unsupported()
+    memory = MEMORIES.get(step.choice(*MEMORIES), Memory.GENERIC)
+    step.choice("weak", "volatile", "relaxed")
+    step.choice(*SCOPES)
+    while step.choice(*CACHE_HINTS):
+        pass
+    base = step.read(address.base, "u32" if getattr(address.base, "bits", 64) == 32 else "u64")
+    if base is not scope.staged_address:
+        code.store(code.widened(base.resize(64)), "%warp", offset_of(WARP, "address"))
+        scope.staged_address = base
+    offset = (address.offset + (1 << 63)) % (1 << 64) - (1 << 63)
+    site = step.add_site(
+        action, operation, memory=memory, width=step.bits // 8, count=count, offset=offset
+    )
+    masks = Value(code, "%mask", "i32").resize(64)
+    if step.undefined:
+        masks |= step.undefined.resize(64) << 32
+    step.undefined = call_runtime(code, "request", site, masks).resize(32)
+
+
+@family("ld", "ldu")
+def load(step: Step) -> None:
+    targets = elements(step, step.targets)
+    request(step, Action.LOAD, len(targets))
+    for plane, target in enumerate(targets):
+        step.give(step.collect(step.bits, plane), target, step.signed)
+
+
+@family("st")
+def store(step: Step) -> None:
+    values = elements(step, step.sources[1:])
+    for plane, value in enumerate(values):
+        step.stage(step.read(value, step.type), plane)
+    request(step, Action.STORE, len(values))
+
+
+@family("atom", "red")
+def atomic(step: Step) -> None:
+    operation = atomic_operation(step)
+    if len(step.sources) != (3 if operation == Atomic.CAS else 2):
+        raise step.malformed()
+    for plane, value in enumerate(step.sources[1:]):
+        step.stage(step.read(value, step.type), plane)
+    request(step, Action.ATOMIC, operation=operation)
+    if step.targets:
+        step.give(step.collect(step.bits), signed=step.signed)
+
+
+@family("membar", "fence")
+def fence(step: Step) -> None:
+    step.choice("sc", "acq_rel")
+    whole_device = step.required("gl", *SCOPES) != "cta"
+    site = step.add_site(Action.FENCE, whole_device)
+    call_runtime(step.code, "execute", site, Value(step.code, "%mask", "i32"))

@@ -1,0 +1,1 @@
+"""From PTX text to one kernel's ordered basic blocks."""

@@ -1,0 +1,42 @@
+"""Maps `.loc` directives to lines of the student's own code."""
+
+import re
+
+from pytest_cudagrader.records import Location
+
+FILE = re.compile(r'^\s*\.file\s+(\d{1,9})\s+"((?:[^"\\\n]|\\.)*)"', re.MULTILINE)
+POSITION = r"(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})"
+LOC = re.compile(rf"\.loc\s+{POSITION}(?:.*?inlined_at\s+{POSITION})?")
+ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
+LIBRARY = re.compile(r"[\\/](numba_cuda|numba|nvidia)[\\/](cuda|core|np|cpython|cu1\d)[\\/]")
+LONGEST_PATH = 1000
+
+
+def _unescape(path: str) -> str:
+    def byte(match: re.Match[bytes]) -> bytes:
+        return bytes([int(match[1], 8)]) if len(match[1]) == 3 else match[1]
+
+    return ESCAPE.sub(byte, path.encode(errors="replace")).decode(errors="replace")
+
+
+class LineTable:
+    def __init__(self, ptx: str) -> None:
+        self._files = {n: _unescape(path)[-LONGEST_PATH:] for n, path in FILE.findall(ptx)}
+        self._seen: dict[tuple[str, ...], Location] = {}
+        self.current = Location()
+        self.merged = False
+
+    def advance(self, directive: str) -> None:
+        """Code inlined from numba's own files takes the line that called it."""
+        if not (match := LOC.match(directive)):
+            return
+        position, caller = match.groups()[:3], match.groups()[3:]
+        where = Location(self._files.get(position[0], ""), int(position[1]))
+        if caller[0] and (LIBRARY.search(where.file) or not where.file.endswith((".py", ".cu"))):
+            fallback = Location(self._files.get(caller[0], ""), int(caller[1]))
+            where = self._seen.get(caller, fallback)
+        self._seen[position] = where
+        # Line 0 marks code that the optimiser merged from several lines.
+        self.merged = not where.line
+        if where.line:
+            self.current = where

@@ -1,0 +1,132 @@
+"""Parsed PTX. Every name is already resolved, and unique within its module."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pytest_cudagrader.records import Location
+
+TYPE_BITS = {
+    "pred": 1,
+    **{f"{kind}{bits}": bits for kind in "bus" for bits in (8, 16, 32, 64)},
+    **{"f16": 16, "bf16": 16, "f16x2": 32, "bf16x2": 32, "f32": 32, "f64": 64},
+}
+
+
+class Register(NamedTuple):
+    name: str
+    bits: int
+
+
+@dataclass(frozen=True)
+class Immediate:
+    """An integer, or the bits of a float that is `float_bits` wide."""
+
+    value: int
+    float_bits: int = 0
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A variable, parameter, function, label or special register."""
+
+    name: str
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Address:
+    base: "Operand"
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Group:
+    """Operands in braces or parentheses."""
+
+    items: tuple["Operand", ...]
+
+
+@dataclass(frozen=True)
+class Negated:
+    register: Register
+
+
+Operand = Register | Immediate | Symbol | Address | Group | Negated
+
+
+def leaves(operands: tuple[Operand, ...]) -> Iterator[Register | Immediate | Symbol]:
+    for operand in operands:
+        if isinstance(operand, Address):
+            yield from leaves((operand.base,))
+        elif isinstance(operand, Group):
+            yield from leaves(operand.items)
+        else:
+            yield operand.register if isinstance(operand, Negated) else operand
+
+
+def registers(operands: tuple[Operand, ...]) -> list[Register]:
+    return [leaf for leaf in leaves(operands) if isinstance(leaf, Register)]
+
+
+@dataclass(frozen=True, eq=False)
+class Instruction:
+    opcode: str
+    modifiers: tuple[str, ...]
+    targets: tuple[Operand, ...]
+    sources: tuple[Operand, ...]
+    where: Location = field(default_factory=Location)
+    guard: Register | Negated | None = None
+    # The optimiser made it from several lines, so `where` is only the line before it.
+    merged: bool = False
+
+    @property
+    def name(self) -> str:
+        return ".".join((self.opcode, *self.modifiers))
+
+    @property
+    def types(self) -> list[str]:
+        return [modifier for modifier in self.modifiers if modifier in TYPE_BITS]
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+
+
+@dataclass(frozen=True)
+class Relocation:
+    """Bytes `first` to `first + size` of a symbol's address, placed in an initial value."""
+
+    position: int
+    size: int
+    symbol: Symbol
+    first: int = 0
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    space: str
+    size: int
+    align: int
+    external: bool = False
+    initial: bytes = b""
+    relocations: tuple[Relocation, ...] = ()
+
+
+@dataclass
+class Function:
+    name: str
+    is_kernel: bool
+    parameters: list[Variable]
+    results: list[Variable]
+    body: list[Instruction | Label] = field(default_factory=list)
+    branch_tables: dict[str, list[str]] = field(default_factory=dict)
+    max_threads: int | None = None
+
+
+@dataclass
+class Module:
+    functions: dict[str, Function] = field(default_factory=dict)
+    variables: dict[str, Variable] = field(default_factory=dict)

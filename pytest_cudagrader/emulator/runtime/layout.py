@@ -1,0 +1,198 @@
+"""The records and constants that Python, the native runtime and compiled kernels share."""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+LANES = 32
+ALL_LANES = (1 << LANES) - 1
+
+# An address names its region in its high bits, and regions start in the middle of their range, so
+# an index that is far out, either way, still names the array that it was meant for. Shared, local
+# and constant variables have addresses below 2**32, since PTX may keep those in 32-bit registers.
+WINDOW_SHIFT = 22
+WINDOW_REGIONS = 1 << (32 - WINDOW_SHIFT)
+GLOBAL_SHIFT = 40
+REGIONS = 1 << 16
+
+# A stamp says who made an access and when: [block serial | clock | thread]. Serials rise across
+# launches, so shadow memory never needs clearing. The clock ticks at each synchronisation.
+THREAD_BITS = 10
+CLOCK_BITS = 28
+SERIAL_SHIFT = THREAD_BITS + CLOCK_BITS
+LAST_SERIAL = (1 << (63 - SERIAL_SHIFT)) - 2
+
+# Shadow memory has one plane of (stamp, detail) pairs for each of these.
+WRITER, FIRST_READER, LAST_READER, FIRST_ATOMIC, LAST_ATOMIC = range(5)
+PLANES = 5
+# A detail is a site's number, and above it the lanes that all stored this same value.
+SITE_MASK = (1 << 30) - 1
+WRITERS_SHIFT = 31
+
+TALLIES_PER_SITE = 4
+MOST_FAULTS = 256
+MOST_SMS = 1024
+EXIT = -1
+NO_BLOCK = 1 << 30
+PLANE_BYTES = LANES * 8
+
+
+class Memory(IntEnum):
+    GENERIC = 0
+    GLOBAL = 1
+    SHARED = 2
+    LOCAL = 3
+    CONSTANT = 4
+
+
+class Action(IntEnum):
+    """What a site does. The first three are also bits of `REGION.seen`."""
+
+    LOAD = 1
+    STORE = 2
+    ATOMIC = 4
+    BARRIER = 5
+    GRID_BARRIER = 6
+    COLLECTIVE = 7
+    FENCE = 8
+    BRANCH = 9
+    PRINT = 10
+    MALLOC = 11
+    FREE = 12
+    TRAP = 13
+
+
+class Atomic(IntEnum):
+    NONE = 0
+    ADD = 1
+    FLOAT_ADD = 2
+    INC = 3
+    DEC = 4
+    AND = 5
+    OR = 6
+    XOR = 7
+    MIN = 8
+    MAX = 9
+    UNSIGNED_MIN = 10
+    UNSIGNED_MAX = 11
+    EXCH = 12
+    CAS = 13
+
+
+class Collective(IntEnum):
+    """`redux` is `Atomic`'s number for the same operation, which all lie below these."""
+
+    SYNC = 20
+    UP = 21
+    DOWN = 22
+    BFLY = 23
+    IDX = 24
+    ALL = 25
+    ANY = 26
+    UNI = 27
+    BALLOT = 28
+    POPC = 29
+    MATCH_ANY = 30
+    MATCH_ALL = 31
+
+
+class Fault(IntEnum):
+    OUT_OF_BOUNDS = 1
+    MISALIGNED = 2
+    WRONG_MEMORY = 3
+    RACE = 4
+    UNDEFINED = 5
+    BARRIER_MISMATCH = 6
+    SKIPPED = 7
+    NOT_IN_MASK = 8
+    NEVER_ARRIVES = 9
+
+
+class Status(IntEnum):
+    RUNNING = 0
+    OUT_OF_BUDGET = 1
+    DEADLOCK = 2
+    TRAPPED = 3
+    OUT_OF_STAMPS = 4
+    SERVICE_FAILED = 5
+
+
+class Service(IntEnum):
+    """What native code asks Python to do."""
+
+    PREPARE_REGION = 1
+    IS_ORDERED = 2
+    SYNCHRONISE = 3
+    EXECUTE = 4
+
+
+def _record(integers: str, **arrays: tuple[str, Any]) -> np.dtype[np.void]:
+    fields = [(name, *array) for name, array in arrays.items()]
+    fields += [(name, "i8", ()) for name in integers.split()]
+    plain = np.dtype(fields, align=True)
+    # Whole cache lines keep every vector in a table of records aligned.
+    fields.append(("padding", "u1", 64 - plain.itemsize % 64))
+    return np.dtype(fields, align=True)
+
+
+# `written` has a byte for each byte of `data`, or is 0 once all are written. Shared and local
+# regions hold one copy per resident block or thread, `stride` bytes apart. A shadow cell covers
+# `1 << shift` bytes. Reads are left out of the shadow unless `tracked`.
+REGION = _record("base size data written memory stride shadow cells shift tracked seen prepared")
+
+# One instruction that calls the runtime. `line` is equal for sites on one source line. The fields
+# from `lanes` on describe the latest address pattern, which most requests repeat: each lane's
+# distance from the first, the lanes in address order, and the cost for each alignment.
+SITE = _record(
+    "action operation memory width count offset line resume polls precedes_swap result_used"
+    " lanes low high skew distinct outer active last_address priced_memory",
+    delta=("i8", LANES),
+    order=("i1", LANES),
+    cost=("i1", 32),
+    needed=("i1", 32),
+)
+TALLY = _record(
+    "region requests sparse_requests lanes cost needed worst_excess worst_lanes",
+    worst=("i8", LANES),
+)
+EDGE = _record("taken following site")
+FAULT = _record("kind site other_site serial thread other_stamp address")
+
+# Sets of lanes, each under a key: the block that they are at, or the site at which they wait.
+GROUPS = _record("count", key=("i8", LANES), lanes=("i8", LANES))
+
+# Kernels pass addresses in `address` and values in `data`. `horizon` is the first block at which
+# other lanes are ready. `origin_*` say where each lane last picked up an undefined value, and
+# `synced[32 * a + b]` is the stamp before which lane b's accesses are visible to lane a.
+WARP = _record(
+    "launch block frame index threads live fuel horizon polls epoch ready parked waiting"
+    " at_barrier at_collective predicate new_undefined operand_undefined result_undefined last_block"
+    " last_poll",
+    address=("i8", LANES),
+    data=("i8", 4 * LANES),
+    operands=("i8", 4 * LANES),
+    result=("u4", LANES),
+    tid=("u4", 3 * LANES),
+    site=("i8", LANES),
+    exit_block=("i8", LANES),
+    origin_site=("i8", LANES),
+    origin_address=("i8", LANES),
+    synced=("i8", LANES * LANES),
+)
+# `start` and `epoch` are the stamps of the block's beginning and of its latest barrier.
+BLOCK = _record("slot serial start epoch votes sectors", ctaid=("u4", 3))
+LAUNCH = _record(
+    "kernel entry service regions sites tallies edges faults fault_count parameters blocks warps"
+    " warps_per_block resident total_blocks first_serial start clock grid_clock fenced changes"
+    " budget block_budget executed status stopped_warp cleared cleared_count sms busy_blocks"
+    " dynamic_shared_bytes",
+    sm_sectors=("i8", MOST_SMS),
+    grid=("u4", 3),
+    block=("u4", 3),
+)
+
+
+def offset_of(record: np.dtype[np.void], field: str) -> int:
+    assert record.fields is not None
+    return int(record.fields[field][1])

@@ -1,0 +1,90 @@
+"""Loads the compiled runtime, building it first if this machine has no copy yet."""
+
+import contextlib
+import ctypes
+import hashlib
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+import platformdirs
+
+from pytest_cudagrader.errors import GraderError
+
+CALLED_BY_KERNELS = ("cudagrader_request", "cudagrader_execute", "cudagrader_use_undefined")
+DIGEST_BYTES = 32
+
+
+def _features() -> str:
+    try:
+        return str(llvm.get_host_cpu_features().flatten())
+    except RuntimeError:
+        return ""
+
+
+def target_machine(optimisation: int) -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        llvm.get_host_cpu_name(), _features(), optimisation, codemodel="jitdefault", jit=True
+    )
+
+
+def _cache_file() -> Path:
+    digest = hashlib.sha256(f"{llvmlite.__version__}{llvm.get_host_cpu_name()}{_features()}".encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    folder = os.environ.get("CUDAGRADER_CACHE") or platformdirs.user_cache_dir("cudagrader")
+    return Path(folder, f"runtime-{digest.hexdigest()[:24]}.bin")
+
+
+def _build() -> bytes:
+    # Optimising once, after linking, is quicker than numba's optimising at every call level.
+    environment = {name: value for name, value in os.environ.items() if "NUMBA" not in name}
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", f"{__package__}.build"],
+        env=environment | {"NUMBA_OPT": "0"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+    )
+    if done.returncode:
+        detail = done.stderr.decode(errors="replace").strip()[-1500:]
+        raise GraderError(f"the emulator could not be built for this machine: {detail}")
+    return done.stdout
+
+
+def _object_code(announce_build: Callable[[], None]) -> bytes:
+    path = _cache_file()
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if hashlib.sha256(stored[DIGEST_BYTES:]).digest() == stored[:DIGEST_BYTES]:
+            return stored[DIGEST_BYTES:]
+    announce_build()
+    code = _build()
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            draft.write_bytes(hashlib.sha256(code).digest() + code)
+            draft.replace(path)
+    return code
+
+
+class Runtime:
+    def __init__(self, announce_build: Callable[[], None] = lambda: None) -> None:
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(0))
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(_object_code(announce_build)))
+        self._engine.finalize_object()
+        for name in CALLED_BY_KERNELS:
+            llvm.add_symbol(name, self._engine.get_function_address(name))
+        prototype = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
+        self._run = prototype(self._engine.get_function_address("cudagrader_run"))
+
+    def run(self, launch_address: int) -> None:
+        self._run(launch_address, 0, 0)

@@ -1,0 +1,188 @@
+"""Finds accesses that conflict and that nothing orders, whatever values they happened to see.
+
+Each cell of shadow memory keeps its last writer, two readers and two atomic accesses: the oldest
+that is not yet ordered, and the newest.
+"""
+
+from typing import Any
+
+from pytest_cudagrader.emulator.runtime.events import ask, report
+from pytest_cudagrader.emulator.runtime.layout import (
+    CLOCK_BITS,
+    FIRST_ATOMIC,
+    FIRST_READER,
+    LANES,
+    LAST_ATOMIC,
+    LAST_READER,
+    SERIAL_SHIFT,
+    SITE_MASK,
+    THREAD_BITS,
+    WRITER,
+    WRITERS_SHIFT,
+    Action,
+    Atomic,
+    Fault,
+    Memory,
+    Service,
+)
+from pytest_cudagrader.emulator.runtime.pointers import (
+    Record,
+    block_at,
+    first_lane,
+    i64,
+    inlined,
+    launch_at,
+    native,
+    site_at,
+)
+
+LOADED, STORED, UPDATED = int(Action.LOAD), int(Action.STORE), int(Action.ATOMIC)
+THREAD_MASK = (1 << THREAD_BITS) - 1
+CLOCK_MASK = (1 << CLOCK_BITS) - 1
+WHO = ~(CLOCK_MASK << THREAD_BITS)
+
+
+@inlined("warp")
+def now(warp: Record) -> Any:
+    """The stamp of the block's thread 0 at this moment."""
+    return block_at(warp.block, 0).start | launch_at(warp.launch, 0).clock << THREAD_BITS
+
+
+@inlined("warp region")
+def oldest_stamp(warp: Record, region: Record) -> Any:
+    """Stamps below this one are from an earlier launch, or from shared memory's past."""
+    if region.memory == Memory.SHARED:
+        return block_at(warp.block, 0).epoch
+    return launch_at(warp.launch, 0).start
+
+
+@inlined("warp int int int")
+def is_synchronised(warp: Record, me: int, stamp: int, oldest: int) -> Any:
+    """Whether program order, a barrier or a warp collective puts `stamp` before `me`."""
+    if stamp < oldest:
+        return True
+    if (stamp ^ me) >> SERIAL_SHIFT:
+        return stamp >> THREAD_BITS & CLOCK_MASK < launch_at(warp.launch, 0).grid_clock
+    if stamp < block_at(warp.block, 0).epoch:
+        return True
+    if (stamp ^ me) & THREAD_MASK >= LANES:
+        return False
+    lane, other = me & LANES - 1, stamp & LANES - 1
+    return lane == other or stamp < max(warp.epoch, warp.synced[lane * LANES + other])
+
+
+@inlined("region int int")
+def entry(region: Record, plane: int, cell: int) -> Any:
+    return i64(region.shadow + (plane * region.cells + cell) * 16)
+
+
+@native("warp region int int int int")
+def races_with(warp: Record, region: Record, number: int, me: int, cell: int, plane: int) -> bool:
+    """Report a race with the access that a plane holds, unless something orders or excuses it."""
+    launch, earlier = launch_at(warp.launch, 0), entry(region, plane, cell)
+    stamp, other = earlier[0], earlier[1] & SITE_MASK
+    if is_synchronised(warp, me, stamp, oldest_stamp(warp, region)):
+        return False
+    mine, theirs = site_at(launch.sites, number), site_at(launch.sites, other)
+    # The plain read before a compare-and-swap is only a guess, which the swap then checks.
+    if mine.precedes_swap and plane >= FIRST_ATOMIC and theirs.operation >= Atomic.MIN:
+        return False
+    if theirs.precedes_swap and mine.operation >= Atomic.MIN:
+        return False
+    lane = me & LANES - 1
+    same_warp = (stamp ^ me) & WHO < LANES
+    if mine.action == Action.LOAD and same_warp and earlier[1] >> WRITERS_SHIFT + lane & 1:
+        return False
+    if launch.fenced and ask(warp, Service.IS_ORDERED, stamp, lane + LANES * (plane >= FIRST_ATOMIC)):
+        return False
+    address = region.base + (cell << region.shift) % region.stride
+    report(warp, Fault.RACE, number, lane, address, other, stamp)
+    return True
+
+
+@native("warp region int int int")
+def check_atomics(warp: Record, region: Record, number: int, me: int, cell: int) -> None:
+    if races_with(warp, region, number, me, cell, LAST_ATOMIC):
+        return
+    # A thread that learnt from its atomic that it came last may use the counter freely.
+    last = entry(region, LAST_ATOMIC, cell)
+    if not site_at(launch_at(warp.launch, 0).sites, last[1] & SITE_MASK).result_used:
+        races_with(warp, region, number, me, cell, FIRST_ATOMIC)
+
+
+@inlined("warp region int int int int int")
+def remember(
+    warp: Record, region: Record, plane: int, number: int, me: int, cell: int, oldest: int
+) -> None:
+    slot = entry(region, plane, cell)
+    if not is_synchronised(warp, me, slot[0], oldest):
+        slot = entry(region, plane + 1, cell)
+    slot[0], slot[1] = me, number
+
+
+@inlined("warp site region int int")
+def note_loads(warp: Record, site: Record, region: Record, number: int, position: int) -> None:
+    """Of the lanes that read one address, the first and the last stand for all."""
+    thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
+    lanes, shift, seen = site.outer, region.shift, region.seen
+    cells = site.width * site.count >> shift
+    while lanes:
+        lane = first_lane(lanes)
+        lanes &= lanes - 1
+        me, first = thread + lane, position + site.delta[lane] >> shift
+        for cell in range(first, first + cells):
+            if seen & STORED and entry(region, WRITER, cell)[0] >= oldest:
+                races_with(warp, region, number, me, cell, WRITER)
+            if seen & UPDATED and entry(region, FIRST_ATOMIC, cell)[0] >= oldest:
+                check_atomics(warp, region, number, me, cell)
+            remember(warp, region, FIRST_READER, number, me, cell, oldest)
+
+
+@inlined("warp region int int int int")
+def check_readers(warp: Record, region: Record, number: int, me: int, cell: int, oldest: int) -> None:
+    if region.seen & LOADED and region.tracked:
+        for plane in (FIRST_READER, LAST_READER):
+            if entry(region, plane, cell)[0] >= oldest:
+                races_with(warp, region, number, me, cell, plane)
+
+
+@inlined("warp region int int int int")
+def note_atomic(warp: Record, region: Record, number: int, me: int, cell: int, oldest: int) -> None:
+    if region.seen & STORED and entry(region, WRITER, cell)[0] >= oldest:
+        races_with(warp, region, number, me, cell, WRITER)
+    check_readers(warp, region, number, me, cell, oldest)
+    remember(warp, region, FIRST_ATOMIC, number, me, cell, oldest)
+    latest = entry(region, LAST_ATOMIC, cell)
+    latest[0], latest[1] = me, number
+
+
+@native("warp region int int")
+def is_unlock(warp: Record, region: Record, cell: int, oldest: int) -> Any:
+    """A plain store to a word that is taken by swapping releases a lock, as an atomic would."""
+    launch, latest = launch_at(warp.launch, 0), entry(region, LAST_ATOMIC, cell)
+    if not launch.fenced or latest[0] < oldest:
+        return False
+    return site_at(launch.sites, latest[1] & SITE_MASK).operation >= Atomic.EXCH
+
+
+@inlined("warp region int int int int int")
+def note_store(
+    warp: Record, region: Record, number: int, me: int, cell: int, oldest: int, unchanged: int
+) -> None:
+    writer, writers = entry(region, WRITER, cell), 1 << (me & LANES - 1)
+    if region.seen & UPDATED and entry(region, FIRST_ATOMIC, cell)[0] >= oldest:
+        if is_unlock(warp, region, cell, oldest):
+            address = region.base + (cell << region.shift) % region.stride
+            ask(warp, Service.SYNCHRONISE, address, writers << LANES)
+            latest = entry(region, LAST_ATOMIC, cell)
+            latest[0] = me
+            return
+        check_atomics(warp, region, number, me, cell)
+    if is_synchronised(warp, me, writer[0], oldest):
+        check_readers(warp, region, number, me, cell, oldest)
+    elif not unchanged:
+        if not races_with(warp, region, number, me, cell, WRITER):
+            check_readers(warp, region, number, me, cell, oldest)
+    elif (writer[0] ^ me) & WHO < LANES:
+        writers |= writer[1] >> WRITERS_SHIFT
+    writer[0], writer[1] = me, writers << WRITERS_SHIFT | number

@@ -1,0 +1,29 @@
+"""Failures, told apart by whose they are."""
+
+
+class UsageError(ValueError):
+    """The command line or the course's files are wrong."""
+
+
+class GraderError(Exception):
+    """Our own failure or limit. It never costs a student marks."""
+
+
+class Unsupported(GraderError):
+    """Valid CUDA that we cannot run. The message names the feature."""
+
+
+class MalformedPtx(GraderError):
+    """Text that our parser cannot read as PTX."""
+
+
+class ProtocolError(Exception):
+    """A message between our processes breaks the protocol."""
+
+
+class Refused(Exception):
+    """The device turns a request down as a real GPU would. `kind` is the finding's kind."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind

@@ -1,0 +1,65 @@
+"""A grade, and its file format."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pytest_cudagrader.records import Finding
+
+FORMAT = 1
+Status = Literal["passed", "failed", "blocked", "error"]
+
+
+@dataclass(frozen=True)
+class Check:
+    """`blocked` means that another check's failure left nothing to measure; `error` is ours."""
+
+    id: str
+    status: Status
+    points: float
+    max_points: float
+    message: str
+
+
+@dataclass(frozen=True)
+class Grade:
+    """`output` has what the submission printed, by check, and is not part of the grade file."""
+
+    assignment: str
+    backend: str
+    device: str
+    checks: tuple[Check, ...]
+    findings: tuple[Finding, ...]
+    versions: dict[str, str]
+    notes: tuple[str, ...] = ()
+    output: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def max_score(self) -> float:
+        return round(sum(check.max_points for check in self.checks), 2)
+
+    @property
+    def points_earned(self) -> float:
+        return round(sum(check.points for check in self.checks), 2)
+
+    @property
+    def points_ungraded(self) -> float:
+        return round(sum(check.max_points for check in self.checks if check.status == "error"), 2)
+
+    @property
+    def score(self) -> float | None:
+        """None if we failed to grade some part: an incomplete mark must not pass for a low one."""
+        return None if any(c.status == "error" for c in self.checks) else self.points_earned
+
+    def as_json(self) -> dict[str, Any]:
+        totals = ("score", "max_score", "points_earned", "points_ungraded")
+        return {
+            "format": FORMAT,
+            "assignment": self.assignment,
+            "backend": self.backend,
+            "device": self.device,
+            **{name: getattr(self, name) for name in totals},
+            "checks": [vars(check) for check in self.checks],
+            "findings": [vars(finding) for finding in self.findings],
+            "versions": self.versions,
+            "notes": self.notes,
+        }

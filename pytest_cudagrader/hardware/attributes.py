@@ -1,0 +1,44 @@
+"""A profile as the driver's device attributes."""
+
+from pytest_cudagrader.hardware import profiles
+from pytest_cudagrader.hardware.profiles import Profile
+from pytest_cudagrader.records import WARP_SIZE
+
+PRESENT = (
+    *("CAN_MAP_HOST_MEMORY", "CONCURRENT_KERNELS", "CONCURRENT_MANAGED_ACCESS", "GPU_OVERLAP"),
+    *("COOPERATIVE_LAUNCH", "MANAGED_MEMORY", "UNIFIED_ADDRESSING"),
+)
+ZERO = (
+    *("COMPUTE_MODE", "ECC_ENABLED", "INTEGRATED", "KERNEL_EXEC_TIMEOUT", "MULTI_GPU_BOARD"),
+    *("PCI_BUS_ID", "PCI_DEVICE_ID", "PCI_DOMAIN_ID", "TCC_DRIVER"),
+)
+
+
+def device_attributes(gpu: Profile) -> dict[str, int]:
+    shapes = {"BLOCK": profiles.MAX_BLOCK, "GRID": profiles.MAX_GRID}
+    capability = gpu.compute_capability
+    return {
+        **dict.fromkeys(PRESENT, 1),
+        **dict.fromkeys(ZERO, 0),
+        **{f"MAX_{kind}_DIM_{axis}": shapes[kind][k] for kind in shapes for k, axis in enumerate("XYZ")},
+        "ASYNC_ENGINE_COUNT": 3,
+        "CLOCK_RATE": gpu.clock_khz,
+        "COMPUTE_CAPABILITY_MAJOR": capability[0],
+        "COMPUTE_CAPABILITY_MINOR": capability[1],
+        "GLOBAL_MEMORY_BUS_WIDTH": gpu.memory_bus_bits,
+        "L2_CACHE_SIZE": gpu.l2_bytes,
+        "MAX_BLOCKS_PER_MULTIPROCESSOR": gpu.blocks_per_sm,
+        "MAX_REGISTERS_PER_BLOCK": gpu.registers_per_sm,
+        "MAX_REGISTERS_PER_MULTIPROCESSOR": gpu.registers_per_sm,
+        "MAX_SHARED_MEMORY_PER_BLOCK": min(profiles.MAX_STATIC_SHARED_BYTES, gpu.shared_bytes_per_block),
+        "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": gpu.shared_bytes_per_block,
+        "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": gpu.shared_bytes_per_sm,
+        "MAX_THREADS_PER_BLOCK": profiles.MAX_THREADS_PER_BLOCK,
+        "MAX_THREADS_PER_MULTIPROCESSOR": gpu.threads_per_sm,
+        "MEMORY_CLOCK_RATE": gpu.memory_clock_khz,
+        "MULTIPROCESSOR_COUNT": gpu.sms,
+        "RESERVED_SHARED_MEMORY_PER_BLOCK": gpu.reserved_shared_bytes,
+        "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": {(7, 5): 32, (8, 0): 2, (9, 0): 2}.get(capability, 64),
+        "TOTAL_CONSTANT_MEMORY": 65_536,
+        "WARP_SIZE": WARP_SIZE,
+    }

@@ -1,0 +1,1 @@
+"""The submission's process. Nothing that it says about its own work earns a mark."""

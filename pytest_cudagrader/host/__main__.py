@@ -1,0 +1,66 @@
+"""Takes jobs from the grader on one pipe, and reaches the device on the other."""
+
+import contextlib
+import faulthandler
+import gc
+import os
+import sys
+from multiprocessing.connection import Connection
+
+from pytest_cudagrader import system
+from pytest_cudagrader.devices.protocol import Reply
+from pytest_cudagrader.host.diagnosis import diagnose
+from pytest_cudagrader.host.protocol import ARRAY_BYTES, Call, Import, Job, Leave, Outcome, Setup
+from pytest_cudagrader.host.script import run_script
+from pytest_cudagrader.host.submission import Submission
+from pytest_cudagrader.host.watching import WATCH
+from pytest_cudagrader.wire import Channel
+
+
+def set_up(job: Setup, to_device: Connection) -> None:
+    # Importing numba makes a million objects that all stay, so collecting meanwhile is wasted.
+    gc.disable()
+    from pytest_cudagrader.host import adapter
+    from pytest_cudagrader.host.client import Client
+    from pytest_cudagrader.host.driver import Driver
+
+    grading = bool(job.memory_bytes)
+    adapter.install(Driver(Client(Channel(to_device, Reply)), job.profile, job.device_bytes, grading))
+    gc.freeze()
+    gc.enable()
+    if grading:
+        system.confine(job.memory_bytes)
+
+
+def main() -> None:
+    to_grader, to_device = system.inherited_pipes()
+    faulthandler.enable()
+    grader: Channel[Job] = Channel(to_grader, Job, ARRAY_BYTES)
+    submission, own_id = Submission(), os.getpid()
+    while True:
+        job, payload = grader.receive()
+        if isinstance(job, Leave):
+            return
+        outcome, data = Outcome(), b""
+        if isinstance(job, Setup):
+            set_up(job, to_device)
+        else:
+            try:
+                if isinstance(job, Import):
+                    outcome = submission.load(job)
+                elif isinstance(job, Call):
+                    outcome, data = submission.call(job, payload)
+                else:
+                    outcome = run_script(job)
+            except BaseException as error:
+                outcome = diagnose(error)
+        if os.getpid() != own_id:
+            os._exit(0)
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        grader.send(outcome.model_copy(update={"findings": WATCH.drain() + outcome.findings}), data)
+
+
+if __name__ == "__main__":
+    main()

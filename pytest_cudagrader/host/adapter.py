@@ -1,0 +1,89 @@
+"""Puts our device under numba-cuda. Its dispatcher, compiler and array classes stay in use.
+
+The replacements last as long as the process, which exists only to run the submission.
+"""
+
+import os
+from types import SimpleNamespace
+from typing import Any
+
+from cuda.bindings import driver as binding
+from numba import cuda
+from numba.cuda import api
+from numba.cuda.core import config
+from numba.cuda.cudadrv import devicearray
+from numba.cuda.cudadrv import driver as numba_driver
+
+from pytest_cudagrader.host import compiling, launching
+from pytest_cudagrader.host.compiling import wraps
+from pytest_cudagrader.host.driver import CONTEXT, Driver
+from pytest_cudagrader.host.watching import Watched, watched
+
+
+def install(driver: Driver) -> None:
+    _replace_driver(driver)
+    _watch_host_arrays(driver)
+    compiling.force_line_info()
+    compiling.record_array_names()
+    launching.install(driver.client)
+    # numba frees lazily, which would hide a use after free.
+    config.CUDA_DEALLOCS_COUNT = 0
+
+
+def _replace_driver(driver: Driver) -> None:
+    singleton = numba_driver.driver
+    singleton.is_initialized, singleton.initialization_error, singleton.pid = True, None, os.getpid()
+    numba_driver._logger = numba_driver.make_logger()
+    numba_driver.Driver._cuda_python_wrap_fn = lambda _, name: driver.function(name)
+
+    def device(number: int) -> Any:
+        return SimpleNamespace(
+            device_id=number,
+            compute_capability=driver.gpu.compute_capability,
+            name=f"{driver.gpu.name} (emulated)",
+            uuid="00000000-0000-0000-0000-000000000000",
+            context=SimpleNamespace(handle=CONTEXT, _handle=CONTEXT),
+            set_current=lambda: None,
+        )
+
+    def as_stream(stream: Any) -> Any:
+        if stream and not isinstance(stream, numba_driver.Stream):
+            raise TypeError(f"Expected a Stream object or 0, got {type(stream).__name__}")
+        return numba_driver.Stream(stream.handle if stream else binding.CUstream(0))
+
+    def add_callback(stream: Any, callback: Any, arg: Any = None) -> None:
+        stream.synchronize()
+        callback(stream, 0, arg)
+
+    numba_driver.ExperimentalDevice = device
+    numba_driver._to_core_stream = as_stream
+    numba_driver.Stream.add_callback = add_callback
+
+    @wraps(numba_driver.ManagedMemory, "__init__")
+    def two_addresses(original: Any, memory: Any, context: Any, pointer: int, *rest: Any, **options: Any) -> None:
+        original(memory, context, driver.cuMemHostGetDevicePointer(pointer, 0), *rest, **options)
+        memory._bufptr_ = pointer
+
+
+def _watch_host_arrays(driver: Driver) -> None:
+    for name in ("MappedNDArray", "ManagedNDArray"):
+        setattr(devicearray, name, type(name, (getattr(devicearray, name), Watched), {}))
+
+    @wraps(api, "pinned_array")
+    def watched_pinned(original: Any, *arguments: Any, **options: Any) -> Any:
+        return watched(original(*arguments, **options))
+
+    cuda.pinned_array = api.pinned_array
+
+    @wraps(devicearray.DeviceNDArrayBase, "copy_to_host")
+    def watched_copy(original: Any, array: Any, ary: Any = None, stream: Any = 0) -> Any:
+        can_watch = ary is None or isinstance(ary, Watched)
+        driver.thread.unwritten = found = [] if can_watch else None
+        try:
+            result = original(array, ary, stream)
+        finally:
+            driver.thread.unwritten = None
+        if isinstance(result, Watched):
+            result.unwritten = found[0] if found else None
+            return result
+        return watched(result, found[0]) if found else result

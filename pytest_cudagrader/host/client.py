@@ -1,0 +1,125 @@
+"""The submission's end of the device's pipe: requests, and host memory that the device can see."""
+
+import os
+import threading
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from cuda.bindings.driver import CUresult
+from numba.cuda.cudadrv.driver import CudaAPIError
+
+from pytest_cudagrader import limits
+from pytest_cudagrader.devices import protocol
+from pytest_cudagrader.devices.protocol import Reply
+from pytest_cudagrader.errors import Unsupported
+from pytest_cudagrader.host.origins import caller
+from pytest_cudagrader.host.watching import WATCH, Queued, Unwritten, host_bytes
+from pytest_cudagrader.wire import Channel
+
+CHUNK = limits.PAYLOAD_BYTES // 2
+CODES = {
+    "out-of-memory": CUresult.CUDA_ERROR_OUT_OF_MEMORY,
+    "timeout": CUresult.CUDA_ERROR_LAUNCH_TIMEOUT,
+    "deadlock": CUresult.CUDA_ERROR_LAUNCH_TIMEOUT,
+    "crash": CUresult.CUDA_ERROR_LAUNCH_FAILED,
+    "unsupported": CUresult.CUDA_ERROR_NOT_SUPPORTED,
+}
+Mode = Literal["blocking", "queued", "mirror"]
+
+
+class DeviceRefusal(CudaAPIError):  # type: ignore[misc]
+    """The device has already told the grader why."""
+
+
+@dataclass
+class Mapping:
+    """Mapped or managed memory. Each side has a copy, and they are levelled around device work."""
+
+    host: np.ndarray
+    address: int
+    levelled: np.ndarray | None = None
+
+
+class Client:
+    def __init__(self, channel: Channel[Reply]) -> None:
+        self._channel, self._owner = channel, os.getpid()
+        self._turn = threading.Lock()
+        # Frees come from finalisers, which can run in the middle of a request. They go with the next.
+        self.freed: list[int] = []
+        self.pinned: dict[int, np.ndarray] = {}
+        self.mapped: dict[int, Mapping] = {}
+
+    def ask(self, request: protocol.Request, payload: bytes | memoryview = b"") -> tuple[Reply, bytes]:
+        if os.getpid() != self._owner:
+            raise Unsupported("using the GPU from a forked process")
+        with self._turn:
+            while self.freed:
+                batch, self.freed[:1000] = tuple(self.freed[:1000]), []
+                self._exchange(protocol.Free(addresses=batch), b"")
+            reply, data = self._exchange(request.model_copy(update={"where": caller()}), payload)
+        if isinstance(request, protocol.Launch) and data:
+            with open(1, "wb", closefd=False) as output:
+                output.write(data)
+        if reply.refusal:
+            code = CODES.get(reply.refusal_kind, CUresult.CUDA_ERROR_INVALID_VALUE)
+            raise DeviceRefusal(code, reply.refusal)
+        WATCH.settle(reply.done)
+        return reply, data
+
+    def _exchange(self, request: protocol.Request, payload: bytes | memoryview) -> tuple[Reply, bytes]:
+        try:
+            self._channel.send(request, payload)
+            return self._channel.receive()
+        except (EOFError, OSError):
+            raise DeviceRefusal(CUresult.CUDA_ERROR_DEVICE_UNAVAILABLE, "the device is gone") from None
+
+    def mode(self, pointer: int, stream: int | None) -> Mode:
+        """Only a copy with pinned memory, on a stream, returns before it is done."""
+        pinned = (0 <= pointer - start < memory.size for start, memory in list(self.pinned.items()))
+        return "queued" if stream is not None and any(pinned) else "blocking"
+
+    def upload(self, address: int, data: np.ndarray, stream: int, mode: Mode) -> None:
+        for start in range(0, data.size, CHUNK):
+            request = protocol.Upload(address=address + start, stream=stream, mode=mode)
+            reply, _ = self.ask(request, data[start : start + CHUNK].data)
+            if mode == "queued":
+                WATCH.queued.append(Queued(data[start : start + CHUNK], False, stream, reply.ticket, caller()))
+
+    def download(self, target: np.ndarray, address: int, stream: int, mode: Mode) -> Unwritten | None:
+        unwritten = None
+        for start in range(0, target.size, CHUNK):
+            part = target[start : start + CHUNK]
+            request = protocol.Download(address=address + start, size=part.size, stream=stream, mode=mode)
+            reply, data = self.ask(request)
+            part[:] = np.frombuffer(data, np.uint8, part.size)
+            if reply.unwritten:
+                unwritten = unwritten or Unwritten(target.ctypes.data, np.zeros(target.size, bool), reply.unwritten)
+                unwritten.flags[start : start + part.size] = np.frombuffer(data, bool, offset=part.size)
+            if mode == "queued":
+                WATCH.queued.append(Queued(part, True, stream, reply.ticket, caller()))
+        return unwritten
+
+    def map(self, pointer: int, size: int) -> int:
+        address = self.ask(protocol.Allocate(size=size))[0].address
+        self.mapped[pointer] = Mapping(host_bytes(pointer, size), address)
+        return address
+
+    def release(self, pointer: int) -> None:
+        """Unpinning waits for the work that uses the memory."""
+        memory = self.pinned.pop(pointer)
+        WATCH.queued = [w for w in WATCH.queued if not np.may_share_memory(w.memory, memory)]
+        if mapping := self.mapped.pop(pointer, None):
+            self.freed.append(mapping.address)
+
+    def push_mapped(self) -> None:
+        for mapping in list(self.mapped.values()):
+            if mapping.levelled is None or not np.array_equal(mapping.host, mapping.levelled):
+                self.upload(mapping.address, mapping.host, 0, "mirror")
+                mapping.levelled = mapping.host.copy()
+
+    def pull_mapped(self, *addresses: int) -> None:
+        for mapping in list(self.mapped.values()):
+            if any(0 <= address - mapping.address < mapping.host.size for address in addresses):
+                self.download(mapping.host, mapping.address, 0, "mirror")
+                mapping.levelled = mapping.host.copy()

@@ -1,0 +1,132 @@
+"""Gets PTX with line numbers, and the names of arrays, out of numba's compiler."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.cuda import cgutils, cudaimpl, debuginfo, dispatcher, lowering, target
+from numba.cuda.core import ir as numba_ir
+from numba.cuda.cudadrv import driver, nvvm
+
+from pytest_cudagrader.errors import Unsupported
+from pytest_cudagrader.records import ArrayLabel
+
+LOCAL = "local"
+
+
+def wraps(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Replace a function of numba's with one that takes the original as its first argument."""
+
+    def replace(replacement: Callable[..., Any]) -> None:
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        def wrapper(*arguments: Any, **options: Any) -> Any:
+            return replacement(original, *arguments, **options)
+
+        setattr(owner, name, wrapper)
+
+    return replace
+
+
+def force_line_info() -> None:
+    @wraps(dispatcher, "compile_cuda")
+    def with_lines(original: Any, *arguments: Any, **options: Any) -> Any:
+        return original(*arguments, **options | {"lineinfo": options.get("lineinfo") or not options.get("debug")})
+
+    @wraps(debuginfo.DIBuilder, "_set_module_flags")
+    def linkable(original: Any, builder: Any) -> None:
+        """NVRTC gives this flag merge behaviour 1, and modules that disagree on it do not link."""
+        module, behaviour = builder.module, ir.IntType(32)
+        flags = cgutils.get_or_insert_named_metadata(module, "llvm.module.flags")
+        original(builder)
+        for k, flag in enumerate(flags.operands):
+            if getattr(flag.operands[1], "string", "") == "Debug Info Version":
+                flags.operands[k] = module.add_metadata([behaviour(1), *flag.operands[1:]])
+        flags.operands[:] = dict.fromkeys(flags.operands)
+
+
+def _assigned_name(lowerer: Any, statement: Any) -> str:
+    """The variable that a statement's value ends up in, past temporaries and `array_like`."""
+    if not isinstance(statement, numba_ir.assign_types):
+        return "array"
+    name = statement.target.name
+    assignments = (s for b in lowerer.blocks.values() for s in b.find_insts(numba_ir.assign_types))
+    for later in assignments:
+        reads = [variable.name for variable in later.list_vars()[:-1]]
+        passes_on = isinstance(later.value, numba_ir.var_types) or vars(later.value).get("op") == "call"
+        if name.startswith("$") and passes_on and name in reads:
+            name = later.target.name
+    names = (name, vars(statement.value).get("name", "array"), "array")
+    return next(n for n in names if not n.startswith("$")).partition(".")[0]
+
+
+def record_array_names() -> None:
+    """Leave on each LLVM module the labels of its shared, constant and local arrays, by symbol."""
+    lowered: list[tuple[Any, Any]] = []
+    numbers = itertools.count()
+
+    def label(module: Any, symbol: str, shape: Any, strides: Any, itemsize: int) -> None:
+        name = _assigned_name(*lowered[-1])[:100] if lowered else "array"
+        described = ArrayLabel(name, tuple(map(int, shape)), tuple(map(int, strides)), itemsize)
+        vars(module).setdefault("array_labels", []).append((symbol, described))
+
+    @wraps(lowering.Lower, "lower_inst")
+    def remember_statement(original: Any, lowerer: Any, statement: Any) -> Any:
+        lowered.append((lowerer, statement))
+        try:
+            return original(lowerer, statement)
+        finally:
+            lowered.pop()
+
+    @wraps(cudaimpl, "_generic_array")
+    def name_array(original: Any, context: Any, builder: Any, **options: Any) -> Any:
+        array = original(context, builder, **options)
+        shape, size = options["shape"], context.get_abi_sizeof(context.get_data_type(options["dtype"]))
+        strides = [size * int(np.prod(shape[k + 1 :])) for k in range(len(shape))]
+        symbol = LOCAL if options["addrspace"] == nvvm.ADDRSPACE_LOCAL else options["symbol_name"]
+        label(builder.module, symbol, shape, strides, size)
+        return array
+
+    @wraps(cgutils, "add_global_variable")
+    def unique_constant(original: Any, module: Any, type_: Any, name: str, *rest: Any, **options: Any) -> Any:
+        name = f"{name}_{next(numbers)}" if name == "_cudapy_cmem" else name
+        return original(module, type_, name, *rest, **options)
+
+    @wraps(target.CUDATargetContext, "make_constant_array")
+    def name_constant(original: Any, context: Any, builder: Any, type_: Any, array: Any) -> Any:
+        value = original(context, builder, type_, array)
+        laid_out = array if array.flags.forc else np.ascontiguousarray(array)
+        label(builder.module, next(reversed(builder.module.globals)), array.shape, laid_out.strides, array.itemsize)
+        return value
+
+
+def array_labels(library: Any) -> dict[str, ArrayLabel]:
+    pairs = [pair for module in library.modules for pair in getattr(module, "array_labels", ())]
+    labels, local = dict(pairs), list(dict.fromkeys(a for symbol, a in pairs if symbol == LOCAL))
+    if len(local) > 1:
+        # The compiler packs a kernel's local arrays into one, in an order of its own.
+        labels[LOCAL] = ArrayLabel(" or ".join(sorted({array.name for array in local}))[:200])
+    return labels
+
+
+def linked_ptx(library: Any) -> list[bytes]:
+    """The PTX that the assembler would be given, as one module or, without LTO, several."""
+    capability = library._ensure_cc(None)
+    linker = driver._Linker(library._max_registers, lineinfo=True, cc=capability, lto=library._lto)
+    needs_runtime, library.needs_cudadevrt = library.needs_cudadevrt, False
+    try:
+        library._link_all(linker, capability)
+    finally:
+        library.needs_cudadevrt = needs_runtime
+    parts = linker._object_codes
+    if any(part.code_type not in ("ptx", "ltoir") for part in parts):
+        raise Unsupported("linking machine code (a cubin, fatbin, object file or archive)")
+    modules = [part.code for part in parts if part.code_type == "ptx"]
+    linker._object_codes = [part for part in parts if part.code_type == "ltoir"]
+    if linker._object_codes:
+        modules.insert(0, linker.get_linked_ptx())
+    return [(m.encode() if isinstance(m, str) else bytes(m)).strip(b"\0") for m in modules]

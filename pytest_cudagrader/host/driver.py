@@ -1,0 +1,195 @@
+"""The CUDA driver's functions that numba calls, answered by our device and the GPU's profile."""
+
+import itertools
+import mmap
+import threading
+import time
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver as binding
+from numba.cuda.cudadrv.driver import CudaAPIError
+
+from pytest_cudagrader.devices import protocol
+from pytest_cudagrader.errors import Unsupported
+from pytest_cudagrader.hardware.attributes import device_attributes
+from pytest_cudagrader.hardware.occupancy import calculate
+from pytest_cudagrader.hardware.profiles import Profile
+from pytest_cudagrader.host.client import Client
+from pytest_cudagrader.host.watching import WATCH, Unwritten, host_bytes
+
+CONTEXT = binding.CUcontext(1)
+DRIVER_VERSION = 13_000
+# They tune caches, or end what holds nothing here.
+WITHOUT_EFFECT = {
+    *("cuInit", "cuProfilerStart", "cuProfilerStop", "cuKernelSetAttribute", "cuLibraryUnload"),
+    *("cuKernelSetCacheConfig", "cuDevicePrimaryCtxRelease", "cuDevicePrimaryCtxReset"),
+    *("cuStreamDestroy", "cuEventDestroy"),
+}
+
+
+def stream_number(handle: Any) -> int:
+    number = int(handle or 0)
+    return protocol.DEFAULT_STREAM if number == binding.CU_STREAM_LEGACY else number
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.contexts: list[Any] = []
+        # While a list, it collects downloads' unwritten elements for `copy_to_host` to watch.
+        self.unwritten: list[Unwritten] | None = None
+
+
+class Driver:
+    def __init__(self, client: Client, gpu: Profile, memory_bytes: int, grading: bool) -> None:
+        self.client, self.gpu, self.grading = client, gpu, grading
+        self.thread = _PerThread()
+        self._memory_bytes = memory_bytes
+        self._sizes: dict[int, int] = {}
+        self._handles = itertools.count(16)
+        self._event_times: dict[int, float] = {}
+
+    def function(self, name: str) -> Any:
+        if name in WITHOUT_EFFECT:
+            return lambda *_: None
+        if not name.startswith("cu"):
+            raise AttributeError(name)
+        if not hasattr(self, name):
+            raise Unsupported(f"the CUDA driver call {name}")
+        return getattr(self, name)
+
+    def cuDriverGetVersion(self) -> int:
+        return DRIVER_VERSION
+
+    def cuDeviceGetCount(self) -> int:
+        return 1
+
+    def cuDeviceGetAttribute(self, attribute: Any, _: int) -> int:
+        name, known = attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_"), device_attributes(self.gpu)
+        if name not in known:
+            raise Unsupported(f"the device attribute {name}")
+        return known[name]
+
+    def cuOccupancyMaxActiveBlocksPerMultiprocessor(self, kernel: Any, threads: int, shared: int) -> int:
+        needs = kernel.resources
+        return calculate(self.gpu, threads, needs.registers, needs.shared_bytes + shared).blocks_per_sm
+
+    def cuCtxGetCurrent(self) -> Any:
+        return self.thread.contexts[-1] if self.thread.contexts else binding.CUcontext(0)
+
+    def cuCtxGetDevice(self) -> int:
+        return 0
+
+    def cuCtxPushCurrent(self, context: Any) -> None:
+        self.thread.contexts.append(context)
+
+    def cuCtxPopCurrent(self) -> Any:
+        return self.thread.contexts.pop()
+
+    def cuMemGetInfo(self) -> tuple[int, int]:
+        return self._memory_bytes - sum(list(self._sizes.values())), self._memory_bytes
+
+    def cuMemAlloc(self, size: int) -> Any:
+        address = self.client.ask(protocol.Allocate(size=min(size, (1 << 64) - 1)))[0].address
+        self._sizes[address] = size
+        return binding.CUdeviceptr(address)
+
+    def cuMemFree(self, pointer: Any) -> None:
+        if int(pointer) in self.client.pinned:
+            self.client.release(int(pointer))
+        else:
+            del self._sizes[int(pointer)]
+            self.client.freed.append(int(pointer))
+
+    def cuMemGetAddressRange(self, pointer: int) -> tuple[int, int]:
+        for address, size in list(self._sizes.items()):
+            if 0 <= pointer - address < size:
+                return address, size
+        raise CudaAPIError(binding.CUresult.CUDA_ERROR_NOT_FOUND, "not a device allocation")
+
+    def cuMemHostAlloc(self, size: int, _: int) -> int:
+        try:
+            memory = np.frombuffer(mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY), np.uint8)
+        except (OSError, OverflowError):
+            raise MemoryError(f"cannot pin {size:,} bytes") from None
+        self.client.pinned[memory.ctypes.data] = memory
+        return int(memory.ctypes.data)
+
+    def cuMemAllocManaged(self, size: int, flags: int) -> int:
+        return self.cuMemHostAlloc(size, flags)
+
+    def cuMemHostRegister(self, pointer: int, size: int, _: int) -> None:
+        if pointer in self.client.pinned:
+            code = binding.CUresult.CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
+            raise CudaAPIError(code, "the array is pinned already")
+        self.client.pinned[pointer] = host_bytes(pointer, size)
+
+    def cuMemHostGetDevicePointer(self, pointer: int, _: int) -> Any:
+        return binding.CUdeviceptr(self.client.map(pointer, self.client.pinned[pointer].size))
+
+    def cuMemFreeHost(self, pointer: int) -> None:
+        self.client.release(pointer)
+
+    cuMemHostUnregister = cuMemFreeHost
+
+    def cuMemcpyHtoD(self, address: Any, pointer: int, size: int, stream: Any = None) -> None:
+        client, address = self.client, int(address or 0)
+        client.push_mapped()
+        client.upload(address, host_bytes(pointer, size), stream_number(stream), client.mode(pointer, stream))
+        client.pull_mapped(address)
+
+    def cuMemcpyDtoH(self, pointer: int, address: Any, size: int, stream: Any = None) -> None:
+        client, target = self.client, host_bytes(pointer or 0, size)
+        client.push_mapped()
+        unwritten = client.download(target, int(address or 0), stream_number(stream), client.mode(pointer, stream))
+        # In grading, the returned array shows whether unwritten elements matter.
+        if unwritten and not self.grading:
+            if self.thread.unwritten is None:
+                WATCH.note(unwritten.finding)
+            else:
+                self.thread.unwritten.append(unwritten)
+
+    def cuMemcpyDtoD(self, target: Any, source: Any, size: int, stream: Any = None) -> None:
+        self._change(protocol.CopyWithin(target=int(target or 0), source=int(source or 0), size=size, stream=stream_number(stream)))
+
+    def cuMemsetD8(self, address: Any, value: int, size: int, stream: Any = None) -> None:
+        self._change(protocol.Fill(address=int(address or 0), value=value & 255, size=size, stream=stream_number(stream)))
+
+    def _change(self, request: protocol.CopyWithin | protocol.Fill) -> None:
+        if request.size:
+            self.client.push_mapped()
+            self.client.pull_mapped(*self.client.ask(request)[0].written)
+
+    cuMemcpyHtoDAsync, cuMemcpyDtoHAsync = cuMemcpyHtoD, cuMemcpyDtoH
+    cuMemcpyDtoDAsync, cuMemsetD8Async = cuMemcpyDtoD, cuMemsetD8
+
+    def cuStreamCreate(self, _: int) -> Any:
+        return binding.CUstream(next(self._handles))
+
+    def cuEventCreate(self, _: int) -> Any:
+        return binding.CUevent(next(self._handles))
+
+    def cuCtxSynchronize(self) -> None:
+        self.client.ask(protocol.Order(action="for-device"))
+
+    def cuStreamSynchronize(self, stream: Any) -> None:
+        self.client.ask(protocol.Order(action="for-stream", stream=stream_number(stream)))
+
+    def cuStreamWaitEvent(self, stream: Any, event: int, _: int) -> None:
+        self.client.ask(protocol.Order(action="wait", stream=stream_number(stream), event=event))
+
+    def cuEventRecord(self, event: int, stream: Any) -> None:
+        self.client.ask(protocol.Order(action="record", stream=stream_number(stream), event=event))
+        self._event_times[event] = time.perf_counter()
+
+    def cuEventSynchronize(self, event: Any) -> None:
+        self.client.ask(protocol.Order(action="for-event", event=int(event)))
+
+    # Work is finished as soon as it is asked for, so a query says yes, and counts as a wait.
+    cuEventQuery = cuEventSynchronize
+
+    def cuEventElapsedTime(self, start: int, end: int) -> float:
+        """The emulator's own milliseconds, which say nothing about a GPU's."""
+        if not {start, end} <= self._event_times.keys():
+            raise CudaAPIError(binding.CUresult.CUDA_ERROR_INVALID_HANDLE, "an event was never recorded")
+        return 1000 * (self._event_times[end] - self._event_times[start])

@@ -1,0 +1,170 @@
+"""Loads and launches kernels on our device, in place of cuda.core."""
+
+import ctypes
+import inspect
+import struct
+import sys
+import threading
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver as binding
+from numba.cuda import codegen, dispatcher
+from numba.cuda.cudadrv import devicearray, devices, driver
+
+from pytest_cudagrader import limits
+from pytest_cudagrader.devices import protocol
+from pytest_cudagrader.errors import Unsupported
+from pytest_cudagrader.host.client import Client
+from pytest_cudagrader.host.compiling import array_labels, linked_ptx, wraps
+from pytest_cudagrader.host.driver import stream_number
+from pytest_cudagrader.host.origins import caller
+from pytest_cudagrader.host.watching import WATCH, Queued
+from pytest_cudagrader.records import ArrayLabel
+
+
+class LoadedKernel:
+    """Stands for cuda.core's ObjectCode and its Kernel alike."""
+
+    def __init__(self, client: Client, library: Any) -> None:
+        ptx = b"\0".join(linked_ptx(library))
+        if len(ptx) > limits.PTX_BYTES:
+            raise Unsupported(f"more than {limits.PTX_BYTES:,} bytes of PTX in one kernel")
+        request = protocol.Load(
+            entry=library._entry_name,
+            max_registers=library._max_registers or 0,
+            labels=array_labels(library),
+        )
+        reply, _ = client.ask(request, ptx)
+        assert reply.resources
+        self._client, self.number, self.resources = client, reply.module, reply.resources
+        self.handle = self
+        self.attributes = SimpleNamespace(
+            num_regs=reply.resources.registers,
+            const_size_bytes=reply.resources.constant_bytes,
+            local_size_bytes=reply.resources.local_bytes,
+            shared_size_bytes=reply.resources.shared_bytes,
+            max_threads_per_block=reply.resources.max_threads,
+        )
+
+    def get_kernel(self, _: str) -> "LoadedKernel":
+        return self
+
+    def find_symbol(self, name: bytes) -> tuple[Any, int]:
+        reply, _ = self._client.ask(protocol.FindSymbol(module=self.number, name=name.decode()))
+        if not reply.address:
+            raise driver.CudaAPIError(binding.CUresult.CUDA_ERROR_NOT_FOUND, f"no symbol {name!r}")
+        return binding.CUdeviceptr(reply.address), reply.size
+
+
+class _Call(threading.local):
+    """The launch that this thread is preparing."""
+
+    name = "kernel"
+    unnamed: list[tuple[str, Any]]
+    arrays: list[ArrayLabel]
+
+    def __init__(self) -> None:
+        self.unnamed, self.arrays = [], []
+
+    def begin(self, function: Any, arguments: tuple[Any, ...]) -> None:
+        self.name, self.arrays = function.__name__[:200], []
+        names = inspect.getargs(function.__code__).args
+        self.unnamed = [pair for pair in zip(names, arguments, strict=False)]
+        for name, value in self.unnamed:
+            if isinstance(value, tuple):
+                self.unnamed += [(f"{name}[{k}]", item) for k, item in enumerate(value)]
+
+    def note(self, value: Any, view: Any) -> None:
+        matches = (k for k, (_, given) in enumerate(self.unnamed) if value is given or value is getattr(given, "value", None))
+        position = next(matches, None)
+        name = "array" if position is None else self.unnamed.pop(position)[0][:200]
+        strides = tuple(view._layout.strides_in_bytes or ())
+        self.arrays.append(ArrayLabel(name, tuple(view.shape), strides, view.dtype.itemsize, view.ptr or 0))
+
+
+class _Holding(SimpleNamespace):
+    """An array as a launch sees it, which keeps the array alive."""
+
+
+def _argument_bytes(value: Any) -> bytes:
+    if isinstance(value, ctypes._SimpleCData):
+        return bytes(value)
+    if isinstance(value, float):
+        return struct.pack("<d", value)
+    return (int(value or 0) % (1 << 64)).to_bytes(8, "little")
+
+
+def install(client: Client) -> None:
+    call = _Call()
+
+    def get_cufunc(library: Any) -> Any:
+        context = devices.get_context()
+        if library._entry_name is None:
+            raise RuntimeError("Missing entry_name: a device function cannot be launched")
+        if not library._cufunc_cache.get(context.device.id):
+            callbacks = library._setup_functions, library._teardown_functions
+            module = context.create_module_image(LoadedKernel(client, library), *callbacks)
+            library._cufunc_cache[context.device.id] = module.get_function(library._entry_name)
+        return library._cufunc_cache[context.device.id]
+
+    def device_view(value: Any, stream: Any = 0, copy: bool = True, user_explicit: bool = False) -> Any:
+        queue = driver.Stream(binding.CUstream(number)) if (number := int(getattr(stream, "handle", stream))) else 0
+        array, converted = devicearray.auto_device(value, queue, copy, user_explicit)
+        shim = array._strided_memory_view_shim
+        view = _Holding(**{name: getattr(shim, name) for name in shim.__slots__}, array=array)
+        view.ptr = view.ptr or 0
+        call.note(value, view)
+        return view, converted
+
+    def launch(stream: Any, config: Any, kernel: LoadedKernel, *arguments: Any) -> None:
+        values = [_argument_bytes(argument) for argument in arguments]
+        request = protocol.Launch(
+            module=kernel.number,
+            name=call.name,
+            stream=stream_number(getattr(stream, "handle", stream)),
+            grid=_sides(config.grid),
+            block=_sides(config.block),
+            dynamic_shared_bytes=_clamped(config.shmem_size or 0),
+            cooperative=config.cooperative,
+            argument_sizes=tuple(map(len, values)),
+            arrays=tuple(call.arrays),
+        )
+        call.unnamed, call.arrays = [], []
+        client.push_mapped()
+        if sys.__stdout__ and not sys.__stdout__.closed:
+            sys.__stdout__.flush()
+        reply, _ = client.ask(request, b"".join(values))
+        client.pull_mapped(*reply.written)
+        for mapping in list(client.mapped.values()):
+            for array in request.arrays if mapping.address in reply.read else ():
+                if 0 <= (start := array.address - mapping.address) < mapping.host.size:
+                    memory = mapping.host[start + array.extent.start : start + array.extent.stop]
+                    writes = mapping.address in reply.written
+                    WATCH.queued.append(Queued(memory, writes, request.stream, reply.ticket, caller()))
+
+    def launch_config(grid: Any, block: Any, shmem_size: int, **cooperative: bool) -> Any:
+        return SimpleNamespace(grid=grid, block=block, shmem_size=shmem_size, cooperative=any(cooperative.values()))
+
+    @wraps(dispatcher.CUDADispatcher, "call")
+    def naming_arguments(original: Any, kernel: Any, arguments: Any, *rest: Any) -> Any:
+        call.begin(kernel.py_func, arguments)
+        return original(kernel, arguments, *rest)
+
+    codegen.CUDACodeLibrary.get_cufunc = get_cufunc
+    devicearray._to_strided_memory_view = device_view
+    devicearray._make_strided_memory_view = lambda value, stream_ptr: SimpleNamespace(
+        ptr=driver.host_pointer(value if isinstance(value, np.void) else np.asarray(value), readonly=True)
+    )
+    driver.driver.cuLibraryGetGlobal = LoadedKernel.find_symbol
+    dispatcher.launch, dispatcher.LaunchConfig = launch, launch_config
+
+
+def _clamped(number: int) -> int:
+    return max(min(int(number), 1 << 63), -(1 << 63))
+
+
+def _sides(shape: Any) -> tuple[int, int, int]:
+    x, y, z = (*map(_clamped, shape if isinstance(shape, tuple | list) else [shape]), 1, 1)[:3]
+    return x, y, z

@@ -1,0 +1,37 @@
+"""Tells the student's source files from those of libraries."""
+
+import sys
+import sysconfig
+from functools import cache
+from pathlib import Path
+from types import FrameType
+
+from pytest_cudagrader.records import Location
+from pytest_cudagrader.wire import as_text
+
+PACKAGE = Path(__file__).parent.parent
+LIBRARIES = {Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")}
+
+
+@cache
+def is_ours(file: str) -> bool:
+    return Path(file).is_relative_to(PACKAGE)
+
+
+@cache
+def is_students(file: str) -> bool:
+    path = Path(file)
+    installed = any(map(path.is_relative_to, LIBRARIES)) or "site-packages" in path.parts
+    return not (file.startswith("<") or is_ours(file) or (installed and "tests" not in path.parts))
+
+
+def location(file: str, line: int | None) -> Location:
+    return Location(as_text(file, 4096), line or 0)
+
+
+def caller() -> Location:
+    """The innermost line of the student's code that is now running."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not is_students(frame.f_code.co_filename):
+        frame = frame.f_back
+    return location(frame.f_code.co_filename, frame.f_lineno) if frame else Location()

@@ -1,0 +1,84 @@
+"""What the grader asks of the submission's process, and what it hears back."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from pytest_cudagrader import limits
+from pytest_cudagrader.errors import ProtocolError
+from pytest_cudagrader.hardware.profiles import Profile
+from pytest_cudagrader.records import Finding
+from pytest_cudagrader.wire import Message
+
+ARRAY_BYTES = 1024 * limits.MIB
+NUMERIC = r"^[<|](b1|[iu][1248]|f[248]|c8|c16)$"
+
+
+class Array(Message):
+    """Describes C-ordered numbers in a payload."""
+
+    dtype: Annotated[str, Field(pattern=NUMERIC)]
+    shape: Annotated[tuple[Annotated[int, Field(ge=0, lt=1 << 40)], ...], Field(max_length=32)]
+
+    @classmethod
+    def of(cls, value: np.ndarray) -> "Array":
+        return cls(dtype=value.dtype.str, shape=value.shape)
+
+    def read(self, payload: bytes, offset: int = 0) -> np.ndarray:
+        try:
+            return np.ndarray(self.shape, self.dtype, payload, offset).copy()
+        except (TypeError, ValueError):
+            raise ProtocolError("an array is shorter than its shape") from None
+
+
+class Setup(Message):
+    """`memory_bytes` confines the process; 0 leaves it free."""
+
+    op: Literal["setup"] = "setup"
+    profile: Profile
+    device_bytes: int
+    memory_bytes: int = 0
+
+
+class Import(Message):
+    op: Literal["import"] = "import"
+    path: str
+    function: str
+
+
+class Call(Message):
+    """`scalars` are the positions of arguments to pass as plain numbers."""
+
+    op: Literal["call"] = "call"
+    arguments: tuple[Array, ...]
+    scalars: tuple[int, ...] = ()
+    largest_result: int
+
+
+class RunScript(Message):
+    op: Literal["script"] = "script"
+    target: str
+    is_module: bool
+    arguments: tuple[str, ...]
+
+
+class Leave(Message):
+    op: Literal["leave"] = "leave"
+
+
+Job = Annotated[Setup | Import | Call | RunScript | Leave, Field(discriminator="op")]
+
+
+class Outcome(Message):
+    """`failed` says that the job ended early: `findings`, or the device's, say why.
+
+    A call gives an `array`, with its data unless it is too large, or else says what it `returned`.
+    """
+
+    failed: bool = False
+    findings: tuple[Finding, ...] = ()
+    error: Finding | None = None
+    array: Array | None = None
+    returned: Annotated[str, Field(max_length=300)] = ""
+    changed: tuple[Annotated[str, Field(max_length=100)], ...] = ()

@@ -1,0 +1,23 @@
+"""Runs a program as `python SCRIPT` or `python -m MODULE` would."""
+
+import os
+import runpy
+import sys
+
+from pytest_cudagrader.host.protocol import Outcome, RunScript
+
+
+def run_script(job: RunScript) -> Outcome:
+    sys.argv = [job.target, *job.arguments]
+    try:
+        if job.is_module:
+            sys.path.insert(0, os.getcwd())
+            runpy.run_module(job.target, run_name="__main__", alter_sys=True)
+        else:
+            sys.path.insert(0, os.path.dirname(os.path.realpath(job.target)))
+            runpy.run_path(job.target, run_name="__main__")
+    except SystemExit as end:
+        if not isinstance(end.code, int | None):
+            print(end.code, file=sys.stderr)
+        return Outcome(failed=end.code not in (0, None))
+    return Outcome()

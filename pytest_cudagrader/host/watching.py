@@ -1,0 +1,192 @@
+"""Checks on the host's own use of memory that the device fills.
+
+Whether reading a copy is a bug depends on which elements are read, and when: padding may stay
+unwritten, and a queued copy is there once its stream is synchronised. Such arrays are therefore
+handed out as `Watched`, which behaves as an ordinary array and checks each use.
+"""
+
+import ctypes
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from pytest_cudagrader.host.origins import caller
+from pytest_cudagrader.records import Finding, Location
+
+# NumPy functions that look at no element, or only make views.
+BLIND = {
+    *("shape", "ndim", "size", "empty_like", "zeros_like", "ones_like", "full_like", "transpose"),
+    *("reshape", "ravel", "squeeze", "swapaxes", "moveaxis", "split", "array_split", "result_type"),
+    *("shares_memory", "may_share_memory", "expand_dims", "atleast_1d", "atleast_2d"),
+}
+READERS = (
+    *("__repr__", "__str__", "__format__", "__bool__", "__int__", "__float__", "__contains__"),
+    *("tolist", "tobytes", "tofile", "item", "argmax", "argmin", "argsort", "nonzero", "dot"),
+    *("__reduce_ex__", "round", "take", "repeat", "sort"),
+)
+
+
+def host_bytes(address: int, size: int) -> np.ndarray:
+    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
+
+
+@dataclass(frozen=True)
+class Queued:
+    """Work on a stream that reads or writes host memory."""
+
+    memory: np.ndarray
+    writes: bool
+    stream: int
+    ticket: int
+    where: Location
+
+
+@dataclass(frozen=True)
+class Unwritten:
+    """A flag for each byte of a downloaded buffer that starts at `address`."""
+
+    address: int
+    flags: np.ndarray
+    finding: Finding
+
+    def flags_for(self, array: np.ndarray) -> np.ndarray | None:
+        low, high = byte_bounds(array)
+        if not array.size or low < self.address or high > self.address + self.flags.size:
+            return None
+        return np.ndarray(array.shape, bool, self.flags, array.ctypes.data - self.address, array.strides)
+
+
+class Watch:
+    def __init__(self) -> None:
+        self.findings: dict[object, Finding] = {}
+        self.queued: list[Queued] = []
+
+    def note(self, finding: Finding) -> None:
+        self.findings.setdefault(finding.identity, finding)
+
+    def drain(self) -> tuple[Finding, ...]:
+        found, self.findings = tuple(self.findings.values()), {}
+        return found
+
+    def settle(self, done: Mapping[int, int]) -> None:
+        self.queued = [work for work in self.queued if work.ticket > done.get(work.stream, 0)]
+
+    def check(self, array: np.ndarray, writing: bool) -> None:
+        for work in list(self.queued):
+            if (writing or work.writes) and np.shares_memory(array, work.memory):
+                self.queued = [other for other in self.queued if other.where != work.where]
+                message = (
+                    f"{'changes' if writing else 'uses'} a host array that the work queued at "
+                    f"{work.where} may still be {'writing' if work.writes else 'reading'}. Call "
+                    "synchronize() on the stream, or cuda.synchronize(), first."
+                )
+                places = (caller(), work.where) if caller().file else (work.where,)
+                self.note(Finding.at("race", message, *places))
+
+
+WATCH = Watch()
+
+
+def plain(value: Any) -> Any:
+    return np.ndarray.view(value, np.ndarray) if isinstance(value, Watched) else value
+
+
+def used(value: Any, writing: bool = False) -> Any:
+    """Check a use of any watched arrays in the value, and return it with plain arrays instead."""
+    if type(value) in (list, tuple):
+        return type(value)(used(item, writing) for item in value)
+    if isinstance(value, Watched):
+        _check(value, ..., writing)
+    return plain(value)
+
+
+def _check(array: "Watched", key: Any, writing: bool) -> None:
+    if WATCH.queued:
+        keys = key if isinstance(key, tuple) else (key,)
+        named = isinstance(key, str) or any(k is ... for k in keys)
+        part = plain(array)[key if named else (*keys, ...)]
+        WATCH.check(part if np.may_share_memory(part, plain(array)) else plain(array), writing)
+    unwritten = array.unwritten
+    if unwritten and not isinstance(key, str) and (flags := unwritten.flags_for(plain(array))) is not None:
+        if writing:
+            flags[key] = False
+        elif flags[key].any():
+            finding, here = unwritten.finding, caller()
+            lines = finding.lines + (here.line,) * (here.file == finding.file)
+            WATCH.note(replace(finding, lines=tuple(dict.fromkeys(lines))))
+            unwritten.flags[:] = False
+
+
+class Watched(np.ndarray):
+    unwritten: Unwritten | None = None
+
+    def __array_finalize__(self, parent: Any) -> None:
+        self.unwritten = getattr(parent, "unwritten", None)
+
+    def __getitem__(self, key: Any) -> Any:
+        result = super().__getitem__(key)
+        if not (isinstance(result, np.ndarray) and np.may_share_memory(plain(result), plain(self))):
+            _check(self, key, writing=False)
+        return result
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        plain(self)[key] = used(value)
+        _check(self, key, writing=True)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[k] for k in range(len(self)))
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        given = options.get("out", ())
+        inputs = used(inputs)
+        options = {name: used(value, name == "out") for name, value in options.items()}
+        result = getattr(ufunc, method)(*inputs, **options)
+        return given[0] if len(given) == 1 else result
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if function is np.copyto:
+            arguments = (used(arguments[0], writing=True), *arguments[1:])
+        if function.__name__ not in BLIND:
+            arguments = used(tuple(arguments))
+            options = {name: used(value, name == "out") for name, value in options.items()}
+        return np.empty(0).__array_function__(function, (np.ndarray,), arguments, options)
+
+
+def _reader(name: str) -> Callable[..., Any]:
+    return lambda self, *arguments, **options: getattr(used(self), name)(*arguments, **options)
+
+
+def _copier(name: str) -> Callable[..., Any]:
+    """A copy may still be cropped, so it inherits the unwritten elements instead of using them."""
+
+    def copy(self: Watched, *arguments: Any, **options: Any) -> Any:
+        WATCH.check(plain(self), writing=False)
+        result = getattr(plain(self), name)(*arguments, **options)
+        flags = self.unwritten.flags_for(plain(self)) if self.unwritten else None
+        if self.unwritten is None or flags is None or not result.flags.owndata:
+            return result
+        inherited = Unwritten(result.ctypes.data, np.zeros(result.nbytes, bool), self.unwritten.finding)
+        target = inherited.flags_for(result)
+        assert target is not None
+        target[...] = flags.flatten(*arguments, **options) if name == "flatten" else flags
+        return watched(result, inherited)
+
+    return copy
+
+
+for _name in READERS:
+    setattr(Watched, _name, _reader(_name))
+for _name in ("astype", "copy", "flatten"):
+    setattr(Watched, _name, _copier(_name))
+
+
+def watched(array: np.ndarray, unwritten: Unwritten | None = None) -> Watched:
+    view = array.view(Watched)
+    view.unwritten = unwritten
+    return view

@@ -1,0 +1,128 @@
+"""A pytest session in which each check of a rubric is an item.
+
+The submission is graded once, in the main process, so the grade is whole under `-k`, `-x` and
+xdist. Items only report their part of it.
+"""
+
+import contextlib
+from collections.abc import Generator, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+from pydantic import TypeAdapter
+
+from pytest_cudagrader.checks.rubric import check_ids
+from pytest_cudagrader.course.assignment import load_assignment
+from pytest_cudagrader.errors import UsageError
+from pytest_cudagrader.grade import Check, Grade
+from pytest_cudagrader.grading import grade_submission
+from pytest_cudagrader.reports import files, terminal
+from pytest_cudagrader.reports.text import harmless
+
+BACKENDS = ("auto", "emulator")
+
+
+@contextlib.contextmanager
+def _as_pytest_errors() -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+class CheckItem(pytest.Item):
+    def __init__(self, *, grading: "GradingSession", **options: Any) -> None:
+        super().__init__(**options)
+        self._grading = grading
+
+    @property
+    def check(self) -> Check:
+        return next(check for check in self._grading.grade.checks if check.id == self.name)
+
+    def setup(self) -> None:
+        self.user_properties += [("points", self.check.points), ("max_points", self.check.max_points)]
+        if self.check.status == "error":
+            pytest.fail(harmless(self.check.message), pytrace=False)
+
+    def runtest(self) -> None:
+        if output := self._grading.grade.output.get(self.name):
+            self.add_report_section("call", "stdout", harmless(output))
+        if self.check.status == "blocked":
+            raise pytest.skip.Exception(harmless(self.check.message), _use_item_location=True)
+        if self.check.status == "failed":
+            pytest.fail(harmless(self.check.message), pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+class Rubric(pytest.Collector):
+    def __init__(self, *, grading: "GradingSession", **options: Any) -> None:
+        super().__init__(**options)
+        self._grading = grading
+
+    def collect(self) -> Iterator[CheckItem]:
+        for name in check_ids(self._grading.assignment):
+            yield CheckItem.from_parent(self, name=name, grading=self._grading)
+
+
+class GradingSession:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config, options, here = config, config.option, config.invocation_params.dir
+        self._handed_down = getattr(config, "workerinput", {}).get("cudagrader_grade")
+        self._grade_file = options.cudagrader_grade_json and here / options.cudagrader_grade_json
+        if options.cudagrader_backend not in (None, *BACKENDS):
+            choices = ", ".join(BACKENDS)
+            raise pytest.UsageError(f"unknown --backend {options.cudagrader_backend!r}; choose from {choices}")
+        with _as_pytest_errors():
+            self.assignment = load_assignment(here, options.cudagrader_assignment)
+            if self._grade_file:
+                files.prepare(self._grade_file)
+        given = options.cudagrader_submission
+        self._folder = self.assignment.folder if given is None else here / given
+        if not self._folder.is_dir():
+            raise pytest.UsageError(f"--submission {given} is not a folder; give the one that holds {self.assignment.config.file}")
+        # Our summary says it all once. pytest's own would repeat each message twice more.
+        if options.tbstyle == "auto":
+            options.tbstyle = "no"
+        if options.reportchars == "fE" and (reporter := config.pluginmanager.get_plugin("terminalreporter")):
+            reporter.reportchars = ""
+
+    @cached_property
+    def grade(self) -> Grade:
+        if self._handed_down:
+            return TypeAdapter(Grade).validate_json(self._handed_down)
+        with _as_pytest_errors():
+            grade = grade_submission(self.assignment, self._folder)
+            if self._grade_file:
+                files.write_json(self._grade_file, grade.as_json())
+        return grade
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> pytest.CollectReport | None:
+        if not isinstance(collector, pytest.Session):
+            return None
+        name, path = self.assignment.name, self.assignment.folder
+        rubric = Rubric.from_parent(collector, name=name, nodeid=name, path=path, grading=self)
+        return pytest.CollectReport(collector.nodeid, "passed", None, [rubric])
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["cudagrader_grade"] = TypeAdapter(Grade).dump_json(self.grade)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        if not self._config.option.collectonly:
+            _ = self.grade
+        return (yield)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if "grade" not in vars(self):
+            return
+        grade, title = self.grade, self.assignment.config.title
+        heading = " ".join(filter(None, [grade.assignment, title, f"({grade.backend}, {grade.device})"]))
+        terminalreporter.section(harmless(heading))
+        for line, style in terminal.render(grade, self._config.get_terminal_writer().fullwidth):
+            terminalreporter.line(line, **({style: True} if style else {}))

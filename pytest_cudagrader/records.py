@@ -1,0 +1,179 @@
+"""What a device observed, as plain frozen data."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Literal
+
+Dim3 = tuple[int, int, int]
+Space = Literal["global", "shared", "local", "constant"]
+Operation = Literal["load", "store", "atomic"]
+
+WARP_SIZE = 32
+SECTOR_BYTES = 32
+# In grading, each byte that nothing wrote is downloaded as this one.
+POISON = 0xCD
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    """A source line. The path is the submission's own text: it is shown, and never opened."""
+
+    file: str = ""
+    line: int = 0
+
+    @property
+    def file_name(self) -> str:
+        return self.file.replace("\\", "/").rpartition("/")[2]
+
+    def __str__(self) -> str:
+        return f"{self.file_name}:{self.line}" if self.line else self.file_name
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One defect. The message reads on from `file:line`, for the first of `lines`."""
+
+    kind: str
+    file: str
+    lines: tuple[int, ...]
+    message: str
+
+    @classmethod
+    def at(cls, kind: str, message: str, where: Location, *others: Location) -> "Finding":
+        lines = [place.line for place in (where, *others) if place.file == where.file]
+        return cls(kind, where.file, tuple(filter(None, dict.fromkeys(lines))), message)
+
+    @property
+    def identity(self) -> tuple[str, str, frozenset[int]]:
+        """Findings with one identity are one bug, seen twice."""
+        return self.kind, self.file, frozenset(self.lines)
+
+    def __str__(self) -> str:
+        where = Location(self.file, self.lines[0] if self.lines else 0)
+        return f"{where} {self.message}" if self.file else self.message
+
+
+@dataclass(frozen=True)
+class ArrayLabel:
+    """How the program knows a piece of memory. It only words messages, and earns nothing."""
+
+    name: str
+    shape: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
+    itemsize: int = 1
+    address: int = 0
+
+    @property
+    def extent(self) -> range:
+        """Byte offsets from the first element that the array spans."""
+        reach = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=False)]
+        low, high = sum(r for r in reach if r < 0), sum(r for r in reach if r > 0)
+        return range(low, high + self.itemsize)
+
+    def index(self, offset: int) -> tuple[int, ...]:
+        """The element at a byte offset. Past either end, the slowest index is out of range."""
+        axes = [k for k, stride in enumerate(self.strides[: len(self.shape)]) if stride]
+        if not axes:
+            return (offset // max(self.itemsize, 1),)
+        index = [0] * len(self.shape)
+        for k in sorted(axes, key=lambda k: -abs(self.strides[k])):
+            steps, offset = divmod(offset, abs(self.strides[k]))
+            index[k] = steps if self.strides[k] > 0 else -steps
+        return tuple(index)
+
+    def element(self, offset: int) -> str:
+        return f"{self.name}[{', '.join(map(str, self.index(offset)))}]"
+
+
+@dataclass(frozen=True)
+class Access:
+    """All requests that one source line made to one array in one launch.
+
+    `cost` is in sectors, or in wavefronts for shared memory, and `needed` is the least that those
+    requests could have cost. `worst` holds each lane's byte offset in the most wasteful request.
+    """
+
+    where: Location
+    array: ArrayLabel
+    space: Space
+    operation: Operation
+    width: int
+    requests: int
+    sparse_requests: int
+    lanes: int
+    cost: int
+    needed: int
+    worst: tuple[int | None, ...]
+
+    @property
+    def excess(self) -> int:
+        """Wasted sectors, or bank conflicts."""
+        return self.cost - self.needed
+
+
+def merge_accesses(accesses: Iterable[Access]) -> tuple[Access, ...]:
+    """One entry for each line, array and operation, in the order of the source."""
+    groups: dict[tuple[Location, str, str, str], list[Access]] = defaultdict(list)
+    for access in accesses:
+        groups[access.where, access.operation, access.space, access.array.name].append(access)
+    totals = ("requests", "sparse_requests", "lanes", "cost", "needed")
+    return tuple(
+        replace(
+            max(group, key=lambda access: access.excess),
+            **{name: sum(getattr(access, name) for access in group) for name in totals},  # type: ignore[arg-type]
+        )
+        for _, group in sorted(groups.items())
+    )
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: str
+    where: Location
+    grid: Dim3
+    block: Dim3
+    registers_per_thread: int
+    static_shared_bytes: int
+    dynamic_shared_bytes: int
+    instructions: int
+    accesses: tuple[Access, ...]
+    # Sectors moved on each SM, when the blocks that move any are dealt out in turn.
+    sm_sectors: tuple[int, ...]
+
+    @property
+    def threads_per_block(self) -> int:
+        return prod(self.block)
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.static_shared_bytes + self.dynamic_shared_bytes
+
+    def select(self, *spaces: Space, operation: Operation | None = None) -> list[Access]:
+        return [a for a in self.accesses if a.space in spaces and operation in (None, a.operation)]
+
+
+@dataclass(frozen=True)
+class Copy:
+    """`unwritten` describes downloaded elements that nothing wrote: a bug only if they are used."""
+
+    direction: Literal["upload", "download"]
+    size: int
+    unwritten: Finding | None = None
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Everything that the device did for one case or one script."""
+
+    launches: tuple[Launch, ...] = ()
+    copies: tuple[Copy, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+
+def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    first: dict[object, Finding] = {}
+    for finding in findings:
+        first.setdefault(finding.identity, finding)
+    return tuple(first.values())

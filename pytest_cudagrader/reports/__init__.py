@@ -1,0 +1,1 @@
+"""Renders grades and profiles. Each report is a pure function of its data."""

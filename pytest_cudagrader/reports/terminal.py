@@ -1,0 +1,45 @@
+"""A grade for the terminal: the score table, then each loss and what to try."""
+
+from collections.abc import Iterator
+
+from pytest_cudagrader.grade import Grade
+from pytest_cudagrader.reports.text import harmless, paragraphs, table
+
+STYLES = {"passed": "green", "failed": "red", "blocked": "yellow", "error": "purple"}
+SHOWN_OUTPUT_LINES = 12
+
+
+def score_line(grade: Grade) -> str:
+    if grade.score is None:
+        return (
+            f"No score: {grade.points_earned:g} points earned and {grade.points_ungraded:g} not "
+            f"graded, of {grade.max_score:g}"
+        )
+    return f"Score: {grade.score:g} / {grade.max_score:g}"
+
+
+def _excerpt(output: str, width: int) -> list[str]:
+    lines = harmless(output).rstrip("\n").split("\n")
+    if len(lines) > SHOWN_OUTPUT_LINES:
+        half = SHOWN_OUTPUT_LINES // 2
+        lines[half:-half] = ["[cut]"]
+    return [f"  | {line}"[: width - 1] for line in lines]
+
+
+def render(grade: Grade, width: int) -> Iterator[tuple[str, str]]:
+    """Lines, each with the name of its style or ""."""
+    rows = [(c.id, c.status, f"{c.points:g}", "/", f"{c.max_points:g}") for c in grade.checks]
+    yield from zip(table(rows, 2), (STYLES[check.status] for check in grade.checks), strict=True)
+    yield score_line(grade), "bold"
+    told: dict[str, list[str]] = {}
+    for check in grade.checks:
+        if check.status != "passed":
+            told.setdefault(check.message, []).append(check.id)
+    for message, names in told.items():
+        yield "", ""
+        yield from ((line, "bold") for line in paragraphs(", ".join(names), width))
+        yield from ((line, "") for line in paragraphs(message, width, "  "))
+        if output := grade.output.get(names[0]):
+            yield from ((line, "") for line in ["  Your program printed:", *_excerpt(output, width)])
+    for note in grade.notes:
+        yield from ((line, "") for line in ["", *paragraphs(note, width)])

@@ -1,0 +1,33 @@
+"""Plain-text layout in which a student's text stays text."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+
+# Escape sequences, other controls, and the marks that reorder text.
+CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# GitHub Actions obeys `::command` at the start of a line, and `##[command]` anywhere.
+WORKFLOW_COMMAND = re.compile(r"(?m)^([^\S\n]*:)(?=:)|(##)(?=\[)")
+
+
+def harmless(text: str) -> str:
+    text = CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+    return WORKFLOW_COMMAND.sub(lambda match: match[0] + " ", text)
+
+
+def paragraphs(text: str, width: int, indent: str = "") -> list[str]:
+    wrapper = textwrap.TextWrapper(max(width, 40), indent, indent + "  ", break_long_words=False, break_on_hyphens=False)
+    return [harmless(line) for paragraph in text.split("\n") for line in wrapper.wrap(paragraph)]
+
+
+def table(rows: Sequence[Sequence[str]], text_columns: int) -> list[str]:
+    """The first `text_columns` are aligned left, and the rest right."""
+    rows = [[harmless(cell).replace("\n", " ") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(width) if k < text_columns else cell.rjust(width)
+            for k, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    ]

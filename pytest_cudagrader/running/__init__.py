@@ -1,0 +1,1 @@
+"""Starts and supervises the submission's and the device's processes."""

@@ -1,0 +1,44 @@
+"""Runs any program against the device, with its input and output passed through."""
+
+import os
+from dataclasses import dataclass, replace
+
+from pytest_cudagrader import limits
+from pytest_cudagrader.devices.protocol import Allowance
+from pytest_cudagrader.hardware.profiles import Profile
+from pytest_cudagrader.host.protocol import RunScript
+from pytest_cudagrader.records import Finding, Launch, distinct
+from pytest_cudagrader.running.session import Ended, Session
+
+BLOCK_INSTRUCTIONS = 1_000_000_000
+DEVICE_BYTES = 8192 * limits.MIB
+
+
+@dataclass(frozen=True)
+class Profiled:
+    """`errors` are our own failures and limits. `failed` is the script's own exit status."""
+
+    launches: tuple[Launch, ...]
+    findings: tuple[Finding, ...]
+    errors: tuple[Finding, ...]
+    failed: bool
+
+
+def profile_script(job: RunScript, gpu: Profile, block_instructions: int) -> Profiled:
+    allowance = Allowance(profile=gpu, memory_bytes=DEVICE_BYTES, block_instructions=block_instructions)
+    with Session(allowance) as session:
+        result = session.run(job)
+        if session.alive:
+            session.finish()
+    home = os.path.abspath("." if job.is_module else os.path.dirname(job.target)) + os.sep
+
+    def relative(finding: Finding) -> Finding:
+        file = finding.file and os.path.abspath(finding.file).removeprefix(home)
+        return replace(finding, file=file)
+
+    findings, outcome = list(result.trace.findings), result.outcome
+    if isinstance(outcome, Ended) and not result.errors:
+        findings.append(Finding(outcome.kind, "", (), f"The program {outcome.message}"))
+    failed = isinstance(outcome, Ended) or outcome.failed
+    errors = tuple(map(relative, result.errors))
+    return Profiled(result.trace.launches, distinct(map(relative, findings)), errors, failed)

@@ -1,0 +1,53 @@
+"""Messages between our processes: a JSON header, then a payload of bytes. Never pickle."""
+
+from multiprocessing.connection import Connection
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from pytest_cudagrader import limits
+from pytest_cudagrader.errors import ProtocolError
+
+T = TypeVar("T")
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Channel(Generic[T]):
+    """One end of a pipe, which accepts only messages of the type `incoming`."""
+
+    def __init__(
+        self, connection: Connection, incoming: Any, largest: int = limits.PAYLOAD_BYTES
+    ) -> None:
+        self._connection, self._largest = connection, largest
+        self._incoming: TypeAdapter[T] = TypeAdapter(incoming)
+
+    def send(self, message: Message, payload: bytes | memoryview = b"") -> None:
+        self._connection.send_bytes(message.model_dump_json().encode())
+        self._connection.send_bytes(payload)
+
+    def receive(self) -> tuple[T, bytes]:
+        """Raises EOFError once the other end is gone."""
+        try:
+            header = self._connection.recv_bytes(max(limits.HEADER_BYTES, self._largest // 16))
+            message = self._incoming.validate_json(header)
+            return message, self._connection.recv_bytes(self._largest)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            raise ProtocolError(f"{place}: {first['msg']}"[:200]) from None
+        except OSError as error:
+            if "bad message length" in str(error):
+                raise ProtocolError("a message is too long") from None
+            raise EOFError from None
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+def as_text(text: str, longest: int) -> str:
+    """Any string, cut to length and made fit for JSON, which has no lone surrogates."""
+    text = text if len(text) <= longest else text[: longest - 3] + "..."
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,100 @@
+"""Runs the tests that numba-cuda ships on the emulator, and lists the failures by cause.
+
+    python tools/numba_suite.py [--jobs N] [MODULE...]
+
+Only the tests that pass on a real H100 are run. MODULE is a name such as test_atomics. This file
+is also the pytest plugin that selects those tests and supplies the fixture that they need.
+"""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+PASS_ON_H100 = frozenset((HERE.parent / "tests/data/h100/numba_suite_h100.txt").read_text().split())
+MODULES_PER_PROCESS = 8
+
+
+def name_of(node_id: str) -> str:
+    path, *classes, test = node_id.split("::")
+    return ".".join([Path(path).stem, *classes]) + "::" + test
+
+
+@pytest.fixture(scope="class")
+def initialize_from_pytest_config(request: pytest.FixtureRequest) -> None:
+    request.cls._dump_failed_filechecks = False
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        item._nodeid = "::".join([item.path.name, *item.nodeid.split("::")[1:]])
+    items[:] = [item for item in items if name_of(item.nodeid) in PASS_ON_H100]
+
+
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    if report.when == "call" or not report.passed:
+        crash = getattr(report.longrepr, "reprcrash", None)
+        cause = "" if report.passed else crash.message if crash else str(report.longrepr)
+        with open(os.environ["SUITE_RESULTS"], "a") as results:
+            print(json.dumps([name_of(report.nodeid), cause]), file=results)
+
+
+def run(files: list[Path]) -> dict[str, str]:
+    """Each test that ran, with the cause of its first failure or ""."""
+    with tempfile.TemporaryDirectory() as folder:
+        results = Path(folder, "results")
+        results.touch()
+        command = [sys.executable, "-m", "pytest_cudagrader", "profile", "--backend=emulator"]
+        command += ["--device=H100", "-m", "pytest", "-p", "numba_suite", "-p", "no:cacheprovider"]
+        command += ["--import-mode=importlib", "--tb=line", "--pyargs"]
+        command += [f"numba.cuda.tests.{file.parent.name}.{file.stem}" for file in files]
+        environment = os.environ | {"PYTHONPATH": str(HERE), "SUITE_RESULTS": str(results)}
+        subprocess.run(command, cwd=folder, env=environment, capture_output=True)
+        causes: dict[str, str] = {}
+        for name, cause in map(json.loads, results.read_text().splitlines()):
+            causes[name] = causes.get(name) or cause
+    print(*(file.stem for file in files), file=sys.stderr)
+    return causes
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("modules", nargs="*", metavar="MODULE")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+    module_of = {name: re.split(r"\.|::", name)[0] for name in PASS_ON_H100}
+    modules = set(options.modules or module_of.values())
+    if unknown := modules - set(module_of.values()):
+        parser.error(f"no such module: {', '.join(sorted(unknown))}")
+    root = Path(find_spec("numba_cuda").origin).parent / "numba/cuda/tests"
+    files = [f for part in ("cudapy", "doc_examples") for f in sorted((root / part).glob("*.py"))]
+    files = [file for file in files if file.stem in modules]
+    shards = max(-(-len(files) // MODULES_PER_PROCESS), min(options.jobs, len(files)))
+    with ThreadPoolExecutor(options.jobs) as pool:
+        parts = pool.map(run, (files[k::shards] for k in range(shards)))
+        causes = {name: cause for part in parts for name, cause in part.items()}
+
+    wanted = sorted(name for name, module in module_of.items() if module in modules)
+    failures = defaultdict(list)
+    for name in wanted:
+        if cause := causes.get(name, "did not run"):
+            failures[" ".join(cause.split())[:200]].append(name)
+    for cause, names in failures.items():
+        print(cause, *names, sep="\n    ")
+    failed = sum(map(len, failures.values()))
+    print(f"{len(wanted) - failed} passed, {failed} failed")
+    return int(bool(failed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
