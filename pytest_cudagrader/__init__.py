@@ -1,7 +1,7 @@
 """Grade, profile and sanitize numba.cuda kernels without a GPU.
 
 The names in `__all__` are the public interface; every submodule is internal. pytest imports this
-package on every run, so each name is loaded on first use.
+package on every run, so each name is loaded on first use. PYTEST_DONT_REWRITE
 """
 
 from importlib import import_module

@@ -5,6 +5,7 @@ xdist. Items only report their part of it.
 """
 
 import contextlib
+import sys
 from collections.abc import Generator, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +20,7 @@ from pytest_cudagrader.errors import UsageError
 from pytest_cudagrader.grade import Check, Grade
 from pytest_cudagrader.grading import grade_submission
 from pytest_cudagrader.reports import files, terminal
-from pytest_cudagrader.reports.text import harmless
+from pytest_cudagrader.reports.text import harmless, width_of
 
 BACKENDS = ("auto", "emulator")
 
@@ -87,8 +88,8 @@ class GradingSession:
         # Our summary says it all once. pytest's own would repeat each message twice more.
         if options.tbstyle == "auto":
             options.tbstyle = "no"
-        if options.reportchars == "fE" and (reporter := config.pluginmanager.get_plugin("terminalreporter")):
-            reporter.reportchars = ""
+        if options.reportchars == "fE":
+            options.reportchars = "N"
 
     @cached_property
     def grade(self) -> Grade:
@@ -124,5 +125,5 @@ class GradingSession:
         grade, title = self.grade, self.assignment.config.title
         heading = " ".join(filter(None, [grade.assignment, title, f"({grade.backend}, {grade.device})"]))
         terminalreporter.section(harmless(heading))
-        for line, style in terminal.render(grade, self._config.get_terminal_writer().fullwidth):
+        for line, style in terminal.render(grade, width_of(sys.stdout)):
             terminalreporter.line(line, **({style: True} if style else {}))

@@ -173,7 +173,9 @@ class Trace:
 
 
 def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Each bug once. Indices that overrun a row also collide, which is no second bug."""
     first: dict[object, Finding] = {}
     for finding in findings:
         first.setdefault(finding.identity, finding)
-    return tuple(first.values())
+    overruns = {(f.file, frozenset(f.lines)) for f in first.values() if f.kind == "out-of-bounds"}
+    return tuple(f for f in first.values() if f.kind != "race" or f.identity[1:] not in overruns)

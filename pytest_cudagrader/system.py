@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import mmap
 import os
 import signal
 import subprocess
@@ -13,6 +14,7 @@ from typing import Any
 import psutil
 
 PR_SET_PDEATHSIG = 1
+MAP_NORESERVE = 0x4000
 
 
 def start(
@@ -54,6 +56,15 @@ def confine(memory_bytes: int) -> None:
         with contextlib.suppress(ValueError):  # A lower limit is in force already.
             resource.setrlimit(resource.RLIMIT_DATA, (most, most))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def reserve(size: int) -> mmap.mmap | bytearray:
+    """Zeros that count against the machine's memory only where they are written."""
+    if size < 1 << 18:
+        return bytearray(size)
+    if sys.platform == "linux":
+        return mmap.mmap(-1, size, mmap.MAP_PRIVATE | MAP_NORESERVE)
+    return mmap.mmap(-1, size)
 
 
 def usage(process: "subprocess.Popen[bytes]") -> tuple[float, int]:

@@ -25,9 +25,9 @@ PASS_ON_H100 = frozenset((HERE.parent / "tests/data/h100/numba_suite_h100.txt").
 MODULES_PER_PROCESS = 8
 
 
-def name_of(node_id: str) -> str:
-    path, *classes, test = node_id.split("::")
-    return ".".join([Path(path).stem, *classes]) + "::" + test
+def name_of(item: pytest.Item) -> str:
+    owner = getattr(item, "cls", None)
+    return item.path.stem + (f".{owner.__name__}" if owner else "") + f"::{item.name}"
 
 
 @pytest.fixture(scope="class")
@@ -37,16 +37,16 @@ def initialize_from_pytest_config(request: pytest.FixtureRequest) -> None:
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
-        item._nodeid = "::".join([item.path.name, *item.nodeid.split("::")[1:]])
-    items[:] = [item for item in items if name_of(item.nodeid) in PASS_ON_H100]
+        item.user_properties.append(("name", name_of(item)))
+    items[:] = [item for item in items if name_of(item) in PASS_ON_H100]
 
 
 def pytest_runtest_logreport(report: pytest.TestReport) -> None:
-    if report.when == "call" or not report.passed:
+    if (report.when == "call" or not report.passed) and report.user_properties:
         crash = getattr(report.longrepr, "reprcrash", None)
         cause = "" if report.passed else crash.message if crash else str(report.longrepr)
         with open(os.environ["SUITE_RESULTS"], "a") as results:
-            print(json.dumps([name_of(report.nodeid), cause]), file=results)
+            print(json.dumps([dict(report.user_properties)["name"], cause]), file=results)
 
 
 def run(files: list[Path]) -> dict[str, str]:

@@ -46,7 +46,7 @@ def judge(run: Run, config: AssignmentConfig) -> Verdict:
         wanted = f"a NumPy array of {expected.dtype} with shape {expected.shape}"
         complaint = f"{function} returns {run.returned}, where {wanted if expected.ndim else 'a number'} is expected."
         return Verdict(run, complaint, defects)
-    if difference := describe_difference(run.result, expected, config.checks.correctness):
+    if difference := describe_difference(run.result, expected, config.checks.correctness, not defects):
         if run.result.shape == expected.shape and not defects:
             wrong = wrong_elements(run.result, expected, config.checks.correctness)
             if (wrong & unwritten_elements(run.result)).any():

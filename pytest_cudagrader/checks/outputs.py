@@ -28,27 +28,24 @@ def unwritten_elements(result: np.ndarray) -> np.ndarray:
     return np.asarray((raw == POISON).all(axis=-1))
 
 
-def _region(wrong: np.ndarray) -> str:
-    """Where the wrong elements lie, if they are all that is outside a leading box."""
+def _region(wrong: np.ndarray, guess: bool) -> str:
     if wrong.all():
         return "All of them are wrong."
+    names = {1: ["index"], 2: ["row", "column"]}.get(wrong.ndim)
+    names = names or [f"axis {k} index" for k in range(wrong.ndim)]
     box = tuple(slice(int(axis.max()) + 1) for axis in np.nonzero(~wrong))
-    names = {1: ["index"], 2: ["row", "column"]}.get(wrong.ndim) or [f"axis {k} index" for k in range(wrong.ndim)]
     if not wrong[box].any():
-        edges = [f"{name} {part.stop}" for name, part, n in zip(names, box, wrong.shape, strict=True) if part.stop < n]
-        return (
-            f"Exactly those from {' or '.join(edges)} on are wrong: round the grid up, check that "
-            "x and y are not swapped, and look at the guard."
-        )
-    where = np.nonzero(wrong)
-    spans = (f"{n} {a.min()}" + f" to {a.max()}" * bool(a.max() > a.min()) for n, a in zip(names, where, strict=True))
+        ends = zip(names, box, wrong.shape, strict=True)
+        edges = " or ".join(f"{name} {part.stop}" for name, part, n in ends if part.stop < n)
+        causes = ": round the grid up, check that x and y are not swapped, and look at the guard"
+        return f"Exactly those from {edges} on are wrong{causes * guess}."
+    axes = zip(names, np.nonzero(wrong), strict=True)
+    spans = (f"{n} {a.min()}" + f" to {a.max()}" * bool(a.max() > a.min()) for n, a in axes)
     return f"They lie within {', '.join(spans)}."
 
 
 def _values(result: np.ndarray, expected: np.ndarray, wrong: np.ndarray, rules: Correctness) -> str:
     got, wanted = result[wrong], expected[wrong]
-    if unwritten_elements(result)[wrong].all():
-        return "Nothing wrote them."
     if not got.any():
         return "They are all 0: is the result copied back, and does every thread store its own?"
     if result.ndim == 2 and result.T.shape == result.shape and not wrong_elements(result.T, expected, rules).any():
@@ -66,8 +63,8 @@ def _values(result: np.ndarray, expected: np.ndarray, wrong: np.ndarray, rules: 
         return "All are too large: some terms are counted twice." if (ratios > 1).all() else ""
 
 
-def describe_difference(result: np.ndarray, expected: np.ndarray, rules: Correctness) -> str:
-    """Empty if the result is right. Else it reads on from the function's name."""
+def describe_difference(result: np.ndarray, expected: np.ndarray, rules: Correctness, guess: bool) -> str:
+    """Empty if the result is right, else to follow the function's name. `guess` adds likely causes."""
     if result.shape != expected.shape:
         return f"returns an array of shape {result.shape}, where {expected.shape} is expected."
     if result.dtype != expected.dtype and expected.ndim:
@@ -81,6 +78,9 @@ def describe_difference(result: np.ndarray, expected: np.ndarray, rules: Correct
     if not expected.ndim:
         return f"returns {result}, where {expected} is expected."
     first = (tuple(index) for index in np.argwhere(wrong)[:SHOWN_ELEMENTS].tolist())
-    examples = "; ".join(f"{list(i)} is {result[i]}, not {expected[i]}" for i in first)
-    pattern = " ".join(filter(None, [_region(wrong), _values(result, expected, wrong, rules)]))
+    unwritten = unwritten_elements(result)
+    shown = (f"{list(i)} is {'unwritten' if unwritten[i] else result[i]}, not {expected[i]}" for i in first)
+    examples = "; ".join(shown)
+    values = _values(result, expected, wrong, rules) if guess and not unwritten[wrong].any() else ""
+    pattern = f"{_region(wrong, guess)} {values}".strip()
     return f"gets {int(wrong.sum()):,} of {wrong.size:,} elements wrong: {examples}. {pattern}"

@@ -1,7 +1,8 @@
 """`cudagrader profile`."""
 
-import shutil
 import sys
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,12 @@ from pytest_cudagrader.errors import UsageError
 from pytest_cudagrader.host.protocol import RunScript
 from pytest_cudagrader.reports import files
 from pytest_cudagrader.reports import profile as report
+from pytest_cudagrader.reports.text import width_of
 from pytest_cudagrader.running.scripts import BLOCK_INSTRUCTIONS, profile_script
+
+
+def _can_import(name: str) -> bool:
+    return bool(name and (PathFinder.find_spec(name, ["."]) or find_spec(name)))
 
 
 def _job(command: list[str], is_module: bool) -> RunScript:
@@ -22,6 +28,8 @@ def _job(command: list[str], is_module: bool) -> RunScript:
     target, *arguments = command
     if not is_module and not Path(target).is_file():
         raise UsageError(f"no such script: {target}")
+    if is_module and not _can_import(target.partition(".")[0]):
+        raise UsageError(f"no such module: {target}")
     return RunScript(target=target, is_module=is_module, arguments=tuple(arguments))
 
 
@@ -43,7 +51,7 @@ def profile(
         files.prepare(json)
     result = profile_script(job, gpu, instructions)
     findings = (*result.findings, *result.errors)
-    width = shutil.get_terminal_size((100, 0)).columns
+    width = width_of(sys.stderr)
     print(*report.render("emulator", gpu, result.launches, findings, width), sep="\n", file=sys.stderr)
     if json:
         files.write_json(json, report.as_json("emulator", gpu, result.launches, findings))

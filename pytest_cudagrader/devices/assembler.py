@@ -76,6 +76,10 @@ def assemble(modules: Sequence[str], entry: str, gpu: Profile, max_registers: in
         return int(match[1]) if match else 0
 
     registers, shared = figure("registers"), figure("bytes smem")
+    if len(modules) == 1:
+        # The linker allows for the worst call to each function. A real build, in which link-time
+        # optimisation sees the whole program, is closer to the kernel's own figure.
+        registers = figure("registers", log.partition(f"entry function '{entry}'")[2])
     if not registers:
         raise MalformedPtx(f"the PTX has no kernel {entry[:60]!r}")
     # From compute capability 9.0 on, the linker's figure includes the reserved kilobyte.

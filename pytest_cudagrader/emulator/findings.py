@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from pytest_cudagrader import limits
 from pytest_cudagrader.emulator.execution import Execution
-from pytest_cudagrader.emulator.lower.step import Site
 from pytest_cudagrader.emulator.ptx.linking import STACK
 from pytest_cudagrader.emulator.runtime.layout import (
     LANES,
@@ -162,8 +161,7 @@ class _Examiner:
         return self.finding("out-of-bounds", f"{self.access(fault)}, but {bound}. {fix}", fault.site)
 
     def misaligned(self, fault: _Fault) -> Finding:
-        site: Site = self.sites[fault.site]
-        size = site.width * site.count
+        size = self.sites[fault.site].width
         message = (
             f"{self.access(fault)}, at an address that is no multiple of the {size} bytes it "
             f"moves. Start views and record fields at a multiple of {size} bytes (align=True)."
@@ -184,13 +182,13 @@ class _Examiner:
         actions = self.sites[first].action, self.sites[second].action
         if self.where(first) == self.where(second) and self.updates_in_place(first, second):
             fix = "Use cuda.atomic.add or another atomic, or give each thread an element of its own."
+        elif self.where(first) == self.where(second) and Action.LOAD not in actions:
+            fix = "Give each thread an element of its own, or let only one thread write."
         elif one[0] != two[0]:
             fix = (
                 "Blocks run in any order, and cuda.syncthreads() does not reach across them: write "
                 "to a separate array, use an atomic, or split the work into two launches."
             )
-        elif self.where(first) == self.where(second) and Action.LOAD not in actions:
-            fix = "Give each thread an element of its own, or let only one thread write."
         elif self.where(first) == self.where(second):
             fix = "Read into a variable, call cuda.syncthreads(), and only then write."
         else:
@@ -270,7 +268,8 @@ class _Examiner:
         warp = execution.warp_at(int(execution.state["stopped_warp"]))
         serial = int(execution.block_of(warp)["serial"])
         block = coordinates(serial - int(execution.state["first_serial"]), config.grid)
-        where = self.kernel.program.blocks[warp["last_block"]].where
+        last = self.kernel.program.blocks[warp["last_block"]]
+        where = last.where
         if execution.status == Status.TRAPPED:
             message = f"stops {self.kernel_name} with a trap or a failed assertion, in block {block}."
             return self.finding("crash", message, execution.trap_site)
@@ -280,6 +279,11 @@ class _Examiner:
                 f"budget ran out, after {int(execution.state['executed']):,} warp instructions. "
                 "Check that every loop moves towards its end."
             )
+            if not last.instructions and last.following is last:
+                message += (
+                    " If this one waits for another thread or block: the compiler reads a plain "
+                    "flag only once, and blocks run in any order. Use a barrier, or two launches."
+                )
             return Finding.at("timeout", message, where)
         message = f"waits in block {block} for a value that no running thread will change. "
         if config.cooperative or config.grid == (1, 1, 1):

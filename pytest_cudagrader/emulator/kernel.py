@@ -10,6 +10,7 @@ from pytest_cudagrader import limits
 from pytest_cudagrader.emulator.lower.kernel import lower
 from pytest_cudagrader.emulator.lower.step import Site
 from pytest_cudagrader.emulator.memory import DeviceMemory, Region, aligned_table, first_address
+from pytest_cudagrader.emulator.merging import prices
 from pytest_cudagrader.emulator.ptx.blocks import reachable
 from pytest_cudagrader.emulator.ptx.dataflow import Dataflow
 from pytest_cudagrader.emulator.ptx.linking import link
@@ -61,6 +62,8 @@ class Kernel:
         self.edge_table = aligned_table(len(lowered.edges), layout.EDGE)
         for k, field in enumerate(("taken", "following", "site")):
             self.edge_table[field] = [edge[k] for edge in lowered.edges]
+        shared = {v.name: self.addresses[v.name] for v in self.program.variables if v.space == "shared"}
+        self.prices = prices(self.program, self._dataflow, self.sites, shared)
         self.site_table = aligned_table(len(self.sites), layout.SITE)
         self._describe_sites()
 
@@ -121,8 +124,12 @@ class Kernel:
         return constants
 
     def label_of(self, variable: Variable) -> ArrayLabel | None:
-        name = variable.name.partition("#")[0]
-        return self.labels.get("local" if name.startswith("__local_depot") else name)
+        # The optimiser splits an array with only constant indices into `name_$_index` variables.
+        name, _, index = variable.name.partition("#")[0].partition("_$_")
+        label = self.labels.get("local" if name.startswith("__local_depot") else name)
+        if label and index.isdigit():
+            return ArrayLabel(label.element(int(index[:9]) * label.itemsize))
+        return label
 
     def _later_blocks(self, block: int) -> set[int]:
         def successors(number: int) -> list[int]:
@@ -133,8 +140,9 @@ class Kernel:
     def _describe_sites(self) -> None:
         lines: dict[Location, int] = {}
         swaps = {s.block for s in self.sites if s.action == Action.ATOMIC and s.operation >= Atomic.MIN}
-        for row, site in zip(self.site_table, self.sites, strict=True):
-            for field in ("action", "operation", "memory", "width", "count", "offset"):
+        for row, site, price in zip(self.site_table, self.sites, self.prices, strict=True):
+            row["priced_size"], row["priced_shift"] = price.size, price.shift
+            for field in ("action", "operation", "memory", "width", "offset"):
                 row[field] = getattr(site, field)
             row["line"] = lines.setdefault(site.instruction.where, len(lines))
             row["resume"] = self._edges[site.block][1]

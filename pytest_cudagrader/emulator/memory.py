@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
-from pytest_cudagrader import limits
+from pytest_cudagrader import limits, system
 from pytest_cudagrader.emulator.runtime import layout
 from pytest_cudagrader.emulator.runtime.layout import Memory
-from pytest_cudagrader.errors import Refused
+from pytest_cudagrader.errors import Refused, Unsupported
 from pytest_cudagrader.records import ArrayLabel, Location
 
 Bytes = NDArray[np.uint8]
@@ -24,6 +25,14 @@ def aligned_table(count: int, record: Any) -> NDArray[Any]:
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(record)
+
+
+def _shadow(cells: int) -> NDArray[np.int64]:
+    """Most arrays use only one or two of the planes, and the rest then take up no memory."""
+    if 16 * cells > psutil.virtual_memory().total // 2:
+        raise Unsupported(f"race checks on {cells:,} elements, in this machine's memory")
+    memory = system.reserve(layout.PLANES * 16 * cells)
+    return np.frombuffer(memory, np.int64).reshape(layout.PLANES, cells, 2)
 
 
 def region_number(address: int) -> int:
@@ -64,10 +73,12 @@ class Region:
         """Have shadow cells no wider than `width` bytes, keeping what the old ones knew."""
         shift = width.bit_length() - 1
         if self.shadow is None:
-            self.shadow = np.zeros((layout.PLANES, self.data.size >> shift, 2), np.int64)
-            self.shift = shift
+            self.shadow, self.shift = _shadow(self.data.size >> shift), shift
         elif shift < self.shift:
-            self.shadow = np.repeat(self.shadow, 1 << self.shift - shift, axis=1)
+            old, self.shadow = self.shadow, _shadow(self.data.size >> shift)
+            for known, plane in zip(old, self.shadow, strict=True):
+                if known.any():
+                    plane.reshape(len(known), -1, 2)[:] = known[:, None]
             self.shift = shift
 
     def note_if_complete(self) -> None:

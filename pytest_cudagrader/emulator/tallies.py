@@ -48,7 +48,7 @@ def accesses(execution: Execution) -> tuple[Access, ...]:
                 replace(label, address=0),
                 SPACES[region.memory],
                 OPERATIONS[site.action],
-                site.width * site.count,
+                execution.kernel.prices[slot // TALLIES_PER_SITE].size,
                 *(int(tally[name]) for name in ("requests", "sparse_requests", "lanes", "cost", "needed")),
                 worst=tuple(worst),
             )

@@ -8,7 +8,7 @@ import sys
 from multiprocessing.connection import Connection
 
 from pytest_cudagrader import system
-from pytest_cudagrader.devices.protocol import Reply
+from pytest_cudagrader.host import descendants
 from pytest_cudagrader.host.diagnosis import diagnose
 from pytest_cudagrader.host.protocol import ARRAY_BYTES, Call, Import, Job, Leave, Outcome, Setup
 from pytest_cudagrader.host.script import run_script
@@ -21,14 +21,13 @@ def set_up(job: Setup, to_device: Connection) -> None:
     # Importing numba makes a million objects that all stay, so collecting meanwhile is wasted.
     gc.disable()
     from pytest_cudagrader.host import adapter
-    from pytest_cudagrader.host.client import Client
-    from pytest_cudagrader.host.driver import Driver
 
-    grading = bool(job.memory_bytes)
-    adapter.install(Driver(Client(Channel(to_device, Reply)), job.profile, job.device_bytes, grading))
+    own_id = os.getpid()
+    adapter.install(job, lambda: to_device if os.getpid() == own_id else descendants.own_device())
+    descendants.pass_on_adapter()
     gc.freeze()
     gc.enable()
-    if grading:
+    if job.memory_bytes:
         system.confine(job.memory_bytes)
 
 

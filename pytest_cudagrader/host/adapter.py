@@ -4,30 +4,33 @@ The replacements last as long as the process, which exists only to run the submi
 """
 
 import os
+from collections.abc import Callable
+from multiprocessing.connection import Connection
 from types import SimpleNamespace
 from typing import Any
 
 from cuda.bindings import driver as binding
 from numba import cuda
 from numba.cuda import api
-from numba.cuda.core import config
 from numba.cuda.cudadrv import devicearray
 from numba.cuda.cudadrv import driver as numba_driver
 
+from pytest_cudagrader.errors import Unsupported
 from pytest_cudagrader.host import compiling, launching
+from pytest_cudagrader.host.client import Client
+from pytest_cudagrader.host.protocol import Setup
 from pytest_cudagrader.host.compiling import wraps
 from pytest_cudagrader.host.driver import CONTEXT, Driver
 from pytest_cudagrader.host.watching import Watched, watched
 
 
-def install(driver: Driver) -> None:
+def install(setup: Setup, connect: Callable[[], Connection]) -> None:
+    driver = Driver(Client(connect), setup.profile, setup.device_bytes, setup.grading)
     _replace_driver(driver)
     _watch_host_arrays(driver)
     compiling.force_line_info()
     compiling.record_array_names()
     launching.install(driver.client)
-    # numba frees lazily, which would hide a use after free.
-    config.CUDA_DEALLOCS_COUNT = 0
 
 
 def _replace_driver(driver: Driver) -> None:
@@ -58,6 +61,20 @@ def _replace_driver(driver: Driver) -> None:
     numba_driver.ExperimentalDevice = device
     numba_driver._to_core_stream = as_stream
     numba_driver.Stream.add_callback = add_callback
+
+    @wraps(numba_driver._PendingDeallocs, "add_item")
+    def free_at_once(original: Any, pending: Any, free: Any, handle: Any, *size: int) -> None:
+        """numba frees lazily, which would hide a use after free."""
+        if free == driver.cuMemFree and not pending.is_disabled:
+            free(handle)
+            free = id
+        original(pending, free, handle, *size)
+
+    @wraps(numba_driver.Context, "create_module_image")
+    def only_ours(original: Any, context: Any, image: Any, *callbacks: Any, **options: Any) -> Any:
+        if not isinstance(image, launching.LoadedKernel):
+            raise Unsupported("loading machine code, as numba's NRT allocator does")
+        return original(context, image, *callbacks, **options)
 
     @wraps(numba_driver.ManagedMemory, "__init__")
     def two_addresses(original: Any, memory: Any, context: Any, pointer: int, *rest: Any, **options: Any) -> None:

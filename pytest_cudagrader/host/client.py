@@ -2,17 +2,20 @@
 
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from typing import Literal
 
 import numpy as np
 from cuda.bindings.driver import CUresult
+from cuda.core._utils.cuda_utils import CUDAError
 from numba.cuda.cudadrv.driver import CudaAPIError
+from numba.cuda.cudadrv.error import CudaDriverError
 
 from pytest_cudagrader import limits
 from pytest_cudagrader.devices import protocol
 from pytest_cudagrader.devices.protocol import Reply
-from pytest_cudagrader.errors import Unsupported
 from pytest_cudagrader.host.origins import caller
 from pytest_cudagrader.host.watching import WATCH, Queued, Unwritten, host_bytes
 from pytest_cudagrader.wire import Channel
@@ -28,8 +31,8 @@ CODES = {
 Mode = Literal["blocking", "queued", "mirror"]
 
 
-class DeviceRefusal(CudaAPIError):  # type: ignore[misc]
-    """The device has already told the grader why."""
+class DeviceRefusal(CudaAPIError, CUDAError):  # type: ignore[misc]
+    """The device has already told the grader why. numba raises either base, by the call."""
 
 
 @dataclass
@@ -42,8 +45,10 @@ class Mapping:
 
 
 class Client:
-    def __init__(self, channel: Channel[Reply]) -> None:
-        self._channel, self._owner = channel, os.getpid()
+    def __init__(self, connect: Callable[[], Connection]) -> None:
+        self._connect = connect
+        self._channel: Channel[Reply] | None = None
+        self._owner = 0
         self._turn = threading.Lock()
         # Frees come from finalisers, which can run in the middle of a request. They go with the next.
         self.freed: list[int] = []
@@ -51,8 +56,8 @@ class Client:
         self.mapped: dict[int, Mapping] = {}
 
     def ask(self, request: protocol.Request, payload: bytes | memoryview = b"") -> tuple[Reply, bytes]:
-        if os.getpid() != self._owner:
-            raise Unsupported("using the GPU from a forked process")
+        if self._channel and os.getpid() != self._owner:
+            raise CudaDriverError("CUDA initialized before forking")
         with self._turn:
             while self.freed:
                 batch, self.freed[:1000] = tuple(self.freed[:1000]), []
@@ -68,6 +73,8 @@ class Client:
         return reply, data
 
     def _exchange(self, request: protocol.Request, payload: bytes | memoryview) -> tuple[Reply, bytes]:
+        if self._channel is None:
+            self._channel, self._owner = Channel(self._connect(), Reply), os.getpid()
         try:
             self._channel.send(request, payload)
             return self._channel.receive()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from cuda.bindings.nvjitlink import nvJitLinkError
 from llvmlite import ir
 from numba.cuda import cgutils, cudaimpl, debuginfo, dispatcher, lowering, target
 from numba.cuda.core import ir as numba_ir
@@ -36,6 +37,12 @@ def force_line_info() -> None:
     @wraps(dispatcher, "compile_cuda")
     def with_lines(original: Any, *arguments: Any, **options: Any) -> Any:
         return original(*arguments, **options | {"lineinfo": options.get("lineinfo") or not options.get("debug")})
+
+    @wraps(debuginfo.CUDADIBuilder, "_di_subroutine_type")
+    def untyped(original: Any, builder: Any, line: int, function: Any, arguments: Any) -> Any:
+        """Lines need no argument types, and numba cannot describe all that it can compile."""
+        only_lines = builder.emission_kind == "DebugDirectivesOnly"
+        return original(builder, line, function, {} if only_lines else arguments)
 
     @wraps(debuginfo.DIBuilder, "_set_module_flags")
     def linkable(original: Any, builder: Any) -> None:
@@ -115,8 +122,16 @@ def array_labels(library: Any) -> dict[str, ArrayLabel]:
 
 def linked_ptx(library: Any) -> list[bytes]:
     """The PTX that the assembler would be given, as one module or, without LTO, several."""
+    try:
+        return _link(library, library._lto)
+    except nvJitLinkError:
+        # Line info, which the student never asked for, keeps some of numba's helpers from linking.
+        return _link(library, False)
+
+
+def _link(library: Any, optimise: bool) -> list[bytes]:
     capability = library._ensure_cc(None)
-    linker = driver._Linker(library._max_registers, lineinfo=True, cc=capability, lto=library._lto)
+    linker = driver._Linker(library._max_registers, lineinfo=True, cc=capability, lto=optimise)
     needs_runtime, library.needs_cudadevrt = library.needs_cudadevrt, False
     try:
         library._link_all(linker, capability)

@@ -103,6 +103,9 @@ def diagnose(error: BaseException) -> Outcome:
     name, text = type(error).__name__, _text(error).strip()
     if name == "DeviceRefusal":
         return Outcome(failed=True)
+    if name == "DynamicLibNotFoundError" and text.startswith('"cuda"'):
+        message = "needs NVIDIA's driver itself; only numba.cuda is emulated."
+        return Outcome(failed=True, error=Finding.at("unsupported", message, where))
     if unsupported := next((e for e in _chain(error) if isinstance(e, Unsupported)), None):
         message = f"needs what the grader cannot run: {unsupported}."
         return Outcome(failed=True, error=Finding.at("unsupported", message, where))

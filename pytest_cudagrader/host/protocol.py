@@ -33,12 +33,14 @@ class Array(Message):
 
 
 class Setup(Message):
-    """`memory_bytes` confines the process; 0 leaves it free."""
+    """`memory_bytes` confines the process; 0 leaves it free. `grading` leaves it to the grader
+    to judge unwritten elements, from the result."""
 
     op: Literal["setup"] = "setup"
     profile: Profile
     device_bytes: int
     memory_bytes: int = 0
+    grading: bool = False
 
 
 class Import(Message):

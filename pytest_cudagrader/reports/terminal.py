@@ -23,7 +23,7 @@ def _excerpt(output: str, width: int) -> list[str]:
     if len(lines) > SHOWN_OUTPUT_LINES:
         half = SHOWN_OUTPUT_LINES // 2
         lines[half:-half] = ["[cut]"]
-    return [f"  | {line}"[: width - 1] for line in lines]
+    return [f"  | {line}"[: min(width - 1, 200)] for line in lines]
 
 
 def render(grade: Grade, width: int) -> Iterator[tuple[str, str]]:

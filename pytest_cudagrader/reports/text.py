@@ -1,8 +1,10 @@
 """Plain-text layout in which a student's text stays text."""
 
 import re
+import shutil
 import textwrap
 from collections.abc import Sequence
+from typing import TextIO
 
 # Escape sequences, other controls, and the marks that reorder text.
 CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -13,6 +15,11 @@ WORKFLOW_COMMAND = re.compile(r"(?m)^([^\S\n]*:)(?=:)|(##)(?=\[)")
 def harmless(text: str) -> str:
     text = CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
     return WORKFLOW_COMMAND.sub(lambda match: match[0] + " ", text)
+
+
+def width_of(stream: TextIO) -> int:
+    """Lines are wrapped only in a terminal, so that a log can be searched for a whole message."""
+    return shutil.get_terminal_size().columns if stream.isatty() else 1 << 20
 
 
 def paragraphs(text: str, width: int, indent: str = "") -> list[str]:

@@ -1,14 +1,17 @@
 """Runs any program against the device, with its input and output passed through."""
 
 import os
+import tempfile
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from pytest_cudagrader import limits
 from pytest_cudagrader.devices.protocol import Allowance
 from pytest_cudagrader.hardware.profiles import Profile
+from pytest_cudagrader.host import descendants
 from pytest_cudagrader.host.protocol import RunScript
 from pytest_cudagrader.records import Finding, Launch, distinct
-from pytest_cudagrader.running.session import Ended, Session
+from pytest_cudagrader.running.session import Ended, Observed, Session
 
 BLOCK_INSTRUCTIONS = 1_000_000_000
 DEVICE_BYTES = 8192 * limits.MIB
@@ -26,19 +29,23 @@ class Profiled:
 
 def profile_script(job: RunScript, gpu: Profile, block_instructions: int) -> Profiled:
     allowance = Allowance(profile=gpu, memory_bytes=DEVICE_BYTES, block_instructions=block_instructions)
-    with Session(allowance) as session:
-        result = session.run(job)
-        if session.alive:
-            session.finish()
+    with tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True) as folder:
+        with Session(allowance, settings=descendants.invite(Path(folder), allowance)) as session:
+            result = session.run(job)
+            if session.alive:
+                session.finish()
+        others = Observed()
+        for event in descendants.events(Path(folder)):
+            others.add(event)
     home = os.path.abspath("." if job.is_module else os.path.dirname(job.target)) + os.sep
 
     def relative(finding: Finding) -> Finding:
         file = finding.file and os.path.abspath(finding.file).removeprefix(home)
         return replace(finding, file=file)
 
-    findings, outcome = list(result.trace.findings), result.outcome
+    findings, outcome = [*result.trace.findings, *others.findings.values()], result.outcome
     if isinstance(outcome, Ended) and not result.errors:
         findings.append(Finding(outcome.kind, "", (), f"The program {outcome.message}"))
     failed = isinstance(outcome, Ended) or outcome.failed
-    errors = tuple(map(relative, result.errors))
-    return Profiled(result.trace.launches, distinct(map(relative, findings)), errors, failed)
+    errors = distinct(map(relative, [*result.errors, *others.errors.values()]))
+    return Profiled((*result.trace.launches, *others.launches), distinct(map(relative, findings)), errors, failed)

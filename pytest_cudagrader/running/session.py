@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from multiprocessing import Pipe
 from pathlib import Path
@@ -69,7 +70,7 @@ class Result:
 
 
 @dataclass
-class _Observed:
+class Observed:
     launches: list[Launch] = field(default_factory=list)
     copies: list[Copy] = field(default_factory=list)
     findings: dict[object, Finding] = field(default_factory=dict)
@@ -87,9 +88,9 @@ class _Observed:
 
 
 class Session:
-    def __init__(self, allowance: Allowance, confinement: Confinement | None = None) -> None:
-        self._allowance, self._confinement = allowance, confinement
-        self._observed = _Observed()
+    def __init__(self, allowance: Allowance, confinement: Confinement | None = None, settings: Mapping[str, str] | None = None) -> None:
+        self._allowance, self._confinement, self._settings = allowance, confinement, settings or {}
+        self._observed = Observed()
         self._levels: queue.Queue[bool] = queue.Queue()
         self._outcomes: queue.Queue[tuple[Outcome, bytes] | Exception] = queue.Queue(2)
         self._stack = contextlib.ExitStack()
@@ -116,7 +117,7 @@ class Session:
 
     def _start(self) -> None:
         host_end, device_end = Pipe()
-        confined, environment = self._confinement, dict(os.environ)
+        confined, environment = self._confinement, {**os.environ, **self._settings}
         environment.pop("NUMBA_ENABLE_CUDASIM", None)
         if confined:
             environment = {k: v for k, v in environment.items() if not k.startswith(CLEARED_SETTINGS)}
@@ -133,7 +134,7 @@ class Session:
 
         allowance = self._allowance
         memory = confined.memory_bytes if confined else 0
-        self._tell_host(Setup(profile=allowance.profile, device_bytes=allowance.memory_bytes, memory_bytes=memory))
+        self._tell_host(Setup(profile=allowance.profile, device_bytes=allowance.memory_bytes, memory_bytes=memory, grading=allowance.poison))
         if failure := self._level(START_SECONDS):
             raise GraderError(failure.message)
         try:
@@ -203,7 +204,7 @@ class Session:
                 if self._output:
                     self._output.finish()
             failure = self._level(PARTING_SECONDS)
-        seen, self._observed = self._observed, _Observed()
+        seen, self._observed = self._observed, Observed()
         findings, errors = [*seen.findings.values()], [*seen.errors.values(), failure]
         if isinstance(outcome, Outcome):
             findings += outcome.findings

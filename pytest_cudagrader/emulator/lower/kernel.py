@@ -73,7 +73,7 @@ def lower(
     arguments: Mapping[str, tuple[int, int]],
 ) -> Lowered:
     code = Code()
-    scope = Scope(code, Frame(code, dataflow), addresses, arguments)
+    scope = Scope(code, Frame(code, dataflow), dataflow.used, addresses, arguments)
     numbers: dict[Block | None, int] = {block: k for k, block in enumerate(program.blocks)}
     numbers[None] = EXIT
     edges = []
@@ -97,6 +97,9 @@ def lower(
 
 
 def _lower_instruction(scope: Scope, instruction: Instruction) -> None:
+    loaded = registers(instruction.targets)
+    if instruction.part_of and loaded and scope.used.isdisjoint(loaded):
+        return
     step = Step(scope, instruction)
     table = FOR_FLOATS if step.types and step.types[-1] in floats.TYPES else FOR_INTEGERS
     narrow = step.types in (["pred"], ["b8"], ["u8"], ["s8"])

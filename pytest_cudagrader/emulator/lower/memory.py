@@ -2,7 +2,7 @@
 
 from pytest_cudagrader.emulator.lower.ir import Value
 from pytest_cudagrader.emulator.lower.step import Family, Step, call_runtime
-from pytest_cudagrader.emulator.ptx.syntax import Address, Operand, leaves
+from pytest_cudagrader.emulator.ptx.syntax import Address
 from pytest_cudagrader.emulator.runtime.layout import WARP, Action, Atomic, Memory, offset_of
 
 family = Family()
@@ -27,20 +27,11 @@ def atomic_operation(step: Step) -> Atomic:
     return Atomic["UNSIGNED_" + name if name in ("MIN", "MAX") and not step.signed else name]
 
 
-def elements(step: Step, operands: tuple[Operand, ...]) -> list[Operand]:
-    found: list[Operand] = list(leaves(operands))
-    if len(found) != {"": 1, "v2": 2, "v4": 4}[step.choice("v2", "v4")]:
-        raise step.malformed()
-    return found
-
-
-def request(step: Step, action: Action, count: int = 1, operation: int = 0) -> None:
+def request(step: Step, action: Action, operation: int = 0) -> None:
     """Call the runtime, and take its word on which lanes' results are undefined."""
     code, scope = step.code, step.scope
     if not step.sources or not isinstance(address := step.sources[0], Address) or step.bits == 1:
         raise step.malformed()
-    if step.bits * count > 128:
-        raise step.unsupported()
     memory = MEMORIES.get(step.choice(*MEMORIES), Memory.GENERIC)
     step.choice("weak", "volatile", "relaxed")
     step.choice(*SCOPES)
@@ -52,7 +43,7 @@ def request(step: Step, action: Action, count: int = 1, operation: int = 0) -> N
         scope.staged_address = base
     offset = (address.offset + (1 << 63)) % (1 << 64) - (1 << 63)
     site = step.add_site(
-        action, operation, memory=memory, width=step.bits // 8, count=count, offset=offset
+        action, operation, memory=memory, width=step.bits // 8, offset=offset
     )
     masks = Value(code, "%mask", "i32").resize(64)
     if step.undefined:
@@ -62,18 +53,16 @@ def request(step: Step, action: Action, count: int = 1, operation: int = 0) -> N
 
 @family("ld", "ldu")
 def load(step: Step) -> None:
-    targets = elements(step, step.targets)
-    request(step, Action.LOAD, len(targets))
-    for plane, target in enumerate(targets):
-        step.give(step.collect(step.bits, plane), target, step.signed)
+    request(step, Action.LOAD)
+    step.give(step.collect(step.bits), signed=step.signed)
 
 
 @family("st")
 def store(step: Step) -> None:
-    values = elements(step, step.sources[1:])
-    for plane, value in enumerate(values):
-        step.stage(step.read(value, step.type), plane)
-    request(step, Action.STORE, len(values))
+    if len(step.sources) != 2:
+        raise step.malformed()
+    step.stage(step.read(step.sources[1], step.type), 0)
+    request(step, Action.STORE)
 
 
 @family("atom", "red")

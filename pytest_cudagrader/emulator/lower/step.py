@@ -40,7 +40,7 @@ LANE_MASKS: dict[str, Callable[[int], int]] = {
 AXES = {"x": 0, "y": 1, "z": 2}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Site:
     """An instruction that the runtime carries out."""
 
@@ -50,7 +50,6 @@ class Site:
     operation: int = 0
     memory: Memory = Memory.GENERIC
     width: int = 0
-    count: int = 1
     offset: int = 0
 
 
@@ -60,6 +59,7 @@ class Scope:
 
     code: Code
     frame: Frame
+    used: set[Register]
     addresses: Mapping[str, int]
     # The start and size of each kernel parameter.
     arguments: Mapping[str, tuple[int, int]]
@@ -200,8 +200,8 @@ class Step:
         """Leave a value in the warp's record for the runtime."""
         self.code.store(self.code.widened(value), "%warp", DATA + plane * LANES * 8)
 
-    def collect(self, bits: int, plane: int = 0) -> Value:
-        return self.code.load("%warp", DATA + plane * LANES * 8, f"i{bits}", True)
+    def collect(self, bits: int) -> Value:
+        return self.code.load("%warp", DATA, f"i{bits}", True)
 
 
 def call_runtime(code: Code, function: str, site: int, lanes: Value) -> Value:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from pytest_cudagrader import limits
-from pytest_cudagrader.emulator.ptx.blocks import Block, cut, equality_test, postorder, reachable
+from pytest_cudagrader.emulator.ptx.blocks import WAITS, Block, cut, equality_test, postorder, reachable
 from pytest_cudagrader.emulator.ptx.syntax import (
     TYPE_BITS,
     Address,
@@ -20,6 +20,7 @@ from pytest_cudagrader.emulator.ptx.syntax import (
     Module,
     Operand,
     Register,
+    Span,
     Symbol,
     Variable,
     leaves,
@@ -101,7 +102,7 @@ class _Linker:
             if block.last_opcode == "exit":
                 block.instructions.pop()
                 block.following = None
-        for block in blocks:
+        for block in (block for block in blocks if block.last_opcode not in WAITS):
             block.taken, block.following = map(_unless_empty_end, (block.taken, block.following))
         return Program(self.kernel, blocks, self.bodies[self.kernel.name][0], self.in_use(blocks))
 
@@ -144,6 +145,8 @@ class _Linker:
                 raise Unsupported(f"the external device function {call.callee[:80]}")
         elif item.opcode in ("ld", "st") and any(m.startswith("param") for m in item.modifiers):
             yield from self.parameter_access(item)
+        elif item.opcode in ("ld", "ldu", "st") and {"v2", "v4"} & set(item.modifiers):
+            yield from _elements(item)
         elif item.opcode in ("addc", "subc", "madc") or "cc" in item.modifiers:
             targets = item.targets + (CARRY,) * ("cc" in item.modifiers)
             sources = item.sources + (CARRY,) * item.opcode.endswith("c")
@@ -254,6 +257,27 @@ class _Linker:
         operands = (s for b in blocks for i in b.instructions for s in leaves(i.sources))
         names = reachable((s.name for s in operands if isinstance(s, Symbol)), referred_to)
         return [v for v in self.variables.values() if v.name in names and v.space != "param"]
+
+
+def _elements(vector: Instruction) -> list[Instruction]:
+    """One access for each element, so that each is checked by itself, or skipped if unused."""
+    match vector.targets, vector.sources, vector.types:
+        case ((Group(items),), (Address(base, start),), [type_]) | (
+            (), (Address(base, start), Group(items)), [type_]
+        ) if f"v{len(items)}" in vector.modifiers:
+            pass
+        case _:
+            raise MalformedPtx(f"the PTX instruction {vector.name[:60]} has wrong operands")
+    width, parts = TYPE_BITS[type_] // 8, []
+    if not 0 < width * len(items) <= 16:
+        raise Unsupported(f"the PTX instruction {vector.name[:60]}")
+    modifiers = tuple(m for m in vector.modifiers if m not in ("v2", "v4"))
+    whole = Span(start, width * len(items))
+    for k, item in enumerate(items):
+        address = Address(base, start + k * width)
+        targets, sources = ((item,), (address,)) if vector.targets else ((), (address, item))
+        parts.append(replace(vector, modifiers=modifiers, targets=targets, sources=sources, part_of=whole))
+    return sorted(parts, key=lambda part: base in part.targets)
 
 
 def _return_register(name: str) -> Register:

@@ -70,6 +70,14 @@ def registers(operands: tuple[Operand, ...]) -> list[Register]:
 
 
 @dataclass(frozen=True, eq=False)
+class Span:
+    """The bytes of one request, from its base register."""
+
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
 class Instruction:
     opcode: str
     modifiers: tuple[str, ...]
@@ -79,6 +87,8 @@ class Instruction:
     guard: Register | Negated | None = None
     # The optimiser made it from several lines, so `where` is only the line before it.
     merged: bool = False
+    # The vector access of which this is one element.
+    part_of: Span | None = None
 
     @property
     def name(self) -> str:

@@ -61,18 +61,16 @@ def is_allowed(site: Record, region: Record) -> Any:
 @inlined("warp site region int int int")
 def load(warp: Record, site: Record, region: Record, position: int, spacing: int, width: int) -> int:
     """Returns the lanes that read bytes which nothing has written."""
-    lanes, undefined = site.lanes, 0
+    rest, undefined, target = site.lanes, 0, address_of(warp) + DATA
     ones = -1 if width == 8 else (1 << 8 * width) - 1
-    for element in range(site.count):
-        start, target = position + element * width, address_of(warp) + DATA + element * PLANE_BYTES
-        data, written, rest = region.data + start, region.written, lanes
-        while rest:
-            lane = first_lane(rest)
-            rest &= rest - 1
-            place = site.delta[lane] + lane * spacing
-            poke(target + lane * width, width, peek(data + place, width))
-            if written and peek(written + start + place, width) != ones:
-                undefined |= 1 << lane
+    data, written = region.data, region.written
+    while rest:
+        lane = first_lane(rest)
+        rest &= rest - 1
+        place = position + site.delta[lane] + lane * spacing
+        poke(target + lane * width, width, peek(data + place, width))
+        if written and peek(written + place, width) != ones:
+            undefined |= 1 << lane
     return undefined
 
 
@@ -89,20 +87,19 @@ def store(
 ) -> None:
     thread, oldest = races.now(warp) + warp.index * LANES, races.oldest_stamp(warp, region)
     data, written, shift = region.data, region.written, region.shift
-    for element in range(site.count):
-        source, rest = address_of(warp) + DATA + element * PLANE_BYTES, site.lanes
-        while rest:
-            lane = first_lane(rest)
-            rest &= rest - 1
-            place = position + element * width + site.delta[lane] + lane * spacing
-            value = peek(source + lane * width, width)
-            if not spacing:
-                unchanged = value == peek(data + place, width)
-                for cell in range(place >> shift, place + width >> shift):
-                    races.note_store(warp, region, number, thread + lane, cell, oldest, unchanged)
-            poke(data + place, width, value)
-            if written:
-                poke(written + place, width, (undefined >> lane & 1) - 1)
+    source, rest = address_of(warp) + DATA, site.lanes
+    while rest:
+        lane = first_lane(rest)
+        rest &= rest - 1
+        place = position + site.delta[lane] + lane * spacing
+        value = peek(source + lane * width, width)
+        if not spacing:
+            unchanged = value == peek(data + place, width)
+            for cell in range(place >> shift, place + width >> shift):
+                races.note_store(warp, region, number, thread + lane, cell, oldest, unchanged)
+        poke(data + place, width, value)
+        if written:
+            poke(written + place, width, (undefined >> lane & 1) - 1)
 
 
 @native("warp site region int int int")
@@ -179,7 +176,7 @@ def serve(warp: Record, number: int, lanes: int, request: int, undefined: int) -
     site = site_at(launch.sites, number)
     if not repeats_pattern(site, warp, lanes):
         learn_pattern(site, warp, lanes)
-    address, size = warp.address[first_lane(lanes)] + site.offset, site.width * site.count
+    address, size = warp.address[first_lane(lanes)] + site.offset, site.width
     index = region_number(address)
     region = region_at(launch.regions, index)
     offset = address - region.base
@@ -193,7 +190,8 @@ def serve(warp: Record, number: int, lanes: int, request: int, undefined: int) -
     if launch.status == Status.SERVICE_FAILED:
         return 0
     region.seen |= site.action
-    count(warp, site, number, index, region.memory, address, request)
+    if site.priced_size:
+        count(warp, site, number, index, region.memory, address + site.priced_shift, request)
 
     position, spacing, slot = offset, 0, block_at(warp.block, 0).slot
     if region.memory == Memory.SHARED:
@@ -227,7 +225,7 @@ def serve_apart(warp: Record, number: int, lanes: int, undefined: int) -> int:
     """Report the lanes at fault, which read zeros and write nothing, and serve the rest."""
     launch = launch_at(warp.launch, 0)
     site, request, found = site_at(launch.sites, number), lanes, 0
-    size = site.width * site.count
+    size = site.width
     for lane in range(LANES):
         address = warp.address[lane] + site.offset
         region = region_at(launch.regions, region_number(address))
@@ -242,8 +240,7 @@ def serve_apart(warp: Record, number: int, lanes: int, undefined: int) -> int:
         else:
             continue
         lanes &= ~(1 << lane)
-        for element in range(site.count):
-            poke(address_of(warp) + DATA + element * PLANE_BYTES + lane * site.width, site.width, 0)
+        poke(address_of(warp) + DATA + lane * size, size, 0)
     while lanes:
         index, together = region_number(warp.address[first_lane(lanes)] + site.offset), 0
         for lane in range(LANES):

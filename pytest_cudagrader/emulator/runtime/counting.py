@@ -64,7 +64,7 @@ def count_sectors(site: Record, alignment: int) -> int:
 @native("site int int")
 def count_wavefronts(site: Record, alignment: int, lanes: int) -> int:
     """The most distinct words that these lanes ask of one bank."""
-    word = max(site.width * site.count, 4)
+    word = max(site.priced_size, 4)
     banks, wavefronts = 128 // word, 0
     while lanes:
         taken, previous = 0, -FARTHEST
@@ -93,19 +93,20 @@ def shares_with_partner(site: Record, distance: int) -> bool:
 def price_shared(site: Record, alignment: int) -> None:
     """A wavefront carries 128 bytes, so wide accesses are served a half or quarter warp at a time.
 
-    Loads in which lanes pair up on their addresses are served twice as many lanes at a time.
+    Two such groups share one wavefront in a load where lanes pair up on their addresses.
     """
-    group = min(128 // (site.width * site.count), LANES)
+    group = min(128 // site.priced_size, LANES)
     paired = shares_with_partner(site, 1) or shares_with_partner(site, 2)
-    if group < LANES and site.action == Action.LOAD and paired:
-        group *= 2
-    cost = needed = 0
-    for start in range(0, LANES, group):
-        lanes = site.lanes & ((1 << group) - 1 << start)
-        if lanes:
-            cost += count_wavefronts(site, alignment, lanes)
-            needed += 1
-    site.cost[alignment], site.needed[alignment] = cost, needed
+    cost = 0
+    for start in range(0, LANES, 2 * group):
+        low = site.lanes & (1 << group) - 1 << start
+        high = site.lanes & (1 << group) - 1 << start + group if group < LANES else 0
+        apart = count_wavefronts(site, alignment, low) + count_wavefronts(site, alignment, high)
+        if apart == 2 and paired and site.action == Action.LOAD:
+            apart = count_wavefronts(site, alignment, low | high)
+        cost += apart
+    site.cost[alignment] = cost
+    site.needed[alignment] = min(cost, (site.active + group - 1) // group)
 
 
 @native("site int")
@@ -133,7 +134,7 @@ def price(site: Record, memory: int, alignment: int) -> None:
         site.cost[alignment], site.needed[alignment] = site.distinct, 1
     else:
         site.cost[alignment] = count_sectors(site, alignment)
-        site.needed[alignment] = (site.distinct * site.width * site.count + 31) // 32
+        site.needed[alignment] = (site.distinct * site.priced_size + 31) // 32
 
 
 @inlined("warp site int int int int int")
@@ -153,7 +154,7 @@ def count(
             for k in range(32):
                 site.cost[k] = 0
         price(site, memory, alignment)
-    words = (site.width * site.count + 3) // 4 if memory == Memory.LOCAL else 1
+    words = (site.priced_size + 3) // 4 if memory == Memory.LOCAL else 1
     cost, needed = site.cost[alignment] * words, site.needed[alignment] * words
     if cost - needed > tally.worst_excess or not tally.region:
         tally.worst_excess, tally.worst_lanes = cost - needed, site.lanes

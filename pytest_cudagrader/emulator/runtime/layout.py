@@ -145,7 +145,7 @@ REGION = _record("base size data written memory stride shadow cells shift tracke
 # from `lanes` on describe the latest address pattern, which most requests repeat: each lane's
 # distance from the first, the lanes in address order, and the cost for each alignment.
 SITE = _record(
-    "action operation memory width count offset line resume polls precedes_swap result_used"
+    "action operation memory width offset priced_size priced_shift line resume polls precedes_swap result_used"
     " lanes low high skew distinct outer active last_address priced_memory",
     delta=("i8", LANES),
     order=("i1", LANES),

@@ -125,7 +125,7 @@ def note_loads(warp: Record, site: Record, region: Record, number: int, position
     """Of the lanes that read one address, the first and the last stand for all."""
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
     lanes, shift, seen = site.outer, region.shift, region.seen
-    cells = site.width * site.count >> shift
+    cells = site.width >> shift
     while lanes:
         lane = first_lane(lanes)
         lanes &= lanes - 1

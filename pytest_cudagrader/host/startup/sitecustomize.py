@@ -1,0 +1,37 @@
+"""Run by each Python process that a profiled script starts: adapts numba.cuda if it is imported."""
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from typing import Any
+
+
+class AdaptOnImport:
+    def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
+        if name != "numba.cuda":
+            return None
+        sys.meta_path.remove(self)
+        spec: Any = importlib.util.find_spec(name)
+        execute = spec.loader.exec_module
+
+        def execute_and_adapt(module: Any) -> None:
+            execute(module)
+            if not module.config.ENABLE_CUDASIM:
+                from pytest_cudagrader.host import descendants
+
+                descendants.adapt()
+
+        spec.loader.exec_module = execute_and_adapt
+        return spec  # type: ignore[no-any-return]
+
+
+def run_hidden_sitecustomize() -> None:
+    others = [path for path in sys.path if path != os.path.dirname(__file__)]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
+    if spec and spec.loader:
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+
+
+sys.meta_path.insert(0, AdaptOnImport())
+run_hidden_sitecustomize()

@@ -1,0 +1,24 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.course import Course  # noqa: E402
+from tests.support.device import runtime  # noqa: E402
+from tests.support.programs import Programs  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _emulator_is_built():
+    """So that no test sees the notice about building it."""
+    runtime()
+
+
+@pytest.fixture(scope="session")
+def programs(tmp_path_factory):
+    with Programs(tmp_path_factory.mktemp("programs")) as runner:
+        yield runner
+
+
+@pytest.fixture
+def course(tmp_path):
+    return Course(tmp_path / "cours d'été")

@@ -1,0 +1,71 @@
+"""A scratch copy of the course, graded through real pytest runs."""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+
+from tests.support.programs import ROOT
+
+MODEL = (ROOT / "reference/A3/rmm.py").read_text()
+
+
+@dataclass
+class Graded:
+    code: int
+    output: str
+    grade: dict | None
+
+    @property
+    def statuses(self):
+        return {check["id"]: check["status"] for check in self.grade["checks"]}
+
+    @property
+    def losses(self):
+        return {name for name, status in self.statuses.items() if status != "passed"}
+
+    @property
+    def kinds(self):
+        return [finding["kind"] for finding in self.grade["findings"]]
+
+
+def run(folder, *command, **options):
+    return subprocess.run([sys.executable, "-m", *map(str, command)], cwd=folder, capture_output=True, encoding="utf-8", timeout=600, **options)
+
+
+def cudagrader(folder, *arguments, **options):
+    return run(folder, "pytest_cudagrader", *arguments, **options)
+
+
+class Course:
+    def __init__(self, folder):
+        self.folder = folder
+        shutil.copytree(ROOT / "assignments/A3", folder / "assignments/A3")
+        shutil.copy(ROOT / "grader.toml", folder)
+
+    def edit(self, old, new, file="grader.toml"):
+        text = (self.folder / file).read_text()
+        assert old in text
+        (self.folder / file).write_text(text.replace(old, new, 1))
+
+    def limit(self, **limits):
+        table = "".join(f"{key} = {value}\n" for key, value in limits.items())
+        self.edit("[assignments.", f"[limits]\n{table}[assignments.")
+
+    def submit(self, source, name="rmm.py"):
+        path = self.folder / "work" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(source if isinstance(source, bytes) else source.encode())
+        return self.folder / "work"
+
+    def pytest(self, *arguments, **options):
+        file = self.folder / "out/grade.json"
+        file.unlink(missing_ok=True)
+        done = run(self.folder, "pytest", *arguments, "--grade-json", file, **options)
+        grade = json.loads(file.read_text()) if file.exists() else None
+        return Graded(done.returncode, done.stdout + done.stderr, grade)
+
+    def grade(self, submission, *arguments, backend="emulator", **options):
+        folder = self.submit(submission) if isinstance(submission, str | bytes) else submission
+        return self.pytest("--assignment", "A3", "--submission", folder, "--backend", backend, *arguments, **options)

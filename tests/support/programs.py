@@ -1,0 +1,48 @@
+"""Runs whole numba.cuda programs, many in one pair of processes."""
+
+import contextlib
+from pathlib import Path
+
+from pytest_cudagrader import limits
+from pytest_cudagrader.devices.protocol import Allowance
+from pytest_cudagrader.hardware.profiles import PROFILES
+from pytest_cudagrader.host.protocol import RunScript
+from pytest_cudagrader.running.session import Confinement, Session
+
+ROOT = Path(__file__).parents[2]
+DATA = ROOT / "tests/data"
+PRELUDE = """\
+import math
+import numpy as np
+from numba import cuda, float32, int32
+def ramp(n): return cuda.to_device(np.arange(n, dtype=np.int32))
+def zeros(n): return cuda.to_device(np.zeros(n, np.int32))
+def empty(shape): return cuda.device_array(shape, np.int32)
+"""
+
+
+class Programs(contextlib.ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder, self.session, self.count = folder, None, 0
+
+    def run_file(self, path, *arguments):
+        if self.session is None or not self.session.alive:
+            allowance = Allowance(profile=PROFILES["H100"], memory_bytes=1024 * limits.MIB, block_instructions=50_000_000)
+            confinement = Confinement(self.folder, 120, 4096 * limits.MIB, limits.MIB)
+            self.session = self.enter_context(Session(allowance, confinement))
+        return self.session.run(RunScript(target=str(path), is_module=False, arguments=arguments))
+
+    def run(self, source):
+        self.count += 1
+        path = self.folder / f"program{self.count}.py"
+        path.write_text(PRELUDE + source)
+        return self.run_file(path)
+
+
+def marked_lines(source):
+    return {number for number, line in enumerate(source.splitlines(), 1) if "# fault" in line}
+
+
+def assert_clean(result):
+    assert (result.trace.findings, result.errors, result.outcome.failed) == ((), (), False)

@@ -1,0 +1,18 @@
+"""A quick part of the tests that numba-cuda ships. tools/numba_suite.py runs them all."""
+
+import subprocess
+import sys
+
+from tests.support.programs import ROOT
+
+QUICK = [
+    *("test_sync", "test_warp_ops", "test_constmem", "test_localmem", "test_sm", "test_exception"),
+    *("test_recursion", "test_forall", "test_stream_api", "test_reduction", "test_array_args"),
+    *("test_array_methods", "test_retrieve_autoconverted_arrays", "test_cg", "test_vectorize_complex"),
+]
+
+
+def test_numbas_own_tests_pass():
+    command = [sys.executable, ROOT / "tools/numba_suite.py", "--jobs=1", *QUICK]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

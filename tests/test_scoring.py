@@ -1,0 +1,121 @@
+"""Scoring rules, on records made up for the purpose."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pytest_cudagrader.checks.correctness import Verdict
+from pytest_cudagrader.checks.outputs import describe_difference
+from pytest_cudagrader.checks.rubric import apply_rubric
+from pytest_cudagrader.course.assignment import Problem, load_assignment
+from pytest_cudagrader.course.config import Budget, Correctness
+from pytest_cudagrader.records import Access, ArrayLabel, Copy, Launch, Location, Trace
+from pytest_cudagrader.running.cases import Run
+from tests.support.programs import ROOT
+
+A3 = load_assignment(ROOT, "A3")
+RUBRIC = A3.config.checks.model_copy(update={"bank_conflicts": Budget(points=5, full=10, none=100_000)})
+CONFIG = A3.config.model_copy(update={"checks": RUBRIC})
+seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
+
+
+@st.composite
+def accesses(draw):
+    requests, lanes = int(1.5 ** draw(st.integers(0, 35))), draw(st.sampled_from([1, 8, 16, 32]))
+    needed = draw(st.integers(1, -(-lanes // 8)))
+    return Access(
+        Location("rmm.py", draw(st.integers(1, 3))),
+        ArrayLabel("a", (512, 64), (256, 4), 4),
+        draw(st.sampled_from(["global", "global", "shared", "local"])),
+        draw(st.sampled_from(["load", "store", "atomic"])),
+        4,
+        requests,
+        requests * (lanes < 16),
+        requests * lanes,
+        requests * draw(st.integers(needed, lanes)),
+        requests * needed,
+        tuple(256 * lane if lane < lanes else None for lane in range(32)),
+    )
+
+
+def with_access(launch, access):
+    """The launch's working blocks all make the access."""
+    sectors = access.cost * (access.space == "global")
+    share = -(-sectors // len(launch.sm_sectors))
+    return replace(launch, accesses=(*launch.accesses, access), sm_sectors=tuple(n + share for n in launch.sm_sectors))
+
+
+@st.composite
+def launches(draw):
+    blocks, threads = draw(st.integers(1, 40)), draw(st.sampled_from([1, 32, 48, 64, 256, 1024]))
+    registers, shared = draw(st.sampled_from([16, 40, 64])), draw(st.sampled_from([0, 9000, 40_000]))
+    launch = Launch("k", Location("rmm.py", 9), (blocks, 1, 1), (threads, 1, 1), registers, shared, 0, 1, (), (0,) * min(blocks, 15))
+    for access in draw(st.lists(accesses(), min_size=1, max_size=3)):
+        launch = with_access(launch, access)
+    return launch
+
+
+def points(launches, copied=0):
+    trace = Trace(tuple(launches), (Copy("upload", copied),))
+    verdict = Verdict(Run(Problem("large", True, (), np.zeros(1)), trace), "", ())
+    return np.array([check.points for check in apply_rubric(CONFIG, A3.gpu, [verdict])])
+
+
+runs = st.lists(launches(), min_size=1, max_size=9)
+
+
+@seeded
+@given(runs, accesses(), st.integers(0, 8))
+def test_appending_an_access_never_raises_any_check(run, access, position):
+    longer = [with_access(launch, access) if k == position % len(run) else launch for k, launch in enumerate(run)]
+    assert (points(longer) <= points(run)).all()
+
+
+@seeded
+@given(runs, st.integers(1, 10_000))
+def test_appending_idle_blocks_never_raises_any_check(run, idle):
+    assert (points(replace(launch, grid=(launch.grid[0] + idle, 1, 1)) for launch in run) <= points(run)).all()
+
+
+@seeded
+@given(runs, launches(), st.integers(0, 10**7))
+def test_appending_a_launch_or_a_copy_never_raises_any_check(run, launch, copied):
+    assert (points([*run, launch], copied) <= points(run)).all()
+
+
+def difference(result, expected, **rules):
+    return describe_difference(result, expected, Correctness(points=1, **rules), guess=True)
+
+
+def test_floats_may_be_added_in_another_order_but_lose_no_term():
+    terms = np.random.default_rng(0).normal(size=(1000, 200)).astype(np.float32)
+    exact = terms.astype(float).sum(axis=0).astype(np.float32)
+    assert difference(np.cumsum(terms[::-1], axis=0)[-1], exact) == ""
+    assert "elements wrong" in difference(terms[1:].sum(axis=0), exact)
+    assert difference(terms[1:].sum(axis=0), exact, atol=10.0) == ""
+
+
+def test_nan_and_infinity_must_be_where_the_oracle_has_them():
+    expected = np.array([np.nan, np.inf, 1.0])
+    assert difference(expected.copy(), expected) == ""
+    assert "gets 3 of 3" in difference(np.array([1.0, -np.inf, np.nan]), expected)
+
+
+SQUARE = np.arange(1, 37).reshape(6, 6)
+
+
+@pytest.mark.parametrize(
+    ("result", "words"),
+    [
+        (SQUARE + (SQUARE == 9), "gets 1 of 36 elements wrong: [1, 2] is 10, not 9. They lie within row 1, column 2."),
+        (np.where(SQUARE > 24, 0, SQUARE), "Exactly those from row 4 on are wrong"),
+        (SQUARE.T, "transpose"),
+        (SQUARE * 2, "Each is 2 times the right value"),
+        (SQUARE * 0, "They are all 0"),
+    ],
+)
+def test_wrong_elements_are_shown_with_their_pattern(result, words):
+    assert words in difference(result, SQUARE)
