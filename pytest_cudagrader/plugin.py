@@ -3,7 +3,10 @@
 import pytest
 
 OPTIONS = {
-    "--assignment": ("NAME", "grade this assignment in place of running tests; with -h, list the options for that"),
+    "--assignment": (
+        "NAME",
+        "grade this assignment in place of running tests; with -h, list the options for that",
+    ),
     "--submission": ("DIR", "the folder to grade (default: assignments/NAME)"),
     "--backend": ("BACKEND", "where kernels run"),
     "--grade-json": ("FILE", "write the grade to this file"),

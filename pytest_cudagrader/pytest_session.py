@@ -43,7 +43,10 @@ class CheckItem(pytest.Item):
         return next(check for check in self._grading.grade.checks if check.id == self.name)
 
     def setup(self) -> None:
-        self.user_properties += [("points", self.check.points), ("max_points", self.check.max_points)]
+        self.user_properties += [
+            ("points", self.check.points),
+            ("max_points", self.check.max_points),
+        ]
         if self.check.status == "error":
             pytest.fail(harmless(self.check.message), pytrace=False)
 
@@ -76,7 +79,9 @@ class GradingSession:
         self._grade_file = options.cudagrader_grade_json and here / options.cudagrader_grade_json
         if options.cudagrader_backend not in (None, *BACKENDS):
             choices = ", ".join(BACKENDS)
-            raise pytest.UsageError(f"unknown --backend {options.cudagrader_backend!r}; choose from {choices}")
+            raise pytest.UsageError(
+                f"unknown --backend {options.cudagrader_backend!r}; choose from {choices}"
+            )
         with _as_pytest_errors():
             self.assignment = load_assignment(here, options.cudagrader_assignment)
             if self._grade_file:
@@ -84,7 +89,9 @@ class GradingSession:
         given = options.cudagrader_submission
         self._folder = self.assignment.folder if given is None else here / given
         if not self._folder.is_dir():
-            raise pytest.UsageError(f"--submission {given} is not a folder; give the one that holds {self.assignment.config.file}")
+            raise pytest.UsageError(
+                f"--submission {given} is not a folder; give the one that holds {self.assignment.config.file}"
+            )
         # Our summary says it all once. pytest's own would repeat each message twice more.
         if options.tbstyle == "auto":
             options.tbstyle = "no"
@@ -102,7 +109,9 @@ class GradingSession:
         return grade
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_make_collect_report(self, collector: pytest.Collector) -> pytest.CollectReport | None:
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> pytest.CollectReport | None:
         if not isinstance(collector, pytest.Session):
             return None
         name, path = self.assignment.name, self.assignment.folder
@@ -123,7 +132,9 @@ class GradingSession:
         if "grade" not in vars(self):
             return
         grade, title = self.grade, self.assignment.config.title
-        heading = " ".join(filter(None, [grade.assignment, title, f"({grade.backend}, {grade.device})"]))
+        heading = " ".join(
+            filter(None, [grade.assignment, title, f"({grade.backend}, {grade.device})"])
+        )
         terminalreporter.section(harmless(heading))
         for line, style in terminal.render(grade, width_of(sys.stdout)):
             terminalreporter.line(line, **({style: True} if style else {}))

@@ -113,16 +113,18 @@ class Access:
         return self.cost - self.needed
 
 
+TOTALS = ("requests", "sparse_requests", "lanes", "cost", "needed")
+
+
 def merge_accesses(accesses: Iterable[Access]) -> tuple[Access, ...]:
     """One entry for each line, array and operation, in the order of the source."""
     groups: dict[tuple[Location, str, str, str], list[Access]] = defaultdict(list)
     for access in accesses:
         groups[access.where, access.operation, access.space, access.array.name].append(access)
-    totals = ("requests", "sparse_requests", "lanes", "cost", "needed")
     return tuple(
         replace(
             max(group, key=lambda access: access.excess),
-            **{name: sum(getattr(access, name) for access in group) for name in totals},  # type: ignore[arg-type]
+            **{name: sum(getattr(access, name) for access in group) for name in TOTALS},  # type: ignore[arg-type]
         )
         for _, group in sorted(groups.items())
     )

@@ -68,7 +68,11 @@ def test_any_plain_kernel_along_the_columns_has_learnt_coalescing(course, block)
 @pytest.mark.parametrize(
     ("name", "losses", "words"),
     [
-        ("no-reuse", {"traffic"}, "rmm.py:13 reads b[...] with 1,048,576 sectors, 256 times the whole array"),
+        (
+            "no-reuse",
+            {"traffic"},
+            "rmm.py:13 reads b[...] with 1,048,576 sectors, 256 times the whole array",
+        ),
         (
             "x-down-the-rows",
             {"coalescing", "traffic"},
@@ -80,7 +84,9 @@ def test_any_plain_kernel_along_the_columns_has_learnt_coalescing(course, block)
         ("missing-guard", RAGGED | {"sanitizer"}, "but c has shape (1, 1)"),
         (
             "missing-barrier",
-            RAGGED | EFFICIENCY | {"correctness[64x32x192]", "correctness[512x64x512]", "sanitizer"},
+            RAGGED
+            | EFFICIENCY
+            | {"correctness[64x32x192]", "correctness[512x64x512]", "sanitizer"},
             "rmm.py:23 writes left[0, 0] in thread (0, 0) of block (0, 0), while line 27 reads it",
         ),
     ],
@@ -91,7 +97,10 @@ def test_a_mistake_loses_its_own_points(mistake, name, losses, words):
 
 
 def test_correct_solutions_rank_as_their_traffic_does(mistake):
-    scores = [mistake(name).grade["score"] for name in ("no-reuse", "x-down-the-rows", "one-thread-blocks")]
+    scores = [
+        mistake(name).grade["score"]
+        for name in ("no-reuse", "x-down-the-rows", "one-thread-blocks")
+    ]
     assert all(better > worse for better, worse in itertools.pairwise([100, *scores]))
 
 

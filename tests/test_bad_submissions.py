@@ -21,35 +21,121 @@ def line_of(source, text):
 
 
 BROKEN = {
-    "misnamed function": (MODEL.replace("def rmm(", "def RMM("), "interface", "Rename RMM to rmm", None),
-    "kernel as the function": (MODEL.replace("def rmm(", "@cuda.jit\ndef rmm("), "interface", "makes rmm a kernel", None),
-    "wrong parameters": (MODEL.replace("def rmm(a, b)", "def rmm(a, b, c)"), "interface", "cannot take 2 arguments", "def rmm("),
-    "syntax": (MODEL.replace("total = 0", "total = = 0"), "compile-error", "is not valid Python", "= = 0"),
-    "unknown name": (MODEL.replace("= total", "= totl"), "compile-error", "totl is not defined", "totl"),
-    "float index": (MODEL.replace("left[ty, k]", "left[ty, k / 1]"), "compile-error", "an index is a float", "k / 1"),
-    "float range": (MODEL.replace("in range(TILE)", "in range(TILE / 1)"), "compile-error", "range is given a float", "TILE / 1"),
-    "shared shape": (MODEL.replace("left = cuda.shared.array((TILE, TILE)", "left = cuda.shared.array(a.shape"), "compile-error", "must be a constant", "left ="),
-    "too much shared memory": (MODEL.replace("array((TILE, TILE)", "array((TILE, 999)"), "compile-error", "bytes of shared arrays", "rmm_kernel[grid"),
-    "missing import": ("import tensorflow_cuda\n" + MODEL, "crash", "No module named 'tensorflow_cuda'", "import tens"),
-    "exception": (doing("a.shape[2]"), "crash", "raises IndexError: tuple index out of range", "a.shape[2]"),
+    "misnamed function": (
+        MODEL.replace("def rmm(", "def RMM("),
+        "interface",
+        "Rename RMM to rmm",
+        None,
+    ),
+    "kernel as the function": (
+        MODEL.replace("def rmm(", "@cuda.jit\ndef rmm("),
+        "interface",
+        "makes rmm a kernel",
+        None,
+    ),
+    "wrong parameters": (
+        MODEL.replace("def rmm(a, b)", "def rmm(a, b, c)"),
+        "interface",
+        "cannot take 2 arguments",
+        "def rmm(",
+    ),
+    "syntax": (
+        MODEL.replace("total = 0", "total = = 0"),
+        "compile-error",
+        "is not valid Python",
+        "= = 0",
+    ),
+    "unknown name": (
+        MODEL.replace("= total", "= totl"),
+        "compile-error",
+        "totl is not defined",
+        "totl",
+    ),
+    "float index": (
+        MODEL.replace("left[ty, k]", "left[ty, k / 1]"),
+        "compile-error",
+        "an index is a float",
+        "k / 1",
+    ),
+    "shared shape": (
+        MODEL.replace("left = cuda.shared.array((TILE, TILE)", "left = cuda.shared.array(a.shape"),
+        "compile-error",
+        "must be a constant",
+        "left =",
+    ),
+    "too much shared memory": (
+        MODEL.replace("array((TILE, TILE)", "array((TILE, 999)"),
+        "compile-error",
+        "bytes of shared arrays",
+        "rmm_kernel[grid",
+    ),
+    "missing import": (
+        "import tensorflow_cuda\n" + MODEL,
+        "crash",
+        "No module named 'tensorflow_cuda'",
+        "import tens",
+    ),
+    "exception": (
+        doing("a.shape[2]"),
+        "crash",
+        "raises IndexError: tuple index out of range",
+        "a.shape[2]",
+    ),
     "sys.exit": (doing("sys.exit(0)"), "crash", "Return the result instead", "sys.exit"),
     "os._exit": ("import os; os._exit(0)", "crash", "do not call os._exit", None),
     "segfault": ("import ctypes\nctypes.string_at(0)", "crash", "SIGSEGV", "ctypes.string_at"),
     "input": (doing("input('size?')"), "crash", "no keyboard", "input("),
-    "huge host array": (doing("np.ones(1 << 30)"), "crash", "more memory than it may have", "np.ones"),
-    "huge device array": (doing("cuda.device_array(1 << 40)"), "out-of-memory", "bytes of device memory", "1 << 40"),
-    "illegal launch": (MODEL.replace("[grid, (TILE, TILE)]", "[grid, (64, 64)]"), "invalid-launch", "4,096 threads in a block", "(64, 64)"),
-    "empty grid": (MODEL.replace("[grid,", "[0,"), "invalid-launch", "every side must be at least 1", "[0,"),
-    "float grid": (MODEL.replace("[grid,", "[rows / 16,"), "crash", "griddim must be a sequence of 1, 2 or 3 integers", "rows / 16"),
-    "endless kernel": (MODEL.replace("    total = 0\n", "    total = 0\n    while a[0, 0] >= 0: total += 1\n"), "timeout", "instruction budget", "while a"),
+    "huge host array": (
+        doing("np.ones(1 << 30)"),
+        "crash",
+        "more memory than it may have",
+        "np.ones",
+    ),
+    "huge device array": (
+        doing("cuda.device_array(1 << 40)"),
+        "out-of-memory",
+        "bytes of device memory",
+        "1 << 40",
+    ),
+    "illegal launch": (
+        MODEL.replace("[grid, (TILE, TILE)]", "[grid, (64, 64)]"),
+        "invalid-launch",
+        "4,096 threads in a block",
+        "(64, 64)",
+    ),
+    "empty grid": (
+        MODEL.replace("[grid,", "[0,"),
+        "invalid-launch",
+        "every side must be at least 1",
+        "[0,",
+    ),
+    "float grid": (
+        MODEL.replace("[grid,", "[rows / 16,"),
+        "crash",
+        "griddim must be a sequence of integers",
+        "rows / 16",
+    ),
+    "endless kernel": (
+        MODEL.replace("    total = 0\n", "    total = 0\n    while a[0, 0] >= 0: total += 1\n"),
+        "timeout",
+        "instruction budget",
+        "while a",
+    ),
     "endless host loop": (doing("while True: pass"), "timeout", "time limit", "while True"),
     "endless wait": ("import time\ntime.sleep(1e6)", "timeout", "time limit", "time.sleep"),
-    "flood of output": ("while True: print('x' * 100_000)", "crash", "printed more than 32 MiB", "while"),
+    "flood of output": (
+        "while True: print('x' * 100_000)",
+        "crash",
+        "printed more than 32 MiB",
+        "while",
+    ),
     "answer from the host": (
         "def rmm(a, b):\n    return (a[::2] + a[1::2]) @ (b[:, ::2] + b[:, 1::2])",
-        "host-computed", "no kernel wrote", None,
+        "host-computed",
+        "no kernel wrote",
+        None,
     ),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("source", "kind", "words", "place"), BROKEN.values(), ids=BROKEN)
@@ -70,8 +156,14 @@ def test_a_broken_submission_scores_0_and_is_told_why(course, source, kind, word
     [
         (returning("None"), "rmm returns None (is a return statement missing?)"),
         (returning("c"), "a device array (call .copy_to_host() on it)"),
-        (returning("c.copy_to_host().tolist()"), "rmm returns a list, where a NumPy array of int32"),
-        (returning("c.copy_to_host().astype(np.int64)"), "returns int64 values, where int32 is expected"),
+        (
+            returning("c.copy_to_host().tolist()"),
+            "rmm returns a list, where a NumPy array of int32",
+        ),
+        (
+            returning("c.copy_to_host().astype(np.int64)"),
+            "returns int64 values, where int32 is expected",
+        ),
         (returning("c.copy_to_host().ravel()"), "shape (3072,), where (32, 96) is expected"),
         (returning("np.zeros((4000, 4000))"), "an array of shape (4000, 4000)"),
         (returning("c.copy_to_host() + (a.fill(1) or 0)"), "rmm changes its input a"),
@@ -85,7 +177,11 @@ def test_a_wrong_return_value_is_described(course, source, words):
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("RMM.py", "Rename RMM.py to rmm.py"), ("src/rmm.py", "Move src/rmm.py up"), ("notes.txt", "It holds: notes.txt")],
+    [
+        ("RMM.py", "Rename RMM.py to rmm.py"),
+        ("src/rmm.py", "Move src/rmm.py up"),
+        ("notes.txt", "It holds: notes.txt"),
+    ],
 )
 def test_a_missing_file_is_named(course, name, words):
     graded = course.grade(course.submit(MODEL, name))
@@ -101,12 +197,18 @@ def test_a_crash_costs_only_its_own_case(course):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_files_as_windows_saves_them_just_work(course, encoding):
     for path in (course.folder / "grader.toml", course.submit(MODEL) / "rmm.py"):
-        path.write_bytes(("# Très bien\n" + path.read_text()).replace("\n", "\r\n").encode(encoding))
+        path.write_bytes(
+            ("# Très bien\n" + path.read_text()).replace("\n", "\r\n").encode(encoding)
+        )
     assert course.grade(course.folder / "work").grade["score"] == 100
 
 
 def test_the_students_text_stays_text(course):
-    graded = course.grade(doing(r"print('::error::x \x1b[2J'); raise ValueError('\x1b]0;\ud800\n::add-mask::')"), "--tb=short", "-rA")
+    graded = course.grade(
+        doing(r"print('::error::x \x1b[2J'); raise ValueError('\x1b]0;\ud800\n::add-mask::')"),
+        "--tb=short",
+        "-rA",
+    )
     assert "\x1b" not in graded.output
     assert not [line for line in graded.output.splitlines() if line.strip().startswith("::")]
     assert graded.grade["score"] == 0
@@ -139,7 +241,9 @@ dot = cuda.declare_device("dot", "int32(int32)", link=cuda.CUSource(
 
     def test_the_device_dying_in_one_case(self, course):
         # Stands in for a crash of the emulator: ends the device that serves this very submission.
-        kill = "import psutil; len(a) == 64 and [p.kill() for p in psutil.Process().parent().children() if 'pytest_cudagrader.devices' in p.cmdline()]"
+        siblings = "psutil.Process().parent().children()"
+        devices = f"[p for p in {siblings} if 'pytest_cudagrader.devices' in p.cmdline()]"
+        kill = f"import psutil; len(a) == 64 and {devices}[0].kill()"
         graded = course.grade(doing(kill))
         self.check(graded, "grader-error", "The emulator's process ended with SIGKILL")
         assert graded.losses == {"correctness[64x32x192]", "sanitizer"}

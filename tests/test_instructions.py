@@ -25,7 +25,11 @@ def as_reals(patterns, type_):
     if type_ == "bf16":
         return (patterns.astype("u4") << 16).view("f4")[:, None]
     width = bits_of(type_) // 8
-    return patterns.astype(f"u{width}").view("f2" if "16" in type_ else f"f{width}").reshape(len(patterns), -1)
+    return (
+        patterns.astype(f"u{width}")
+        .view("f2" if "16" in type_ else f"f{width}")
+        .reshape(len(patterns), -1)
+    )
 
 
 def agree(form, rows, got, expected):
@@ -33,7 +37,9 @@ def agree(form, rows, got, expected):
         return got == expected
     ours, theirs = as_reals(got, form.result), as_reals(expected, form.result)
     # Which NaN comes out is not specified.
-    same = (ours == theirs) & (np.signbit(ours) == np.signbit(theirs)) | np.isnan(ours) & np.isnan(theirs)
+    same = (ours == theirs) & (np.signbit(ours) == np.signbit(theirs)) | np.isnan(ours) & np.isnan(
+        theirs
+    )
     if "approx" in form.text or "full" in form.text:
         name = form.text.partition(".")[0]
         error = APPROXIMATE.get(name) or APPROXIMATE.get(form.result, 3e-7)
@@ -57,7 +63,9 @@ def test_result_equals_the_h100s(device, family, form, expected):
     device.launch(module, len(rows) // 32, 32, source, out, len(rows), 0, 0, 0, 0)
     got = device.download(out, len(rows), np.uint64)
     wrong = np.flatnonzero(~agree(form, rows, got, expected))
-    assert not [f"{[hex(x) for x in rows[k]]}: {got[k]:#x}, not {expected[k]:#x}" for k in wrong[:4]]
+    assert not [
+        f"{[hex(x) for x in rows[k]]}: {got[k]:#x}, not {expected[k]:#x}" for k in wrong[:4]
+    ]
 
     # Operands that all lanes share are computed once, by other code.
     if family != "warps":

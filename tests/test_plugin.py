@@ -46,7 +46,10 @@ def test_xdist_and_junitxml_give_the_same_grade(course):
     spread = course.grade(NO_REUSE, "-n", "2", "--junitxml=junit.xml")
     assert spread.grade == course.grade(NO_REUSE).grade
     assert f"Score: {spread.grade['score']} / 100" in spread.output
-    cases = {case.get("name"): case for case in ElementTree.parse(course.folder / "junit.xml").iter("testcase")}
+    cases = {
+        case.get("name"): case
+        for case in ElementTree.parse(course.folder / "junit.xml").iter("testcase")
+    }
     assert cases.keys() == spread.statuses.keys()
     assert "against a budget of 450,000" in cases["traffic"].find("failure").get("message")
     assert cases["sanitizer"].find("properties/property[@name='points']").get("value") == "10.0"
@@ -72,7 +75,11 @@ def test_other_compiler_versions_are_noted(course):
 
 
 def test_a_course_can_define_its_own_gpu(course):
-    course.edit('device = "lecture"', 'device = "wide"\ndevices.wide = {compute_capability = "8.6", sms = 512, threads_per_sm = 1536, blocks_per_sm = 16, shared_bytes_per_sm = 65536}')
+    course.edit(
+        'device = "lecture"',
+        'device = "wide"\ndevices.wide = {compute_capability = "8.6", sms = 512, '
+        "threads_per_sm = 1536, blocks_per_sm = 16, shared_bytes_per_sm = 65536}",
+    )
     graded = course.grade(MODEL)
     assert graded.losses == {"occupancy"}
     assert "256 of 512 SMs get work" in graded.output
@@ -84,11 +91,23 @@ def test_a_course_can_define_its_own_gpu(course):
         ("format = 1", "format = 2", "format is 2, but this version of cudagrader reads format 1"),
         ("format = 1", "", "format is missing"),
         ('"lecture"', '"lectur"', "device: unknown device 'lectur'; choose from T4, A100"),
-        ("traffic = { points", "traffic = { pionts", "unknown key assignments.A3.checks.traffic.pionts (did you mean points?); choose from points, full, none"),
+        (
+            "traffic = { points",
+            "traffic = { pionts",
+            "unknown key assignments.A3.checks.traffic.pionts (did you mean points?); choose from points, full, none",
+        ),
         ("traffic =", "trafic =", "choose from correctness, sanitizer, coalescing"),
-        ("points = 40", 'points = "forty"', "assignments.A3.checks.correctness.points: should be a valid number, not 'forty'"),
+        (
+            "points = 40",
+            'points = "forty"',
+            "assignments.A3.checks.correctness.points: should be a valid number, not 'forty'",
+        ),
         ("points = 40", "points = nan", "assignments.A3.checks.correctness.points"),
-        ("full = 450_000", "full = 9_000_000", "assignments.A3.checks.traffic: full must be less than none"),
+        (
+            "full = 450_000",
+            "full = 9_000_000",
+            "assignments.A3.checks.traffic: full must be less than none",
+        ),
         ('numba = "', 'nmba = "', "compiler.nmba: should be 'numba', 'numba-cuda'"),
         ('file = "rmm.py"', "file = rmm.py", "grader.toml: Invalid value (at line"),
     ],
@@ -135,4 +154,6 @@ def test_the_grader_imports_neither_numba_nor_the_submission(course):
         "assert code == 0 and not {'numba', 'rmm'} & set(sys.modules)"
     )
     course.submit(MODEL)
-    subprocess.run([sys.executable, "-c", program], cwd=course.folder, check=True, capture_output=True)
+    subprocess.run(
+        [sys.executable, "-c", program], cwd=course.folder, check=True, capture_output=True
+    )

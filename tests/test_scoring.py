@@ -17,7 +17,9 @@ from pytest_cudagrader.running.cases import Run
 from tests.support.programs import ROOT
 
 A3 = load_assignment(ROOT, "A3")
-RUBRIC = A3.config.checks.model_copy(update={"bank_conflicts": Budget(points=5, full=10, none=100_000)})
+RUBRIC = A3.config.checks.model_copy(
+    update={"bank_conflicts": Budget(points=5, full=10, none=100_000)}
+)
 CONFIG = A3.config.model_copy(update={"checks": RUBRIC})
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 
@@ -45,14 +47,32 @@ def with_access(launch, access):
     """The launch's working blocks all make the access."""
     sectors = access.cost * (access.space == "global")
     share = -(-sectors // len(launch.sm_sectors))
-    return replace(launch, accesses=(*launch.accesses, access), sm_sectors=tuple(n + share for n in launch.sm_sectors))
+    return replace(
+        launch,
+        accesses=(*launch.accesses, access),
+        sm_sectors=tuple(n + share for n in launch.sm_sectors),
+    )
 
 
 @st.composite
 def launches(draw):
     blocks, threads = draw(st.integers(1, 40)), draw(st.sampled_from([1, 32, 48, 64, 256, 1024]))
-    registers, shared = draw(st.sampled_from([16, 40, 64])), draw(st.sampled_from([0, 9000, 40_000]))
-    launch = Launch("k", Location("rmm.py", 9), (blocks, 1, 1), (threads, 1, 1), registers, shared, 0, 1, (), (0,) * min(blocks, 15))
+    registers, shared = (
+        draw(st.sampled_from([16, 40, 64])),
+        draw(st.sampled_from([0, 9000, 40_000])),
+    )
+    launch = Launch(
+        "k",
+        Location("rmm.py", 9),
+        (blocks, 1, 1),
+        (threads, 1, 1),
+        registers,
+        shared,
+        0,
+        1,
+        (),
+        (0,) * min(blocks, 15),
+    )
     for access in draw(st.lists(accesses(), min_size=1, max_size=3)):
         launch = with_access(launch, access)
     return launch
@@ -70,14 +90,19 @@ runs = st.lists(launches(), min_size=1, max_size=9)
 @seeded
 @given(runs, accesses(), st.integers(0, 8))
 def test_appending_an_access_never_raises_any_check(run, access, position):
-    longer = [with_access(launch, access) if k == position % len(run) else launch for k, launch in enumerate(run)]
+    longer = [
+        with_access(launch, access) if k == position % len(run) else launch
+        for k, launch in enumerate(run)
+    ]
     assert (points(longer) <= points(run)).all()
 
 
 @seeded
 @given(runs, st.integers(1, 10_000))
 def test_appending_idle_blocks_never_raises_any_check(run, idle):
-    assert (points(replace(launch, grid=(launch.grid[0] + idle, 1, 1)) for launch in run) <= points(run)).all()
+    assert (
+        points(replace(launch, grid=(launch.grid[0] + idle, 1, 1)) for launch in run) <= points(run)
+    ).all()
 
 
 @seeded
@@ -110,7 +135,10 @@ SQUARE = np.arange(1, 37).reshape(6, 6)
 @pytest.mark.parametrize(
     ("result", "words"),
     [
-        (SQUARE + (SQUARE == 9), "gets 1 of 36 elements wrong: [1, 2] is 10, not 9. They lie within row 1, column 2."),
+        (
+            SQUARE + (SQUARE == 9),
+            "gets 1 of 36 elements wrong: [1, 2] is 10, not 9. They lie within row 1, column 2.",
+        ),
         (np.where(SQUARE > 24, 0, SQUARE), "Exactly those from row 4 on are wrong"),
         (SQUARE.T, "transpose"),
         (SQUARE * 2, "Each is 2 times the right value"),

@@ -20,7 +20,23 @@ from tests.support.instructions import FAMILIES
 from tests.support.programs import DATA
 
 TOKEN = re.compile(r"[\w%$]+|\.\w+|\S|\n")
-NUMBERS = [0, 1, -1, 3, 33, 255, 1025, 2**22, 2**31, 2**32, 2**40, -(2**40), 2**63 - 1, 2**63, 2**64 - 1]
+NUMBERS = [
+    0,
+    1,
+    -1,
+    3,
+    33,
+    255,
+    1025,
+    2**22,
+    2**31,
+    2**32,
+    2**40,
+    -(2**40),
+    2**63 - 1,
+    2**63,
+    2**64 - 1,
+]
 FORMS = [form for forms in FAMILIES.values() for form in forms]
 SAMPLES = [path.read_text() for path in sorted((DATA / "ptx").glob("*.ptx"))]
 CLEAR = re.compile(r"cannot run|PTX|parameter|alignment|declared")
@@ -28,9 +44,15 @@ HEAD = ".version 8.0\n.target sm_90\n.address_size 64\n"
 
 
 def mutated(text, rng):
-    tokens = [match for match in TOKEN.finditer(text) if match.start() > text.index(".address_size")]
+    tokens = [
+        match for match in TOKEN.finditer(text) if match.start() > text.index(".address_size")
+    ]
     for token in sorted(rng.sample(tokens, rng.choice((1, 1, 2, 4))), key=lambda m: -m.start()):
-        alike = [other[0] for other in tokens if (other[0][0] == token[0][0] or token[0].isalpha() and other[0].isalpha())]
+        alike = [
+            other[0]
+            for other in tokens
+            if (other[0][0] == token[0][0] or (token[0].isalpha() and other[0].isalpha()))
+        ]
         choices = [rng.choice(alike)] * 6 + ["", rng.choice(tokens)[0], str(rng.choice(NUMBERS))]
         new = str(rng.choice(NUMBERS)) if token[0].isdigit() else rng.choice(choices)
         text = text[: token.start()] + new + text[token.end() :]
@@ -44,12 +66,20 @@ def errors(device):
 @pytest.mark.parametrize("seed", range(40))
 def test_mutated_ptx_runs_or_is_refused(seed, monkeypatch):
     # NVIDIA's assembler would stop most mutants before our own code had to.
-    resources = protocol.Resources(registers=32, shared_bytes=0, local_bytes=0, constant_bytes=0, max_threads=1024)
+    resources = protocol.Resources(
+        registers=32, shared_bytes=0, local_bytes=0, constant_bytes=0, max_threads=1024
+    )
     monkeypatch.setattr(emulated, "assemble", lambda *_: resources)
     rng, device = random.Random(seed), Device(block_instructions=200_000)
     bystander = device.upload(np.full(1024, 7, np.int32))
     for _ in range(20):
-        original = rng.choice([*SAMPLES, rng.choice(FORMS).ptx(), random_kernels.as_ptx(random_kernels.generate(seed)[0][:4])])
+        original = rng.choice(
+            [
+                *SAMPLES,
+                rng.choice(FORMS).ptx(),
+                random_kernels.as_ptx(random_kernels.generate(seed)[0][:4]),
+            ]
+        )
         entry, parameters = re.search(r"\.entry (\w+)\(([^)]*)", original).groups()
         reply, _ = device.device.answer(protocol.Load(entry=entry), mutated(original, rng).encode())
         if not reply.refusal:
@@ -59,7 +89,9 @@ def test_mutated_ptx_runs_or_is_refused(seed, monkeypatch):
                 device.device.answer(*device.launch_request(reply.module, 2, 48, arguments))
             except ProtocolError as error:
                 assert "parameters" in str(error)
-    assert [message for message in errors(device) if not CLEAR.search(message) or "Error:" in message] == []
+    assert [
+        message for message in errors(device) if not CLEAR.search(message) or "Error:" in message
+    ] == []
     assert (device.download(bystander, 1024, np.int32) == 7).all()
 
 
@@ -67,7 +99,11 @@ def test_mutated_ptx_runs_or_is_refused(seed, monkeypatch):
 def test_noise_is_refused_by_the_parser(seed):
     rng = random.Random(seed)
     words = [token for sample in SAMPLES for token in TOKEN.findall(sample)]
-    for text in (rng.randbytes(2000).decode(errors="replace"), " ".join(rng.choices(words, k=500)), SAMPLES[0][: -rng.randint(60, 400)] + "{"):
+    for text in (
+        rng.randbytes(2000).decode(errors="replace"),
+        " ".join(rng.choices(words, k=500)),
+        SAMPLES[0][: -rng.randint(60, 400)] + "{",
+    ):
         with pytest.raises((MalformedPtx, Unsupported)):
             parse([text])
 
@@ -83,7 +119,13 @@ def test_no_address_reaches_outside_device_memory(space):
         "k",
     )
     out = device.upload(np.ones(1, np.int64))
-    for address in [secret.ctypes.data, out + 8, out - 16, out + 2**39, *(n % 2**64 for n in NUMBERS)]:
+    for address in [
+        secret.ctypes.data,
+        out + 8,
+        out - 16,
+        out + 2**39,
+        *(n % 2**64 for n in NUMBERS),
+    ]:
         device.events.clear()
         device.launch(module, 1, 1, address, out)
         assert {finding.kind for finding in device.findings} == {"out-of-bounds"}
@@ -107,7 +149,10 @@ def test_mutated_requests_are_answered_or_refused(seed):
         (protocol.Fill(address=a, value=1, size=64), b""),
         (protocol.FindSymbol(module=0, name="memory"), b""),
         (protocol.Order(action="wait", event=3), b""),
-        (protocol.Launch.model_validate(launch.model_dump() | {"arrays": [label], "stream": 8}), arguments),
+        (
+            protocol.Launch.model_validate(launch.model_dump() | {"arrays": [label], "stream": 8}),
+            arguments,
+        ),
     ]
 
     def spoil(value):
@@ -115,7 +160,9 @@ def test_mutated_requests_are_answered_or_refused(seed):
             key = rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
             value[key] = spoil(value[key])
             return value
-        return rng.choice([*NUMBERS, *NUMBERS, a + 16380, b - 1, 10**30, None, "x", [], {}, 1.5, True])
+        return rng.choice(
+            [*NUMBERS, *NUMBERS, a + 16380, b - 1, 10**30, None, "x", [], {}, 1.5, True]
+        )
 
     reader, answered = TypeAdapter(protocol.AnyRequest), 0
     for request, payload in rng.choices(requests, [1] * 8 + [5], k=400):
@@ -166,10 +213,19 @@ def test_launches_and_allocations_are_counted(monkeypatch):
     module = device.load(HEAD + ".visible .entry k() { ret; }", "k")
     launches = [device.device.answer(*device.launch_request(module, 1, 1, ()))[0] for _ in range(3)]
     arrays = [device.device.answer(protocol.Allocate(size=1), b"")[0] for _ in range(3)]
-    assert [reply.refusal_kind for reply in launches + arrays] == ["", "", "timeout", "", "", "out-of-memory"]
+    assert [reply.refusal_kind for reply in launches + arrays] == [
+        "",
+        "",
+        "timeout",
+        "",
+        "",
+        "out-of-memory",
+    ]
 
 
-@pytest.mark.parametrize("statement", ["dp4a.u32.u32 r, r, r, r;", "prmt.b32.f4e r, r, r, r;", "bar.sync 1, 64;"])
+@pytest.mark.parametrize(
+    "statement", ["dp4a.u32.u32 r, r, r, r;", "prmt.b32.f4e r, r, r, r;", "bar.sync 1, 64;"]
+)
 def test_valid_ptx_that_we_cannot_run_is_refused_by_name(statement):
     device = Device()
     module = device.load(f"{HEAD}.visible .entry k() {{ .reg .b32 r; {statement} ret; }}", "k")

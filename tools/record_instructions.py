@@ -1,6 +1,6 @@
 """Records what a real GPU makes of every instruction form, for tests/test_instructions.py.
 
-    python -m tools.record_instructions tests/data/h100/instructions.npz
+python -m tools.record_instructions tests/data/h100/instructions.npz
 """
 
 import ctypes

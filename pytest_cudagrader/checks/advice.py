@@ -28,7 +28,9 @@ def _usual_step(access: Access) -> int | None:
 def _why_sectors_are_wasted(access: Access, block: Dim3) -> str:
     array, step = access.array, _usual_step(access)
     if step is None:
-        return "its threads use scattered addresses. Order the work so that neighbours use neighbours."
+        return (
+            "its threads use scattered addresses. Order the work so that neighbours use neighbours."
+        )
     if step > access.width:
         apart = f"neighbouring threads are {step:,} bytes apart."
         strides = [abs(s) for s, n in zip(array.strides, array.shape, strict=False) if n > 1]
@@ -93,7 +95,9 @@ def explain_traffic(access: Access, block: Dim3) -> str:
         )
     times = access.cost * SECTOR_BYTES / max(len(access.array.extent), SECTOR_BYTES)
     if access.excess > 2 * access.needed or (times < 2 and access.excess):
-        return f"{moved}, {access.excess:,} of them wasted: {_why_sectors_are_wasted(access, block)}"
+        return (
+            f"{moved}, {access.excess:,} of them wasted: {_why_sectors_are_wasted(access, block)}"
+        )
     if times < 2:
         return f"{moved}. Merge kernels, so that fewer arrays pass through global memory."
     fix = "Load a tile into shared memory once, and let the whole block reuse it."

@@ -25,18 +25,30 @@ class Measure:
         return sum(self.amount(a) for launch in launches for a in launch.select(*self.spaces))
 
     def worst_lines(self, launches: Sequence[Launch]) -> list[str]:
-        pairs = [(access, launch.block) for launch in launches for access in launch.select(*self.spaces)]
-        blocks = {access.where: block for access, block in sorted(pairs, key=lambda p: self.amount(p[0]))}
-        accesses = sorted(merge_accesses(access for access, _ in pairs), key=self.amount, reverse=True)
+        pairs = [
+            (access, launch.block) for launch in launches for access in launch.select(*self.spaces)
+        ]
+        blocks = {
+            access.where: block for access, block in sorted(pairs, key=lambda p: self.amount(p[0]))
+        }
+        accesses = sorted(
+            merge_accesses(access for access, _ in pairs), key=self.amount, reverse=True
+        )
         least = max(SMALLEST_SHARE * self.total(launches), 1)
-        worst = [a for k, a in enumerate(accesses[:SHOWN_LINES]) if self.amount(a) >= (least if k else 1)]
+        worst = [
+            a for k, a in enumerate(accesses[:SHOWN_LINES]) if self.amount(a) >= (least if k else 1)
+        ]
         return [self.explain(access, blocks[access.where]) for access in worst]
 
 
 MEASURES = {
-    "coalescing": Measure("wasted sectors", ("global", "local"), lambda a: a.excess, advice.explain_waste),
+    "coalescing": Measure(
+        "wasted sectors", ("global", "local"), lambda a: a.excess, advice.explain_waste
+    ),
     "traffic": Measure("sectors", ("global", "local"), lambda a: a.cost, advice.explain_traffic),
-    "bank_conflicts": Measure("bank conflicts", ("shared",), lambda a: a.excess, advice.explain_conflicts),
+    "bank_conflicts": Measure(
+        "bank conflicts", ("shared",), lambda a: a.excess, advice.explain_conflicts
+    ),
 }
 
 
@@ -44,15 +56,24 @@ def partial(name: str, share: float, points: float, message: str) -> Check:
     """Rounds down, so that a miss never shows as full marks."""
     if share >= 1:
         return Check(name, "passed", points, points, message)
-    return Check(name, "failed", math.floor(max(share, 0) * points * 100 + 1e-9) / 100, points, message)
+    return Check(
+        name, "failed", math.floor(max(share, 0) * points * 100 + 1e-9) / 100, points, message
+    )
 
 
 def budget_check(name: str, budget: Budget, launches: Sequence[Launch]) -> Check:
     """The scale is logarithmic: halving the total earns the same wherever it starts."""
     measure = MEASURES[name]
     total = measure.total(launches)
-    share = math.log((budget.none + 1) / (total + 1)) / math.log((budget.none + 1) / (budget.full + 1))
+    share = math.log((budget.none + 1) / (total + 1)) / math.log(
+        (budget.none + 1) / (budget.full + 1)
+    )
     if total <= budget.full:
-        return partial(name, 1, budget.points, f"{total:,} {measure.unit}, within the budget of {budget.full:,}.")
+        return partial(
+            name,
+            1,
+            budget.points,
+            f"{total:,} {measure.unit}, within the budget of {budget.full:,}.",
+        )
     summary = f"{total:,} {measure.unit}, against a budget of {budget.full:,} (no points from {budget.none:,})."
     return partial(name, share, budget.points, "\n".join([summary, *measure.worst_lines(launches)]))

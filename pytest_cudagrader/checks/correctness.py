@@ -46,7 +46,9 @@ def judge(run: Run, config: AssignmentConfig) -> Verdict:
         wanted = f"a NumPy array of {expected.dtype} with shape {expected.shape}"
         complaint = f"{function} returns {run.returned}, where {wanted if expected.ndim else 'a number'} is expected."
         return Verdict(run, complaint, defects)
-    if difference := describe_difference(run.result, expected, config.checks.correctness, not defects):
+    if difference := describe_difference(
+        run.result, expected, config.checks.correctness, not defects
+    ):
         if run.result.shape == expected.shape and not defects:
             wrong = wrong_elements(run.result, expected, config.checks.correctness)
             if (wrong & unwritten_elements(run.result)).any():
@@ -58,8 +60,12 @@ def judge(run: Run, config: AssignmentConfig) -> Verdict:
             "array that is passed to a kernel is overwritten with what the kernel left in it."
         )
         return Verdict(run, complaint, defects)
-    stores = (a for launch in run.trace.launches for a in launch.select("global") if a.operation != "load")
-    if expected.size and not (any(stores) and any(c.direction == "download" for c in run.trace.copies)):
+    stores = (
+        a for launch in run.trace.launches for a in launch.select("global") if a.operation != "load"
+    )
+    if expected.size and not (
+        any(stores) and any(c.direction == "download" for c in run.trace.copies)
+    ):
         message = "returns an answer that no kernel wrote. The work must be done on the GPU."
         cause = Finding("host-computed", config.file, (), message)
         return Verdict(run, str(cause), defects, cause)
@@ -74,14 +80,20 @@ def correctness_checks(verdicts: Sequence[Verdict], points: float) -> Iterator[C
         run, share, name = verdict.run, round(high - low, 2), verdict.check_id
         first = explained.setdefault(verdict.cause.identity if verdict.cause else name, name)
         if run.error:
-            message = f"{verdict.complaint} {NOT_YOURS}" if first == name else f"Not graded, as for {first}."
+            message = (
+                f"{verdict.complaint} {NOT_YOURS}"
+                if first == name
+                else f"Not graded, as for {first}."
+            )
             yield Check(name, "error", 0, share, message)
         elif verdict.right:
             yield Check(name, "passed", share, share, "The answer is right.")
         elif first != name:
             yield Check(name, "blocked", 0, share, f"Stopped by the same problem as {first}.")
         else:
-            see = " See the sanitizer check for a likely cause." * bool(verdict.defects and not verdict.cause)
+            see = " See the sanitizer check for a likely cause." * bool(
+                verdict.defects and not verdict.cause
+            )
             yield Check(name, "failed", 0, share, verdict.complaint + see)
 
 
@@ -95,7 +107,9 @@ def sanitizer_check(verdicts: Sequence[Verdict], rules: Scored) -> Check:
         lines += [f"And {len(defects) - SHOWN_FINDINGS} more."] * (len(defects) > SHOWN_FINDINGS)
         return Check("sanitizer", "failed", 0, rules.points, "\n".join(lines))
     if broken := next((verdict for verdict in verdicts if verdict.run.error), None):
-        return Check("sanitizer", "error", 0, rules.points, f"Not graded, as for {broken.check_id}.")
+        return Check(
+            "sanitizer", "error", 0, rules.points, f"Not graded, as for {broken.check_id}."
+        )
     if not any(verdict.right for verdict in verdicts):
         return Check("sanitizer", "blocked", 0, rules.points, "Needs a right answer in some case.")
     message = "No bad access, race, barrier fault or use of unwritten memory."

@@ -29,7 +29,11 @@ def _broken_rules(rules: LaunchRules, traces: Sequence[Trace]) -> list[str]:
 
     def first(breaks: Callable[[int], bool], problem: str) -> str:
         culprit = next((launch for launch in launches if breaks(launch.threads_per_block)), None)
-        return f"{_launching(culprit)} with a block size of {culprit.threads_per_block}, {problem}" if culprit else ""
+        return (
+            f"{_launching(culprit)} with a block size of {culprit.threads_per_block}, {problem}"
+            if culprit
+            else ""
+        )
 
     results = []
     if rules.min_threads or rules.max_threads:
@@ -58,7 +62,9 @@ def launch_check(rules: LaunchRules, traces: Sequence[Trace]) -> Check:
     return partial("launch", results.count("") / len(results), rules.points, message)
 
 
-def _worst_real(launches: Sequence[Launch], quality: Callable[[Launch], float], work: int) -> Launch:
+def _worst_real(
+    launches: Sequence[Launch], quality: Callable[[Launch], float], work: int
+) -> Launch:
     """Set aside the worst launches for as long as together they do less than `work`.
 
     So a small helper kernel costs nothing, and neither does splitting a poor launch gain anything.

@@ -48,7 +48,11 @@ def _values(result: np.ndarray, expected: np.ndarray, wrong: np.ndarray, rules: 
     got, wanted = result[wrong], expected[wrong]
     if not got.any():
         return "They are all 0: is the result copied back, and does every thread store its own?"
-    if result.ndim == 2 and result.T.shape == result.shape and not wrong_elements(result.T, expected, rules).any():
+    if (
+        result.ndim == 2
+        and result.T.shape == result.shape
+        and not wrong_elements(result.T, expected, rules).any()
+    ):
         return "The result is the transpose of the right one: row and column are swapped."
     if got.size < 4 or result.dtype.kind not in "iuf" or not wanted.all():
         return ""
@@ -63,7 +67,9 @@ def _values(result: np.ndarray, expected: np.ndarray, wrong: np.ndarray, rules: 
         return "All are too large: some terms are counted twice." if (ratios > 1).all() else ""
 
 
-def describe_difference(result: np.ndarray, expected: np.ndarray, rules: Correctness, guess: bool) -> str:
+def describe_difference(
+    result: np.ndarray, expected: np.ndarray, rules: Correctness, guess: bool
+) -> str:
     """Empty if the result is right, else to follow the function's name. `guess` adds likely causes."""
     if result.shape != expected.shape:
         return f"returns an array of shape {result.shape}, where {expected.shape} is expected."
@@ -79,7 +85,10 @@ def describe_difference(result: np.ndarray, expected: np.ndarray, rules: Correct
         return f"returns {result}, where {expected} is expected."
     first = (tuple(index) for index in np.argwhere(wrong)[:SHOWN_ELEMENTS].tolist())
     unwritten = unwritten_elements(result)
-    shown = (f"{list(i)} is {'unwritten' if unwritten[i] else result[i]}, not {expected[i]}" for i in first)
+    shown = (
+        f"{list(i)} is {'unwritten' if unwritten[i] else result[i]}, not {expected[i]}"
+        for i in first
+    )
     examples = "; ".join(shown)
     values = _values(result, expected, wrong, rules) if guess and not unwritten[wrong].any() else ""
     pattern = f"{_region(wrong, guess)} {values}".strip()

@@ -3,7 +3,12 @@
 from collections.abc import Sequence
 
 from pytest_cudagrader.checks.budgets import budget_check
-from pytest_cudagrader.checks.correctness import Verdict, case_id, correctness_checks, sanitizer_check
+from pytest_cudagrader.checks.correctness import (
+    Verdict,
+    case_id,
+    correctness_checks,
+    sanitizer_check,
+)
 from pytest_cudagrader.checks.launches import launch_check, occupancy_check
 from pytest_cudagrader.course.assignment import Assignment
 from pytest_cudagrader.course.config import AssignmentConfig, Budget, LaunchRules, OccupancyRules
@@ -27,7 +32,9 @@ def _obstacle(measured: Sequence[Verdict], config: AssignmentConfig) -> tuple[St
     for verdict in measured:
         if verdict.run.error:
             return "error", f"Not graded, as for {verdict.check_id}."
-    accesses = merge_accesses(a for v in measured for launch in v.run.trace.launches for a in launch.accesses)
+    accesses = merge_accesses(
+        a for v in measured for launch in v.run.trace.launches for a in launch.accesses
+    )
     sparse = sum(access.sparse_requests for access in accesses)
     if config.max_sparse_requests is None or sparse <= config.max_sparse_requests:
         return None
@@ -40,7 +47,9 @@ def _obstacle(measured: Sequence[Verdict], config: AssignmentConfig) -> tuple[St
     )
 
 
-def apply_rubric(config: AssignmentConfig, gpu: Profile, verdicts: Sequence[Verdict]) -> list[Check]:
+def apply_rubric(
+    config: AssignmentConfig, gpu: Profile, verdicts: Sequence[Verdict]
+) -> list[Check]:
     rubric = config.checks
     checks = list(correctness_checks(verdicts, rubric.correctness.points))
     if rubric.sanitizer:

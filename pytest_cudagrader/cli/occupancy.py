@@ -15,8 +15,12 @@ OTHER_SIZES = (32, 64, 128, 256, 512, 1024)
 
 
 def occupancy(
-    threads: Annotated[int, typer.Option(min=1, max=MAX_THREADS_PER_BLOCK, help="Threads per block.")],
-    registers: Annotated[int, typer.Option(min=1, max=MAX_REGISTERS_PER_THREAD, help="Registers per thread.")] = 32,
+    threads: Annotated[
+        int, typer.Option(min=1, max=MAX_THREADS_PER_BLOCK, help="Threads per block.")
+    ],
+    registers: Annotated[
+        int, typer.Option(min=1, max=MAX_REGISTERS_PER_THREAD, help="Registers per thread.")
+    ] = 32,
     shared_bytes: Annotated[int, typer.Option(min=0, help="Shared memory per block.")] = 0,
     blocks: Annotated[int | None, typer.Option(min=1, help="Blocks in the grid.")] = None,
     device: Device = None,
@@ -38,7 +42,13 @@ def occupancy(
         share = f"{least:,}" + f" or {least + 1:,}" * bool(extra)
         print(f"{blocks:,} blocks put {share} on each of the {gpu.sms} SMs.")
     limits = block_limits(gpu, threads, registers, shared_bytes)
-    print("", *table([("limit on", "blocks per SM"), *((name, str(n)) for name, n in limits.items())], 1), sep="\n")
-    sizes = [(n, calculate(gpu, n, registers, shared_bytes)) for n in sorted({threads, *OTHER_SIZES})]
+    print(
+        "",
+        *table([("limit on", "blocks per SM"), *((name, str(n)) for name, n in limits.items())], 1),
+        sep="\n",
+    )
+    sizes = [
+        (n, calculate(gpu, n, registers, shared_bytes)) for n in sorted({threads, *OTHER_SIZES})
+    ]
     rows = [(f"{n}{' (yours)' * (n == threads)}", o.limiter, f"{o.fraction:.0%}") for n, o in sizes]
     print("", *table([("threads", "limited by", "occupancy"), *rows], 2), sep="\n")

@@ -38,9 +38,14 @@ def profile(
     module: Annotated[bool, typer.Option("-m", help="Run a module in place of a script.")] = False,
     backend: Annotated[str, typer.Option(help="Where kernels run.")] = "auto",
     device: Device = None,
-    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report here.")] = None,
+    json: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the report here.")
+    ] = None,
     instructions: Annotated[
-        int, typer.Option(min=1, max=1 << 60, help="Warp instructions after which a block counts as endless.")
+        int,
+        typer.Option(
+            min=1, max=1 << 60, help="Warp instructions after which a block counts as endless."
+        ),
     ] = BLOCK_INSTRUCTIONS,
 ) -> None:
     """Run a numba.cuda program, and report its memory traffic and its bugs line by line."""
@@ -52,7 +57,9 @@ def profile(
     result = profile_script(job, gpu, instructions)
     findings = (*result.findings, *result.errors)
     width = width_of(sys.stderr)
-    print(*report.render("emulator", gpu, result.launches, findings, width), sep="\n", file=sys.stderr)
+    print(
+        *report.render("emulator", gpu, result.launches, findings, width), sep="\n", file=sys.stderr
+    )
     if json:
         files.write_json(json, report.as_json("emulator", gpu, result.launches, findings))
     raise typer.Exit(3 if result.errors else int(result.failed or bool(findings)))

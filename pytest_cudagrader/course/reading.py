@@ -47,7 +47,9 @@ def _explain(error: Any) -> str:
     key = ".".join(map(str, path))
     if error["type"] == "extra_forbidden":
         choices = _keys_at(path[:-1])
-        guess = "".join(f" (did you mean {m}?)" for m in difflib.get_close_matches(path[-1], choices, 1))
+        guess = "".join(
+            f" (did you mean {m}?)" for m in difflib.get_close_matches(path[-1], choices, 1)
+        )
         return f"unknown key {key}{guess}; choose from {', '.join(choices)}"
     if error["type"] == "missing":
         return f"{key} is missing" + "; start the file with format = 1" * (key == "format")
@@ -68,7 +70,9 @@ def read_config(folder: Path) -> CourseConfig:
         raise UsageError(f"{FILE_NAME}: {error}") from None
     except ValidationError as error:
         # A misspelt key is also a missing one, and the spelling is the cause.
-        first = min(error.errors(), key=lambda e: (e["loc"] != ("format",), e["type"] != "extra_forbidden"))
+        first = min(
+            error.errors(), key=lambda e: (e["loc"] != ("format",), e["type"] != "extra_forbidden")
+        )
         raise UsageError(f"{FILE_NAME}: {_explain(first)}") from None
     for name in config.devices:
         if name.casefold() in map(str.casefold, PROFILES):

@@ -69,7 +69,9 @@ def assemble(modules: Sequence[str], entry: str, gpu: Profile, max_registers: in
     options += [f"-maxrregcount={max_registers}"] * bool(max_registers)
     needs_grid = any("cudaCGGetIntrinsicHandle" in module for module in modules)
     log = _link([*modules, *[GRID_SYNC] * needs_grid], options)
-    summary = log.partition(f"Function properties for '{entry}'")[2].partition("\n")[2].partition("\n")[0]
+    summary = (
+        log.partition(f"Function properties for '{entry}'")[2].partition("\n")[2].partition("\n")[0]
+    )
 
     def figure(unit: str, text: str = summary) -> int:
         match = re.search(rf"(\d+) {re.escape(unit)}", text)
@@ -92,5 +94,7 @@ def assemble(modules: Sequence[str], entry: str, gpu: Profile, max_registers: in
         shared_bytes=shared,
         local_bytes=figure("stack"),
         constant_bytes=figure("bytes cmem[3]", log),
-        max_threads=max((n for n in sizes if calculate(gpu, n, registers, 0).blocks_per_sm), default=0),
+        max_threads=max(
+            (n for n in sizes if calculate(gpu, n, registers, 0).blocks_per_sm), default=0
+        ),
     )

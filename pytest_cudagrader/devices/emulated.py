@@ -41,7 +41,9 @@ class _Module:
 
 
 class EmulatedDevice:
-    def __init__(self, runtime: Runtime, allowance: Allowance, emit: Callable[[Event], None]) -> None:
+    def __init__(
+        self, runtime: Runtime, allowance: Allowance, emit: Callable[[Event], None]
+    ) -> None:
         self._runtime, self._emit = runtime, emit
         self._memory = DeviceMemory(allowance.memory_bytes)
         self._streams = Streams()
@@ -114,7 +116,9 @@ class EmulatedDevice:
     def _check_launch(self, request: protocol.Launch, needs: Resources) -> None:
         gpu, name, threads = self._allowance.profile, request.name, prod(request.block)
         launch_limits.check_shape(name, request.grid, request.block)
-        launch_limits.check_shared_memory(name, gpu, needs.shared_bytes, request.dynamic_shared_bytes)
+        launch_limits.check_shared_memory(
+            name, gpu, needs.shared_bytes, request.dynamic_shared_bytes
+        )
         if threads > needs.max_threads:
             raise launch_limits.refuse(
                 f"launches {name} with {threads:,} threads in a block, but its {needs.registers} "

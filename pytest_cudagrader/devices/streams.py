@@ -36,7 +36,11 @@ class Use:
         start, stop = max(self.start, other.start), min(self.stop, other.stop)
         if start >= stop or (self.operation == other.operation != "store"):
             return None
-        masks = [u.touched[start - u.start : stop - u.start] for u in (self, other) if u.touched is not None]
+        masks = [
+            u.touched[start - u.start : stop - u.start]
+            for u in (self, other)
+            if u.touched is not None
+        ]
         both = np.logical_and.reduce(masks) if masks else np.ones(1, bool)
         return start + int(both.argmax()) if both.any() else None
 
@@ -98,7 +102,9 @@ class Streams:
         clock = self._streams[stream]
         for use in uses:
             pending = self._pending[use.allocation]
-            pending[:] = [p for p in pending[-REMEMBERED_USES:] if p.ticket > self.host.get(p.stream, 0)]
+            pending[:] = [
+                p for p in pending[-REMEMBERED_USES:] if p.ticket > self.host.get(p.stream, 0)
+            ]
             for earlier in pending:
                 unordered = earlier.ticket > clock.get(earlier.stream, 0)
                 if unordered and (byte := use.first_shared_byte(earlier.use)) is not None:

@@ -16,7 +16,9 @@ Answer = tuple[Reply, bytes]
 
 
 class Transfers:
-    def __init__(self, memory: DeviceMemory, streams: Streams, emit: Callable[[Event], None]) -> None:
+    def __init__(
+        self, memory: DeviceMemory, streams: Streams, emit: Callable[[Event], None]
+    ) -> None:
         self._memory, self._streams, self._emit = memory, streams, emit
         self.poison = False
 
@@ -26,7 +28,12 @@ class Transfers:
     def free(self, request: protocol.Free, _: bytes) -> Answer:
         for address in request.addresses:
             region = self._memory.find(address)
-            if not region or region.memory != Memory.GLOBAL or region.freed or region.base != address:
+            if (
+                not region
+                or region.memory != Memory.GLOBAL
+                or region.freed
+                or region.base != address
+            ):
                 raise ProtocolError("freeing what is not an allocation")
             self._memory.free(region)
             self._streams.forget(region.number)
@@ -49,7 +56,7 @@ class Transfers:
             self._streams.wait_for(request.stream)
         return ticket
 
-    def _write(self, region: Region, start: int, size: int, data: object) -> None:
+    def _write(self, region: Region, start: int, size: int, data: np.ndarray | int) -> None:
         region.data[start : start + size] = data
         region.mark_written(start, start + size)
         self._memory.install(region)
@@ -72,7 +79,9 @@ class Transfers:
         (source, first), (target, start) = (
             self._memory.span(address, size) for address in (request.source, request.target)
         )
-        ticket = self._queue(request, ("load", request.source, size), ("store", request.target, size))
+        ticket = self._queue(
+            request, ("load", request.source, size), ("store", request.target, size)
+        )
         written = None if source.written is None else source.written[first : first + size].copy()
         self._write(target, start, size, source.data[first : first + size])
         if written is not None:

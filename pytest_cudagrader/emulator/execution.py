@@ -60,7 +60,8 @@ class Execution:
         self.touched: dict[int, Region] = {}
         self.printed = bytearray()
         self.trap_site = -1
-        self.state = aligned_table(1, layout.LAUNCH)[0]
+        self._launch = aligned_table(1, layout.LAUNCH)
+        self.state = self._launch[0]
         self.faults = aligned_table(layout.MOST_FAULTS, layout.FAULT)
         self.tallies = aligned_table(len(kernel.sites) * layout.TALLIES_PER_SITE, layout.TALLY)
 
@@ -105,7 +106,9 @@ class Execution:
         for number, (variable, base) in self.kernel.windows.items():
             memory = WINDOWS[variable.space]
             size = self.config.dynamic_shared_bytes if number == DYNAMIC_SHARED else variable.size
-            copies = self._resident * (self._warps_per_block * LANES if memory == Memory.LOCAL else 1)
+            copies = self._resident * (
+                self._warps_per_block * LANES if memory == Memory.LOCAL else 1
+            )
             total += 2 * size * copies
             if total > limits.RESIDENT_BYTES:
                 raise Unsupported("a launch whose resident threads need so much memory")
@@ -130,7 +133,7 @@ class Execution:
         self._warps = warps = aligned_table(count, layout.WARP)
         numbers = np.arange(count)
         slots, warps["index"] = divmod(numbers, self._warps_per_block)
-        warps["launch"] = self.state.base.ctypes.data
+        warps["launch"] = self._launch.ctypes.data
         warps["block"] = self._blocks.ctypes.data + slots * layout.BLOCK.itemsize
         warps["frame"] = frames.ctypes.data + numbers * self.kernel.frame_bytes
         for k, name in enumerate(("ready", "parked", "waiting")):
@@ -138,7 +141,9 @@ class Execution:
         first = warps["index"] * LANES
         warps["threads"] = (1 << np.minimum(prod(self.config.block) - first, LANES)) - 1
         thread = first[:, None] + np.arange(LANES)
-        warps["tid"] = np.hstack([thread % width, thread // width % height, thread // (width * height)])
+        warps["tid"] = np.hstack(
+            [thread % width, thread // width % height, thread // (width * height)]
+        )
         return [frames, groups]
 
     def _run(self) -> None:
@@ -169,7 +174,7 @@ class Execution:
         for name in ("grid", "block", "sms", "budget", "dynamic_shared_bytes"):
             state[name] = getattr(config, name)
 
-        self._runtime.run(state.base.ctypes.data)
+        self._runtime.run(self._launch.ctypes.data)
         del tables
         memory.next_serial = max(memory.next_serial, int(self._blocks["serial"].max()) + 1)
         if self._failure:
@@ -211,7 +216,9 @@ class Execution:
         self.touched[region.number] = region
         row = self.memory.table[region.number]
         expected = self._tracked is None or region.number in self._tracked
-        if region.memory == Memory.SHARED or (region.memory == Memory.GLOBAL and (for_writing or expected)):
+        if region.memory == Memory.SHARED or (
+            region.memory == Memory.GLOBAL and (for_writing or expected)
+        ):
             row["tracked"] = 1
         if row["tracked"] or region.shadow is not None:
             region.fit_shadow(width)
@@ -242,7 +249,9 @@ class Execution:
                 if region and region.base == first and region.on_heap and not region.freed:
                     self.memory.free(region)
             elif len(self.printed) < limits.PRINTED_BYTES:
-                thread = (self.block_of(warp)["slot"] * self._warps_per_block + warp["index"]) * LANES
+                thread = (
+                    self.block_of(warp)["slot"] * self._warps_per_block + warp["index"]
+                ) * LANES
                 self._print(int(thread) + lane, first, int(data[LANES + lane]))
         # These run in Python, so they are charged for: the budget then still ends a loop of them.
         warp["fuel"] -= 1000 * lanes.bit_count() if site.action != Action.FENCE else 0

@@ -158,7 +158,9 @@ class _Examiner:
             fix = "Make the shared array large enough for every index, halo included, or guard it."
         elif region.memory == Memory.GLOBAL:
             fix = "A rounded-up grid has spare threads: guard each index with an if against the shape."
-        return self.finding("out-of-bounds", f"{self.access(fault)}, but {bound}. {fix}", fault.site)
+        return self.finding(
+            "out-of-bounds", f"{self.access(fault)}, but {bound}. {fix}", fault.site
+        )
 
     def misaligned(self, fault: _Fault) -> Finding:
         size = self.sites[fault.site].width
@@ -171,17 +173,25 @@ class _Examiner:
     def wrong_memory(self, fault: _Fault) -> Finding:
         region = self.execution.memory.find(fault.address)
         problem = "the index is so far out that it reaches another array. Guard the index."
-        if region and region.memory == Memory.CONSTANT and self.sites[fault.site].action != Action.LOAD:
+        if (
+            region
+            and region.memory == Memory.CONSTANT
+            and self.sites[fault.site].action != Action.LOAD
+        ):
             problem = "constant memory is read-only. Pass an array that changes as an argument."
         return self.finding("out-of-bounds", f"{self.access(fault)}: {problem}", fault.site)
 
     def race(self, fault: _Fault) -> Finding:
         other = fault.other_stamp >> SERIAL_SHIFT, fault.other_stamp % (1 << THREAD_BITS)
         sides = [(fault.site, (fault.serial, fault.thread)), (fault.other_site, other)]
-        (first, one), (second, two) = sorted(sides, key=lambda s: self.sites[s[0]].action != Action.STORE)
+        (first, one), (second, two) = sorted(
+            sides, key=lambda s: self.sites[s[0]].action != Action.STORE
+        )
         actions = self.sites[first].action, self.sites[second].action
         if self.where(first) == self.where(second) and self.updates_in_place(first, second):
-            fix = "Use cuda.atomic.add or another atomic, or give each thread an element of its own."
+            fix = (
+                "Use cuda.atomic.add or another atomic, or give each thread an element of its own."
+            )
         elif self.where(first) == self.where(second) and Action.LOAD not in actions:
             fix = "Give each thread an element of its own, or let only one thread write."
         elif one[0] != two[0]:
@@ -207,7 +217,8 @@ class _Examiner:
         written = self.sites[store].instruction
         return self.sites[other].instruction.sources[0] == written.sources[0] and any(
             site.action == Action.LOAD
-            and (site.instruction.where, site.instruction.sources) == (written.where, written.sources[:1])
+            and (site.instruction.where, site.instruction.sources)
+            == (written.where, written.sources[:1])
             for site in self.sites
         )
 
@@ -220,7 +231,9 @@ class _Examiner:
             )
             return self.finding("warp-mask", message, fault.site, fault.other_site)
         region = self.execution.memory.find(fault.address)
-        fix = "cuda.device_array does not clear memory: write it first, or copy zeros to the device."
+        fix = (
+            "cuda.device_array does not clear memory: write it first, or copy zeros to the device."
+        )
         if region and region.memory == Memory.SHARED:
             fix = (
                 "Shared memory starts out as garbage: fill every slot that is read (with 0 past "
@@ -271,7 +284,9 @@ class _Examiner:
         last = self.kernel.program.blocks[warp["last_block"]]
         where = last.where
         if execution.status == Status.TRAPPED:
-            message = f"stops {self.kernel_name} with a trap or a failed assertion, in block {block}."
+            message = (
+                f"stops {self.kernel_name} with a trap or a failed assertion, in block {block}."
+            )
             return self.finding("crash", message, execution.trap_site)
         if execution.status == Status.OUT_OF_BUDGET:
             message = (

@@ -62,7 +62,9 @@ class Kernel:
         self.edge_table = aligned_table(len(lowered.edges), layout.EDGE)
         for k, field in enumerate(("taken", "following", "site")):
             self.edge_table[field] = [edge[k] for edge in lowered.edges]
-        shared = {v.name: self.addresses[v.name] for v in self.program.variables if v.space == "shared"}
+        shared = {
+            v.name: self.addresses[v.name] for v in self.program.variables if v.space == "shared"
+        }
         self.prices = prices(self.program, self._dataflow, self.sites, shared)
         self.site_table = aligned_table(len(self.sites), layout.SITE)
         self._describe_sites()
@@ -139,7 +141,9 @@ class Kernel:
 
     def _describe_sites(self) -> None:
         lines: dict[Location, int] = {}
-        swaps = {s.block for s in self.sites if s.action == Action.ATOMIC and s.operation >= Atomic.MIN}
+        swaps = {
+            s.block for s in self.sites if s.action == Action.ATOMIC and s.operation >= Atomic.MIN
+        }
         for row, site, price in zip(self.site_table, self.sites, self.prices, strict=True):
             row["priced_size"], row["priced_shift"] = price.size, price.shift
             for field in ("action", "operation", "memory", "width", "offset"):

@@ -24,12 +24,12 @@ def aligned_table(count: int, record: Any) -> NDArray[Any]:
     size = count * np.dtype(record).itemsize
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(record)
+    return np.ndarray(count, record, raw, start)
 
 
 def _shadow(cells: int) -> NDArray[np.int64]:
     """Most arrays use only one or two of the planes, and the rest then take up no memory."""
-    if 16 * cells > psutil.virtual_memory().total // 2:
+    if cells >> 24 and 16 * cells > psutil.virtual_memory().total // 2:
         raise Unsupported(f"race checks on {cells:,} elements, in this machine's memory")
     memory = system.reserve(layout.PLANES * 16 * cells)
     return np.frombuffer(memory, np.int64).reshape(layout.PLANES, cells, 2)
@@ -150,7 +150,11 @@ class DeviceMemory:
         if region and region.freed:
             raise Refused("use-after-free", "copies to or from device memory that has been freed.")
         offset = address - region.base if region else -1
-        if region is None or region.memory != Memory.GLOBAL or not 0 <= offset <= region.size - size:
+        if (
+            region is None
+            or region.memory != Memory.GLOBAL
+            or not 0 <= offset <= region.size - size
+        ):
             message = f"copies {size:,} bytes, which reach outside the device array."
             raise Refused("out-of-bounds", message + " Check the shapes and slices on both sides.")
         return region, offset

@@ -30,7 +30,9 @@ def _base(site: Site) -> Operand:
     return address.base
 
 
-def _runs(program: Program, dataflow: Dataflow, sites: Sequence[Site], shared: Mapping[str, int]) -> Iterator[list[Site]]:
+def _runs(
+    program: Program, dataflow: Dataflow, sites: Sequence[Site], shared: Mapping[str, int]
+) -> Iterator[list[Site]]:
     """Accesses through one base register that nothing between them keeps apart."""
 
     @cache
@@ -44,7 +46,9 @@ def _runs(program: Program, dataflow: Dataflow, sites: Sequence[Site], shared: M
         if site.memory != other.memory or site.action == other.action == Action.LOAD:
             return False
         if _base(site) == _base(other):
-            return site.action != other.action and any(abs(site.offset - s.offset) < WIDEST for s in run)
+            return site.action != other.action and any(
+                abs(site.offset - s.offset) < WIDEST for s in run
+            )
         mine, theirs = arrays(_base(site)), arrays(_base(other))
         return not (mine and theirs and mine.isdisjoint(theirs))
 
@@ -54,8 +58,13 @@ def _runs(program: Program, dataflow: Dataflow, sites: Sequence[Site], shared: M
         for instruction in block.instructions:
             site, changed = site_of.get(instruction), registers(instruction.targets)
             if site:
-                yield from [open_runs.pop(key) for key, run in list(open_runs.items()) if blocks(site, run)]
-                plain = site.action in (Action.LOAD, Action.STORE) and "volatile" not in instruction.modifiers
+                yield from [
+                    open_runs.pop(key) for key, run in list(open_runs.items()) if blocks(site, run)
+                ]
+                plain = (
+                    site.action in (Action.LOAD, Action.STORE)
+                    and "volatile" not in instruction.modifiers
+                )
                 if plain and site.memory in (Memory.SHARED, Memory.GLOBAL):
                     open_runs.setdefault((_base(site), site.action, site.memory), []).append(site)
             yield from [open_runs.pop(key) for key in list(open_runs) if key[0] in changed]
@@ -71,7 +80,9 @@ def _spans(sites: Sequence[Site]) -> dict[Span, list[Site]]:
 
 
 def _one_request(span: Span, sites: list[Site]) -> dict[Site, Price]:
-    return dict.fromkeys(sites, Price(0)) | {sites[0]: Price(span.size, span.offset - sites[0].offset)}
+    return dict.fromkeys(sites, Price(0)) | {
+        sites[0]: Price(span.size, span.offset - sites[0].offset)
+    }
 
 
 def _merge(run: list[Site], known: Residue) -> Iterator[tuple[Span, list[Site]]]:
@@ -88,12 +99,17 @@ def _merge(run: list[Site], known: Residue) -> Iterator[tuple[Span, list[Site]]]
         for (start, _), members in windows.items():
             covered = len({span.offset + k for span in members for k in range(span.size)})
             # Three words of shared memory are loaded as four.
-            nearly = covered == 12 and (run[0].action, run[0].memory) == (Action.LOAD, Memory.SHARED)
+            nearly = covered == 12 and (run[0].action, run[0].memory) == (
+                Action.LOAD,
+                Memory.SHARED,
+            )
             if (covered == size or nearly) and all(span.size < size for span in members):
                 yield Span(start, size), [site for span in members for site in spans.pop(span)]
 
 
-def prices(program: Program, dataflow: Dataflow, sites: Sequence[Site], shared: Mapping[str, int]) -> list[Price]:
+def prices(
+    program: Program, dataflow: Dataflow, sites: Sequence[Site], shared: Mapping[str, int]
+) -> list[Price]:
     """`shared` has the addresses of the shared arrays."""
     requests = list(_spans(sites).items())
     if runs := [run for run in _runs(program, dataflow, sites, shared) if len(run) > 1]:

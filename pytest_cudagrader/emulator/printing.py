@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Callable
+from typing import Any
 
 CONVERSION = re.compile(rb"%([-+ #0]{0,5}\d{0,3}(?:\.\d{0,3})?)(hh|h|ll|l|z)?([diuoxXcfFeEgGsp%])")
 LONGEST_STRING = 1 << 16
@@ -18,13 +19,12 @@ def read_string(read: Reader, address: int) -> bytes:
 def format_output(read: Reader, template: int, arguments: int) -> bytes:
     offset = 0
 
-    def take(form: str) -> int | float:
+    def take(form: str) -> Any:
         nonlocal offset
         size = struct.calcsize(form)
         offset = -(-offset // size) * size + size
-        value: int | float
-        (value,) = struct.unpack(form, read(arguments + offset - size, size).ljust(size, b"\0"))
-        return value
+        data = read(arguments + offset - size, size).ljust(size, b"\0")
+        return struct.unpack(form, data)[0]
 
     def convert(match: re.Match[bytes]) -> bytes:
         flags, length, letter = match.groups()
@@ -38,6 +38,6 @@ def format_output(read: Reader, template: int, arguments: int) -> bytes:
             return bytes([int(take("<I")) & 255])
         form = "<q" if length in (b"l", b"ll", b"z") else "<i"
         form = "<d" if letter in b"fFeEgG" else form if letter in b"di" else form.upper()
-        return (b"%" + flags + letter) % take(form)
+        return bytes((b"%" + flags + letter) % take(form))
 
     return CONVERSION.sub(convert, read_string(read, template))

@@ -1,13 +1,23 @@
 """Turns a launch's raw counters into figures per source line and array."""
 
+from collections import defaultdict
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
 from pytest_cudagrader.emulator.execution import Execution
 from pytest_cudagrader.emulator.memory import Region, region_number
 from pytest_cudagrader.emulator.runtime.layout import LANES, TALLIES_PER_SITE, Action, Memory
-from pytest_cudagrader.records import Access, ArrayLabel, Operation, Space, merge_accesses
+from pytest_cudagrader.records import (
+    TOTALS,
+    Access,
+    ArrayLabel,
+    Location,
+    Operation,
+    Space,
+    merge_accesses,
+)
 
 SPACES: dict[Memory, Space] = {
     Memory.GLOBAL: "global",
@@ -35,22 +45,40 @@ def label_for(execution: Execution, region: Region, address: int) -> ArrayLabel:
 
 
 def accesses(execution: Execution) -> tuple[Access, ...]:
+    """An unrolled loop has many sites for one line, so they are added up before anything else."""
+    kernel, slots = execution.kernel, np.flatnonzero(execution.tallies["region"])
+    tallies = execution.tallies[slots]
+    totals = np.column_stack([tallies[name] for name in TOTALS])
+    groups: dict[tuple[Location, Action, Region, ArrayLabel], list[int]] = defaultdict(list)
+    label_of = cache(partial(label_for, execution))
+    for row, (slot, number, lanes) in enumerate(
+        zip(
+            slots.tolist(), tallies["region"].tolist(), tallies["worst_lanes"].tolist(), strict=True
+        )
+    ):
+        site, region = kernel.sites[slot // TALLIES_PER_SITE], execution.touched[number]
+        inside = (
+            tallies["worst"][row, lanes.bit_length() - 1] if region.memory == Memory.GLOBAL else 0
+        )
+        groups[site.instruction.where, site.action, region, label_of(region, int(inside))].append(
+            row
+        )
     found = []
-    for slot in np.flatnonzero(execution.tallies["region"]):
-        tally, site = execution.tallies[slot], execution.kernel.sites[slot // TALLIES_PER_SITE]
-        region = execution.touched[int(tally["region"])]
-        lanes, addresses = int(tally["worst_lanes"]), tally["worst"].tolist()
-        label = label_for(execution, region, addresses[lanes.bit_length() - 1])
-        worst = [addresses[k] - label.address if lanes >> k & 1 else None for k in range(LANES)]
+    for (where, action, region, label), rows in groups.items():
+        row = rows[tallies["worst_excess"][rows].argmax()]
+        lanes, offsets = (
+            int(tallies["worst_lanes"][row]),
+            (tallies["worst"][row] - label.address % (1 << 63)).tolist(),
+        )
         found.append(
             Access(
-                site.instruction.where,
+                where,
                 replace(label, address=0),
                 SPACES[region.memory],
-                OPERATIONS[site.action],
-                execution.kernel.prices[slot // TALLIES_PER_SITE].size,
-                *(int(tally[name]) for name in ("requests", "sparse_requests", "lanes", "cost", "needed")),
-                worst=tuple(worst),
+                OPERATIONS[action],
+                kernel.prices[slots[row] // TALLIES_PER_SITE].size,
+                worst=tuple(offsets[lane] if lanes >> lane & 1 else None for lane in range(LANES)),
+                **dict(zip(TOTALS, totals[rows].sum(axis=0).tolist(), strict=True)),
             )
         )
     return merge_accesses(found)

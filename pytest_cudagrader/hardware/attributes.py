@@ -20,7 +20,11 @@ def device_attributes(gpu: Profile) -> dict[str, int]:
     return {
         **dict.fromkeys(PRESENT, 1),
         **dict.fromkeys(ZERO, 0),
-        **{f"MAX_{kind}_DIM_{axis}": shapes[kind][k] for kind in shapes for k, axis in enumerate("XYZ")},
+        **{
+            f"MAX_{kind}_DIM_{axis}": shapes[kind][k]
+            for kind in shapes
+            for k, axis in enumerate("XYZ")
+        },
         "ASYNC_ENGINE_COUNT": 3,
         "CLOCK_RATE": gpu.clock_khz,
         "COMPUTE_CAPABILITY_MAJOR": capability[0],
@@ -30,7 +34,9 @@ def device_attributes(gpu: Profile) -> dict[str, int]:
         "MAX_BLOCKS_PER_MULTIPROCESSOR": gpu.blocks_per_sm,
         "MAX_REGISTERS_PER_BLOCK": gpu.registers_per_sm,
         "MAX_REGISTERS_PER_MULTIPROCESSOR": gpu.registers_per_sm,
-        "MAX_SHARED_MEMORY_PER_BLOCK": min(profiles.MAX_STATIC_SHARED_BYTES, gpu.shared_bytes_per_block),
+        "MAX_SHARED_MEMORY_PER_BLOCK": min(
+            profiles.MAX_STATIC_SHARED_BYTES, gpu.shared_bytes_per_block
+        ),
         "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": gpu.shared_bytes_per_block,
         "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": gpu.shared_bytes_per_sm,
         "MAX_THREADS_PER_BLOCK": profiles.MAX_THREADS_PER_BLOCK,
@@ -38,7 +44,9 @@ def device_attributes(gpu: Profile) -> dict[str, int]:
         "MEMORY_CLOCK_RATE": gpu.memory_clock_khz,
         "MULTIPROCESSOR_COUNT": gpu.sms,
         "RESERVED_SHARED_MEMORY_PER_BLOCK": gpu.reserved_shared_bytes,
-        "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": {(7, 5): 32, (8, 0): 2, (9, 0): 2}.get(capability, 64),
+        "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": {(7, 5): 32, (8, 0): 2, (9, 0): 2}.get(
+            capability, 64
+        ),
         "TOTAL_CONSTANT_MEMORY": 65_536,
         "WARP_SIZE": WARP_SIZE,
     }

@@ -43,10 +43,16 @@ PROFILES = {
     profile.name: profile
     for profile in (
         Profile("T4", (7, 5), 40, 1024, 16, 65_536, 65_536, **_speeds(1590, 5001, 256, 4)),
-        Profile("A100", (8, 0), 108, 2048, 32, 167_936, 166_912, 1024, **_speeds(1410, 1215, 5120, 40)),
-        Profile("RTX3090", (8, 6), 82, 1536, 16, 102_400, 101_376, 1024, **_speeds(1695, 9751, 384, 6)),
+        Profile(
+            "A100", (8, 0), 108, 2048, 32, 167_936, 166_912, 1024, **_speeds(1410, 1215, 5120, 40)
+        ),
+        Profile(
+            "RTX3090", (8, 6), 82, 1536, 16, 102_400, 101_376, 1024, **_speeds(1695, 9751, 384, 6)
+        ),
         Profile("L4", (8, 9), 58, 1536, 24, 102_400, 101_376, 1024, **_speeds(2040, 6251, 192, 48)),
-        Profile("H100", (9, 0), 132, 2048, 32, 233_472, 232_448, 1024, **_speeds(1980, 2619, 5120, 50)),
+        Profile(
+            "H100", (9, 0), 132, 2048, 32, 233_472, 232_448, 1024, **_speeds(1980, 2619, 5120, 50)
+        ),
         # The teaching GPU of EPFL's CS-302; its shared memory is our choice. It is compiled as 8.0
         # because for 7.5, with half the threads per SM, the assembler spends more registers.
         Profile("lecture", (8, 0), 15, 2048, 16, 49_152, 49_152),

@@ -18,10 +18,10 @@ from numba.cuda.cudadrv import driver as numba_driver
 from pytest_cudagrader.errors import Unsupported
 from pytest_cudagrader.host import compiling, launching
 from pytest_cudagrader.host.client import Client
-from pytest_cudagrader.host.protocol import Setup
 from pytest_cudagrader.host.compiling import wraps
 from pytest_cudagrader.host.driver import CONTEXT, Driver
-from pytest_cudagrader.host.watching import Watched, watched
+from pytest_cudagrader.host.protocol import Setup
+from pytest_cudagrader.host.watching import Unwritten, Watched, watched
 
 
 def install(setup: Setup, connect: Callable[[], Connection]) -> None:
@@ -35,7 +35,11 @@ def install(setup: Setup, connect: Callable[[], Connection]) -> None:
 
 def _replace_driver(driver: Driver) -> None:
     singleton = numba_driver.driver
-    singleton.is_initialized, singleton.initialization_error, singleton.pid = True, None, os.getpid()
+    singleton.is_initialized, singleton.initialization_error, singleton.pid = (
+        True,
+        None,
+        os.getpid(),
+    )
     numba_driver._logger = numba_driver.make_logger()
     numba_driver.Driver._cuda_python_wrap_fn = lambda _, name: driver.function(name)
 
@@ -77,7 +81,9 @@ def _replace_driver(driver: Driver) -> None:
         return original(context, image, *callbacks, **options)
 
     @wraps(numba_driver.ManagedMemory, "__init__")
-    def two_addresses(original: Any, memory: Any, context: Any, pointer: int, *rest: Any, **options: Any) -> None:
+    def two_addresses(
+        original: Any, memory: Any, context: Any, pointer: int, *rest: Any, **options: Any
+    ) -> None:
         original(memory, context, driver.cuMemHostGetDevicePointer(pointer, 0), *rest, **options)
         memory._bufptr_ = pointer
 
@@ -95,7 +101,8 @@ def _watch_host_arrays(driver: Driver) -> None:
     @wraps(devicearray.DeviceNDArrayBase, "copy_to_host")
     def watched_copy(original: Any, array: Any, ary: Any = None, stream: Any = 0) -> Any:
         can_watch = ary is None or isinstance(ary, Watched)
-        driver.thread.unwritten = found = [] if can_watch else None
+        found: list[Unwritten] = []
+        driver.thread.unwritten = found if can_watch else None
         try:
             result = original(array, ary, stream)
         finally:

@@ -55,7 +55,9 @@ class Client:
         self.pinned: dict[int, np.ndarray] = {}
         self.mapped: dict[int, Mapping] = {}
 
-    def ask(self, request: protocol.Request, payload: bytes | memoryview = b"") -> tuple[Reply, bytes]:
+    def ask(
+        self, request: protocol.Request, payload: bytes | memoryview = b""
+    ) -> tuple[Reply, bytes]:
         if self._channel and os.getpid() != self._owner:
             raise CudaDriverError("CUDA initialized before forking")
         with self._turn:
@@ -72,14 +74,18 @@ class Client:
         WATCH.settle(reply.done)
         return reply, data
 
-    def _exchange(self, request: protocol.Request, payload: bytes | memoryview) -> tuple[Reply, bytes]:
+    def _exchange(
+        self, request: protocol.Request, payload: bytes | memoryview
+    ) -> tuple[Reply, bytes]:
         if self._channel is None:
             self._channel, self._owner = Channel(self._connect(), Reply), os.getpid()
         try:
             self._channel.send(request, payload)
             return self._channel.receive()
         except (EOFError, OSError):
-            raise DeviceRefusal(CUresult.CUDA_ERROR_DEVICE_UNAVAILABLE, "the device is gone") from None
+            raise DeviceRefusal(
+                CUresult.CUDA_ERROR_DEVICE_UNAVAILABLE, "the device is gone"
+            ) from None
 
     def mode(self, pointer: int, stream: int | None) -> Mode:
         """Only a copy with pinned memory, on a stream, returns before it is done."""
@@ -91,18 +97,28 @@ class Client:
             request = protocol.Upload(address=address + start, stream=stream, mode=mode)
             reply, _ = self.ask(request, data[start : start + CHUNK].data)
             if mode == "queued":
-                WATCH.queued.append(Queued(data[start : start + CHUNK], False, stream, reply.ticket, caller()))
+                WATCH.queued.append(
+                    Queued(data[start : start + CHUNK], False, stream, reply.ticket, caller())
+                )
 
-    def download(self, target: np.ndarray, address: int, stream: int, mode: Mode) -> Unwritten | None:
+    def download(
+        self, target: np.ndarray, address: int, stream: int, mode: Mode
+    ) -> Unwritten | None:
         unwritten = None
         for start in range(0, target.size, CHUNK):
             part = target[start : start + CHUNK]
-            request = protocol.Download(address=address + start, size=part.size, stream=stream, mode=mode)
+            request = protocol.Download(
+                address=address + start, size=part.size, stream=stream, mode=mode
+            )
             reply, data = self.ask(request)
             part[:] = np.frombuffer(data, np.uint8, part.size)
             if reply.unwritten:
-                unwritten = unwritten or Unwritten(target.ctypes.data, np.zeros(target.size, bool), reply.unwritten)
-                unwritten.flags[start : start + part.size] = np.frombuffer(data, bool, offset=part.size)
+                unwritten = unwritten or Unwritten(
+                    target.ctypes.data, np.zeros(target.size, bool), reply.unwritten
+                )
+                unwritten.flags[start : start + part.size] = np.frombuffer(
+                    data, bool, offset=part.size
+                )
             if mode == "queued":
                 WATCH.queued.append(Queued(part, True, stream, reply.ticket, caller()))
         return unwritten

@@ -36,7 +36,10 @@ def wraps(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
 def force_line_info() -> None:
     @wraps(dispatcher, "compile_cuda")
     def with_lines(original: Any, *arguments: Any, **options: Any) -> Any:
-        return original(*arguments, **options | {"lineinfo": options.get("lineinfo") or not options.get("debug")})
+        return original(
+            *arguments,
+            **options | {"lineinfo": options.get("lineinfo") or not options.get("debug")},
+        )
 
     @wraps(debuginfo.CUDADIBuilder, "_di_subroutine_type")
     def untyped(original: Any, builder: Any, line: int, function: Any, arguments: Any) -> Any:
@@ -64,7 +67,9 @@ def _assigned_name(lowerer: Any, statement: Any) -> str:
     assignments = (s for b in lowerer.blocks.values() for s in b.find_insts(numba_ir.assign_types))
     for later in assignments:
         reads = [variable.name for variable in later.list_vars()[:-1]]
-        passes_on = isinstance(later.value, numba_ir.var_types) or vars(later.value).get("op") == "call"
+        passes_on = (
+            isinstance(later.value, numba_ir.var_types) or vars(later.value).get("op") == "call"
+        )
         if name.startswith("$") and passes_on and name in reads:
             name = later.target.name
     names = (name, vars(statement.value).get("name", "array"), "array")
@@ -92,14 +97,19 @@ def record_array_names() -> None:
     @wraps(cudaimpl, "_generic_array")
     def name_array(original: Any, context: Any, builder: Any, **options: Any) -> Any:
         array = original(context, builder, **options)
-        shape, size = options["shape"], context.get_abi_sizeof(context.get_data_type(options["dtype"]))
+        shape, size = (
+            options["shape"],
+            context.get_abi_sizeof(context.get_data_type(options["dtype"])),
+        )
         strides = [size * int(np.prod(shape[k + 1 :])) for k in range(len(shape))]
         symbol = LOCAL if options["addrspace"] == nvvm.ADDRSPACE_LOCAL else options["symbol_name"]
         label(builder.module, symbol, shape, strides, size)
         return array
 
     @wraps(cgutils, "add_global_variable")
-    def unique_constant(original: Any, module: Any, type_: Any, name: str, *rest: Any, **options: Any) -> Any:
+    def unique_constant(
+        original: Any, module: Any, type_: Any, name: str, *rest: Any, **options: Any
+    ) -> Any:
         name = f"{name}_{next(numbers)}" if name == "_cudapy_cmem" else name
         return original(module, type_, name, *rest, **options)
 
@@ -107,7 +117,13 @@ def record_array_names() -> None:
     def name_constant(original: Any, context: Any, builder: Any, type_: Any, array: Any) -> Any:
         value = original(context, builder, type_, array)
         laid_out = array if array.flags.forc else np.ascontiguousarray(array)
-        label(builder.module, next(reversed(builder.module.globals)), array.shape, laid_out.strides, array.itemsize)
+        label(
+            builder.module,
+            next(reversed(builder.module.globals)),
+            array.shape,
+            laid_out.strides,
+            array.itemsize,
+        )
         return value
 
 

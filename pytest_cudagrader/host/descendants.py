@@ -57,7 +57,9 @@ def adapt() -> None:
         from pytest_cudagrader.host import adapter
 
         allowance = _allowance()
-        adapter.install(Setup(profile=allowance.profile, device_bytes=allowance.memory_bytes), own_device)
+        adapter.install(
+            Setup(profile=allowance.profile, device_bytes=allowance.memory_bytes), own_device
+        )
 
 
 def own_device() -> Connection:
@@ -73,7 +75,9 @@ def own_device() -> Connection:
     def listen() -> None:
         # From this thread, since on Linux the device ends with the thread that started it.
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        process = system.start("pytest_cudagrader.devices", [control_end, device_end], True, **quiet)
+        process = system.start(
+            "pytest_cudagrader.devices", [control_end, device_end], True, **quiet
+        )
         with contextlib.suppress(EOFError):
             while True:
                 event, _ = control.receive()

@@ -4,37 +4,15 @@ import dis
 import re
 import traceback
 from collections.abc import Iterator
-from itertools import chain
 
 from pytest_cudagrader.errors import Unsupported
+from pytest_cudagrader.host.compile_errors import LONGEST_MESSAGE, compile_error
 from pytest_cudagrader.host.origins import is_ours, is_students, location
 from pytest_cudagrader.host.protocol import Outcome
 from pytest_cudagrader.records import Finding, Location
 from pytest_cudagrader.wire import as_text
 
-LONGEST_MESSAGE = 400
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-MENTION = re.compile(r'File "([^"\n]+)", line (\d+)|at ([^\n]+?\.py) \((\d+)\)')
-BOILERPLATE = ("Failed in ", "During:", "File ", "Internal error at")
-# Usual causes of compile errors: a pattern in numba's text, and what to say instead.
-CAUSES = [
-    (r"No conversion from .+ to none",
-     "a kernel cannot return a value. Store the result in an array that is passed in."),
-    (r"<built-in function (zeros|empty|array|arange)>|<function (ones|full|zeros_like|empty_like)|NRT",
-     "a kernel cannot create NumPy arrays. Use cuda.local.array or cuda.shared.array, or pass one in."),
-    (r"NameError: name '(\w+)' is not defined", "the name {0} is not defined."),
-    (r"Untyped global name '(\w+)'.*<class 'function'>",
-     "{0} is an ordinary Python function. Decorate it with @cuda.jit(device=True)."),
-    (r"(?:get|set)item\(array\([^)]*\), (?:[^\n]*?Tuple\([^)]*)?float\d+",
-     "an index is a float. Divide with // in place of /."),
-    (r">>> range\([^\n]*float|range'>\) with argument\(s\) of type\(s\): \([^\n]*float|range'>\) with parameters \([^\n]*float",
-     "range is given a float. Divide with // in place of /."),
-    (r"cuda\.(shared|local)\.array[^\n]*(?:\s+>>> array|with argument)",
-     "the shape of cuda.{0}.array must be a constant, such as a global int, and its dtype a type."),
-    (r"Cannot unify (.+?) and (.+?) for '(\w+)",
-     "{2} is given both {0} and {1}. A variable keeps one type in a kernel."),
-    (r"No implementation of function[^\n]*\s+>>> ([^\n]+)", "numba cannot do {0} in a kernel."),
-]  # fmt: skip
 HINTS: dict[type[BaseException], str] = {
     EOFError: "There is no keyboard during grading: take out input(), and use the arguments.",
     MemoryError: "The program asked for more memory than it may have: check the array's shape.",
@@ -57,28 +35,6 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
         if error is not None:
             yield error
             error = error.__cause__ or error.__context__
-
-
-def _being_compiled(error: BaseException) -> Iterator[tuple[str, int]]:
-    """Some errors name no line, but the compiler's frames know which one they were working on."""
-    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
-        place = getattr(frame.f_locals.get("self"), "__dict__", {}).get("loc")
-        if isinstance(getattr(place, "filename", None), str):
-            yield place.filename, place.line
-
-
-def _compile_error(error: BaseException, called_at: Location) -> Finding:
-    text = _text(error)
-    mentions = ((m[1] or m[3], int(m[2] or m[4])) for m in MENTION.finditer(text))
-    places = (location(file, line) for file, line in chain(mentions, _being_compiled(error)))
-    where = next((place for place in places if is_students(place.file)), called_at)
-    lines = (line.strip() for line in text.splitlines())
-    reason = next((line for line in lines if line and not line.startswith(BOILERPLATE)), "")
-    for pattern, advice in CAUSES:
-        if match := re.search(pattern, text):
-            reason = advice.format(*match.groups())
-            break
-    return Finding.at("compile-error", as_text(f"does not compile: {reason}", LONGEST_MESSAGE), where)
 
 
 def _our_failure(error: BaseException) -> str:
@@ -117,9 +73,10 @@ def diagnose(error: BaseException) -> Outcome:
         message = as_text(f"is not valid Python: {error.msg}.", LONGEST_MESSAGE)
         finding = Finding.at("compile-error", message, location(error.filename or "", error.lineno))
     elif any(frame.f_code.co_name == "compile_cuda" for frame, _ in frames) or (
-        type(error).__module__.endswith("core.errors") and type(error).__module__.startswith("numba")
+        type(error).__module__.endswith("core.errors")
+        and type(error).__module__.startswith("numba")
     ):
-        finding = _compile_error(error, where)
+        finding = compile_error(error, _text(error), where)
     else:
         hint = next((hint for type_, hint in HINTS.items() if isinstance(error, type_)), "")
         name = "MemoryError" if isinstance(error, MemoryError) else name

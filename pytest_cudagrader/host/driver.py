@@ -65,14 +65,21 @@ class Driver:
         return 1
 
     def cuDeviceGetAttribute(self, attribute: Any, _: int) -> int:
-        name, known = attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_"), device_attributes(self.gpu)
+        name, known = (
+            attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_"),
+            device_attributes(self.gpu),
+        )
         if name not in known:
             raise Unsupported(f"the device attribute {name}")
         return known[name]
 
-    def cuOccupancyMaxActiveBlocksPerMultiprocessor(self, kernel: Any, threads: int, shared: int) -> int:
+    def cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        self, kernel: Any, threads: int, shared: int
+    ) -> int:
         needs = kernel.resources
-        return calculate(self.gpu, threads, needs.registers, needs.shared_bytes + shared).blocks_per_sm
+        return calculate(
+            self.gpu, threads, needs.registers, needs.shared_bytes + shared
+        ).blocks_per_sm
 
     def cuCtxGetCurrent(self) -> Any:
         return self.thread.contexts[-1] if self.thread.contexts else binding.CUcontext(0)
@@ -135,13 +142,17 @@ class Driver:
     def cuMemcpyHtoD(self, address: Any, pointer: int, size: int, stream: Any = None) -> None:
         client, address = self.client, int(address or 0)
         client.push_mapped()
-        client.upload(address, host_bytes(pointer, size), stream_number(stream), client.mode(pointer, stream))
+        client.upload(
+            address, host_bytes(pointer, size), stream_number(stream), client.mode(pointer, stream)
+        )
         client.pull_mapped(address)
 
     def cuMemcpyDtoH(self, pointer: int, address: Any, size: int, stream: Any = None) -> None:
         client, target = self.client, host_bytes(pointer or 0, size)
         client.push_mapped()
-        unwritten = client.download(target, int(address or 0), stream_number(stream), client.mode(pointer, stream))
+        unwritten = client.download(
+            target, int(address or 0), stream_number(stream), client.mode(pointer, stream)
+        )
         # In grading, the returned array shows whether unwritten elements matter.
         if unwritten and not self.grading:
             if self.thread.unwritten is None:
@@ -150,10 +161,24 @@ class Driver:
                 self.thread.unwritten.append(unwritten)
 
     def cuMemcpyDtoD(self, target: Any, source: Any, size: int, stream: Any = None) -> None:
-        self._change(protocol.CopyWithin(target=int(target or 0), source=int(source or 0), size=size, stream=stream_number(stream)))
+        self._change(
+            protocol.CopyWithin(
+                target=int(target or 0),
+                source=int(source or 0),
+                size=size,
+                stream=stream_number(stream),
+            )
+        )
 
     def cuMemsetD8(self, address: Any, value: int, size: int, stream: Any = None) -> None:
-        self._change(protocol.Fill(address=int(address or 0), value=value & 255, size=size, stream=stream_number(stream)))
+        self._change(
+            protocol.Fill(
+                address=int(address or 0),
+                value=value & 255,
+                size=size,
+                stream=stream_number(stream),
+            )
+        )
 
     def _change(self, request: protocol.CopyWithin | protocol.Fill) -> None:
         if request.size:
@@ -191,5 +216,7 @@ class Driver:
     def cuEventElapsedTime(self, start: int, end: int) -> float:
         """The emulator's own milliseconds, which say nothing about a GPU's."""
         if not {start, end} <= self._event_times.keys():
-            raise CudaAPIError(binding.CUresult.CUDA_ERROR_INVALID_HANDLE, "an event was never recorded")
+            raise CudaAPIError(
+                binding.CUresult.CUDA_ERROR_INVALID_HANDLE, "an event was never recorded"
+            )
         return 1000 * (self._event_times[end] - self._event_times[start])

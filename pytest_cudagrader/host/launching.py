@@ -71,17 +71,23 @@ class _Call(threading.local):
     def begin(self, function: Any, arguments: tuple[Any, ...]) -> None:
         self.name, self.arrays = function.__name__[:200], []
         names = inspect.getargs(function.__code__).args
-        self.unnamed = [pair for pair in zip(names, arguments, strict=False)]
+        self.unnamed = list(zip(names, arguments, strict=False))
         for name, value in self.unnamed:
             if isinstance(value, tuple):
                 self.unnamed += [(f"{name}[{k}]", item) for k, item in enumerate(value)]
 
     def note(self, value: Any, view: Any) -> None:
-        matches = (k for k, (_, given) in enumerate(self.unnamed) if value is given or value is getattr(given, "value", None))
+        matches = (
+            k
+            for k, (_, given) in enumerate(self.unnamed)
+            if value is given or value is getattr(given, "value", None)
+        )
         position = next(matches, None)
         name = "array" if position is None else self.unnamed.pop(position)[0][:200]
         strides = tuple(view._layout.strides_in_bytes or ())
-        self.arrays.append(ArrayLabel(name, tuple(view.shape), strides, view.dtype.itemsize, view.ptr or 0))
+        self.arrays.append(
+            ArrayLabel(name, tuple(view.shape), strides, view.dtype.itemsize, view.ptr or 0)
+        )
 
 
 class _Holding(SimpleNamespace):
@@ -109,8 +115,14 @@ def install(client: Client) -> None:
             library._cufunc_cache[context.device.id] = module.get_function(library._entry_name)
         return library._cufunc_cache[context.device.id]
 
-    def device_view(value: Any, stream: Any = 0, copy: bool = True, user_explicit: bool = False) -> Any:
-        queue = driver.Stream(binding.CUstream(number)) if (number := int(getattr(stream, "handle", stream))) else 0
+    def device_view(
+        value: Any, stream: Any = 0, copy: bool = True, user_explicit: bool = False
+    ) -> Any:
+        queue = (
+            driver.Stream(binding.CUstream(number))
+            if (number := int(getattr(stream, "handle", stream)))
+            else 0
+        )
         array, converted = devicearray.auto_device(value, queue, copy, user_explicit)
         shim = array._strided_memory_view_shim
         view = _Holding(**{name: getattr(shim, name) for name in shim.__slots__}, array=array)
@@ -142,10 +154,14 @@ def install(client: Client) -> None:
                 if 0 <= (start := array.address - mapping.address) < mapping.host.size:
                     memory = mapping.host[start + array.extent.start : start + array.extent.stop]
                     writes = mapping.address in reply.written
-                    WATCH.queued.append(Queued(memory, writes, request.stream, reply.ticket, caller()))
+                    WATCH.queued.append(
+                        Queued(memory, writes, request.stream, reply.ticket, caller())
+                    )
 
     def launch_config(grid: Any, block: Any, shmem_size: int, **cooperative: bool) -> Any:
-        return SimpleNamespace(grid=grid, block=block, shmem_size=shmem_size, cooperative=any(cooperative.values()))
+        return SimpleNamespace(
+            grid=grid, block=block, shmem_size=shmem_size, cooperative=any(cooperative.values())
+        )
 
     @wraps(dispatcher.CUDADispatcher, "call")
     def naming_arguments(original: Any, kernel: Any, arguments: Any, *rest: Any) -> Any:
@@ -155,7 +171,9 @@ def install(client: Client) -> None:
     codegen.CUDACodeLibrary.get_cufunc = get_cufunc
     devicearray._to_strided_memory_view = device_view
     devicearray._make_strided_memory_view = lambda value, stream_ptr: SimpleNamespace(
-        ptr=driver.host_pointer(value if isinstance(value, np.void) else np.asarray(value), readonly=True)
+        ptr=driver.host_pointer(
+            value if isinstance(value, np.void) else np.asarray(value), readonly=True
+        )
     )
     driver.driver.cuLibraryGetGlobal = LoadedKernel.find_symbol
     dispatcher.launch, dispatcher.LaunchConfig = launch, launch_config

@@ -36,7 +36,11 @@ class Submission:
         self._name, self._where = job.function, location(job.path, 0)
         function = vars(module).get(job.function)
         if not callable(function):
-            names = {name.lower(): name for name, value in vars(module).items() if inspect.isfunction(value)}
+            names = {
+                name.lower(): name
+                for name, value in vars(module).items()
+                if inspect.isfunction(value)
+            }
             close = difflib.get_close_matches(job.function.lower(), names, 1, 0.5)
             hint = f" Rename {names[close[0]]} to {job.function}." if close else ""
             return _failure(f"defines no function {job.function}.{hint}", self._where)
@@ -61,7 +65,9 @@ class Submission:
             signature = inspect.signature(self._function)
             signature.bind(*arguments)
         except TypeError as error:
-            message = f"defines {self._name} so that it cannot take {len(arguments)} arguments: {error}."
+            message = (
+                f"defines {self._name} so that it cannot take {len(arguments)} arguments: {error}."
+            )
             return _failure(message, self._where), b""
 
         result = used(self._function(*arguments))
@@ -71,13 +77,16 @@ class Submission:
             name[:100]
             for name, given, original in zip(names, arguments, originals, strict=False)
             if isinstance(given, np.ndarray)
-            and (given.shape, given.dtype, given.tobytes()) != (original.shape, original.dtype, original.tobytes())
+            and (given.shape, given.dtype, given.tobytes())
+            != (original.shape, original.dtype, original.tobytes())
         )
         if not isinstance(result, np.ndarray | np.number | int | float):
             return Outcome(returned=_describe(result), changed=changed), b""
         array = np.asarray(result)
         if not re.match(NUMERIC, array.dtype.str) or array.ndim > 32:
-            return Outcome(returned=as_text(f"an array of {array.dtype}", 100), changed=changed), b""
+            return Outcome(
+                returned=as_text(f"an array of {array.dtype}", 100), changed=changed
+            ), b""
         data = array.tobytes() if array.nbytes <= job.largest_result else b""
         return Outcome(array=Array.of(array), changed=changed), data
 

@@ -30,7 +30,7 @@ READERS = (
 
 
 def host_bytes(address: int, size: int) -> np.ndarray:
-    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
+    return np.asarray((ctypes.c_uint8 * size).from_address(address))
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,9 @@ class Unwritten:
         low, high = byte_bounds(array)
         if not array.size or low < self.address or high > self.address + self.flags.size:
             return None
-        return np.ndarray(array.shape, bool, self.flags, array.ctypes.data - self.address, array.strides)
+        return np.ndarray(
+            array.shape, bool, self.flags, array.ctypes.data - self.address, array.strides
+        )
 
 
 class Watch:
@@ -110,7 +112,11 @@ def _check(array: "Watched", key: Any, writing: bool) -> None:
         part = plain(array)[key if named else (*keys, ...)]
         WATCH.check(part if np.may_share_memory(part, plain(array)) else plain(array), writing)
     unwritten = array.unwritten
-    if unwritten and not isinstance(key, str) and (flags := unwritten.flags_for(plain(array))) is not None:
+    if (
+        unwritten
+        and not isinstance(key, str)
+        and (flags := unwritten.flags_for(plain(array))) is not None
+    ):
         if writing:
             flags[key] = False
         elif flags[key].any():
@@ -171,7 +177,9 @@ def _copier(name: str) -> Callable[..., Any]:
         flags = self.unwritten.flags_for(plain(self)) if self.unwritten else None
         if self.unwritten is None or flags is None or not result.flags.owndata:
             return result
-        inherited = Unwritten(result.ctypes.data, np.zeros(result.nbytes, bool), self.unwritten.finding)
+        inherited = Unwritten(
+            result.ctypes.data, np.zeros(result.nbytes, bool), self.unwritten.finding
+        )
         target = inherited.flags_for(result)
         assert target is not None
         target[...] = flags.flatten(*arguments, **options) if name == "flatten" else flags

@@ -20,7 +20,17 @@ UNITS = {
     "shared": ("wavefronts", "bank_conflicts"),
     "constant": ("addresses", "extra_addresses"),
 }
-HEADINGS = ("line", "array", "access", "requests", "lanes", "sectors", "wasted", "coalesced", "conflicts")
+HEADINGS = (
+    "line",
+    "array",
+    "access",
+    "requests",
+    "lanes",
+    "sectors",
+    "wasted",
+    "coalesced",
+    "conflicts",
+)
 
 
 def _access_json(access: Access) -> dict[str, Any]:
@@ -66,7 +76,9 @@ def _launch_json(launch: Launch, gpu: Profile) -> dict[str, Any]:
     }
 
 
-def as_json(backend: str, gpu: Profile, launches: Sequence[Launch], findings: Sequence[Finding]) -> dict[str, Any]:
+def as_json(
+    backend: str, gpu: Profile, launches: Sequence[Launch], findings: Sequence[Finding]
+) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "backend": backend,
@@ -80,15 +92,25 @@ def _row(access: Access) -> list[str]:
     cells = [str(access.where), access.array.name, f"{access.space} {access.operation}"]
     cells += f"{access.requests:,}", figure(access.lanes / max(access.requests, 1))
     if access.space in ("global", "local"):
-        return [*cells, f"{access.cost:,}", f"{access.excess:,}", f"{access.needed / access.cost:.0%}", ""]
+        return [
+            *cells,
+            f"{access.cost:,}",
+            f"{access.excess:,}",
+            f"{access.needed / access.cost:.0%}",
+            "",
+        ]
     return [*cells, "", "", "", f"{access.excess:,}"]
 
 
 def _describe(group: Sequence[Launch], gpu: Profile, width: int) -> Iterator[str]:
-    launch = replace(group[0], accesses=merge_accesses(a for member in group for a in member.accesses))
+    launch = replace(
+        group[0], accesses=merge_accesses(a for member in group for a in member.accesses)
+    )
     occupancy = of_launch(gpu, launch)
     times = f", {len(group):,} launches together" * (len(group) > 1)
-    yield from paragraphs(f"{launch.kernel}[{launch.grid}, {launch.block}] at {launch.where}{times}", width)
+    yield from paragraphs(
+        f"{launch.kernel}[{launch.grid}, {launch.block}] at {launch.where}{times}", width
+    )
     yield from paragraphs(
         f"{launch.registers_per_thread} registers per thread, {launch.shared_bytes:,} shared bytes; "
         f"{occupancy.fraction:.0%} occupancy, limited by {occupancy.limiter}; "
@@ -111,7 +133,9 @@ def render(
     groups: dict[object, list[Launch]] = {}
     for launch in launches:
         costs = tuple((access.where, access.cost) for access in launch.accesses)
-        groups.setdefault((launch.kernel, launch.where, launch.grid, launch.block, costs), []).append(launch)
+        groups.setdefault(
+            (launch.kernel, launch.where, launch.grid, launch.block, costs), []
+        ).append(launch)
     for group in list(groups.values())[:SHOWN_KERNELS]:
         yield ""
         yield from _describe(group, gpu, width)

@@ -40,6 +40,8 @@ def render(grade: Grade, width: int) -> Iterator[tuple[str, str]]:
         yield from ((line, "bold") for line in paragraphs(", ".join(names), width))
         yield from ((line, "") for line in paragraphs(message, width, "  "))
         if output := grade.output.get(names[0]):
-            yield from ((line, "") for line in ["  Your program printed:", *_excerpt(output, width)])
+            yield from (
+                (line, "") for line in ["  Your program printed:", *_excerpt(output, width)]
+            )
     for note in grade.notes:
         yield from ((line, "") for line in ["", *paragraphs(note, width)])

@@ -13,7 +13,9 @@ WORKFLOW_COMMAND = re.compile(r"(?m)^([^\S\n]*:)(?=:)|(##)(?=\[)")
 
 
 def harmless(text: str) -> str:
-    text = CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+    text = CONTROLS.sub(
+        lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n")
+    )
     return WORKFLOW_COMMAND.sub(lambda match: match[0] + " ", text)
 
 
@@ -23,7 +25,9 @@ def width_of(stream: TextIO) -> int:
 
 
 def paragraphs(text: str, width: int, indent: str = "") -> list[str]:
-    wrapper = textwrap.TextWrapper(max(width, 40), indent, indent + "  ", break_long_words=False, break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(
+        max(width, 40), indent, indent + "  ", break_long_words=False, break_on_hyphens=False
+    )
     return [harmless(line) for paragraph in text.split("\n") for line in wrapper.wrap(paragraph)]
 
 

@@ -75,7 +75,10 @@ class _Runner:
     def run_while_alive(self, problems: Sequence[Problem]) -> None:
         config, bounds = self.assignment.config, self.limits
         confinement = Confinement(
-            self.folder, bounds.seconds, bounds.memory_mib * limits.MIB, bounds.output_mib * limits.MIB
+            self.folder,
+            bounds.seconds,
+            bounds.memory_mib * limits.MIB,
+            bounds.output_mib * limits.MIB,
         )
         # Code at the top of the file may try the function on inputs of any of these sizes.
         generous = max(map(self.allowance, problems), key=lambda a: a.instructions or 0)
@@ -88,7 +91,9 @@ class _Runner:
             for k, problem in enumerate(problems):
                 result = session.run(*_call(problem), self.allowance(problem))
                 run = self.interpret(problem, result)
-                self.timeouts += isinstance(result.outcome, Ended) and result.outcome.kind == "timeout"
+                self.timeouts += (
+                    isinstance(result.outcome, Ended) and result.outcome.kind == "timeout"
+                )
                 if self.timeouts == MOST_HOST_TIMEOUTS:
                     self.give_up(run, problems[k + 1 :])
                     return
@@ -104,7 +109,9 @@ class _Runner:
         """The same finding on every machine: without the snapshot's folder."""
         file = finding.file.replace("\\", "/").removeprefix(self.folder.as_posix() + "/")
         message = finding.message.replace(str(self.folder), ".")
-        return replace(finding, file=file if file in self.files else Location(file).file_name, message=message)
+        return replace(
+            finding, file=file if file in self.files else Location(file).file_name, message=message
+        )
 
     def last_place(self, dump: str) -> Location:
         """The innermost line of the submission in the fault handler's traceback."""
@@ -113,18 +120,25 @@ class _Runner:
         where = next(own, None)
         if where is None:
             return Location(self.assignment.config.file)
-        return replace(where, file=where.file.replace("\\", "/").partition(self.folder.name + "/")[2])
+        return replace(
+            where, file=where.file.replace("\\", "/").partition(self.folder.name + "/")[2]
+        )
 
     def interpret(self, problem: Problem, result: Result) -> Run:
         findings = tuple(map(self.relative, result.trace.findings))
-        copies = tuple(replace(c, unwritten=c.unwritten and self.relative(c.unwritten)) for c in result.trace.copies)
+        copies = tuple(
+            replace(c, unwritten=c.unwritten and self.relative(c.unwritten))
+            for c in result.trace.copies
+        )
         trace = replace(result.trace, findings=findings, copies=copies)
         output, _, dump = result.output.partition(FAULT_HANDLER)
         run, outcome = Run(problem, trace, output=output), result.outcome
         if result.errors:
             return replace(run, error=self.relative(result.errors[0]))
         if isinstance(outcome, Ended):
-            return replace(run, failure=Finding.at(outcome.kind, outcome.message, self.last_place(dump)))
+            return replace(
+                run, failure=Finding.at(outcome.kind, outcome.message, self.last_place(dump))
+            )
         if outcome.failed:
             unexplained = Finding("crash", "", (), "The program stopped without a result.")
             own = tuple(map(self.relative, outcome.findings))
@@ -133,9 +147,13 @@ class _Runner:
         if outcome.array and outcome.array.shape != problem.expected.shape and not result.payload:
             return replace(run, returned=f"an array of shape {outcome.array.shape}")
         try:
-            return replace(run, result=outcome.array.read(result.payload) if outcome.array else None)
+            return replace(
+                run, result=outcome.array.read(result.payload) if outcome.array else None
+            )
         except ProtocolError as error:
-            return replace(run, failure=Finding("crash", "", (), f"The program's answer is broken: {error}."))
+            return replace(
+                run, failure=Finding("crash", "", (), f"The program's answer is broken: {error}.")
+            )
 
 
 def _call(problem: Problem) -> tuple[Call, bytes]:

@@ -2,38 +2,44 @@
 
 import os
 import threading
-from typing import IO
 
 KEPT_BYTES = 4000
+# Written into the pipe to learn when all before it has been read. No UTF-8 text has this byte.
+MARK = b"\xfe"
 
 
 class Output:
-    """Keeps the start and the end of a stream, and counts the rest."""
+    """A pipe of which the start and the end are kept, and the rest is counted."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._lock = threading.Lock()
+    def __init__(self) -> None:
+        reading, self.descriptor = os.pipe()
+        self._lock, self._marked = threading.Lock(), threading.Event()
         self._head = self._tail = b""
         self.size = 0
-        self._reader = threading.Thread(target=self._read, args=(stream,), daemon=True)
-        self._reader.start()
+        threading.Thread(target=self._read, args=(reading,), daemon=True).start()
 
-    def _read(self, stream: IO[bytes]) -> None:
-        with stream:
-            while chunk := os.read(stream.fileno(), 1 << 16):
-                with self._lock:
-                    room = KEPT_BYTES - len(self._head)
-                    self._head += chunk[:room]
-                    self._tail = (self._tail + chunk[room:])[-KEPT_BYTES:]
-                    self.size += len(chunk)
-
-    def finish(self) -> None:
-        """Once the process has ended. A stray descendant may hold the stream open for ever."""
-        self._reader.join(1)
+    def _read(self, descriptor: int) -> None:
+        while chunk := os.read(descriptor, 1 << 16):
+            text = chunk.replace(MARK, b"")
+            with self._lock:
+                room = KEPT_BYTES - len(self._head)
+                self._head += text[:room]
+                self._tail = (self._tail + text[room:])[-KEPT_BYTES:]
+                self.size += len(text)
+            if MARK in chunk:
+                self._marked.set()
+        os.close(descriptor)
 
     def take(self) -> str:
+        self._marked.clear()
+        os.write(self.descriptor, MARK)
+        self._marked.wait()
         with self._lock:
             left_out = self.size - len(self._head) - len(self._tail)
             gap = f"\n[{left_out:,} bytes left out]\n".encode() if left_out else b""
             text = (self._head + gap + self._tail).decode(errors="replace")
             self._head, self._tail, self.size = b"", b"", 0
         return text
+
+    def close(self) -> None:
+        os.close(self.descriptor)

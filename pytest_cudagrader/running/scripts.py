@@ -28,7 +28,9 @@ class Profiled:
 
 
 def profile_script(job: RunScript, gpu: Profile, block_instructions: int) -> Profiled:
-    allowance = Allowance(profile=gpu, memory_bytes=DEVICE_BYTES, block_instructions=block_instructions)
+    allowance = Allowance(
+        profile=gpu, memory_bytes=DEVICE_BYTES, block_instructions=block_instructions
+    )
     with tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True) as folder:
         with Session(allowance, settings=descendants.invite(Path(folder), allowance)) as session:
             result = session.run(job)
@@ -48,4 +50,9 @@ def profile_script(job: RunScript, gpu: Profile, block_instructions: int) -> Pro
         findings.append(Finding(outcome.kind, "", (), f"The program {outcome.message}"))
     failed = isinstance(outcome, Ended) or outcome.failed
     errors = distinct(map(relative, [*result.errors, *others.errors.values()]))
-    return Profiled((*result.trace.launches, *others.launches), distinct(map(relative, findings)), errors, failed)
+    return Profiled(
+        (*result.trace.launches, *others.launches),
+        distinct(map(relative, findings)),
+        errors,
+        failed,
+    )

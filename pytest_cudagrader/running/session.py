@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -88,7 +89,12 @@ class Observed:
 
 
 class Session:
-    def __init__(self, allowance: Allowance, confinement: Confinement | None = None, settings: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        allowance: Allowance,
+        confinement: Confinement | None = None,
+        settings: Mapping[str, str] | None = None,
+    ) -> None:
         self._allowance, self._confinement, self._settings = allowance, confinement, settings or {}
         self._observed = Observed()
         self._levels: queue.Queue[bool] = queue.Queue()
@@ -107,26 +113,35 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def _spawn(self, package: str, link: Any, captured: bool, **options: Any) -> tuple[Any, Any]:
+    def _spawn(
+        self, package: str, link: Connection, captured: bool, **options: Any
+    ) -> tuple[Any, Connection, Output | None]:
         ours, theirs = Pipe()
-        if captured:
-            options.update(stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        output = self._stack.enter_context(contextlib.closing(Output())) if captured else None
+        if output:
+            options.update(
+                stdin=subprocess.DEVNULL, stdout=output.descriptor, stderr=output.descriptor
+            )
         process = system.start(f"pytest_cudagrader.{package}", [theirs, link], captured, **options)
         self._stack.callback(system.stop, process)
-        return process, ours
+        return process, ours, output
 
     def _start(self) -> None:
         host_end, device_end = Pipe()
         confined, environment = self._confinement, {**os.environ, **self._settings}
         environment.pop("NUMBA_ENABLE_CUDASIM", None)
         if confined:
-            environment = {k: v for k, v in environment.items() if not k.startswith(CLEARED_SETTINGS)}
+            environment = {
+                k: v for k, v in environment.items() if not k.startswith(CLEARED_SETTINGS)
+            }
             environment |= GRADING_SETTINGS
         folder = confined.folder if confined else None
-        self._host, to_host = self._spawn("host", host_end, bool(confined), env=environment, cwd=folder)
-        self._output = Output(self._host.stdout) if confined else None
-        self._device, to_device = self._spawn("devices", device_end, True, env=environment | {"OPENBLAS_NUM_THREADS": "1"})
-        self._device_output = Output(self._device.stdout)
+        self._host, to_host, self._output = self._spawn(
+            "host", host_end, bool(confined), env=environment, cwd=folder
+        )
+        self._device, to_device, self._device_output = self._spawn(
+            "devices", device_end, True, env=environment | {"OPENBLAS_NUM_THREADS": "1"}
+        )
         self._to_host: Channel[Outcome] = Channel(to_host, Outcome, ARRAY_BYTES)
         self._to_device: Channel[Event] = Channel(to_device, Event, 1024 * limits.MIB)
         threading.Thread(target=self._hear_device, daemon=True).start()
@@ -134,7 +149,14 @@ class Session:
 
         allowance = self._allowance
         memory = confined.memory_bytes if confined else 0
-        self._tell_host(Setup(profile=allowance.profile, device_bytes=allowance.memory_bytes, memory_bytes=memory, grading=allowance.poison))
+        self._tell_host(
+            Setup(
+                profile=allowance.profile,
+                device_bytes=allowance.memory_bytes,
+                memory_bytes=memory,
+                grading=allowance.poison,
+            )
+        )
         if failure := self._level(START_SECONDS):
             raise GraderError(failure.message)
         try:
@@ -201,8 +223,6 @@ class Session:
             if isinstance(outcome, Ended):
                 self.alive = False
                 system.stop(self._host, with_traceback=bool(self._confinement))
-                if self._output:
-                    self._output.finish()
             failure = self._level(PARTING_SECONDS)
         seen, self._observed = self._observed, Observed()
         findings, errors = [*seen.findings.values()], [*seen.errors.values(), failure]
@@ -221,6 +241,7 @@ class Session:
         started = time.monotonic(), system.usage(self._host)[0], system.usage(self._device)[0]
         while True:
             exited = self._host.poll() is not None
+            heard: tuple[Outcome, bytes] | Exception | None
             try:
                 heard = self._outcomes.get(timeout=POLL_SECONDS * (10 if exited else 1))
             except queue.Empty:
@@ -228,7 +249,9 @@ class Session:
             if isinstance(heard, tuple):
                 return heard
             if isinstance(heard, ProtocolError):
-                return Ended("crash", f"sent the grader a message that breaks its protocol ({heard})."), b""
+                return Ended(
+                    "crash", f"sent the grader a message that breaks its protocol ({heard})."
+                ), b""
             if heard:
                 return self._exit_report(), b""
             if self._confinement and (excess := self._excess(self._confinement, *started)):
@@ -242,9 +265,13 @@ class Session:
         advice = "Return the result: do not call os._exit."
         if code < 0:
             advice = "Look for ctypes, raw pointers or runaway recursion in the host code."
-        return Ended("crash", f"ended the whole process with {system.describe_exit(code)}. {advice}")
+        return Ended(
+            "crash", f"ended the whole process with {system.describe_exit(code)}. {advice}"
+        )
 
-    def _excess(self, bounds: Confinement, clock: float, host: float, device: float) -> Ended | None:
+    def _excess(
+        self, bounds: Confinement, clock: float, host: float, device: float
+    ) -> Ended | None:
         seconds, memory = system.usage(self._host)
         emulating = system.usage(self._device)[0] - device
         waited = time.monotonic() - clock - WALL_CLOCK_FACTOR * emulating
@@ -255,11 +282,17 @@ class Session:
             return Ended("timeout", "was stopped.")
         if self._output and self._output.size > bounds.output_bytes:
             most = bounds.output_bytes // limits.MIB
-            return Ended("crash", f"printed more than {most} MiB of output. Take print out of loops.")
+            return Ended(
+                "crash", f"printed more than {most} MiB of output. Take print out of loops."
+            )
         if memory > bounds.memory_bytes + 512 * limits.MIB:
-            return Ended("crash", f"used more than {bounds.memory_bytes // limits.MIB:,} MiB of memory.")
+            return Ended(
+                "crash", f"used more than {bounds.memory_bytes // limits.MIB:,} MiB of memory."
+            )
         if seconds - host > bounds.seconds or waited > WALL_CLOCK_FACTOR * bounds.seconds:
-            message = f"was still running at the time limit of {bounds.seconds:g} seconds for host code."
+            message = (
+                f"was still running at the time limit of {bounds.seconds:g} seconds for host code."
+            )
             return Ended("timeout", message + " Look for a loop that never ends, or a wait.")
         return None
 
@@ -267,5 +300,4 @@ class Session:
 def _last_line(output: Output | None) -> str:
     if output is None:
         return "see the error above."
-    output.finish()
     return output.take().strip().rpartition("\n")[2][:500]

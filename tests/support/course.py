@@ -31,7 +31,14 @@ class Graded:
 
 
 def run(folder, *command, **options):
-    return subprocess.run([sys.executable, "-m", *map(str, command)], cwd=folder, capture_output=True, encoding="utf-8", timeout=600, **options)
+    return subprocess.run(
+        [sys.executable, "-m", *map(str, command)],
+        cwd=folder,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=600,
+        **options,
+    )
 
 
 def cudagrader(folder, *arguments, **options):
@@ -68,4 +75,13 @@ class Course:
 
     def grade(self, submission, *arguments, backend="emulator", **options):
         folder = self.submit(submission) if isinstance(submission, str | bytes) else submission
-        return self.pytest("--assignment", "A3", "--submission", folder, "--backend", backend, *arguments, **options)
+        return self.pytest(
+            "--assignment",
+            "A3",
+            "--submission",
+            folder,
+            "--backend",
+            backend,
+            *arguments,
+            **options,
+        )

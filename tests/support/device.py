@@ -15,7 +15,9 @@ runtime = cache(Runtime)
 class Device:
     def __init__(self, **terms):
         self.events = []
-        allowance = protocol.Allowance(**{"profile": PROFILES["H100"], "memory_bytes": 1 << 28} | terms)
+        allowance = protocol.Allowance(
+            **{"profile": PROFILES["H100"], "memory_bytes": 1 << 28} | terms
+        )
         self.device = EmulatedDevice(runtime(), allowance, self.events.append)
 
     def ask(self, request, payload=b""):
@@ -38,7 +40,13 @@ class Device:
     @staticmethod
     def launch_request(module, blocks, threads, arguments):
         sizes = (8,) * len(arguments)
-        request = protocol.Launch(module=module, name="k", grid=(blocks, 1, 1), block=(threads, 1, 1), argument_sizes=sizes)
+        request = protocol.Launch(
+            module=module,
+            name="k",
+            grid=(blocks, 1, 1),
+            block=(threads, 1, 1),
+            argument_sizes=sizes,
+        )
         return request, np.array(arguments, np.uint64).tobytes()
 
     def launch(self, module, blocks, threads, *arguments):

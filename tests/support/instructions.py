@@ -16,7 +16,13 @@ AMOUNTS = [0, 1, 7, 15, 16, 31, 32, 33, 63, 64, 65, 255, 256, 0xFFFFFFFF]
 
 
 def bits_of(type_):
-    return 1 if type_ == "pred" else 32 if type_.endswith("x2") or type_ == "amount" else int(type_.lstrip("bsuf"))
+    return (
+        1
+        if type_ == "pred"
+        else 32
+        if type_.endswith("x2") or type_ == "amount"
+        else int(type_.lstrip("bsuf"))
+    )
 
 
 def edge_values(type_, most):
@@ -29,8 +35,30 @@ def edge_values(type_, most):
         halves = edge_values(type_[:-2], most)
         return [a | b << 16 for a, b in zip(halves, halves[3:] + halves[:3], strict=True)]
     if "f" not in type_:
-        values = [0, 1, ones, top, top - 1, 7, -7, 0x123456789ABCDEF1, 2, top + 1, 0xF0F0F0F0F0F0A5C3]
-        values += [255, -129, 65535, 2049, 2**24 + 1, 2**31, 2**53 + 1, -(2**24) - 3, 2**60 + 2**52 + 1]
+        values = [
+            0,
+            1,
+            ones,
+            top,
+            top - 1,
+            7,
+            -7,
+            0x123456789ABCDEF1,
+            2,
+            top + 1,
+            0xF0F0F0F0F0F0A5C3,
+        ]
+        values += [
+            255,
+            -129,
+            65535,
+            2049,
+            2**24 + 1,
+            2**31,
+            2**53 + 1,
+            -(2**24) - 3,
+            2**60 + 2**52 + 1,
+        ]
         return list(dict.fromkeys(value & ones for value in values))[:most]
     with np.errstate(over="ignore"):
         reals = np.array(REALS + FOR_ROUNDING).astype("f4" if type_ == "bf16" else f"f{bits // 8}")
@@ -57,12 +85,20 @@ class Form:
         """Thread i works on row i. If `uniform`, the operands are kernel parameters instead."""
         names = "abce"[: len(self.operands)]
         lines = []
-        for k, (name, type_) in enumerate(zip("d" + names, (self.result, *self.operands), strict=True)):
+        for k, (name, type_) in enumerate(
+            zip("d" + names, (self.result, *self.operands), strict=True)
+        ):
             bits = bits_of(type_)
             lines.append(f".reg .{'pred' if bits == 1 else f'b{max(bits, 16)}'} {name};")
             if k:
-                source = f"param.b64 w{k}, [p{k}]" if uniform else f"global.b64 w{k}, [row+{8 * k - 8}]"
-                convert = f"setp.ne.b64 {name}, w{k}, 0" if bits == 1 else f"cvt.u{max(bits, 16)}.u64 {name}, w{k}"
+                source = (
+                    f"param.b64 w{k}, [p{k}]" if uniform else f"global.b64 w{k}, [row+{8 * k - 8}]"
+                )
+                convert = (
+                    f"setp.ne.b64 {name}, w{k}, 0"
+                    if bits == 1
+                    else f"cvt.u{max(bits, 16)}.u64 {name}, w{k}"
+                )
                 lines.append(f"ld.{source}; {convert};")
         lines.append(self.text if ";" in self.text else f"{self.text} d, {', '.join(names)};")
         bits = bits_of(self.result)
@@ -104,7 +140,11 @@ def _integer_forms():
         yield from (Form(f"mul.wide.{t}", wide, (t, t)), Form(f"mad.wide.{t}", wide, (t, t, wide)))
     for t in ("u32", "u64"):
         for first, second in (("add", "addc"), ("sub", "subc")):
-            yield Form(f"{first}.cc.{t} d, a, b; {second}.cc.{t} d, c, b; {second}.{t} d, d, 0;", t, (t,) * 3)
+            yield Form(
+                f"{first}.cc.{t} d, a, b; {second}.cc.{t} d, c, b; {second}.{t} d, d, 0;",
+                t,
+                (t,) * 3,
+            )
         yield Form(f"mad.lo.cc.{t} d, a, b, c; madc.hi.{t} d, a, b, c;", t, (t,) * 3)
 
 
@@ -149,12 +189,35 @@ def _float_forms():
 def _comparison_forms():
     yield from _same("setp.eq setp.ne setp.lt setp.ge", INTEGERS, 2, "pred")
     yield from _same("setp.le setp.gt setp.lo setp.ls setp.hi setp.hs", ("u32",), 2, "pred")
-    for test in ("eq", "ne", "lt", "le", "gt", "ge", "equ", "neu", "ltu", "leu", "gtu", "geu", "num", "nan"):
+    for test in (
+        "eq",
+        "ne",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "equ",
+        "neu",
+        "ltu",
+        "leu",
+        "gtu",
+        "geu",
+        "num",
+        "nan",
+    ):
         yield from _same(f"setp.{test}", ("f16", "f32", "f64"), 2, "pred")
     yield from _same("setp.eq.ftz", ("f32",), 2, "pred")
-    yield from (Form(f"setp.lt.{op}.s32", "pred", ("s32", "s32", "pred")) for op in ("and", "or", "xor"))
+    yield from (
+        Form(f"setp.lt.{op}.s32", "pred", ("s32", "s32", "pred")) for op in ("and", "or", "xor")
+    )
     yield Form("setp.lt.and.s32 beyond|d, a, b, !c;", "pred", ("s32", "s32", "pred"))
-    for result, source in (("u32", "f32"), ("f32", "s32"), ("f16", "f16"), ("f16x2", "f16x2"), ("u32", "f16x2")):
+    for result, source in (
+        ("u32", "f32"),
+        ("f32", "s32"),
+        ("f16", "f16"),
+        ("f16x2", "f16x2"),
+        ("u32", "f16x2"),
+    ):
         yield Form(f"set.lt.{result}.{source}", result, (source, source))
     yield from (Form(f"selp.{t}", t, (t, t, "pred")) for t in ("b16", "f32", "b64"))
     yield from (Form(f"slct.b32.{t}", "b32", ("b32", "b32", t)) for t in ("s32", "f32"))
@@ -165,7 +228,9 @@ def _conversion_forms():
         return Form(".".join(filter(None, ["cvt", modifiers, target, source])), target, (source,))
 
     every = ("s8", "u8", *INTEGERS)
-    yield from (cvt("", target, source) for target in every for source in ("s8", "u16", "s32", "u64"))
+    yield from (
+        cvt("", target, source) for target in every for source in ("s8", "u16", "s32", "u64")
+    )
     yield from (cvt("sat", t, s) for t in ("s8", "u16", "u32") for s in ("s32", "s64", "u64"))
     yield cvt("sat", "s32", "u32")
     for mode in ROUNDINGS:
@@ -174,7 +239,9 @@ def _conversion_forms():
         yield from (cvt(mode, real, source) for real in reals for source in integers)
         yield from (cvt(mode, *pair) for pair in (("f32", "f64"), ("f16", "f64"), ("f16", "f32")))
     yield from (cvt("rn", "bf16", source) for source in ("f32", "f64", "s32", "s64"))
-    yield from (cvt("", *pair) for pair in (("f64", "f32"), ("f32", "f16"), ("f64", "f16"), ("f32", "bf16")))
+    yield from (
+        cvt("", *pair) for pair in (("f64", "f32"), ("f32", "f16"), ("f64", "f16"), ("f32", "bf16"))
+    )
     yield from (cvt("sat", "f32", "f32"), cvt("ftz", "f64", "f32"), cvt("rn.ftz", "f32", "f64"))
     yield from (cvt("rpi.ftz", "s32", "f32"), cvt("rz", "bf16", "f32"))
     yield Form("cvt.rn.f16x2.f32", "f16x2", ("f32", "f32"))
@@ -183,7 +250,10 @@ def _conversion_forms():
 def _warp_forms():
     for mode, clamp in product(("up", "down", "bfly", "idx"), ("0", "31", "0x1807", "0x181F")):
         yield Form(f"shfl.sync.{mode}.b32 d, i, b, {clamp}, -1;", "b32", ("b32", "amount"))
-    yield from (Form(f"vote.sync.{m}.pred d, a, -1;", "pred", ("pred", "b32", "b32")) for m in ("all", "any", "uni"))
+    yield from (
+        Form(f"vote.sync.{m}.pred d, a, -1;", "pred", ("pred", "b32", "b32"))
+        for m in ("all", "any", "uni")
+    )
     yield Form("vote.sync.ballot.b32 d, b, -1;", "b32", ("b32", "pred", "b32"))
     yield from (Form(f"match.any.sync.{t} d, a, -1;", "b32", (t, "b32")) for t in ("b32", "b64"))
     yield Form("match.all.sync.b64 d, a, -1;", "b32", ("b64", "b32", "b32"))
@@ -192,7 +262,16 @@ def _warp_forms():
 
 
 def _atomic_forms():
-    names = ["add.u32", "add.u64", "add.f32", "add.f64", "inc.u32", "dec.u32", "exch.b64", "cas.b16"]
+    names = [
+        "add.u32",
+        "add.u64",
+        "add.f32",
+        "add.f64",
+        "inc.u32",
+        "dec.u32",
+        "exch.b64",
+        "cas.b16",
+    ]
     names += [f"{op}.{t}" for op in ("min", "max") for t in INTEGERS[2:]]
     names += [f"{op}.{t}" for op in ("and", "or", "xor", "cas") for t in ("b32", "b64")]
     for name in names:

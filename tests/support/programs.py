@@ -28,7 +28,11 @@ class Programs(contextlib.ExitStack):
 
     def run_file(self, path, *arguments):
         if self.session is None or not self.session.alive:
-            allowance = Allowance(profile=PROFILES["H100"], memory_bytes=1024 * limits.MIB, block_instructions=50_000_000)
+            allowance = Allowance(
+                profile=PROFILES["H100"],
+                memory_bytes=1024 * limits.MIB,
+                block_instructions=50_000_000,
+            )
             confinement = Confinement(self.folder, 120, 4096 * limits.MIB, limits.MIB)
             self.session = self.enter_context(Session(allowance, confinement))
         return self.session.run(RunScript(target=str(path), is_module=False, arguments=arguments))

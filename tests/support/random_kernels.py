@@ -30,9 +30,21 @@ def generate(seed):
 
     def statement(kind, depth, in_loop):
         if kind == "compute":
-            return kind, variable(), variable(), rng.choice([*OPERATORS]), variable(), rng.randrange(9)
+            return (
+                kind,
+                variable(),
+                variable(),
+                rng.choice([*OPERATORS]),
+                variable(),
+                rng.randrange(9),
+            )
         if kind in ("load", "peek"):
-            return kind, variable(), rng.choice((0, 0, variable())), rng.choice((1, 1, 2, 8, 32, 33))
+            return (
+                kind,
+                variable(),
+                rng.choice((0, 0, variable())),
+                rng.choice((1, 1, 2, 8, 32, 33)),
+            )
         if kind == "store":
             return kind, variable(), rng.randrange(SLOTS)
         if kind == "if":
@@ -76,7 +88,9 @@ class Model:
         for kind, *rest in body:
             if kind == "compute":
                 target, a, operator, b, constant = rest
-                result = {"+": np.add, "-": np.subtract, "*": np.multiply, "^": np.bitwise_xor}[OPERATORS[operator]](v[a], v[b])
+                result = {"+": np.add, "-": np.subtract, "*": np.multiply, "^": np.bitwise_xor}[
+                    OPERATORS[operator]
+                ](v[a], v[b])
                 v[target] = np.where(mask, result + np.int32(constant), v[target])
             elif kind in ("load", "peek"):
                 target, source, stride = rest
@@ -120,7 +134,9 @@ def as_ptx(body):
             if kind == "compute":
                 yield "{2} x, v{1}, v{3}; add.s32 v{0}, x, {4};".format(*rest)
             elif kind in ("load", "peek"):
-                size, base, space = (DATA, "data", "global") if kind == "load" else (TILE, "tile", "shared")
+                size, base, space = (
+                    (DATA, "data", "global") if kind == "load" else (TILE, "tile", "shared")
+                )
                 yield f"mul.lo.s32 x, v{rest[1]}, {rest[2]}; and.b32 x, x, {size - 1};"
                 yield f"mad.wide.u32 a, x, 4, {base}; ld.{space}.b32 v{rest[0]}, [a];"
             elif kind == "store":

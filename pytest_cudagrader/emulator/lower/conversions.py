@@ -70,7 +70,9 @@ def to_float(step: Step, value: Value, source: str, target: str, rounding: str) 
 def convert(step: Step) -> None:
     if len(step.types) != 2 or "pred" in step.types or step.types[1].endswith("x2"):
         raise step.unsupported()
-    target, source = (f"u{type_[1:]}" if type_[1].isdigit() and type_[0] == "b" else type_ for type_ in step.types)
+    target, source = (
+        f"u{type_[1:]}" if type_[1].isdigit() and type_[0] == "b" else type_ for type_ in step.types
+    )
     ftz, saturate = step.flag("ftz"), step.flag("sat")
     values = step.operands(*[source] * (2 if target.endswith("x2") else 1))[::-1]
     if source in floats.TYPES:

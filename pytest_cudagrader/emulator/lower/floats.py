@@ -78,7 +78,9 @@ def multiply_add(step: Step) -> None:
 def divide(step: Step) -> None:
     def by_reciprocal(a: Value, b: Value) -> Value:
         """Beyond 2**126 the divisor's reciprocal is flushed to zero."""
-        return b.intrinsic("fabs").compare("ogt", 2.0**126).select(a * flush(a.like(1.0) / b), a / b)
+        return (
+            b.intrinsic("fabs").compare("ogt", 2.0**126).select(a * flush(a.like(1.0) / b), a / b)
+        )
 
     compute(step, 2, by_reciprocal if step.flag("approx") else Value.__truediv__, rounding_of(step))
 
@@ -126,7 +128,9 @@ def extreme(step: Step) -> None:
     def function(a: Value, b: Value) -> Value:
         least = step.opcode == "min"
         tie = a.as_integer().apply("or" if least else "and", b.as_integer()).as_float()
-        result = a.compare("oeq", b).select(tie, a.compare("olt" if least else "ogt", b).select(a, b))
+        result = a.compare("oeq", b).select(
+            tie, a.compare("olt" if least else "ogt", b).select(a, b)
+        )
         if keeps_nan:
             return a.compare("uno", a).select(a, result)
         return b.compare("uno", b).select(a, result)

@@ -24,7 +24,9 @@ class Frame:
         self.size = 0
         for register in dataflow.persistent:
             self._slots[register] = self.size + LANES
-            self.size += LANES + (register.bits // 8 * LANES if self._is_vector(register) else LANES)
+            self.size += LANES + (
+                register.bits // 8 * LANES if self._is_vector(register) else LANES
+            )
         self._values: dict[Register, Value] = {}
         self._undefined: dict[Register, Value | None] = {}
         self._changed: dict[Register, None] = {}

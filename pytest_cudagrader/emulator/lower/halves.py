@@ -37,13 +37,17 @@ def narrow(double: Value, type_: str, rounding: str = "rn") -> Value:
     def scalar(x: Value) -> Value:
         bits = x.as_integer()
         negative = bits.compare("slt", 0)
-        exponent = (bits >> 52 & 0x7FF).intrinsic("umax", 1024 - bias).intrinsic("umin", 1024 + bias)
+        exponent = (
+            (bits >> 52 & 0x7FF).intrinsic("umax", 1024 - bias).intrinsic("umin", 1024 + bias)
+        )
         # Scaled so that the format's last place is 1. Rounding up carries into the exponent.
         scaled = x * (exponent.like(2046 + fraction) - exponent << 52).as_float()
         units = scaled.intrinsic(ROUND_TO_INTEGER[rounding]).intrinsic("fabs")
         units = units.intrinsic("minnum", 4096.0).cast("fptosi", "i64")
         magnitude = (exponent - (1024 - bias) << fraction) + units
-        outward = {"rn": negative | 1, "rz": negative & 0, "rm": negative, "rp": ~negative}[rounding]
+        outward = {"rn": negative | 1, "rz": negative & 0, "rm": negative, "rp": ~negative}[
+            rounding
+        ]
         outward |= x.intrinsic("fabs").compare("oeq", float("inf"))
         largest = outward.resize(64) + (infinity(type_) - 1)
         result = (magnitude.intrinsic("umin", largest) | negative.resize(64) << 15).resize(16)

@@ -113,9 +113,13 @@ class Value:
     def intrinsic(self, name: str, *others: "Value | float", flag: bool = False) -> "Value":
         """Call `llvm.<name>`. `flag` appends the `i1 false` that says no input is poison."""
         values = self.code.matched(self, *map(self.like, others))
-        suffix = ("v32" if values[0].wide else "") + ("f" if self.is_float else "i") + str(self.bits)
+        suffix = (
+            ("v32" if values[0].wide else "") + ("f" if self.is_float else "i") + str(self.bits)
+        )
         extra = [self.code.constant(0, "i1")] if flag else []
-        return self.code.call(f"llvm.{name}.{suffix}", self.element, values[0].wide, *values, *extra)
+        return self.code.call(
+            f"llvm.{name}.{suffix}", self.element, values[0].wide, *values, *extra
+        )
 
     def as_mask(self) -> "Value":
         """A predicate as one bit per lane."""

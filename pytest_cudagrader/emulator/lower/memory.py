@@ -42,9 +42,7 @@ def request(step: Step, action: Action, operation: int = 0) -> None:
         code.store(code.widened(base.resize(64)), "%warp", offset_of(WARP, "address"))
         scope.staged_address = base
     offset = (address.offset + (1 << 63)) % (1 << 64) - (1 << 63)
-    site = step.add_site(
-        action, operation, memory=memory, width=step.bits // 8, offset=offset
-    )
+    site = step.add_site(action, operation, memory=memory, width=step.bits // 8, offset=offset)
     masks = Value(code, "%mask", "i32").resize(64)
     if step.undefined:
         masks |= step.undefined.resize(64) << 32

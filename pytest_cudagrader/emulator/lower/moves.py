@@ -42,7 +42,9 @@ def convert_address(step: Step) -> None:
 @family("argument")
 def kernel_argument(step: Step) -> None:
     match step.sources:
-        case (Symbol(name, offset),) if 0 <= offset <= step.scope.arguments.get(name, (0, 0))[1] - max(step.bits // 8, 1):
+        case (Symbol(name, offset),) if (
+            0 <= offset <= step.scope.arguments.get(name, (0, 0))[1] - max(step.bits // 8, 1)
+        ):
             start = step.scope.arguments[name][0]
         case _:
             raise step.malformed()

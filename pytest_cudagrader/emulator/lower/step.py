@@ -140,7 +140,11 @@ class Step:
                 value = ~self.read(register, type_)
             case Immediate(number, float_bits) if is_float and float_bits != bits:
                 form = {32: "<f", 64: "<d"}.get(float_bits)
-                real = struct.unpack(form, number.to_bytes(8, "little")[: float_bits // 8]) if form else [number]
+                real = (
+                    struct.unpack(form, number.to_bytes(8, "little")[: float_bits // 8])
+                    if form
+                    else [number]
+                )
                 return self.code.constant(real[0], "double").resize(bits)
             case Immediate(number):
                 value = self.code.constant(number != 0 if bits == 1 else number, f"i{bits}")

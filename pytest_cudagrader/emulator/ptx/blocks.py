@@ -173,7 +173,7 @@ def _ordered(blocks: list[Block], depth: int) -> list[Block]:
     for head in walk:
         if head not in placed:
             loop = reachable([head], lambda b: [p for p in backward[b] if p not in placed])
-            placed |= loop
+            placed.update(loop)
             members = sorted(loop, key=rank.__getitem__)
             order += _ordered(members, depth + 1) if len(loop) > 1 else members
     return order

@@ -32,7 +32,9 @@ class Dataflow:
         self.persistent = list(dict.fromkeys(r for b in program.blocks for r in b.inputs()))
         self.used = set(self._uses).union(self.persistent)
         self.uniform = self._find_uniform()
-        fetched = (r for i in self.instructions if i.opcode in FETCHES for r in registers(i.targets))
+        fetched = (
+            r for i in self.instructions if i.opcode in FETCHES for r in registers(i.targets)
+        )
         self.maybe_undefined = reachable(fetched, self._computed_from)
 
     def _computed_from(self, register: Register) -> list[Register]:
@@ -61,4 +63,5 @@ class Dataflow:
             made_by = self._definitions.get(node, ())
             return [s for i in made_by if i.opcode not in IMPURE for s in leaves(i.sources)]
 
-        return {s for s in reachable(leaves(operands), parents) if isinstance(s, Symbol)}
+        starts: list[Operand] = list(leaves(operands))
+        return {s for s in reachable(starts, parents) if isinstance(s, Symbol)}

@@ -8,7 +8,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from pytest_cudagrader import limits
-from pytest_cudagrader.emulator.ptx.blocks import WAITS, Block, cut, equality_test, postorder, reachable
+from pytest_cudagrader.emulator.ptx.blocks import (
+    WAITS,
+    Block,
+    cut,
+    equality_test,
+    postorder,
+    reachable,
+)
 from pytest_cudagrader.emulator.ptx.syntax import (
     TYPE_BITS,
     Address,
@@ -209,7 +216,9 @@ class _Linker:
     def give_stack(self, name: str) -> tuple[list[Instruction], list[Instruction]]:
         """Give each activation its own local memory. Returns the code to save and to restore."""
         blocks = self.bodies[name]
-        live = list(dict.fromkeys([_return_register(name), *(r for b in blocks for r in b.inputs())]))
+        live = list(
+            dict.fromkeys([_return_register(name), *(r for b in blocks for r in b.inputs())])
+        )
         depth, slot = Register(f"%depth {name}", 64), Register("%slot", 64)
 
         def frame_of(target: Operand, variable: Variable) -> Instruction:
@@ -263,7 +272,9 @@ def _elements(vector: Instruction) -> list[Instruction]:
     """One access for each element, so that each is checked by itself, or skipped if unused."""
     match vector.targets, vector.sources, vector.types:
         case ((Group(items),), (Address(base, start),), [type_]) | (
-            (), (Address(base, start), Group(items)), [type_]
+            (),
+            (Address(base, start), Group(items)),
+            [type_],
         ) if f"v{len(items)}" in vector.modifiers:
             pass
         case _:
@@ -276,7 +287,9 @@ def _elements(vector: Instruction) -> list[Instruction]:
     for k, item in enumerate(items):
         address = Address(base, start + k * width)
         targets, sources = ((item,), (address,)) if vector.targets else ((), (address, item))
-        parts.append(replace(vector, modifiers=modifiers, targets=targets, sources=sources, part_of=whole))
+        parts.append(
+            replace(vector, modifiers=modifiers, targets=targets, sources=sources, part_of=whole)
+        )
     return sorted(parts, key=lambda part: base in part.targets)
 
 

@@ -261,11 +261,10 @@ class _Parser:
         return replace(variable, size=size, initial=bytes(data), relocations=tuple(relocations))
 
     def read_instruction(self) -> Instruction:
-        tokens, guard = self.tokens, None
-        if tokens.accept("@"):
-            guard = self.read_simple_operand()
-            if not isinstance(guard, Register | Negated):
-                raise MalformedPtx("a guard in the PTX is not a register")
+        tokens = self.tokens
+        guard = self.read_simple_operand() if tokens.accept("@") else None
+        if not (guard is None or isinstance(guard, Register | Negated)):
+            raise MalformedPtx("a guard in the PTX is not a register")
         opcode, *modifiers = tokens.name().split(".")
         while tokens.peek().startswith("."):
             modifiers.append(tokens.take()[1:])

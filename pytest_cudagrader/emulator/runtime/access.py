@@ -7,6 +7,7 @@ from pytest_cudagrader.emulator.runtime.atomics import add_floats, combine
 from pytest_cudagrader.emulator.runtime.counting import count, learn_pattern, repeats_pattern
 from pytest_cudagrader.emulator.runtime.events import ask, report, use_undefined
 from pytest_cudagrader.emulator.runtime.layout import (
+    ALL_LANES,
     GLOBAL_SHIFT,
     LANES,
     PLANE_BYTES,
@@ -59,11 +60,22 @@ def is_allowed(site: Record, region: Record) -> Any:
 
 
 @inlined("warp site region int int int")
-def load(warp: Record, site: Record, region: Record, position: int, spacing: int, width: int) -> int:
+def load(
+    warp: Record, site: Record, region: Record, position: int, spacing: int, width: int
+) -> int:
     """Returns the lanes that read bytes which nothing has written."""
     rest, undefined, target = site.lanes, 0, address_of(warp) + DATA
     ones = -1 if width == 8 else (1 << 8 * width) - 1
     data, written = region.data, region.written
+    if rest == ALL_LANES and not spacing:
+        # The usual case, as straight loops that LLVM can unroll.
+        whole = -1
+        for lane in range(LANES):
+            poke(target + lane * width, width, peek(data + position + site.delta[lane], width))
+        for lane in range(LANES if written else 0):
+            whole &= peek(written + position + site.delta[lane], width)
+        if whole & ones == ones:
+            return 0
     while rest:
         lane = first_lane(rest)
         rest &= rest - 1
@@ -103,7 +115,9 @@ def store(
 
 
 @native("warp site region int int int")
-def update(warp: Record, site: Record, region: Record, number: int, position: int, spacing: int) -> int:
+def update(
+    warp: Record, site: Record, region: Record, number: int, position: int, spacing: int
+) -> int:
     """An atomic, lane by lane. Returns the lanes that found bytes which nothing had written."""
     launch, operands, width = launch_at(warp.launch, 0), address_of(warp) + DATA, site.width
     thread, oldest = races.now(warp) + warp.index * LANES, races.oldest_stamp(warp, region)
@@ -256,7 +270,7 @@ def request(warp: Record, number: int, masks: int) -> int:
 
     Returns the lanes whose result is undefined.
     """
-    lanes, undefined = masks & 0xFFFFFFFF, masks >> LANES & 0xFFFFFFFF
+    lanes, undefined = masks & ALL_LANES, masks >> LANES & ALL_LANES
     found = serve(warp, number, lanes, lanes, undefined)
     if found == REFUSED:
         found = serve_apart(warp, number, lanes, undefined)

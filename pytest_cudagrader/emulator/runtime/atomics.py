@@ -11,7 +11,7 @@ SIGN = -(1 << 63)
 
 
 @native("int")
-def flush_subnormal(bits: int) -> int:
+def flush_subnormal(bits: Any) -> Any:
     return bits if bits & 0x7F800000 else bits & 0x80000000
 
 

@@ -84,7 +84,10 @@ def count_wavefronts(site: Record, alignment: int, lanes: int) -> int:
 def shares_with_partner(site: Record, distance: int) -> bool:
     for lane in range(LANES):
         partner = lane ^ distance
-        if site.lanes >> lane & site.lanes >> partner & 1 and site.delta[lane] != site.delta[partner]:
+        if (
+            site.lanes >> lane & site.lanes >> partner & 1
+            and site.delta[lane] != site.delta[partner]
+        ):
             return False
     return True
 

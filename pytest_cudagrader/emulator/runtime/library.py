@@ -37,7 +37,9 @@ def target_machine(optimisation: int) -> Any:
 
 
 def _cache_file() -> Path:
-    digest = hashlib.sha256(f"{llvmlite.__version__}{llvm.get_host_cpu_name()}{_features()}".encode())
+    digest = hashlib.sha256(
+        f"{llvmlite.__version__}{llvm.get_host_cpu_name()}{_features()}".encode()
+    )
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     folder = os.environ.get("CUDAGRADER_CACHE") or platformdirs.user_cache_dir("cudagrader")

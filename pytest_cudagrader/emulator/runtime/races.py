@@ -93,7 +93,9 @@ def races_with(warp: Record, region: Record, number: int, me: int, cell: int, pl
     same_warp = (stamp ^ me) & WHO < LANES
     if mine.action == Action.LOAD and same_warp and earlier[1] >> WRITERS_SHIFT + lane & 1:
         return False
-    if launch.fenced and ask(warp, Service.IS_ORDERED, stamp, lane + LANES * (plane >= FIRST_ATOMIC)):
+    if launch.fenced and ask(
+        warp, Service.IS_ORDERED, stamp, lane + LANES * (plane >= FIRST_ATOMIC)
+    ):
         return False
     address = region.base + (cell << region.shift) % region.stride
     report(warp, Fault.RACE, number, lane, address, other, stamp)
@@ -110,36 +112,34 @@ def check_atomics(warp: Record, region: Record, number: int, me: int, cell: int)
         races_with(warp, region, number, me, cell, FIRST_ATOMIC)
 
 
-@inlined("warp region int int int int int")
-def remember(
-    warp: Record, region: Record, plane: int, number: int, me: int, cell: int, oldest: int
-) -> None:
-    slot = entry(region, plane, cell)
-    if not is_synchronised(warp, me, slot[0], oldest):
-        slot = entry(region, plane + 1, cell)
-    slot[0], slot[1] = me, number
-
-
 @inlined("warp site region int int")
 def note_loads(warp: Record, site: Record, region: Record, number: int, position: int) -> None:
     """Of the lanes that read one address, the first and the last stand for all."""
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
     lanes, shift, seen = site.outer, region.shift, region.seen
-    cells = site.width >> shift
+    cells, shadow, plane = site.width >> shift, region.shadow, 16 * region.cells
+    recent, mine = block_at(warp.block, 0).epoch, thread & WHO
     while lanes:
         lane = first_lane(lanes)
         lanes &= lanes - 1
         me, first = thread + lane, position + site.delta[lane] >> shift
         for cell in range(first, first + cells):
-            if seen & STORED and entry(region, WRITER, cell)[0] >= oldest:
+            at = shadow + 16 * cell
+            if seen & STORED and i64(at + WRITER * plane)[0] >= oldest:
                 races_with(warp, region, number, me, cell, WRITER)
-            if seen & UPDATED and entry(region, FIRST_ATOMIC, cell)[0] >= oldest:
+            if seen & UPDATED and i64(at + FIRST_ATOMIC * plane)[0] >= oldest:
                 check_atomics(warp, region, number, me, cell)
-            remember(warp, region, FIRST_READER, number, me, cell, oldest)
+            reader = i64(at + FIRST_READER * plane)
+            other_warp = reader[0] >= recent and LANES <= reader[0] & WHO ^ mine <= THREAD_MASK
+            if other_warp or not is_synchronised(warp, me, reader[0], oldest):
+                reader = i64(at + LAST_READER * plane)
+            reader[0], reader[1] = me, number
 
 
 @inlined("warp region int int int int")
-def check_readers(warp: Record, region: Record, number: int, me: int, cell: int, oldest: int) -> None:
+def check_readers(
+    warp: Record, region: Record, number: int, me: int, cell: int, oldest: int
+) -> None:
     if region.seen & LOADED and region.tracked:
         for plane in (FIRST_READER, LAST_READER):
             if entry(region, plane, cell)[0] >= oldest:
@@ -151,8 +151,9 @@ def note_atomic(warp: Record, region: Record, number: int, me: int, cell: int, o
     if region.seen & STORED and entry(region, WRITER, cell)[0] >= oldest:
         races_with(warp, region, number, me, cell, WRITER)
     check_readers(warp, region, number, me, cell, oldest)
-    remember(warp, region, FIRST_ATOMIC, number, me, cell, oldest)
-    latest = entry(region, LAST_ATOMIC, cell)
+    first, latest = entry(region, FIRST_ATOMIC, cell), entry(region, LAST_ATOMIC, cell)
+    if is_synchronised(warp, me, first[0], oldest):
+        first[0], first[1] = me, number
     latest[0], latest[1] = me, number
 
 

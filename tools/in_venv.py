@@ -1,0 +1,48 @@
+"""Runs a command in the project's virtual environment, making or updating that first.
+
+python3 tools/in_venv.py pytest --assignment A3
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+HOME = ROOT / ".venv"
+PROGRAMS = HOME / ("Scripts" if os.name == "nt" else "bin")
+
+
+def install():
+    import tomllib
+    import venv
+
+    project, course = ((ROOT / name).read_bytes() for name in ("pyproject.toml", "grader.toml"))
+    try:
+        pins = tomllib.loads(course.decode("utf-8-sig")).get("compiler", {})
+    except ValueError:  # Grading says what is wrong with the file.
+        pins = {}
+    stamp, wanted = (
+        HOME / "installed",
+        hashlib.sha256(project + f"{pins}{ROOT}".encode()).hexdigest(),
+    )
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
+    print(f"Installing into {HOME} ...", file=sys.stderr)
+    venv.create(HOME, with_pip=True)
+    constraints = HOME / "constraints.txt"
+    constraints.write_text("".join(f"{name}=={version}\n" for name, version in pins.items()))
+    pip = [PROGRAMS / "python", "-m", "pip", "install", "--quiet", "--constraint", constraints]
+    if subprocess.run([*pip, "--editable", ".[dev]"], cwd=ROOT).returncode:
+        sys.exit("The installation failed; pip's reason is above.")
+    stamp.write_text(wanted)
+
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("pytest-cudagrader needs Python 3.11 or newer.")
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    install()
+    sys.exit(subprocess.run([PROGRAMS / sys.argv[1], *sys.argv[2:]]).returncode)
