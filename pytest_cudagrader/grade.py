@@ -1,9 +1,10 @@
 """A grade, and its file format."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from pytest_cudagrader.records import Finding
+from pytest_cudagrader.speed import Speed
 
 FORMAT = 1
 Status = Literal["passed", "failed", "blocked", "error"]
@@ -31,7 +32,13 @@ class Grade:
     findings: tuple[Finding, ...]
     versions: dict[str, str]
     notes: tuple[str, ...] = ()
+    not_checked: tuple[str, ...] = ()
+    timings: tuple[Speed, ...] = ()
     output: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.backend == "simulator"
 
     @property
     def max_score(self) -> float:
@@ -62,4 +69,7 @@ class Grade:
             "findings": [vars(finding) for finding in self.findings],
             "versions": self.versions,
             "notes": self.notes,
+            "estimate": self.is_estimate,
+            "not_checked": self.not_checked,
+            "timings": [asdict(speed) for speed in self.timings],
         }

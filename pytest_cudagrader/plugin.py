@@ -8,7 +8,7 @@ OPTIONS = {
         "grade this assignment in place of running tests; with -h, list the options for that",
     ),
     "--submission": ("DIR", "the folder to grade (default: assignments/NAME)"),
-    "--backend": ("BACKEND", "where kernels run"),
+    "--backend": ("BACKEND", "auto (the default), gpu, emulator or simulator"),
     "--grade-json": ("FILE", "write the grade to this file"),
 }
 

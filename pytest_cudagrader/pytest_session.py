@@ -14,6 +14,7 @@ from typing import Any
 import pytest
 from pydantic import TypeAdapter
 
+from pytest_cudagrader.backends import choose_backend
 from pytest_cudagrader.checks.rubric import check_ids
 from pytest_cudagrader.course.assignment import load_assignment
 from pytest_cudagrader.errors import UsageError
@@ -21,8 +22,6 @@ from pytest_cudagrader.grade import Check, Grade
 from pytest_cudagrader.grading import grade_submission
 from pytest_cudagrader.reports import files, terminal
 from pytest_cudagrader.reports.text import harmless, width_of
-
-BACKENDS = ("auto", "emulator")
 
 
 @contextlib.contextmanager
@@ -77,13 +76,10 @@ class GradingSession:
         self._config, options, here = config, config.option, config.invocation_params.dir
         self._handed_down = getattr(config, "workerinput", {}).get("cudagrader_grade")
         self._grade_file = options.cudagrader_grade_json and here / options.cudagrader_grade_json
-        if options.cudagrader_backend not in (None, *BACKENDS):
-            choices = ", ".join(BACKENDS)
-            raise pytest.UsageError(
-                f"unknown --backend {options.cudagrader_backend!r}; choose from {choices}"
-            )
         with _as_pytest_errors():
-            self.assignment = load_assignment(here, options.cudagrader_assignment)
+            assignment = load_assignment(here, options.cudagrader_assignment)
+            self._backend = choose_backend(options.cudagrader_backend or "auto")
+            self.assignment = assignment.on_backend(self._backend.name)
             if self._grade_file:
                 files.prepare(self._grade_file)
         given = options.cudagrader_submission
@@ -103,7 +99,8 @@ class GradingSession:
         if self._handed_down:
             return TypeAdapter(Grade).validate_json(self._handed_down)
         with _as_pytest_errors():
-            grade = grade_submission(self.assignment, self._folder)
+            stepping = self._backend.name == "simulator" and self._config.option.capture == "no"
+            grade = grade_submission(self.assignment, self._folder, self._backend, stepping)
             if self._grade_file:
                 files.write_json(self._grade_file, grade.as_json())
         return grade

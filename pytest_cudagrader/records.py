@@ -1,5 +1,6 @@
 """What a device observed, as plain frozen data."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -163,6 +164,23 @@ class Copy:
     direction: Literal["upload", "download"]
     size: int
     unwritten: Finding | None = None
+    milliseconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Timing:
+    """A launch's times on a real GPU. `array_bytes` is the size of the arrays that it was given."""
+
+    kernel: str
+    where: Location
+    grid: Dim3
+    block: Dim3
+    milliseconds: tuple[float, ...]
+    array_bytes: int
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.milliseconds)
 
 
 @dataclass(frozen=True)
@@ -172,6 +190,7 @@ class Trace:
     launches: tuple[Launch, ...] = ()
     copies: tuple[Copy, ...] = ()
     findings: tuple[Finding, ...] = ()
+    timings: tuple[Timing, ...] = ()
 
 
 def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -245,5 +245,5 @@ dot = cuda.declare_device("dot", "int32(int32)", link=cuda.CUSource(
         devices = f"[p for p in {siblings} if 'pytest_cudagrader.devices' in p.cmdline()]"
         kill = f"import psutil; len(a) == 64 and {devices}[0].kill()"
         graded = course.grade(doing(kill))
-        self.check(graded, "grader-error", "The emulator's process ended with SIGKILL")
+        self.check(graded, "grader-error", "The device's process ended with SIGKILL")
         assert graded.losses == {"correctness[64x32x192]", "sanitizer"}

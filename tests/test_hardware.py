@@ -7,7 +7,7 @@ import pytest
 
 from pytest_cudagrader import occupancy
 from pytest_cudagrader.hardware.profiles import PROFILES
-from pytest_cudagrader.reports.profile import as_json
+from pytest_cudagrader.reports.profile import launch_json
 from tests.support.programs import DATA, assert_clean, marked_lines
 
 H100 = DATA / "h100"
@@ -33,7 +33,7 @@ def test_result_and_counts_equal_the_h100s(programs, path):
     result, record = programs.run_file(path), RECORDS[path]
     assert_clean(result)
     assert result.output.splitlines()[-1] == record["result"]
-    launches = as_json("emulator", PROFILES["H100"], result.trace.launches, [])["launches"]
+    launches = [launch_json(launch, PROFILES["H100"]) for launch in result.trace.launches]
     for ours, theirs in zip(json.loads(json.dumps(launches)), record["launches"], strict=True):
         if ours["kernel"] in REJOINS_LATE:
             assert ours["global_sectors"] < theirs["global_sectors"]

@@ -136,7 +136,7 @@ def test_a_wrong_option_is_a_usage_error(course, arguments, words):
 
 @pytest.mark.parametrize("options", [[], ["-n2"]])
 def test_a_broken_oracle_is_the_courses_fault(course, options):
-    course.edit("a.astype(np.int64) @ b", "a @ bb", "assignments/A3/cases.py")
+    course.edit("a.astype(np.float64) @ b", "a @ bb", "assignments/A3/cases.py")
     graded = course.grade(MODEL, *options)
     assert (graded.code, graded.grade) == (pytest.ExitCode.USAGE_ERROR, None)
     assert "cases.py:9: NameError" in graded.output

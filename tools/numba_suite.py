@@ -2,8 +2,9 @@
 
     python tools/numba_suite.py [--jobs N] [MODULE...]
 
-Only the tests that pass on a real H100 are run. MODULE is a name such as test_atomics. This file
-is also the pytest plugin that selects those tests and supplies the fixture that they need.
+Only the tests that pass on a real H100 are run. MODULE is a name such as test_atomics. Progress
+and the sanitizer's findings go to standard error. This file is also
+the pytest plugin that selects those tests and supplies the fixture that they need.
 """
 
 import argparse
@@ -55,11 +56,24 @@ def run(files: list[Path]) -> dict[str, str]:
         results = Path(folder, "results")
         results.touch()
         command = [sys.executable, "-m", "pytest_cudagrader", "profile", "--backend=emulator"]
-        command += ["--device=H100", "-m", "pytest", "-p", "numba_suite", "-p", "no:cacheprovider"]
+        command += [
+            "--device=H100",
+            "--json=report.json",
+            "-m",
+            "pytest",
+            "-p",
+            "numba_suite",
+            "-p",
+            "no:cacheprovider",
+        ]
         command += ["--import-mode=importlib", "--tb=line", "--pyargs"]
         command += [f"numba.cuda.tests.{file.parent.name}.{file.stem}" for file in files]
         environment = os.environ | {"PYTHONPATH": str(HERE), "SUITE_RESULTS": str(results)}
         subprocess.run(command, cwd=folder, env=environment, capture_output=True)
+        report = Path(folder, "report.json")
+        for finding in json.loads(report.read_text())["findings"] if report.exists() else ():
+            place = f"{Path(finding['file']).name}:{finding['lines']}"
+            print(f"{finding['kind']}: {place} {finding['message'][:200]}", file=sys.stderr)
         causes: dict[str, str] = {}
         for name, cause in map(json.loads, results.read_text().splitlines()):
             causes[name] = causes.get(name) or cause

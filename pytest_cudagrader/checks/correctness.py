@@ -7,7 +7,7 @@ from itertools import pairwise
 from pytest_cudagrader.checks.outputs import describe_difference, unwritten_elements, wrong_elements
 from pytest_cudagrader.course.config import AssignmentConfig, Scored
 from pytest_cudagrader.grade import Check
-from pytest_cudagrader.records import Finding, distinct
+from pytest_cudagrader.records import Finding, Trace, distinct
 from pytest_cudagrader.running.cases import Run
 
 SHOWN_FINDINGS = 8
@@ -36,6 +36,13 @@ def case_id(name: str) -> str:
     return f"correctness[{name}]"
 
 
+def _device_gave_something(trace: Trace) -> bool:
+    """A real GPU counts nothing, so there any launch will do."""
+    accesses = (access for launch in trace.launches for access in launch.select("global"))
+    wrote = trace.timings or any(access.operation != "load" for access in accesses)
+    return bool(wrote) and any(copy.direction == "download" for copy in trace.copies)
+
+
 def judge(run: Run, config: AssignmentConfig) -> Verdict:
     cause = run.error or run.failure
     defects = tuple(finding for finding in run.trace.findings if finding != cause)
@@ -60,12 +67,7 @@ def judge(run: Run, config: AssignmentConfig) -> Verdict:
             "array that is passed to a kernel is overwritten with what the kernel left in it."
         )
         return Verdict(run, complaint, defects)
-    stores = (
-        a for launch in run.trace.launches for a in launch.select("global") if a.operation != "load"
-    )
-    if expected.size and not (
-        any(stores) and any(c.direction == "download" for c in run.trace.copies)
-    ):
+    if expected.size and not _device_gave_something(run.trace):
         message = "returns an answer that no kernel wrote. The work must be done on the GPU."
         cause = Finding("host-computed", config.file, (), message)
         return Verdict(run, str(cause), defects, cause)
@@ -112,5 +114,5 @@ def sanitizer_check(verdicts: Sequence[Verdict], rules: Scored) -> Check:
         )
     if not any(verdict.right for verdict in verdicts):
         return Check("sanitizer", "blocked", 0, rules.points, "Needs a right answer in some case.")
-    message = "No bad access, race, barrier fault or use of unwritten memory."
+    message = "The sanitizer found nothing."
     return Check("sanitizer", "passed", rules.points, rules.points, message)

@@ -94,7 +94,7 @@ def occupancy_check(rules: OccupancyRules, gpu: Profile, launches: Sequence[Laun
             f"{_launching(emptiest)} at {occupancy.fraction:.0%} occupancy, where "
             f"{rules.min_fraction:.0%} is needed: {occupancy.warps_per_sm} warps per SM, limited by "
             f"{occupancy.limiter} ({emptiest.threads_per_block} threads, "
-            f"{emptiest.registers_per_thread} registers each, {emptiest.shared_bytes:,} shared bytes). "
+            f"{emptiest.registers_per_thread or 'unknown'} registers each, {emptiest.shared_bytes:,} shared bytes). "
             + RAISE_OCCUPANCY[occupancy.limiter]
         )
     if sms < wanted:
@@ -104,4 +104,5 @@ def occupancy_check(rules: OccupancyRules, gpu: Profile, launches: Sequence[Laun
         )
     share = (min(occupancy.fraction / rules.min_fraction, 1) + min(sms / wanted, 1)) / 2
     summary = f"{occupancy.fraction:.0%} occupancy (limited by {occupancy.limiter}); {sms} of {gpu.sms} SMs get work."
-    return partial("occupancy", share, rules.points, "\n".join(lines) or summary)
+    caveat = " Registers are left out." * (not emptiest.registers_per_thread)
+    return partial("occupancy", share, rules.points, ("\n".join(lines) or summary) + caveat)

@@ -19,7 +19,7 @@ from pytest_cudagrader.records import WARP_SIZE, merge_accesses
 
 def check_ids(assignment: Assignment) -> list[str]:
     others = [name for name, rules in assignment.config.checks if rules and name != "correctness"]
-    return [*(case_id(case.name) for case in assignment.cases), *others]
+    return [*(case_id(case.name) for case in assignment.marked_cases), *others]
 
 
 def _obstacle(measured: Sequence[Verdict], config: AssignmentConfig) -> tuple[Status, str] | None:

@@ -1,9 +1,11 @@
 """The `cudagrader` command."""
 
 import sys
+import traceback
 
 import typer
 
+from pytest_cudagrader.cli.doctor import doctor
 from pytest_cudagrader.cli.occupancy import occupancy
 from pytest_cudagrader.cli.profile import profile
 from pytest_cudagrader.errors import GraderError, UsageError
@@ -18,6 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(doctor)
 app.command()(occupancy)
 # All that follows the script's name belongs to the script.
 app.command(context_settings={"allow_interspersed_args": False})(profile)
@@ -29,3 +32,6 @@ def main() -> None:
     except (UsageError, GraderError) as error:
         print(harmless(f"cudagrader: {error}"), file=sys.stderr)
         sys.exit(WRONG_USE if isinstance(error, UsageError) else OUR_FAILURE)
+    except Exception:  # Python's own status for this, 1, would blame the program under test.
+        traceback.print_exc()
+        sys.exit(OUR_FAILURE)

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from pytest_cudagrader.backends import choose_backend
 from pytest_cudagrader.cli.options import Device
 from pytest_cudagrader.course.devices import choose_profile
 from pytest_cudagrader.errors import UsageError
@@ -36,7 +37,7 @@ def _job(command: list[str], is_module: bool) -> RunScript:
 def profile(
     command: Annotated[list[str] | None, typer.Argument(metavar="SCRIPT [ARGS]...")] = None,
     module: Annotated[bool, typer.Option("-m", help="Run a module in place of a script.")] = False,
-    backend: Annotated[str, typer.Option(help="Where kernels run.")] = "auto",
+    backend: Annotated[str, typer.Option(help="auto, gpu, emulator or simulator.")] = "auto",
     device: Device = None,
     json: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the report here.")
@@ -50,16 +51,11 @@ def profile(
 ) -> None:
     """Run a numba.cuda program, and report its memory traffic and its bugs line by line."""
     job, gpu = _job(command or [], module), choose_profile(device)
-    if backend not in ("auto", "emulator"):
-        raise UsageError(f"unknown --backend {backend!r}; choose from auto, emulator")
+    chosen = choose_backend(backend)
     if json:
         files.prepare(json)
-    result = profile_script(job, gpu, instructions)
-    findings = (*result.findings, *result.errors)
-    width = width_of(sys.stderr)
-    print(
-        *report.render("emulator", gpu, result.launches, findings, width), sep="\n", file=sys.stderr
-    )
+    result = profile_script(job, gpu, chosen, instructions)
+    print(*report.render(result, width_of(sys.stderr)), sep="\n", file=sys.stderr)
     if json:
-        files.write_json(json, report.as_json("emulator", gpu, result.launches, findings))
-    raise typer.Exit(3 if result.errors else int(result.failed or bool(findings)))
+        files.write_json(json, report.as_json(result))
+    raise typer.Exit(3 if result.errors else int(result.failed or bool(result.findings)))

@@ -5,14 +5,14 @@ import runpy
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pytest_cudagrader.course.cases import Case
-from pytest_cudagrader.course.config import AssignmentConfig, CourseConfig
+from pytest_cudagrader.course.config import AssignmentConfig, Budget, CourseConfig
 from pytest_cudagrader.course.reading import FILE_NAME, find_course, read_config
 from pytest_cudagrader.errors import UsageError
 from pytest_cudagrader.hardware.profiles import Profile, find_profile
@@ -59,6 +59,24 @@ class Assignment:
     cases: tuple[Case, ...]
     oracle: Callable[..., Any]
 
+    def on_backend(self, backend: str) -> "Assignment":
+        """With the cases, and the budgets, that apply there."""
+        cases = tuple(case for case in self.cases if case.only in (None, backend))
+        if not any(case.only == "simulator" and case.efficiency for case in cases):
+            return replace(self, cases=cases)
+        for name, rules in self.config.checks:
+            if isinstance(rules, Budget) and not getattr(self.config.simulator, name):
+                key = f"assignments.{self.name}.simulator.{name}"
+                raise UsageError(
+                    f"{FILE_NAME}: {key} is missing; the simulator's case needs budgets of its own"
+                )
+        smaller = tuple(case for case in cases if case.only or not case.efficiency)
+        return replace(self, cases=smaller, config=self.config.on_simulator())
+
+    @property
+    def marked_cases(self) -> list[Case]:
+        return [case for case in self.cases if case.only != "gpu"]
+
     def problem(self, case: Case) -> Problem:
         seed = hashlib.sha256(f"{self.name}/{case.name}".encode()).digest()
         with _blaming(self.folder / CASES_FILE):
@@ -90,10 +108,16 @@ def load_assignment(start: Path, name: str) -> Assignment:
         cases, oracle = tuple(names.get("CASES", ())), names.get("oracle")
     if not cases or not all(isinstance(case, Case) for case in cases) or not callable(oracle):
         raise UsageError(f"{path} must define CASES, a list of Case, and a function oracle")
+    if any(case.only not in (None, "gpu", "simulator") for case in cases) or all(
+        case.only for case in cases
+    ):
+        raise UsageError(
+            f'{path}: only must be "gpu" or "simulator", and some case must be for all'
+        )
     if len({case.name for case in cases}) < len(cases):
         raise UsageError(f"{path} gives two cases the same name")
     measured = config.checks.model_dump(exclude_none=True, exclude={"correctness", "sanitizer"})
-    if measured and not any(case.efficiency for case in cases):
+    if measured and not any(case.efficiency and not case.only for case in cases):
         raise UsageError(f"{path} needs a case with efficiency=True for {', '.join(measured)}")
     gpu = find_profile(config.device or course.device, course.profiles)
     if (rules := config.checks.occupancy) and (rules.min_sms or 0) > gpu.sms:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -16,6 +16,9 @@ class Case:
     Efficiency is measured on the cases marked `efficiency`. Give those aligned sizes that keep
     every SM busy, and index patterns that do not depend on the seed.
 
+    A case that is `only` for the "gpu" is timed there, and earns no marks. An efficiency case that
+    is `only` for the "simulator" takes the place of the larger ones on that back end.
+
         Case("ragged", lambda rng: (rng.integers(0, 9, 1001),))
     """
 
@@ -23,3 +26,4 @@ class Case:
     inputs: "Callable[[Generator], tuple[Any, ...]]"
     _: KW_ONLY
     efficiency: bool = False
+    only: Literal["gpu", "simulator"] | None = None

@@ -1,6 +1,6 @@
 """The models of grader.toml. docs/grader-toml.md describes every key."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -9,6 +9,7 @@ from pytest_cudagrader.hardware.profiles import PROFILES, Profile
 Points = Annotated[float, Field(ge=0, le=1e6)]
 Count = Annotated[int, Field(ge=0, lt=1 << 60)]
 Positive = Annotated[int, Field(gt=0, lt=1 << 40)]
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Capability = Literal["7.5", "8.0", "8.6", "8.7", "8.9", "9.0"]
 
 
@@ -17,12 +18,14 @@ class Table(BaseModel):
 
 
 class Limits(Table):
-    seconds: Annotated[float, Field(gt=0, le=86_400)] = 15
+    seconds: Seconds = 15
     memory_mib: Annotated[int, Field(ge=256, le=1 << 24)] = 2048
     device_memory_mib: Annotated[int, Field(gt=0, le=1 << 18)] = 1024
     output_mib: Positive = 32
     instructions_per_element: Annotated[int, Field(gt=0, le=10**9)] = 10_000
     launches: Positive = 10_000
+    gpu_seconds: Seconds = 10
+    simulator_seconds: Seconds = 90
 
 
 class Device(Table):
@@ -49,7 +52,7 @@ class Correctness(Scored):
     atol: Annotated[float, Field(ge=0)] | None = None
 
 
-class Budget(Scored):
+class Range(Table):
     full: Count
     none: Count
 
@@ -58,6 +61,10 @@ class Budget(Scored):
         if self.full >= self.none:
             raise ValueError("full must be less than none")
         return self
+
+
+class Budget(Scored, Range):
+    pass
 
 
 class LaunchRules(Scored):
@@ -92,6 +99,18 @@ class Rubric(Table):
     occupancy: OccupancyRules | None = None
 
 
+class SimulatorBudgets(Table):
+    """What differs for the smaller cases that the simulator measures."""
+
+    coalescing: Range | None = None
+    traffic: Range | None = None
+    bank_conflicts: Range | None = None
+    max_sparse_requests: Count | None = None
+    max_copied_bytes: Count | None = None
+    real_work_sectors: Positive | None = None
+    min_sms: Positive | None = None
+
+
 class AssignmentConfig(Table):
     title: str = ""
     file: Annotated[str, Field(pattern=r"^\w+\.py$")]
@@ -99,6 +118,21 @@ class AssignmentConfig(Table):
     device: str | None = None
     max_sparse_requests: Count | None = None
     checks: Rubric
+    simulator: SimulatorBudgets = SimulatorBudgets()
+
+    def on_simulator(self) -> "AssignmentConfig":
+        given = self.simulator.model_dump(exclude_none=True)
+
+        def overridden(table: Table, **more: object) -> Any:
+            own = {k: v for k, v in given.items() if k in type(table).model_fields}
+            return table.model_copy(update=own | more)
+
+        checks = {
+            name: overridden(rules, **given.get(name, {})) for name, rules in self.checks if rules
+        }
+        return cast(
+            AssignmentConfig, overridden(self, checks=self.checks.model_copy(update=checks))
+        )
 
 
 class CourseConfig(Table):

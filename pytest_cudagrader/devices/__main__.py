@@ -2,9 +2,13 @@
 
 import os
 import threading
+from collections.abc import Callable
 
 from pytest_cudagrader import system
+from pytest_cudagrader.devices.base import Device
 from pytest_cudagrader.devices.emulated import EmulatedDevice
+from pytest_cudagrader.devices.gpu.device import GpuDevice
+from pytest_cudagrader.devices.gpu.mirror import Mirror
 from pytest_cudagrader.devices.protocol import Allowance, AnyRequest, Event
 from pytest_cudagrader.emulator.runtime.library import Runtime
 from pytest_cudagrader.errors import ProtocolError
@@ -14,12 +18,20 @@ from pytest_cudagrader.wire import Channel
 BUILDING = "Building the emulator for this machine. This happens once, and takes a moment."
 
 
+def create(allowance: Allowance, emit: Callable[[Event], None]) -> Device:
+    if allowance.device == "gpu":
+        return GpuDevice(allowance, emit)
+    runtime = Runtime(lambda: emit(Event(notice=BUILDING)))
+    if allowance.device == "mirror":
+        return Mirror(allowance, emit, runtime)
+    return EmulatedDevice(runtime, allowance, emit)
+
+
 def main() -> None:
     to_grader, to_host = system.inherited_pipes()
     grader: Channel[Allowance] = Channel(to_grader, Allowance)
     host: Channel[AnyRequest] = Channel(to_host, AnyRequest)
-    runtime = Runtime(lambda: grader.send(Event(notice=BUILDING)))
-    device = EmulatedDevice(runtime, grader.receive()[0], grader.send)
+    device = create(grader.receive()[0], grader.send)
     grader.send(Event(level=True))
     turn = threading.Lock()
 
@@ -29,7 +41,7 @@ def main() -> None:
                 allowance, _ = grader.receive()
                 with turn:
                     device.allow(allowance)
-                    grader.send(Event(level=True))
+                    grader.send(Event(level=True, lost=device.lost))
         finally:
             os._exit(0)
 

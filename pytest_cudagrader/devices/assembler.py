@@ -65,7 +65,7 @@ def _too_much(memory: str, used: int, most: int) -> Refused:
 
 def assemble(modules: Sequence[str], entry: str, gpu: Profile, max_registers: int) -> Resources:
     major, minor = gpu.compute_capability
-    options = [f"-arch=sm_{major}{minor}{'a' * (major >= 9)}", "-verbose"]
+    options = [f"-arch=sm_{major}{minor}{'a' * (major >= 9)}", "-verbose", "-no-cache"]
     options += [f"-maxrregcount={max_registers}"] * bool(max_registers)
     needs_grid = any("cudaCGGetIntrinsicHandle" in module for module in modules)
     log = _link([*modules, *[GRID_SYNC] * needs_grid], options)

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
 
 from pytest_cudagrader import limits, records
 from pytest_cudagrader.devices import footprints, protocol
 from pytest_cudagrader.devices.assembler import assemble
+from pytest_cudagrader.devices.base import Answer, Device
 from pytest_cudagrader.devices.protocol import DEFAULT_STREAM, Allowance, Event, Reply, Resources
 from pytest_cudagrader.devices.streams import Streams
-from pytest_cudagrader.devices.transfers import Answer, Transfers
+from pytest_cudagrader.devices.transfers import Transfers
 from pytest_cudagrader.emulator.execution import FOREVER, Configuration, Execution
 from pytest_cudagrader.emulator.findings import findings
 from pytest_cudagrader.emulator.kernel import Globals, Kernel
@@ -21,10 +21,9 @@ from pytest_cudagrader.emulator.ptx.parser import parse
 from pytest_cudagrader.emulator.runtime.layout import Action, Memory, Status
 from pytest_cudagrader.emulator.runtime.library import Runtime
 from pytest_cudagrader.emulator.tallies import accesses
-from pytest_cudagrader.errors import GraderError, ProtocolError, Refused, Unsupported
+from pytest_cudagrader.errors import Unsupported
 from pytest_cudagrader.hardware import launch_limits
 from pytest_cudagrader.hardware.occupancy import calculate
-from pytest_cudagrader.records import Finding
 
 
 @dataclass
@@ -40,14 +39,15 @@ class _Module:
         return Kernel(self.variables, self.request.entry, self.request.labels)
 
 
-class EmulatedDevice:
+class EmulatedDevice(Device):
     def __init__(
         self, runtime: Runtime, allowance: Allowance, emit: Callable[[Event], None]
     ) -> None:
-        self._runtime, self._emit = runtime, emit
+        super().__init__(allowance, emit)
+        self._runtime = runtime
         self._memory = DeviceMemory(allowance.memory_bytes)
         self._streams = Streams()
-        self._transfers = Transfers(self._memory, self._streams, emit)
+        self._transfers = Transfers(self._memory, self._streams, emit, allowance.poison)
         self._modules: list[_Module] = []
         self._handlers: dict[str, Callable[[Any, bytes], Answer]] = {
             "allocate": self._transfers.allocate,
@@ -61,35 +61,14 @@ class EmulatedDevice:
             "launch": self._launch,
             "order": self._order,
         }
-        self.allow(allowance)
 
-    def allow(self, allowance: Allowance) -> None:
-        self._allowance, self._transfers.poison = allowance, allowance.poison
-        self._instructions = self._launches = 0
-
-    def answer(self, request: protocol.AnyRequest, payload: bytes) -> Answer:
-        """Only a breach of the protocol raises: every other failure is told to both sides."""
-        try:
-            reply, data = self._handlers[request.op](request, payload)
-            return reply.model_copy(update={"done": dict(self._streams.host)}), data
-        except ProtocolError:
-            raise
-        except Refused as refusal:
-            finding = Finding.at(refusal.kind, str(refusal), request.where)
-            self._emit(Event(findings=(finding,)))
-        except Exception as error:
-            finding = _our_failure(error, request.where)
-            self._emit(Event(error=finding))
-        return Reply(refusal=str(finding), refusal_kind=finding.kind), b""
+    def carry_out(self, request: protocol.AnyRequest, payload: bytes) -> Answer:
+        reply, data = self._handlers[request.op](request, payload)
+        return reply.model_copy(update={"done": dict(self._streams.host)}), data
 
     def _order(self, request: protocol.Order, _: bytes) -> Answer:
         self._streams.order(request)
         return Reply(), b""
-
-    def _module(self, number: int) -> _Module:
-        if number >= len(self._modules):
-            raise ProtocolError("no such module")
-        return self._modules[number]
 
     def _load(self, request: protocol.Load, ptx: bytes) -> Answer:
         if len(ptx) > limits.PTX_BYTES:
@@ -98,7 +77,7 @@ class EmulatedDevice:
             raise Unsupported(f"more than {limits.MODULES:,} compiled kernels")
         texts = ptx.decode(errors="replace").split("\0")
         module = parse(texts)
-        resources = assemble(texts, request.entry, self._allowance.profile, request.max_registers)
+        resources = assemble(texts, request.entry, self.allowance.profile, request.max_registers)
         function = module.functions.get(request.entry)
         if function and function.max_threads:
             most = min(resources.max_threads, function.max_threads)
@@ -107,14 +86,14 @@ class EmulatedDevice:
         return Reply(module=len(self._modules) - 1, resources=resources), b""
 
     def _find_symbol(self, request: protocol.FindSymbol, _: bytes) -> Answer:
-        variables = self._module(request.module).variables
+        variables = self.numbered(self._modules, request.module).variables
         variable = variables.module.variables.get(request.name)
         if variable is None or variable.space != "global":
             return Reply(), b""
         return Reply(address=variables.region(request.name).base, size=variable.size), b""
 
     def _check_launch(self, request: protocol.Launch, needs: Resources) -> None:
-        gpu, name, threads = self._allowance.profile, request.name, prod(request.block)
+        gpu, name, threads = self.allowance.profile, request.name, prod(request.block)
         launch_limits.check_shape(name, request.grid, request.block)
         launch_limits.check_shared_memory(
             name, gpu, needs.shared_bytes, request.dynamic_shared_bytes
@@ -132,24 +111,20 @@ class EmulatedDevice:
                 f"launches {prod(request.grid):,} blocks of {name}, but a grid sync needs all of "
                 f"them running at once, and only {resident:,} fit. Use a grid-stride loop."
             )
-        self._launches += 1
-        if self._launches > (self._allowance.launches or FOREVER):
-            message = f"makes more than {self._launches - 1:,} launches for one input."
-            raise Refused("timeout", message + " Move the loop around the launch into the kernel.")
+        self.count_launch()
 
     def _launch(self, request: protocol.Launch, arguments: bytes) -> Answer:
-        module, allowance = self._module(request.module), self._allowance
+        module, allowance = self.numbered(self._modules, request.module), self.allowance
         self._check_launch(request, module.resources)
-        bounds = pairwise(accumulate(request.argument_sizes, initial=0))
         config = Configuration(
             request.grid,
             request.block,
-            tuple(arguments[start:stop] for start, stop in bounds),
+            request.split(arguments),
             request.dynamic_shared_bytes,
             request.cooperative,
             request.arrays,
             sms=allowance.profile.sms,
-            budget=(allowance.instructions or FOREVER) - self._instructions,
+            budget=(allowance.instructions or FOREVER) - self.instructions,
             block_budget=allowance.block_instructions or FOREVER,
             track_all_reads=request.stream != DEFAULT_STREAM,
         )
@@ -163,8 +138,8 @@ class EmulatedDevice:
                 uses = footprints.uses(execution)
                 found[:0] = self._streams.conflicts(request.stream, uses, request.where)
             launch = _record(request, module.resources, execution)
-            self._instructions += launch.instructions
-            self._emit(Event(launch=launch, findings=tuple(found)))
+            self.instructions += launch.instructions
+            self.emit(Event(launch=launch, findings=tuple(found)))
             seen = {
                 region.base: int(self._memory.table[region.number]["seen"])
                 for region in execution.touched.values()
@@ -194,10 +169,3 @@ def _record(request: protocol.Launch, needs: Resources, execution: Execution) ->
         accesses(execution),
         tuple(filter(None, execution.state["sm_sectors"].tolist())),
     )
-
-
-def _our_failure(error: Exception, where: records.Location) -> Finding:
-    if isinstance(error, Unsupported):
-        return Finding.at("unsupported", f"needs what the emulator cannot run: {error}.", where)
-    detail = str(error) if isinstance(error, GraderError) else f"{type(error).__name__}: {error}"
-    return Finding.at("grader-error", f"met a failure in the emulator: {detail[:500]}", where)

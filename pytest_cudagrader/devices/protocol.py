@@ -1,5 +1,6 @@
 """What the device is asked by the submission and by the grader, and what it tells each."""
 
+from itertools import accumulate, pairwise
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -104,6 +105,10 @@ class Launch(Request):
     argument_sizes: tuple[Annotated[int, Field(ge=1, le=16)], ...] = ()
     arrays: tuple[Label, ...] = ()
 
+    def split(self, payload: bytes) -> tuple[bytes, ...]:
+        bounds = pairwise(accumulate(self.argument_sizes, initial=0))
+        return tuple(payload[start:stop] for start, stop in bounds)
+
 
 class Order(Request):
     """`record` and `wait` join a stream and an event. The others make the host wait."""
@@ -145,6 +150,7 @@ class Reply(Message):
     read: tuple[int, ...] = ()
     written: tuple[int, ...] = ()
     ticket: int = 0
+    gpu_milliseconds: float | None = None
     done: dict[int, int] = Field(default_factory=dict)
 
 
@@ -157,6 +163,8 @@ class Allowance(Message):
     block_instructions: int | None = None
     launches: int | None = None
     poison: bool = False
+    device: Literal["emulator", "gpu", "mirror", "simulator"] = "emulator"
+    gpu_seconds: float = 60
 
 
 class Event(Message):
@@ -164,7 +172,9 @@ class Event(Message):
 
     launch: records.Launch | None = None
     transfer: records.Copy | None = None
+    timing: records.Timing | None = None
     findings: tuple[Finding, ...] = ()
     error: Finding | None = None
     notice: str = ""
     level: bool = False
+    lost: bool = False

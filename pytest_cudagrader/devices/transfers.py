@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pytest_cudagrader.devices import protocol
+from pytest_cudagrader.devices.base import Answer
 from pytest_cudagrader.devices.protocol import DEFAULT_STREAM, Event, Reply
 from pytest_cudagrader.devices.streams import Streams, Use
 from pytest_cudagrader.emulator.memory import DeviceMemory, Region
@@ -12,15 +13,13 @@ from pytest_cudagrader.emulator.runtime.layout import Memory
 from pytest_cudagrader.errors import ProtocolError
 from pytest_cudagrader.records import POISON, ArrayLabel, Copy, Finding, Location, Operation
 
-Answer = tuple[Reply, bytes]
-
 
 class Transfers:
     def __init__(
-        self, memory: DeviceMemory, streams: Streams, emit: Callable[[Event], None]
+        self, memory: DeviceMemory, streams: Streams, emit: Callable[[Event], None], poison: bool
     ) -> None:
         self._memory, self._streams, self._emit = memory, streams, emit
-        self.poison = False
+        self._poison = poison
 
     def allocate(self, request: protocol.Allocate, _: bytes) -> Answer:
         return Reply(address=self._memory.allocate(request.size, request.where).base), b""
@@ -99,7 +98,7 @@ class Transfers:
             missing = region.written[start : start + request.size] == 0
             if missing.any():
                 finding = _never_written(region, start, missing, request.where)
-                data = np.where(missing, np.uint8(POISON), data) if self.poison else data
+                data = np.where(missing, np.uint8(POISON), data) if self._poison else data
                 flags = missing.tobytes()
         self._emit(Event(transfer=Copy("download", request.size, finding)))
         return Reply(ticket=ticket, unwritten=finding), data.tobytes() + flags

@@ -5,9 +5,11 @@ import faulthandler
 import gc
 import os
 import sys
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 
 from pytest_cudagrader import system
+from pytest_cudagrader.devices.protocol import Event
 from pytest_cudagrader.host import descendants
 from pytest_cudagrader.host.diagnosis import diagnose
 from pytest_cudagrader.host.protocol import ARRAY_BYTES, Call, Import, Job, Leave, Outcome, Setup
@@ -17,18 +19,28 @@ from pytest_cudagrader.host.watching import WATCH
 from pytest_cudagrader.wire import Channel
 
 
-def set_up(job: Setup, to_device: Connection) -> None:
+def set_up(job: Setup, to_device: Connection) -> Callable[[], tuple[Event, ...]]:
+    """Returns the source of the events that, with no device, this process has to report."""
     # Importing numba makes a million objects that all stay, so collecting meanwhile is wasted.
     gc.disable()
-    from pytest_cudagrader.host import adapter
+    events: Callable[[], tuple[Event, ...]] = tuple
+    if job.allowance.device == "simulator":
+        from pytest_cudagrader.host.simulator.backend import Simulator
 
-    own_id = os.getpid()
-    adapter.install(job, lambda: to_device if os.getpid() == own_id else descendants.own_device())
-    descendants.pass_on_adapter()
+        events = Simulator(job.allowance.profile).drain
+    else:
+        from pytest_cudagrader.host import adapter
+
+        own_id = os.getpid()
+        adapter.install(
+            job.allowance, lambda: to_device if os.getpid() == own_id else descendants.own_device()
+        )
+        descendants.pass_on_adapter()
     gc.freeze()
     gc.enable()
     if job.memory_bytes:
         system.confine(job.memory_bytes)
+    return events
 
 
 def main() -> None:
@@ -42,7 +54,7 @@ def main() -> None:
             return
         outcome, data = Outcome(), b""
         if isinstance(job, Setup):
-            set_up(job, to_device)
+            events = set_up(job, to_device)
         else:
             try:
                 if isinstance(job, Import):
@@ -58,7 +70,8 @@ def main() -> None:
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
-        grader.send(outcome.model_copy(update={"findings": WATCH.drain() + outcome.findings}), data)
+        seen = {"findings": WATCH.drain() + outcome.findings, "simulated": events()}
+        grader.send(outcome.model_copy(update=seen), data)
 
 
 if __name__ == "__main__":

@@ -15,17 +15,19 @@ from numba.cuda import api
 from numba.cuda.cudadrv import devicearray
 from numba.cuda.cudadrv import driver as numba_driver
 
+from pytest_cudagrader.devices.protocol import Allowance
 from pytest_cudagrader.errors import Unsupported
 from pytest_cudagrader.host import compiling, launching
 from pytest_cudagrader.host.client import Client
-from pytest_cudagrader.host.compiling import wraps
 from pytest_cudagrader.host.driver import CONTEXT, Driver
-from pytest_cudagrader.host.protocol import Setup
+from pytest_cudagrader.host.patching import wraps
 from pytest_cudagrader.host.watching import Unwritten, Watched, watched
 
 
-def install(setup: Setup, connect: Callable[[], Connection]) -> None:
-    driver = Driver(Client(connect), setup.profile, setup.device_bytes, setup.grading)
+def install(allowance: Allowance, connect: Callable[[], Connection]) -> None:
+    driver = Driver(
+        Client(connect), allowance.profile, allowance.memory_bytes, grading=allowance.poison
+    )
     _replace_driver(driver)
     _watch_host_arrays(driver)
     compiling.force_line_info()

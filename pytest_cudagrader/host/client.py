@@ -49,6 +49,7 @@ class Client:
         self._connect = connect
         self._channel: Channel[Reply] | None = None
         self._owner = 0
+        self.gpu_milliseconds: float | None = None
         self._turn = threading.Lock()
         # Frees come from finalisers, which can run in the middle of a request. They go with the next.
         self.freed: list[int] = []
@@ -72,6 +73,7 @@ class Client:
             code = CODES.get(reply.refusal_kind, CUresult.CUDA_ERROR_INVALID_VALUE)
             raise DeviceRefusal(code, reply.refusal)
         WATCH.settle(reply.done)
+        self.gpu_milliseconds = reply.gpu_milliseconds
         return reply, data
 
     def _exchange(
@@ -96,7 +98,7 @@ class Client:
         for start in range(0, data.size, CHUNK):
             request = protocol.Upload(address=address + start, stream=stream, mode=mode)
             reply, _ = self.ask(request, data[start : start + CHUNK].data)
-            if mode == "queued":
+            if mode == "queued" and reply.ticket:
                 WATCH.queued.append(
                     Queued(data[start : start + CHUNK], False, stream, reply.ticket, caller())
                 )
@@ -119,7 +121,7 @@ class Client:
                 unwritten.flags[start : start + part.size] = np.frombuffer(
                     data, bool, offset=part.size
                 )
-            if mode == "queued":
+            if mode == "queued" and reply.ticket:
                 WATCH.queued.append(Queued(part, True, stream, reply.ticket, caller()))
         return unwritten
 

@@ -1,8 +1,6 @@
 """Gets PTX with line numbers, and the names of arrays, out of numba's compiler."""
 
-import functools
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,24 +11,10 @@ from numba.cuda.core import ir as numba_ir
 from numba.cuda.cudadrv import driver, nvvm
 
 from pytest_cudagrader.errors import Unsupported
+from pytest_cudagrader.host.patching import wraps
 from pytest_cudagrader.records import ArrayLabel
 
 LOCAL = "local"
-
-
-def wraps(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Replace a function of numba's with one that takes the original as its first argument."""
-
-    def replace(replacement: Callable[..., Any]) -> None:
-        original = getattr(owner, name)
-
-        @functools.wraps(original)
-        def wrapper(*arguments: Any, **options: Any) -> Any:
-            return replacement(original, *arguments, **options)
-
-        setattr(owner, name, wrapper)
-
-    return replace
 
 
 def force_line_info() -> None:

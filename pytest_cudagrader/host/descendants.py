@@ -7,7 +7,6 @@ import atexit
 import contextlib
 import os
 import queue
-import subprocess
 import threading
 from collections.abc import Iterator
 from multiprocessing import Pipe
@@ -16,14 +15,13 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from pytest_cudagrader import limits, system
+from pytest_cudagrader.devices.process import DeviceProcess
 from pytest_cudagrader.devices.protocol import Allowance, Event
 from pytest_cudagrader.errors import Unsupported
-from pytest_cudagrader.host.protocol import Setup
 from pytest_cudagrader.host.watching import WATCH
-from pytest_cudagrader.wire import Channel
 
 FOLDER = "CUDAGRADER_EVENTS"
+PATIENCE_SECONDS = 600
 TERMS = "allowance.json"
 STARTUP = str(Path(__file__).with_name("startup"))
 
@@ -56,42 +54,29 @@ def adapt() -> None:
     if FOLDER in os.environ:
         from pytest_cudagrader.host import adapter
 
-        allowance = _allowance()
-        adapter.install(
-            Setup(profile=allowance.profile, device_bytes=allowance.memory_bytes), own_device
-        )
+        adapter.install(_allowance(), own_device)
 
 
 def own_device() -> Connection:
     allowance, log = _allowance(), Path(os.environ[FOLDER], f"{os.getpid()}.events")
-    (control_end, ours), (device_end, client_end) = Pipe(), Pipe()
-    control: Channel[Event] = Channel(ours, Event, 1024 * limits.MIB)
-    levels: queue.Queue[bool] = queue.Queue()
+    device_end, client_end = Pipe()
 
     def record(event: Event) -> None:
         with contextlib.suppress(OSError), log.open("a", encoding="utf-8") as file:
             print(event.model_dump_json(), file=file)
 
-    def listen() -> None:
-        # From this thread, since on Linux the device ends with the thread that started it.
-        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        process = system.start(
-            "pytest_cudagrader.devices", [control_end, device_end], True, **quiet
-        )
-        with contextlib.suppress(EOFError):
-            while True:
-                event, _ = control.receive()
-                levels.put(True) if event.level else record(event)
-        process.wait()
-        levels.put(False)
-
     def level() -> None:
-        with contextlib.suppress(OSError, queue.Empty):
-            control.send(allowance)
-            levels.get(timeout=600)
+        record(Event(error=device.level(allowance, PATIENCE_SECONDS), findings=WATCH.drain()))
 
-    threading.Thread(target=listen, daemon=True).start()
+    started: queue.Queue[DeviceProcess] = queue.Queue()
+
+    def own() -> None:
+        """On Linux the device ends with the thread that started it, so this one stays."""
+        started.put(DeviceProcess(device_end, record))
+        threading.Event().wait()
+
+    threading.Thread(target=own, daemon=True).start()
+    device = started.get(timeout=PATIENCE_SECONDS)
     level()
-    atexit.register(lambda: record(Event(findings=WATCH.drain())))
     atexit.register(level)
     return client_end

@@ -5,7 +5,7 @@ import re
 import traceback
 from collections.abc import Iterator
 
-from pytest_cudagrader.errors import Unsupported
+from pytest_cudagrader.errors import Refused, Unsupported
 from pytest_cudagrader.host.compile_errors import LONGEST_MESSAGE, compile_error
 from pytest_cudagrader.host.origins import is_ours, is_students, location
 from pytest_cudagrader.host.protocol import Outcome
@@ -13,6 +13,7 @@ from pytest_cudagrader.records import Finding, Location
 from pytest_cudagrader.wire import as_text
 
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+SIMULATED_THREAD = re.compile(r"tid=\[.*?\] ctaid=\[.*?\]: ")
 HINTS: dict[type[BaseException], str] = {
     EOFError: "There is no keyboard during grading: take out input(), and use the arguments.",
     MemoryError: "The program asked for more memory than it may have: check the array's shape.",
@@ -20,7 +21,7 @@ HINTS: dict[type[BaseException], str] = {
     SystemExit: 'Return the result instead, and keep test code under if __name__ == "__main__".',
 }
 # Modules of ours that only pass the student's own errors through.
-TRANSPARENT = ("watching.py", "submission.py", "script.py", "__main__.py")
+TRANSPARENT = ("watching.py", "arrays.py", "submission.py", "script.py", "__main__.py")
 
 
 def _text(error: BaseException) -> str:
@@ -57,13 +58,16 @@ def diagnose(error: BaseException) -> Outcome:
     places = [location(frame.f_code.co_filename, line) for frame, line in frames]
     where = next((place for place in reversed(places) if is_students(place.file)), Location())
     name, text = type(error).__name__, _text(error).strip()
-    if name == "DeviceRefusal":
+    if name in ("DeviceRefusal", "Reported"):
         return Outcome(failed=True)
+    if isinstance(error, Refused):
+        return Outcome(failed=True, findings=(Finding.at(error.kind, text, where),))
     if name == "DynamicLibNotFoundError" and text.startswith('"cuda"'):
         message = "needs NVIDIA's driver itself; only numba.cuda is emulated."
         return Outcome(failed=True, error=Finding.at("unsupported", message, where))
     if unsupported := next((e for e in _chain(error) if isinstance(e, Unsupported)), None):
-        message = f"needs what the grader cannot run: {unsupported}."
+        feature = SIMULATED_THREAD.sub("", str(unsupported))
+        message = as_text(f"needs what the grader cannot run: {feature}.", LONGEST_MESSAGE)
         return Outcome(failed=True, error=Finding.at("unsupported", message, where))
     if ours := next(filter(None, map(_our_failure, _chain(error))), ""):
         message = as_text(f"met a failure in the grader, at {ours}", LONGEST_MESSAGE)

@@ -205,7 +205,8 @@ class Driver:
 
     def cuEventRecord(self, event: int, stream: Any) -> None:
         self.client.ask(protocol.Order(action="record", stream=stream_number(stream), event=event))
-        self._event_times[event] = time.perf_counter()
+        on_gpu = self.client.gpu_milliseconds
+        self._event_times[event] = 1000 * time.perf_counter() if on_gpu is None else on_gpu
 
     def cuEventSynchronize(self, event: Any) -> None:
         self.client.ask(protocol.Order(action="for-event", event=int(event)))
@@ -214,9 +215,9 @@ class Driver:
     cuEventQuery = cuEventSynchronize
 
     def cuEventElapsedTime(self, start: int, end: int) -> float:
-        """The emulator's own milliseconds, which say nothing about a GPU's."""
+        """Without a GPU these are the emulator's own milliseconds, which say nothing about one."""
         if not {start, end} <= self._event_times.keys():
             raise CudaAPIError(
                 binding.CUresult.CUDA_ERROR_INVALID_HANDLE, "an event was never recorded"
             )
-        return 1000 * (self._event_times[end] - self._event_times[start])
+        return self._event_times[end] - self._event_times[start]

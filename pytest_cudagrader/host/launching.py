@@ -17,9 +17,10 @@ from pytest_cudagrader import limits
 from pytest_cudagrader.devices import protocol
 from pytest_cudagrader.errors import Unsupported
 from pytest_cudagrader.host.client import Client
-from pytest_cudagrader.host.compiling import array_labels, linked_ptx, wraps
+from pytest_cudagrader.host.compiling import array_labels, linked_ptx
 from pytest_cudagrader.host.driver import stream_number
 from pytest_cudagrader.host.origins import caller
+from pytest_cudagrader.host.patching import wraps
 from pytest_cudagrader.host.watching import WATCH, Queued
 from pytest_cudagrader.records import ArrayLabel
 

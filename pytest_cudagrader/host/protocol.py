@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from pytest_cudagrader import limits
+from pytest_cudagrader.devices.protocol import Allowance, Event
 from pytest_cudagrader.errors import ProtocolError
-from pytest_cudagrader.hardware.profiles import Profile
 from pytest_cudagrader.records import Finding
 from pytest_cudagrader.wire import Message
 
@@ -33,14 +33,11 @@ class Array(Message):
 
 
 class Setup(Message):
-    """`memory_bytes` confines the process; 0 leaves it free. `grading` leaves it to the grader
-    to judge unwritten elements, from the result."""
+    """`memory_bytes` confines the process; 0 leaves it free."""
 
     op: Literal["setup"] = "setup"
-    profile: Profile
-    device_bytes: int
+    allowance: Allowance
     memory_bytes: int = 0
-    grading: bool = False
 
 
 class Import(Message):
@@ -81,6 +78,7 @@ class Outcome(Message):
     failed: bool = False
     findings: tuple[Finding, ...] = ()
     error: Finding | None = None
+    simulated: tuple[Event, ...] = ()
     array: Array | None = None
     returned: Annotated[str, Field(max_length=300)] = ""
     changed: tuple[Annotated[str, Field(max_length=100)], ...] = ()

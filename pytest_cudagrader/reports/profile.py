@@ -1,7 +1,7 @@
 """A script's launches and findings, as text and as JSON."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from math import prod
 from typing import Any
 
@@ -9,8 +9,11 @@ from pytest_cudagrader.checks.advice import figure
 from pytest_cudagrader.checks.budgets import MEASURES
 from pytest_cudagrader.hardware.occupancy import of_launch
 from pytest_cudagrader.hardware.profiles import Profile
-from pytest_cudagrader.records import Access, Finding, Launch, Operation, Space, merge_accesses
+from pytest_cudagrader.records import Access, Launch, Operation, Space, merge_accesses
+from pytest_cudagrader.reports.speed import speed_table
 from pytest_cudagrader.reports.text import paragraphs, table
+from pytest_cudagrader.running.scripts import Profiled
+from pytest_cudagrader.speed import Speed, summarise
 
 FORMAT = 1
 SHOWN_KERNELS = 40
@@ -48,7 +51,7 @@ def _access_json(access: Access) -> dict[str, Any]:
     }
 
 
-def _launch_json(launch: Launch, gpu: Profile) -> dict[str, Any]:
+def launch_json(launch: Launch, gpu: Profile) -> dict[str, Any]:
     def total(field: str, space: Space, operation: Operation | None = None) -> int:
         return sum(getattr(access, field) for access in launch.select(space, operation=operation))
 
@@ -76,16 +79,22 @@ def _launch_json(launch: Launch, gpu: Profile) -> dict[str, Any]:
     }
 
 
-def as_json(
-    backend: str, gpu: Profile, launches: Sequence[Launch], findings: Sequence[Finding]
-) -> dict[str, Any]:
+def as_json(result: Profiled) -> dict[str, Any]:
+    speed = _speed(result)
     return {
         "format": FORMAT,
-        "backend": backend,
-        "device": gpu.name,
-        "findings": [vars(finding) for finding in findings],
-        "launches": [_launch_json(launch, gpu) for launch in launches],
+        "backend": result.backend.name,
+        "device": result.gpu.name,
+        "estimate": result.backend.name == "simulator",
+        "not_checked": result.backend.not_checked,
+        "findings": [vars(finding) for finding in result.findings],
+        "launches": [launch_json(launch, result.gpu) for launch in result.trace.launches],
+        "timings": [asdict(speed)] if speed else [],
     }
+
+
+def _speed(result: Profiled) -> Speed | None:
+    return summarise("", result.trace, result.backend.card) if result.backend.card else None
 
 
 def _row(access: Access) -> list[str]:
@@ -112,7 +121,7 @@ def _describe(group: Sequence[Launch], gpu: Profile, width: int) -> Iterator[str
         f"{launch.kernel}[{launch.grid}, {launch.block}] at {launch.where}{times}", width
     )
     yield from paragraphs(
-        f"{launch.registers_per_thread} registers per thread, {launch.shared_bytes:,} shared bytes; "
+        f"{launch.registers_per_thread or 'unknown'} registers per thread, {launch.shared_bytes:,} shared bytes; "
         f"{occupancy.fraction:.0%} occupancy, limited by {occupancy.limiter}; "
         f"{len(launch.sm_sectors) or min(prod(launch.grid), gpu.sms)} of {gpu.sms} SMs given work",
         width,
@@ -127,9 +136,13 @@ def _describe(group: Sequence[Launch], gpu: Profile, width: int) -> Iterator[str
             yield from paragraphs(line, width, "  ")
 
 
-def render(
-    backend: str, gpu: Profile, launches: Sequence[Launch], findings: Sequence[Finding], width: int
-) -> Iterator[str]:
+def render(result: Profiled, width: int) -> Iterator[str]:
+    launches, findings, gpu, backend = (
+        result.trace.launches,
+        result.findings,
+        result.gpu,
+        result.backend,
+    )
     groups: dict[object, list[Launch]] = {}
     for launch in launches:
         costs = tuple((access.where, access.cost) for access in launch.accesses)
@@ -145,4 +158,8 @@ def render(
         yield from ("", *paragraphs(f"{finding.kind}: {finding}", width))
     count = f"{len(launches):,} launch" + "es" * (len(launches) != 1)
     verdict = f"{len(findings) or 'no'} finding" + "s" * (len(findings) != 1)
-    yield from ("", f"cudagrader: {count} on the {backend} as {gpu.name}, {verdict}")
+    if speed := _speed(result):
+        yield from ("", *speed_table([speed]))
+    for note in backend.notes:
+        yield from ("", *paragraphs(note, width))
+    yield from ("", f"cudagrader: {count} on the {backend.name} as {gpu.name}, {verdict}")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pytest_cudagrader.grade import Grade
+from pytest_cudagrader.reports.speed import speed_table
 from pytest_cudagrader.reports.text import harmless, paragraphs, table
 
 STYLES = {"passed": "green", "failed": "red", "blocked": "yellow", "error": "purple"}
@@ -15,7 +16,7 @@ def score_line(grade: Grade) -> str:
             f"No score: {grade.points_earned:g} points earned and {grade.points_ungraded:g} not "
             f"graded, of {grade.max_score:g}"
         )
-    return f"Score: {grade.score:g} / {grade.max_score:g}"
+    return f"{'Estimated score' if grade.is_estimate else 'Score'}: {grade.score:g} / {grade.max_score:g}"
 
 
 def _excerpt(output: str, width: int) -> list[str]:
@@ -43,5 +44,7 @@ def render(grade: Grade, width: int) -> Iterator[tuple[str, str]]:
             yield from (
                 (line, "") for line in ["  Your program printed:", *_excerpt(output, width)]
             )
+    if grade.timings:
+        yield from ((line, "") for line in ["", *speed_table(grade.timings)])
     for note in grade.notes:
         yield from ((line, "") for line in ["", *paragraphs(note, width)])

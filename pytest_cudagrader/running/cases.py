@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pytest_cudagrader import limits
+from pytest_cudagrader.backends import Backend
 from pytest_cudagrader.course.assignment import Assignment, Problem
 from pytest_cudagrader.devices.protocol import Allowance
 from pytest_cudagrader.errors import GraderError, ProtocolError, Refused
@@ -39,9 +40,16 @@ class Run:
     output: str = ""
 
 
-def run_problems(assignment: Assignment, folder: Path, problems: Sequence[Problem]) -> list[Run]:
+def run_problems(
+    assignment: Assignment,
+    folder: Path,
+    problems: Sequence[Problem],
+    backend: Backend,
+    interactive: bool = False,
+) -> list[Run]:
+    """An `interactive` submission has the terminal, for `breakpoint()`."""
     with tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True) as scratch:
-        runner = _Runner(assignment, Path(scratch).resolve())
+        runner = _Runner(assignment, Path(scratch).resolve(), backend, interactive)
         try:
             runner.files = take_snapshot(folder, assignment.config.file, runner.folder)
             while len(runner.runs) < len(problems):
@@ -56,7 +64,10 @@ def run_problems(assignment: Assignment, folder: Path, problems: Sequence[Proble
 
 
 class _Runner:
-    def __init__(self, assignment: Assignment, folder: Path) -> None:
+    def __init__(
+        self, assignment: Assignment, folder: Path, backend: Backend, interactive: bool
+    ) -> None:
+        self.backend, self.interactive = backend, interactive
         self.assignment, self.folder, self.limits = assignment, folder, assignment.course.limits
         self.files: list[str] = []
         self.runs: list[Run] = []
@@ -65,7 +76,9 @@ class _Runner:
     def allowance(self, problem: Problem) -> Allowance:
         elements = sum(np.size(value) for value in (*problem.inputs, problem.expected))
         return Allowance(
-            profile=self.assignment.gpu,
+            profile=self.backend.target(self.assignment.gpu),
+            device=self.backend.name,
+            gpu_seconds=self.limits.gpu_seconds,
             memory_bytes=self.limits.device_memory_mib * limits.MIB,
             instructions=max(elements * self.limits.instructions_per_element, LEAST_INSTRUCTIONS),
             launches=self.limits.launches,
@@ -76,9 +89,10 @@ class _Runner:
         config, bounds = self.assignment.config, self.limits
         confinement = Confinement(
             self.folder,
-            bounds.seconds,
+            bounds.simulator_seconds if self.backend.name == "simulator" else bounds.seconds,
             bounds.memory_mib * limits.MIB,
             bounds.output_mib * limits.MIB,
+            self.interactive,
         )
         # Code at the top of the file may try the function on inputs of any of these sizes.
         generous = max(map(self.allowance, problems), key=lambda a: a.instructions or 0)

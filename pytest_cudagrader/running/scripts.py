@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_cudagrader import limits
+from pytest_cudagrader.backends import Backend
 from pytest_cudagrader.devices.protocol import Allowance
 from pytest_cudagrader.hardware.profiles import Profile
 from pytest_cudagrader.host import descendants
 from pytest_cudagrader.host.protocol import RunScript
-from pytest_cudagrader.records import Finding, Launch, distinct
-from pytest_cudagrader.running.session import Ended, Observed, Session
+from pytest_cudagrader.records import Finding, Trace, distinct
+from pytest_cudagrader.running.session import Ended, Session
 
 BLOCK_INSTRUCTIONS = 1_000_000_000
 DEVICE_BYTES = 8192 * limits.MIB
@@ -21,22 +22,30 @@ DEVICE_BYTES = 8192 * limits.MIB
 class Profiled:
     """`errors` are our own failures and limits. `failed` is the script's own exit status."""
 
-    launches: tuple[Launch, ...]
-    findings: tuple[Finding, ...]
+    backend: Backend
+    gpu: Profile
+    trace: Trace
     errors: tuple[Finding, ...]
     failed: bool
 
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.trace.findings + self.errors
 
-def profile_script(job: RunScript, gpu: Profile, block_instructions: int) -> Profiled:
+
+def profile_script(
+    job: RunScript, gpu: Profile, backend: Backend, block_instructions: int = BLOCK_INSTRUCTIONS
+) -> Profiled:
     allowance = Allowance(
-        profile=gpu, memory_bytes=DEVICE_BYTES, block_instructions=block_instructions
+        profile=backend.target(gpu),
+        memory_bytes=DEVICE_BYTES,
+        block_instructions=block_instructions,
+        device="mirror" if backend.name == "gpu" else backend.name,
     )
     with tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True) as folder:
         with Session(allowance, settings=descendants.invite(Path(folder), allowance)) as session:
             result = session.run(job)
-            if session.alive:
-                session.finish()
-        others = Observed()
+            others = session.finish()
         for event in descendants.events(Path(folder)):
             others.add(event)
     home = os.path.abspath("." if job.is_module else os.path.dirname(job.target)) + os.sep
@@ -50,9 +59,11 @@ def profile_script(job: RunScript, gpu: Profile, block_instructions: int) -> Pro
         findings.append(Finding(outcome.kind, "", (), f"The program {outcome.message}"))
     failed = isinstance(outcome, Ended) or outcome.failed
     errors = distinct(map(relative, [*result.errors, *others.errors.values()]))
-    return Profiled(
-        (*result.trace.launches, *others.launches),
+    own, rest = result.trace, others.trace
+    trace = Trace(
+        own.launches + rest.launches,
+        own.copies + rest.copies,
         distinct(map(relative, findings)),
-        errors,
-        failed,
+        own.timings + rest.timings,
     )
+    return Profiled(backend, gpu, trace, errors, failed)

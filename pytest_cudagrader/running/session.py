@@ -4,22 +4,21 @@ import contextlib
 import os
 import queue
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 from pytest_cudagrader import limits, system
+from pytest_cudagrader.devices.process import DeviceProcess, Observed
 from pytest_cudagrader.devices.protocol import Allowance, Event
 from pytest_cudagrader.errors import GraderError, ProtocolError
 from pytest_cudagrader.host.protocol import ARRAY_BYTES, Leave, Outcome, Setup
-from pytest_cudagrader.records import Copy, Finding, Launch, Trace, distinct
-from pytest_cudagrader.running.output import Output
+from pytest_cudagrader.output import Output
+from pytest_cudagrader.records import Finding, Trace
 from pytest_cudagrader.wire import Channel, Message
 
 START_SECONDS = 600
@@ -28,6 +27,8 @@ PARTING_SECONDS = 60
 POLL_SECONDS = 0.05
 # A program that only waits uses no processor, so it is stopped by the clock, with this much slack.
 WALL_CLOCK_FACTOR = 3
+# What numba itself takes, on top of the memory that a submission may use.
+OWN_BYTES = 512 * limits.MIB
 # The user's own settings must not change a mark.
 CLEARED_SETTINGS = ("NUMBA_", "PYTHONWARNINGS", "PYTHONOPTIMIZE", "PYTHONINSPECT")
 GRADING_SETTINGS = {
@@ -35,7 +36,6 @@ GRADING_SETTINGS = {
     "PYTHONHASHSEED": "0",
     "PYTHONUTF8": "1",
     "PYTHONUNBUFFERED": "1",
-    "PYTHONBREAKPOINT": "0",
     "NUMBA_DISABLE_PERFORMANCE_WARNINGS": "1",
     "MPLBACKEND": "agg",
 }
@@ -43,12 +43,16 @@ GRADING_SETTINGS = {
 
 @dataclass(frozen=True)
 class Confinement:
-    """Bounds on the submission's process for each job. Its output is captured."""
+    """Bounds on the submission's process for each job.
+
+    Its output is captured, unless it is `interactive`: then it has the terminal, and no time limit.
+    """
 
     folder: Path
     seconds: float
     memory_bytes: int
     output_bytes: int
+    interactive: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,24 +74,6 @@ class Result:
     output: str
 
 
-@dataclass
-class Observed:
-    launches: list[Launch] = field(default_factory=list)
-    copies: list[Copy] = field(default_factory=list)
-    findings: dict[object, Finding] = field(default_factory=dict)
-    errors: dict[object, Finding] = field(default_factory=dict)
-
-    def add(self, event: Event) -> None:
-        self.launches += filter(None, [event.launch])
-        self.copies += filter(None, [event.transfer])
-        for finding in event.findings:
-            self.findings.setdefault(finding.identity, finding)
-        if event.error:
-            self.errors.setdefault(event.error.identity, event.error)
-        if event.notice:
-            print(event.notice, file=sys.stderr, flush=True)
-
-
 class Session:
     def __init__(
         self,
@@ -95,86 +81,69 @@ class Session:
         confinement: Confinement | None = None,
         settings: Mapping[str, str] | None = None,
     ) -> None:
-        self._allowance, self._confinement, self._settings = allowance, confinement, settings or {}
+        self._allowance, self._confinement = allowance, confinement
+        self._settings = settings or {}
         self._observed = Observed()
-        self._levels: queue.Queue[bool] = queue.Queue()
         self._outcomes: queue.Queue[tuple[Outcome, bytes] | Exception] = queue.Queue(2)
         self._stack = contextlib.ExitStack()
-        self.alive = True
+        self._output: Output | None = None
+        self._device: DeviceProcess | None = None
+        self._ended = False
 
     def __enter__(self) -> "Session":
-        try:
+        with self._stack:
             self._start()
-        except BaseException:
-            self._stack.close()
-            raise
+            self._stack = self._stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def _spawn(
-        self, package: str, link: Connection, captured: bool, **options: Any
-    ) -> tuple[Any, Connection, Output | None]:
+    @property
+    def alive(self) -> bool:
+        return not self._ended and not (self._device and self._device.lost)
+
+    def _start_host(self, link: Connection) -> None:
+        confined, environment = self._confinement, {**os.environ, **self._settings}
+        if confined:
+            kept = {k: v for k, v in environment.items() if not k.startswith(CLEARED_SETTINGS)}
+            environment = kept | GRADING_SETTINGS
+        if confined and not confined.interactive:
+            self._output = self._stack.enter_context(contextlib.closing(Output()))
+            environment["PYTHONBREAKPOINT"] = "0"
+        environment["NUMBA_ENABLE_CUDASIM"] = str(int(self._allowance.device == "simulator"))
         ours, theirs = Pipe()
-        output = self._stack.enter_context(contextlib.closing(Output())) if captured else None
-        if output:
-            options.update(
-                stdin=subprocess.DEVNULL, stdout=output.descriptor, stderr=output.descriptor
-            )
-        process = system.start(f"pytest_cudagrader.{package}", [theirs, link], captured, **options)
-        self._stack.callback(system.stop, process)
-        return process, ours, output
+        self._host = system.start(
+            "pytest_cudagrader.host",
+            [theirs, link],
+            own_group=bool(self._output),
+            env=environment,
+            cwd=confined.folder if confined else None,
+            stdin=subprocess.DEVNULL if self._output else None,
+            stdout=self._output.descriptor if self._output else None,
+            stderr=self._output.descriptor if self._output else None,
+        )
+        self._stack.callback(system.stop, self._host)
+        self._to_host: Channel[Outcome] = Channel(ours, Outcome, ARRAY_BYTES)
+        threading.Thread(target=self._hear_host, daemon=True).start()
 
     def _start(self) -> None:
         host_end, device_end = Pipe()
-        confined, environment = self._confinement, {**os.environ, **self._settings}
-        environment.pop("NUMBA_ENABLE_CUDASIM", None)
-        if confined:
-            environment = {
-                k: v for k, v in environment.items() if not k.startswith(CLEARED_SETTINGS)
-            }
-            environment |= GRADING_SETTINGS
-        folder = confined.folder if confined else None
-        self._host, to_host, self._output = self._spawn(
-            "host", host_end, bool(confined), env=environment, cwd=folder
-        )
-        self._device, to_device, self._device_output = self._spawn(
-            "devices", device_end, True, env=environment | {"OPENBLAS_NUM_THREADS": "1"}
-        )
-        self._to_host: Channel[Outcome] = Channel(to_host, Outcome, ARRAY_BYTES)
-        self._to_device: Channel[Event] = Channel(to_device, Event, 1024 * limits.MIB)
-        threading.Thread(target=self._hear_device, daemon=True).start()
-        threading.Thread(target=self._hear_host, daemon=True).start()
-
-        allowance = self._allowance
-        memory = confined.memory_bytes if confined else 0
-        self._tell_host(
-            Setup(
-                profile=allowance.profile,
-                device_bytes=allowance.memory_bytes,
-                memory_bytes=memory,
-                grading=allowance.poison,
-            )
-        )
+        self._start_host(host_end)
+        if self._allowance.device != "simulator":
+            device = DeviceProcess(device_end, lambda event: self._observed.add(event))
+            self._device = self._stack.enter_context(contextlib.closing(device))
+        memory = self._confinement.memory_bytes if self._confinement else 0
+        self._tell_host(Setup(allowance=self._allowance, memory_bytes=memory))
         if failure := self._level(START_SECONDS):
             raise GraderError(failure.message)
         try:
             ready = self._outcomes.get(timeout=START_SECONDS)
         except queue.Empty:
             raise GraderError(f"numba did not start within {START_SECONDS} seconds") from None
+        last_words = self._output.last_line() if self._output else "see the error above."
         if isinstance(ready, Exception):
-            raise GraderError(f"numba could not be started: {_last_line(self._output)}")
-        self._take_output()
-
-    def _hear_device(self) -> None:
-        with contextlib.suppress(EOFError, ProtocolError):
-            while True:
-                event, _ = self._to_device.receive()
-                self._observed.add(event)
-                if event.level:
-                    self._levels.put(True)
-        self._levels.put(False)
+            raise GraderError(f"numba could not be started: {last_words}")
 
     def _hear_host(self) -> None:
         try:
@@ -194,24 +163,7 @@ class Session:
         threading.Thread(target=send, daemon=True).start()
 
     def _level(self, seconds: float) -> Finding | None:
-        """Renew the allowance, and hear all that the device has to tell. Returns its failure."""
-        with contextlib.suppress(OSError):
-            self._to_device.send(self._allowance)
-        try:
-            if self._levels.get(timeout=seconds):
-                return None
-            self._levels.put(False)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._device.wait(2)
-            ending = system.describe_exit(self._device.returncode or 0)
-            problem = f"ended with {ending}. {_last_line(self._device_output)}"
-        except queue.Empty:
-            problem = "stopped answering."
-        self.alive = False
-        return Finding("grader-error", "", (), f"The emulator's process {problem}".strip())
-
-    def _take_output(self) -> str:
-        return self._output.take() if self._output else ""
+        return self._device.level(self._allowance, seconds) if self._device else None
 
     def run(self, job: Message, payload: bytes = b"", allowance: Allowance | None = None) -> Result:
         self._allowance = allowance or self._allowance
@@ -221,24 +173,32 @@ class Session:
             self._tell_host(job, payload)
             outcome, payload = self._await_outcome()
             if isinstance(outcome, Ended):
-                self.alive = False
-                system.stop(self._host, with_traceback=bool(self._confinement))
+                self._ended = True
+                system.stop(self._host, with_traceback=bool(self._output))
             failure = self._level(PARTING_SECONDS)
         seen, self._observed = self._observed, Observed()
-        findings, errors = [*seen.findings.values()], [*seen.errors.values(), failure]
+        seen.add(Event(error=failure))
         if isinstance(outcome, Outcome):
-            findings += outcome.findings
-            errors.append(outcome.error)
-        trace = Trace(tuple(seen.launches), tuple(seen.copies), distinct(findings))
-        return Result(outcome, payload, trace, distinct(filter(None, errors)), self._take_output())
+            # Only the simulator, which is part of that process, has to be taken at its word.
+            for event in () if self._device else outcome.simulated:
+                seen.add(event)
+            seen.add(Event(findings=outcome.findings, error=outcome.error))
+        output = self._output.take() if self._output else ""
+        return Result(outcome, payload, seen.trace, tuple(seen.errors.values()), output)
 
-    def finish(self) -> None:
-        """Let a script's process end in its own time, as it would without us."""
-        self._to_host.send(Leave())
-        self._host.wait()
+    def finish(self) -> Observed:
+        """Let a script's process end in its own time. Returns what its last threads still did."""
+        if self.alive:
+            self._tell_host(Leave())
+            self._host.wait()
+            self._level(PARTING_SECONDS)
+        return self._observed
+
+    def _device_seconds(self) -> float:
+        return system.usage(self._device.process)[0] if self._device else 0.0
 
     def _await_outcome(self) -> tuple[Outcome | Ended, bytes]:
-        started = time.monotonic(), system.usage(self._host)[0], system.usage(self._device)[0]
+        started = time.monotonic(), system.usage(self._host)[0], self._device_seconds()
         while True:
             exited = self._host.poll() is not None
             heard: tuple[Outcome, bytes] | Exception | None
@@ -249,13 +209,14 @@ class Session:
             if isinstance(heard, tuple):
                 return heard
             if isinstance(heard, ProtocolError):
-                return Ended(
-                    "crash", f"sent the grader a message that breaks its protocol ({heard})."
-                ), b""
+                message = f"sent the grader a message that breaks its protocol ({heard})."
+                return Ended("crash", message), b""
             if heard:
                 return self._exit_report(), b""
-            if self._confinement and (excess := self._excess(self._confinement, *started)):
-                return excess, b""
+            if self._confinement and self._output:
+                excess = self._excess(self._confinement, self._output.size, *started)
+                if excess:
+                    return excess, b""
 
     def _exit_report(self) -> Ended:
         try:
@@ -270,34 +231,29 @@ class Session:
         )
 
     def _excess(
-        self, bounds: Confinement, clock: float, host: float, device: float
+        self, bounds: Confinement, printed: int, clock: float, host: float, device: float
     ) -> Ended | None:
         seconds, memory = system.usage(self._host)
-        emulating = system.usage(self._device)[0] - device
+        emulating = self._device_seconds() - device
         waited = time.monotonic() - clock - WALL_CLOCK_FACTOR * emulating
-        if emulating > DEVICE_SECONDS:
+        if self._device and emulating > DEVICE_SECONDS:
             message = f"The emulator needed more than {DEVICE_SECONDS} seconds for one input."
             self._observed.add(Event(error=Finding("grader-error", "", (), message)))
-            system.stop(self._device)
+            system.stop(self._device.process)
             return Ended("timeout", "was stopped.")
-        if self._output and self._output.size > bounds.output_bytes:
+        if printed > bounds.output_bytes:
             most = bounds.output_bytes // limits.MIB
             return Ended(
                 "crash", f"printed more than {most} MiB of output. Take print out of loops."
             )
-        if memory > bounds.memory_bytes + 512 * limits.MIB:
+        if memory > bounds.memory_bytes + OWN_BYTES:
             return Ended(
                 "crash", f"used more than {bounds.memory_bytes // limits.MIB:,} MiB of memory."
             )
         if seconds - host > bounds.seconds or waited > WALL_CLOCK_FACTOR * bounds.seconds:
+            what = "host code" if self._device else "the simulator"
             message = (
-                f"was still running at the time limit of {bounds.seconds:g} seconds for host code."
+                f"was still running at the time limit of {bounds.seconds:g} seconds for {what}."
             )
             return Ended("timeout", message + " Look for a loop that never ends, or a wait.")
         return None
-
-
-def _last_line(output: Output | None) -> str:
-    if output is None:
-        return "see the error above."
-    return output.take().strip().rpartition("\n")[2][:500]

@@ -4,11 +4,12 @@ import sys
 
 import llvmlite.binding as llvm
 
-from pytest_cudagrader.emulator.runtime import access, events, scheduler, warps
+from pytest_cudagrader.emulator.runtime import access, counting, events, scheduler, warps
 from pytest_cudagrader.emulator.runtime.library import target_machine
 
 # Each takes a record's address and two integers, and returns an integer.
 EXPORTS = {
+    "cudagrader_price": counting.price_alone,
     "cudagrader_run": scheduler.run,
     "cudagrader_request": access.request,
     "cudagrader_execute": warps.execute,

@@ -11,6 +11,7 @@ from pytest_cudagrader.emulator.runtime.pointers import (
     inlined,
     launch_at,
     native,
+    site_at,
     tally_at,
 )
 
@@ -138,6 +139,15 @@ def price(site: Record, memory: int, alignment: int) -> None:
     else:
         site.cost[alignment] = count_sectors(site, alignment)
         site.needed[alignment] = (site.distinct * site.priced_size + 31) // 32
+
+
+@native("warp int int")
+def price_alone(warp: Record, site_address: int, lanes: int) -> int:
+    """For the simulator: a request's cost, and above the low byte the least it could have cost."""
+    site, alignment = site_at(site_address, 0), warp.address[first_lane(lanes)] & 31
+    learn_pattern(site, warp, lanes)
+    price(site, site.memory, alignment)
+    return int(site.needed[alignment] * 256 + site.cost[alignment])
 
 
 @inlined("warp site int int int int int")

@@ -7,14 +7,16 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
+import numpy as np
 import platformdirs
 
+from pytest_cudagrader.emulator.runtime import layout
 from pytest_cudagrader.errors import GraderError
 
 CALLED_BY_KERNELS = ("cudagrader_request", "cudagrader_execute", "cudagrader_use_undefined")
@@ -87,6 +89,18 @@ class Runtime:
             llvm.add_symbol(name, self._engine.get_function_address(name))
         prototype = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
         self._run = prototype(self._engine.get_function_address("cudagrader_run"))
+        self._price = prototype(self._engine.get_function_address("cudagrader_price"))
+
+    def price(
+        self, addresses: Sequence[int | None], width: int, memory: int, action: int
+    ) -> tuple[int, int]:
+        """What one request costs, and the least that it could. None stands for an idle lane."""
+        warp, site = np.zeros(1, layout.WARP), np.zeros(1, layout.SITE)
+        warp["address"][0, : len(addresses)] = [address or 0 for address in addresses]
+        site["priced_size"], site["memory"], site["action"] = width, memory, action
+        lanes = sum(1 << lane for lane, address in enumerate(addresses) if address is not None)
+        needed, cost = divmod(self._price(warp.ctypes.data, site.ctypes.data, lanes), 256)
+        return cost, needed
 
     def run(self, launch_address: int) -> None:
         self._run(launch_address, 0, 0)

@@ -41,5 +41,8 @@ class Output:
             self._head, self._tail, self.size = b"", b"", 0
         return text
 
+    def last_line(self) -> str:
+        return self.take().strip().rpartition("\n")[2][:500]
+
     def close(self) -> None:
         os.close(self.descriptor)

@@ -1,0 +1,60 @@
+"""What every device has in common: its allowance, and how a failed request is told to both sides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from pytest_cudagrader.devices.protocol import Allowance, AnyRequest, Event, Reply
+from pytest_cudagrader.errors import GraderError, ProtocolError, Refused, Unsupported
+from pytest_cudagrader.records import Finding, Location
+
+T = TypeVar("T")
+Answer = tuple[Reply, bytes]
+
+
+class Device(ABC):
+    def __init__(self, allowance: Allowance, emit: Callable[[Event], None]) -> None:
+        self.allowance, self.emit = allowance, emit
+        self.launches = self.instructions = 0
+        # Once true, only a new process can serve further work.
+        self.lost = False
+
+    def allow(self, allowance: Allowance) -> None:
+        self.allowance, self.launches, self.instructions = allowance, 0, 0
+
+    @abstractmethod
+    def carry_out(self, request: AnyRequest, payload: bytes) -> Answer:
+        """Raise `Refused` for the program's faults. Any other exception counts as ours."""
+
+    def answer(self, request: AnyRequest, payload: bytes) -> Answer:
+        """Only a breach of the protocol raises."""
+        try:
+            return self.carry_out(request, payload)
+        except ProtocolError:
+            raise
+        except Refused as refusal:
+            finding = Finding.at(refusal.kind, str(refusal), request.where)
+            self.emit(Event(findings=(finding,)))
+        except Exception as error:
+            finding = _our_failure(error, request.where)
+            self.emit(Event(error=finding))
+        return Reply(refusal=str(finding), refusal_kind=finding.kind), b""
+
+    def count_launch(self) -> None:
+        self.launches += 1
+        if self.allowance.launches and self.launches > self.allowance.launches:
+            message = f"makes more than {self.allowance.launches:,} launches for one input."
+            raise Refused("timeout", message + " Move the loop around the launch into the kernel.")
+
+    @staticmethod
+    def numbered(modules: Sequence[T], number: int) -> T:
+        if number >= len(modules):
+            raise ProtocolError("no such module")
+        return modules[number]
+
+
+def _our_failure(error: Exception, where: Location) -> Finding:
+    if isinstance(error, Unsupported):
+        return Finding.at("unsupported", f"needs what the emulator cannot run: {error}.", where)
+    detail = str(error) if isinstance(error, GraderError) else f"{type(error).__name__}: {error}"
+    return Finding.at("grader-error", f"met a failure in the device: {detail[:500]}", where)

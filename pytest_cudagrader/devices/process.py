@@ -1,0 +1,96 @@
+"""The device's process, as the one who started it sees it."""
+
+import contextlib
+import os
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+
+from pytest_cudagrader import limits, system
+from pytest_cudagrader.devices.protocol import Allowance, Event
+from pytest_cudagrader.errors import ProtocolError
+from pytest_cudagrader.output import Output
+from pytest_cudagrader.records import Copy, Finding, Launch, Timing, Trace, distinct
+from pytest_cudagrader.wire import Channel
+
+
+@dataclass
+class Observed:
+    """Events, added up."""
+
+    launches: list[Launch] = field(default_factory=list)
+    copies: list[Copy] = field(default_factory=list)
+    timings: list[Timing] = field(default_factory=list)
+    findings: dict[object, Finding] = field(default_factory=dict)
+    errors: dict[object, Finding] = field(default_factory=dict)
+
+    def add(self, event: Event) -> None:
+        self.launches += filter(None, [event.launch])
+        self.copies += filter(None, [event.transfer])
+        self.timings += filter(None, [event.timing])
+        for finding in event.findings:
+            self.findings.setdefault(finding.identity, finding)
+        if event.error:
+            self.errors.setdefault(event.error.identity, event.error)
+        if event.notice:
+            print(event.notice, file=sys.stderr, flush=True)
+
+    @property
+    def trace(self) -> Trace:
+        findings = distinct(self.findings.values())
+        return Trace(tuple(self.launches), tuple(self.copies), findings, tuple(self.timings))
+
+
+class DeviceProcess:
+    """Serves requests on `link`, and passes each event to `hear`. Close it to end it."""
+
+    def __init__(self, link: Connection, hear: Callable[[Event], None]) -> None:
+        ours, theirs = Pipe()
+        self._output = Output()
+        self.process = system.start(
+            "pytest_cudagrader.devices",
+            [theirs, link],
+            own_group=True,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            stdin=subprocess.DEVNULL,
+            stdout=self._output.descriptor,
+            stderr=self._output.descriptor,
+        )
+        self._channel: Channel[Event] = Channel(ours, Event, 1024 * limits.MIB)
+        self._levels: queue.Queue[bool] = queue.Queue()
+        self.lost = False
+        threading.Thread(target=self._listen, args=(hear,), daemon=True).start()
+
+    def _listen(self, hear: Callable[[Event], None]) -> None:
+        with contextlib.suppress(EOFError, ProtocolError):
+            while True:
+                event, _ = self._channel.receive()
+                self.lost |= event.lost
+                self._levels.put(True) if event.level else hear(event)
+        self._levels.put(False)
+
+    def level(self, allowance: Allowance, seconds: float) -> Finding | None:
+        """Renew the allowance, and hear all that the device has to tell. Returns its failure."""
+        with contextlib.suppress(OSError):
+            self._channel.send(allowance)
+        try:
+            if self._levels.get(timeout=seconds):
+                return None
+            self._levels.put(False)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.wait(2)
+            ending = system.describe_exit(self.process.returncode or 0)
+            problem = f"ended with {ending}. {self._output.last_line()}"
+        except queue.Empty:
+            problem = "stopped answering."
+        self.lost = True
+        return Finding("grader-error", "", (), f"The device's process {problem}".strip())
+
+    def close(self) -> None:
+        system.stop(self.process)
+        self._output.close()

@@ -1,0 +1,85 @@
+"""Asks the real compiler whether a kernel compiles: the simulator runs any Python at all.
+
+numba.cuda is either the simulator or the compiler, so the compiler lives in a child process. Both
+run the student's code and share its trust, which is why pickle may pass between them.
+"""
+
+import io
+import os
+import pickle
+import subprocess
+import sys
+from multiprocessing import Pipe
+from typing import Any
+
+from numba import cloudpickle
+
+from pytest_cudagrader import system
+from pytest_cudagrader.host.diagnosis import diagnose
+from pytest_cudagrader.records import Finding
+
+
+def _as_dispatcher(function: Any, device: bool) -> Any:
+    from numba import cuda
+
+    return cuda.jit(function, device=device)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if type(value).__name__ == "FakeCUDAKernel":
+            return _as_dispatcher, (value.fn, value._device)
+        return super().reducer_override(value)
+
+
+class Compiler:
+    def __init__(self) -> None:
+        self._pipe, theirs = Pipe()
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "0"}
+        self._process = system.start(__name__, [theirs], False, env=environment, **quiet)
+
+    def check(
+        self, function: Any, samples: list[Any], capability: tuple[int, int]
+    ) -> Finding | bool:
+        """A compile error, or True if it compiles, or False if we could not find out."""
+        try:
+            job = io.BytesIO()
+            _Pickler(job).dump((function, samples, capability))
+            self._pipe.send((sys.path, job.getvalue()))
+            answer: Finding | bool = self._pipe.recv()
+        except Exception:
+            return False
+        return answer
+
+
+def _compile(job: bytes) -> Finding | bool:
+    from numba import cuda
+
+    try:
+        function, samples, capability = pickle.loads(job)
+        kernel = cuda.jit(function)
+        signature = cuda.types.void(*map(kernel.typeof_pyval, samples))
+    except Exception:
+        return False
+    try:
+        cuda.compile_ptx(kernel, signature, cc=capability)
+    except Exception as error:
+        findings = diagnose(error).findings
+        return next((finding for finding in findings if finding.kind == "compile-error"), False)
+    return True
+
+
+def main() -> None:
+    (pipe,) = system.inherited_pipes()
+    from numba.cuda import dispatcher
+
+    while True:
+        sys.path, job = pipe.recv()
+        # Device functions are compiled for the current device, and there is none.
+        dispatcher.get_current_device = lambda: type("Device", (), {"compute_capability": (8, 0)})
+        pipe.send(_compile(job))
+
+
+if __name__ == "__main__":
+    main()

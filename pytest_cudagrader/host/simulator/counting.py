@@ -1,0 +1,50 @@
+"""Groups threads' accesses into warp requests, and prices them with the emulator's own code.
+
+The simulator has no warps, so the n-th time that each lane reaches a site is taken as one request.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import zip_longest
+
+from pytest_cudagrader.emulator.runtime.layout import LANES, Action, Memory
+from pytest_cudagrader.emulator.runtime.library import Runtime
+from pytest_cudagrader.host.simulator.arrays import Log, Site
+from pytest_cudagrader.records import Access, Space
+
+MEMORIES: dict[Space, Memory] = {"global": Memory.GLOBAL, "shared": Memory.SHARED}
+WIDEST = 16
+
+
+class Counter:
+    def __init__(self) -> None:
+        self._price = lru_cache(1 << 16)(Runtime().price)
+
+    def block(self, logs: Sequence[Log]) -> list[Access]:
+        requests: dict[Site, list[tuple[int | None, ...]]] = defaultdict(list)
+        for first in range(0, len(logs), LANES):
+            lanes = logs[first : first + LANES]
+            for key in dict.fromkeys(key for log in lanes for key in log.addresses):
+                requests[key[0]] += zip_longest(*(log.addresses.get(key, ()) for log in lanes))
+        return [self._access(site, made) for site, made in requests.items()]
+
+    def _access(self, site: Site, requests: list[tuple[int | None, ...]]) -> Access:
+        expression, _, operation, storage, width = site
+        action, memory = Action[operation.upper()], MEMORIES[storage.space]
+        prices = [self._price(request, min(width, WIDEST), memory, action) for request in requests]
+        active = [len(request) - request.count(None) for request in requests]
+        worst = max(zip(requests, prices, strict=True), key=lambda pair: pair[1][0] - pair[1][1])[0]
+        return Access(
+            expression.where,
+            storage.label,
+            storage.space,
+            operation,
+            width,
+            requests=len(requests),
+            sparse_requests=sum(lanes < LANES // 2 for lanes in active),
+            lanes=sum(active),
+            cost=sum(cost for cost, _ in prices),
+            needed=sum(needed for _, needed in prices),
+            worst=worst,
+        )

@@ -1,0 +1,89 @@
+"""What `cuda` means inside a simulated kernel, where numba's own version would mislead."""
+
+import itertools
+import linecache
+import re
+import sys
+import threading
+from typing import Any
+
+import numpy as np
+from numba.cuda.simulator import kernelapi
+
+from pytest_cudagrader.errors import Unsupported
+from pytest_cudagrader.host.patching import wraps
+from pytest_cudagrader.host.simulator.arrays import Storage, Traced, expression_at
+from pytest_cudagrader.records import POISON
+
+ATOMICS_PER_TURN = 1000
+ASSIGNMENT = re.compile(r"\s*(\w+)\s*=")
+NOT_SIMULATED = re.compile(r"shfl_|.*_sync$|syncwarp|activemask|lanemask_|nanosleep|libdevice|bf16")
+
+
+class SharedMemory:
+    """One block's. It starts as garbage, as on a GPU."""
+
+    def __init__(self, dynamic_bytes: int) -> None:
+        self._dynamic = np.full(dynamic_bytes, POISON, np.uint8)
+        self._arrays: dict[object, Traced] = {}
+        self.static_bytes = 0
+
+    def array(self, shape: Any, dtype: Any, alignment: int | None = None) -> Traced:
+        frame = sys._getframe(1)
+        if (key := expression_at(frame)) not in self._arrays:
+            known = isinstance(dtype, kernelapi.types.Type)
+            dtype = np.dtype(kernelapi.numpy_support.as_dtype(dtype) if known else dtype)
+            if shape == 0:
+                data = np.ndarray(self._dynamic.size // dtype.itemsize, dtype, self._dynamic)
+            else:
+                size = int(np.prod(shape)) * dtype.itemsize
+                data = np.ndarray(shape, dtype, np.full(size, POISON, np.uint8))
+                self.static_bytes += size
+            name = ASSIGNMENT.match(linecache.getline(frame.f_code.co_filename, frame.f_lineno))
+            self._arrays[key] = Traced(
+                data, Storage.of(name[1] if name else "array", data, "shared")
+            )
+        return self._arrays[key]
+
+
+class Atomics:
+    """Each counts as one access, not as the load and the store that simulate it."""
+
+    def __init__(self) -> None:
+        self._simulated, self._calls = kernelapi.FakeCUDAAtomic(), itertools.count(1)
+
+    def __getattr__(self, name: str) -> Any:
+        operation = getattr(self._simulated, name)
+
+        def atomic(array: Traced, *rest: Any) -> Any:
+            if not array.visit(0 if name == "compare_and_swap" else rest[0], "atomic"):
+                return 0
+            if next(self._calls) % ATOMICS_PER_TURN == 0:  # It may be waiting for another thread.
+                threading.current_thread().pause()  # type: ignore[attr-defined]
+            return operation(np.asarray(array), *rest)
+
+        return atomic
+
+
+def install() -> None:
+    atomics = Atomics()
+
+    def missing(_: Any, name: str) -> Any:
+        if NOT_SIMULATED.match(name):
+            raise Unsupported(f"cuda.{name} on the simulator")
+        raise AttributeError(f"module 'numba.cuda' has no attribute {name!r}")
+
+    module = kernelapi.FakeCUDAModule
+    module.shared = property(lambda _: vars(threading.current_thread())["_manager"].shared)
+    module.atomic = property(lambda _: atomics)
+    module.__getattr__ = missing
+
+    @wraps(kernelapi.FakeCUDALocal, "array")
+    def zeroed(original: Any, local: Any, shape: Any, dtype: Any, alignment: Any = None) -> Any:
+        return np.zeros_like(original(local, shape, dtype))
+
+    @wraps(kernelapi.GridGroup, "sync")
+    def one_block_only(original: Any, group: Any) -> None:
+        if np.prod(vars(threading.current_thread())["_manager"]._grid_dim) > 1:
+            raise Unsupported("a grid sync over several blocks on the simulator")
+        original(group)

@@ -1,0 +1,35 @@
+"""GPU times as text."""
+
+from collections.abc import Sequence
+
+from pytest_cudagrader.reports.text import harmless, table
+from pytest_cudagrader.speed import Speed
+
+SHOWN_KERNELS = 20
+HEADINGS = ("case", "kernel", "launches", "median ms", "spread", "GB/s", "of peak")
+
+
+def speed_table(speeds: Sequence[Speed]) -> list[str]:
+    rows: list[Sequence[str]] = [HEADINGS]
+    for speed in speeds:
+        rows += [
+            (
+                speed.case,
+                kernel.kernel,
+                f"{kernel.launches:,}",
+                f"{kernel.median_ms:.3f}",
+                f"{kernel.fastest_ms:.3f}-{kernel.slowest_ms:.3f}",
+                f"{kernel.gb_per_second:,.1f}",
+                f"{kernel.gb_per_second / (speed.peak_gb_per_second or float('nan')):.1%}",
+            )
+            for kernel in speed.kernels[:SHOWN_KERNELS]
+        ]
+        copies = f"(copies, {speed.copied_bytes:,} bytes)"
+        rows.append((speed.case, copies, "", f"{speed.copy_ms:.3f}", "", "", ""))
+    named = any(speed.case for speed in speeds)
+    title = (
+        f"Times on {speeds[0].card}, whose memory can move {speeds[0].peak_gb_per_second:,.0f} GB/s"
+    )
+    problems = [harmless(f"{speed.case}: {speed.problem}") for speed in speeds if speed.problem]
+    body = table([row[not named :] for row in rows], 1 + named)
+    return [harmless(title + " (they earn no marks):" * named), *body, *problems]

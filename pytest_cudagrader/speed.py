@@ -1,0 +1,57 @@
+"""Times measured on a real GPU. They are shown, and earn no marks."""
+
+import statistics
+from dataclasses import dataclass
+
+from pytest_cudagrader.hardware.libcuda import Card
+from pytest_cudagrader.records import Timing, Trace
+
+
+@dataclass(frozen=True)
+class KernelSpeed:
+    """Per launch. The bandwidth counts each array argument once, as the least that must move."""
+
+    kernel: str
+    launches: int
+    median_ms: float
+    fastest_ms: float
+    slowest_ms: float
+    gb_per_second: float
+
+
+@dataclass(frozen=True)
+class Speed:
+    """`problem` says what was wrong with a run that only the GPU made."""
+
+    case: str
+    card: str
+    peak_gb_per_second: float
+    kernels: tuple[KernelSpeed, ...]
+    kernel_ms: float
+    copy_ms: float
+    copied_bytes: int
+    problem: str = ""
+
+
+def _kernel_speed(timings: list[Timing]) -> KernelSpeed:
+    times = [milliseconds for timing in timings for milliseconds in timing.milliseconds]
+    median, first = statistics.median(times), timings[0]
+    bandwidth = first.array_bytes / median / 1e6 if median else 0.0
+    return KernelSpeed(first.kernel, len(timings), median, min(times), max(times), bandwidth)
+
+
+def summarise(case: str, trace: Trace, card: Card, problem: str = "") -> Speed:
+    alike: dict[object, list[Timing]] = {}
+    for timing in trace.timings:
+        key = timing.kernel, timing.where, timing.grid, timing.block, timing.array_bytes
+        alike.setdefault(key, []).append(timing)
+    return Speed(
+        case,
+        card.name,
+        card.peak_gb_per_second,
+        tuple(map(_kernel_speed, alike.values())),
+        sum(timing.median for timing in trace.timings),
+        sum(copy.milliseconds for copy in trace.copies),
+        sum(copy.size for copy in trace.copies),
+        problem,
+    )
