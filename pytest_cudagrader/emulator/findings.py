@@ -11,6 +11,7 @@ from pytest_cudagrader.emulator.runtime.layout import (
     SERIAL_SHIFT,
     THREAD_BITS,
     Action,
+    Collective,
     Fault,
     Memory,
     Status,
@@ -90,7 +91,10 @@ class _Examiner:
 
     def went_past(self, fault: _Fault) -> bool:
         """Whether an exited thread skipped the site and ran on, as opposed to returning early."""
-        waited, last = self.sites[fault.site].block, fault.other_site
+        site = self.sites[fault.site]
+        if (site.action, site.operation) == (Action.COLLECTIVE, Collective.SYNC):
+            return False  # A syncwarp exchanges nothing, and numba's own reduction skips one.
+        waited, last = site.block, fault.other_site
         later = self.kernel.later_blocks
         if last not in later(waited) or waited in later(last):
             return False
