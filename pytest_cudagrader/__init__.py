@@ -8,12 +8,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pytest_cudagrader.course.cases import Case
+    from pytest_cudagrader.course.cases import Case, Task
     from pytest_cudagrader.course.devices import occupancy
+    from pytest_cudagrader.observation import Observation
 
-__all__ = ["Case", "occupancy"]
+__all__ = ["Case", "Observation", "Task", "occupancy"]
 
-_HOMES = {"Case": "course.cases", "occupancy": "course.devices"}
+_HOMES = {
+    "Case": "course.cases",
+    "Task": "course.cases",
+    "Observation": "observation",
+    "occupancy": "course.devices",
+}
 
 
 def __getattr__(name: str) -> Any:

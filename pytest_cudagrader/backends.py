@@ -20,6 +20,7 @@ NOT_SIMULATED = (
     "barrier faults",
     "use of unwritten memory",
     "stream order",
+    "work done on the host",
     "registers as a limit on occupancy",
     "traffic in local memory",
 )

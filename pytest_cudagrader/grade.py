@@ -19,6 +19,8 @@ class Check:
     points: float
     max_points: float
     message: str
+    # The total that a budget was held against.
+    measured: int | None = None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,9 @@
 """The pytest entry point. It is imported by every pytest run, so it imports nothing of weight."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import pytest
 
 OPTIONS = {
@@ -9,6 +13,7 @@ OPTIONS = {
     ),
     "--submission": ("DIR", "the folder to grade (default: assignments/NAME)"),
     "--backend": ("BACKEND", "auto (the default), gpu, emulator or simulator"),
+    "--hidden": ("", "add the hidden cases from reference/NAME/hidden.py"),
     "--grade-json": ("FILE", "write the grade to this file"),
 }
 
@@ -31,7 +36,16 @@ def _add_options(parser: pytest.Parser, *names: str) -> None:
     for name in names:
         metavar, text = OPTIONS[name]
         destination = "cudagrader_" + name[2:].replace("-", "_")
-        group.addoption(name, metavar=metavar, help=text, dest=destination)
+        kind: dict[str, Any] = {"metavar": metavar} if metavar else {"action": "store_true"}
+        group.addoption(name, help=text, dest=destination, **kind)
+
+
+@pytest.fixture
+def cuda_run(request: pytest.FixtureRequest) -> Callable[..., Any]:
+    """`cuda_run(file, function, *arguments, launch=(grid, block))` gives an `Observation`."""
+    from pytest_cudagrader.fixture import run_function
+
+    return partial(run_function, request.path.parent)
 
 
 def pytest_configure(config: pytest.Config) -> None:

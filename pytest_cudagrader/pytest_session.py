@@ -8,6 +8,7 @@ import contextlib
 import sys
 from collections.abc import Generator, Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,7 @@ class Rubric(pytest.Collector):
         self._grading = grading
 
     def collect(self) -> Iterator[CheckItem]:
-        for name in check_ids(self._grading.assignment):
+        for name in chain.from_iterable(map(check_ids, self._grading.assignment.exercises)):
             yield CheckItem.from_parent(self, name=name, grading=self._grading)
 
 
@@ -77,7 +78,9 @@ class GradingSession:
         self._handed_down = getattr(config, "workerinput", {}).get("cudagrader_grade")
         self._grade_file = options.cudagrader_grade_json and here / options.cudagrader_grade_json
         with _as_pytest_errors():
-            assignment = load_assignment(here, options.cudagrader_assignment)
+            assignment = load_assignment(
+                here, options.cudagrader_assignment, options.cudagrader_hidden
+            )
             self._backend = choose_backend(options.cudagrader_backend or "auto")
             self.assignment = assignment.on_backend(self._backend.name)
             if self._grade_file:

@@ -10,6 +10,8 @@ from typing import Literal
 Dim3 = tuple[int, int, int]
 Space = Literal["global", "shared", "local", "constant"]
 Operation = Literal["load", "store", "atomic"]
+HostMemory = Literal["pageable", "pinned", "mapped"]
+Way = Literal["upload", "arguments", "download", "unrecorded"]
 
 WARP_SIZE = 32
 SECTOR_BYTES = 32
@@ -49,7 +51,7 @@ class Finding:
     @property
     def identity(self) -> tuple[str, str, frozenset[int]]:
         """Findings with one identity are one bug, seen twice."""
-        return self.kind, self.file, frozenset(self.lines)
+        return self.kind, self.file if self.lines else str(self), frozenset(self.lines)
 
     def __str__(self) -> str:
         where = Location(self.file, self.lines[0] if self.lines else 0)
@@ -144,6 +146,7 @@ class Launch:
     accesses: tuple[Access, ...]
     # Sectors moved on each SM, when the blocks that move any are dealt out in turn.
     sm_sectors: tuple[int, ...]
+    stream: int = 0
 
     @property
     def threads_per_block(self) -> int:
@@ -165,6 +168,16 @@ class Copy:
     size: int
     unwritten: Finding | None = None
     milliseconds: float = 0.0
+    stream: int = 0
+    memory: HostMemory = "pageable"
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """Bytes that passed between host and device. Past a limit they go `unrecorded`."""
+
+    way: Way
+    data: bytes
 
 
 @dataclass(frozen=True)
@@ -191,6 +204,8 @@ class Trace:
     copies: tuple[Copy, ...] = ()
     findings: tuple[Finding, ...] = ()
     timings: tuple[Timing, ...] = ()
+    exchanges: tuple[Exchange, ...] = ()
+    events: int = 0
 
 
 def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:

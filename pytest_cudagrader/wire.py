@@ -12,7 +12,9 @@ T = TypeVar("T")
 
 
 class Message(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, ser_json_bytes="hex", val_json_bytes="hex"
+    )
 
 
 class Channel(Generic[T]):

@@ -71,15 +71,15 @@ def test_any_plain_kernel_along_the_columns_has_learnt_coalescing(course, block)
         (
             "no-reuse",
             {"traffic"},
-            "rmm.py:13 reads b[...] with 1,048,576 sectors, 256 times the whole array",
+            "rmm.py:14 reads b[...] with 1,048,576 sectors, 256 times the whole array",
         ),
         (
             "x-down-the-rows",
             {"coalescing", "traffic"},
-            "rmm.py:13 reads a[...] with 16 sectors per request where 2 would do: neighbouring "
+            "rmm.py:14 reads a[...] with 16 sectors per request where 2 would do: neighbouring "
             "threads are 512 bytes apart. Let threadIdx.x run along the last index.",
         ),
-        ("one-thread-blocks", EFFICIENCY, "rmm.py:13 runs with 1 of 32 lanes active"),
+        ("one-thread-blocks", EFFICIENCY, "rmm.py:14 runs with 1 of 32 lanes active"),
         ("grid-rounded-down", RAGGED | {"sanitizer"}, "[0, 16] is unwritten"),
         ("missing-guard", RAGGED | {"sanitizer"}, "but c has shape (1, 1)"),
         (
@@ -87,7 +87,7 @@ def test_any_plain_kernel_along_the_columns_has_learnt_coalescing(course, block)
             RAGGED
             | EFFICIENCY
             | {"correctness[64x32x192]", "correctness[512x64x512]", "sanitizer"},
-            "rmm.py:23 writes left[0, 0] in thread (0, 0) of block (0, 0), while line 27 reads it",
+            "rmm.py:24 writes left[0, 0] in thread (0, 0) of block (0, 0), while line 28 reads it",
         ),
     ],
 )

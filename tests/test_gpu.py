@@ -4,13 +4,11 @@ import itertools
 import json
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from pytest_cudagrader.backends import Backend, obstacle_to
 from pytest_cudagrader.checks.agreement import may_reach_gpu, reconcile
 from pytest_cudagrader.checks.correctness import Verdict, correctness_checks
-from pytest_cudagrader.course.assignment import Problem
 from pytest_cudagrader.devices import protocol
 from pytest_cudagrader.devices.assembler import assemble
 from pytest_cudagrader.devices.gpu import modules
@@ -18,8 +16,7 @@ from pytest_cudagrader.devices.gpu.device import GpuDevice
 from pytest_cudagrader.hardware.libcuda import Card
 from pytest_cudagrader.hardware.profiles import PROFILES
 from pytest_cudagrader.records import Finding
-from pytest_cudagrader.running.cases import Run
-from tests.support.course import MODEL, cudagrader
+from tests.support.course import MODEL, cudagrader, made_up_run, run
 from tests.support.programs import DATA, PRELUDE, ROOT
 
 OBSTACLE = obstacle_to("gpu")
@@ -62,17 +59,17 @@ def test_auto_and_doctor_say_what_works_and_why(course, monkeypatch):
     [("", "", "passed"), ("off", "off", "failed"), ("", "off", "error"), ("off", "", "error")],
 )
 def test_a_disagreement_is_our_error(emulator, gpu, status):
-    run = Run(Problem("small", False, (), np.zeros(1)))
+    made = made_up_run()
     (check,) = correctness_checks(
-        [reconcile(Verdict(run, emulator, ()), Verdict(run, gpu, ()))], 10
+        [reconcile(Verdict(made, emulator, ()), Verdict(made, gpu, ()))], 10
     )
     assert check.status == status
     assert ("does not: off" in check.message) == (status == "error")
 
 
 def test_a_faulty_kernel_is_kept_from_the_card():
-    run, race = Run(Problem("small", False, (), np.zeros(1))), Finding("race", "", (), "")
-    assert not may_reach_gpu(Verdict(run, "", (race,)))
+    made, race = made_up_run(), Finding("race", "", (), "")
+    assert not may_reach_gpu(Verdict(made, "", (race,)))
 
 
 def test_ptx_is_fitted_to_an_older_card_and_driver():
@@ -93,6 +90,14 @@ def test_marks_equal_the_emulators(course, folder):
         assert real.grade[part] == emulated.grade[part]
     timed = [speed["case"] for speed in real.grade["timings"] if not speed["problem"]]
     assert ("4096x512x4096" in timed) == (not real.grade["findings"])
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", [f"A{number}" for number in range(1, 11)])
+def test_every_model_solution_is_right_on_the_card(name):
+    options = f"--assignment={name}", f"--submission=reference/{name}", "--backend=gpu", "--hidden"
+    done = run(ROOT, "pytest", *options)
+    assert "Score: 100 / 100" in done.stdout, done.stdout
 
 
 @needs_gpu

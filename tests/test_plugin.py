@@ -94,19 +94,19 @@ def test_a_course_can_define_its_own_gpu(course):
         (
             "traffic = { points",
             "traffic = { pionts",
-            "unknown key assignments.A3.checks.traffic.pionts (did you mean points?); choose from points, full, none",
+            "unknown key assignments.A3.tasks.rmm.traffic.pionts (did you mean points?); choose from points, full, none",
         ),
         ("traffic =", "trafic =", "choose from correctness, sanitizer, coalescing"),
         (
             "points = 40",
             'points = "forty"',
-            "assignments.A3.checks.correctness.points: should be a valid number, not 'forty'",
+            "assignments.A3.tasks.rmm.correctness.points: should be a valid number, not 'forty'",
         ),
-        ("points = 40", "points = nan", "assignments.A3.checks.correctness.points"),
+        ("points = 40", "points = nan", "assignments.A3.tasks.rmm.correctness.points"),
         (
             "full = 450_000",
             "full = 9_000_000",
-            "assignments.A3.checks.traffic: full must be less than none",
+            "assignments.A3.tasks.rmm.traffic: full must be less than none",
         ),
         ('numba = "', 'nmba = "', "compiler.nmba: should be 'numba', 'numba-cuda'"),
         ('file = "rmm.py"', "file = rmm.py", "grader.toml: Invalid value (at line"),

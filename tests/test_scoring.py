@@ -10,17 +10,12 @@ from hypothesis import strategies as st
 from pytest_cudagrader.checks.correctness import Verdict
 from pytest_cudagrader.checks.outputs import describe_difference
 from pytest_cudagrader.checks.rubric import apply_rubric
-from pytest_cudagrader.course.assignment import Problem, load_assignment
 from pytest_cudagrader.course.config import Budget, Correctness
+from pytest_cudagrader.hardware.profiles import PROFILES
 from pytest_cudagrader.records import Access, ArrayLabel, Copy, Launch, Location, Trace
-from pytest_cudagrader.running.cases import Run
-from tests.support.programs import ROOT
+from tests.support.course import made_up_run
 
-A3 = load_assignment(ROOT, "A3")
-RUBRIC = A3.config.checks.model_copy(
-    update={"bank_conflicts": Budget(points=5, full=10, none=100_000)}
-)
-CONFIG = A3.config.model_copy(update={"checks": RUBRIC})
+RUN = made_up_run(bank_conflicts=Budget(points=5, full=10, none=100_000))
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 
 
@@ -80,8 +75,10 @@ def launches(draw):
 
 def points(launches, copied=0):
     trace = Trace(tuple(launches), (Copy("upload", copied),))
-    verdict = Verdict(Run(Problem("large", True, (), np.zeros(1)), trace), "", ())
-    return np.array([check.points for check in apply_rubric(CONFIG, A3.gpu, [verdict])])
+    checks = apply_rubric(
+        [Verdict(replace(RUN, trace=trace), "", ())], PROFILES["lecture"], "emulator"
+    )
+    return np.array([check.points for check in checks])
 
 
 runs = st.lists(launches(), min_size=1, max_size=9)

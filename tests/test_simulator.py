@@ -45,7 +45,7 @@ def test_the_model_earns_every_point_as_an_estimate(course):
 def test_the_uncoalesced_mistake_loses_coalescing_points(quick_course):
     graded = quick_course.grade(ROOT / "reference/A3/mistakes/x-down-the-rows", backend="simulator")
     assert graded.losses == {"coalescing", "traffic"}
-    assert "rmm.py:13 reads a[...] with 16 sectors per request where 2 would do" in graded.output
+    assert "rmm.py:14 reads a[...] with 16 sectors per request where 2 would do" in graded.output
 
 
 @pytest.mark.parametrize("name", ["vector_add", "striding", "transpose"])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pytest_cudagrader import Case
+from pytest_cudagrader import Case, Task
 
 
 def oracle(a, b):
@@ -28,3 +28,4 @@ CASES = [
     matrices(128, 32, 128, efficiency=True, only="simulator"),
     matrices(4096, 512, 4096, only="gpu"),
 ]
+TASKS = {"rmm": Task(oracle, CASES)}

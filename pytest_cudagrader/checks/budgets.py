@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_cudagrader.checks import advice
 from pytest_cudagrader.course.config import Budget
@@ -68,12 +68,8 @@ def budget_check(name: str, budget: Budget, launches: Sequence[Launch]) -> Check
     share = math.log((budget.none + 1) / (total + 1)) / math.log(
         (budget.none + 1) / (budget.full + 1)
     )
-    if total <= budget.full:
-        return partial(
-            name,
-            1,
-            budget.points,
-            f"{total:,} {measure.unit}, within the budget of {budget.full:,}.",
-        )
-    summary = f"{total:,} {measure.unit}, against a budget of {budget.full:,} (no points from {budget.none:,})."
-    return partial(name, share, budget.points, "\n".join([summary, *measure.worst_lines(launches)]))
+    lines = [f"{total:,} {measure.unit}, within the budget of {budget.full:,}."]
+    if total > budget.full:
+        limit = f"a budget of {budget.full:,} (no points from {budget.none:,})"
+        lines = [f"{total:,} {measure.unit}, against {limit}.", *measure.worst_lines(launches)]
+    return replace(partial(name, share, budget.points, "\n".join(lines)), measured=total)

@@ -1,27 +1,31 @@
 """Whether each run is right, and what the sanitizer saw on the way."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from pytest_cudagrader.checks.outputs import describe_difference, unwritten_elements, wrong_elements
-from pytest_cudagrader.course.config import AssignmentConfig, Scored
 from pytest_cudagrader.grade import Check
 from pytest_cudagrader.records import Finding, Trace, distinct
-from pytest_cudagrader.running.cases import Run
+from pytest_cudagrader.running.runs import Run
 
 SHOWN_FINDINGS = 8
 NOT_YOURS = "This is the grader's failure or limit, not yours: tell your instructor."
+HOST_COMPUTED = "host-computed"
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`complaint` is empty if the answer is right. `defects` are the sanitizer's findings."""
+    """`complaint` is empty if the answer is right. `defects` are the sanitizer's findings.
+
+    `undecided` means that we could not tell whether the device did the work.
+    """
 
     run: Run
     complaint: str
     defects: tuple[Finding, ...]
     cause: Finding | None = None
+    undecided: bool = False
 
     @property
     def right(self) -> bool:
@@ -29,11 +33,14 @@ class Verdict:
 
     @property
     def check_id(self) -> str:
-        return case_id(self.run.problem.name)
+        return self.run.problem.check_id
 
 
-def case_id(name: str) -> str:
-    return f"correctness[{name}]"
+def host_computed(verdict: Verdict, evidence: str) -> Verdict:
+    message = (
+        f"{verdict.run.problem.exercise.function} {evidence}. The work must be done on the GPU."
+    )
+    return replace(verdict, complaint=message, cause=Finding(HOST_COMPUTED, "", (), message))
 
 
 def _device_gave_something(trace: Trace) -> bool:
@@ -43,35 +50,37 @@ def _device_gave_something(trace: Trace) -> bool:
     return bool(wrote) and any(copy.direction == "download" for copy in trace.copies)
 
 
-def judge(run: Run, config: AssignmentConfig) -> Verdict:
-    cause = run.error or run.failure
+def judge(run: Run) -> Verdict:
+    cause, exercise, expected = run.error or run.failure, run.problem.exercise, run.problem.expected
     defects = tuple(finding for finding in run.trace.findings if finding != cause)
-    function, expected = config.function, run.problem.expected
+    function, rules = exercise.function, exercise.rules.correctness
     if cause:
         return Verdict(run, str(cause), defects, cause)
     if run.result is None:
-        wanted = f"a NumPy array of {expected.dtype} with shape {expected.shape}"
-        complaint = f"{function} returns {run.returned}, where {wanted if expected.ndim else 'a number'} is expected."
-        return Verdict(run, complaint, defects)
-    if difference := describe_difference(
-        run.result, expected, config.checks.correctness, not defects
-    ):
+        wanted = (
+            f"a NumPy array of {expected.dtype} with shape {expected.shape}"
+            if expected.ndim
+            else "a number"
+        )
+        return Verdict(
+            run, f"{function} returns {run.returned}, where {wanted} is expected.", defects
+        )
+    if difference := describe_difference(run.result, expected, rules, not defects):
         if run.result.shape == expected.shape and not defects:
-            wrong = wrong_elements(run.result, expected, config.checks.correctness)
+            wrong = wrong_elements(run.result, expected, rules)
             if (wrong & unwritten_elements(run.result)).any():
                 defects = tuple(c.unwritten for c in run.trace.copies if c.unwritten)[-1:]
         return Verdict(run, f"{function} {difference}", defects)
     if run.changed:
-        complaint = (
-            f"{function} changes its input {' and '.join(run.changed)}. Work on a copy: a host "
-            "array that is passed to a kernel is overwritten with what the kernel left in it."
+        return Verdict(
+            run,
+            f"{function} changes its input {' and '.join(run.changed)}. Write to another array.",
+            defects,
         )
-        return Verdict(run, complaint, defects)
+    verdict = Verdict(run, "", defects)
     if expected.size and not _device_gave_something(run.trace):
-        message = "returns an answer that no kernel wrote. The work must be done on the GPU."
-        cause = Finding("host-computed", config.file, (), message)
-        return Verdict(run, str(cause), defects, cause)
-    return Verdict(run, "", defects)
+        return host_computed(verdict, "returns an answer that no kernel wrote")
+    return verdict
 
 
 def correctness_checks(verdicts: Sequence[Verdict], points: float) -> Iterator[Check]:
@@ -79,9 +88,9 @@ def correctness_checks(verdicts: Sequence[Verdict], points: float) -> Iterator[C
     bounds = [round(points * k / len(verdicts), 2) for k in range(len(verdicts) + 1)]
     explained: dict[object, str] = {}
     for verdict, (low, high) in zip(verdicts, pairwise(bounds), strict=True):
-        run, share, name = verdict.run, round(high - low, 2), verdict.check_id
+        share, name = round(high - low, 2), verdict.check_id
         first = explained.setdefault(verdict.cause.identity if verdict.cause else name, name)
-        if run.error:
+        if verdict.run.error:
             message = (
                 f"{verdict.complaint} {NOT_YOURS}"
                 if first == name
@@ -93,26 +102,24 @@ def correctness_checks(verdicts: Sequence[Verdict], points: float) -> Iterator[C
         elif first != name:
             yield Check(name, "blocked", 0, share, f"Stopped by the same problem as {first}.")
         else:
-            see = " See the sanitizer check for a likely cause." * bool(
-                verdict.defects and not verdict.cause
+            likely = (
+                f"\nLikely cause: {verdict.defects[0]}"
+                if verdict.defects and not verdict.cause
+                else ""
             )
-            yield Check(name, "failed", 0, share, verdict.complaint + see)
+            if likely and verdict.run.problem.exercise.rules.sanitizer:
+                likely = " See the sanitizer check for a likely cause."
+            yield Check(name, "failed", 0, share, verdict.complaint + likely)
 
 
-def sanitizer_check(verdicts: Sequence[Verdict], rules: Scored) -> Check:
-    defects = distinct(defect for verdict in verdicts for defect in verdict.defects)
-    if defects:
-        lines = [
-            f"{defect} (Case {next(v for v in verdicts if defect in v.defects).run.problem.name}.)"
-            for defect in defects[:SHOWN_FINDINGS]
-        ]
+def sanitizer_check(name: str, verdicts: Sequence[Verdict], points: float) -> Check:
+    cases = {d: v.run.problem.case.name for v in reversed(verdicts) for d in v.defects}
+    if defects := distinct(defect for verdict in verdicts for defect in verdict.defects):
+        lines = [f"{defect} (Case {cases[defect]}.)" for defect in defects[:SHOWN_FINDINGS]]
         lines += [f"And {len(defects) - SHOWN_FINDINGS} more."] * (len(defects) > SHOWN_FINDINGS)
-        return Check("sanitizer", "failed", 0, rules.points, "\n".join(lines))
+        return Check(name, "failed", 0, points, "\n".join(lines))
     if broken := next((verdict for verdict in verdicts if verdict.run.error), None):
-        return Check(
-            "sanitizer", "error", 0, rules.points, f"Not graded, as for {broken.check_id}."
-        )
+        return Check(name, "error", 0, points, f"Not graded, as for {broken.check_id}.")
     if not any(verdict.right for verdict in verdicts):
-        return Check("sanitizer", "blocked", 0, rules.points, "Needs a right answer in some case.")
-    message = "The sanitizer found nothing."
-    return Check("sanitizer", "passed", rules.points, rules.points, message)
+        return Check(name, "blocked", 0, points, "Needs a right answer in some case.")
+    return Check(name, "passed", points, points, "The sanitizer found nothing.")

@@ -1,34 +1,45 @@
 """Applies a whole rubric."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from pytest_cudagrader.checks.budgets import budget_check
+from pytest_cudagrader.checks.budgets import budget_check, partial
 from pytest_cudagrader.checks.correctness import (
     Verdict,
-    case_id,
     correctness_checks,
     sanitizer_check,
 )
 from pytest_cudagrader.checks.launches import launch_check, occupancy_check
-from pytest_cudagrader.course.assignment import Assignment
-from pytest_cudagrader.course.config import AssignmentConfig, Budget, LaunchRules, OccupancyRules
+from pytest_cudagrader.course.config import Budget, LaunchRules, OccupancyRules, TaskConfig
+from pytest_cudagrader.course.exercise import Exercise, blaming
 from pytest_cudagrader.grade import Check, Status
 from pytest_cudagrader.hardware.profiles import Profile
+from pytest_cudagrader.observation import observe
 from pytest_cudagrader.records import WARP_SIZE, merge_accesses
 
-
-def check_ids(assignment: Assignment) -> list[str]:
-    others = [name for name, rules in assignment.config.checks if rules and name != "correctness"]
-    return [*(case_id(case.name) for case in assignment.marked_cases), *others]
+NOT_SIMULATED = "Not graded: the simulator may not see what this check looks for."
 
 
-def _obstacle(measured: Sequence[Verdict], config: AssignmentConfig) -> tuple[Status, str] | None:
+def check_ids(exercise: Exercise) -> list[str]:
+    others = ["sanitizer"] * bool(exercise.rules.sanitizer) + [
+        n for n, _ in exercise.rules.efficiency_checks
+    ]
+    return [
+        *map(exercise.case_id, exercise.marked_cases),
+        *(exercise.prefix + name for name in others),
+    ]
+
+
+def _obstacle(measured: Sequence[Verdict], config: TaskConfig) -> tuple[Status, str] | None:
     """Why efficiency cannot be marked, if it cannot."""
     for verdict in measured:
         if not verdict.right and not verdict.run.error:
             return "blocked", f"Needs a right answer in {verdict.check_id}."
         if verdict.defects:
-            return "blocked", f"Needs the case {verdict.run.problem.name} to pass the sanitizer."
+            return (
+                "blocked",
+                f"Needs the case {verdict.run.problem.case.name} to pass the sanitizer.",
+            )
     for verdict in measured:
         if verdict.run.error:
             return "error", f"Not graded, as for {verdict.check_id}."
@@ -47,28 +58,44 @@ def _obstacle(measured: Sequence[Verdict], config: AssignmentConfig) -> tuple[St
     )
 
 
-def apply_rubric(
-    config: AssignmentConfig, gpu: Profile, verdicts: Sequence[Verdict]
-) -> list[Check]:
-    rubric = config.checks
-    checks = list(correctness_checks(verdicts, rubric.correctness.points))
-    if rubric.sanitizer:
-        checks.append(sanitizer_check(verdicts, rubric.sanitizer))
-    measured = [verdict for verdict in verdicts if verdict.run.problem.efficiency]
+def _custom_check(name: str, points: float, measured: Sequence[Verdict], gpu: Profile) -> Check:
+    exercise = measured[0].run.problem.exercise
+    with blaming(exercise.source):
+        seen = (observe(verdict.run.result, verdict.run.trace, gpu) for verdict in measured)
+        complaint = next(filter(None, map(exercise.task.checks[name], seen)), None)
+        if not isinstance(complaint, str | None):
+            raise TypeError(f"the check {name} must return a complaint as text, or None")
+    return partial(name, not complaint, points, complaint or "The rule is kept.")
+
+
+def apply_rubric(verdicts: Sequence[Verdict], gpu: Profile, backend: str) -> list[Check]:
+    """The verdicts are those of one task."""
+    exercise = verdicts[0].run.problem.exercise
+    config, prefix = exercise.rules, exercise.prefix
+    checks = list(correctness_checks(verdicts, config.correctness.points))
+    if config.sanitizer:
+        checks.append(sanitizer_check(prefix + "sanitizer", verdicts, config.sanitizer.points))
+    measured = [verdict for verdict in verdicts if verdict.run.problem.case.efficiency]
     traces = [verdict.run.trace for verdict in measured]
     launches = [launch for trace in traces for launch in trace.launches]
     obstacle = _obstacle(measured, config)
-    for name, rules in rubric:
-        if not isinstance(rules, Budget | LaunchRules | OccupancyRules):
-            continue
+    for name, rules in config.efficiency_checks:
         if obstacle:
-            checks.append(Check(name, obstacle[0], 0, rules.points, obstacle[1]))
+            check = Check(name, obstacle[0], 0, rules.points, obstacle[1])
             if obstacle[0] == "failed":
-                obstacle = "blocked", f"Needs fuller warps: see {name}."
+                obstacle = "blocked", f"Needs fuller warps: see {prefix}{name}."
         elif isinstance(rules, Budget):
-            checks.append(budget_check(name, rules, launches))
+            check = budget_check(name, rules, launches)
         elif isinstance(rules, LaunchRules):
-            checks.append(launch_check(rules, traces))
+            check = launch_check(rules, traces)
+        elif isinstance(rules, OccupancyRules):
+            check = occupancy_check(rules, gpu, launches)
         else:
-            checks.append(occupancy_check(rules, gpu, launches))
+            check = _custom_check(name, rules.points, measured, gpu)
+            # The simulator knows no streams, pinned memory or constant memory.
+            if backend == "simulator" and check.status == "failed":
+                check = replace(
+                    check, status="error", message=f"{NOT_SIMULATED} It saw: {check.message}"
+                )
+        checks.append(replace(check, id=prefix + name))
     return checks

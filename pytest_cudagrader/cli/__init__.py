@@ -5,6 +5,7 @@ import traceback
 
 import typer
 
+from pytest_cudagrader.cli.authoring import init, new, release, validate
 from pytest_cudagrader.cli.doctor import doctor
 from pytest_cudagrader.cli.occupancy import occupancy
 from pytest_cudagrader.cli.profile import profile
@@ -20,8 +21,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(doctor)
-app.command()(occupancy)
+for command in (init, new, validate, release, doctor, occupancy):
+    app.command()(command)
 # All that follows the script's name belongs to the script.
 app.command(context_settings={"allow_interspersed_args": False})(profile)
 

@@ -1,126 +1,122 @@
-"""An assignment, ready to grade: its rubric from grader.toml, and its cases from cases.py."""
+"""An assignment, ready to grade: its rubrics from grader.toml, and its tasks from cases.py."""
 
-import hashlib
-import runpy
-import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import sys
+import types
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from pytest_cudagrader.course.cases import Case
-from pytest_cudagrader.course.config import AssignmentConfig, Budget, CourseConfig
-from pytest_cudagrader.course.reading import FILE_NAME, find_course, read_config
+from pytest_cudagrader.course.cases import Case, Task
+from pytest_cudagrader.course.config import AssignmentConfig, Budget, CourseConfig, TaskConfig
+from pytest_cudagrader.course.exercise import Exercise, blaming
+from pytest_cudagrader.course.reading import FILE_NAME, decode, read_config, require_course
 from pytest_cudagrader.errors import UsageError
 from pytest_cudagrader.hardware.profiles import Profile, find_profile
 
-CASES_FILE = "cases.py"
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A case with its inputs drawn and its answer worked out."""
-
-    name: str
-    efficiency: bool
-    inputs: tuple[Any, ...]
-    expected: np.ndarray
-
-
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except UsageError:
-        raise
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        line = "".join([f":{frame.lineno}" for frame in frames if frame.filename == str(path)][-1:])
-        raise UsageError(f"{path}{line}: {type(error).__name__}: {error}") from None
-
-
-def _numeric(value: Any, what: str) -> np.ndarray:
-    array = np.asarray(value)
-    if array.dtype.kind not in "biufc" or not array.dtype.isnative:
-        raise TypeError(f"{what} must be a NumPy array of numbers, or a number")
-    return array
+CASES_FILE, HIDDEN_FILE = "cases.py", "hidden.py"
 
 
 @dataclass(frozen=True)
 class Assignment:
     name: str
-    folder: Path
+    root: Path
     course: CourseConfig
     config: AssignmentConfig
     gpu: Profile
-    cases: tuple[Case, ...]
-    oracle: Callable[..., Any]
-
-    def on_backend(self, backend: str) -> "Assignment":
-        """With the cases, and the budgets, that apply there."""
-        cases = tuple(case for case in self.cases if case.only in (None, backend))
-        if not any(case.only == "simulator" and case.efficiency for case in cases):
-            return replace(self, cases=cases)
-        for name, rules in self.config.checks:
-            if isinstance(rules, Budget) and not getattr(self.config.simulator, name):
-                key = f"assignments.{self.name}.simulator.{name}"
-                raise UsageError(
-                    f"{FILE_NAME}: {key} is missing; the simulator's case needs budgets of its own"
-                )
-        smaller = tuple(case for case in cases if case.only or not case.efficiency)
-        return replace(self, cases=smaller, config=self.config.on_simulator())
+    exercises: tuple[Exercise, ...]
 
     @property
-    def marked_cases(self) -> list[Case]:
-        return [case for case in self.cases if case.only != "gpu"]
+    def folder(self) -> Path:
+        return self.root / "assignments" / self.name
 
-    def problem(self, case: Case) -> Problem:
-        seed = hashlib.sha256(f"{self.name}/{case.name}".encode()).digest()
-        with _blaming(self.folder / CASES_FILE):
-            inputs = case.inputs(np.random.default_rng(list(seed)))
-            if not isinstance(inputs, tuple):
-                raise TypeError(f"the inputs of case {case.name} must be a tuple")
-            for value in inputs:
-                _numeric(value, f"each input of case {case.name}")
-            copies = [value.copy() if isinstance(value, np.ndarray) else value for value in inputs]
-            expected = _numeric(self.oracle(*copies), "what oracle returns")
-        return Problem(case.name, case.efficiency, inputs, expected)
+    @property
+    def reference(self) -> Path:
+        return self.root / "reference" / self.name
+
+    def on_backend(self, backend: str) -> "Assignment":
+        return replace(self, exercises=tuple(e.on_backend(backend) for e in self.exercises))
 
 
-def load_assignment(start: Path, name: str) -> Assignment:
-    if (root := find_course(start)) is None:
-        raise UsageError(f"no {FILE_NAME} in {start} or above it; run this in the course folder")
-    course = read_config(root)
+def _run(path: Path, public: types.ModuleType | None = None) -> types.ModuleType:
+    """Run a course file. Hidden cases can import the `public` ones, as `cases`."""
+    module, before = types.ModuleType(path.stem), sys.modules.get("cases")
+    module.__file__ = str(path)
+    sys.modules["cases"] = public or module
+    try:
+        with blaming(path):
+            exec(compile(decode(path.read_bytes()), path, "exec"), vars(module))
+    finally:
+        del sys.modules["cases"]
+        sys.modules.update({"cases": before} if before else {})
+    return module
+
+
+def _problem_with(task: Task, cases: Sequence[Any], rules: TaskConfig, gpu: Profile) -> str:
+    if task.entry not in ("host", "launcher", "kernel"):
+        return 'entry must be "host", "launcher" or "kernel"'
+    if not all(isinstance(case, Case) for case in cases) or all(case.only for case in cases):
+        return "needs a list of Case, of which at least one is for every back end"
+    if len({case.name for case in cases}) < len(cases):
+        return "gives two cases the same name"
+    if any(case.only not in (None, "gpu", "simulator") for case in cases):
+        return 'only must be "gpu" or "simulator"'
+    if any((case.launch is None) == (task.entry == "kernel") for case in cases):
+        return "every case of a bare kernel, and no other, needs launch=(grid, block)"
+    if task.updates is not None and task.entry == "host":
+        return "a host function returns its answer, so it takes no updates"
+    if odd := set(task.checks) ^ set(rules.custom):
+        return f"the check {min(odd)} must be both in its checks and under custom in {FILE_NAME}"
+    measured = [name for name, _ in rules.efficiency_checks]
+    if measured and not any(case.efficiency and not case.only for case in cases):
+        return f"needs a case with efficiency=True for {', '.join(measured)}"
+    if rules.occupancy and (rules.occupancy.min_sms or 0) > gpu.sms:
+        return f"occupancy.min_sms in {FILE_NAME} is more than the {gpu.sms} SMs of {gpu.name}"
+    for name, budget in (
+        rules.efficiency_checks if any(c.only == "simulator" for c in cases) else ()
+    ):
+        if isinstance(budget, Budget) and not getattr(rules.simulator, name):
+            return f"its simulator case needs simulator.{name} in {FILE_NAME}"
+    return ""
+
+
+def find_name(course: CourseConfig, name: str) -> str:
     matches = [known for known in course.assignments if known.casefold() == name.casefold()]
     if name not in matches and len(matches) != 1:
-        choices = ", ".join(course.assignments) or f"those added to {FILE_NAME} (it has none)"
+        choices = ", ".join(course.assignments) or "those that you add with cudagrader new"
         raise UsageError(f"unknown assignment {name!r}; choose from {choices}")
-    name = name if name in matches else matches[0]
-    config, folder = course.assignments[name], root / "assignments" / name
-    path = folder / CASES_FILE
-    if not path.is_file():
-        raise UsageError(f"{path} is missing; it defines the assignment's CASES and oracle")
-    with _blaming(path):
-        names = runpy.run_path(str(path))
-        cases, oracle = tuple(names.get("CASES", ())), names.get("oracle")
-    if not cases or not all(isinstance(case, Case) for case in cases) or not callable(oracle):
-        raise UsageError(f"{path} must define CASES, a list of Case, and a function oracle")
-    if any(case.only not in (None, "gpu", "simulator") for case in cases) or all(
-        case.only for case in cases
-    ):
-        raise UsageError(
-            f'{path}: only must be "gpu" or "simulator", and some case must be for all'
-        )
-    if len({case.name for case in cases}) < len(cases):
-        raise UsageError(f"{path} gives two cases the same name")
-    measured = config.checks.model_dump(exclude_none=True, exclude={"correctness", "sanitizer"})
-    if measured and not any(case.efficiency and not case.only for case in cases):
-        raise UsageError(f"{path} needs a case with efficiency=True for {', '.join(measured)}")
+    return name if name in matches else matches[0]
+
+
+def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
+    root = require_course(start)
+    course = read_config(root)
+    name = find_name(course, name)
+    config = course.assignments[name]
     gpu = find_profile(config.device or course.device, course.profiles)
-    if (rules := config.checks.occupancy) and (rules.min_sms or 0) > gpu.sms:
-        key = f"assignments.{name}.checks.occupancy.min_sms"
-        raise UsageError(f"{FILE_NAME}: {key}: {gpu.name} has only {gpu.sms} SMs")
-    return Assignment(name, folder, course, config, gpu, cases, oracle)
+    path, hidden_path = (
+        root / "assignments" / name / CASES_FILE,
+        root / "reference" / name / HIDDEN_FILE,
+    )
+    for needed in (path, hidden_path) if hidden else (path,):
+        if not needed.is_file():
+            raise UsageError(f"{needed} is missing; it defines the assignment's cases")
+    public = _run(path)
+    tasks = vars(public).get("TASKS")
+    if not isinstance(tasks, dict) or set(tasks) != set(config.tasks):
+        raise UsageError(
+            f"{path} must define TASKS, a dict with a Task for {', '.join(config.tasks)}"
+        )
+    more = vars(_run(hidden_path, public)).get("HIDDEN") if hidden else {}
+    if not isinstance(more, dict) or not set(more) <= set(tasks):
+        raise UsageError(f"{hidden_path} must define HIDDEN, a dict of further cases by task")
+    exercises = []
+    for function, rules in config.tasks.items():
+        with blaming(path):
+            task = tasks[function]
+            cases = (*task.cases, *more.get(function, ()))
+        if problem := _problem_with(task, cases, rules, gpu):
+            raise UsageError(f"{path}: task {function}: {problem}")
+        prefix = f"{function}:" * (len(tasks) > 1)
+        exercises.append(Exercise(function, prefix, replace(task, cases=cases), rules, path))
+    return Assignment(name, root, course, config, gpu, tuple(exercises))

@@ -1,11 +1,15 @@
 """What an instructor writes in an assignment's `cases.py`."""
 
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from numpy.random import Generator
+
+    from pytest_cudagrader.observation import Observation
+
+Shape = int | tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -13,6 +17,8 @@ class Case:
     """One call of the student's function.
 
     `inputs` draws the arguments, a tuple of NumPy arrays and numbers, from a seeded generator.
+    Their shapes must not depend on the seed. `launch` is the grid and the block for a bare kernel.
+
     Efficiency is measured on the cases marked `efficiency`. Give those aligned sizes that keep
     every SM busy, and index patterns that do not depend on the seed.
 
@@ -25,5 +31,28 @@ class Case:
     name: str
     inputs: "Callable[[Generator], tuple[Any, ...]]"
     _: KW_ONLY
+    launch: tuple[Shape, Shape] | None = None
     efficiency: bool = False
     only: Literal["gpu", "simulator"] | None = None
+
+
+@dataclass(frozen=True)
+class Task:
+    """One function that the student writes. `oracle` takes a case's inputs and returns the answer.
+
+    A "host" `entry` is given NumPy arrays, and returns the answer. A "launcher" is given device
+    arrays, and launches kernels. A "kernel" is launched as each case says. These two also get a
+    last argument to write the answer in, unless the task `updates` the input at that position.
+
+    `host_arithmetic` lets a host function finish the answer itself, with a last sum, say.
+    `checks` are the instructor's own. Each looks at an efficiency case, and returns a complaint,
+    or None if it has none.
+    """
+
+    oracle: Callable[..., Any]
+    cases: Sequence[Case]
+    _: KW_ONLY
+    entry: Literal["host", "launcher", "kernel"] = "host"
+    updates: int | None = None
+    host_arithmetic: bool = False
+    checks: "Mapping[str, Callable[[Observation], str | None]]" = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """The models of grader.toml. docs/grader-toml.md describes every key."""
 
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -10,6 +10,8 @@ Points = Annotated[float, Field(ge=0, le=1e6)]
 Count = Annotated[int, Field(ge=0, lt=1 << 60)]
 Positive = Annotated[int, Field(gt=0, lt=1 << 40)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
+Name = Annotated[str, Field(pattern=r"^\w+$")]
+ASSIGNMENT_NAME = r"^\w[\w-]*$"
 Capability = Literal["7.5", "8.0", "8.6", "8.7", "8.9", "9.0"]
 
 
@@ -89,16 +91,6 @@ class OccupancyRules(Scored):
     min_sms: Positive | None = None
 
 
-class Rubric(Table):
-    correctness: Correctness
-    sanitizer: Scored | None = None
-    coalescing: Budget | None = None
-    traffic: Budget | None = None
-    bank_conflicts: Budget | None = None
-    launch: LaunchRules | None = None
-    occupancy: OccupancyRules | None = None
-
-
 class SimulatorBudgets(Table):
     """What differs for the smaller cases that the simulator measures."""
 
@@ -111,37 +103,60 @@ class SimulatorBudgets(Table):
     min_sms: Positive | None = None
 
 
+class TaskConfig(Table):
+    correctness: Correctness
+    sanitizer: Scored | None = None
+    coalescing: Budget | None = None
+    traffic: Budget | None = None
+    bank_conflicts: Budget | None = None
+    launch: LaunchRules | None = None
+    occupancy: OccupancyRules | None = None
+    custom: dict[Name, Scored] = {}
+    max_sparse_requests: Count | None = None
+    simulator: SimulatorBudgets = SimulatorBudgets()
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        if taken := self.custom.keys() & type(self).model_fields:
+            raise ValueError(f"custom.{min(taken)} has the name of a built-in check")
+        return self
+
+    @property
+    def efficiency_checks(self) -> list[tuple[str, Scored]]:
+        kinds = Budget | LaunchRules | OccupancyRules
+        return [
+            *((n, rules) for n, rules in self if isinstance(rules, kinds)),
+            *self.custom.items(),
+        ]
+
+    def on_simulator(self) -> "TaskConfig":
+        given = self.simulator.model_dump(exclude_none=True)
+        changes: dict[str, object] = {}
+        for name, rules in self:
+            if isinstance(rules, Scored):
+                own = {
+                    key: value for key, value in given.items() if key in type(rules).model_fields
+                }
+                changes[name] = rules.model_copy(update=own | given.get(name, {}))
+        changes["max_sparse_requests"] = given.get("max_sparse_requests", self.max_sparse_requests)
+        return self.model_copy(update=changes)
+
+
 class AssignmentConfig(Table):
     title: str = ""
     file: Annotated[str, Field(pattern=r"^\w+\.py$")]
-    function: Annotated[str, Field(pattern=r"^\w+$")]
     device: str | None = None
-    max_sparse_requests: Count | None = None
-    checks: Rubric
-    simulator: SimulatorBudgets = SimulatorBudgets()
-
-    def on_simulator(self) -> "AssignmentConfig":
-        given = self.simulator.model_dump(exclude_none=True)
-
-        def overridden(table: Table, **more: object) -> Any:
-            own = {k: v for k, v in given.items() if k in type(table).model_fields}
-            return table.model_copy(update=own | more)
-
-        checks = {
-            name: overridden(rules, **given.get(name, {})) for name, rules in self.checks if rules
-        }
-        return cast(
-            AssignmentConfig, overridden(self, checks=self.checks.model_copy(update=checks))
-        )
+    tasks: Annotated[dict[Name, TaskConfig], Field(min_length=1)]
 
 
 class CourseConfig(Table):
     format: Literal[1]
     device: str = "lecture"
     compiler: dict[Literal["numba", "numba-cuda", "nvidia-nvvm", "nvidia-nvjitlink"], str] = {}
+    grader_url: Annotated[str, Field(pattern=r"^git\+\S+@[\w./-]+$")] | None = None
     limits: Limits = Limits()
     devices: dict[str, Device] = {}
-    assignments: dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], AssignmentConfig] = {}
+    assignments: dict[Annotated[str, Field(pattern=ASSIGNMENT_NAME)], AssignmentConfig] = {}
 
     @property
     def profiles(self) -> dict[str, Profile]:

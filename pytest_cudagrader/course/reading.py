@@ -20,6 +20,12 @@ def find_course(start: Path) -> Path | None:
     return next((p for p in (start, *start.parents) if (p / FILE_NAME).is_file()), None)
 
 
+def require_course(start: Path) -> Path:
+    if (root := find_course(start)) is None:
+        raise UsageError(f"no {FILE_NAME} in {start} or above it; run this in the course folder")
+    return root
+
+
 def decode(data: bytes) -> str:
     """Text as editors save it: UTF-8 with or without a BOM, UTF-16, or Windows-1252."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

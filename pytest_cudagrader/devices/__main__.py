@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 
-from pytest_cudagrader import system
+from pytest_cudagrader import limits, system
 from pytest_cudagrader.devices.base import Device
 from pytest_cudagrader.devices.emulated import EmulatedDevice
 from pytest_cudagrader.devices.gpu.device import GpuDevice
@@ -29,7 +29,7 @@ def create(allowance: Allowance, emit: Callable[[Event], None]) -> Device:
 
 def main() -> None:
     to_grader, to_host = system.inherited_pipes()
-    grader: Channel[Allowance] = Channel(to_grader, Allowance)
+    grader: Channel[Allowance] = Channel(to_grader, Allowance, 1024 * limits.MIB)
     host: Channel[AnyRequest] = Channel(to_host, AnyRequest)
     device = create(grader.receive()[0], grader.send)
     grader.send(Event(level=True))

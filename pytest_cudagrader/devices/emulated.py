@@ -10,6 +10,7 @@ from pytest_cudagrader import limits, records
 from pytest_cudagrader.devices import footprints, protocol
 from pytest_cudagrader.devices.assembler import assemble
 from pytest_cudagrader.devices.base import Answer, Device
+from pytest_cudagrader.devices.exchanges import Recorder
 from pytest_cudagrader.devices.protocol import DEFAULT_STREAM, Allowance, Event, Reply, Resources
 from pytest_cudagrader.devices.streams import Streams
 from pytest_cudagrader.devices.transfers import Transfers
@@ -47,7 +48,7 @@ class EmulatedDevice(Device):
         self._runtime = runtime
         self._memory = DeviceMemory(allowance.memory_bytes)
         self._streams = Streams()
-        self._transfers = Transfers(self._memory, self._streams, emit, allowance.poison)
+        self._transfers = Transfers(self._memory, self._streams, emit, allowance.grading)
         self._modules: list[_Module] = []
         self._handlers: dict[str, Callable[[Any, bytes], Answer]] = {
             "allocate": self._transfers.allocate,
@@ -61,13 +62,27 @@ class EmulatedDevice(Device):
             "launch": self._launch,
             "order": self._order,
         }
+        self.allow(allowance)
+
+    def allow(self, allowance: Allowance) -> None:
+        super().allow(allowance)
+        self._recorder = Recorder(allowance.spoil, self.emit)
 
     def carry_out(self, request: protocol.AnyRequest, payload: bytes) -> Answer:
+        recorder = self._recorder if self.allowance.grading else None
+        if recorder and isinstance(request, protocol.Upload):
+            payload = recorder.note("upload", payload)
+        elif recorder and isinstance(request, protocol.Launch):
+            payload = recorder.arguments(request, payload, self._memory.is_address)
         reply, data = self._handlers[request.op](request, payload)
+        if recorder and isinstance(request, protocol.Download):
+            recorder.note("download", data[: request.size])
         return reply.model_copy(update={"done": dict(self._streams.host)}), data
 
     def _order(self, request: protocol.Order, _: bytes) -> Answer:
         self._streams.order(request)
+        if request.action == "record":
+            self.emit(Event(event_recorded=True))
         return Reply(), b""
 
     def _load(self, request: protocol.Load, ptx: bytes) -> Answer:
@@ -168,4 +183,5 @@ def _record(request: protocol.Launch, needs: Resources, execution: Execution) ->
         int(execution.state["executed"]),
         accesses(execution),
         tuple(filter(None, execution.state["sm_sectors"].tolist())),
+        request.stream,
     )

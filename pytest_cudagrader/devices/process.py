@@ -15,7 +15,7 @@ from pytest_cudagrader import limits, system
 from pytest_cudagrader.devices.protocol import Allowance, Event
 from pytest_cudagrader.errors import ProtocolError
 from pytest_cudagrader.output import Output
-from pytest_cudagrader.records import Copy, Finding, Launch, Timing, Trace, distinct
+from pytest_cudagrader.records import Copy, Exchange, Finding, Launch, Timing, Trace, distinct
 from pytest_cudagrader.wire import Channel
 
 
@@ -26,6 +26,8 @@ class Observed:
     launches: list[Launch] = field(default_factory=list)
     copies: list[Copy] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)
+    exchanges: list[Exchange] = field(default_factory=list)
+    events: int = 0
     findings: dict[object, Finding] = field(default_factory=dict)
     errors: dict[object, Finding] = field(default_factory=dict)
 
@@ -33,6 +35,8 @@ class Observed:
         self.launches += filter(None, [event.launch])
         self.copies += filter(None, [event.transfer])
         self.timings += filter(None, [event.timing])
+        self.exchanges += filter(None, [event.exchange])
+        self.events += event.event_recorded
         for finding in event.findings:
             self.findings.setdefault(finding.identity, finding)
         if event.error:
@@ -43,7 +47,14 @@ class Observed:
     @property
     def trace(self) -> Trace:
         findings = distinct(self.findings.values())
-        return Trace(tuple(self.launches), tuple(self.copies), findings, tuple(self.timings))
+        return Trace(
+            tuple(self.launches),
+            tuple(self.copies),
+            findings,
+            tuple(self.timings),
+            tuple(self.exchanges),
+            self.events,
+        )
 
 
 class DeviceProcess:

@@ -155,16 +155,20 @@ class Reply(Message):
 
 
 class Allowance(Message):
-    """From the grader: the device's terms until the next allowance. None means no limit."""
+    """From the grader: the device's terms until the next allowance. None means no limit.
+
+    For `grading`, unwritten bytes are downloaded as POISON, and exchanges are recorded.
+    """
 
     profile: Profile
     memory_bytes: int
     instructions: int | None = None
     block_instructions: int | None = None
     launches: int | None = None
-    poison: bool = False
+    grading: bool = False
     device: Literal["emulator", "gpu", "mirror", "simulator"] = "emulator"
     gpu_seconds: float = 60
+    spoil: dict[int, bytes] = Field(default_factory=dict)
 
 
 class Event(Message):
@@ -172,6 +176,8 @@ class Event(Message):
 
     launch: records.Launch | None = None
     transfer: records.Copy | None = None
+    exchange: records.Exchange | None = None
+    event_recorded: bool = False
     timing: records.Timing | None = None
     findings: tuple[Finding, ...] = ()
     error: Finding | None = None

@@ -1,6 +1,7 @@
 """Allocating, freeing and copying device memory."""
 
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
@@ -11,7 +12,21 @@ from pytest_cudagrader.devices.streams import Streams, Use
 from pytest_cudagrader.emulator.memory import DeviceMemory, Region
 from pytest_cudagrader.emulator.runtime.layout import Memory
 from pytest_cudagrader.errors import ProtocolError
-from pytest_cudagrader.records import POISON, ArrayLabel, Copy, Finding, Location, Operation
+from pytest_cudagrader.records import (
+    POISON,
+    ArrayLabel,
+    Copy,
+    Finding,
+    HostMemory,
+    Location,
+    Operation,
+)
+
+HOST_MEMORY: dict[str, HostMemory] = {
+    "blocking": "pageable",
+    "queued": "pinned",
+    "mirror": "mapped",
+}
 
 
 class Transfers:
@@ -64,7 +79,7 @@ class Transfers:
         region, start = self._memory.span(request.address, len(data))
         ticket = self._queue(request, ("store", request.address, len(data)))
         self._write(region, start, len(data), np.frombuffer(data, np.uint8))
-        self._emit(Event(transfer=Copy("upload", len(data))))
+        self._emit(Event(transfer=_copy(request, "upload", len(data))))
         return Reply(ticket=ticket), b""
 
     def fill(self, request: protocol.Fill, _: bytes) -> Answer:
@@ -100,8 +115,17 @@ class Transfers:
                 finding = _never_written(region, start, missing, request.where)
                 data = np.where(missing, np.uint8(POISON), data) if self._poison else data
                 flags = missing.tobytes()
-        self._emit(Event(transfer=Copy("download", request.size, finding)))
+        self._emit(Event(transfer=_copy(request, "download", request.size, finding)))
         return Reply(ticket=ticket, unwritten=finding), data.tobytes() + flags
+
+
+def _copy(
+    request: protocol.Transfer,
+    direction: Literal["upload", "download"],
+    size: int,
+    unwritten: Finding | None = None,
+) -> Copy:
+    return Copy(direction, size, unwritten, stream=request.stream, memory=HOST_MEMORY[request.mode])
 
 
 def _never_written(region: Region, start: int, missing: np.ndarray, where: Location) -> Finding:

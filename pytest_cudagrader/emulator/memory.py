@@ -144,6 +144,10 @@ class DeviceMemory:
     def find(self, address: int) -> Region | None:
         return self.regions.get(region_number(address))
 
+    def is_address(self, number: int) -> bool:
+        region = self.find(number)
+        return region is not None and 0 <= number - region.base <= region.size
+
     def span(self, address: int, size: int) -> tuple[Region, int]:
         """The allocation that holds all of these bytes, and their offset in it."""
         region = self.find(address)

@@ -26,7 +26,7 @@ from pytest_cudagrader.host.watching import Unwritten, Watched, watched
 
 def install(allowance: Allowance, connect: Callable[[], Connection]) -> None:
     driver = Driver(
-        Client(connect), allowance.profile, allowance.memory_bytes, grading=allowance.poison
+        Client(connect), allowance.profile, allowance.memory_bytes, grading=allowance.grading
     )
     _replace_driver(driver)
     _watch_host_arrays(driver)

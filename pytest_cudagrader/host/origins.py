@@ -2,6 +2,8 @@
 
 import sys
 import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import FrameType
@@ -10,6 +12,7 @@ from pytest_cudagrader.records import Location
 from pytest_cudagrader.wire import as_text
 
 PACKAGE = Path(__file__).parent.parent
+_STAND_INS = [Location()]
 LIBRARIES = {Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")}
 
 
@@ -29,9 +32,19 @@ def location(file: str, line: int | None) -> Location:
     return Location(as_text(file, 4096), line or 0)
 
 
+@contextmanager
+def on_behalf_of(where: Location) -> Iterator[None]:
+    """While the grader launches a student's kernel for them, that kernel counts as the caller."""
+    _STAND_INS.append(where)
+    try:
+        yield
+    finally:
+        _STAND_INS.pop()
+
+
 def caller() -> Location:
     """The innermost line of the student's code that is now running."""
     frame: FrameType | None = sys._getframe(1)
     while frame and not is_students(frame.f_code.co_filename):
         frame = frame.f_back
-    return location(frame.f_code.co_filename, frame.f_lineno) if frame else Location()
+    return location(frame.f_code.co_filename, frame.f_lineno) if frame else _STAND_INS[-1]

@@ -43,13 +43,19 @@ class Setup(Message):
 class Import(Message):
     op: Literal["import"] = "import"
     path: str
-    function: str
 
 
 class Call(Message):
-    """`scalars` are the positions of arguments to pass as plain numbers."""
+    """`scalars` are the positions of arguments to pass as plain numbers.
+
+    For a launcher or kernel, `output` is an array to append, or the position of one that it updates.
+    """
 
     op: Literal["call"] = "call"
+    function: str
+    entry: Literal["host", "launcher", "kernel"]
+    launch: tuple[int | tuple[int, ...], int | tuple[int, ...]] | None
+    output: Array | int
     arguments: tuple[Array, ...]
     scalars: tuple[int, ...] = ()
     largest_result: int

@@ -1,84 +1,86 @@
-"""Imports the submission, and calls its function on the grader's inputs."""
+"""Imports the submission, and calls its functions on the grader's inputs."""
 
 import difflib
 import importlib.util
 import inspect
 import re
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pytest_cudagrader.host.origins import location
+from pytest_cudagrader.host import origins
 from pytest_cudagrader.host.protocol import NUMERIC, Array, Call, Import, Outcome
 from pytest_cudagrader.host.watching import used
-from pytest_cudagrader.records import Finding, Location
+from pytest_cudagrader.records import Finding
 from pytest_cudagrader.wire import as_text
 
 
-def _failure(message: str, where: Location) -> Outcome:
-    return Outcome(failed=True, findings=(Finding.at("interface", as_text(message, 400), where),))
-
-
 class Submission:
-    _function: Callable[..., Any]
-
     def load(self, job: Import) -> Outcome:
         path = Path(job.path)
         sys.path.insert(0, str(path.parent))
         sys.argv = [job.path]
         spec = importlib.util.spec_from_file_location(path.stem, path)
         assert spec and spec.loader
-        module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        self._name, self._where = job.function, location(job.path, 0)
-        function = vars(module).get(job.function)
-        if not callable(function):
-            names = {
-                name.lower(): name
-                for name, value in vars(module).items()
-                if inspect.isfunction(value)
-            }
-            close = difflib.get_close_matches(job.function.lower(), names, 1, 0.5)
-            hint = f" Rename {names[close[0]]} to {job.function}." if close else ""
-            return _failure(f"defines no function {job.function}.{hint}", self._where)
-        if hasattr(function, "forall"):
-            message = (
-                f"makes {job.function} a kernel, but it must be an ordinary function that launches "
-                "one. Give the kernel another name."
-            )
-            return _failure(message, self._where)
-        if inspect.isfunction(function):
-            self._where = location(function.__code__.co_filename, function.__code__.co_firstlineno)
-        self._function = function
+        self._module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
+        self._path = job.path
+        spec.loader.exec_module(self._module)
         return Outcome()
+
+    def _unfit(self, job: Call, function: Any, count: int) -> str:
+        """Why the function cannot be called as the task says, if it cannot."""
+        name = job.function
+        if not callable(function):
+            defined = {n.lower(): n for n, value in vars(self._module).items() if callable(value)}
+            close = difflib.get_close_matches(name.lower(), defined, 1, 0.8)
+            return f"defines no function {name}." + "".join(
+                f" Rename {defined[n]} to {name}." for n in close
+            )
+        if hasattr(function, "forall") != (job.entry == "kernel"):
+            if job.entry == "kernel":
+                return f"must make {name} a kernel: decorate it with @cuda.jit."
+            return f"makes {name} a kernel, but it must be an ordinary function that launches one."
+        try:
+            inspect.signature(getattr(function, "py_func", function)).bind(*range(count))
+        except TypeError as error:
+            return f"defines {name} so that it cannot take {count} arguments: {error}."
+        return ""
 
     def call(self, job: Call, payload: bytes) -> tuple[Outcome, bytes]:
         originals, offset = [], 0
         for description in job.arguments:
             originals.append(description.read(payload, offset))
             offset += originals[-1].nbytes
+        function: Any = vars(self._module).get(job.function)
+        written = getattr(function, "py_func", function)
+        where = origins.location(self._path, 0)
+        if inspect.isfunction(written):
+            where = origins.location(written.__code__.co_filename, written.__code__.co_firstlineno)
+        count = len(originals) + (job.entry != "host" and isinstance(job.output, Array))
+        if problem := self._unfit(job, function, count):
+            return Outcome(
+                failed=True, findings=(Finding.at("interface", as_text(problem, 400), where),)
+            ), b""
+
         arguments = [a.item() if k in job.scalars else a.copy() for k, a in enumerate(originals)]
-        try:
-            signature = inspect.signature(self._function)
-            signature.bind(*arguments)
-        except TypeError as error:
-            message = (
-                f"defines {self._name} so that it cannot take {len(arguments)} arguments: {error}."
+        with origins.on_behalf_of(where):
+            result = used(
+                function(*arguments)
+                if job.entry == "host"
+                else _on_device(job, function, arguments)
             )
-            return _failure(message, self._where), b""
 
-        result = used(self._function(*arguments))
-
-        names = [*signature.parameters, *(f"argument {k + 1}" for k in range(len(arguments)))]
+        names = [
+            *inspect.signature(written).parameters,
+            *(f"argument {k + 1}" for k in range(count)),
+        ]
         changed = tuple(
             name[:100]
             for name, given, original in zip(names, arguments, originals, strict=False)
             if isinstance(given, np.ndarray)
-            and (given.shape, given.dtype, given.tobytes())
-            != (original.shape, original.dtype, original.tobytes())
+            and (Array.of(given), given.tobytes()) != (Array.of(original), original.tobytes())
         )
         if not isinstance(result, np.ndarray | np.number | int | float):
             return Outcome(returned=_describe(result), changed=changed), b""
@@ -89,6 +91,22 @@ class Submission:
             ), b""
         data = array.tobytes() if array.nbytes <= job.largest_result else b""
         return Outcome(array=Array.of(array), changed=changed), data
+
+
+def _on_device(job: Call, function: Any, arguments: list[Any]) -> Any:
+    """Copy the arguments over, call, and copy them back in place. The answer comes last."""
+    from numba import cuda
+
+    given = [cuda.to_device(a) if isinstance(a, np.ndarray) else a for a in arguments]
+    if isinstance(job.output, Array):
+        given.append(cuda.device_array(job.output.shape, np.dtype(job.output.dtype)))
+    position = len(given) - 1 if isinstance(job.output, Array) else job.output
+    (function[job.launch] if job.launch else function)(*given)
+    cuda.synchronize()
+    for k, argument in enumerate(arguments):
+        if isinstance(argument, np.ndarray) and k != position:
+            given[k].copy_to_host(argument)
+    return given[position].copy_to_host()
 
 
 def _describe(value: object) -> str:

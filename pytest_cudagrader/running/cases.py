@@ -1,162 +1,153 @@
-"""Runs a submission on an assignment's problems. A crash costs only the problem that caused it."""
+"""Runs a submission on problems. A crash costs only the problem that caused it."""
 
+import contextlib
+import hashlib
 import re
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from pytest_cudagrader import limits
 from pytest_cudagrader.backends import Backend
-from pytest_cudagrader.course.assignment import Assignment, Problem
+from pytest_cudagrader.course.config import Limits
+from pytest_cudagrader.course.exercise import Problem
 from pytest_cudagrader.devices.protocol import Allowance
 from pytest_cudagrader.errors import GraderError, ProtocolError, Refused
+from pytest_cudagrader.hardware.profiles import Profile
 from pytest_cudagrader.host.protocol import Array, Call, Import
-from pytest_cudagrader.records import Finding, Location, Trace
+from pytest_cudagrader.records import Finding, Location
+from pytest_cudagrader.running.runs import Run
 from pytest_cudagrader.running.session import Confinement, Ended, Result, Session
 from pytest_cudagrader.running.snapshot import take_snapshot
 
 LEAST_INSTRUCTIONS = 20_000_000
-# Each costs the whole time limit, so after this many the remaining problems are not tried.
+# Code at the top of the file may try its functions out.
+IMPORT_INSTRUCTIONS = 1_000_000_000
+# Each costs the whole time limit, so after this many a task's remaining problems are not tried.
 MOST_HOST_TIMEOUTS = 2
 TRACEBACK_LINE = re.compile(r'File "([^"\n]+)", line (\d+) in ')
 FAULT_HANDLER = "Fatal Python error"
 
 
 @dataclass(frozen=True)
-class Run:
-    """What came of one problem. `failure` is why there is no result; `error` is our own fault."""
-
-    problem: Problem
-    trace: Trace = field(default_factory=Trace)
-    result: np.ndarray | None = None
-    returned: str = ""
-    changed: tuple[str, ...] = ()
-    failure: Finding | None = None
-    error: Finding | None = None
-    attempted: bool = True
-    output: str = ""
-
-
-def run_problems(
-    assignment: Assignment,
-    folder: Path,
-    problems: Sequence[Problem],
-    backend: Backend,
-    interactive: bool = False,
-) -> list[Run]:
+class Terms:
     """An `interactive` submission has the terminal, for `breakpoint()`."""
-    with tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True) as scratch:
-        runner = _Runner(assignment, Path(scratch).resolve(), backend, interactive)
+
+    gpu: Profile
+    limits: Limits
+    backend: Backend
+    interactive: bool = False
+
+
+class Runner(contextlib.ExitStack):
+    """Works on a snapshot of the folder, and starts new processes whenever the old ones are lost."""
+
+    def __init__(self, source: Path, file: str, terms: Terms) -> None:
+        super().__init__()
+        self._file, self._terms = file, terms
+        scratch = tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True)
+        self._folder = Path(self.enter_context(scratch)).resolve()
+        self._sessions = self.enter_context(contextlib.ExitStack())
+        self._session: Session | None = None
+        self._files: list[str] = []
+        self._timeouts: dict[str, list[Finding]] = {}
+        # Once set, why nothing can be run: the submission's failure, or our error.
+        self._stuck: tuple[Finding | None, Finding | None] | None = None
         try:
-            runner.files = take_snapshot(folder, assignment.config.file, runner.folder)
-            while len(runner.runs) < len(problems):
-                runner.run_while_alive(problems[len(runner.runs) :])
+            self._files = take_snapshot(source, file, self._folder)
         except Refused as refusal:
-            failure = Finding(refusal.kind, "", (), str(refusal))
-            return [Run(p, failure=failure, attempted=not k) for k, p in enumerate(problems)]
-        except (GraderError, OSError) as fault:
-            error = Finding("grader-error", "", (), f"The grader failed: {fault}")
-            runner.runs += [Run(p, error=error) for p in problems[len(runner.runs) :]]
-        return runner.runs
+            self._stuck = Finding(refusal.kind, "", (), str(refusal)), None
+        except OSError as fault:
+            self._stuck = None, _our_error(fault)
+        contents = b"\0".join((self._folder / name).read_bytes() for name in self._files)
+        self.digest = hashlib.sha256(contents.replace(b"\r\n", b"\n")).hexdigest()
 
-
-class _Runner:
-    def __init__(
-        self, assignment: Assignment, folder: Path, backend: Backend, interactive: bool
-    ) -> None:
-        self.backend, self.interactive = backend, interactive
-        self.assignment, self.folder, self.limits = assignment, folder, assignment.course.limits
-        self.files: list[str] = []
-        self.runs: list[Run] = []
-        self.timeouts = 0
-
-    def allowance(self, problem: Problem) -> Allowance:
-        elements = sum(np.size(value) for value in (*problem.inputs, problem.expected))
+    def _allowance(self, instructions: int, spoil: Mapping[int, bytes] | None = None) -> Allowance:
+        terms = self._terms
         return Allowance(
-            profile=self.backend.target(self.assignment.gpu),
-            device=self.backend.name,
-            gpu_seconds=self.limits.gpu_seconds,
-            memory_bytes=self.limits.device_memory_mib * limits.MIB,
-            instructions=max(elements * self.limits.instructions_per_element, LEAST_INSTRUCTIONS),
-            launches=self.limits.launches,
-            poison=True,
+            profile=terms.backend.target(terms.gpu),
+            device=terms.backend.name,
+            gpu_seconds=terms.limits.gpu_seconds,
+            memory_bytes=terms.limits.device_memory_mib * limits.MIB,
+            instructions=max(instructions, LEAST_INSTRUCTIONS),
+            launches=terms.limits.launches,
+            grading=True,
+            spoil=dict(spoil or {}),
         )
 
-    def run_while_alive(self, problems: Sequence[Problem]) -> None:
-        config, bounds = self.assignment.config, self.limits
+    def _import(self, problem: Problem) -> Run:
+        bounds, simulated = self._terms.limits, self._terms.backend.name == "simulator"
         confinement = Confinement(
-            self.folder,
-            bounds.simulator_seconds if self.backend.name == "simulator" else bounds.seconds,
+            self._folder,
+            bounds.simulator_seconds if simulated else bounds.seconds,
             bounds.memory_mib * limits.MIB,
             bounds.output_mib * limits.MIB,
-            self.interactive,
+            self._terms.interactive,
         )
-        # Code at the top of the file may try the function on inputs of any of these sizes.
-        generous = max(map(self.allowance, problems), key=lambda a: a.instructions or 0)
-        with Session(generous, confinement) as session:
-            job = Import(path=str(self.folder / config.file), function=config.function)
-            run = self.interpret(problems[0], session.run(job))
-            if run.failure or run.error:
-                self.give_up(run, problems[1:])
-                return
-            for k, problem in enumerate(problems):
-                result = session.run(*_call(problem), self.allowance(problem))
-                run = self.interpret(problem, result)
-                self.timeouts += (
-                    isinstance(result.outcome, Ended) and result.outcome.kind == "timeout"
-                )
-                if self.timeouts == MOST_HOST_TIMEOUTS:
-                    self.give_up(run, problems[k + 1 :])
-                    return
-                self.runs.append(run)
-                if not session.alive:
-                    return
+        self._sessions.close()
+        try:
+            session = Session(self._allowance(IMPORT_INSTRUCTIONS), confinement)
+            self._session = self._sessions.enter_context(session)
+        except (GraderError, OSError) as fault:
+            return Run(problem, error=_our_error(fault))
+        return self._interpret(problem, session.run(Import(path=str(self._folder / self._file))))
 
-    def give_up(self, run: Run, rest: Sequence[Problem]) -> None:
-        self.runs.append(run)
-        self.runs += [Run(p, failure=run.failure, error=run.error, attempted=False) for p in rest]
+    def run(self, problem: Problem, spoil: Mapping[int, bytes] | None = None) -> Run:
+        if self._stuck:
+            return Run(problem, failure=self._stuck[0], error=self._stuck[1])
+        timeouts = self._timeouts.setdefault(problem.exercise.function, [])
+        if len(timeouts) >= MOST_HOST_TIMEOUTS:
+            return Run(problem, failure=timeouts[-1])
+        if not (self._session and self._session.alive):
+            imported = self._import(problem)
+            if imported.failure or imported.error:
+                self._stuck = imported.failure, imported.error
+                return imported
+        assert self._session
+        elements = sum(np.size(value) for value in (*problem.inputs, problem.expected))
+        allowance = self._allowance(elements * self._terms.limits.instructions_per_element, spoil)
+        result = self._session.run(*_call(problem), allowance)
+        run = self._interpret(problem, result)
+        if isinstance(result.outcome, Ended) and run.failure and run.failure.kind == "timeout":
+            timeouts.append(run.failure)
+        return run
 
-    def relative(self, finding: Finding) -> Finding:
+    def _relative(self, finding: Finding) -> Finding:
         """The same finding on every machine: without the snapshot's folder."""
-        file = finding.file.replace("\\", "/").removeprefix(self.folder.as_posix() + "/")
-        message = finding.message.replace(str(self.folder), ".")
-        return replace(
-            finding, file=file if file in self.files else Location(file).file_name, message=message
-        )
+        file = finding.file.replace("\\", "/").removeprefix(self._folder.as_posix() + "/")
+        file = file if file in self._files else Location(file).file_name
+        return replace(finding, file=file, message=finding.message.replace(str(self._folder), "."))
 
-    def last_place(self, dump: str) -> Location:
+    def _last_place(self, dump: str) -> Location:
         """The innermost line of the submission in the fault handler's traceback."""
-        frames = (Location(file, int(line)) for file, line in TRACEBACK_LINE.findall(dump))
-        own = (f for f in frames if f"{self.folder.name}/" in f.file.replace("\\", "/"))
-        where = next(own, None)
-        if where is None:
-            return Location(self.assignment.config.file)
-        return replace(
-            where, file=where.file.replace("\\", "/").partition(self.folder.name + "/")[2]
-        )
+        for file, line in TRACEBACK_LINE.findall(dump):
+            if inside := file.replace("\\", "/").partition(self._folder.name + "/")[2]:
+                return Location(inside, int(line))
+        return Location(self._file)
 
-    def interpret(self, problem: Problem, result: Result) -> Run:
-        findings = tuple(map(self.relative, result.trace.findings))
+    def _interpret(self, problem: Problem, result: Result) -> Run:
+        findings = tuple(map(self._relative, result.trace.findings))
         copies = tuple(
-            replace(c, unwritten=c.unwritten and self.relative(c.unwritten))
+            replace(c, unwritten=c.unwritten and self._relative(c.unwritten))
             for c in result.trace.copies
         )
-        trace = replace(result.trace, findings=findings, copies=copies)
         output, _, dump = result.output.partition(FAULT_HANDLER)
-        run, outcome = Run(problem, trace, output=output), result.outcome
+        trace, outcome = replace(result.trace, findings=findings, copies=copies), result.outcome
+        run = Run(problem, trace, output=output)
         if result.errors:
-            return replace(run, error=self.relative(result.errors[0]))
+            return replace(run, error=self._relative(result.errors[0]))
         if isinstance(outcome, Ended):
             return replace(
-                run, failure=Finding.at(outcome.kind, outcome.message, self.last_place(dump))
+                run, failure=Finding.at(outcome.kind, outcome.message, self._last_place(dump))
             )
         if outcome.failed:
             unexplained = Finding("crash", "", (), "The program stopped without a result.")
-            own = tuple(map(self.relative, outcome.findings))
-            return replace(run, failure=(unexplained, *findings, *own[-1:])[-1])
+            return replace(
+                run, failure=(unexplained, *findings, *map(self._relative, outcome.findings))[-1]
+            )
         run = replace(run, returned=outcome.returned, changed=outcome.changed)
         if outcome.array and outcome.array.shape != problem.expected.shape and not result.payload:
             return replace(run, returned=f"an array of shape {outcome.array.shape}")
@@ -170,11 +161,19 @@ class _Runner:
             )
 
 
+def _our_error(fault: Exception) -> Finding:
+    return Finding("grader-error", "", (), f"The grader failed: {fault}")
+
+
 def _call(problem: Problem) -> tuple[Call, bytes]:
-    arrays = [np.asarray(value) for value in problem.inputs]
+    arrays, task = [np.asarray(value) for value in problem.inputs], problem.exercise.task
     job = Call(
+        function=problem.exercise.function,
+        entry=task.entry,
+        launch=problem.case.launch,
         arguments=tuple(map(Array.of, arrays)),
         scalars=tuple(k for k, v in enumerate(problem.inputs) if not isinstance(v, np.ndarray)),
+        output=Array.of(problem.expected) if task.updates is None else task.updates % len(arrays),
         largest_result=16 * problem.expected.size,
     )
     return job, b"".join(array.tobytes() for array in arrays)

@@ -4,11 +4,26 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from pytest_cudagrader.authoring.documents import with_only
+from pytest_cudagrader.course.assignment import load_assignment
+from pytest_cudagrader.course.exercise import Problem
+from pytest_cudagrader.records import Trace
+from pytest_cudagrader.running.runs import Run
 from tests.support.programs import ROOT
 
 MODEL = (ROOT / "reference/A3/rmm.py").read_text()
+
+
+def made_up_run(**rules):
+    """A run of A3's efficiency case, with changes to its rubric."""
+    (exercise,) = load_assignment(ROOT, "A3").exercises
+    exercise = replace(exercise, rules=exercise.rules.model_copy(update=rules))
+    case = next(case for case in exercise.task.cases if case.efficiency)
+    return Run(Problem(exercise, case, (), np.zeros(1)), Trace())
 
 
 @dataclass
@@ -49,7 +64,7 @@ class Course:
     def __init__(self, folder):
         self.folder = folder
         shutil.copytree(ROOT / "assignments/A3", folder / "assignments/A3")
-        shutil.copy(ROOT / "grader.toml", folder)
+        (folder / "grader.toml").write_text(with_only(ROOT, ["A3"]))
 
     def edit(self, old, new, file="grader.toml"):
         text = (self.folder / file).read_text()

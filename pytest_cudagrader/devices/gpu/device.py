@@ -98,7 +98,7 @@ class GpuDevice(Device):
         if sum(self._sizes.values()) + size > self.allowance.memory_bytes:
             raise Refused("out-of-memory", f"asks for {size:,} bytes more than the device has.")
         address = int(self._driver.fetch("cuMemAlloc_v2", ADDRESS, max(size, 1)))
-        self._driver.call("cuMemsetD8_v2", address, POISON * self.allowance.poison, size)
+        self._driver.call("cuMemsetD8_v2", address, POISON * self.allowance.grading, size)
         self._sizes[address] = size
         return address
 

@@ -1,3 +1,4 @@
+# loses: correctness sanitizer
 """The grid leaves out the last rows and columns."""
 
 import numpy as np

@@ -1,3 +1,4 @@
+# loses: correctness sanitizer
 """The tiles are refilled while other threads still read them."""
 
 import numpy as np

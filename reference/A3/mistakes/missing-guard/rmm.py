@@ -1,3 +1,4 @@
+# loses: correctness sanitizer
 """Threads outside c store their sums too."""
 
 import numpy as np

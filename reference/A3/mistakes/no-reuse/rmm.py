@@ -1,3 +1,4 @@
+# loses: traffic
 """Right and coalesced, but every thread fetches its own rows and columns."""
 
 import numpy as np

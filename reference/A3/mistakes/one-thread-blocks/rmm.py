@@ -1,3 +1,4 @@
+# loses: coalescing
 """Right, but each block has one thread, so 31 lanes of every warp are idle."""
 
 import numpy as np

@@ -1,3 +1,4 @@
+# loses: coalescing traffic
 """Right, but neighbouring threads work on different rows."""
 
 import numpy as np

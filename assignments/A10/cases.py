@@ -1,0 +1,44 @@
+"""The public cases, and the oracles that give their right answers."""
+
+import numpy as np
+
+from pytest_cudagrader import Case, Task
+
+
+def numbers(size, **options):
+    return Case(str(size), lambda rng: (rng.integers(1, 10**6, size, np.int32),), **options)
+
+
+def stretch(values):
+    return 3 * values + 1
+
+
+def two_steps(values):
+    return stretch(values)[1:] - stretch(values)[:-1] // 2
+
+
+def overlap(run):
+    if any(transfer.memory != "pinned" or not transfer.stream for transfer in run.transfers):
+        return "A copy makes the host wait. Use cuda.pinned_array, and pass stream= to every copy."
+    streams = {launch.stream for launch in run.launches}
+    if len(streams) < 2 or 0 in streams:
+        return "The kernels cannot overlap. Launch them on two or more streams from cuda.stream()."
+    return None
+
+
+def events(run):
+    return None if run.events else "No event is recorded. Record one after each chunk's last copy."
+
+
+def mapped(run):
+    if any(transfer.memory != "mapped" for transfer in run.transfers):
+        return "The data is copied. Give the kernel a cuda.mapped_array instead."
+    return None
+
+
+CASES = [numbers(2), numbers(1003), numbers(16_384, efficiency=True)]
+TASKS = {
+    "two_steps": Task(two_steps, CASES),
+    "streamed": Task(stretch, CASES, checks={"overlap": overlap, "events": events}),
+    "in_place": Task(stretch, CASES, checks={"mapped": mapped}),
+}

@@ -1,0 +1,1 @@
+"""Starting a course, proving it sound, and releasing its assignments."""

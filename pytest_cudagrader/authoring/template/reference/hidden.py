@@ -1,0 +1,5 @@
+"""Cases that students do not get."""
+
+from cases import vector
+
+HIDDEN = {"scale": [vector(129)]}

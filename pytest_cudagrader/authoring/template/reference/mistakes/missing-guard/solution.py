@@ -1,0 +1,14 @@
+# loses: sanitizer
+"""Spare threads run past the end."""
+
+from numba import cuda
+
+
+@cuda.jit
+def scale_kernel(values, factor, out):
+    i = cuda.grid(1)
+    out[i] = factor * values[i]
+
+
+def scale(values, factor, out):
+    scale_kernel[(out.size + 127) // 128, 128](values, factor, out)

@@ -1,0 +1,96 @@
+"""A task together with its rubric, and the problems that are drawn from its cases."""
+
+import hashlib
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pytest_cudagrader.course.cases import Case, Task
+from pytest_cudagrader.course.config import TaskConfig
+from pytest_cudagrader.errors import UsageError
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """An exception in the course's own code is a usage error, at the course's line."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except Exception as error:
+        own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
+        line = f":{own[-1].lineno}" if own else ""
+        raise UsageError(f"{path}{line}: {type(error).__name__}: {error}") from None
+
+
+def _numeric(value: Any, what: str) -> np.ndarray:
+    array = np.asarray(value)
+    if array.dtype.kind not in "biufc" or not array.dtype.isnative:
+        raise TypeError(f"{what} must be a NumPy array of numbers, or a number")
+    return array
+
+
+@dataclass(frozen=True, eq=False)
+class Exercise:
+    """`prefix` sets its checks apart from those of the assignment's other tasks."""
+
+    function: str
+    prefix: str
+    task: Task
+    rules: TaskConfig
+    source: Path
+
+    @property
+    def marked_cases(self) -> list[Case]:
+        return [case for case in self.task.cases if case.only != "gpu"]
+
+    def case_id(self, case: Case) -> str:
+        return f"{self.prefix}correctness[{case.name}]"
+
+    def on_backend(self, backend: str) -> "Exercise":
+        """With the cases, and the budgets, that apply there."""
+        cases, rules = (
+            [case for case in self.task.cases if case.only in (None, backend)],
+            self.rules,
+        )
+        if any(case.only == "simulator" and case.efficiency for case in cases):
+            cases, rules = [c for c in cases if c.only or not c.efficiency], rules.on_simulator()
+        return replace(self, task=replace(self.task, cases=cases), rules=rules)
+
+    def problem(self, case: Case, salt: str = "") -> "Problem":
+        seed = hashlib.sha256(f"{self.function}/{case.name}/{salt}".encode()).digest()
+        with blaming(self.source):
+            inputs = case.inputs(np.random.default_rng(list(seed)))
+            if not isinstance(inputs, tuple):
+                raise TypeError(f"the inputs of case {case.name} must be a tuple")
+            for value in inputs:
+                _numeric(value, f"each input of case {case.name}")
+            if self.task.updates is not None and not isinstance(
+                inputs[self.task.updates], np.ndarray
+            ):
+                raise TypeError("updates must be the position of an array")
+            copies = [value.copy() if isinstance(value, np.ndarray) else value for value in inputs]
+            expected = _numeric(self.task.oracle(*copies), "what the oracle returns")
+        # A kernel writes a single number into an array of one.
+        return Problem(
+            self, case, inputs, expected if self.task.entry == "host" else np.atleast_1d(expected)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A case with its inputs drawn and its answer worked out."""
+
+    exercise: Exercise
+    case: Case
+    inputs: tuple[Any, ...]
+    expected: np.ndarray
+
+    @property
+    def check_id(self) -> str:
+        return self.exercise.case_id(self.case)

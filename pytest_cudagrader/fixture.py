@@ -1,0 +1,45 @@
+"""The `cuda_run` fixture's work."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+
+from pytest_cudagrader.backends import choose_backend
+from pytest_cudagrader.course.cases import Case, Shape, Task
+from pytest_cudagrader.course.config import Correctness, Limits, TaskConfig
+from pytest_cudagrader.course.devices import choose_profile
+from pytest_cudagrader.course.exercise import Exercise
+from pytest_cudagrader.observation import Observation, observe
+from pytest_cudagrader.running.cases import Runner, Terms
+
+# A host function's result has no known size, so room is made for this many elements.
+LARGEST_RESULT = 1 << 22
+
+
+def run_function(
+    folder: Path,
+    file: str | Path,
+    function: str,
+    *arguments: Any,
+    launch: tuple[Shape, Shape] | None = None,
+    device: str | None = None,
+) -> Observation:
+    """Call a host function, or, with `launch`, a kernel whose last argument is its result."""
+    path, case = folder / file, Case("test", lambda _: arguments, launch=launch)
+    if launch:
+        task = Task(lambda *given: given[-1], [case], entry="kernel", updates=-1)
+    else:
+        task = Task(lambda *_: np.broadcast_to(0, LARGEST_RESULT), [case])
+    rules = TaskConfig(correctness=Correctness(points=0))
+    problem = Exercise(function, "", task, rules, path).problem(case)
+    terms = Terms(
+        choose_profile(device), Limits(instructions_per_element=1000), choose_backend("emulator")
+    )
+    with Runner(path.parent, path.name, terms) as runner:
+        run = runner.run(problem)
+    print(run.output, end="")
+    if cause := run.error or run.failure:
+        pytest.fail(str(cause), pytrace=False)
+    return observe(run.result, run.trace, terms.gpu)

@@ -1,0 +1,18 @@
+# loses: vector_add:sanitizer
+"""Spare threads run past the end."""
+
+import numpy as np
+from numba import cuda
+
+
+@cuda.jit
+def add_kernel(a, b, c):
+    i = cuda.grid(1)
+    c[i] = a[i] + b[i]
+
+
+def vector_add(a, b):
+    c = cuda.device_array(a.size, np.float32)
+    blocks = (a.size + 255) // 256
+    add_kernel[blocks, 256](cuda.to_device(a), cuda.to_device(b), c)
+    return c.copy_to_host()

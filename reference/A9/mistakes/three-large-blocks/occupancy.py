@@ -1,0 +1,15 @@
+# loses: invert:occupancy
+"""Twelve SMs stay idle."""
+
+from numba import cuda
+
+
+@cuda.jit
+def invert_kernel(image, out):
+    x, y = cuda.grid(2)
+    if y < image.shape[0] and x < image.shape[1]:
+        out[y, x] = 65_535 - image[y, x]
+
+
+def invert(image, out):
+    invert_kernel[(1, (image.shape[0] + 15) // 16), (64, 16)](image, out)
