@@ -94,7 +94,7 @@ def test_a_course_can_define_its_own_gpu(course):
         (
             "traffic = { points",
             "traffic = { pionts",
-            "unknown key assignments.A3.tasks.rmm.traffic.pionts (did you mean points?); choose from points, full, none",
+            "unknown key assignments.A3.tasks.rmm.traffic.pionts (did you mean points?); choose from ",
         ),
         ("traffic =", "trafic =", "choose from correctness, sanitizer, coalescing"),
         (

@@ -17,16 +17,26 @@ MIXER = np.uint64(0x9E3779B97F4A7C15)
 TELLING_VALUES = 16
 
 
+def _code(values: np.ndarray) -> np.ndarray:
+    """Values are compared in single precision, which every sensible cast preserves.
+
+    Doubles that it cannot hold keep their own bits: integers read as doubles are such, and must not
+    all pass for 0.
+    """
+    flat = np.ascontiguousarray(values).ravel()
+    flat = flat.view(flat.real.dtype) if flat.dtype.kind == "c" else flat
+    with np.errstate(all="ignore"):
+        single = flat.astype("f4") + 0
+    if flat.dtype != np.float64:
+        return single.view("u4")
+    kept = (single == flat) | ((single != 0) & np.isfinite(single))
+    return np.where(kept, single.view("u4"), flat.view("u8"))
+
+
 def _signatures(runs: Iterable[np.ndarray]) -> np.ndarray:
-    """Values are compared in single precision, which every sensible cast preserves."""
     total = np.zeros(1, np.uint64)
     for values in runs:
-        flat = np.ascontiguousarray(values).ravel()
-        with np.errstate(all="ignore"):
-            single = (flat.view(flat.real.dtype) if flat.dtype.kind == "c" else flat).astype(
-                "f4"
-            ) + 0
-        total = (total ^ single.view("u4")) * MIXER
+        total = (total ^ _code(values)) * MIXER
         total ^= total >> np.uint64(29)
     return total
 
@@ -44,7 +54,7 @@ def _input_signatures(runs: Sequence[Run]) -> np.ndarray:
         found.append(_signatures(values))
         if values[0].dtype.kind == "f":
             with np.errstate(over="ignore"):
-                found.append(_signatures(value.astype("f2") for value in values))
+                found += [_signatures(v.astype(narrow) for v in values) for narrow in ("f2", "f4")]
     return np.concatenate(found)
 
 

@@ -5,6 +5,7 @@ The replacements last as long as the process, which exists only to run the submi
 
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from multiprocessing.connection import Connection
 from types import SimpleNamespace
 from typing import Any
@@ -21,7 +22,7 @@ from pytest_cudagrader.host import compiling, launching
 from pytest_cudagrader.host.client import Client
 from pytest_cudagrader.host.driver import CONTEXT, Driver
 from pytest_cudagrader.host.patching import wraps
-from pytest_cudagrader.host.watching import Unwritten, Watched, watched
+from pytest_cudagrader.host.watching import Watched, watched
 
 
 def install(allowance: Allowance, connect: Callable[[], Connection]) -> None:
@@ -100,15 +101,17 @@ def _watch_host_arrays(driver: Driver) -> None:
 
     cuda.pinned_array = api.pinned_array
 
+    @wraps(devicearray, "array_core")
+    def unwatched(original: Any, array: Any) -> Any:
+        """Before it fills an array whose strides are 0, numba fetches its element, and drops it."""
+        with driver.collecting_unwritten():
+            return original(array)
+
     @wraps(devicearray.DeviceNDArrayBase, "copy_to_host")
     def watched_copy(original: Any, array: Any, ary: Any = None, stream: Any = 0) -> Any:
         can_watch = ary is None or isinstance(ary, Watched)
-        found: list[Unwritten] = []
-        driver.thread.unwritten = found if can_watch else None
-        try:
+        with driver.collecting_unwritten() if can_watch else nullcontext([]) as found:
             result = original(array, ary, stream)
-        finally:
-            driver.thread.unwritten = None
         if isinstance(result, Watched):
             result.unwritten = found[0] if found else None
             return result

@@ -1,6 +1,7 @@
 """Gets PTX with line numbers, and the names of arrays, out of numba's compiler."""
 
 import itertools
+import warnings
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ LOCAL = "local"
 
 
 def force_line_info() -> None:
+    # Generated code, such as that of `vectorize`, has no source, which numba would warn about.
+    warnings.filterwarnings("ignore", "(?s).*Could not find source for function")
+
     @wraps(dispatcher, "compile_cuda")
     def with_lines(original: Any, *arguments: Any, **options: Any) -> Any:
         return original(

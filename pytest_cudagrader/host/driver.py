@@ -4,6 +4,8 @@ import itertools
 import mmap
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -36,7 +38,6 @@ def stream_number(handle: Any) -> int:
 class _PerThread(threading.local):
     def __init__(self) -> None:
         self.contexts: list[Any] = []
-        # While a list, it collects downloads' unwritten elements for `copy_to_host` to watch.
         self.unwritten: list[Unwritten] | None = None
 
 
@@ -57,6 +58,15 @@ class Driver:
         if not hasattr(self, name):
             raise Unsupported(f"the CUDA driver call {name}")
         return getattr(self, name)
+
+    @contextmanager
+    def collecting_unwritten(self) -> Iterator[list[Unwritten]]:
+        """Meanwhile, downloading unwritten elements is no finding: the caller is told instead."""
+        before, self.thread.unwritten = self.thread.unwritten, []
+        try:
+            yield self.thread.unwritten
+        finally:
+            self.thread.unwritten = before
 
     def cuDriverGetVersion(self) -> int:
         return DRIVER_VERSION

@@ -22,15 +22,9 @@ def ask(warp: Record, service: int, first: int, second: int) -> Any:
     return call4(launch_at(warp.launch, 0).service, service, address_of(warp), first, second)
 
 
-@native("warp int int int int int int")
-def report(
-    warp: Record, kind: int, number: int, lane: int, address: int, other: int, other_stamp: int
-) -> None:
-    """Keep the first fault of its kind for each pair of source lines.
-
-    `other` is a second site or -1, except for SKIPPED, where it is a basic block.
-    """
-    launch = launch_at(warp.launch, 0)
+@native("launch int int int")
+def is_known(launch: Record, kind: int, number: int, other: int) -> bool:
+    """Whether a fault of this kind has been kept for this pair of source lines."""
     for k in range(launch.fault_count):
         known = fault_at(launch.faults, k)
         if known.kind != kind:
@@ -38,12 +32,23 @@ def report(
         if site_at(launch.sites, known.site).line != site_at(launch.sites, number).line:
             continue
         if known.other_site == other:
-            return
+            return True
         both_sites = kind != Fault.SKIPPED and min(other, known.other_site) >= 0
         if both_sites and (
             site_at(launch.sites, known.other_site).line == site_at(launch.sites, other).line
         ):
-            return
+            return True
+    return False
+
+
+@native("warp int int int int int int")
+def report(
+    warp: Record, kind: int, number: int, lane: int, address: int, other: int, other_stamp: int
+) -> None:
+    """`other` is a second site or -1, except for SKIPPED, where it is a basic block."""
+    launch = launch_at(warp.launch, 0)
+    if is_known(launch, kind, number, other):
+        return
     # SKIPPED is only a suspicion, which must not crowd out real faults.
     if launch.fault_count < (MOST_FAULTS // 2 if kind == Fault.SKIPPED else MOST_FAULTS):
         fault = fault_at(launch.faults, launch.fault_count)

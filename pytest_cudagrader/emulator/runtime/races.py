@@ -6,7 +6,7 @@ that is not yet ordered, and the newest.
 
 from typing import Any
 
-from pytest_cudagrader.emulator.runtime.events import ask, report
+from pytest_cudagrader.emulator.runtime.events import ask, is_known, report
 from pytest_cudagrader.emulator.runtime.layout import (
     CLOCK_BITS,
     FIRST_ATOMIC,
@@ -93,6 +93,8 @@ def races_with(warp: Record, region: Record, number: int, me: int, cell: int, pl
     same_warp = (stamp ^ me) & WHO < LANES
     if mine.action == Action.LOAD and same_warp and earlier[1] >> WRITERS_SHIFT + lane & 1:
         return False
+    if is_known(launch, Fault.RACE, number, other):
+        return True
     if launch.fenced and ask(
         warp, Service.IS_ORDERED, stamp, lane + LANES * (plane >= FIRST_ATOMIC)
     ):
