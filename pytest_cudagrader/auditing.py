@@ -24,16 +24,18 @@ def _cost(verdict: Verdict) -> int:
 def _evidence(runner: Runner, verdicts: list[Verdict]) -> str:
     runs = [verdict.run for verdict in verdicts]
     task = runs[0].problem.exercise.task
-    if task.entry != "host":
-        bypasses = provenance.bypasses_the_arrays_given(runs)
-        if bypasses:
-            return "moves the data through the host, where only kernels should touch it"
-    elif not task.host_arithmetic and provenance.result_is_the_hosts(runs):
+    # A launcher or kernel may not even rearrange on the host: that is often its very task.
+    on_host = task.entry == "host"
+    through_the_host = "moves the data through the host, where only kernels should touch it"
+    if not on_host and provenance.swaps_the_arrays_given(runs[0]):
+        return through_the_host
+    if on_host and not task.host_arithmetic and provenance.result_is_the_hosts(runs):
         return "returns values that the host computed, not ones copied from the device"
-    if suspects := provenance.unexplained_bytes(runs):
+    if suspects := provenance.unexplained_bytes(runs, may_rearrange=on_host):
         spoilt = judge(runner.run(runs[-1].problem, spoil=suspects))
         if not spoilt.right and not spoilt.run.error:
-            return "sends the device values that the host computed from the inputs"
+            computed = "sends the device values that the host computed from the inputs"
+            return computed if on_host else through_the_host
     return ""
 
 

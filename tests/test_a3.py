@@ -104,9 +104,11 @@ def test_correct_solutions_rank_as_their_traffic_does(mistake):
     assert all(better > worse for better, worse in itertools.pairwise([100, *scores]))
 
 
-def test_idle_blocks_do_not_count_as_work(course):
+@pytest.mark.parametrize("spare", ["pass", "if a[0, 0] < 0: c[0, 0] = 0"])
+def test_idle_blocks_do_not_count_as_work(course, spare):
     four_busy_blocks = PLAIN.replace(
         "    j, i = cuda.grid(2)\n    if i < c.shape[0] and j < c.shape[1]:\n",
+        f"    {spare}\n"
         "    for n in range(cuda.grid(1), c.size if cuda.blockIdx.x < 4 else 0, 4096):\n"
         "        i, j = divmod(n, c.shape[1])\n",
     ).replace("[grid, (16, 16)]", "[400, 1024]")

@@ -137,6 +137,12 @@ def test_a_launcher_may_not_rearrange_on_the_host(grade):
     assert "moves the data through the host" in graded.checks[0].message
 
 
+def test_a_launcher_may_upload_scratch_space(grade):
+    source = (ROOT / "reference/A8/honest/two-launches/reduction.py").read_text()
+    garbage = "cuda.to_device(np.random.default_rng().integers(0, 99, BLOCKS))"
+    assert grade(source.replace("cuda.device_array(BLOCKS, np.int64)", garbage), "A8").score == 100
+
+
 def test_a_sum_passed_in_as_a_number_earns_nothing(grade):
     source = HONEST + (
         "def total(values, out):\n"

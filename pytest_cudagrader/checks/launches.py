@@ -9,8 +9,9 @@ from pytest_cudagrader.hardware.occupancy import of_launch
 from pytest_cudagrader.hardware.profiles import Profile
 from pytest_cudagrader.records import WARP_SIZE, Launch, Trace
 
-# An SM counts as given work if it moves this share of an even split of `real_work_sectors`.
-LEAST_SM_SHARE = 0.25
+# An SM has work if it moves these shares of an even split of `real_work_sectors`, and of what the
+# busiest SM moves. So spare blocks that make a token access stay idle.
+SHARE_OF_BUDGET, SHARE_OF_BUSIEST = 1 / 4, 1 / 8
 RAISE_OCCUPANCY = {
     "blocks": "Use larger blocks: an SM holds only so many, however small they are.",
     "threads": "Use a block size that divides the threads of an SM, such as 128 or 256.",
@@ -29,11 +30,9 @@ def _broken_rules(rules: LaunchRules, traces: Sequence[Trace]) -> list[str]:
 
     def first(breaks: Callable[[int], bool], problem: str) -> str:
         culprit = next((launch for launch in launches if breaks(launch.threads_per_block)), None)
-        return (
-            f"{_launching(culprit)} with a block size of {culprit.threads_per_block}, {problem}"
-            if culprit
-            else ""
-        )
+        if culprit is None:
+            return ""
+        return f"{_launching(culprit)} with a block size of {culprit.threads_per_block}, {problem}"
 
     results = []
     if rules.min_threads or rules.max_threads:
@@ -79,7 +78,10 @@ def _worst_real(
 
 def occupancy_check(rules: OccupancyRules, gpu: Profile, launches: Sequence[Launch]) -> Check:
     def busy_sms(launch: Launch) -> int:
-        least = LEAST_SM_SHARE * rules.real_work_sectors / gpu.sms
+        least = max(
+            SHARE_OF_BUDGET * rules.real_work_sectors / gpu.sms,
+            SHARE_OF_BUSIEST * max(launch.sm_sectors, default=0),
+        )
         return sum(sectors >= least for sectors in launch.sm_sectors)
 
     work, wanted = rules.real_work_sectors, rules.min_sms or gpu.sms

@@ -5,6 +5,7 @@ element that it sends must track an input, an earlier download or a constant, an
 it returns must track a download. An element's values in all the runs make up its signature.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -81,22 +82,29 @@ def _columns(runs: Sequence[Run]) -> Iterator[tuple[str, list[bytes]]]:
         yield exchanges[0].way, [exchange.data for exchange in exchanges]
 
 
-def unexplained_bytes(runs: Sequence[Run]) -> dict[int, bytes]:
+def _given(run: Run) -> bytes:
+    return b"".join(v.tobytes() for v in run.problem.inputs if isinstance(v, np.ndarray))
+
+
+def unexplained_bytes(runs: Sequence[Run], may_rearrange: bool) -> dict[int, bytes]:
     """By exchange, packed flags for the bytes sent in that track nothing.
 
     They may still be harmless, as the garbage in a host array that a kernel is about to fill.
+    Unless the host `may_rearrange`, no upload after that of the arrays given may vary at all.
     """
     inputs, downloads, found = _input_signatures(runs), list[list[bytes]](), {}
+    allowed = math.inf if may_rearrange else len(_given(runs[0]))
     for number, (way, buffers) in enumerate(_columns(runs)):
         if way == "download":
-            downloads.append(buffers)
+            downloads += [buffers] * may_rearrange
             continue
         suspect = _varying(buffers)
-        _strike_out(suspect, buffers, inputs)
-        for earlier in downloads[::-1] if suspect.any() else ():
-            _strike_out(suspect, buffers, np.concatenate([s for _, s in _readings(earlier)]))
-            if not suspect.any():
-                break
+        allowed -= len(buffers[0]) * (way == "upload")
+        if way != "upload" or allowed >= 0:
+            _strike_out(suspect, buffers, inputs)
+        for earlier in reversed(downloads):
+            if suspect.any():
+                _strike_out(suspect, buffers, np.concatenate([s for _, s in _readings(earlier)]))
         if suspect.any():
             found[number] = np.packbits(suspect).tobytes()
     return found
@@ -115,16 +123,14 @@ def result_is_the_hosts(runs: Sequence[Run]) -> bool:
     return not np.isin(signatures, _input_signatures(runs)).all()
 
 
-def bypasses_the_arrays_given(runs: Sequence[Run]) -> bool:
-    """A launcher or kernel may not even rearrange on the host: that is often its very task."""
-    given = b"".join(v.tobytes() for v in runs[0].problem.inputs if isinstance(v, np.ndarray))
-    uploads = [buffers for way, buffers in _columns(runs) if way == "upload"]
-    sent = [b"".join(column) for column in zip(*uploads, strict=True)] or [b"", b""]
-    received = b"".join(e.data for e in runs[0].trace.exchanges if e.way == "download")
-    return (
-        not sent[0].startswith(given)
-        or bool(_varying([data[len(given) :] for data in sent]).any())
-        or not received.endswith(np.asarray(runs[0].result).tobytes())
+def swaps_the_arrays_given(run: Run) -> bool:
+    """For a launcher or kernel, the inputs go in first and the answer comes out last, untouched."""
+    sent, received = (
+        b"".join(e.data for e in run.trace.exchanges if e.way == way)
+        for way in ("upload", "download")
+    )
+    return not (
+        sent.startswith(_given(run)) and received.endswith(np.asarray(run.result).tobytes())
     )
 
 

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from pytest_cudagrader.cli.options import Device
-from pytest_cudagrader.course.devices import choose_profile
+from pytest_cudagrader.course.devices import DEVICES, choose_profile
 from pytest_cudagrader.hardware.occupancy import block_limits, calculate
 from pytest_cudagrader.hardware.profiles import MAX_REGISTERS_PER_THREAD, MAX_THREADS_PER_BLOCK
 from pytest_cudagrader.records import WARP_SIZE
@@ -23,7 +22,7 @@ def occupancy(
     ] = 32,
     shared_bytes: Annotated[int, typer.Option(min=0, help="Shared memory per block.")] = 0,
     blocks: Annotated[int | None, typer.Option(min=1, help="Blocks in the grid.")] = None,
-    device: Device = None,
+    device: Annotated[str | None, typer.Option(help=f"{DEVICES} [default: the course's]")] = None,
 ) -> None:
     """Say how a launch would fill the GPU, and what limits it."""
     gpu = choose_profile(device)

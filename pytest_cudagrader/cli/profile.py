@@ -9,8 +9,7 @@ from typing import Annotated
 import typer
 
 from pytest_cudagrader.backends import choose_backend
-from pytest_cudagrader.cli.options import Device
-from pytest_cudagrader.course.devices import choose_profile
+from pytest_cudagrader.course.devices import DEFAULT_DEVICE, DEVICES, choose_profile
 from pytest_cudagrader.errors import UsageError
 from pytest_cudagrader.host.protocol import RunScript
 from pytest_cudagrader.reports import files
@@ -38,7 +37,7 @@ def profile(
     command: Annotated[list[str] | None, typer.Argument(metavar="SCRIPT [ARGS]...")] = None,
     module: Annotated[bool, typer.Option("-m", help="Run a module in place of a script.")] = False,
     backend: Annotated[str, typer.Option(help="auto, gpu, emulator or simulator.")] = "auto",
-    device: Device = None,
+    device: Annotated[str, typer.Option(help=DEVICES)] = DEFAULT_DEVICE,
     json: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the report here.")
     ] = None,

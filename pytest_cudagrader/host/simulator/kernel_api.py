@@ -5,9 +5,11 @@ import linecache
 import re
 import sys
 import threading
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numba import cuda
 from numba.cuda.simulator import kernelapi
 
 from pytest_cudagrader.errors import Unsupported
@@ -17,7 +19,11 @@ from pytest_cudagrader.records import POISON
 
 ATOMICS_PER_TURN = 1000
 ASSIGNMENT = re.compile(r"\s*(\w+)\s*=")
-NOT_SIMULATED = re.compile(r"shfl_|.*_sync$|syncwarp|activemask|lanemask_|nanosleep|libdevice|bf16")
+# The parts of numba.cuda that one simulator or the other lacks.
+NOT_SIMULATED = re.compile(
+    r"shfl_|.*_sync$|syncwarp|activemask|lanemask_|nanosleep|libdevice$|bf16$|mapped|.*_stream$"
+    r"|event_elapsed_time|get_current_device|as_cuda_array|from_cuda_array_interface|profil"
+)
 
 
 class SharedMemory:
@@ -73,6 +79,7 @@ def install() -> None:
             raise Unsupported(f"cuda.{name} on the simulator")
         raise AttributeError(f"module 'numba.cuda' has no attribute {name!r}")
 
+    cuda.__getattr__ = partial(missing, None)
     module = kernelapi.FakeCUDAModule
     module.shared = property(lambda _: vars(threading.current_thread())["_manager"].shared)
     module.atomic = property(lambda _: atomics)
