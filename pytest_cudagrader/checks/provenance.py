@@ -27,7 +27,7 @@ def _code(values: np.ndarray) -> np.ndarray:
     flat = np.ascontiguousarray(values).ravel()
     flat = flat.view(flat.real.dtype) if flat.dtype.kind == "c" else flat
     with np.errstate(all="ignore"):
-        single = flat.astype("f4") + 0
+        single: np.ndarray = flat.astype("f4") + 0
     if flat.dtype != np.float64:
         return single.view("u4")
     kept = (single == flat) | ((single != 0) & np.isfinite(single))

@@ -5,7 +5,6 @@ The replacements last as long as the process, which exists only to run the submi
 
 import os
 from collections.abc import Callable
-from contextlib import nullcontext
 from multiprocessing.connection import Connection
 from types import SimpleNamespace
 from typing import Any
@@ -109,8 +108,9 @@ def _watch_host_arrays(driver: Driver) -> None:
 
     @wraps(devicearray.DeviceNDArrayBase, "copy_to_host")
     def watched_copy(original: Any, array: Any, ary: Any = None, stream: Any = 0) -> Any:
-        can_watch = ary is None or isinstance(ary, Watched)
-        with driver.collecting_unwritten() if can_watch else nullcontext([]) as found:
+        if not (ary is None or isinstance(ary, Watched)):
+            return original(array, ary, stream)
+        with driver.collecting_unwritten() as found:
             result = original(array, ary, stream)
         if isinstance(result, Watched):
             result.unwritten = found[0] if found else None
