@@ -22,3 +22,8 @@ def programs(tmp_path_factory):
 @pytest.fixture
 def course(tmp_path):
     return Course(tmp_path / "cours d'été")
+
+
+@pytest.fixture(autouse=True)
+def _inner_runs_have_default_options(monkeypatch):
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)

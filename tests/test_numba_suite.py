@@ -7,9 +7,8 @@ from tests.support.programs import ROOT
 
 QUICK = [
     *("test_sync", "test_warp_ops", "test_constmem", "test_localmem", "test_sm", "test_exception"),
-    *("test_recursion", "test_forall", "test_stream_api", "test_reduction", "test_array_args"),
+    *("test_recursion", "test_forall", "test_stream_api", "test_array_args"),
     *(
-        "test_print",
         "test_retrieve_autoconverted_arrays",
         "test_cg",
         "test_vectorize_complex",
