@@ -88,7 +88,11 @@ def test_a_course_can_define_its_own_gpu(course):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("format = 1", "format = 2", "format is 2, but this version of cudagrader reads format 1"),
+        (
+            "format = 1",
+            "format = 2",
+            "format is 2, but this version of cudagrader reads format = 1",
+        ),
         ("format = 1", "", "format is missing"),
         ('"lecture"', '"lectur"', "device: unknown device 'lectur'; choose from T4, A100"),
         (

@@ -60,7 +60,7 @@ def _explain(error: Any) -> str:
     if error["type"] == "missing":
         return f"{key} is missing" + "; start the file with format = 1" * (key == "format")
     if key == "format":
-        return f"format is {error['input']!r}, but this version of cudagrader reads format 1"
+        return f"format is {error['input']!r}, but this version of cudagrader reads format = 1"
     problem = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if error["type"] in ("model_type", "dict_type"):
         problem = "should be a table"
