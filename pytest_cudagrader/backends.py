@@ -13,6 +13,7 @@ from pytest_cudagrader.hardware.profiles import Profile
 
 Name = Literal["gpu", "emulator", "simulator"]
 NAMES: tuple[Name, ...] = get_args(Name)
+COMPILER = ("numba", "numba-cuda", "nvidia-nvvm", "nvidia-nvjitlink")
 NOT_INSTALLED = "not installed"
 INSTALL_COMPILER = "pip install 'numba-cuda[cu13]>=0.30.4,<0.31' 'numpy<2.5'"
 NOT_SIMULATED = (

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_cudagrader.auditing import audit
-from pytest_cudagrader.backends import Backend, installed_version
+from pytest_cudagrader.backends import COMPILER, Backend, installed_version
 from pytest_cudagrader.checks.agreement import may_reach_gpu, reconcile
 from pytest_cudagrader.checks.correctness import HOST_COMPUTED, Verdict, judge
 from pytest_cudagrader.checks.rubric import apply_rubric
@@ -16,7 +16,7 @@ from pytest_cudagrader.records import distinct
 from pytest_cudagrader.running.cases import Runner, Terms
 from pytest_cudagrader.speed import Speed, summarise
 
-TOOLS = ("pytest-cudagrader", "numba", "numba-cuda", "nvidia-nvvm", "nvidia-nvjitlink")
+TOOLS = ("pytest-cudagrader", *COMPILER)
 
 
 def _mark(runner: Runner, exercise: Exercise, audited: bool) -> list[Verdict]:

@@ -13,6 +13,7 @@ Operation = Literal["load", "store", "atomic"]
 HostMemory = Literal["pageable", "pinned", "mapped"]
 Way = Literal["upload", "arguments", "download", "unrecorded"]
 
+VERBS: dict[Operation, str] = {"load": "reads", "store": "writes", "atomic": "updates"}
 WARP_SIZE = 32
 SECTOR_BYTES = 32
 # In grading, each byte that nothing wrote is downloaded as this one.

@@ -12,6 +12,7 @@ import tomlkit
 from pytest_cudagrader.course.reading import FILE_NAME, decode
 from pytest_cudagrader.errors import UsageError
 
+GITIGNORE = "__pycache__/\n.pytest_cache/\n.venv/\n"
 LITTER = shutil.ignore_patterns("__pycache__", ".*", "*.pyc")
 
 

@@ -7,13 +7,18 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
-from pytest_cudagrader.authoring.documents import LITTER, new_folder, with_only, write_text
+from pytest_cudagrader.authoring.documents import (
+    GITIGNORE,
+    LITTER,
+    new_folder,
+    with_only,
+    write_text,
+)
 from pytest_cudagrader.authoring.scaffolding import PACKAGE
-from pytest_cudagrader.backends import NOT_INSTALLED, installed_version
+from pytest_cudagrader.backends import COMPILER, NOT_INSTALLED, installed_version
 from pytest_cudagrader.course.assignment import HIDDEN_FILE, Assignment
 from pytest_cudagrader.errors import UsageError
 
-COMPILER = ("numba", "numba-cuda", "nvidia-nvvm", "nvidia-nvjitlink")
 # The stock course and the template hold solutions.
 WITHHELD = {"stock", "template", "__pycache__"}
 WHEEL = "Wheel-Version: 1.0\nGenerator: cudagrader\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
@@ -102,6 +107,6 @@ def write_release(assignment: Assignment, target: Path) -> None:
             "requirements.txt": _requirements(assignment, draft),
             "README.md": README.format(heading=heading, name=name, file=config.file),
             "pytest.ini": "[pytest]\n",
-            ".gitignore": "__pycache__/\n.pytest_cache/\n.venv/\n",
+            ".gitignore": GITIGNORE,
         }.items():
             (draft / file).write_text(text, encoding="utf-8")

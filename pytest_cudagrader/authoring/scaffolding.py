@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_cudagrader.authoring.documents import (
+    GITIGNORE,
     LITTER,
     new_folder,
     read_document,
@@ -45,7 +46,7 @@ def start_course(target: Path, wanted: Sequence[str] | None) -> list[str]:
             (draft / part).mkdir()
             for name in names:
                 shutil.copytree(stock / part / name, draft / part / name, ignore=LITTER)
-        (draft / ".gitignore").write_text("__pycache__/\n.pytest_cache/\n.venv/\n")
+        (draft / ".gitignore").write_text(GITIGNORE)
     return names
 
 

@@ -3,9 +3,8 @@
 from collections import Counter
 from itertools import pairwise
 
-from pytest_cudagrader.records import SECTOR_BYTES, WARP_SIZE, Access, Dim3
+from pytest_cudagrader.records import SECTOR_BYTES, VERBS, WARP_SIZE, Access, Dim3
 
-VERBS = {"load": "reads", "store": "writes", "atomic": "updates"}
 BANK_ROW_BYTES = 128
 
 

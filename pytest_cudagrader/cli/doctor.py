@@ -5,6 +5,7 @@ import platform
 import typer
 
 from pytest_cudagrader.backends import (
+    COMPILER,
     NAMES,
     choose_backend,
     find_card,
@@ -18,15 +19,7 @@ from pytest_cudagrader.host.protocol import RunScript
 from pytest_cudagrader.reports.text import harmless, table
 from pytest_cudagrader.running.scripts import profile_script
 
-PACKAGES = (
-    "pytest-cudagrader",
-    "pytest",
-    "numpy",
-    "numba",
-    "numba-cuda",
-    "nvidia-nvvm",
-    "nvidia-nvjitlink",
-)
+PACKAGES = ("pytest-cudagrader", "pytest", "numpy", *COMPILER)
 SELF_TEST = RunScript(target="pytest_cudagrader.host.self_test", is_module=True, arguments=())
 
 

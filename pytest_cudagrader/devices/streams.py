@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 from pytest_cudagrader import limits
 from pytest_cudagrader.devices.protocol import DEFAULT_STREAM, Order
 from pytest_cudagrader.errors import Unsupported
-from pytest_cudagrader.records import ArrayLabel, Finding, Location, Operation
+from pytest_cudagrader.records import VERBS, ArrayLabel, Finding, Location, Operation
 
 Clock = dict[int, int]
-VERBS: dict[Operation, str] = {"load": "reads", "store": "writes", "atomic": "updates"}
 REMEMBERED_USES = 256
 
 
