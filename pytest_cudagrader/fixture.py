@@ -13,6 +13,7 @@ from pytest_cudagrader.course.devices import choose_profile
 from pytest_cudagrader.course.exercise import Exercise
 from pytest_cudagrader.observation import Observation, observe
 from pytest_cudagrader.running.cases import Runner, Terms
+from pytest_cudagrader.starting.fresh import Starter
 
 # A host function's result has no known size, so room is made for this many elements.
 LARGEST_RESULT = 1 << 22
@@ -34,9 +35,8 @@ def run_function(
         task = Task(lambda *_: np.broadcast_to(0, LARGEST_RESULT), [case])
     rules = TaskConfig(correctness=Correctness(points=0))
     problem = Exercise(function, "", task, rules, path).problem(case)
-    terms = Terms(
-        choose_profile(device), Limits(instructions_per_element=1000), choose_backend("emulator")
-    )
+    bounds = Limits(instructions_per_element=1000)
+    terms = Terms(choose_profile(device), bounds, choose_backend("emulator"), Starter())
     with Runner(path.parent, path.name, terms) as runner:
         run = runner.run(problem)
     print(run.output, end="")

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from pytest_cudagrader.evidence import Evidence
 from pytest_cudagrader.records import Finding
 from pytest_cudagrader.speed import Speed
 
@@ -22,10 +23,18 @@ class Check:
     # The total that a budget was held against.
     measured: int | None = None
 
+    @property
+    def family(self) -> str:
+        """All of a task's cases count as one check, `correctness`."""
+        return self.id.partition("[")[0]
+
 
 @dataclass(frozen=True)
 class Grade:
-    """`output` has what the submission printed, by check, and is not part of the grade file."""
+    """`output` has what the submission printed, by check, and `hidden` the ids of hidden cases.
+
+    `timed_out` says that a limit in seconds was reached. The grade file has none of the last four.
+    """
 
     assignment: str
     backend: str
@@ -36,7 +45,13 @@ class Grade:
     notes: tuple[str, ...] = ()
     not_checked: tuple[str, ...] = ()
     timings: tuple[Speed, ...] = ()
+    submission_hash: str = ""
+    rubric_hash: str = ""
+    seed_id: str | None = None
     output: dict[str, str] = field(default_factory=dict)
+    hidden: tuple[str, ...] = ()
+    timed_out: bool = False
+    evidence: Evidence | None = None
 
     @property
     def is_estimate(self) -> bool:
@@ -70,6 +85,7 @@ class Grade:
             "checks": [vars(check) for check in self.checks],
             "findings": [vars(finding) for finding in self.findings],
             "versions": self.versions,
+            **{name: getattr(self, name) for name in ("submission_hash", "rubric_hash", "seed_id")},
             "notes": self.notes,
             "estimate": self.is_estimate,
             "not_checked": self.not_checked,

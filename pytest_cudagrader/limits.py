@@ -1,4 +1,4 @@
-"""Fixed bounds on what an untrusted process can ask of the device. See docs/security.md."""
+"""Fixed bounds on what an untrusted process can ask for. See docs/security.md."""
 
 MIB = 1 << 20
 
@@ -15,3 +15,7 @@ RESIDENT_BYTES = 2048 * MIB
 RECURSION_DEPTH = 128
 RECORDED_BYTES = 64 * MIB
 PRINTED_BYTES = 256 * 1024
+PROCESSES = 64
+# These two hold in a sandbox.
+THREADS = 128
+SCRATCH_BYTES = 128 * MIB

@@ -14,7 +14,11 @@ OPTIONS = {
     "--submission": ("DIR", "the folder to grade (default: assignments/NAME)"),
     "--backend": ("BACKEND", "auto (the default), gpu, emulator or simulator"),
     "--hidden": ("", "add the hidden cases from reference/NAME/hidden.py"),
+    "--reveal": ("", "show the hidden cases' data and output too"),
+    "--seed-file": ("FILE", "draw the inputs from this secret seed, as batch does"),
     "--grade-json": ("FILE", "write the grade to this file"),
+    "--grade-html": ("FILE", "write a report with pictures to this file"),
+    "--grade-junit": ("FILE", "write JUnit XML with points to this file"),
 }
 
 
@@ -49,7 +53,16 @@ def cuda_run(request: pytest.FixtureRequest) -> Callable[..., Any]:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if config.getoption("cudagrader_assignment", None) is not None:
-        from pytest_cudagrader.pytest_session import GradingSession
+    if config.getoption("cudagrader_assignment", None) is None:
+        return
+    from pytest_cudagrader.starting.fresh import Starter
 
-        config.pluginmanager.register(GradingSession(config), "cudagrader-session")
+    # Importing numba takes longest, so it is begun before the grader's own imports.
+    starter, options = Starter(), config.option
+    config.add_cleanup(starter.close)
+    idle = options.collectonly or options.help or hasattr(config, "workerinput")
+    if not idle and options.cudagrader_backend != "simulator":
+        starter.prepare()
+    from pytest_cudagrader.pytest_session import GradingSession
+
+    config.pluginmanager.register(GradingSession(config, starter), "cudagrader-session")

@@ -5,8 +5,10 @@ xdist. Items only report their part of it.
 """
 
 import contextlib
+import shlex
 import sys
 from collections.abc import Generator, Iterator
+from dataclasses import fields
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -18,11 +20,14 @@ from pydantic import TypeAdapter
 from pytest_cudagrader.backends import choose_backend
 from pytest_cudagrader.checks.rubric import check_ids
 from pytest_cudagrader.course.assignment import load_assignment
+from pytest_cudagrader.course.seeds import read_seed
+from pytest_cudagrader.delivering import ReportFiles, tell_github
 from pytest_cudagrader.errors import UsageError
 from pytest_cudagrader.grade import Check, Grade
 from pytest_cudagrader.grading import grade_submission
-from pytest_cudagrader.reports import files, terminal
+from pytest_cudagrader.reports import terminal
 from pytest_cudagrader.reports.text import harmless, width_of
+from pytest_cudagrader.starting.fresh import Starter
 
 
 @contextlib.contextmanager
@@ -73,18 +78,27 @@ class Rubric(pytest.Collector):
 
 
 class GradingSession:
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, starter: Starter) -> None:
         self._config, options, here = config, config.option, config.invocation_params.dir
         self._handed_down = getattr(config, "workerinput", {}).get("cudagrader_grade")
-        self._grade_file = options.cudagrader_grade_json and here / options.cudagrader_grade_json
+        wanted = (getattr(options, f"cudagrader_grade_{f.name}") for f in fields(ReportFiles))
+        self._files = ReportFiles(*(here / name if name else None for name in wanted))
+        self._commands: list[str] = []
         with _as_pytest_errors():
             assignment = load_assignment(
                 here, options.cudagrader_assignment, options.cudagrader_hidden
             )
+            if options.cudagrader_reveal:
+                assignment = assignment.revealed()
+            if options.cudagrader_seed_file:
+                assignment = assignment.seeded(read_seed(here / options.cudagrader_seed_file))
             self._backend = choose_backend(options.cudagrader_backend or "auto")
             self.assignment = assignment.on_backend(self._backend.name)
-            if self._grade_file:
-                files.prepare(self._grade_file)
+            self._files.prepare()
+        self._starter = starter
+        if self._backend.name == "simulator":
+            starter.close()
+            self._starter = Starter(simulated=True, interactive=options.capture == "no")
         given = options.cudagrader_submission
         self._folder = self.assignment.folder if given is None else here / given
         if not self._folder.is_dir():
@@ -102,10 +116,10 @@ class GradingSession:
         if self._handed_down:
             return TypeAdapter(Grade).validate_json(self._handed_down)
         with _as_pytest_errors():
-            stepping = self._backend.name == "simulator" and self._config.option.capture == "no"
-            grade = grade_submission(self.assignment, self._folder, self._backend, stepping)
-            if self._grade_file:
-                files.write_json(self._grade_file, grade.as_json())
+            grade = grade_submission(self.assignment, self._folder, self._backend, self._starter)
+            again = shlex.join(["pytest", *map(str, self._config.invocation_params.args)])
+            self._files.write(grade, self.assignment.heading, again)
+            self._commands = tell_github(grade, self._folder)
         return grade
 
     @pytest.hookimpl(tryfirst=True)
@@ -131,10 +145,9 @@ class GradingSession:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if "grade" not in vars(self):
             return
-        grade, title = self.grade, self.assignment.config.title
-        heading = " ".join(
-            filter(None, [grade.assignment, title, f"({grade.backend}, {grade.device})"])
-        )
-        terminalreporter.section(harmless(heading))
+        grade = self.grade
+        terminalreporter.section(harmless(terminal.heading(grade, self.assignment.config.title)))
         for line, style in terminal.render(grade, width_of(sys.stdout)):
             terminalreporter.line(line, **({style: True} if style else {}))
+        for command in self._commands:
+            terminalreporter.line(command)

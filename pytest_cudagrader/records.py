@@ -16,6 +16,7 @@ Way = Literal["upload", "arguments", "download", "unrecorded"]
 VERBS: dict[Operation, str] = {"load": "reads", "store": "writes", "atomic": "updates"}
 WARP_SIZE = 32
 SECTOR_BYTES = 32
+BANK_ROW_BYTES = 128
 # In grading, each byte that nothing wrote is downloaded as this one.
 POISON = 0xCD
 
@@ -97,6 +98,7 @@ class Access:
 
     `cost` is in sectors, or in wavefronts for shared memory, and `needed` is the least that those
     requests could have cost. `worst` holds each lane's byte offset in the most wasteful request.
+    Of the array's address, only its place in a row of banks is kept.
     """
 
     where: Location

@@ -1,16 +1,17 @@
 import pytest
 
+from pytest_cudagrader.emulator.runtime.library import load_runtime
+
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.course import Course  # noqa: E402
-from tests.support.device import runtime  # noqa: E402
 from tests.support.programs import Programs  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _emulator_is_built():
     """So that no test sees the notice about building it."""
-    runtime()
+    load_runtime()
 
 
 @pytest.fixture(scope="session")

@@ -17,15 +17,14 @@ from pytest_cudagrader.course.assignment import find_name
 from pytest_cudagrader.course.config import ASSIGNMENT_NAME
 from pytest_cudagrader.course.reading import FILE_NAME, read_config
 from pytest_cudagrader.errors import UsageError
+from pytest_cudagrader.resources import PACKAGE, STOCK, TEMPLATE
 
-PACKAGE = Path(__file__).parents[1]
-TEMPLATE = Path(__file__).with_name("template")
 PARTS = ("assignments", "reference")
 
 
 def stock_course() -> Path:
     """Inside the package when it is installed, and beside it in a clone."""
-    for root in (PACKAGE / "stock", PACKAGE.parent):
+    for root in (STOCK, PACKAGE.parent):
         if (root / FILE_NAME).is_file() and (root / "reference").is_dir():
             return root
     raise UsageError("this copy of the grader is for students, and has no stock assignments")

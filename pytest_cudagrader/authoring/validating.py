@@ -1,7 +1,6 @@
 """Proves that an assignment marks its reference solutions as it should."""
 
 import ast
-import os
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,8 +13,10 @@ from pytest_cudagrader.backends import choose_backend
 from pytest_cudagrader.checks.outputs import describe_difference
 from pytest_cudagrader.course.assignment import Assignment
 from pytest_cudagrader.course.reading import decode
-from pytest_cudagrader.grade import Check, Grade
+from pytest_cudagrader.grade import Grade
 from pytest_cudagrader.grading import grade_submission
+from pytest_cudagrader.starting.fresh import Starter
+from pytest_cudagrader.system.processes import usable_cores
 
 DECLARATION = re.compile(r"^# loses: (.+)$", re.MULTILINE)
 
@@ -30,12 +31,7 @@ class Sample:
 
     @property
     def failed(self) -> set[str]:
-        return {family(check) for check in self.grade.checks if check.status == "failed"}
-
-
-def family(check: Check) -> str:
-    """All of a task's cases count as one check, `correctness`."""
-    return check.id.partition("[")[0]
+        return {check.family for check in self.grade.checks if check.status == "failed"}
 
 
 def _defined(source: str) -> set[str]:
@@ -45,7 +41,7 @@ def _defined(source: str) -> set[str]:
         return set()
 
 
-def _grade(assignment: Assignment, folder: Path) -> Sample:
+def _grade(assignment: Assignment, starter: Starter, folder: Path) -> Sample:
     """A mistake need define only the tasks that it is about."""
     name, loses, path = (
         folder.relative_to(assignment.root).as_posix(),
@@ -57,10 +53,11 @@ def _grade(assignment: Assignment, folder: Path) -> Sample:
         loses = frozenset(" ".join(DECLARATION.findall(source)).replace(",", " ").split())
         attempted = tuple(e for e in assignment.exercises if e.function in _defined(source))
         assignment = replace(assignment, exercises=attempted or assignment.exercises)
-    return Sample(name, grade_submission(assignment, folder, choose_backend("emulator")), loses)
+    grade = grade_submission(assignment, folder, choose_backend("emulator"), starter)
+    return Sample(name, grade, loses)
 
 
-def grade_samples(assignment: Assignment, jobs: int | None = None) -> list[Sample]:
+def grade_samples(assignment: Assignment, starter: Starter, jobs: int | None) -> list[Sample]:
     """The starter comes first, and the model second."""
     others = (
         p
@@ -68,8 +65,8 @@ def grade_samples(assignment: Assignment, jobs: int | None = None) -> list[Sampl
         for p in sorted(assignment.reference.glob(f"{kind}/[!._]*"))
     )
     folders = [assignment.folder, assignment.reference, *filter(Path.is_dir, others)]
-    with ThreadPoolExecutor(jobs or min(os.cpu_count() or 1, 8)) as pool:
-        return list(pool.map(lambda folder: _grade(assignment, folder), folders))
+    with ThreadPoolExecutor(jobs or min(usable_cores(), 8)) as pool:
+        return list(pool.map(lambda folder: _grade(assignment, starter, folder), folders))
 
 
 def _trivial_answers(assignment: Assignment) -> Iterator[str]:
@@ -96,7 +93,7 @@ def _flaw(sample: Sample) -> str:
         return "must say what it loses, in a line such as `# loses: coalescing`"
     if sample.failed != sample.loses:
         surprise = next(
-            (f" {c.message}" for c in lost if family(c) in sample.failed - sample.loses), ""
+            (f" {c.message}" for c in lost if c.family in sample.failed - sample.loses), ""
         )
         declared, failed = (
             " ".join(sorted(names)) or "nothing" for names in (sample.loses, sample.failed)

@@ -3,9 +3,7 @@
 from collections import Counter
 from itertools import pairwise
 
-from pytest_cudagrader.records import SECTOR_BYTES, VERBS, WARP_SIZE, Access, Dim3
-
-BANK_ROW_BYTES = 128
+from pytest_cudagrader.records import BANK_ROW_BYTES, SECTOR_BYTES, VERBS, WARP_SIZE, Access, Dim3
 
 
 def figure(number: float) -> str:

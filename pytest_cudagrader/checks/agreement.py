@@ -18,7 +18,7 @@ def reconcile(emulated: Verdict, real: Verdict) -> Verdict:
         return emulated
     right, wrong = ("emulator", "GPU") if emulated.right else ("GPU", "emulator")
     message = (
-        f"The {right} gives the right answer in {emulated.run.problem.case.name}, but the {wrong} does "
+        f"The {right} gives the right answer in {emulated.run.problem.label}, but the {wrong} does "
         f"not: {emulated.complaint or real.complaint}"
     )
     error = Finding("grader-error", "", (), message)

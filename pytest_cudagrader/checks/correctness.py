@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from pytest_cudagrader.checks.outputs import describe_difference, unwritten_elements, wrong_elements
+from pytest_cudagrader.course.exercise import Exercise
 from pytest_cudagrader.grade import Check
 from pytest_cudagrader.records import Finding, Trace, distinct
 from pytest_cudagrader.running.runs import Run
@@ -32,14 +33,20 @@ class Verdict:
         return not self.complaint
 
     @property
+    def exercise(self) -> Exercise:
+        return self.run.problem.exercise
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return (*self.defects, self.cause) if self.cause else self.defects
+
+    @property
     def check_id(self) -> str:
         return self.run.problem.check_id
 
 
 def host_computed(verdict: Verdict, evidence: str) -> Verdict:
-    message = (
-        f"{verdict.run.problem.exercise.function} {evidence}. The work must be done on the GPU."
-    )
+    message = f"{verdict.exercise.function} {evidence}. The work must be done on the GPU."
     return replace(verdict, complaint=message, cause=Finding(HOST_COMPUTED, "", (), message))
 
 
@@ -107,13 +114,13 @@ def correctness_checks(verdicts: Sequence[Verdict], points: float) -> Iterator[C
                 if verdict.defects and not verdict.cause
                 else ""
             )
-            if likely and verdict.run.problem.exercise.rules.sanitizer:
+            if likely and verdict.exercise.rules.sanitizer:
                 likely = " See the sanitizer check for a likely cause."
             yield Check(name, "failed", 0, share, verdict.complaint + likely)
 
 
 def sanitizer_check(name: str, verdicts: Sequence[Verdict], points: float) -> Check:
-    cases = {d: v.run.problem.case.name for v in reversed(verdicts) for d in v.defects}
+    cases = {d: v.run.problem.label for v in reversed(verdicts) for d in v.defects}
     if defects := distinct(defect for verdict in verdicts for defect in verdict.defects):
         lines = [f"{defect} (Case {cases[defect]}.)" for defect in defects[:SHOWN_FINDINGS]]
         lines += [f"And {len(defects) - SHOWN_FINDINGS} more."] * (len(defects) > SHOWN_FINDINGS)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pytest_cudagrader.checks.budgets import budget_check, partial
+from pytest_cudagrader.checks.concealing import without_figures
 from pytest_cudagrader.checks.correctness import (
     Verdict,
     correctness_checks,
@@ -38,7 +39,7 @@ def _obstacle(measured: Sequence[Verdict], config: TaskConfig) -> tuple[Status, 
         if verdict.defects:
             return (
                 "blocked",
-                f"Needs the case {verdict.run.problem.case.name} to pass the sanitizer.",
+                f"Needs the case {verdict.run.problem.label} to pass the sanitizer.",
             )
     for verdict in measured:
         if verdict.run.error:
@@ -79,7 +80,9 @@ def apply_rubric(verdicts: Sequence[Verdict], gpu: Profile, backend: str) -> lis
     traces = [verdict.run.trace for verdict in measured]
     launches = [launch for trace in traces for launch in trace.launches]
     obstacle = _obstacle(measured, config)
+    secret = any(verdict.run.problem.is_hidden for verdict in measured)
     for name, rules in config.efficiency_checks:
+        has_figures = not obstacle or obstacle[0] == "failed"
         if obstacle:
             check = Check(name, obstacle[0], 0, rules.points, obstacle[1])
             if obstacle[0] == "failed":
@@ -97,5 +100,6 @@ def apply_rubric(verdicts: Sequence[Verdict], gpu: Profile, backend: str) -> lis
                 check = replace(
                     check, status="error", message=f"{NOT_SIMULATED} It saw: {check.message}"
                 )
+        check = without_figures(check) if secret and has_figures else check
         checks.append(replace(check, id=prefix + name))
     return checks

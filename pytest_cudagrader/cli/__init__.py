@@ -5,14 +5,15 @@ import traceback
 
 import typer
 
-from pytest_cudagrader.cli.authoring import init, new, release, validate
+from pytest_cudagrader.cli.arguments import OUR_FAILURE, WRONG_USE
+from pytest_cudagrader.cli.authoring import classroom50, gradescope, init, new, release, validate
+from pytest_cudagrader.cli.batch import batch, mark, override, report
 from pytest_cudagrader.cli.doctor import doctor
 from pytest_cudagrader.cli.occupancy import occupancy
 from pytest_cudagrader.cli.profile import profile
+from pytest_cudagrader.cli.watch import watch
 from pytest_cudagrader.errors import GraderError, UsageError
 from pytest_cudagrader.reports.text import harmless
-
-WRONG_USE, OUR_FAILURE = 2, 3
 
 app = typer.Typer(
     help="Profile, check and grade numba.cuda programs without a GPU.",
@@ -21,7 +22,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (init, new, validate, release, doctor, occupancy):
+FOR_STUDENTS = watch, doctor, occupancy
+FOR_AUTHORS = init, new, validate, release, classroom50, gradescope
+FOR_GRADING = batch, report, override, mark
+for command in (*FOR_STUDENTS, *FOR_AUTHORS, *FOR_GRADING):
     app.command()(command)
 # All that follows the script's name belongs to the script.
 app.command(context_settings={"allow_interspersed_args": False})(profile)

@@ -1,17 +1,33 @@
-"""`cudagrader init`, `new`, `validate` and `release`."""
+"""`cudagrader init`, `new`, `validate`, `release`, `classroom50` and `gradescope`."""
 
+from enum import StrEnum, auto
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pytest_cudagrader.authoring import calibrating, releasing, scaffolding, validating
-from pytest_cudagrader.course.assignment import HIDDEN_FILE, Assignment, find_name, load_assignment
+from pytest_cudagrader.authoring import autograders, calibrating, releasing, scaffolding, validating
+from pytest_cudagrader.backends import choose_backend
+from pytest_cudagrader.cli.arguments import Folder, Name, SeedFile
+from pytest_cudagrader.course.assignment import (
+    Assignment,
+    find_name,
+    load_assignment,
+    load_with_every_case,
+)
 from pytest_cudagrader.course.reading import read_config, require_course
+from pytest_cudagrader.course.seeds import course_seed
+from pytest_cudagrader.errors import UsageError
 from pytest_cudagrader.reports.text import harmless
+from pytest_cudagrader.starting.fresh import Starter
+from pytest_cudagrader.starting.warm import WarmStarter
 
-Name = Annotated[str, typer.Argument(metavar="NAME")]
-Folder = Annotated[Path, typer.Argument(metavar="DIR")]
+
+class Visibility(StrEnum):
+    visible = auto()
+    after_due_date = auto()
+    after_published = auto()
+    hidden = auto()
 
 
 def init(
@@ -40,9 +56,22 @@ def new(name: Name) -> None:
     print(f"After each change, run: cudagrader validate {name}")
 
 
-def _with_every_case(root: Path, name: str) -> Assignment:
-    hidden = (root / "reference" / name / HIDDEN_FILE).exists()
-    return load_assignment(root, name, hidden).on_backend("emulator")
+def _validate(root: Path, name: str, calibrate: bool, starter: Starter, jobs: int | None) -> bool:
+    def graded() -> tuple[Assignment, list[validating.Sample]]:
+        assignment = load_with_every_case(root, name).revealed().on_backend("emulator")
+        return assignment, validating.grade_samples(assignment, starter, jobs)
+
+    assignment, samples = graded()
+    if calibrate and (budgets := list(calibrating.calibrate(assignment, samples))):
+        print(*(f"{name} {line}" for line in budgets), sep="\n")
+        assignment, samples = graded()
+    flaws = validating.flaws(assignment, samples)
+    mistakes = sum(sample.loses is not None for sample in samples)
+    honest = len(samples) - mistakes - 1
+    summary = f"is sound: the starter, {honest} honest and {mistakes} mistaken solutions"
+    verdict = f"{name} {'is not sound:' if flaws else summary}"
+    print(harmless("\n  ".join([verdict, *flaws])), flush=True)
+    return not flaws
 
 
 def validate(
@@ -54,23 +83,12 @@ def validate(
 ) -> None:
     """Prove that honest solutions earn all, the starter nothing, and mistakes what they declare."""
     root = require_course(Path.cwd())
-    course, sound = read_config(root), True
-    for name in [find_name(course, name) for name in names or course.assignments]:
-        assignment = _with_every_case(root, name)
-        samples = validating.grade_samples(assignment, jobs)
-        if calibrate and (budgets := list(calibrating.calibrate(assignment, samples))):
-            print(*(f"{name} {line}" for line in budgets), sep="\n")
-            assignment = _with_every_case(root, name)
-            samples = validating.grade_samples(assignment, jobs)
-        flaws = validating.flaws(assignment, samples)
-        mistakes = sum(sample.loses is not None for sample in samples)
-        summary = f"is sound: the starter, {len(samples) - mistakes - 1} honest and {mistakes} mistaken solutions"
-        print(
-            harmless("\n  ".join([f"{name} {'is not sound:' if flaws else summary}", *flaws])),
-            flush=True,
-        )
-        sound &= not flaws
-    raise typer.Exit(int(not sound))
+    course = read_config(root)
+    names = [find_name(course, name) for name in names or course.assignments]
+    choose_backend("emulator")
+    with WarmStarter() as starter:
+        sound = [_validate(root, name, calibrate, starter, jobs) for name in names]
+    raise typer.Exit(int(not all(sound)))
 
 
 def release(name: Name, folder: Folder) -> None:
@@ -78,3 +96,27 @@ def release(name: Name, folder: Folder) -> None:
     assignment = load_assignment(Path.cwd(), name)
     releasing.write_release(assignment, folder)
     print(harmless(f"Wrote {assignment.name} for students to {folder}."))
+
+
+def classroom50(name: Name, folder: Folder) -> None:
+    """Write Classroom 50's autograder, with the public cases, into CLASSROOM/autograders/SLUG."""
+    assignment = load_assignment(Path.cwd(), name)
+    autograders.write_classroom50(assignment, folder)
+    print(harmless(f"Wrote the autograder for {assignment.name} to {folder}."))
+
+
+def gradescope(
+    name: Name,
+    archive: Annotated[Path, typer.Argument(metavar="FILE.zip")],
+    hidden_visibility: Annotated[
+        Visibility, typer.Option(help="When students see the verdicts of hidden cases.")
+    ] = Visibility.after_published,
+    seed_file: SeedFile = None,
+) -> None:
+    """Write Gradescope's autograder. It holds the hidden cases and the seed."""
+    if archive.suffix.lower() != ".zip":
+        raise UsageError(f"{archive} must end in .zip")
+    assignment = load_with_every_case(Path.cwd(), name)
+    seed = course_seed(assignment.root, seed_file)
+    autograders.write_gradescope(assignment, seed, hidden_visibility.value, archive)
+    print(harmless(f"Wrote the autograder for {assignment.name} to {archive}. Keep it private."))

@@ -1,6 +1,7 @@
 """`cudagrader doctor`."""
 
 import platform
+from typing import Annotated
 
 import typer
 
@@ -12,7 +13,7 @@ from pytest_cudagrader.backends import (
     installed_version,
     obstacle_to,
 )
-from pytest_cudagrader.errors import GraderError
+from pytest_cudagrader.errors import GraderError, UsageError
 from pytest_cudagrader.hardware.libcuda import Card
 from pytest_cudagrader.hardware.profiles import PROFILES
 from pytest_cudagrader.host.protocol import RunScript
@@ -33,8 +34,14 @@ def _try(name: str) -> str:
     return problems[0] if problems else "a test kernel gave no result" * result.failed
 
 
-def doctor() -> None:
+def doctor(
+    backend: Annotated[
+        str | None, typer.Option(help="Try only this one, and fail without it.")
+    ] = None,
+) -> None:
     """Say which back ends work on this machine, and what to install for the rest."""
+    if backend not in (None, *NAMES):
+        raise UsageError(f"unknown --backend {backend!r}; choose from {', '.join(NAMES)}")
     rows = [("Python", f"{platform.python_version()} on {platform.system()} {platform.machine()}")]
     rows += [(package, installed_version(package)) for package in PACKAGES]
     if isinstance(card := find_card(), Card):
@@ -44,7 +51,7 @@ def doctor() -> None:
         rows.append(("GPU", f"{card.name}, {card.sms} SMs, {versions}"))
     print(*table(rows, 2), "", sep="\n")
     working = []
-    for name in NAMES:
+    for name in (name for name in NAMES if backend in (None, name)):
         if obstacle := obstacle_to(name):
             verdict = f"cannot run: {obstacle.problem}. To get it: {obstacle.remedy}"
         elif problem := _try(name):

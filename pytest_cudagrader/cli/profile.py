@@ -1,5 +1,6 @@
 """`cudagrader profile`."""
 
+import shlex
 import sys
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -9,6 +10,7 @@ from typing import Annotated
 import typer
 
 from pytest_cudagrader.backends import choose_backend
+from pytest_cudagrader.cli.arguments import OUR_FAILURE
 from pytest_cudagrader.course.devices import DEFAULT_DEVICE, DEVICES, choose_profile
 from pytest_cudagrader.errors import UsageError
 from pytest_cudagrader.host.protocol import RunScript
@@ -41,6 +43,9 @@ def profile(
     json: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the report here.")
     ] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a page with pictures here.")
+    ] = None,
     instructions: Annotated[
         int,
         typer.Option(
@@ -51,10 +56,15 @@ def profile(
     """Run a numba.cuda program, and report its memory traffic and its bugs line by line."""
     job, gpu = _job(command or [], module), choose_profile(device)
     chosen = choose_backend(backend)
-    if json:
-        files.prepare(json)
-    result = profile_script(job, gpu, chosen, instructions)
+    for path in filter(None, [json, html]):
+        files.prepare(path)
+    result = profile_script(job, gpu, chosen, instructions, with_source=bool(html))
     print(*report.render(result, width_of(sys.stderr)), sep="\n", file=sys.stderr)
     if json:
         files.write_json(json, report.as_json(result))
-    raise typer.Exit(3 if result.errors else int(result.failed or bool(result.findings)))
+    if html:
+        from pytest_cudagrader.reports.html.pages import profile_page
+
+        again = shlex.join(["cudagrader", *sys.argv[1:]])
+        files.write_text(html, profile_page(result, f"Profile of {job.target}", again))
+    raise typer.Exit(OUR_FAILURE if result.errors else int(result.failed or bool(result.findings)))

@@ -1,9 +1,11 @@
 """An assignment, ready to grade: its rubrics from grader.toml, and its tasks from cases.py."""
 
+import hashlib
 import sys
 import types
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +21,19 @@ CASES_FILE, HIDDEN_FILE = "cases.py", "hidden.py"
 
 @dataclass(frozen=True)
 class Assignment:
+    """`rubric_hash` covers the rules, the limits, the device and the files of cases."""
+
     name: str
     root: Path
     course: CourseConfig
     config: AssignmentConfig
     gpu: Profile
     exercises: tuple[Exercise, ...]
+    rubric_hash: str
+
+    @property
+    def heading(self) -> str:
+        return f"{self.name}: {self.config.title}" if self.config.title else self.name
 
     @property
     def folder(self) -> Path:
@@ -36,6 +45,23 @@ class Assignment:
 
     def on_backend(self, backend: str) -> "Assignment":
         return replace(self, exercises=tuple(e.on_backend(backend) for e in self.exercises))
+
+    def seeded(self, seed: str) -> "Assignment":
+        return replace(self, exercises=tuple(replace(e, seed=seed) for e in self.exercises))
+
+    def revealed(self) -> "Assignment":
+        """With its hidden cases shown like the others."""
+        return replace(self, exercises=tuple(replace(e, hidden={}) for e in self.exercises))
+
+    def anonymous(self) -> "Assignment":
+        """With its hidden cases numbered, since a name often gives the sizes away."""
+
+        def numbered(exercise: Exercise) -> Exercise:
+            taken = {case.name for case in exercise.task.cases} - set(exercise.hidden)
+            labels = (label for k in count(1) if (label := f"hidden-{k}") not in taken)
+            return replace(exercise, hidden=dict(zip(exercise.hidden, labels, strict=False)))
+
+        return replace(self, exercises=tuple(map(numbered, self.exercises)))
 
 
 def _run(path: Path, public: types.ModuleType | None = None) -> types.ModuleType:
@@ -98,7 +124,8 @@ def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
         root / "assignments" / name / CASES_FILE,
         root / "reference" / name / HIDDEN_FILE,
     )
-    for needed in (path, hidden_path) if hidden else (path,):
+    paths = (path, hidden_path) if hidden else (path,)
+    for needed in paths:
         if not needed.is_file():
             raise UsageError(f"{needed} is missing; it defines the assignment's cases")
     public = _run(path)
@@ -118,5 +145,18 @@ def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
         if problem := _problem_with(task, cases, rules, gpu):
             raise UsageError(f"{path}: task {function}: {problem}")
         prefix = f"{function}:" * (len(tasks) > 1)
-        exercises.append(Exercise(function, prefix, replace(task, cases=cases), rules, path))
-    return Assignment(name, root, course, config, gpu, tuple(exercises))
+        labels = {case.name: case.name for case in cases[len(task.cases) :]}
+        exercises.append(
+            Exercise(function, prefix, replace(task, cases=cases), rules, path, labels)
+        )
+    terms = [table.model_dump_json(exclude_defaults=True) for table in (config, course.limits)]
+    terms += [repr(gpu), *(line for p in paths for line in decode(p.read_bytes()).splitlines())]
+    digest = hashlib.sha256("\n".join(terms).encode()).hexdigest()
+    return Assignment(name, root, course, config, gpu, tuple(exercises), digest)
+
+
+def load_with_every_case(start: Path, name: str) -> Assignment:
+    """With the hidden cases, if it has any."""
+    root = require_course(start)
+    name = find_name(read_config(root), name)
+    return load_assignment(root, name, (root / "reference" / name / HIDDEN_FILE).exists())

@@ -129,6 +129,11 @@ class TaskConfig(Table):
             *self.custom.items(),
         ]
 
+    @property
+    def max_points(self) -> float:
+        scored = self.correctness, self.sanitizer, *(rules for _, rules in self.efficiency_checks)
+        return sum(rules.points for rules in scored if rules)
+
     def on_simulator(self) -> "TaskConfig":
         given = self.simulator.model_dump(exclude_none=True)
         changes: dict[str, object] = {}

@@ -2,9 +2,9 @@
 
 import hashlib
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,20 +37,28 @@ def _numeric(value: Any, what: str) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Exercise:
-    """`prefix` sets its checks apart from those of the assignment's other tasks."""
+    """`prefix` sets its checks apart from those of the assignment's other tasks.
+
+    `hidden` gives the label under which each hidden case is shown. `seed` is the course's secret.
+    """
 
     function: str
     prefix: str
     task: Task
     rules: TaskConfig
     source: Path
+    hidden: Mapping[str, str] = field(default_factory=dict)
+    seed: str = field(default="", repr=False)
 
     @property
     def marked_cases(self) -> list[Case]:
         return [case for case in self.task.cases if case.only != "gpu"]
 
+    def label(self, case: Case) -> str:
+        return self.hidden.get(case.name, case.name)
+
     def case_id(self, case: Case) -> str:
-        return f"{self.prefix}correctness[{case.name}]"
+        return f"{self.prefix}correctness[{self.label(case)}]"
 
     def on_backend(self, backend: str) -> "Exercise":
         """With the cases, and the budgets, that apply there."""
@@ -63,7 +71,7 @@ class Exercise:
         return replace(self, task=replace(self.task, cases=cases), rules=rules)
 
     def problem(self, case: Case, salt: str = "") -> "Problem":
-        seed = hashlib.sha256(f"{self.function}/{case.name}/{salt}".encode()).digest()
+        seed = hashlib.sha256(f"{self.function}/{case.name}/{salt}{self.seed}".encode()).digest()
         with blaming(self.source):
             inputs = case.inputs(np.random.default_rng(list(seed)))
             if not isinstance(inputs, tuple):
@@ -90,6 +98,14 @@ class Problem:
     case: Case
     inputs: tuple[Any, ...]
     expected: np.ndarray
+
+    @property
+    def label(self) -> str:
+        return self.exercise.label(self.case)
+
+    @property
+    def is_hidden(self) -> bool:
+        return self.case.name in self.exercise.hidden
 
     @property
     def check_id(self) -> str:

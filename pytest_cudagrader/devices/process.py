@@ -1,21 +1,18 @@
 """The device's process, as the one who started it sees it."""
 
 import contextlib
-import os
 import queue
-import subprocess
 import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from multiprocessing import Pipe
-from multiprocessing.connection import Connection
 
-from pytest_cudagrader import limits, system
+from pytest_cudagrader import limits
 from pytest_cudagrader.devices.protocol import Allowance, Event
 from pytest_cudagrader.errors import ProtocolError
-from pytest_cudagrader.output import Output
 from pytest_cudagrader.records import Copy, Exchange, Finding, Launch, Timing, Trace, distinct
+from pytest_cudagrader.starting.fresh import Started
+from pytest_cudagrader.system.processes import describe_exit
 from pytest_cudagrader.wire import Channel
 
 
@@ -58,21 +55,11 @@ class Observed:
 
 
 class DeviceProcess:
-    """Serves requests on `link`, and passes each event to `hear`. Close it to end it."""
+    """Passes each of the device's events to `hear`."""
 
-    def __init__(self, link: Connection, hear: Callable[[Event], None]) -> None:
-        ours, theirs = Pipe()
-        self._output = Output()
-        self.process = system.start(
-            "pytest_cudagrader.devices",
-            [theirs, link],
-            own_group=True,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-            stdin=subprocess.DEVNULL,
-            stdout=self._output.descriptor,
-            stderr=self._output.descriptor,
-        )
-        self._channel: Channel[Event] = Channel(ours, Event, 1024 * limits.MIB)
+    def __init__(self, started: Started, hear: Callable[[Event], None]) -> None:
+        self.process, self._output = started.process, started.output
+        self._channel: Channel[Event] = Channel(started.pipe, Event, 1024 * limits.MIB)
         self._levels: queue.Queue[bool] = queue.Queue()
         self.lost = False
         threading.Thread(target=self._listen, args=(hear,), daemon=True).start()
@@ -93,15 +80,9 @@ class DeviceProcess:
             if self._levels.get(timeout=seconds):
                 return None
             self._levels.put(False)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self.process.wait(2)
-            ending = system.describe_exit(self.process.returncode or 0)
-            problem = f"ended with {ending}. {self._output.last_line()}"
+            ending = describe_exit(self.process.wait(2) or 0)
+            problem = f"ended with {ending}. {self._output.last_line() if self._output else ''}"
         except queue.Empty:
             problem = "stopped answering."
         self.lost = True
         return Finding("grader-error", "", (), f"The device's process {problem}".strip())
-
-    def close(self) -> None:
-        system.stop(self.process)
-        self._output.close()

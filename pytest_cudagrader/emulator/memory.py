@@ -8,11 +8,12 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from pytest_cudagrader import limits, system
+from pytest_cudagrader import limits
 from pytest_cudagrader.emulator.runtime import layout
 from pytest_cudagrader.emulator.runtime.layout import Memory
 from pytest_cudagrader.errors import Refused, Unsupported
 from pytest_cudagrader.records import ArrayLabel, Location
+from pytest_cudagrader.system.memory import reserve
 
 Bytes = NDArray[np.uint8]
 WRITTEN = 0xFF
@@ -31,7 +32,7 @@ def _shadow(cells: int) -> NDArray[np.int64]:
     """Most arrays use only one or two of the planes, and the rest then take up no memory."""
     if cells >> 24 and 16 * cells > psutil.virtual_memory().total // 2:
         raise Unsupported(f"race checks on {cells:,} elements, in this machine's memory")
-    memory = system.reserve(layout.PLANES * 16 * cells)
+    memory = reserve(layout.PLANES * 16 * cells)
     return np.frombuffer(memory, np.int64).reshape(layout.PLANES, cells, 2)
 
 

@@ -10,6 +10,7 @@ from pytest_cudagrader.emulator.execution import Execution
 from pytest_cudagrader.emulator.memory import Region, region_number
 from pytest_cudagrader.emulator.runtime.layout import LANES, TALLIES_PER_SITE, Action, Memory
 from pytest_cudagrader.records import (
+    BANK_ROW_BYTES,
     TOTALS,
     Access,
     ArrayLabel,
@@ -73,7 +74,7 @@ def accesses(execution: Execution) -> tuple[Access, ...]:
         found.append(
             Access(
                 where,
-                replace(label, address=0),
+                replace(label, address=label.address % BANK_ROW_BYTES),
                 SPACES[region.memory],
                 OPERATIONS[action],
                 kernel.prices[slots[row] // TALLIES_PER_SITE].size,

@@ -19,6 +19,7 @@ from pytest_cudagrader.devices.process import DeviceProcess
 from pytest_cudagrader.devices.protocol import Allowance, Event
 from pytest_cudagrader.errors import Unsupported
 from pytest_cudagrader.host.watching import WATCH
+from pytest_cudagrader.starting.fresh import Starter
 
 FOLDER = "CUDAGRADER_EVENTS"
 PATIENCE_SECONDS = 600
@@ -72,7 +73,7 @@ def own_device() -> Connection:
 
     def own() -> None:
         """On Linux the device ends with the thread that started it, so this one stays."""
-        started.put(DeviceProcess(device_end, record))
+        started.put(DeviceProcess(Starter().start_one("devices", device_end), record))
         threading.Event().wait()
 
     threading.Thread(target=own, daemon=True).start()

@@ -21,7 +21,7 @@ HINTS: dict[type[BaseException], str] = {
     SystemExit: 'Return the result instead, and keep test code under if __name__ == "__main__".',
 }
 # Modules of ours that only pass the student's own errors through.
-TRANSPARENT = ("watching.py", "arrays.py", "submission.py", "script.py", "__main__.py")
+TRANSPARENT = ("watching.py", "arrays.py", "submission.py", "script.py", "serving.py")
 
 
 def _text(error: BaseException) -> str:

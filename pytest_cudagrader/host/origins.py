@@ -9,9 +9,9 @@ from pathlib import Path
 from types import FrameType
 
 from pytest_cudagrader.records import Location
+from pytest_cudagrader.resources import PACKAGE
 from pytest_cudagrader.wire import as_text
 
-PACKAGE = Path(__file__).parent.parent
 _STAND_INS = [Location()]
 LIBRARIES = {Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")}
 

@@ -33,11 +33,12 @@ class Array(Message):
 
 
 class Setup(Message):
-    """`memory_bytes` confines the process; 0 leaves it free."""
+    """`memory_bytes` confines the process, and `folder` is where it works, if they are given."""
 
     op: Literal["setup"] = "setup"
     allowance: Allowance
     memory_bytes: int = 0
+    folder: str = ""
 
 
 class Import(Message):

@@ -1,11 +1,15 @@
 """Writes a report whole or not at all."""
 
+import contextlib
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from pytest_cudagrader.errors import UsageError
+
+DRAFT = ".draft"
 
 
 def prepare(path: Path) -> None:
@@ -18,17 +22,28 @@ def prepare(path: Path) -> None:
         raise UsageError(f"cannot write {path}: it is a folder, or permission is lacking")
 
 
-def write_json(path: Path, content: Any) -> None:
-    text = json.dumps(content, indent=1) + "\n"
-    draft = path.resolve().with_name(f".{path.name}.{os.getpid()}")
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    draft = path.resolve().with_name(f".{path.name}.{os.getpid()}{DRAFT}")
     try:
         if path.exists() and not path.is_file():  # Such as /dev/stdout.
-            path.write_text(text)
+            with path.open("wb") as file:
+                yield file
             return
         try:
-            draft.write_text(text)
+            with draft.open("wb") as file:
+                yield file
             draft.replace(path.resolve())
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    with writing(path) as file:
+        file.write(text.encode(errors="replace"))
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=1) + "\n")

@@ -80,7 +80,7 @@ def launch_json(launch: Launch, gpu: Profile) -> dict[str, Any]:
 
 
 def as_json(result: Profiled) -> dict[str, Any]:
-    speed = _speed(result)
+    speed = speed_of(result)
     return {
         "format": FORMAT,
         "backend": result.backend.name,
@@ -93,7 +93,7 @@ def as_json(result: Profiled) -> dict[str, Any]:
     }
 
 
-def _speed(result: Profiled) -> Speed | None:
+def speed_of(result: Profiled) -> Speed | None:
     return summarise("", result.trace, result.backend.card) if result.backend.card else None
 
 
@@ -136,6 +136,14 @@ def _describe(group: Sequence[Launch], gpu: Profile, width: int) -> Iterator[str
             yield from paragraphs(line, width, "  ")
 
 
+def verdict(result: Profiled) -> str:
+    launches, findings = len(result.trace.launches), len(result.findings)
+    return (
+        f"{launches:,} launch{'es' * (launches != 1)} on the {result.backend.name} as "
+        f"{result.gpu.name}, {findings or 'no'} finding{'s' * (findings != 1)}"
+    )
+
+
 def render(result: Profiled, width: int) -> Iterator[str]:
     launches, findings, gpu, backend = (
         result.trace.launches,
@@ -156,10 +164,8 @@ def render(result: Profiled, width: int) -> Iterator[str]:
         yield from ("", f"{left_out:,} more launches are left out here; --json has them all.")
     for finding in findings:
         yield from ("", *paragraphs(f"{finding.kind}: {finding}", width))
-    count = f"{len(launches):,} launch" + "es" * (len(launches) != 1)
-    verdict = f"{len(findings) or 'no'} finding" + "s" * (len(findings) != 1)
-    if speed := _speed(result):
+    if speed := speed_of(result):
         yield from ("", *speed_table([speed]))
     for note in backend.notes:
         yield from ("", *paragraphs(note, width))
-    yield from ("", f"cudagrader: {count} on the {backend.name} as {gpu.name}, {verdict}")
+    yield from ("", f"cudagrader: {verdict(result)}")

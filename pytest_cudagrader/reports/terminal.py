@@ -4,19 +4,15 @@ from collections.abc import Iterator
 
 from pytest_cudagrader.grade import Grade
 from pytest_cudagrader.reports.speed import speed_table
-from pytest_cudagrader.reports.text import harmless, paragraphs, table
+from pytest_cudagrader.reports.text import harmless, number, paragraphs, table
+from pytest_cudagrader.reports.wording import losses, score_line
 
 STYLES = {"passed": "green", "failed": "red", "blocked": "yellow", "error": "purple"}
 SHOWN_OUTPUT_LINES = 12
 
 
-def score_line(grade: Grade) -> str:
-    if grade.score is None:
-        return (
-            f"No score: {grade.points_earned:g} points earned and {grade.points_ungraded:g} not "
-            f"graded, of {grade.max_score:g}"
-        )
-    return f"{'Estimated score' if grade.is_estimate else 'Score'}: {grade.score:g} / {grade.max_score:g}"
+def heading(grade: Grade, title: str) -> str:
+    return " ".join(filter(None, [grade.assignment, title, f"({grade.backend}, {grade.device})"]))
 
 
 def _excerpt(output: str, width: int) -> list[str]:
@@ -29,14 +25,11 @@ def _excerpt(output: str, width: int) -> list[str]:
 
 def render(grade: Grade, width: int) -> Iterator[tuple[str, str]]:
     """Lines, each with the name of its style or ""."""
-    rows = [(c.id, c.status, f"{c.points:g}", "/", f"{c.max_points:g}") for c in grade.checks]
+    rows = [(c.id, c.status, number(c.points), "/", number(c.max_points)) for c in grade.checks]
     yield from zip(table(rows, 2), (STYLES[check.status] for check in grade.checks), strict=True)
     yield score_line(grade), "bold"
-    told: dict[str, list[str]] = {}
-    for check in grade.checks:
-        if check.status != "passed":
-            told.setdefault(check.message, []).append(check.id)
-    for message, names in told.items():
+    for group in losses(grade):
+        message, names = group[0].message, [check.id for check in group]
         yield "", ""
         yield from ((line, "bold") for line in paragraphs(", ".join(names), width))
         yield from ((line, "") for line in paragraphs(message, width, "  "))

@@ -6,17 +6,35 @@ import textwrap
 from collections.abc import Sequence
 from typing import TextIO
 
-# Escape sequences, other controls, and the marks that reorder text.
-CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Escape sequences, other controls, the marks that reorder text, and what XML cannot hold.
+CONTROLS = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 # GitHub Actions obeys `::command` at the start of a line, and `##[command]` anywhere.
 WORKFLOW_COMMAND = re.compile(r"(?m)^([^\S\n]*:)(?=:)|(##)(?=\[)")
 
 
-def harmless(text: str) -> str:
-    text = CONTROLS.sub(
+def visible(text: str) -> str:
+    return CONTROLS.sub(
         lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n")
     )
-    return WORKFLOW_COMMAND.sub(lambda match: match[0] + " ", text)
+
+
+def harmless(text: str) -> str:
+    return WORKFLOW_COMMAND.sub(lambda match: match[0] + " ", visible(text))
+
+
+def cut(text: str, longest: int) -> str:
+    """The start and the end, with a note for the rest."""
+    if len(text) <= longest:
+        return text
+    half = longest // 2
+    return f"{text[:half]} [{len(text) - 2 * half:,} characters cut] {text[-half:]}"
+
+
+def number(points: float) -> str:
+    """Points, without needless zeros and never with an exponent."""
+    return f"{points + 0:.2f}".rstrip("0").rstrip(".")
 
 
 def width_of(stream: TextIO) -> int:

@@ -21,7 +21,8 @@ from pytest_cudagrader.host.protocol import Array, Call, Import
 from pytest_cudagrader.records import Finding, Location
 from pytest_cudagrader.running.runs import Run
 from pytest_cudagrader.running.session import Confinement, Ended, Result, Session
-from pytest_cudagrader.running.snapshot import take_snapshot
+from pytest_cudagrader.running.snapshot import Files, take_snapshot, write_files
+from pytest_cudagrader.starting.fresh import Starter
 
 LEAST_INSTRUCTIONS = 20_000_000
 # Code at the top of the file may try its functions out.
@@ -34,12 +35,10 @@ FAULT_HANDLER = "Fatal Python error"
 
 @dataclass(frozen=True)
 class Terms:
-    """An `interactive` submission has the terminal, for `breakpoint()`."""
-
     gpu: Profile
     limits: Limits
     backend: Backend
-    interactive: bool = False
+    starter: Starter
 
 
 class Runner(contextlib.ExitStack):
@@ -52,17 +51,20 @@ class Runner(contextlib.ExitStack):
         self._folder = Path(self.enter_context(scratch)).resolve()
         self._sessions = self.enter_context(contextlib.ExitStack())
         self._session: Session | None = None
-        self._files: list[str] = []
+        self.files: Files = {}
         self._timeouts: dict[str, list[Finding]] = {}
+        # Whether a limit in seconds was reached, which a busy machine can cause.
+        self.timed_out = False
         # Once set, why nothing can be run: the submission's failure, or our error.
         self._stuck: tuple[Finding | None, Finding | None] | None = None
         try:
-            self._files = take_snapshot(source, file, self._folder)
+            self.files = take_snapshot(source, file)
+            write_files(self.files, self._folder)
         except Refused as refusal:
             self._stuck = Finding(refusal.kind, "", (), str(refusal)), None
         except OSError as fault:
             self._stuck = None, _our_error(fault)
-        contents = b"\0".join((self._folder / name).read_bytes() for name in self._files)
+        contents = b"\0".join(self.files.values())
         self.digest = hashlib.sha256(contents.replace(b"\r\n", b"\n")).hexdigest()
 
     def _allowance(self, instructions: int, spoil: Mapping[int, bytes] | None = None) -> Allowance:
@@ -85,11 +87,12 @@ class Runner(contextlib.ExitStack):
             bounds.simulator_seconds if simulated else bounds.seconds,
             bounds.memory_mib * limits.MIB,
             bounds.output_mib * limits.MIB,
-            self._terms.interactive,
         )
         self._sessions.close()
         try:
-            session = Session(self._allowance(IMPORT_INSTRUCTIONS), confinement)
+            session = Session(
+                self._allowance(IMPORT_INSTRUCTIONS), self._terms.starter, confinement
+            )
             self._session = self._sessions.enter_context(session)
         except (GraderError, OSError) as fault:
             return Run(problem, error=_our_error(fault))
@@ -115,11 +118,14 @@ class Runner(contextlib.ExitStack):
             timeouts.append(run.failure)
         return run
 
+    def relative_path(self, path: str) -> str:
+        file = path.replace("\\", "/").removeprefix(self._folder.as_posix() + "/")
+        return file if file in self.files else Location(file).file_name
+
     def _relative(self, finding: Finding) -> Finding:
         """The same finding on every machine: without the snapshot's folder."""
-        file = finding.file.replace("\\", "/").removeprefix(self._folder.as_posix() + "/")
-        file = file if file in self._files else Location(file).file_name
-        return replace(finding, file=file, message=finding.message.replace(str(self._folder), "."))
+        message = finding.message.replace(str(self._folder), ".")
+        return replace(finding, file=self.relative_path(finding.file), message=message)
 
     def _last_place(self, dump: str) -> Location:
         """The innermost line of the submission in the fault handler's traceback."""
@@ -140,6 +146,7 @@ class Runner(contextlib.ExitStack):
         if result.errors:
             return replace(run, error=self._relative(result.errors[0]))
         if isinstance(outcome, Ended):
+            self.timed_out |= outcome.kind == "timeout"
             return replace(
                 run, failure=Finding.at(outcome.kind, outcome.message, self._last_place(dump))
             )

@@ -8,11 +8,14 @@ from pathlib import Path
 from pytest_cudagrader import limits
 from pytest_cudagrader.backends import Backend
 from pytest_cudagrader.devices.protocol import Allowance
+from pytest_cudagrader.evidence import Evidence, condense, shown_sources
 from pytest_cudagrader.hardware.profiles import Profile
 from pytest_cudagrader.host import descendants
 from pytest_cudagrader.host.protocol import RunScript
 from pytest_cudagrader.records import Finding, Trace, distinct
 from pytest_cudagrader.running.session import Ended, Session
+from pytest_cudagrader.running.snapshot import nearby_sources
+from pytest_cudagrader.starting.fresh import Starter
 
 BLOCK_INSTRUCTIONS = 1_000_000_000
 DEVICE_BYTES = 8192 * limits.MIB
@@ -27,6 +30,7 @@ class Profiled:
     trace: Trace
     errors: tuple[Finding, ...]
     failed: bool
+    evidence: Evidence
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -34,7 +38,11 @@ class Profiled:
 
 
 def profile_script(
-    job: RunScript, gpu: Profile, backend: Backend, block_instructions: int = BLOCK_INSTRUCTIONS
+    job: RunScript,
+    gpu: Profile,
+    backend: Backend,
+    block_instructions: int = BLOCK_INSTRUCTIONS,
+    with_source: bool = False,
 ) -> Profiled:
     allowance = Allowance(
         profile=backend.target(gpu),
@@ -42,17 +50,23 @@ def profile_script(
         block_instructions=block_instructions,
         device="mirror" if backend.name == "gpu" else backend.name,
     )
+    home = os.path.abspath("." if job.is_module else os.path.dirname(job.target)) + os.sep
+    entry = job.target.replace(".", "/") + ".py" if job.is_module else Path(job.target).name
+    texts = nearby_sources(Path(home), entry) if with_source else {}
     with tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True) as folder:
-        with Session(allowance, settings=descendants.invite(Path(folder), allowance)) as session:
+        settings = descendants.invite(Path(folder), allowance)
+        starter = Starter(backend.name == "simulator", script_settings=settings)
+        with Session(allowance, starter) as session:
             result = session.run(job)
             others = session.finish()
         for event in descendants.events(Path(folder)):
             others.add(event)
-    home = os.path.abspath("." if job.is_module else os.path.dirname(job.target)) + os.sep
+
+    def local(file: str) -> str:
+        return file and os.path.abspath(file).removeprefix(home).replace(os.sep, "/")
 
     def relative(finding: Finding) -> Finding:
-        file = finding.file and os.path.abspath(finding.file).removeprefix(home)
-        return replace(finding, file=file)
+        return replace(finding, file=local(finding.file))
 
     findings, outcome = [*result.trace.findings, *others.findings.values()], result.outcome
     if isinstance(outcome, Ended) and not result.errors:
@@ -66,4 +80,6 @@ def profile_script(
         distinct(map(relative, findings)),
         own.timings + rest.timings,
     )
-    return Profiled(backend, gpu, trace, errors, failed)
+    launches = condense(trace.launches if with_source else (), local)
+    evidence = Evidence(gpu, shown_sources(texts, entry, launches, trace.findings), launches)
+    return Profiled(backend, gpu, trace, errors, failed, evidence)

@@ -1,58 +1,42 @@
 """A submission's process and its device, from start to end. The grader outlives both."""
 
 import contextlib
-import os
 import queue
-import subprocess
 import threading
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
-from multiprocessing import Pipe
-from multiprocessing.connection import Connection
 from pathlib import Path
 
-from pytest_cudagrader import limits, system
+from pytest_cudagrader import limits
 from pytest_cudagrader.devices.process import DeviceProcess, Observed
 from pytest_cudagrader.devices.protocol import Allowance, Event
 from pytest_cudagrader.errors import GraderError, ProtocolError
 from pytest_cudagrader.host.protocol import ARRAY_BYTES, Leave, Outcome, Setup
-from pytest_cudagrader.output import Output
 from pytest_cudagrader.records import Finding, Trace
+from pytest_cudagrader.starting.fresh import Starter
+from pytest_cudagrader.starting.output import Output
+from pytest_cudagrader.system.processes import describe_exit
 from pytest_cudagrader.wire import Channel, Message
 
 START_SECONDS = 600
 DEVICE_SECONDS = 600
 PARTING_SECONDS = 60
 POLL_SECONDS = 0.05
+KILLED = 9
 # A program that only waits uses no processor, so it is stopped by the clock, with this much slack.
 WALL_CLOCK_FACTOR = 3
 # What numba itself takes, on top of the memory that a submission may use.
 OWN_BYTES = 512 * limits.MIB
-# The user's own settings must not change a mark.
-CLEARED_SETTINGS = ("NUMBA_", "PYTHONWARNINGS", "PYTHONOPTIMIZE", "PYTHONINSPECT")
-GRADING_SETTINGS = {
-    "OPENBLAS_NUM_THREADS": "1",
-    "PYTHONHASHSEED": "0",
-    "PYTHONUTF8": "1",
-    "PYTHONUNBUFFERED": "1",
-    "NUMBA_DISABLE_PERFORMANCE_WARNINGS": "1",
-    "MPLBACKEND": "agg",
-}
 
 
 @dataclass(frozen=True)
 class Confinement:
-    """Bounds on the submission's process for each job.
-
-    Its output is captured, unless it is `interactive`: then it has the terminal, and no time limit.
-    """
+    """Bounds on the submission's process for each job. An interactive one has no time limit."""
 
     folder: Path
     seconds: float
     memory_bytes: int
     output_bytes: int
-    interactive: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,11 +62,11 @@ class Session:
     def __init__(
         self,
         allowance: Allowance,
+        starter: Starter,
         confinement: Confinement | None = None,
-        settings: Mapping[str, str] | None = None,
     ) -> None:
         self._allowance, self._confinement = allowance, confinement
-        self._settings = settings or {}
+        self._starter = starter
         self._observed = Observed()
         self._outcomes: queue.Queue[tuple[Outcome, bytes] | Exception] = queue.Queue(2)
         self._stack = contextlib.ExitStack()
@@ -103,38 +87,19 @@ class Session:
     def alive(self) -> bool:
         return not self._ended and not (self._device and self._device.lost)
 
-    def _start_host(self, link: Connection) -> None:
-        confined, environment = self._confinement, {**os.environ, **self._settings}
-        if confined:
-            kept = {k: v for k, v in environment.items() if not k.startswith(CLEARED_SETTINGS)}
-            environment = kept | GRADING_SETTINGS
-        if confined and not confined.interactive:
-            self._output = self._stack.enter_context(contextlib.closing(Output()))
-            environment["PYTHONBREAKPOINT"] = "0"
-        environment["NUMBA_ENABLE_CUDASIM"] = str(int(self._allowance.device == "simulator"))
-        ours, theirs = Pipe()
-        self._host = system.start(
-            "pytest_cudagrader.host",
-            [theirs, link],
-            own_group=bool(self._output),
-            env=environment,
-            cwd=confined.folder if confined else None,
-            stdin=subprocess.DEVNULL if self._output else None,
-            stdout=self._output.descriptor if self._output else None,
-            stderr=self._output.descriptor if self._output else None,
-        )
-        self._stack.callback(system.stop, self._host)
-        self._to_host: Channel[Outcome] = Channel(ours, Outcome, ARRAY_BYTES)
-        threading.Thread(target=self._hear_host, daemon=True).start()
-
     def _start(self) -> None:
-        host_end, device_end = Pipe()
-        self._start_host(host_end)
-        if self._allowance.device != "simulator":
-            device = DeviceProcess(device_end, lambda event: self._observed.add(event))
-            self._device = self._stack.enter_context(contextlib.closing(device))
+        folder = self._confinement.folder if self._confinement else None
+        pair = self._starter.start(folder, on_gpu=self._allowance.device in ("gpu", "mirror"))
+        self._stack.callback(pair.close)
+        self._host, self._output = pair.host.process, pair.host.output
+        self._to_host: Channel[Outcome] = Channel(pair.host.pipe, Outcome, ARRAY_BYTES)
+        threading.Thread(target=self._hear_host, daemon=True).start()
+        if pair.device:
+            self._device = DeviceProcess(pair.device, lambda event: self._observed.add(event))
         memory = self._confinement.memory_bytes if self._confinement else 0
-        self._tell_host(Setup(allowance=self._allowance, memory_bytes=memory))
+        self._tell_host(
+            Setup(allowance=self._allowance, memory_bytes=memory, folder=str(folder or ""))
+        )
         if failure := self._level(START_SECONDS):
             raise GraderError(failure.message)
         try:
@@ -174,7 +139,7 @@ class Session:
             outcome, payload = self._await_outcome()
             if isinstance(outcome, Ended):
                 self._ended = True
-                system.stop(self._host, with_traceback=bool(self._output))
+                self._host.stop(with_traceback=bool(self._output))
             failure = self._level(PARTING_SECONDS)
         seen, self._observed = self._observed, Observed()
         seen.add(Event(error=failure))
@@ -195,12 +160,12 @@ class Session:
         return self._observed
 
     def _device_seconds(self) -> float:
-        return system.usage(self._device.process)[0] if self._device else 0.0
+        return self._device.process.usage().seconds if self._device else 0.0
 
     def _await_outcome(self) -> tuple[Outcome | Ended, bytes]:
-        started = time.monotonic(), system.usage(self._host)[0], self._device_seconds()
+        started = time.monotonic(), self._host.usage().seconds, self._device_seconds()
         while True:
-            exited = self._host.poll() is not None
+            exited = self._host.wait(0) is not None
             heard: tuple[Outcome, bytes] | Exception | None
             try:
                 heard = self._outcomes.get(timeout=POLL_SECONDS * (10 if exited else 1))
@@ -219,33 +184,33 @@ class Session:
                     return excess, b""
 
     def _exit_report(self) -> Ended:
-        try:
-            code = self._host.wait(5)
-        except subprocess.TimeoutExpired:
+        if (code := self._host.wait(5)) is None:
             return Ended("crash", "closed its connection to the grader.")
         advice = "Return the result: do not call os._exit."
-        if code < 0:
+        if code == -KILLED:
+            advice = "The machine may have run out of memory: look for a very large array."
+        elif code < 0:
             advice = "Look for ctypes, raw pointers or runaway recursion in the host code."
-        return Ended(
-            "crash", f"ended the whole process with {system.describe_exit(code)}. {advice}"
-        )
+        return Ended("crash", f"ended the whole process with {describe_exit(code)}. {advice}")
 
     def _excess(
         self, bounds: Confinement, printed: int, clock: float, host: float, device: float
     ) -> Ended | None:
-        seconds, memory = system.usage(self._host)
+        seconds, memory, processes = self._host.usage()
         emulating = self._device_seconds() - device
         waited = time.monotonic() - clock - WALL_CLOCK_FACTOR * emulating
         if self._device and emulating > DEVICE_SECONDS:
             message = f"The emulator needed more than {DEVICE_SECONDS} seconds for one input."
             self._observed.add(Event(error=Finding("grader-error", "", (), message)))
-            system.stop(self._device.process)
+            self._device.process.stop()
             return Ended("timeout", "was stopped.")
         if printed > bounds.output_bytes:
             most = bounds.output_bytes // limits.MIB
             return Ended(
                 "crash", f"printed more than {most} MiB of output. Take print out of loops."
             )
+        if processes > limits.PROCESSES:
+            return Ended("crash", f"started more than {limits.PROCESSES} processes.")
         if memory > bounds.memory_bytes + OWN_BYTES:
             return Ended(
                 "crash", f"used more than {bounds.memory_bytes // limits.MIB:,} MiB of memory."

@@ -1,15 +1,11 @@
 """An emulated device in the test's own process, driven with PTX."""
 
-from functools import cache
-
 import numpy as np
 
 from pytest_cudagrader.devices import protocol
 from pytest_cudagrader.devices.emulated import EmulatedDevice
-from pytest_cudagrader.emulator.runtime.library import Runtime
+from pytest_cudagrader.emulator.runtime.library import load_runtime
 from pytest_cudagrader.hardware.profiles import PROFILES
-
-runtime = cache(Runtime)
 
 
 class Device:
@@ -18,7 +14,7 @@ class Device:
         allowance = protocol.Allowance(
             **{"profile": PROFILES["H100"], "memory_bytes": 1 << 28} | terms
         )
-        self.device = EmulatedDevice(runtime(), allowance, self.events.append)
+        self.device = EmulatedDevice(load_runtime(), allowance, self.events.append)
 
     def ask(self, request, payload=b""):
         reply, data = self.device.answer(request, payload)

@@ -8,6 +8,7 @@ from pytest_cudagrader.devices.protocol import Allowance
 from pytest_cudagrader.hardware.profiles import PROFILES
 from pytest_cudagrader.host.protocol import RunScript
 from pytest_cudagrader.running.session import Confinement, Session
+from pytest_cudagrader.starting.fresh import Starter
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests/data"
@@ -34,7 +35,7 @@ class Programs(contextlib.ExitStack):
                 block_instructions=50_000_000,
             )
             confinement = Confinement(self.folder, 120, 4096 * limits.MIB, limits.MIB)
-            self.session = self.enter_context(Session(allowance, confinement))
+            self.session = self.enter_context(Session(allowance, Starter(), confinement))
         return self.session.run(RunScript(target=str(path), is_module=False, arguments=arguments))
 
     def run(self, source):

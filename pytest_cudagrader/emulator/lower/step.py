@@ -19,6 +19,7 @@ from pytest_cudagrader.emulator.ptx.syntax import (
 )
 from pytest_cudagrader.emulator.runtime.layout import (
     BLOCK,
+    DATA,
     LANES,
     LAUNCH,
     WARP,
@@ -28,7 +29,6 @@ from pytest_cudagrader.emulator.runtime.layout import (
 )
 from pytest_cudagrader.errors import MalformedPtx, Unsupported
 
-DATA = offset_of(WARP, "data")
 LANE_MASKS: dict[str, Callable[[int], int]] = {
     "%laneid": lambda lane: lane,
     "%lanemask_eq": lambda lane: 1 << lane,

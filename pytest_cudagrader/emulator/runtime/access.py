@@ -8,11 +8,11 @@ from pytest_cudagrader.emulator.runtime.counting import count, learn_pattern, re
 from pytest_cudagrader.emulator.runtime.events import ask, report, use_undefined
 from pytest_cudagrader.emulator.runtime.layout import (
     ALL_LANES,
+    DATA,
     GLOBAL_SHIFT,
     LANES,
     PLANE_BYTES,
     REGIONS,
-    WARP,
     WINDOW_REGIONS,
     WINDOW_SHIFT,
     Action,
@@ -21,7 +21,6 @@ from pytest_cudagrader.emulator.runtime.layout import (
     Memory,
     Service,
     Status,
-    offset_of,
 )
 from pytest_cudagrader.emulator.runtime.pointers import (
     Record,
@@ -37,7 +36,6 @@ from pytest_cudagrader.emulator.runtime.pointers import (
     site_at,
 )
 
-DATA = offset_of(WARP, "data")
 REFUSED = -1
 # Lanes that reach this score without changing memory are taken to be waiting for someone else.
 SPINNING = 512

@@ -29,7 +29,7 @@ define i64 @{name}(ptr %record, i64 %a, i64 %b) {{
 
 
 def build() -> bytes:
-    machine = target_machine(3)
+    machine = target_machine(3, portable=True)
     compiled = {name: next(iter(f.overloads.values())) for name, f in EXPORTS.items()}  # type: ignore[attr-defined]
     wrappers = [WRAPPER.format(name=n, inner=c.fndesc.llvm_func_name) for n, c in compiled.items()]
     module = llvm.parse_assembly("".join(wrappers))

@@ -6,12 +6,11 @@ from pytest_cudagrader.emulator.runtime import groups
 from pytest_cudagrader.emulator.runtime.atomics import combine
 from pytest_cudagrader.emulator.runtime.events import report
 from pytest_cudagrader.emulator.runtime.layout import (
+    DATA,
     LANES,
     PLANE_BYTES,
-    WARP,
     Collective,
     Fault,
-    offset_of,
 )
 from pytest_cudagrader.emulator.runtime.pointers import (
     Record,
@@ -25,7 +24,6 @@ from pytest_cudagrader.emulator.runtime.pointers import (
 )
 from pytest_cudagrader.emulator.runtime.races import now
 
-DATA = offset_of(WARP, "data")
 # The planes of `WARP.operands`. A 64-bit match has its high half in SECOND.
 VALUE, SECOND, CLAMP, MEMBERS = (k * LANES for k in range(4))
 

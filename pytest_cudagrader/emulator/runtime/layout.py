@@ -196,3 +196,6 @@ LAUNCH = _record(
 def offset_of(record: np.dtype[np.void], field: str) -> int:
     assert record.fields is not None
     return int(record.fields[field][1])
+
+
+DATA = offset_of(WARP, "data")

@@ -21,6 +21,9 @@ from pytest_cudagrader.errors import GraderError
 
 CALLED_BY_KERNELS = ("cudagrader_request", "cudagrader_execute", "cudagrader_use_undefined")
 DIGEST_BYTES = 32
+BUILDING = "Building the emulator for this machine. This happens once, and takes a moment."
+# What nearly every x86 processor has. Built for that, one runtime serves an image on any machine.
+COMMON_CPU, COMMON_FEATURES = "x86-64-v3", {"+avx2", "+bmi", "+bmi2", "+fma", "+lzcnt", "+movbe"}
 
 
 def _features() -> str:
@@ -30,18 +33,22 @@ def _features() -> str:
         return ""
 
 
-def target_machine(optimisation: int) -> Any:
+def _processor(portable: bool) -> tuple[str, str]:
+    if portable and COMMON_FEATURES.issubset(_features().split(",")):
+        return COMMON_CPU, ""
+    return llvm.get_host_cpu_name(), _features()
+
+
+def target_machine(optimisation: int, portable: bool = False) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        llvm.get_host_cpu_name(), _features(), optimisation, codemodel="jitdefault", jit=True
+        *_processor(portable), optimisation, codemodel="jitdefault", jit=True
     )
 
 
 def _cache_file() -> Path:
-    digest = hashlib.sha256(
-        f"{llvmlite.__version__}{llvm.get_host_cpu_name()}{_features()}".encode()
-    )
+    digest = hashlib.sha256(f"{llvmlite.__version__}{sys.platform}{_processor(True)}".encode())
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     folder = os.environ.get("CUDAGRADER_CACHE") or platformdirs.user_cache_dir("cudagrader")
@@ -81,7 +88,7 @@ def _object_code(announce_build: Callable[[], None]) -> bytes:
 
 
 class Runtime:
-    def __init__(self, announce_build: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, announce_build: Callable[[], None]) -> None:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(0))
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(_object_code(announce_build)))
         self._engine.finalize_object()
@@ -104,3 +111,15 @@ class Runtime:
 
     def run(self, launch_address: int) -> None:
         self._run(launch_address, 0, 0)
+
+
+_loaded: list[Runtime] = []
+
+
+def load_runtime(
+    announce_build: Callable[[], None] = lambda: print(BUILDING, file=sys.stderr),
+) -> Runtime:
+    """A process has one, which its forks inherit."""
+    if not _loaded:
+        _loaded.append(Runtime(announce_build))
+    return _loaded[0]

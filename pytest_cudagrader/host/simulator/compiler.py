@@ -14,9 +14,9 @@ from typing import Any
 
 from numba import cloudpickle
 
-from pytest_cudagrader import system
 from pytest_cudagrader.host.diagnosis import diagnose
 from pytest_cudagrader.records import Finding
+from pytest_cudagrader.system import processes
 
 
 def _as_dispatcher(function: Any, device: bool) -> Any:
@@ -37,7 +37,7 @@ class Compiler:
         self._pipe, theirs = Pipe()
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "0"}
-        self._process = system.start(__name__, [theirs], False, env=environment, **quiet)
+        self._process = processes.Interpreter(__name__, [theirs], False, env=environment, **quiet)
 
     def check(
         self, function: Any, samples: list[Any], capability: tuple[int, int]
@@ -71,7 +71,8 @@ def _compile(job: bytes) -> Finding | bool:
 
 
 def main() -> None:
-    (pipe,) = system.inherited_pipes()
+    processes.end_with_parent()
+    (pipe,) = processes.inherited_pipes()
     from numba.cuda import dispatcher
 
     while True:

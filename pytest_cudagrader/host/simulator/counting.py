@@ -8,18 +8,18 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import zip_longest
 
+from pytest_cudagrader.emulator.ptx.alignment import WIDEST
 from pytest_cudagrader.emulator.runtime.layout import LANES, Action, Memory
-from pytest_cudagrader.emulator.runtime.library import Runtime
+from pytest_cudagrader.emulator.runtime.library import load_runtime
 from pytest_cudagrader.host.simulator.arrays import Log, Site
 from pytest_cudagrader.records import Access, Space
 
 MEMORIES: dict[Space, Memory] = {"global": Memory.GLOBAL, "shared": Memory.SHARED}
-WIDEST = 16
 
 
 class Counter:
     def __init__(self) -> None:
-        self._price = lru_cache(1 << 16)(Runtime().price)
+        self._price = lru_cache(1 << 16)(load_runtime().price)
 
     def block(self, logs: Sequence[Log]) -> list[Access]:
         requests: dict[Site, list[tuple[int | None, ...]]] = defaultdict(list)

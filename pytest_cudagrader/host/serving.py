@@ -1,4 +1,4 @@
-"""Takes jobs from the grader on one pipe, and reaches the device on the other."""
+"""The submission's process: takes jobs from the grader on one pipe, and has a device on the other."""
 
 import contextlib
 import faulthandler
@@ -6,9 +6,11 @@ import gc
 import os
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from multiprocessing.connection import Connection
 
-from pytest_cudagrader import system
+import numpy as np
+
 from pytest_cudagrader.devices.protocol import Event
 from pytest_cudagrader.host import descendants
 from pytest_cudagrader.host.diagnosis import diagnose
@@ -16,15 +18,37 @@ from pytest_cudagrader.host.protocol import ARRAY_BYTES, Call, Import, Job, Leav
 from pytest_cudagrader.host.script import run_script
 from pytest_cudagrader.host.submission import Submission
 from pytest_cudagrader.host.watching import WATCH
+from pytest_cudagrader.system import memory, processes
 from pytest_cudagrader.wire import Channel
 
+SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 
-def set_up(job: Setup, to_device: Connection) -> Callable[[], tuple[Event, ...]]:
-    """Returns the source of the events that, with no device, this process has to report."""
-    # Importing numba makes a million objects that all stay, so collecting meanwhile is wasted.
+
+def import_numba() -> None:
+    # It makes a million objects that all stay, so collecting meanwhile is wasted.
     gc.disable()
+    import_module(f"{__package__}.{'simulator.backend' if SIMULATED else 'adapter'}")
+    gc.freeze()
+    gc.enable()
+
+
+def warm_up(rehearsal: bool) -> None:
+    """Before forking. What a sandbox would hide is loaded now."""
+    import_numba()
+    if SIMULATED:
+        from pytest_cudagrader.emulator.runtime.library import load_runtime
+
+        load_runtime()
+    elif rehearsal:
+        from pytest_cudagrader.host.rehearsal import rehearse
+
+        rehearse()
+
+
+def _set_up(job: Setup, to_device: Connection) -> Callable[[], tuple[Event, ...]]:
+    """Returns the source of the events that, with no device, this process has to report."""
     events: Callable[[], tuple[Event, ...]] = tuple
-    if job.allowance.device == "simulator":
+    if SIMULATED:
         from pytest_cudagrader.host.simulator.backend import Simulator
 
         events = Simulator(job.allowance.profile).drain
@@ -36,16 +60,17 @@ def set_up(job: Setup, to_device: Connection) -> Callable[[], tuple[Event, ...]]
             job.allowance, lambda: to_device if os.getpid() == own_id else descendants.own_device()
         )
         descendants.pass_on_adapter()
-    gc.freeze()
-    gc.enable()
+    if job.folder:
+        os.chdir(job.folder)
     if job.memory_bytes:
-        system.confine(job.memory_bytes)
+        memory.confine(job.memory_bytes)
     return events
 
 
-def main() -> None:
-    to_grader, to_device = system.inherited_pipes()
+def serve(to_grader: Connection, to_device: Connection) -> None:
     faulthandler.enable()
+    if "numpy.random" in sys.modules:
+        np.random.seed()  # Forks of one server would all draw the same numbers.
     grader: Channel[Job] = Channel(to_grader, Job, ARRAY_BYTES)
     submission, own_id = Submission(), os.getpid()
     while True:
@@ -54,7 +79,7 @@ def main() -> None:
             return
         outcome, data = Outcome(), b""
         if isinstance(job, Setup):
-            events = set_up(job, to_device)
+            events = _set_up(job, to_device)
         else:
             try:
                 if isinstance(job, Import):
@@ -75,4 +100,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    processes.end_with_parent()
+    import_numba()
+    serve(*processes.inherited_pipes())

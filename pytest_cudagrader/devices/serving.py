@@ -1,34 +1,38 @@
-"""Serves the submission on one pipe, and takes allowances from the grader on the other."""
+"""The device's process: serves the submission on one pipe, and obeys the grader on the other."""
 
 import os
 import threading
 from collections.abc import Callable
+from multiprocessing.connection import Connection
 
-from pytest_cudagrader import limits, system
+from pytest_cudagrader import limits
 from pytest_cudagrader.devices.base import Device
 from pytest_cudagrader.devices.emulated import EmulatedDevice
 from pytest_cudagrader.devices.gpu.device import GpuDevice
 from pytest_cudagrader.devices.gpu.mirror import Mirror
 from pytest_cudagrader.devices.protocol import Allowance, AnyRequest, Event
-from pytest_cudagrader.emulator.runtime.library import Runtime
+from pytest_cudagrader.emulator.runtime.library import BUILDING, load_runtime
 from pytest_cudagrader.errors import ProtocolError
 from pytest_cudagrader.records import Finding
+from pytest_cudagrader.system import processes
 from pytest_cudagrader.wire import Channel
 
-BUILDING = "Building the emulator for this machine. This happens once, and takes a moment."
+
+def warm_up(rehearsal: bool) -> None:
+    """Before forking, since a sandbox would hide the cache."""
+    load_runtime()
 
 
 def create(allowance: Allowance, emit: Callable[[Event], None]) -> Device:
     if allowance.device == "gpu":
         return GpuDevice(allowance, emit)
-    runtime = Runtime(lambda: emit(Event(notice=BUILDING)))
+    runtime = load_runtime(lambda: emit(Event(notice=BUILDING)))
     if allowance.device == "mirror":
         return Mirror(allowance, emit, runtime)
     return EmulatedDevice(runtime, allowance, emit)
 
 
-def main() -> None:
-    to_grader, to_host = system.inherited_pipes()
+def serve(to_grader: Connection, to_host: Connection) -> None:
     grader: Channel[Allowance] = Channel(to_grader, Allowance, 1024 * limits.MIB)
     host: Channel[AnyRequest] = Channel(to_host, AnyRequest)
     device = create(grader.receive()[0], grader.send)
@@ -64,4 +68,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    processes.end_with_parent()
+    serve(*processes.inherited_pipes())

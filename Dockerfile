@@ -1,0 +1,21 @@
+# The image that `cudagrader batch` grades in, and builds on first use. Its context is any folder
+# that `cudagrader release` wrote: it needs requirements.txt and wheels/.
+ARG BASE=python:3.12-slim
+FROM $BASE
+
+# A folder of wheels in the context. With PIP_NO_INDEX=1 it must hold every dependency.
+ARG WHEELS=wheels
+ARG PIP_NO_INDEX=0
+COPY requirements.txt /opt/cudagrader/
+COPY $WHEELS /opt/cudagrader/wheels
+WORKDIR /opt/cudagrader
+# pip would keep a grader of the same version that the base has.
+RUN export PIP_ROOT_USER_ACTION=ignore PIP_BREAK_SYSTEM_PACKAGES=1 \
+    && python3 -m pip uninstall -qq --yes pytest-cudagrader \
+    && python3 -m pip install --no-cache-dir --find-links wheels --requirement requirements.txt
+
+# Containers are read-only, so all that Python and the emulator would cache is made now.
+ENV CUDAGRADER_CACHE=/opt/cudagrader/cache
+RUN python3 -c "import compileall, sysconfig, re; compileall.compile_dir(sysconfig.get_path('stdlib'), rx=re.compile('-packages|/tests?/'), quiet=2)" \
+    && python3 -m pytest_cudagrader doctor --backend emulator
+CMD ["python3", "-P", "-m", "pytest_cudagrader.batch.worker"]

@@ -1,0 +1,75 @@
+name: Grade a CUDA assignment
+description: Grades numba.cuda kernels without a GPU, with line annotations and a job summary.
+
+inputs:
+  assignment:
+    description: The assignment's name in grader.toml.
+    required: true
+  submission:
+    description: The folder to grade, if not assignments/NAME.
+    default: ""
+  requirements:
+    description: The pip requirements that install the grader.
+    default: requirements.txt
+  python-version:
+    description: The Python to grade with.
+    default: "3.12"
+
+outputs:
+  result:
+    description: The Classroom autograding result, as JSON in base64.
+    value: ${{ steps.grade.outputs.result }}
+  score:
+    description: The score, or nothing if the grader failed on some check.
+    value: ${{ steps.grade.outputs.score }}
+  max-score:
+    description: The highest possible score.
+    value: ${{ steps.grade.outputs.max-score }}
+  reports:
+    description: The folder with report.html, grade.json and junit.xml.
+    value: ${{ runner.temp }}/cudagrader-reports
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v5
+      with:
+        python-version: ${{ inputs.python-version }}
+    - id: cache
+      uses: actions/cache/restore@v4
+      with:
+        path: ${{ runner.temp }}/cudagrader
+        key: cudagrader-${{ runner.os }}-${{ runner.arch }}-${{ steps.python.outputs.python-version }}-${{ hashFiles(inputs.requirements, 'wheels/*.whl') }}
+    - name: Install the grader, and build its emulator
+      if: steps.cache.outputs.cache-hit != 'true'
+      shell: bash
+      env:
+        REQUIREMENTS: ${{ inputs.requirements }}
+        CUDAGRADER_CACHE: ${{ runner.temp }}/cudagrader/cache
+      run: |
+        python -P -m venv "$RUNNER_TEMP/cudagrader/venv"
+        programs="$RUNNER_TEMP/cudagrader/venv/bin"
+        "$programs/pip" install --quiet --requirement "$REQUIREMENTS"
+        "$programs/cudagrader" doctor --backend emulator
+    # Saved now, so that the cache holds nothing that a submission wrote, and a failed job has one.
+    - if: steps.cache.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/cudagrader
+        key: ${{ steps.cache.outputs.cache-primary-key }}
+    - id: grade
+      name: Grade
+      shell: bash
+      env:
+        ASSIGNMENT: ${{ inputs.assignment }}
+        SUBMISSION: ${{ inputs.submission }}
+        CUDAGRADER_CACHE: ${{ runner.temp }}/cudagrader/cache
+      # Status 1 is a lost point, which the outputs report. Anything else fails the step.
+      run: |
+        reports="$RUNNER_TEMP/cudagrader-reports"
+        rm -f "$reports/grade.json"
+        "$RUNNER_TEMP/cudagrader/venv/bin/pytest" --assignment="$ASSIGNMENT" --backend=emulator \
+          ${SUBMISSION:+"--submission=$SUBMISSION"} --grade-json="$reports/grade.json" \
+          --grade-html="$reports/report.html" --grade-junit="$reports/junit.xml" || test $? -eq 1
+        test -s "$reports/grade.json"

@@ -1,0 +1,48 @@
+"""Writes the autograders that Gradescope and Classroom 50 run."""
+
+import json
+import stat
+import tempfile
+import zipfile
+from pathlib import Path
+
+from pytest_cudagrader.authoring import bundling
+from pytest_cudagrader.authoring.documents import new_folder
+from pytest_cudagrader.course.assignment import Assignment
+from pytest_cudagrader.course.packing import course_files
+from pytest_cudagrader.reports import files, gradescope
+
+NOT_FINISHED = (
+    "Grading did not finish, perhaps at Gradescope's limit on time or memory. Submit again, "
+    "or tell your instructor."
+)
+
+
+def write_classroom50(assignment: Assignment, target: Path) -> None:
+    """Anybody can read these bundles, so this has what students get, and nothing more."""
+    with new_folder(target) as draft:
+        bundling.write_public_course(assignment, draft)
+        bundling.write_requirements(draft, bundling.compiler_pins(assignment.course.compiler))
+        (draft / "autograder.py").write_bytes(bundling.script("autograder.py", assignment.name))
+
+
+def write_gradescope(assignment: Assignment, seed: str, visibility: str, target: Path) -> None:
+    settings = {"assignment": assignment.name, "seed": seed, "hidden_visibility": visibility}
+    members = {f"course/{name}": data for name, data in course_files(assignment).items()}
+    members["settings.json"] = json.dumps(settings).encode()
+    members["provisional.json"] = json.dumps(gradescope.unmarked(NOT_FINISHED)).encode()
+    scripts = {"setup.sh": "setup.sh", "run_autograder": "run_autograder.sh"}
+    members |= {name: bundling.script(file, assignment.name) for name, file in scripts.items()}
+    with tempfile.TemporaryDirectory(prefix="cudagrader-") as folder:
+        bundling.write_requirements(
+            Path(folder), bundling.compiler_pins(assignment.course.compiler)
+        )
+        for path in filter(Path.is_file, Path(folder).rglob("*")):
+            members[path.relative_to(folder).as_posix()] = path.read_bytes()
+    files.prepare(target)
+    with files.writing(target) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, data in members.items():
+            member = zipfile.ZipInfo(name)
+            member.create_system = 3  # Unix, so that the mode counts.
+            member.external_attr = (stat.S_IFREG | (0o755 if name in scripts else 0o644)) << 16
+            archive.writestr(member, data, zipfile.ZIP_DEFLATED)

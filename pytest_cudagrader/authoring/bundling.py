@@ -1,0 +1,81 @@
+"""The parts from which a starter repository, an autograder or an image installs and grades."""
+
+import base64
+import hashlib
+import shutil
+import zipfile
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from pytest_cudagrader.authoring.documents import LITTER, with_only, write_text
+from pytest_cudagrader.backends import COMPILER, NOT_INSTALLED, installed_version
+from pytest_cudagrader.course.assignment import HIDDEN_FILE, Assignment
+from pytest_cudagrader.errors import UsageError
+from pytest_cudagrader.resources import grader_files
+
+SCRIPTS = Path(__file__).with_name("scripts")
+WHEEL = "Wheel-Version: 1.0\nGenerator: cudagrader\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+
+
+def _write_wheel(folder: Path) -> Path:
+    """Pack the grader that is running, so that students get the very same code."""
+    installed = metadata.distribution("pytest-cudagrader")
+    stem = f"pytest_cudagrader-{installed.version}"
+    files = grader_files()
+    for name in ("METADATA", "entry_points.txt", "licenses/LICENSE"):
+        files[f"{stem}.dist-info/{name}"] = (installed.read_text(name) or "").encode()
+    files[f"{stem}.dist-info/WHEEL"] = WHEEL.encode()
+    record = f"{stem}.dist-info/RECORD"
+    digests = {
+        n: base64.urlsafe_b64encode(hashlib.sha256(d).digest()).rstrip(b"=")
+        for n, d in files.items()
+    }
+    rows = [f"{name},sha256={digests[name].decode()},{len(data)}\n" for name, data in files.items()]
+    files[record] = "".join([*rows, f"{record},,\n"]).encode()
+    folder.mkdir()
+    with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+        for name, data in files.items():
+            wheel.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+        return Path(str(wheel.filename))
+
+
+def compiler_pins(course_pins: dict[Any, str]) -> list[str]:
+    """Where the course pins none, the installed version stands in."""
+    versions = {p: course_pins.get(p) or installed_version(p) for p in COMPILER}
+    return [
+        f"{package}=={version}" + "; sys_platform != 'darwin'" * (package != "numba")
+        for package, version in versions.items()
+        if version != NOT_INSTALLED
+    ]
+
+
+def write_requirements(draft: Path, pins: list[str], url: str | None = None) -> None:
+    """The grader is not on PyPI, so its bare name could fetch anybody's code."""
+    own = f"pytest-cudagrader @ {url}" if url else f"./wheels/{_write_wheel(draft / 'wheels').name}"
+    (draft / "requirements.txt").write_text("\n".join([own, *pins, ""]), encoding="utf-8")
+
+
+def script(name: str, assignment: str) -> bytes:
+    """With line feeds, whatever the clone's line endings."""
+    return (SCRIPTS / name).read_text("utf-8").replace("@ASSIGNMENT@", assignment).encode()
+
+
+def _refuse_secrets(assignment: Assignment) -> None:
+    reference = (
+        p
+        for p in assignment.reference.rglob("*.py")
+        if p.name in (assignment.config.file, HIDDEN_FILE)
+    )
+    secrets = {b"".join(path.read_bytes().split()): path for path in reference}
+    for path in assignment.folder.rglob("*"):
+        if path.is_symlink():
+            raise UsageError(f"{path} is a link, which could lead to a secret; copy the file in")
+        if path.is_file() and (twin := secrets.get(b"".join(path.read_bytes().split()))):
+            raise UsageError(f"{path} is a copy of {twin}; students must not get it")
+
+
+def write_public_course(assignment: Assignment, draft: Path) -> None:
+    _refuse_secrets(assignment)
+    shutil.copytree(assignment.folder, draft / "assignments" / assignment.name, ignore=LITTER)
+    write_text(draft, with_only(assignment.root, [assignment.name]))

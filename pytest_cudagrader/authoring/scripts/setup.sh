@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Gradescope runs this once, as root, to build the image.
+set -euo pipefail
+cd "$(dirname "$0")"
+home="${CUDAGRADER_HOME:-/opt/cudagrader}"
+# The user that submissions run as has to read the installation.
+umask 022
+
+if python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+    python3 -m venv "$home/venv"
+else
+    export DEBIAN_FRONTEND=noninteractive
+    apt-get update -q
+    apt-get install -q -y --no-install-recommends ca-certificates python3 python3-venv
+    if python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+        python3 -m venv "$home/venv"
+    else
+        # Ubuntu 22.04 has Python 3.10, so uv fetches a newer one.
+        python3 -m venv "$home/uv"
+        "$home/uv/bin/pip" install --quiet uv
+        UV_PYTHON_INSTALL_DIR="$home/python" "$home/uv/bin/uv" venv --seed --python 3.12 "$home/venv"
+    fi
+fi
+"$home/venv/bin/python" -m pip install --quiet --no-cache-dir --requirement requirements.txt
+CUDAGRADER_CACHE="$home/cache" "$home/venv/bin/cudagrader" doctor --backend emulator

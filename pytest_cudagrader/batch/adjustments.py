@@ -1,0 +1,90 @@
+"""An instructor's own marks. They live in a table of their own, which no regrade touches."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pytest_cudagrader.collecting.tables import Table, as_csv, plain, read_table, with_columns
+from pytest_cudagrader.reports import files
+from pytest_cudagrader.reports.text import number
+
+COLUMNS = ("student", "kind", "check", "points", "out_of", "reason")
+REQUIRED = ("student", "kind", "points", "reason")
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """An override replaces the points of `check`, or with none the grader's whole score.
+
+    A manual mark is added. With `out_of` it is a part of the assignment that everybody needs.
+    """
+
+    student: str
+    kind: Literal["override", "manual"]
+    check: str
+    points: float
+    out_of: float | None
+    reason: str
+
+    def __str__(self) -> str:
+        if self.kind == "override":
+            return f"{self.check or 'score'} set to {number(self.points)} ({self.reason})"
+        most = "" if self.out_of is None else f" / {number(self.out_of)}"
+        sign = "+" * (self.out_of is None and self.points >= 0)
+        return f"{self.check} {sign}{number(self.points)}{most} ({self.reason})"
+
+    @property
+    def flaw(self) -> str:
+        if not self.student or not self.reason.strip():
+            return "it needs a student and a reason"
+        if not abs(self.points) <= 1e6 or not 0 <= (self.out_of or 0) <= 1e6:
+            return "the points are out of range"
+        if self.kind == "manual" and not self.check:
+            return "a manual mark needs a name"
+        if self.kind == "override" and self.out_of is not None:
+            return "only a manual mark has out_of"
+        if (self.kind == "override" or self.out_of is not None) and self.points < 0:
+            return "only a manual mark without out_of can be negative"
+        if self.out_of is not None and self.points > self.out_of:
+            return f"{number(self.points)} is more than {number(self.out_of)}"
+        return ""
+
+
+def _table(path: Path) -> Table:
+    is_header = with_columns(*([name] for name in REQUIRED))
+    return read_table(path, is_header, f"the columns {', '.join(REQUIRED)}")
+
+
+def read_adjustments(path: Path) -> list[Adjustment]:
+    if not path.exists():
+        return []
+    table, found = _table(path), []
+    student, kind, check, points, out_of, reason = (table.column(plain(c)) for c in COLUMNS)
+    for row in table.rows:
+        if row[kind].lower() not in ("override", "manual"):
+            raise table.fault(row, f"kind must be override or manual, not {row[kind]!r}")
+        adjustment = Adjustment(
+            row[student],
+            "override" if row[kind].lower() == "override" else "manual",
+            row[check],
+            table.number(row, points),
+            table.number(row, out_of) if row[out_of] else None,
+            row[reason],
+        )
+        if adjustment.flaw:
+            raise table.fault(row, adjustment.flaw)
+        found.append(adjustment)
+    return found
+
+
+def add_adjustment(path: Path, new: Adjustment) -> None:
+    """The instructor's own rows and columns stay."""
+    header, rows = list(COLUMNS), []
+    if path.exists():
+        table = _table(path)
+        absent = [name for name in COLUMNS if table.column(plain(name)) is None]
+        header, rows = table.header + absent, [row.cells + [""] * len(absent) for row in table.rows]
+    out_of = "" if new.out_of is None else number(new.out_of)
+    values = new.student, new.kind, new.check, number(new.points), out_of, new.reason
+    by_name = dict(zip(map(plain, COLUMNS), values, strict=True))
+    files.write_text(path, as_csv([header, *rows, [by_name.get(plain(h), "") for h in header]]))

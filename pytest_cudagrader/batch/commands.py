@@ -1,0 +1,162 @@
+"""What `batch`, `report`, `override` and `mark` do, from their options to their summary."""
+
+import contextlib
+import socket
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pytest_cudagrader.authoring.bundling import compiler_pins
+from pytest_cudagrader.batch.adjustments import Adjustment, add_adjustment, read_adjustments
+from pytest_cudagrader.batch.coordinating import Coordinator
+from pytest_cudagrader.batch.folder import BatchFolder, Index
+from pytest_cudagrader.batch.marks import Marker
+from pytest_cudagrader.batch.publishing import keep_export, publish, read_gradebook, result_of
+from pytest_cudagrader.batch.runners.choosing import Choice
+from pytest_cudagrader.batch.runners.cluster import ClusterRunner
+from pytest_cudagrader.batch.summary import progress_bar, summary
+from pytest_cudagrader.collecting.locating import Wanted
+from pytest_cudagrader.collecting.rosters import read_commits, read_roster
+from pytest_cudagrader.collecting.sources import Source
+from pytest_cudagrader.collecting.students import gather
+from pytest_cudagrader.course.assignment import Assignment
+from pytest_cudagrader.course.seeds import course_seed
+from pytest_cudagrader.errors import UsageError
+from pytest_cudagrader.running.snapshot import hash_of
+
+
+@dataclass(frozen=True)
+class Exports:
+    canvas: Path | None
+    moodle: Path | None
+    column: str | None
+
+    @property
+    def given(self) -> dict[str, Path]:
+        return {s: path for s, path in (("canvas", self.canvas), ("moodle", self.moodle)) if path}
+
+    def check(self, index: Index) -> None:
+        if self.column:
+            index.columns["canvas"] = self.column
+        for system, path in self.given.items():
+            read_gradebook(system, path, index)
+
+    def keep(self, folder: BatchFolder) -> None:
+        """So that later reports can fill them again."""
+        for system, path in self.given.items():
+            keep_export(folder, system, path)
+
+
+@dataclass(frozen=True)
+class Options:
+    runner: str
+    backend: str
+    jobs: int | None
+    roster: Path | None
+    commits: Path | None
+    seed_file: Path | None
+    cluster: str | None
+    base_image: str | None
+    wheels: Path | None
+    gpus: str | None
+
+
+def _publish(folder: BatchFolder, index: Index) -> bool:
+    """Returns whether every collected submission was graded."""
+    published = publish(folder, index)
+    print(summary(folder, index, published))
+    return all(mark.status != "error" for mark in published.marks)
+
+
+def _index_for(assignment: Assignment, folder: BatchFolder) -> Index:
+    most = round(sum(exercise.rules.max_points for exercise in assignment.exercises), 2)
+    index = folder.read_index() or Index(assignment.name, "", 0)
+    if index.assignment != assignment.name:
+        raise UsageError(
+            f"{folder.path} holds the grades of {index.assignment}; choose another folder"
+        )
+    return replace(index, title=assignment.heading, max_score=most, finished=False)
+
+
+def grade_class(
+    assignment: Assignment, source: Path, out: Path, options: Options, exports: Exports
+) -> bool:
+    folder = BatchFolder(out)
+    roster = read_roster(options.roster) if options.roster else None
+    commits = read_commits(options.commits) if options.commits else None
+    with contextlib.ExitStack() as stack:
+        found = stack.enter_context(Source(source, Wanted.of(assignment), out))
+        students = gather(found.parts, assignment.name, roster, commits)
+        seed = course_seed(assignment.root, options.seed_file)
+        stack.enter_context(folder.locked(create=True))
+        index = _index_for(assignment, folder)
+        exports.check(index)
+        read_adjustments(folder.adjustments)
+        choice = Choice(
+            kind="local" if options.runner == "local" else "docker",
+            scope=hash_of({socket.gethostname(): bytes(out.resolve())})[:16],
+            limits=assignment.course.limits,
+            pins=compiler_pins(assignment.course.compiler),
+            base=options.base_image,
+            wheels=options.wheels and options.wheels.resolve(),
+            gpus=options.gpus,
+        )
+        runner = ClusterRunner(options.cluster, choice) if options.cluster else choice.open()
+        with contextlib.closing(runner):
+            private = (
+                assignment.root,
+                source,
+                out,
+                options.seed_file,
+                options.roster,
+                *exports.given.values(),
+            )
+            hidden = [str(path.resolve()) for path in private if path] * (choice.kind == "local")
+            coordinator = Coordinator(assignment, folder, runner, options.backend, seed, hidden)
+            index.isolation = choice.isolation(coordinator.worker.layers)
+            print(index.isolation, file=sys.stderr, flush=True)
+            folder.write_index(index)
+            exports.keep(folder)
+            with progress_bar(len(students)) as advance:
+                tally = coordinator.run(students, options.jobs, advance)
+        print(
+            f"Graded {tally.graded} ({tally.retried} a second time), and kept {tally.kept} that had not changed."
+        )
+        index = replace(index, finished=True, entries=tally.entries, ignored=found.ignored)
+        folder.write_index(index)
+        return _publish(folder, index)
+
+
+def _finished_index(folder: BatchFolder) -> Index:
+    index = folder.read_index()
+    if not (index and index.finished):
+        raise UsageError(f"the batch in {folder.path} has not finished; run its command again")
+    return index
+
+
+def report_again(out: Path, exports: Exports) -> bool:
+    folder = BatchFolder(out)
+    with folder.locked():
+        index = _finished_index(folder)
+        exports.check(index)
+        exports.keep(folder)
+        return _publish(folder, index)
+
+
+def adjust(out: Path, adjustment: Adjustment) -> None:
+    """It is stored only if it can be applied."""
+    if adjustment.flaw:
+        raise UsageError(adjustment.flaw)
+    folder = BatchFolder(out)
+    with folder.locked():
+        index = _finished_index(folder)
+        marker = Marker(index, [*read_adjustments(folder.adjustments), adjustment])
+        if (entry := marker.entry_of(adjustment.student)) is None:
+            raise UsageError(
+                f"{adjustment.student} is no one student of this class; see grades.csv"
+            )
+        _, grade = marker.mark(entry, result_of(folder, entry))
+        if adjustment.kind == "override" and adjustment.check and grade is None:
+            raise UsageError(f"{adjustment.student} has no grade; override the whole score")
+        add_adjustment(folder.adjustments, adjustment)
+        _publish(folder, index)

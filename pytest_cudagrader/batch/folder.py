@@ -1,0 +1,159 @@
+"""The batch folder: what it stores, and how. docs/grading-a-class.md describes the format."""
+
+import contextlib
+import hashlib
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import filelock
+from pydantic import TypeAdapter
+
+from pytest_cudagrader.collecting.members import Trouble
+from pytest_cudagrader.collecting.people import Person
+from pytest_cudagrader.errors import UsageError
+from pytest_cudagrader.grade import Grade
+from pytest_cudagrader.reports import files
+
+FORMAT = 1
+INDEX, LOCK = "batch.json", ".lock"
+LONGEST_STEM = 60
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One student of the class. Work that was collected has a `key`, and the rest a `trouble`."""
+
+    person: Person
+    key: str = ""
+    trouble: Trouble | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Result:
+    """`key` stands for all that the grade depends on. It is `settled` unless it is to be retried."""
+
+    key: str
+    grade: Grade | None
+    failure: str = ""
+    settled: bool = False
+    seconds: float = 0
+
+
+@dataclass
+class Index:
+    """`published` has each student's status and score when the reports were last written."""
+
+    assignment: str
+    title: str
+    max_score: float
+    format: Literal[1] = 1
+    finished: bool = False
+    isolation: str = ""
+    entries: list[Entry] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    published: dict[str, tuple[str, float | None]] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)
+
+
+_INDEX, _RESULT = TypeAdapter(Index), TypeAdapter(Result)
+
+
+def stem(label: str) -> str:
+    """A file name for any system, which no other label has."""
+    safe = (
+        re.sub(r"[^\w@ .-]|^[-. ]|[. ]$", "_", label)
+        .encode()[:LONGEST_STEM]
+        .decode(errors="ignore")
+    )
+    is_reserved = re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d|)(\..*)?", safe)
+    return (
+        safe
+        if safe == label and not is_reserved
+        else f"_{safe}~{hashlib.sha256(label.encode()).hexdigest()[:8]}"
+    )
+
+
+class BatchFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.adjustments = path / "adjustments.csv"
+
+    def result_file(self, label: str) -> Path:
+        return self.path / "results" / f"{stem(label)}.json"
+
+    def source_folder(self, label: str) -> Path:
+        return self.path / "similarity/submissions" / stem(label)
+
+    def export_file(self, system: str) -> Path:
+        return self.path / "exports" / f"{system}.csv"
+
+    @contextlib.contextmanager
+    def locked(self, create: bool = False) -> Iterator[None]:
+        """A failure to write within it is a usage error, after which the same command resumes."""
+        if not (self.path / INDEX).is_file():
+            if not create:
+                raise UsageError(f"{self.path} is no batch folder: it has no {INDEX}")
+            others = (p for p in self.path.glob("[!.]*") if p != self.adjustments)
+            if self.path.is_file() or any(others):
+                raise UsageError(f"{self.path} holds other files; choose a new folder")
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            with filelock.FileLock(self.path / LOCK, timeout=0):
+                for draft in (
+                    *self.path.glob(f".*{files.DRAFT}"),
+                    *self.path.glob(f"*/.*{files.DRAFT}"),
+                ):
+                    draft.unlink()
+                yield
+        except filelock.Timeout:
+            raise UsageError(f"another command is working in {self.path}") from None
+        except OSError as error:
+            place = error.filename or self.path
+            raise UsageError(f"cannot write {place}: {error.strerror or error}") from None
+
+    def _read(self, path: Path) -> Any:
+        content = json.loads(path.read_bytes())
+        if (found := content["format"]) != FORMAT:
+            raise UsageError(f"{path} has format {found}; this cudagrader reads format {FORMAT}")
+        return content
+
+    def read_index(self) -> Index | None:
+        if not (path := self.path / INDEX).exists():
+            return None
+        try:
+            return _INDEX.validate_python(self._read(path))
+        except UsageError:
+            raise
+        except (ValueError, KeyError, TypeError):
+            raise UsageError(f"{path} is damaged; restore it, or use a new folder") from None
+
+    def write_index(self, index: Index) -> None:
+        files.write_json(self.path / INDEX, asdict(index))
+
+    def read_result(self, path: Path) -> Result | None:
+        """One that is missing or damaged is simply graded again."""
+        try:
+            return _RESULT.validate_python(self._read(path))
+        except UsageError:
+            raise
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return None
+
+    def write_result(self, label: str, result: Result) -> None:
+        content = {"format": FORMAT, "student": label, **asdict(result)}
+        if result.grade:
+            content["grade"] |= result.grade.as_json()
+        self.result_file(label).parent.mkdir(exist_ok=True)
+        files.write_text(self.result_file(label), json.dumps(content) + "\n")
+
+    def keep_only(self, folder: str, names: set[str]) -> None:
+        """For the folders whose files are all made again by each run."""
+        for path in list((self.path / folder).glob("*")):
+            if path.name not in names:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()

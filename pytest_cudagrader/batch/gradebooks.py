@@ -1,0 +1,121 @@
+"""Fills marks into the instructor's own export from Canvas or Moodle, and changes nothing else."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_cudagrader.batch.marks import Mark
+from pytest_cudagrader.collecting import rosters
+from pytest_cudagrader.collecting.people import Directory, Person
+from pytest_cudagrader.collecting.tables import (
+    NUMBER,
+    Row,
+    Table,
+    as_csv,
+    plain,
+    read_table,
+    with_columns,
+)
+from pytest_cudagrader.errors import UsageError
+from pytest_cudagrader.reports.text import number
+
+EXCUSED = "EX"
+
+
+@dataclass(frozen=True)
+class Gradebook:
+    """`most` is what the assignment is worth there, as the export spells it."""
+
+    table: Table
+    column: int
+    most: str
+    people: list[tuple[Row, Person]]
+
+    def filled(self, marks: Sequence[Mark]) -> tuple[str, list[str]]:
+        """The file to import, and why some marks are not in it. Cells with no score stay as they are."""
+        directory, problems = Directory([person for _, person in self.people]), []
+        claims: dict[int, list[Mark]] = {}
+        for mark in (mark for mark in marks if mark.score is not None):
+            if len(found := directory.find(mark.person)) == 1:
+                claims.setdefault(self.people[found[0]][0].line, []).append(mark)
+            else:
+                problems.append(
+                    f"{mark.person.label} matches {'several rows' if found else 'no row'}"
+                )
+        rows = [self.table.header]
+        for row in self.table.rows:
+            rows.append(list(row.cells))
+            own = claims.get(row.line, [])
+            if len(own) > 1:
+                problems.append(f"{' and '.join(m.person.label for m in own)} match the same row")
+            elif own and row[self.column].upper() != EXCUSED:
+                rows[-1][self.column] = self._scaled(own[0])
+        return as_csv(rows), problems
+
+    def _scaled(self, mark: Mark) -> str:
+        worth = float(self.most.replace(",", ".") or 0) or mark.max_score
+        text = number((mark.score or 0) * worth / (mark.max_score or 1))
+        return text.replace(".", ",") if "," in self.most else text
+
+
+def _canvas_column(table: Table, titles: Sequence[str], chosen: str | None) -> int:
+    """An assignment's heading is its title and then its number in brackets."""
+    found = {
+        k: m[1] for k, h in enumerate(table.header) if (m := re.fullmatch(r"(.*?)\s*\(\d+\)\s*", h))
+    }
+    if chosen:
+        tests = [lambda k: plain(chosen) in (plain(table.header[k]), plain(found.get(k, "")))]
+    else:
+        tests = [
+            lambda k: k in found and plain(found[k]) in map(plain, titles),
+            lambda k: k in found and bool(re.search(rf"(?i)\b{re.escape(titles[0])}\b", found[k])),
+        ]
+    matches = next(
+        filter(None, (list(filter(test, range(len(table.header)))) for test in tests)), []
+    )
+    if len(matches) != 1:
+        choices = (
+            ", ".join(table.header[k] for k in matches or found)
+            or "none: create it in Canvas first"
+        )
+        raise UsageError(
+            f"{table.name}: give --column, to say which assignment to fill ({choices})"
+        )
+    return matches[0]
+
+
+def read_canvas(path: Path, titles: Sequence[str], chosen: str | None) -> Gradebook:
+    """`titles` are the assignment's name, and what else it may be called."""
+    needs = "the columns Student, ID and Section; export it from Canvas's gradebook"
+    table = read_table(path, with_columns(["student", "lastname"], ["id"], ["section"]), needs)
+    column = _canvas_column(table, titles, chosen)
+    # The row of the points possible is known by its place, since its label may be translated.
+    terms = [row[column] for row in table.rows if not row[table.column("id")]]
+    return Gradebook(
+        table, column, next(filter(NUMBER.fullmatch, terms), ""), rosters.people_in(table)
+    )
+
+
+def read_moodle(path: Path) -> Gradebook:
+    """Its headings are translated, so the maximum is found as the column that never varies."""
+    needs = "Identifier and Grade; download the assignment's grading worksheet from Moodle"
+    is_english = with_columns(["identifier"], ["grade"])
+    table = read_table(
+        path, lambda *rows: is_english(*rows) or rosters.is_worksheet_header(*rows), needs
+    )
+    if not rosters.is_moodle(table):
+        raise UsageError(f"{path} needs a header row with {needs}")
+    if table.column("scale") is not None:
+        raise UsageError(f"{path} is graded on a scale; set the assignment's grade type to Point")
+    constant = [
+        k
+        for k in range(2, len(table.header))
+        if len(values := {row[k] for row in table.rows}) == 1 and NUMBER.fullmatch(values.pop())
+    ]
+    column, maximum = table.column("grade"), table.column("maximumgrade")
+    if column is None:
+        if not constant:
+            raise UsageError(f"{path} has no column with the maximum grade, to find the grade by")
+        column, maximum = constant[-1] - 1, constant[-1]
+    return Gradebook(table, column, table.rows[0][maximum], rosters.people_in(table))

@@ -1,0 +1,109 @@
+"""Each student's final mark: the grader's, with the instructor's adjustments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pytest_cudagrader.batch.adjustments import Adjustment
+from pytest_cudagrader.batch.folder import Entry, Index, Result
+from pytest_cudagrader.collecting.people import Directory, Person
+from pytest_cudagrader.errors import UsageError
+from pytest_cudagrader.grade import Check, Grade
+from pytest_cudagrader.reports.text import cut, number
+
+
+@dataclass(frozen=True)
+class Mark:
+    """`score` is None unless the status is "graded". `own_score` is the grader's."""
+
+    person: Person
+    status: str
+    score: float | None
+    max_score: float
+    own_score: float | None
+    notes: tuple[str, ...]
+    adjustments: tuple[Adjustment, ...]
+
+    @property
+    def remarks(self) -> str:
+        return cut("; ".join(self.notes), 600)
+
+
+def _overridden(check: Check, adjustment: Adjustment) -> Check:
+    if adjustment.points > check.max_points:
+        raise UsageError(
+            f"the override of {check.id} for {adjustment.student} is more than its "
+            f"{number(check.max_points)} points"
+        )
+    message = f"Set by the instructor: {adjustment.reason}\nThe grader said: {check.message}"
+    passed = adjustment.points == check.max_points
+    return replace(
+        check, status="passed" if passed else "failed", points=adjustment.points, message=message
+    )
+
+
+class Marker:
+    """Of adjustments to one thing, the last counts. `unused` are those that fit nobody."""
+
+    def __init__(self, index: Index, adjustments: Sequence[Adjustment]) -> None:
+        self._own: dict[str, dict[tuple[str, str], Adjustment]] = {}
+        self.unused: list[Adjustment] = []
+        self._entries = {entry.person.label.casefold(): entry for entry in index.entries}
+        self._directory = Directory([entry.person for entry in index.entries])
+        for adjustment in adjustments:
+            if entry := self.entry_of(adjustment.student):
+                own = self._own.setdefault(entry.person.label, {})
+                own[adjustment.kind, adjustment.check.casefold()] = adjustment
+            else:
+                self.unused.append(adjustment)
+        self._parts: dict[str, float] = {}
+        for key, mark in (item for own in self._own.values() for item in own.items()):
+            if (
+                mark.out_of is not None
+                and self._parts.setdefault(key[1], mark.out_of) != mark.out_of
+            ):
+                raise UsageError(f"the manual mark {mark.check} has more than one out_of")
+        self.max_score = round(index.max_score + sum(self._parts.values()), 2)
+
+    def entry_of(self, name: str) -> Entry | None:
+        """By the label, or else by what only one student is known as."""
+        found = self._directory.find(Person(name, handles=(name,)))
+        label = self._directory.people[found[0]].label if len(found) == 1 else ""
+        return self._entries.get(name.casefold()) or self._entries.get(label.casefold())
+
+    def mark(self, entry: Entry, result: Result | None) -> tuple[Mark, Grade | None]:
+        """With the grade, in which the overrides of checks have been made."""
+        own, notes = self._own.get(entry.person.label, {}), list(entry.notes)
+        grade = result.grade if result else None
+        own_score = grade.score if grade else None
+        overrides = {check: a for (kind, check), a in own.items() if kind == "override" and check}
+        if grade:
+            changed = [
+                _overridden(c, overrides.pop(c.id.casefold()))
+                if c.id.casefold() in overrides
+                else c
+                for c in grade.checks
+            ]
+            grade = replace(grade, checks=tuple(changed))
+            notes += [note for note in grade.notes if note.startswith("For the instructor")]
+            notes += [check.message for check in grade.checks if check.status == "error"][:1]
+        elif entry.key:
+            notes.append(f"the grader failed: {result.failure if result else 'its result is lost'}")
+        for stray in overrides.values() if grade else ():
+            raise UsageError(
+                f"the override for {stray.student} names {stray.check}, which is no check"
+            )
+        score = grade.score if grade else None
+        score = own["override", ""].points if ("override", "") in own else score
+        status: str = "graded" if score is not None else entry.trouble or "error"
+        lacking = [part for part in self._parts if ("manual", part) not in own]
+        if score is not None and lacking:
+            status, score = "unmarked", None
+            notes.append(f"needs a manual mark for {', '.join(lacking)}")
+        if score is not None:
+            score = max(
+                round(score + sum(a.points for a in own.values() if a.kind == "manual"), 2), 0
+            )
+        adjustments = tuple(own.values())
+        return Mark(
+            entry.person, status, score, self.max_score, own_score, tuple(notes), adjustments
+        ), grade

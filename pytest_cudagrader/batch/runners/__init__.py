@@ -1,0 +1,1 @@
+"""Where jobs run: in containers, on this machine, or on a cluster."""

@@ -1,0 +1,43 @@
+"""A runner's settings as plain data, from which it can be made here or on a cluster's node."""
+
+from pathlib import Path
+from typing import Literal
+
+from pytest_cudagrader.batch.runners.base import Runner
+from pytest_cudagrader.batch.runners.local import LocalRunner
+from pytest_cudagrader.course.config import Limits
+from pytest_cudagrader.wire import Message
+
+PROTECTIONS = {
+    "namespaces": "it sees only the system and Python, read-only, and no other process",
+    "user": "it runs as an unprivileged user of its own",
+    "landlock": "it can read only the system and Python, and write only its own folder",
+    "seccomp": "it has no network",
+}
+
+
+class Choice(Message):
+    kind: Literal["docker", "local"]
+    scope: str
+    limits: Limits
+    pins: list[str]
+    base: str | None = None
+    wheels: Path | None = None
+    gpus: str | None = None
+
+    def open(self) -> Runner:
+        if self.kind == "local":
+            return LocalRunner()
+        from pytest_cudagrader.batch.runners.containers import DockerRunner
+
+        return DockerRunner(self.scope, self.limits, self.pins, self.base, self.wheels, self.gpus)
+
+    def isolation(self, layers: tuple[str, ...]) -> str:
+        """In words, for a worker that has these layers."""
+        kept = [f"{PROTECTIONS[layer]} ({layer})" for layer in layers]
+        if self.kind == "docker":
+            kept.insert(0, "it gets a fresh, read-only container without a network")
+        elif not {"namespaces", "landlock"} & set(layers):
+            reach = "every file that all users can" if "user" in layers else "and change YOUR FILES"
+            kept.append(f"it CAN READ {reach}, so grade only work that you trust")
+        return f"Isolation of each submission: {'; '.join(kept)}."

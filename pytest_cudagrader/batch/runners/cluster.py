@@ -1,0 +1,70 @@
+"""Sends each job to a Dask worker, which passes it to a runner of its own."""
+
+import contextlib
+import os
+import threading
+from typing import Any
+
+from pytest_cudagrader.batch.protocol import Answer, Job
+from pytest_cudagrader.batch.runners.base import STOPPED, Runner
+from pytest_cudagrader.batch.runners.choosing import Choice
+from pytest_cudagrader.errors import UsageError
+
+CONNECT_SECONDS = 20
+# On a Dask worker: its runners, by scope. None marks a batch that has ended.
+_runners: dict[str, Runner | None] = {}
+_turn = threading.Lock()
+
+
+def _answer_on_node(choice_json: str, job_json: str, seconds: float) -> str:
+    choice = Choice.model_validate_json(choice_json)
+    try:
+        with _turn:
+            if choice.scope not in _runners:
+                # Dask workers on one node share its engine, and must not remove each other's work.
+                own = choice.model_copy(update={"scope": f"{choice.scope}-{os.getpid()}"})
+                _runners[choice.scope] = own.open()
+            runner = _runners[choice.scope]
+    except UsageError as error:
+        return Answer(fault=f"on the cluster, {error}").model_dump_json()
+    answer = runner.answer(Job.model_validate_json(job_json), seconds) if runner else STOPPED
+    return answer.model_dump_json()
+
+
+def _close_on_node(scope: str) -> None:
+    with _turn:
+        runner, _runners[scope] = _runners.get(scope), None
+    if runner:
+        runner.close()
+
+
+class ClusterRunner:
+    """Dask itself hands a job to another worker if the first one dies."""
+
+    def __init__(self, address: str, choice: Choice) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise UsageError("--cluster needs Dask; run: pip install distributed") from None
+        try:
+            self._client: Any = distributed.Client(address, timeout=CONNECT_SECONDS)
+        except (OSError, ValueError, TypeError) as error:
+            raise UsageError(f"no Dask scheduler answers at {address}: {error}") from None
+        self._choice = choice.model_copy(update={"scope": f"{choice.scope}-{os.urandom(4).hex()}"})
+
+    @property
+    def capacity(self) -> int:
+        return max(sum(self._client.nthreads().values()), 1)
+
+    def answer(self, job: Job, seconds: float) -> Answer:
+        try:
+            texts = self._choice.model_dump_json(), job.model_dump_json()
+            future = self._client.submit(_answer_on_node, *texts, seconds, pure=False)
+            return Answer.model_validate_json(future.result())
+        except Exception as error:
+            return Answer(failure=f"on the cluster, {type(error).__name__}: {error}"[:500])
+
+    def close(self) -> None:
+        with contextlib.suppress(Exception):
+            self._client.run(_close_on_node, self._choice.scope, on_error="ignore")
+        self._client.close()

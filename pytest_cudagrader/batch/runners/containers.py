@@ -1,0 +1,157 @@
+"""A fresh container for each job. Only its standard input and output connect it to anything."""
+
+import contextlib
+import socket
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import docker
+import docker.errors
+from docker.types import DeviceRequest, LogConfig
+from docker.utils.socket import STDOUT, frames_iter
+
+from pytest_cudagrader import limits
+from pytest_cudagrader.batch.protocol import Answer, Job, as_line
+from pytest_cudagrader.batch.runners.base import STOPPED, within
+from pytest_cudagrader.batch.runners.image import ensure_image
+from pytest_cudagrader.course.config import Limits
+from pytest_cudagrader.errors import UsageError
+
+LABEL = "cudagrader.batch"
+# The worker needs these to run the submission as another user, to end it, and to clear up.
+CAPABILITIES = ["SETUID", "SETGID", "KILL", "CHOWN", "DAC_OVERRIDE", "FOWNER"]
+# Race checks take several times the device's memory, and our own processes the rest.
+DEVICE_FACTOR, OWN_MIB = 4, 1024
+REMOVAL_SECONDS, PATIENCE_SECONDS = 30, 600
+# The SDK's own errors, and those of its connection.
+ENGINE_ERRORS = docker.errors.DockerException, OSError
+
+
+def _gpu_requests(gpus: str | None) -> list[DeviceRequest]:
+    chosen: dict[str, Any] = (
+        {"count": -1} if gpus == "all" else {"device_ids": (gpus or "").split(",")}
+    )
+    return [DeviceRequest(capabilities=[["gpu"]], **chosen)] if gpus else []
+
+
+def _converse(line: Any, job: Job) -> Answer:
+    getattr(line, "_sock", line).sendall(as_line(job))
+    answer, complaints = bytearray(), b""
+    for stream, data in frames_iter(line, tty=False):  # type: ignore[no-untyped-call]
+        if stream != STDOUT:
+            complaints = (complaints + data)[-1000:]
+            continue
+        answer += data
+        if answer.endswith(b"\n"):
+            return Answer.model_validate_json(answer)
+    last_words = complaints.decode(errors="replace").strip().rpartition("\n")[2]
+    return Answer(failure=f"the container ended without an answer. {last_words}".strip())
+
+
+class DockerRunner:
+    """`scope` labels its containers, so that it can remove any that a killed run has left."""
+
+    def __init__(
+        self,
+        scope: str,
+        bounds: Limits,
+        pins: list[str],
+        base: str | None,
+        wheels: Path | None,
+        gpus: str | None,
+    ) -> None:
+        self._scope, self._closed = scope, False
+        self._creating, self._turn = 0, threading.Condition()
+        try:
+            self._client = docker.from_env(timeout=PATIENCE_SECONDS)
+            self.capacity: int = self._client.info()["NCPU"]
+        except ENGINE_ERRORS:
+            raise UsageError("no Docker engine answers; start it, or use --runner local") from None
+        try:
+            self._sweep()
+            self._image = ensure_image(self._client, pins, base, wheels)
+        except ENGINE_ERRORS as error:
+            raise UsageError(f"the image could not be built: {error}") from None
+        memory = (
+            bounds.memory_mib + DEVICE_FACTOR * bounds.device_memory_mib + OWN_MIB
+        ) * limits.MIB
+        self._options: dict[str, Any] = {
+            "command": ["python3", "-P", "-m", "pytest_cudagrader.batch.worker", "--contained"],
+            "entrypoint": [""],
+            "user": "0",
+            "environment": {"OPENBLAS_NUM_THREADS": "1"},
+            "labels": {LABEL: scope},
+            # The input closes when we go, however we go. The worker then ends, and is removed.
+            "stdin_open": True,
+            "auto_remove": True,
+            "log_config": LogConfig(type="none"),
+            "network_mode": "none",
+            "read_only": True,
+            "tmpfs": {"/tmp": f"size={4 * limits.SCRATCH_BYTES},mode=1777,exec"},
+            "mem_limit": memory,
+            "memswap_limit": memory,
+            "nano_cpus": 10**9,
+            # More than the submission's own limit, so that it cannot starve the worker.
+            "pids_limit": 4 * limits.THREADS,
+            "cap_drop": ["ALL"],
+            "cap_add": CAPABILITIES,
+            "security_opt": ["no-new-privileges"],
+            "device_requests": _gpu_requests(gpus),
+        }
+
+    def _create(self) -> Any:
+        with self._turn:
+            if self._closed:
+                return None
+            self._creating += 1
+        try:
+            return self._client.containers.create(self._image, **self._options)
+        finally:
+            with self._turn:
+                self._creating -= 1
+                self._turn.notify_all()
+
+    def answer(self, job: Job, seconds: float) -> Answer:
+        with contextlib.ExitStack() as stack:
+            try:
+                if (container := self._create()) is None:
+                    return STOPPED
+                stack.callback(self._remove, container.id)
+                line = container.attach_socket(
+                    params=dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
+                )
+                stack.callback(_hang_up, line)
+                container.start()
+            except ENGINE_ERRORS as error:
+                return Answer(failure=f"Docker: {getattr(error, 'explanation', None) or error}")
+            return within(seconds, lambda: _converse(line, job))
+
+    def _remove(self, container: str) -> None:
+        with contextlib.suppress(*ENGINE_ERRORS):  # It is removing itself.
+            self._client.api.remove_container(container, force=True)
+
+    def _sweep(self) -> None:
+        deadline, ours = time.monotonic() + REMOVAL_SECONDS, {"label": f"{LABEL}={self._scope}"}
+        while time.monotonic() < deadline:
+            if not (left := self._client.api.containers(quiet=True, all=True, filters=ours)):
+                return
+            for container in left:
+                self._remove(container["Id"])
+            time.sleep(0.1)
+
+    def close(self) -> None:
+        with self._turn:
+            self._closed = True
+            self._turn.wait_for(lambda: not self._creating, REMOVAL_SECONDS)
+        with contextlib.suppress(*ENGINE_ERRORS):
+            self._sweep()
+
+
+def _hang_up(line: Any) -> None:
+    with contextlib.suppress(OSError, AttributeError):
+        getattr(line, "_sock", line).shutdown(socket.SHUT_RDWR)
+    with contextlib.suppress(OSError, AttributeError, ValueError):
+        line._response.close()
+    line.close()

@@ -1,0 +1,70 @@
+"""Builds the image that containers are made from, unless the engine has it already."""
+
+import json
+import shutil
+import sys
+import tempfile
+from collections import deque
+from pathlib import Path
+
+import docker
+import docker.errors
+
+from pytest_cudagrader.authoring.bundling import write_requirements
+from pytest_cudagrader.batch.protocol import code_hash
+from pytest_cudagrader.errors import UsageError
+from pytest_cudagrader.reports.text import harmless
+from pytest_cudagrader.resources import top_file
+from pytest_cudagrader.running.snapshot import hash_of
+
+BASE_HINT = "To use what is at hand, give --base-image (with Python 3.11 or newer) and --wheels."
+
+
+def _wheels_in(folder: Path | None) -> list[Path]:
+    if folder is None:
+        return []
+    found = [p for p in sorted(folder.glob("*.whl")) if not p.name.startswith("pytest_cudagrader")]
+    if not found:
+        raise UsageError(f"--wheels {folder} has no wheels; fill it with pip download")
+    return found
+
+
+def _has(client: docker.DockerClient, name: str) -> str:
+    try:
+        return str(client.images.get(name).id)
+    except docker.errors.ImageNotFound:
+        return ""
+
+
+def _build(client: docker.DockerClient, context: str, tag: str, options: dict[str, str]) -> None:
+    last: deque[str] = deque(maxlen=6)
+    steps = client.api.build(context, tag, buildargs=options, rm=True, forcerm=True, decode=True)
+    for step in steps:
+        if "error" in step:
+            log = "".join(f"\n  {line}" for line in last)
+            raise UsageError(f"the image could not be built: {step['error']}{log}\n{BASE_HINT}")
+        # A download reports each of its chunks, which is more than anybody wants to read.
+        text = "" if step.get("progressDetail") else step.get("stream") or step.get("status", "")
+        for line in filter(None, map(str.strip, text.splitlines())):
+            last.append(line[:200])
+            print(harmless(f"  {last[-1]}"), file=sys.stderr, flush=True)
+
+
+def ensure_image(
+    client: docker.DockerClient, pins: list[str], base: str | None, wheels: Path | None
+) -> str:
+    """Its tag follows from all that goes into it."""
+    offered = _wheels_in(wheels)
+    parts = [code_hash(), pins, base and (_has(client, base) or base), [p.name for p in offered]]
+    tag = "cudagrader:" + hash_of({"parts": json.dumps(parts).encode()})[:16]
+    if _has(client, tag):
+        return tag
+    print(f"Building the image {tag}. This happens once, and takes minutes.", file=sys.stderr)
+    with tempfile.TemporaryDirectory(prefix="cudagrader-") as context:
+        write_requirements(Path(context), pins)
+        shutil.copy(top_file("Dockerfile"), context)
+        for wheel in offered:
+            shutil.copy(wheel, Path(context, "wheels"))
+        options = {"PIP_NO_INDEX": str(int(bool(offered)))} | ({"BASE": base} if base else {})
+        _build(client, context, tag, options)
+    return tag

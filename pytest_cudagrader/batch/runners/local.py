@@ -1,0 +1,87 @@
+"""Workers on this machine, each of which keeps a warmed-up compiler for job after job."""
+
+import contextlib
+import os
+import subprocess
+import threading
+
+from pytest_cudagrader.batch.protocol import Answer, Job, as_line
+from pytest_cudagrader.batch.runners.base import STOPPED, within
+from pytest_cudagrader.starting.output import Output
+from pytest_cudagrader.system.processes import Interpreter, describe_exit, usable_cores
+
+PARTING_SECONDS = 20
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self._output, self._turn = Output(), threading.Lock()
+        # In a group of its own, it outlives a killed coordinator for long enough to clean up.
+        self.process = Interpreter(
+            "pytest_cudagrader.batch.worker",
+            [],
+            own_group=True,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._output.descriptor,
+        )
+        assert self.process.popen.stdin and self.process.popen.stdout
+        self._requests, self._answers = self.process.popen.stdin, self.process.popen.stdout
+        self._closed = False
+
+    def converse(self, job: Job) -> Answer:
+        with contextlib.suppress(BrokenPipeError):
+            self._requests.write(as_line(job))
+            self._requests.flush()
+        if (line := self._answers.readline()).endswith(b"\n"):
+            return Answer.model_validate_json(line)
+        with self._turn:
+            ending = describe_exit(self.process.wait(PARTING_SECONDS) or 0)
+            last_words = "" if self._closed else self._output.last_line()
+        return Answer(failure=f"the worker ended with {ending}. {last_words}".strip())
+
+    def dismiss(self) -> None:
+        with contextlib.suppress(OSError):
+            self._requests.close()
+
+    def close(self) -> None:
+        self.dismiss()
+        with self._turn:
+            if not self._closed:
+                self._closed = True
+                self.process.wait(PARTING_SECONDS)
+                self.process.stop()
+                self._output.close()
+
+
+class LocalRunner:
+    def __init__(self) -> None:
+        self.capacity = usable_cores()
+        self._idle: list[_Worker] = []
+        self._workers: set[_Worker] = set()
+        self._turn, self._closed = threading.Lock(), False
+
+    def answer(self, job: Job, seconds: float) -> Answer:
+        with self._turn:
+            if self._closed:
+                return STOPPED
+            try:
+                worker = self._idle.pop() if self._idle else _Worker()
+            except OSError as error:
+                return Answer(failure=f"no worker could be started: {error}")
+            self._workers.add(worker)
+        answer = within(seconds, lambda: worker.converse(job))
+        if answer.failure:
+            worker.close()
+        with self._turn:
+            self._workers.remove(worker) if answer.failure else self._idle.append(worker)
+        return answer
+
+    def close(self) -> None:
+        with self._turn:
+            self._closed, workers = True, list(self._workers)
+        for worker in workers:
+            worker.dismiss()
+        for worker in workers:
+            worker.close()

@@ -1,0 +1,69 @@
+"""What a batch tells the instructor in the terminal."""
+
+import contextlib
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from rich import progress
+from rich.console import Console
+
+from pytest_cudagrader.batch.folder import BatchFolder, Index
+from pytest_cudagrader.batch.publishing import Published, State, cell
+from pytest_cudagrader.reports.text import harmless
+
+SHOWN = 40
+
+
+@contextlib.contextmanager
+def progress_bar(total: int) -> Iterator[Callable[[str], None]]:
+    """In a log, a line for each student takes its place."""
+    counts = (progress.BarColumn(), progress.MofNCompleteColumn())
+    times = (progress.TimeElapsedColumn(), progress.TimeRemainingColumn())
+    console, in_log = Console(stderr=True), not sys.stderr.isatty()
+    with progress.Progress("Grading", *counts, *times, console=console, disable=in_log) as bar:
+        task = bar.add_task("", total=total)
+
+        def advance(label: str) -> None:
+            bar.advance(task)
+            if in_log:
+                done = int(bar.tasks[0].completed)
+                print(harmless(f"[{done}/{total}] {label}"), file=sys.stderr, flush=True)
+
+        yield advance
+
+
+def _section(heading: str, lines: list[str]) -> Iterator[str]:
+    if lines:
+        yield f"{heading}:"
+        yield from (f"  {' '.join(line.split())}" for line in lines[:SHOWN])
+    if len(lines) > SHOWN:
+        yield f"  and {len(lines) - SHOWN} more; index.html has them all"
+
+
+def _state(state: State) -> str:
+    return cell(state[1]) or state[0]
+
+
+def summary(folder: BatchFolder, index: Index, published: Published) -> str:
+    marks = published.marks
+    counts = ", ".join(
+        f"{n} {status}" for status, n in Counter(m.status for m in marks).most_common()
+    )
+    changes = [f"{label}: {_state(old)} -> {_state(new)}" for label, old, new in published.changes]
+    lines = [
+        *_section(
+            "Without a score",
+            [f"{m.person.label}: {m.status}: {m.remarks}" for m in marks if m.score is None],
+        ),
+        *_section(
+            "Graded, with a note",
+            [f"{m.person.label}: {m.remarks}" for m in marks if m.score is not None and m.notes],
+        ),
+        *_section("Nobody's, so ignored", index.ignored),
+        *_section("Not used", published.warnings),
+        *_section("Changed", changes),
+        *["No mark has changed."] * bool(index.published and not changes),
+        f"{index.assignment}: {counts}. See {folder.path / 'grades.csv'} and {folder.path / 'index.html'}.",
+    ]
+    return harmless("\n".join(lines))

@@ -1,0 +1,101 @@
+"""Grades the jobs on its standard input, and ends, leaving nothing, as soon as that is closed.
+
+It holds the secrets. Each submission runs in a confined process that was forked elsewhere.
+"""
+
+import contextlib
+import os
+import queue
+import sys
+import tempfile
+import threading
+import traceback
+from pathlib import Path
+
+from pytest_cudagrader.backends import choose_backend
+from pytest_cudagrader.batch.protocol import Answer, Job, as_line, code_hash
+from pytest_cudagrader.course.assignment import load_with_every_case
+from pytest_cudagrader.errors import GraderError, UsageError
+from pytest_cudagrader.grading import grade_submission, tool_versions
+from pytest_cudagrader.running.snapshot import write_files
+from pytest_cudagrader.starting.warm import LAYERS, WarmStarter
+from pytest_cudagrader.system import processes
+
+# As its argument, this says that the worker is alone in a container, for one job.
+CONTAINED = "--contained"
+
+
+class Worker(contextlib.ExitStack):
+    def __init__(self, contained: bool) -> None:
+        super().__init__()
+        self._contained = contained
+        self._starter: WarmStarter | None = None
+
+    def answer(self, job: Job) -> Answer:
+        with tempfile.TemporaryDirectory(prefix="cudagrader-") as scratch:
+            try:
+                return self._carry_out(job, Path(scratch))
+            except UsageError as error:
+                return Answer(fault=str(error).replace(str(Path(scratch, "course")) + os.sep, ""))
+            except Exception as error:
+                traceback.print_exc()
+                known = isinstance(error, GraderError)
+                return Answer(failure=str(error) if known else f"{type(error).__name__}: {error}")
+
+    def _carry_out(self, job: Job, scratch: Path) -> Answer:
+        if job.code != code_hash():
+            raise UsageError(
+                "the worker has another build of the grader; install the same one there"
+            )
+        backend = choose_backend(job.backend)
+        self._starter = self._starter or self.enter_context(
+            WarmStarter(
+                backend.name == "simulator",
+                LAYERS,
+                map(Path, job.hidden),
+                rehearsal=not self._contained,
+            )
+        )
+        if self._contained and "user" not in self._starter.layers:
+            raise UsageError("the image has no Python that an unprivileged user can read")
+        write_files(job.course, scratch / "course")
+        assignment = load_with_every_case(scratch / "course", job.assignment)
+        if job.submission is None:
+            return Answer(versions=tool_versions(), layers=self._starter.layers)
+        write_files(job.submission, scratch / "work")
+        official = assignment.seeded(job.seed).anonymous().on_backend(backend.name)
+        return Answer(grade=grade_submission(official, scratch / "work", backend, self._starter))
+
+
+def _listen(lines: "queue.Queue[bytes]", descriptor: int) -> None:
+    with open(descriptor, "rb") as requests:
+        for line in requests:
+            lines.put(line)
+    processes.interrupt_main_thread()
+    lines.put(b"")
+
+
+def main() -> None:
+    # A course's code may print or read, which must not touch the conversation.
+    requests, answers = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    lines: queue.Queue[bytes] = queue.Queue()
+    processes.interrupt_on_termination()
+    with (
+        contextlib.suppress(KeyboardInterrupt, BrokenPipeError),
+        tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True) as scratch,
+        Worker(CONTAINED in sys.argv) as worker,
+        open(answers, "wb") as output,
+    ):
+        # Submissions may pass through to their own folders, whose names they cannot guess.
+        Path(scratch).chmod(0o711)
+        tempfile.tempdir = scratch
+        threading.Thread(target=_listen, args=(lines, requests), daemon=True).start()
+        while (line := lines.get()).endswith(b"\n"):
+            output.write(as_line(worker.answer(Job.model_validate_json(line))))
+            output.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,18 @@
+"""Arguments and exit statuses that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pytest_cudagrader.course.seeds import SEED_FILE
+
+WRONG_USE, OUR_FAILURE = 2, 3
+Name = Annotated[str, typer.Argument(metavar="NAME")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR")]
+SeedFile = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help=f"The secret seed. [default: {SEED_FILE}, made on first use]"
+    ),
+]

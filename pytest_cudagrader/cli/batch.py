@@ -1,0 +1,138 @@
+"""`cudagrader batch`, `report`, `override` and `mark`. Each imports the batch's libraries itself."""
+
+from enum import StrEnum, auto
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pytest_cudagrader.backends import NAMES
+from pytest_cudagrader.cli.arguments import OUR_FAILURE, Folder, Name, SeedFile
+from pytest_cudagrader.course.assignment import load_with_every_case
+from pytest_cudagrader.errors import UsageError
+from pytest_cudagrader.system.processes import interrupt_on_termination
+
+INTERRUPTED = 130
+Canvas = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Canvas's gradebook export, to fill.")
+]
+Moodle = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Moodle's grading worksheet, to fill.")
+]
+Column = Annotated[
+    str | None, typer.Option(metavar="TITLE", help="The assignment's column in Canvas.")
+]
+Student = Annotated[str, typer.Argument(metavar="STUDENT")]
+Points = Annotated[float, typer.Option()]
+Reason = Annotated[str, typer.Option(help="The student sees it too.")]
+
+
+class RunnerName(StrEnum):
+    docker = auto()
+    local = auto()
+
+
+def batch(
+    name: Name,
+    source: Annotated[Path, typer.Argument(metavar="SOURCE")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The batch folder. Give it again to resume.")
+    ],
+    runner: Annotated[RunnerName, typer.Option(help="Where submissions run.")] = RunnerName.docker,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Submissions at once. [default: one per core]")
+    ] = None,
+    roster: Annotated[Path | None, typer.Option(metavar="FILE", help="The class list.")] = None,
+    commits: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Each student's commit to grade.")
+    ] = None,
+    canvas: Canvas = None,
+    moodle: Moodle = None,
+    column: Column = None,
+    seed_file: SeedFile = None,
+    backend: Annotated[
+        str | None, typer.Option(help="emulator (the default), gpu or simulator.")
+    ] = None,
+    gpus: Annotated[
+        str | None,
+        typer.Option(metavar="all|IDS", help="Give containers these GPUs, and use them."),
+    ] = None,
+    base_image: Annotated[
+        str | None,
+        typer.Option(envvar="CUDAGRADER_BASE_IMAGE", help="An image with Python to build on."),
+    ] = None,
+    wheels: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", envvar="CUDAGRADER_WHEELS", help="Build the image from these alone."
+        ),
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+) -> None:
+    """Grade a class: a folder of folders or clones, or a download from Canvas or Moodle."""
+    from pytest_cudagrader.batch import commands
+
+    backend = backend or ("gpu" if gpus else "emulator")
+    if backend not in NAMES:
+        raise UsageError(f"unknown --backend {backend!r}; choose from {', '.join(NAMES)}")
+    if backend == "gpu" and runner == RunnerName.docker:
+        gpus = gpus or "all"
+    assignment = load_with_every_case(Path.cwd(), name)
+    options = commands.Options(
+        runner.value, backend, jobs, roster, commits, seed_file, cluster, base_image, wheels, gpus
+    )
+    interrupt_on_termination()
+    try:
+        whole = commands.grade_class(
+            assignment, source, out, options, commands.Exports(canvas, moodle, column)
+        )
+    except KeyboardInterrupt:
+        typer.echo("Stopped. The same command resumes.", err=True)
+        raise typer.Exit(INTERRUPTED) from None
+    raise typer.Exit(0 if whole else OUR_FAILURE)
+
+
+def report(
+    folder: Folder, canvas: Canvas = None, moodle: Moodle = None, column: Column = None
+) -> None:
+    """Write a batch's reports again, after editing adjustments.csv or to fill an export."""
+    from pytest_cudagrader.batch import commands
+
+    raise typer.Exit(
+        0
+        if commands.report_again(folder, commands.Exports(canvas, moodle, column))
+        else OUR_FAILURE
+    )
+
+
+def override(
+    folder: Folder,
+    student: Student,
+    points: Points,
+    reason: Reason,
+    check: Annotated[str, typer.Option(metavar="ID", help="Only this check.")] = "",
+) -> None:
+    """Replace the grader's score for one student. It survives a regrade."""
+    from pytest_cudagrader.batch import adjustments, commands
+
+    commands.adjust(
+        folder, adjustments.Adjustment(student, "override", check, points, None, reason)
+    )
+
+
+def mark(
+    folder: Folder,
+    student: Student,
+    name: Name,
+    points: Points,
+    reason: Reason,
+    out_of: Annotated[
+        float | None, typer.Option(help="Makes it a part that everybody needs a mark for.")
+    ] = None,
+) -> None:
+    """Add a manual mark, a bonus or a penalty for one student. It survives a regrade."""
+    from pytest_cudagrader.batch import adjustments, commands
+
+    commands.adjust(folder, adjustments.Adjustment(student, "manual", name, points, out_of, reason))

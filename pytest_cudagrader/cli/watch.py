@@ -1,0 +1,71 @@
+"""`cudagrader watch`."""
+
+import contextlib
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pytest_cudagrader.backends import Backend, choose_backend
+from pytest_cudagrader.cli.arguments import Name
+from pytest_cudagrader.course.assignment import CASES_FILE, load_assignment
+from pytest_cudagrader.course.reading import FILE_NAME
+from pytest_cudagrader.delivering import ReportFiles
+from pytest_cudagrader.errors import UsageError
+from pytest_cudagrader.grading import grade_submission
+from pytest_cudagrader.reports import terminal
+from pytest_cudagrader.reports.text import harmless, width_of
+from pytest_cudagrader.running.snapshot import saves
+from pytest_cudagrader.starting.warm import WarmStarter
+from pytest_cudagrader.system.processes import interrupt_on_termination
+
+CLEAR = "\x1b[2J\x1b[H"
+COLOURS = {"purple": "magenta", "bold": None, "": None}
+
+
+def _grade(
+    name: str, folder: Path, backend: Backend, starter: WarmStarter, files: ReportFiles
+) -> None:
+    started = time.monotonic()
+    assignment = load_assignment(Path.cwd(), name).on_backend(backend.name)
+    grade = grade_submission(assignment, folder, backend, starter)
+    files.write(grade, assignment.heading, f"pytest --assignment {assignment.name}")
+    typer.echo(CLEAR * sys.stdout.isatty(), nl=False)
+    typer.secho(harmless(terminal.heading(grade, assignment.config.title)), bold=True)
+    for line, style in terminal.render(grade, width_of(sys.stdout)):
+        typer.secho(line, fg=COLOURS.get(style, style), bold=style == "bold")
+    typer.echo(
+        f"\nGraded in {time.monotonic() - started:.2f} s. Save to grade again; Ctrl-C ends.\n"
+    )
+
+
+def watch(
+    name: Name,
+    submission: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="[default: assignments/NAME]")
+    ] = None,
+    backend: Annotated[str, typer.Option(help="auto, gpu, emulator or simulator.")] = "auto",
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep this report up to date.")
+    ] = None,
+) -> None:
+    """Grade your work again each time that you save it."""
+    assignment, chosen, files = (
+        load_assignment(Path.cwd(), name),
+        choose_backend(backend),
+        ReportFiles(html=html),
+    )
+    folder = submission or assignment.folder
+    if not folder.is_dir():
+        raise UsageError(f"--submission {folder} is not a folder")
+    files.prepare()
+    interrupt_on_termination()
+    with contextlib.suppress(KeyboardInterrupt), WarmStarter(chosen.name == "simulator") as starter:
+        for _ in saves(folder, [assignment.root / FILE_NAME, assignment.folder / CASES_FILE]):
+            try:
+                _grade(name, folder, chosen, starter, files)
+            except UsageError as error:  # The course is being edited too.
+                typer.echo(harmless(f"cudagrader: {error}"), err=True)
+            starter.prepare()

@@ -1,0 +1,93 @@
+"""Reads a roster, which may be an export from Canvas or Moodle, and a list of commits."""
+
+import re
+from pathlib import Path
+
+from pytest_cudagrader.collecting.people import Person, handle_key
+from pytest_cudagrader.collecting.tables import Row, Table, plain, read_table, with_columns
+from pytest_cudagrader.errors import UsageError
+
+# The first that tells everybody apart labels the results.
+HANDLES = (
+    *("student", "username", "login", "sisloginid", "githubusername", "githublogin", "github"),
+    *("id", "studentid", "userid", "idnumber", "studentnumber", "sisuserid", "canvasid"),
+    *("email", "emailaddress", "identifier", "rosteridentifier", "studentrepositoryname", "folder"),
+)
+NAMES = ("name", "fullname", "studentname")
+GIVEN_NAMES, FAMILY_NAMES = ("firstname", "givenname"), ("lastname", "surname", "familyname")
+COMMITS = ("commit", "sha", "commitsha", "commithash", "hash", "revision", "tag")
+PARTICIPANT = re.compile(r"[^\W\d][^\d]*?\s*(\d+)")
+
+
+def is_canvas(table: Table) -> bool:
+    return all(table.column(name) is not None for name in ("id", "section")) and (
+        table.column("student", "lastname") == 0
+    )
+
+
+def is_moodle(table: Table) -> bool:
+    """A grading worksheet, in any language: each row begins with one word and a number."""
+    words = {re.sub(r"\d+", "", row[0]) for row in table.rows}
+    numbered = all(PARTICIPANT.fullmatch(row[0]) for row in table.rows)
+    localised = plain(table.header[0]) not in HANDLES + NAMES
+    is_identifier = table.column("identifier") == 0 and words == {"Participant "}
+    return len(words) == 1 and numbered and (localised or is_identifier)
+
+
+def is_worksheet_header(row: Row, below: Row | None) -> bool:
+    numbered = below and PARTICIPANT.fullmatch(below[0]) and not re.search(r"\d", row[0])
+    return bool(numbered) and sum(map(bool, row.cells)) >= 5
+
+
+def people_in(table: Table) -> list[tuple[Row, Person]]:
+    canvas, moodle = is_canvas(table), is_moodle(table)
+    columns = [table.column(name) for name in HANDLES if not (canvas and name == "student")]
+    columns = [k for k in dict.fromkeys([*columns, *[0] * moodle]) if k is not None]
+    name_column = table.column(*["student"] * canvas, *NAMES)
+    # Canvas has rows for the points possible and for posting, which have no ID.
+    rows = [row for row in table.rows if row[table.column("id")] or not canvas]
+
+    def name(row: Row) -> str:
+        parts = row[table.column(*GIVEN_NAMES)], row[table.column(*FAMILY_NAMES)]
+        return row[name_column] or " ".join(filter(None, parts))
+
+    rows = [row for row in rows if name(row) or any(row[k] for k in columns)]
+    for row, value in ((row, row[k]) for row in rows for k in columns):
+        if re.fullmatch(r"\d[.,]\d+E\+\d+", value):
+            raise table.fault(row, f"{value} is an ID that a spreadsheet has rounded; export again")
+    choices = [[row[k] for row in rows] for k in columns] + [list(map(name, rows))]
+    usable = (c for c in choices if all(c) and len(set(map(handle_key, c))) == len(c))
+    if (labels := next(usable, None)) is None:
+        keys = list(map(handle_key, choices[0]))
+        k = next(k for k, key in enumerate(keys) if not key or key in keys[:k])
+        raise table.fault(rows[k], f"{choices[0][k]} is listed twice" if keys[k] else "has no ID")
+    return [
+        (
+            row,
+            Person(
+                label,
+                name(row) or row[table.column("student")] * (" " in row[table.column("student")]),
+                tuple(filter(None, (row[k] for k in columns))),
+                canvas=row[table.column("canvasid", *["id"] * canvas)],
+                moodle=re.sub(r"\D", "", row[0]) * moodle,
+            ),
+        )
+        for row, label in zip(rows, labels, strict=True)
+    ]
+
+
+def read_roster(path: Path) -> list[Person]:
+    is_list = with_columns(HANDLES + NAMES + FAMILY_NAMES)
+    needs = "a column such as student, username, id, email or name"
+    try:
+        table = read_table(path, is_list, needs)
+    except UsageError:
+        table = read_table(path, lambda *rows: is_list(*rows) or is_worksheet_header(*rows), needs)
+    if not (people := [person for _, person in people_in(table)]):
+        raise UsageError(f"{path} lists nobody")
+    return people
+
+
+def read_commits(path: Path) -> list[tuple[Person, str]]:
+    table = read_table(path, with_columns(HANDLES, COMMITS), "the columns student and commit")
+    return [(person, row[table.column(*COMMITS)]) for row, person in people_in(table)]

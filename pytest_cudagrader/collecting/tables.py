@@ -1,0 +1,121 @@
+"""Reads tables as spreadsheets save them, and writes them so that text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_cudagrader.course.reading import decode
+from pytest_cudagrader.errors import UsageError
+
+SEPARATORS = ",;\t|"
+MOST_TITLE_ROWS = 30
+NUMBER = re.compile(r"[-+]?(\d+([.,]\d{1,2}|\.\d*)?|\.\d+)")
+# A spreadsheet runs a cell that begins so, and a leading apostrophe keeps it from that.
+FORMULA = re.compile(r"\s*[-=+@\uff0b\uff0d\uff1d\uff20]|[\t\r]")
+
+
+def plain(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.casefold())
+
+
+def _unguarded(cell: str) -> str:
+    cell = cell.strip()
+    if quoted := re.fullmatch(r'="([^"]*)"', cell):
+        return quoted[1]
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell[1:]) else cell
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]
+
+    def __getitem__(self, column: int | None) -> str:
+        return "" if column is None else _unguarded(self.cells[column])
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every row is as long as the header."""
+
+    name: str
+    header: list[str]
+    rows: list[Row]
+
+    def column(self, *names: str) -> int | None:
+        """That of the first of these plain names that the table has."""
+        known = list(map(plain, self.header))
+        return next((known.index(name) for name in names if name in known), None)
+
+    def fault(self, row: Row, problem: str) -> UsageError:
+        return UsageError(f"{self.name}, line {row.line}: {problem}")
+
+    def number(self, row: Row, column: int | None) -> float:
+        text = row[column].replace("\N{MINUS SIGN}", "-")
+        if not NUMBER.fullmatch(text):
+            raise self.fault(row, f"{text!r} is not a number such as 7 or 7.5")
+        return float(text.replace(",", "."))
+
+
+def _text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise UsageError(f"{path} is a workbook; save it as CSV")
+    text = decode(data).replace("\ufeff", "").rstrip("\x1a")
+    if "\0" in text:
+        raise UsageError(f"{path} is not text, or is UTF-16 without a BOM; save it as CSV UTF-8")
+    return text
+
+
+def _rows(text: str, separator: str) -> list[Row]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    return [Row(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
+
+
+def read_table(path: Path, is_header: Callable[[Row, Row | None], bool], needs: str) -> Table:
+    """`is_header` sees a row with plain cells, and the row after it. `needs` says what it wants."""
+    text, readings = _text(path), []
+    for separator in SEPARATORS:
+        try:
+            rows = _rows(text, separator)
+        except csv.Error as error:
+            raise UsageError(f"{path}: {error}") from None
+        for k, row in enumerate(rows[:MOST_TITLE_ROWS]):
+            if is_header(
+                Row(row.line, list(map(plain, row.cells))), (*rows[k + 1 : k + 2], None)[0]
+            ):
+                readings.append((sum(map(bool, row.cells)), -k, rows[k:]))
+    if not readings:
+        raise UsageError(f"{path} needs a header row with {needs}")
+    header, *rows = max(readings, key=lambda reading: reading[:2])[2]
+    table, width = Table(str(path), header.cells, []), len(header.cells)
+    for row in rows:
+        if "".join(row.cells[width:]).strip():
+            raise table.fault(row, "has more cells than the header; put quotes around the text")
+        if row.cells != header.cells:
+            table.rows.append(Row(row.line, (row.cells + [""] * width)[:width]))
+    return table
+
+
+def with_columns(*choices: Sequence[str]) -> Callable[[Row, Row | None], bool]:
+    """A header has one name from each of the choices."""
+    return lambda row, _: all(set(names) & set(row.cells) for names in choices)
+
+
+def as_csv(rows: Iterable[Sequence[str]]) -> str:
+    def guarded(cell: str) -> str:
+        harmless = cell.strip() == "-" or NUMBER.fullmatch(cell)
+        return "'" + cell if FORMULA.match(cell) and not harmless else cell
+
+    text = io.StringIO()
+    for row in rows:
+        # Where the separator is a semicolon, an unquoted one would begin a new cell.
+        quoting = csv.QUOTE_ALL if re.search("[;\t]", "".join(row)) else csv.QUOTE_MINIMAL
+        csv.writer(text, quoting=quoting).writerow(map(guarded, row))  # type: ignore[arg-type]
+    return text.getvalue()

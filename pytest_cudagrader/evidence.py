@@ -1,0 +1,91 @@
+"""What the HTML report draws, beyond the marks: source, launches and maps of wrong elements."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from pytest_cudagrader.hardware.profiles import Profile
+from pytest_cudagrader.records import Finding, Launch, Location, merge_accesses
+from pytest_cudagrader.wire import as_text
+
+MOST_LAUNCHES, MOST_ACCESSES, MOST_FILES, MOST_CHARACTERS = 12, 200, 8, 100_000
+MAP_ROWS, MAP_COLUMNS = 40, 64
+RIGHT, PARTLY_WRONG, WRONG, UNWRITTEN = ".+x?"
+
+
+@dataclass(frozen=True)
+class WrongMap:
+    """Each character of `rows` stands for a box of `cell` elements of the answer.
+
+    A vector is wrapped into rows, and any further axes are laid out down the rows.
+    """
+
+    check_id: str
+    shape: tuple[int, ...]
+    cell: tuple[int, int]
+    rows: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The launches are those of `cases`. Nothing here comes from a hidden case."""
+
+    gpu: Profile
+    sources: dict[str, str]
+    launches: tuple[Launch, ...] = ()
+    cases: tuple[str, ...] = ()
+    maps: tuple[WrongMap, ...] = ()
+
+
+def map_of(check_id: str, wrong: np.ndarray, unwritten: np.ndarray) -> WrongMap:
+    width = wrong.shape[-1]
+    if wrong.ndim == 1:
+        width = min(MAP_COLUMNS * -(-wrong.size // (MAP_ROWS * MAP_COLUMNS)), wrong.size)
+    height = -(-wrong.size // width)
+    cell = -(-height // MAP_ROWS), -(-width // MAP_COLUMNS)
+
+    def count(flags: np.ndarray) -> np.ndarray:
+        grid = np.pad(flags.ravel(), (0, height * width - flags.size)).reshape(height, width)
+        rows = np.add.reduceat(grid, range(0, height, cell[0]), 0, np.int64)
+        return np.add.reduceat(rows, range(0, width, cell[1]), 1)
+
+    total, bad, blank = count(np.ones_like(wrong)), count(wrong), count(wrong & unwritten)
+    kinds = np.select(
+        [total == 0, bad == 0, blank == total, bad == total],
+        ["", RIGHT, UNWRITTEN, WRONG],
+        PARTLY_WRONG,
+    )
+    return WrongMap(check_id, wrong.shape, cell, tuple(map("".join, kinds.tolist())))
+
+
+def condense(launches: Iterable[Launch], relative: Callable[[str], str]) -> tuple[Launch, ...]:
+    """Launches that are alike become one. The busiest are kept, in their order."""
+
+    def local(where: Location) -> Location:
+        return Location(relative(where.file), where.line)
+
+    groups: dict[object, list[Launch]] = {}
+    for launch in launches:
+        key = launch.kernel, launch.where, launch.block, launch.shared_bytes
+        groups.setdefault(key, []).append(launch)
+    busiest = sorted(groups, key=lambda key: -sum(member.instructions for member in groups[key]))
+    kept = []
+    for group in (group for key, group in groups.items() if key in busiest[:MOST_LAUNCHES]):
+        accesses = merge_accesses(access for member in group for access in member.accesses)
+        costliest = sorted(accesses, key=lambda access: -access.cost)[:MOST_ACCESSES]
+        moved = tuple(replace(a, where=local(a.where)) for a in accesses if a in costliest)
+        largest = max(group, key=lambda member: member.instructions)
+        kept.append(replace(largest, where=local(largest.where), accesses=moved, sm_sectors=()))
+    return tuple(kept)
+
+
+def shown_sources(
+    texts: Mapping[str, str], entry: str, launches: Iterable[Launch], findings: Iterable[Finding]
+) -> dict[str, str]:
+    """Of a snapshot, the entry file and those that there is something to say about."""
+    named = [entry, *(f.file for f in findings)]
+    named += [access.where.file for launch in launches for access in launch.accesses]
+    names = islice((name for name in dict.fromkeys(named) if name in texts), MOST_FILES)
+    return {as_text(name, 400): as_text(texts[name], MOST_CHARACTERS) for name in names}

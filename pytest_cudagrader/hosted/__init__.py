@@ -1,0 +1,1 @@
+"""What the autograders for Gradescope and Classroom 50 run."""

@@ -1,0 +1,35 @@
+"""Run in the student's checkout, with the bundle's folder and the assignment's name."""
+
+import os
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pytest_cudagrader.course.assignment import load_assignment
+from pytest_cudagrader.delivering import ReportFiles, tell_github
+from pytest_cudagrader.hosted.uploads import grade_upload
+from pytest_cudagrader.reports import classroom50, files, github, terminal
+from pytest_cudagrader.reports.text import width_of
+from pytest_cudagrader.starting.warm import LAYERS, WarmStarter
+
+RESULT, BODY, PAGE = map(Path, ("result.json", "release-body.md", "report.html"))
+
+
+def main(bundle: str, name: str) -> None:
+    if unset := [v for v in classroom50.FROM_ENVIRONMENT.values() if not os.environ.get(v)]:
+        sys.exit(f"Classroom 50's runner sets {', '.join(unset)}; set them to run this by hand.")
+    for path in (RESULT, BODY, PAGE):  # The student may have committed one, or a link.
+        path.unlink(missing_ok=True)
+    with WarmStarter(confine=LAYERS, rehearsal=False) as starter:
+        assignment = load_assignment(Path(bundle), name)
+        grade = grade_upload(assignment, Path.cwd(), starter)
+    files.write_json(RESULT, classroom50.result(grade, os.environ, datetime.now(UTC)))
+    files.write_text(BODY, github.summary(grade))
+    ReportFiles(html=PAGE).write(grade, assignment.heading, f"pytest --assignment {name}")
+    print(*(line for line, _ in terminal.render(grade, width_of(sys.stdout))), sep="\n")
+    folder = Path("assignments", name)
+    print(*tell_github(grade, folder if folder.is_dir() else Path.cwd()), sep="\n")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

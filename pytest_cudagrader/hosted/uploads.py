@@ -1,0 +1,28 @@
+"""Grades what a student sent to a hosted service."""
+
+import tempfile
+from pathlib import Path
+
+from pytest_cudagrader.backends import choose_backend
+from pytest_cudagrader.collecting.locating import Wanted, locate
+from pytest_cudagrader.collecting.members import NotCollected, folder_members
+from pytest_cudagrader.course.assignment import Assignment
+from pytest_cudagrader.grade import Grade
+from pytest_cudagrader.grading import grade_submission
+from pytest_cudagrader.running.snapshot import write_files
+from pytest_cudagrader.starting.fresh import Starter
+
+
+def grade_upload(assignment: Assignment, folder: Path, starter: Starter) -> Grade:
+    """Where the work cannot be found, the folder is graded as it is, and so says what it lacks."""
+    with tempfile.TemporaryDirectory(prefix="cudagrader-") as copy:
+        try:
+            write_files(locate(folder_members(folder), Wanted.of(assignment)).files, Path(copy))
+            folder = Path(copy)
+        except NotCollected:
+            own = folder / "assignments" / assignment.name
+            folder = (
+                own if own.is_dir() and own.resolve().is_relative_to(folder.resolve()) else folder
+            )
+        backend = choose_backend("emulator")
+        return grade_submission(assignment.on_backend(backend.name), folder, backend, starter)

@@ -1,0 +1,54 @@
+"""A source file line by line, with what was counted and found on each."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from pygments.lexers import CudaLexer, PythonLexer
+from pygments.token import Comment, Keyword, Number, String
+
+from pytest_cudagrader.records import Access, Finding, Launch, merge_accesses
+from pytest_cudagrader.reports.text import cut
+
+MOST_LINES, LONGEST_LINE = 1500, 400
+STYLES = {Comment: "comment", Keyword: "keyword", String: "string", Number: "number"}
+
+
+@dataclass
+class Line:
+    """`pieces` are (style, text). `echoes` are findings that are spelt out on another line."""
+
+    number: int
+    pieces: list[tuple[str, str]] = field(default_factory=list)
+    accesses: list[Access] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    echoes: list[Finding] = field(default_factory=list)
+
+
+def _pieces(name: str, text: str) -> Iterator[tuple[str, str]]:
+    lexer = PythonLexer() if name.endswith(".py") else CudaLexer()
+    for _, token, piece in lexer.get_tokens_unprocessed(text + "\n"):
+        yield next((style for kind, style in STYLES.items() if token in kind), ""), piece
+
+
+def listing(
+    name: str, text: str, launches: Sequence[Launch], findings: Sequence[Finding]
+) -> tuple[list[Line], int]:
+    """The lines, and how many more are cut."""
+    # As Python counts lines: a form feed, say, ends none.
+    texts = re.split(r"\r\n|\r|\n", text.rstrip("\r\n"))
+    kept = [cut(line, LONGEST_LINE) for line in texts[:MOST_LINES]]
+    lines = {number: Line(number) for number in range(1, len(kept) + 1)}
+    number = 1
+    for style, piece in _pieces(name, "\n".join(kept)):
+        for k, part in enumerate(piece.split("\n")):
+            number += k > 0
+            if part:
+                lines[number].pieces.append((style, part))
+    for access in merge_accesses(access for launch in launches for access in launch.accesses):
+        if access.where.file == name and access.where.line in lines:
+            lines[access.where.line].accesses.append(access)
+    for finding in (finding for finding in findings if finding.file == name):
+        for k, line in enumerate(lines[n] for n in finding.lines if n in lines):
+            (line.echoes if k else line.findings).append(finding)
+    return list(lines.values()), len(texts) - len(kept)

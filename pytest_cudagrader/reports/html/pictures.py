@@ -1,0 +1,103 @@
+"""Lays out the report's pictures. `pictures.html` draws them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from pytest_cudagrader.evidence import PARTLY_WRONG, RIGHT, UNWRITTEN, WRONG, WrongMap
+from pytest_cudagrader.hardware.occupancy import Occupancy, calculate, of_launch
+from pytest_cudagrader.hardware.profiles import MAX_THREADS_PER_BLOCK, Profile
+from pytest_cudagrader.records import BANK_ROW_BYTES, SECTOR_BYTES, WARP_SIZE, Access, Launch
+
+# Every picture of a request is as wide as 32 lanes.
+LANE, WIDEST_SECTOR, GAP, WORD_BYTES = 11.0, 64.0, 3.0, 4
+BANKS = BANK_ROW_BYTES // WORD_BYTES
+CELL_STYLES = {RIGHT: "right", PARTLY_WRONG: "partly", WRONG: "wrong", UNWRITTEN: "unwritten"}
+
+
+@dataclass(frozen=True)
+class Box:
+    x: float
+    width: float
+    row: int = 0
+
+
+@dataclass(frozen=True)
+class Request:
+    """`links` joins each active lane to a place below. `cost` is in sectors, or words deep."""
+
+    links: list[tuple[int, float]]
+    frames: list[Box]
+    used: list[Box]
+    cost: int
+
+
+def _sectors(addresses: dict[int, int], width: int) -> Request:
+    touched = sorted({a // SECTOR_BYTES for a in addresses.values()})
+    jumps = [k > 0 and sector > touched[k - 1] + 1 for k, sector in enumerate(touched)]
+    size = min((LANE * WARP_SIZE - GAP * sum(jumps)) / len(touched), WIDEST_SECTOR)
+    margin = (LANE * WARP_SIZE - GAP * sum(jumps) - size * len(touched)) / 2
+    starts = {s: margin + k * size + GAP * sum(jumps[: k + 1]) for k, s in enumerate(touched)}
+
+    def box(address: int) -> Box:
+        sector, offset = divmod(address, SECTOR_BYTES)
+        filled = min(width, SECTOR_BYTES - offset)
+        return Box(starts[sector] + size * offset / SECTOR_BYTES, size * filled / SECTOR_BYTES)
+
+    links = [(lane, box(a).x + box(a).width / 2) for lane, a in addresses.items()]
+    used = list(map(box, sorted(set(addresses.values()))))
+    return Request(links, [Box(x, size) for x in starts.values()], used, len(touched))
+
+
+def _banks(addresses: dict[int, int], width: int) -> Request:
+    words: dict[int, set[int]] = defaultdict(set)
+    for address in addresses.values():
+        for word in range(address // WORD_BYTES, (address + width - 1) // WORD_BYTES + 1):
+            words[word % BANKS].add(word)
+    links = [(lane, (a // WORD_BYTES % BANKS + 0.5) * LANE) for lane, a in addresses.items()]
+    used = [Box(bank * LANE, LANE, row) for bank, own in words.items() for row in range(len(own))]
+    frames = [Box(bank * LANE, LANE) for bank in range(BANKS)]
+    return Request(links, frames, used, max(map(len, words.values())))
+
+
+def request_and_ideal(access: Access) -> tuple[Request, Request]:
+    """The ideal has the same lanes use the same number of elements, side by side."""
+    offsets = enumerate(access.worst[:WARP_SIZE])
+    addresses = {k: access.array.address + offset for k, offset in offsets if offset is not None}
+    rank = {address: k for k, address in enumerate(dict.fromkeys(addresses.values()))}
+    packed = {lane: rank[address] * access.width for lane, address in addresses.items()}
+    draw = _banks if access.space == "shared" else _sectors
+    return draw(addresses, access.width), draw(packed, access.width)
+
+
+def worst_requests(launches: Sequence[Launch]) -> Iterator[tuple[Access, Launch]]:
+    """The most wasteful line in global memory, and that in shared memory if it has conflicts."""
+    for space in ("global", "shared"):
+        pairs = [
+            (access, launch)
+            for launch in launches
+            for access in launch.accesses
+            if access.space == space
+            and 0 < access.width <= SECTOR_BYTES
+            and any(offset is not None for offset in access.worst[:WARP_SIZE])
+        ]
+        worst = max(pairs, key=lambda pair: (pair[0].excess, pair[0].cost), default=None)
+        if worst and (space == "global" or worst[0].excess):
+            yield worst
+
+
+def stretches(wrong: WrongMap) -> Iterator[tuple[str, Box]]:
+    for row, cells in enumerate(wrong.rows):
+        start = 0
+        for kind, run in groupby(cells):
+            length = len(list(run))
+            yield CELL_STYLES[kind], Box(start, length, row)
+            start += length
+
+
+def occupancy_curve(gpu: Profile, launch: Launch) -> tuple[Occupancy, list[tuple[int, float]]]:
+    """The launch's own, and that of each block size with the same registers and shared memory."""
+    needs = launch.registers_per_thread, launch.shared_bytes
+    sizes = range(WARP_SIZE, MAX_THREADS_PER_BLOCK + 1, WARP_SIZE)
+    return of_launch(gpu, launch), [(n, calculate(gpu, n, *needs).fraction) for n in sizes]

@@ -1,0 +1,39 @@
+"""What every report of a grade says in the same words."""
+
+from pytest_cudagrader.grade import Check, Grade
+from pytest_cudagrader.reports.text import cut, harmless, number
+
+PROVISIONAL = (
+    "This score is provisional: the grader failed on some checks, which is not your fault. "
+    "Tell your instructor."
+)
+
+
+def score_line(grade: Grade) -> str:
+    earned, most = number(grade.points_earned), number(grade.max_score)
+    if grade.score is None:
+        ungraded = number(grade.points_ungraded)
+        return f"No score: {earned} points earned and {ungraded} not graded, of {most}"
+    return f"{'Estimated score' if grade.is_estimate else 'Score'}: {earned} / {most}"
+
+
+def notes(grade: Grade) -> list[str]:
+    """For formats that need a number even when there is no score."""
+    return [PROVISIONAL] * (grade.score is None) + list(grade.notes)
+
+
+def losses(grade: Grade) -> list[list[Check]]:
+    """The checks that did not pass, with those that share a message together."""
+    told: dict[str, list[Check]] = {}
+    for check in grade.checks:
+        if check.status != "passed":
+            told.setdefault(check.message, []).append(check)
+    return list(told.values())
+
+
+def feedback(grade: Grade, check: Check, longest: int) -> str:
+    """The message, and for a loss what the program printed, each cut to length."""
+    text = cut(harmless(check.message), longest)
+    if check.status != "passed" and (output := grade.output.get(check.id)):
+        text += f"\n\nYour program printed:\n{cut(harmless(output), longest)}"
+    return harmless(text)

@@ -1,0 +1,28 @@
+"""Where the package's own files are, both when it is installed and in a clone."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).parent
+STOCK = PACKAGE / "stock"
+TEMPLATE = PACKAGE / "authoring/template"
+# No student's wheel holds these, and no sandbox shows them.
+SOLUTIONS = STOCK, TEMPLATE
+# A clone keeps these at its top, where their users look for them.
+TOP_FILES = "action.yml", "Dockerfile"
+SUFFIXES = ".py", ".typed", ".html", ".css", ".sh", ".yml"
+
+
+def grader_files() -> dict[str, bytes]:
+    """The package without its solutions, by the paths that a wheel gives them."""
+    paths = (
+        path
+        for path in sorted(PACKAGE.rglob("*"))
+        if path.suffix in SUFFIXES and not any(map(path.is_relative_to, SOLUTIONS))
+    )
+    found = {path.relative_to(PACKAGE).as_posix(): path for path in paths}
+    found |= {name: top_file(name) for name in TOP_FILES}
+    return {f"{PACKAGE.name}/{name}": path.read_bytes() for name, path in found.items()}
+
+
+def top_file(name: str) -> Path:
+    return PACKAGE / name if (PACKAGE / name).is_file() else PACKAGE.parent / name

@@ -1,0 +1,24 @@
+"""The process that `WarmStarter` forks from. It never sees a submission or a secret."""
+
+import gc
+import json
+from importlib import import_module
+
+from pytest_cudagrader.system import forking, processes, sandbox
+
+
+def main() -> None:
+    (requests,) = processes.inherited_pipes()
+    role, rehearsal, layers, stage = json.loads(requests.recv_bytes())
+    if layers:
+        requests.send_bytes(json.dumps(sandbox.working_layers(layers, stage)).encode())
+    gc.disable()
+    serving = import_module(f"pytest_cudagrader.{role}.serving")
+    serving.warm_up(rehearsal)
+    gc.freeze()
+    gc.enable()
+    forking.serve(requests, serving.serve)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,106 @@
+"""Linux system calls that Python's `os` does not offer."""
+
+import ctypes
+import errno
+import os
+import platform
+import struct
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+NEW_MOUNTS, NEW_IPC, NEW_USERS, NEW_PIDS, NEW_NETWORK = (1 << n for n in (17, 27, 28, 29, 30))
+READ_ONLY, NO_SETUID, REMOUNT, BIND, RECURSIVE, PRIVATE = (1 << n for n in (0, 1, 5, 12, 14, 18))
+SET_DUMPABLE, SET_SECCOMP, SET_SUBREAPER, SET_NO_NEW_PRIVILEGES = 4, 22, 36, 38
+
+# Landlock: its calls, and its rights to files.
+CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
+EXECUTE, WRITE, READ, LIST, TRUNCATE = (1 << n for n in (0, 1, 2, 3, 14))
+EVERYTHING = (1 << 15) - 1
+LANDLOCK_WITH_SIGNALS = 6
+
+# By machine: seccomp's number for it, and the column of its call numbers below.
+MACHINES = {"x86_64": (0xC000003E, 0), "aarch64": (0xC00000B7, 1)}
+# Ways to the network, into other processes, and to memory that no process is charged for.
+DENIED = {
+    "socket": (41, 198),
+    "io_uring_setup": (425, 425),
+    "ptrace": (101, 117),
+    "process_vm_readv": (310, 270),
+    "process_vm_writev": (311, 271),
+    "unshare": (272, 97),
+    "add_key": (248, 217),
+    "keyctl": (250, 219),
+    "memfd_create": (319, 279),
+    "shmget": (29, 194),
+    "msgget": (68, 186),
+}
+# These succeed without effect, so that one signal to the process group ends every descendant.
+IGNORED = {"setsid": (112, 157), "setpgid": (109, 154)}
+
+
+def call(name: str, *arguments: Any) -> int:
+    values = (ctypes.c_long(a) if isinstance(a, int) else a for a in arguments)
+    result: int = getattr(ctypes.CDLL(None, use_errno=True), name)(*values)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
+def set_option(option: int, *values: Any) -> None:
+    call("prctl", option, *(*values, 0, 0, 0)[:4])
+
+
+def mount(source: str | Path, target: str | Path, kind: str, flags: int, options: str = "") -> None:
+    call("mount", os.fsencode(source), os.fsencode(target), kind.encode(), flags, options.encode())
+
+
+def bind_read_only(source: Path, target: Path) -> None:
+    mount(source, target, "", BIND | RECURSIVE)
+    # A user namespace may not clear these, and statvfs numbers them as mount does.
+    locked = os.statvfs(target).f_flag & (os.ST_NODEV | os.ST_NOEXEC)
+    mount("", target, "", BIND | REMOUNT | READ_ONLY | NO_SETUID | locked)
+
+
+def drop_privileges() -> None:
+    set_option(SET_NO_NEW_PRIVILEGES, 1)
+    call("capset", struct.pack("Ii", 0x20080522, 0), bytes(24))
+
+
+def landlock_version() -> int:
+    try:
+        return call("syscall", CREATE_RULESET, 0, 0, 1)
+    except OSError:
+        return 0
+
+
+def restrict_files(rules: Iterable[tuple[Path, int]]) -> None:
+    """From now on, only these rights beneath these paths."""
+    version = landlock_version()
+    known = (1 << min(12 + version, 15)) - 1
+    terms = struct.pack("QQQ", known, 0, 3 * (version >= LANDLOCK_WITH_SIGNALS))
+    ruleset = call("syscall", CREATE_RULESET, terms, len(terms), 0)
+    for path, rights in rules:
+        rights &= known if path.is_dir() else known & (EXECUTE | WRITE | READ | TRUNCATE)
+        handle = os.open(path, os.O_PATH)
+        call("syscall", ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, handle), 0)
+        os.close(handle)
+    call("syscall", RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)
+
+
+def filter_calls() -> None:
+    """From now on, the DENIED calls fail and the IGNORED ones do nothing."""
+    machine, column = MACHINES[platform.machine()]
+    load, if_equal, if_at_least, give = 0x20, 0x15, 0x35, 0x06
+    allow, succeed = 0x7FFF0000, 0x50000
+    deny = (give, 0, 0, succeed | errno.EPERM)
+    # Calls of the machine's 32-bit interfaces have other numbers, so all of those are denied.
+    program = [(load, 0, 0, 4), (if_equal, 1, 0, machine), deny]
+    program += [(load, 0, 0, 0), (if_at_least, 0, 1, 1 << 30), deny]
+    for calls, answer in ((DENIED, deny), (IGNORED, (give, 0, 0, succeed))):
+        for numbers in calls.values():
+            program += [(if_equal, 0, 1, numbers[column]), answer]
+    program.append((give, 0, 0, allow))
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
+    set_option(SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(code)))

@@ -1,0 +1,30 @@
+"""Reserving memory, and bounding it."""
+
+import contextlib
+import mmap
+import sys
+
+import psutil
+
+MAP_NORESERVE = 0x4000
+
+
+def confine(memory_bytes: int) -> None:
+    """Make this process's allocations fail past so many further bytes, and leave no core file."""
+    if sys.platform == "linux":
+        import resource
+
+        # A lower limit may be in force already, and a sandbox may have no /proc.
+        with contextlib.suppress(ValueError, OSError, psutil.Error):
+            most = psutil.Process().memory_info().data + memory_bytes
+            resource.setrlimit(resource.RLIMIT_DATA, (most, most))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def reserve(size: int) -> mmap.mmap | bytearray:
+    """Zeros that count against the machine's memory only where they are written."""
+    if size < 1 << 18:
+        return bytearray(size)
+    if sys.platform == "linux":
+        return mmap.mmap(-1, size, mmap.MAP_PRIVATE | MAP_NORESERVE)
+    return mmap.mmap(-1, size)

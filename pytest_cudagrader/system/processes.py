@@ -1,0 +1,149 @@
+"""Starting, measuring and ending processes."""
+
+import _thread
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from multiprocessing import connection
+from typing import Any, NamedTuple
+
+import psutil
+
+PR_SET_PDEATHSIG = 1
+CAN_FORK = sys.platform == "linux"
+
+
+class Usage(NamedTuple):
+    seconds: float
+    resident_bytes: int
+    processes: int
+
+
+class Process(ABC):
+    """One of our processes, together with all that it starts."""
+
+    pid: int
+
+    @abstractmethod
+    def wait(self, seconds: float | None = None) -> int | None:
+        """The exit status, or None if it still runs after that long."""
+
+    @abstractmethod
+    def family(self) -> list[psutil.Process]: ...
+
+    @abstractmethod
+    def kill(self, family: list[psutil.Process]) -> None: ...
+
+    def usage(self) -> Usage:
+        seconds, memory, family = 0.0, 0, self.family()
+        for member in family:
+            with contextlib.suppress(psutil.Error):
+                seconds += sum(member.cpu_times()[:4])
+                memory += member.memory_info().rss
+        return Usage(seconds, memory, len(family))
+
+    def stop(self, with_traceback: bool = False) -> None:
+        """Its fault handler can first say where it was."""
+        family = self.family()
+        if with_traceback and sys.platform != "win32" and self.wait(0) is None:
+            with contextlib.suppress(OSError):
+                os.kill(self.pid, signal.SIGABRT)
+            self.wait(1)
+        self.kill(family)
+        self.wait()
+
+
+class Interpreter(Process):
+    """A new Python that runs one of our modules, and is handed these pipes."""
+
+    def __init__(
+        self, module: str, pipes: Sequence[connection.Connection], own_group: bool, **options: Any
+    ) -> None:
+        handles = [pipe.fileno() for pipe in pipes]
+        if sys.platform == "win32":
+            for handle in handles:
+                os.set_handle_inheritable(handle, True)
+            inherited = {"handle_list": handles}
+            options["startupinfo"] = subprocess.STARTUPINFO(lpAttributeList=inherited)
+        else:
+            options.update(pass_fds=handles, start_new_session=own_group)
+        # -P keeps the current folder off sys.path.
+        command = [sys.executable, "-P", "-m", module, *map(str, handles)]
+        try:
+            self.popen = subprocess.Popen(command, **options)
+        finally:
+            for pipe in pipes:
+                pipe.close()
+        self.pid = self.popen.pid
+
+    def wait(self, seconds: float | None = None) -> int | None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.popen.wait(seconds)
+        return self.popen.returncode
+
+    def family(self) -> list[psutil.Process]:
+        with contextlib.suppress(psutil.Error):
+            if self.popen.poll() is None:
+                head = psutil.Process(self.pid)
+                return [head, *head.children(recursive=True)]
+        return []
+
+    def kill(self, family: list[psutil.Process]) -> None:
+        if sys.platform != "win32":
+            with contextlib.suppress(OSError):  # It leads no group, or the group is empty.
+                os.killpg(self.pid, signal.SIGKILL)
+        for member in family:
+            with contextlib.suppress(psutil.Error):
+                member.kill()
+
+
+def end_with_parent() -> None:
+    """On Linux, this process then ends with the thread that started it."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def inherited_pipes() -> list[connection.Connection]:
+    """In an `Interpreter`: its pipes."""
+    handles = [int(handle) for handle in sys.argv[1:]]
+    if sys.platform == "win32":
+        return [connection.PipeConnection(handle) for handle in handles]
+    for handle in handles:
+        os.set_inheritable(handle, False)
+    return [connection.Connection(handle) for handle in handles]
+
+
+def interrupt_on_termination() -> None:
+    """A request to end then unwinds the main thread as Ctrl-C does, so that it cleans up."""
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):
+            signal.signal(number, signal.default_int_handler)
+
+
+def interrupt_main_thread() -> None:
+    if sys.platform == "win32":
+        _thread.interrupt_main()
+    else:
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+
+
+def usable_cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exit status {code}"
+    try:
+        return f"{signal.Signals(-code).name} ({(signal.strsignal(-code) or '').lower()})"
+    except ValueError:
+        return f"signal {-code}"

@@ -1,0 +1,87 @@
+"""A base image and a folder of wheels, made from this machine, so that nothing is pulled."""
+
+import importlib.metadata
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tarfile
+import tempfile
+import tomllib
+from functools import cache
+from pathlib import Path
+
+import docker
+
+from tests.support.programs import ROOT
+
+BASE = f"cudagrader-test-base:{sys.version.split()[0]}"
+PROGRAMS = ("sh", "bash", "env", "cp", "mkdir", "chmod", "dirname", "cat")
+# Wheels expect these of every system.
+LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libdl.so.2", "librt.so.1", "libpthread.so.0")
+UNUSED = {"site-packages", "dist-packages", "test", "idlelib", "tkinter", "lib2to3"}
+
+
+@cache
+def engine():
+    """None if no engine answers, or if its containers could not run this machine's Python."""
+    try:
+        client = docker.from_env(timeout=600)
+        return client if sys.platform == "linux" and client.ping() else None
+    except docker.errors.DockerException:
+        return None
+
+
+def _libraries(binaries):
+    known = subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True, text=True).stdout
+    extra = [re.search(rf"\s{re.escape(name)} .*64.* => (\S+)", known)[1] for name in LIBRARIES]
+    needed = subprocess.run(["ldd", *binaries, *extra], capture_output=True, text=True).stdout
+    return {*extra, *re.findall(r"(/\S+) \(0x", needed)}
+
+
+def _wanted(info):
+    parts = info.name.split("/")
+    unused = UNUSED.intersection(parts[4:5]) or parts[-1].startswith("config-") or ".opt-" in parts[-1]
+    return None if unused else info
+
+
+def make_base():
+    if engine().images.list(BASE):
+        return BASE
+    python, stdlib = Path(sys.executable).resolve(), Path(sysconfig.get_path("stdlib"))
+    programs = {f"usr/bin/{name}": shutil.which(name) for name in PROGRAMS}
+    programs |= {"bin/sh": shutil.which("sh"), "usr/local/bin/python3": python}
+    libraries = _libraries([*programs.values(), *stdlib.glob("lib-dynload/*.so")])
+    system = Path(next(path for path in libraries if "/libc.so" in path)).parent
+    with tempfile.NamedTemporaryFile() as file:
+        with tarfile.open(fileobj=file, mode="w", dereference=True) as root:
+            for name, path in programs.items():
+                root.add(path, name)
+            for path in map(Path, libraries):
+                root.add(path, path if path.name.startswith("ld-") else system / path.name)
+            root.add(stdlib, f"usr/local/lib/{stdlib.name}", filter=_wanted)
+            scratch = tarfile.TarInfo("tmp")
+            scratch.type, scratch.mode = tarfile.DIRTYPE, 0o1777
+            root.addfile(scratch)
+        file.flush()
+        path = "ENV PATH=/usr/local/bin:/usr/bin:/bin"
+        engine().api.import_image_from_file(file.name, BASE.split(":")[0], "bare", changes=[path])
+    bare = BASE.split(":")[0] + ":bare"
+    with tempfile.TemporaryDirectory() as context:
+        Path(context, "Dockerfile").write_text(f"FROM {bare}\nRUN python3 -m ensurepip\n")
+        engine().images.build(path=context, tag=BASE, rm=True)
+    return BASE
+
+
+def download_wheels(folder):
+    """The grader's dependencies, at the versions that are installed."""
+    if not (folder / "complete").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+        installed = {d.name: d.version for d in importlib.metadata.distributions()}
+        (folder / "versions").write_text("".join(f"{n}=={v}\n" for n, v in installed.items()))
+        options = ["-q", "-d", folder, "-c", folder / "versions", "--only-binary=:all:"]
+        subprocess.run([sys.executable, "-m", "pip", "download", *options, *wanted], check=True)
+        (folder / "complete").touch()
+    return folder
