@@ -1,5 +1,6 @@
 """The pytest entry point. It is imported by every pytest run, so it imports nothing of weight."""
 
+import gc
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -55,7 +56,7 @@ def cuda_run(request: pytest.FixtureRequest) -> Callable[..., Any]:
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("cudagrader_assignment", None) is None:
         return
-    from pytest_cudagrader.starting.fresh import Starter
+    from pytest_cudagrader.starting.fresh import Starter, calm_numpy
 
     # Importing numba takes longest, so it is begun before the grader's own imports.
     starter, options = Starter(), config.option
@@ -63,6 +64,12 @@ def pytest_configure(config: pytest.Config) -> None:
     idle = options.collectonly or options.help or hasattr(config, "workerinput")
     if not idle and options.cudagrader_backend != "simulator":
         starter.prepare()
-    from pytest_cudagrader.pytest_session import GradingSession
+    calm_numpy()
+    gc.disable()  # Nothing that the imports make is garbage.
+    try:
+        from pytest_cudagrader.pytest_session import GradingSession
+    finally:
+        gc.freeze()
+        gc.enable()
 
     config.pluginmanager.register(GradingSession(config, starter), "cudagrader-session")

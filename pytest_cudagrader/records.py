@@ -128,7 +128,9 @@ def merge_accesses(accesses: Iterable[Access]) -> tuple[Access, ...]:
     for access in accesses:
         groups[access.where, access.operation, access.space, access.array.name].append(access)
     return tuple(
-        replace(
+        group[0]
+        if len(group) == 1
+        else replace(
             max(group, key=lambda access: access.excess),
             **{name: sum(getattr(access, name) for access in group) for name in TOTALS},  # type: ignore[arg-type]
         )

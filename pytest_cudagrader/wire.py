@@ -1,5 +1,6 @@
 """Messages between our processes: a JSON header, then a payload of bytes. Never pickle."""
 
+from functools import cache
 from multiprocessing.connection import Connection
 from typing import Any, Generic, TypeVar
 
@@ -17,6 +18,21 @@ class Message(BaseModel):
     )
 
 
+@cache
+def reader(incoming: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(incoming)
+
+
+def build_messages(*incoming: Any) -> None:
+    """Each type's checks are built on first use. A server does that once, for all of its forks."""
+    kinds = Message.__subclasses__()
+    for kind in kinds:
+        kind.model_rebuild()
+        kinds += kind.__subclasses__()
+    for kind in incoming:
+        reader(kind).rebuild()
+
+
 class Channel(Generic[T]):
     """One end of a pipe, which accepts only messages of the type `incoming`."""
 
@@ -24,7 +40,7 @@ class Channel(Generic[T]):
         self, connection: Connection, incoming: Any, largest: int = limits.PAYLOAD_BYTES
     ) -> None:
         self._connection, self._largest = connection, largest
-        self._incoming: TypeAdapter[T] = TypeAdapter(incoming)
+        self._incoming: TypeAdapter[T] = reader(incoming)
 
     def send(self, message: Message, payload: bytes | memoryview = b"") -> None:
         self._connection.send_bytes(message.model_dump_json().encode())

@@ -1,18 +1,16 @@
 """The stock course is sound, and an instructor can make and release one of their own."""
 
-import importlib.metadata
-import os
 import re
 import shlex
 import subprocess
 import tomllib
-import venv
 import zipfile
 
 import numpy as np
 import pytest
 
 from tests.support.course import cudagrader, run
+from tests.support.environments import environment_with
 from tests.support.programs import ROOT
 
 STOCK = list(tomllib.loads((ROOT / "grader.toml").read_text())["assignments"])
@@ -107,19 +105,6 @@ def test_a_configured_git_url_replaces_the_wheel(own):
     assert cudagrader(own, "release", "Scale", "out").returncode == 0
     assert (own / "out/requirements.txt").read_text().startswith(f"pytest-cudagrader @ {url}\n")
     assert not (own / "out/wheels").exists()
-
-
-def environment_with(home, wheel):
-    """A new environment with this wheel, which borrows the other packages from ours."""
-    venv.create(home, symlinks=True)
-    (packages,) = home.glob("lib/*/site-packages")
-    for path in importlib.metadata.distribution("numba").locate_file("").iterdir():
-        if "cudagrader" not in path.name:
-            (packages / path.name).symlink_to(path)
-    subprocess.run(
-        [home / "bin/python", "-m", "pip", "install", "-q", "--no-deps", wheel], check=True
-    )
-    return os.environ | {"PATH": f"{home / 'bin'}{os.pathsep}{os.environ['PATH']}"}
 
 
 def test_the_guide_leads_from_a_wheel_to_a_release_that_grades(tmp_path):

@@ -2,14 +2,9 @@
 
 import pytest
 
-from tests.support.course import MODEL
+from tests.support.course import MODEL, doing
 
-CALL = "    rows, columns = a.shape"
 RETURN = "    return c.copy_to_host()"
-
-
-def doing(statement):
-    return "import ctypes, os, sys, time\n" + MODEL.replace(CALL, f"    {statement}\n{CALL}")
 
 
 def returning(expression):
@@ -242,7 +237,7 @@ dot = cuda.declare_device("dot", "int32(int32)", link=cuda.CUSource(
     def test_the_device_dying_in_one_case(self, course):
         # Stands in for a crash of the emulator: ends the device that serves this very submission.
         siblings = "psutil.Process().parent().children()"
-        devices = f"[p for p in {siblings} if 'pytest_cudagrader.devices' in p.cmdline()]"
+        devices = f"[p for p in {siblings} if 'pytest_cudagrader.devices.serving' in p.cmdline()]"
         kill = f"import psutil; len(a) == 64 and {devices}[0].kill()"
         graded = course.grade(doing(kill))
         self.check(graded, "grader-error", "The device's process ended with SIGKILL")

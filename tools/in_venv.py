@@ -45,4 +45,6 @@ if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     install()
+    # Where Python may not write bytecode, each of the grader's processes would compile it anew.
+    subprocess.run([PROGRAMS / "python", "-m", "compileall", "-qq", ROOT / "pytest_cudagrader"])
     sys.exit(subprocess.run([PROGRAMS / sys.argv[1], *sys.argv[2:]]).returncode)

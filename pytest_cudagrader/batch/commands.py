@@ -61,6 +61,11 @@ class Options:
     gpus: str | None
 
 
+def scope_of(out: Path) -> str:
+    """The same for each run into this folder, and for no other on an engine."""
+    return hash_of({socket.gethostname(): bytes(out.resolve())})[:16]
+
+
 def _publish(folder: BatchFolder, index: Index) -> bool:
     """Returns whether every collected submission was graded."""
     published = publish(folder, index)
@@ -94,7 +99,7 @@ def grade_class(
         read_adjustments(folder.adjustments)
         choice = Choice(
             kind="local" if options.runner == "local" else "docker",
-            scope=hash_of({socket.gethostname(): bytes(out.resolve())})[:16],
+            scope=scope_of(out),
             limits=assignment.course.limits,
             pins=compiler_pins(assignment.course.compiler),
             base=options.base_image,

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from textwrap import shorten
 
 from pytest_cudagrader.batch.marks import Mark
 from pytest_cudagrader.grade import Grade
@@ -36,7 +37,7 @@ class Overview:
             tally.statuses[check.status] += 1
         self.findings.update({finding.kind: 1 for finding in grade.findings})
         for finding in grade.findings:
-            self.examples.setdefault(finding.kind, (label, str(finding)[:240]))
+            self.examples.setdefault(finding.kind, (label, shorten(str(finding), 240)))
 
 
 def distribution(marks: Sequence[Mark]) -> list[int]:

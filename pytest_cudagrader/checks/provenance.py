@@ -42,6 +42,18 @@ def _signatures(runs: Iterable[np.ndarray]) -> np.ndarray:
     return total
 
 
+def _among(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """As `np.isin`, which takes several times as long. Most often the two are the very same."""
+    if np.array_equal(values, known[: values.size]) or np.array_equal(
+        values, known[-values.size :]
+    ):
+        return np.ones(values.size, bool)
+    if not known.size:
+        return np.zeros(values.size, bool)
+    known = np.sort(known)
+    return np.asarray(known[np.searchsorted(known, values) % known.size] == values)
+
+
 def _readings(buffers: Sequence[bytes]) -> Iterator[tuple[int, np.ndarray]]:
     """The signatures of a buffer's elements under each dtype, with that dtype's size."""
     for dtype in map(np.dtype, DTYPES):
@@ -66,7 +78,7 @@ def _varying(buffers: Sequence[bytes]) -> np.ndarray:
 
 def _strike_out(suspect: np.ndarray, buffers: Sequence[bytes], sources: np.ndarray) -> None:
     for size, signatures in _readings(buffers) if suspect.any() else ():
-        suspect[: size * signatures.size] &= ~np.repeat(np.isin(signatures, sources), size)
+        suspect[: size * signatures.size] &= ~np.repeat(_among(signatures, sources), size)
         if not suspect.any():
             return
 
@@ -117,10 +129,10 @@ def result_is_the_hosts(runs: Sequence[Run]) -> bool:
     signatures = signatures[signatures != _signatures([results[0]] * len(runs))]
     downloads = [buffers for way, buffers in _columns(runs) if way == "download"]
     for readings in zip(*map(_readings, downloads), strict=True):
-        signatures = signatures[~np.isin(signatures, np.concatenate([s for _, s in readings]))]
+        signatures = signatures[~_among(signatures, np.concatenate([s for _, s in readings]))]
         if not signatures.size:
             break
-    return not np.isin(signatures, _input_signatures(runs)).all()
+    return not _among(signatures, _input_signatures(runs)).all()
 
 
 def swaps_the_arrays_given(run: Run) -> bool:
@@ -144,7 +156,7 @@ def answer_was_known(run: Run, host_arithmetic: bool) -> bool:
     def share_in(buffers: list[bytes]) -> float:
         # Narrow types hold most of their possible values by chance.
         wide = (s for data in buffers for size, s in _readings([data]) if size >= 4)
-        return float(np.isin(wanted, np.concatenate([wanted[:0], *wide])).mean())
+        return float(_among(wanted, np.concatenate([wanted[:0], *wide])).mean())
 
     first_out = next((k for k, e in enumerate(exchanges) if e.way == "download"), len(exchanges))
     if share_in([e.data for e in exchanges[:first_out]]) > 0.9:

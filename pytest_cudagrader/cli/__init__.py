@@ -1,42 +1,10 @@
 """The `cudagrader` command."""
 
-import sys
-import traceback
-
-import typer
-
-from pytest_cudagrader.cli.arguments import OUR_FAILURE, WRONG_USE
-from pytest_cudagrader.cli.authoring import classroom50, gradescope, init, new, release, validate
-from pytest_cudagrader.cli.batch import batch, mark, override, report
-from pytest_cudagrader.cli.doctor import doctor
-from pytest_cudagrader.cli.occupancy import occupancy
-from pytest_cudagrader.cli.profile import profile
-from pytest_cudagrader.cli.watch import watch
-from pytest_cudagrader.errors import GraderError, UsageError
-from pytest_cudagrader.reports.text import harmless
-
-app = typer.Typer(
-    help="Profile, check and grade numba.cuda programs without a GPU.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-FOR_STUDENTS = watch, doctor, occupancy
-FOR_AUTHORS = init, new, validate, release, classroom50, gradescope
-FOR_GRADING = batch, report, override, mark
-for command in (*FOR_STUDENTS, *FOR_AUTHORS, *FOR_GRADING):
-    app.command()(command)
-# All that follows the script's name belongs to the script.
-app.command(context_settings={"allow_interspersed_args": False})(profile)
+from pytest_cudagrader.starting.fresh import calm_numpy
 
 
 def main() -> None:
-    try:
-        app()
-    except (UsageError, GraderError) as error:
-        print(harmless(f"cudagrader: {error}"), file=sys.stderr)
-        sys.exit(WRONG_USE if isinstance(error, UsageError) else OUR_FAILURE)
-    except Exception:  # Python's own status for this, 1, would blame the program under test.
-        traceback.print_exc()
-        sys.exit(OUR_FAILURE)
+    calm_numpy()
+    from pytest_cudagrader.cli.app import run
+
+    run()

@@ -16,6 +16,8 @@ HANDLES = (
 NAMES = ("name", "fullname", "studentname")
 GIVEN_NAMES, FAMILY_NAMES = ("firstname", "givenname"), ("lastname", "surname", "familyname")
 COMMITS = ("commit", "sha", "commitsha", "commithash", "hash", "revision", "tag")
+# Moodle's word for a participant is longer than the letter or two before a student number.
+WORKSHEET_COLUMNS, SHORTEST_WORD = 5, 3
 PARTICIPANT = re.compile(r"[^\W\d][^\d]*?\s*(\d+)")
 
 
@@ -29,14 +31,14 @@ def is_moodle(table: Table) -> bool:
     """A grading worksheet, in any language: each row begins with one word and a number."""
     words = {re.sub(r"\d+", "", row[0]) for row in table.rows}
     numbered = all(PARTICIPANT.fullmatch(row[0]) for row in table.rows)
-    localised = plain(table.header[0]) not in HANDLES + NAMES
-    is_identifier = table.column("identifier") == 0 and words == {"Participant "}
-    return len(words) == 1 and numbered and (localised or is_identifier)
+    others = set(HANDLES + NAMES) - {"id", "identifier"}
+    shaped = len(table.header) >= WORKSHEET_COLUMNS and plain(table.header[0]) not in others
+    return shaped and numbered and len(words) == 1 and len(words.pop()) >= SHORTEST_WORD
 
 
 def is_worksheet_header(row: Row, below: Row | None) -> bool:
     numbered = below and PARTICIPANT.fullmatch(below[0]) and not re.search(r"\d", row[0])
-    return bool(numbered) and sum(map(bool, row.cells)) >= 5
+    return bool(numbered) and sum(map(bool, row.cells)) >= WORKSHEET_COLUMNS
 
 
 def people_in(table: Table) -> list[tuple[Row, Person]]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.random import default_rng
 
 from pytest_cudagrader.course.cases import Case, Task
 from pytest_cudagrader.course.config import TaskConfig
@@ -73,7 +74,7 @@ class Exercise:
     def problem(self, case: Case, salt: str = "") -> "Problem":
         seed = hashlib.sha256(f"{self.function}/{case.name}/{salt}{self.seed}".encode()).digest()
         with blaming(self.source):
-            inputs = case.inputs(np.random.default_rng(list(seed)))
+            inputs = case.inputs(default_rng(list(seed)))
             if not isinstance(inputs, tuple):
                 raise TypeError(f"the inputs of case {case.name} must be a tuple")
             for value in inputs:

@@ -1,5 +1,6 @@
 """Assembles PTX for the course's GPU, to learn its registers and shared memory. Needs no GPU."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 
@@ -61,6 +62,12 @@ def _explain(log: str) -> Exception:
 def _too_much(memory: str, used: int, most: int) -> Refused:
     message = f"has {used:,} bytes of {memory} arrays in one kernel, where {most:,} is the most."
     return Refused("compile-error", message + " Use smaller tiles or a narrower dtype.")
+
+
+def load_assembler() -> None:
+    """Its first use is slow, so a device that has nothing to do yet gets that over with."""
+    with contextlib.suppress(Exception):  # The first kernel will meet it again, and report it.
+        _link([GRID_SYNC], ["-arch=sm_80", "-no-cache"])
 
 
 def assemble(modules: Sequence[str], entry: str, gpu: Profile, max_registers: int) -> Resources:

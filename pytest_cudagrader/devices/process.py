@@ -67,9 +67,9 @@ class DeviceProcess:
     def _listen(self, hear: Callable[[Event], None]) -> None:
         with contextlib.suppress(EOFError, ProtocolError):
             while True:
-                event, _ = self._channel.receive()
+                event, data = self._channel.receive()
                 self.lost |= event.lost
-                self._levels.put(True) if event.level else hear(event)
+                self._levels.put(True) if event.level else hear(event.carrying(data))
         self._levels.put(False)
 
     def level(self, allowance: Allowance, seconds: float) -> Finding | None:

@@ -184,3 +184,12 @@ class Event(Message):
     notice: str = ""
     level: bool = False
     lost: bool = False
+
+    def detached(self) -> tuple["Event", bytes]:
+        """An exchange's bytes travel as the payload, which spares writing them as text."""
+        return (self.carrying(b""), self.exchange.data) if self.exchange else (self, b"")
+
+    def carrying(self, data: bytes) -> "Event":
+        if not self.exchange:
+            return self
+        return self.model_copy(update={"exchange": records.Exchange(self.exchange.way, data)})

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 
 from pytest_cudagrader import limits
+from pytest_cudagrader.devices.assembler import load_assembler
 from pytest_cudagrader.devices.base import Device
 from pytest_cudagrader.devices.emulated import EmulatedDevice
 from pytest_cudagrader.devices.gpu.device import GpuDevice
@@ -15,12 +16,18 @@ from pytest_cudagrader.emulator.runtime.library import BUILDING, load_runtime
 from pytest_cudagrader.errors import ProtocolError
 from pytest_cudagrader.records import Finding
 from pytest_cudagrader.system import processes
-from pytest_cudagrader.wire import Channel
+from pytest_cudagrader.wire import Channel, build_messages
+
+
+def _get_ready() -> None:
+    build_messages(Allowance, AnyRequest)
+    load_assembler()
 
 
 def warm_up(rehearsal: bool) -> None:
     """Before forking, since a sandbox would hide the cache."""
     load_runtime()
+    _get_ready()
 
 
 def create(allowance: Allowance, emit: Callable[[Event], None]) -> Device:
@@ -35,7 +42,11 @@ def create(allowance: Allowance, emit: Callable[[Event], None]) -> Device:
 def serve(to_grader: Connection, to_host: Connection) -> None:
     grader: Channel[Allowance] = Channel(to_grader, Allowance, 1024 * limits.MIB)
     host: Channel[AnyRequest] = Channel(to_host, AnyRequest)
-    device = create(grader.receive()[0], grader.send)
+
+    def emit(event: Event) -> None:
+        grader.send(*event.detached())
+
+    device = create(grader.receive()[0], emit)
     grader.send(Event(level=True))
     turn = threading.Lock()
 
@@ -69,4 +80,5 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
 
 if __name__ == "__main__":
     processes.end_with_parent()
+    _get_ready()
     serve(*processes.inherited_pipes())

@@ -164,8 +164,12 @@ class Execution:
             "cleared": cleared,
         }.items():
             state[name] = table.ctypes.data
+        if self._resident == 1 and kernel.only_barriers_order:
+            tables.append(np.empty(layout.DEFERRED_WORDS * layout.MOST_DEFERRED, np.int64))
+            state["deferred"] = tables[-1].ctypes.data
         state["kernel"], state["entry"] = kernel.function_address, kernel.entry
         state["service"] = ctypes.cast(service, ctypes.c_void_p).value
+        kernel.site_table["deferred_in"] = 0
         state["cleared_count"], state["fenced"] = cleared.size // 2, kernel.fenced
         state["warps_per_block"], state["resident"] = self._warps_per_block, self._resident
         state["total_blocks"], state["first_serial"] = prod(config.grid), memory.next_serial

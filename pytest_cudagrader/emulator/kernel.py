@@ -1,12 +1,13 @@
 """A kernel compiled for this CPU, with the tables that the runtime needs to run it."""
 
 from collections.abc import Mapping
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import llvmlite.binding as llvm
 import numpy as np
 
 from pytest_cudagrader import limits
+from pytest_cudagrader.emulator.caching import cached
 from pytest_cudagrader.emulator.lower.kernel import lower
 from pytest_cudagrader.emulator.lower.step import Site
 from pytest_cudagrader.emulator.memory import DeviceMemory, Region, aligned_table, first_address
@@ -17,7 +18,7 @@ from pytest_cudagrader.emulator.ptx.linking import link
 from pytest_cudagrader.emulator.ptx.syntax import Module, Variable, registers
 from pytest_cudagrader.emulator.runtime import layout
 from pytest_cudagrader.emulator.runtime.layout import Action, Atomic, Memory
-from pytest_cudagrader.emulator.runtime.library import target_machine
+from pytest_cudagrader.emulator.runtime.library import fingerprint, load_object, target_machine
 from pytest_cudagrader.errors import MalformedPtx, Unsupported
 from pytest_cudagrader.records import ArrayLabel, Location
 
@@ -44,6 +45,13 @@ class Globals:
         return self.regions[name]
 
 
+def _machine_code(ir: str) -> bytes:
+    machine, module = target_machine(1), llvm.parse_assembly(ir)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    return bytes(machine.emit_object(module))
+
+
 class Kernel:
     def __init__(self, variables: Globals, name: str, labels: Mapping[str, ArrayLabel]) -> None:
         self.program = link(variables.module, name)
@@ -59,6 +67,8 @@ class Kernel:
         self._edges = lowered.edges
         self.later_blocks = cache(self._later_blocks)
         self.fenced = any(site.action == Action.FENCE for site in self.sites)
+        others = Action.FENCE, Action.COLLECTIVE, Action.GRID_BARRIER
+        self.only_barriers_order = not any(site.action in others for site in self.sites)
         self.edge_table = aligned_table(len(lowered.edges), layout.EDGE)
         for k, field in enumerate(("taken", "following", "site")):
             self.edge_table[field] = [edge[k] for edge in lowered.edges]
@@ -69,11 +79,8 @@ class Kernel:
         self.site_table = aligned_table(len(self.sites), layout.SITE)
         self._describe_sites()
 
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(1))
-        module = llvm.parse_assembly(lowered.ir)
-        module.verify()
-        self._engine.add_module(module)
-        self._engine.finalize_object()
+        key = fingerprint() + lowered.ir.encode()
+        self._engine = load_object(cached("kernel", key, partial(_machine_code, lowered.ir)))
         self.function_address: int = self._engine.get_function_address("kernel")
 
     def _lay_out_arguments(self) -> dict[str, tuple[int, int]]:

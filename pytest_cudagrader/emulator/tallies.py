@@ -1,20 +1,27 @@
 """Turns a launch's raw counters into figures per source line and array."""
 
-from collections import defaultdict
 from dataclasses import replace
 from functools import cache, partial
+from operator import itemgetter
 
 import numpy as np
 
-from pytest_cudagrader.emulator.execution import Execution
+from pytest_cudagrader.emulator.execution import Execution, lanes_in
 from pytest_cudagrader.emulator.memory import Region, region_number
-from pytest_cudagrader.emulator.runtime.layout import LANES, TALLIES_PER_SITE, Action, Memory
+from pytest_cudagrader.emulator.runtime.layout import (
+    ALL_LANES,
+    LANES,
+    TALLIES_PER_SITE,
+    TALLY,
+    Action,
+    Memory,
+    offset_of,
+)
 from pytest_cudagrader.records import (
     BANK_ROW_BYTES,
     TOTALS,
     Access,
     ArrayLabel,
-    Location,
     Operation,
     Space,
     merge_accesses,
@@ -31,11 +38,18 @@ OPERATIONS: dict[Action, Operation] = {
     Action.STORE: "store",
     Action.ATOMIC: "atomic",
 }
+# A tally as a plain list of numbers.
+REGION, WORST, WORST_LANES, WORST_EXCESS = (
+    offset_of(TALLY, name) // 8 for name in ("region", "worst", "worst_lanes", "worst_excess")
+)
+totals_of = itemgetter(*(offset_of(TALLY, name) // 8 for name in TOTALS))
 
 
 def label_for(execution: Execution, region: Region, address: int) -> ArrayLabel:
     """The array that an address in a region belongs to. Several arguments may be views of one."""
     views = [a for a in execution.config.arrays if region_number(a.address) == region.number]
+    if len(views) == 1:
+        return views[0]
     for view in views:
         if address - view.address in view.extent:
             return view
@@ -45,41 +59,43 @@ def label_for(execution: Execution, region: Region, address: int) -> ArrayLabel:
     return label if label.address else replace(label, address=region.base)
 
 
+def _access(
+    execution: Execution, label: ArrayLabel, slots: list[int], rows: list[list[int]]
+) -> Access:
+    excesses = [row[WORST_EXCESS] for row in rows]
+    position = excesses.index(max(excesses))
+    number, worst = slots[position] // TALLIES_PER_SITE, rows[position]
+    site, lanes, start = (
+        execution.kernel.sites[number],
+        worst[WORST_LANES],
+        label.address % (1 << 63),
+    )
+    offsets: list[int | None] = [address - start for address in worst[WORST : WORST + LANES]]
+    for lane in lanes_in(ALL_LANES ^ lanes) if lanes != ALL_LANES else ():
+        offsets[lane] = None
+    return Access(
+        site.instruction.where,
+        ArrayLabel(label.name, label.shape, label.strides, label.itemsize, start % BANK_ROW_BYTES),
+        SPACES[execution.touched[worst[REGION]].memory],
+        OPERATIONS[site.action],
+        execution.kernel.prices[number].size,
+        worst=tuple(offsets),
+        **dict(zip(TOTALS, map(sum, zip(*map(totals_of, rows), strict=True)), strict=True)),
+    )
+
+
 def accesses(execution: Execution) -> tuple[Access, ...]:
     """An unrolled loop has many sites for one line, so they are added up before anything else."""
-    kernel, slots = execution.kernel, np.flatnonzero(execution.tallies["region"])
-    tallies = execution.tallies[slots]
-    totals = np.column_stack([tallies[name] for name in TOTALS])
-    groups: dict[tuple[Location, Action, Region, ArrayLabel], list[int]] = defaultdict(list)
+    slots = np.flatnonzero(execution.tallies["region"])
+    rows = execution.tallies.view(np.int64).reshape(-1, TALLY.itemsize // 8)[slots].tolist()
+    kinds = execution.kernel.site_table[["line", "action"]][slots // TALLIES_PER_SITE].tolist()
     label_of = cache(partial(label_for, execution))
-    for row, (slot, number, lanes) in enumerate(
-        zip(
-            slots.tolist(), tallies["region"].tolist(), tallies["worst_lanes"].tolist(), strict=True
-        )
-    ):
-        site, region = kernel.sites[slot // TALLIES_PER_SITE], execution.touched[number]
-        inside = (
-            tallies["worst"][row, lanes.bit_length() - 1] if region.memory == Memory.GLOBAL else 0
-        )
-        groups[site.instruction.where, site.action, region, label_of(region, int(inside))].append(
-            row
-        )
-    found = []
-    for (where, action, region, label), rows in groups.items():
-        row = rows[tallies["worst_excess"][rows].argmax()]
-        lanes, offsets = (
-            int(tallies["worst_lanes"][row]),
-            (tallies["worst"][row] - label.address % (1 << 63)).tolist(),
-        )
-        found.append(
-            Access(
-                where,
-                replace(label, address=label.address % BANK_ROW_BYTES),
-                SPACES[region.memory],
-                OPERATIONS[action],
-                kernel.prices[slots[row] // TALLIES_PER_SITE].size,
-                worst=tuple(offsets[lane] if lanes >> lane & 1 else None for lane in range(LANES)),
-                **dict(zip(TOTALS, totals[rows].sum(axis=0).tolist(), strict=True)),
-            )
-        )
-    return merge_accesses(found)
+    groups: dict[object, tuple[ArrayLabel, list[int], list[list[int]]]] = {}
+    for slot, row, kind in zip(slots.tolist(), rows, kinds, strict=True):
+        region = execution.touched[row[REGION]]
+        inside = row[WORST + row[WORST_LANES].bit_length() - 1] * (region.memory == Memory.GLOBAL)
+        label = label_of(region, inside)
+        group = groups.setdefault((kind, region, label.name, label.address), (label, [], []))
+        group[1].append(slot)
+        group[2].append(row)
+    return merge_accesses(_access(execution, *group) for group in groups.values())

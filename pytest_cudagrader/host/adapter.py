@@ -31,6 +31,7 @@ def install(allowance: Allowance, connect: Callable[[], Connection]) -> None:
     _replace_driver(driver)
     _watch_host_arrays(driver)
     compiling.force_line_info()
+    compiling.compile_once()
     compiling.record_array_names()
     launching.install(driver.client)
 

@@ -1,13 +1,15 @@
 """Gets PTX with line numbers, and the names of arrays, out of numba's compiler."""
 
 import itertools
+import re
+import sys
 import warnings
 from typing import Any
 
 import numpy as np
 from cuda.bindings.nvjitlink import nvJitLinkError
 from llvmlite import ir
-from numba.cuda import cgutils, cudaimpl, debuginfo, dispatcher, lowering, target
+from numba.cuda import cgutils, codegen, cudaimpl, debuginfo, dispatcher, lowering, target
 from numba.cuda.core import ir as numba_ir
 from numba.cuda.cudadrv import driver, nvvm
 
@@ -45,6 +47,21 @@ def force_line_info() -> None:
             if getattr(flag.operands[1], "string", "") == "Debug Info Version":
                 flags.operands[k] = module.add_metadata([behaviour(1), *flag.operands[1:]])
         flags.operands[:] = dict.fromkeys(flags.operands)
+
+
+def compile_once() -> None:
+    """numba compiles each kernel an extra time, only to look for its helpers' names in the PTX.
+
+    What the IR does not name, the PTX cannot.
+    """
+    helpers = re.compile("|".join([*dispatcher.reshape_funcs, "NRT_"]))
+    looking = dispatcher._Kernel.__init__.__wrapped__.__code__
+
+    @wraps(codegen.CUDACodeLibrary, "get_asm_str")
+    def only_if_needed(original: Any, library: Any, *arguments: Any, **options: Any) -> Any:
+        if sys._getframe(2).f_code is looking and not any(map(helpers.search, library.llvm_strs)):
+            return ""
+        return original(library, *arguments, **options)
 
 
 def _assigned_name(lowerer: Any, statement: Any) -> str:

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 
 import numpy as np
 
-from pytest_cudagrader.devices.protocol import Event
+from pytest_cudagrader.devices.protocol import Event, Reply
 from pytest_cudagrader.host import descendants
 from pytest_cudagrader.host.diagnosis import diagnose
 from pytest_cudagrader.host.protocol import ARRAY_BYTES, Call, Import, Job, Leave, Outcome, Setup
@@ -19,7 +19,7 @@ from pytest_cudagrader.host.script import run_script
 from pytest_cudagrader.host.submission import Submission
 from pytest_cudagrader.host.watching import WATCH
 from pytest_cudagrader.system import memory, processes
-from pytest_cudagrader.wire import Channel
+from pytest_cudagrader.wire import Channel, build_messages
 
 SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 
@@ -30,11 +30,14 @@ def import_numba() -> None:
     import_module(f"{__package__}.{'simulator.backend' if SIMULATED else 'adapter'}")
     gc.freeze()
     gc.enable()
+    # So do most of those of the first compile.
+    gc.set_threshold(100_000)
 
 
 def warm_up(rehearsal: bool) -> None:
     """Before forking. What a sandbox would hide is loaded now."""
     import_numba()
+    build_messages(Job, Reply)
     if SIMULATED:
         from pytest_cudagrader.emulator.runtime.library import load_runtime
 

@@ -31,6 +31,12 @@ def losses(grade: Grade) -> list[list[Check]]:
     return list(told.values())
 
 
+def passed_everywhere(grade: Grade) -> set[str]:
+    """The kinds of check that every task which has them passes."""
+    kinds = [(check.family.rpartition(":")[2], check.status == "passed") for check in grade.checks]
+    return {kind for kind, _ in kinds if (kind, False) not in kinds}
+
+
 def feedback(grade: Grade, check: Check, longest: int) -> str:
     """The message, and for a loss what the program printed, each cut to length."""
     text = cut(harmless(check.message), longest)

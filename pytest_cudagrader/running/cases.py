@@ -169,7 +169,7 @@ class Runner(contextlib.ExitStack):
 
 
 def _our_error(fault: Exception) -> Finding:
-    return Finding("grader-error", "", (), f"The grader failed: {fault}")
+    return Finding("grader-error", "", (), f"The grader failed: {str(fault).rstrip('.')}.")
 
 
 def _call(problem: Problem) -> tuple[Call, bytes]:

@@ -29,6 +29,11 @@ GRADING_SETTINGS = {
 }
 
 
+def calm_numpy() -> None:
+    """Before NumPy is imported. Its idle threads would spin, on the cores that the others need."""
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+
 class Started(NamedTuple):
     """A process, the grader's pipe to it, and what it prints unless that goes to the terminal."""
 
@@ -49,6 +54,9 @@ class Pair(NamedTuple):
     device: Started | None
 
     def close(self) -> None:
+        # All are told first, since each takes a while to go.
+        for started in filter(None, self):
+            started.process.kill(started.process.family())
         for started in filter(None, self):
             started.close()
 

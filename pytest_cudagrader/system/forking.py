@@ -22,7 +22,7 @@ import psutil
 
 from pytest_cudagrader.errors import GraderError
 from pytest_cudagrader.system import linux, sandbox
-from pytest_cudagrader.system.processes import Process, end_with_parent
+from pytest_cudagrader.system.processes import Process, descendants, end_with_parent
 from pytest_cudagrader.system.sandbox import Cell
 
 Main = Callable[[Connection, Connection], None]
@@ -67,7 +67,7 @@ class Forked(Process):
     def family(self) -> list[psutil.Process]:
         with contextlib.suppress(psutil.Error):
             if self.wait(0) is None:
-                members = psutil.Process(self._keeper_id).children(recursive=True)
+                members = descendants(self._keeper_id)
                 return [member for member in members if member.pid != self._reaper_id]
         return []
 
@@ -121,7 +121,7 @@ def _end_all(child: int, reaper: int) -> None:
     with contextlib.suppress(ChildProcessError):
         while True:
             if not os.waitpid(-1, os.WNOHANG)[0]:
-                for member in psutil.Process().children(recursive=True):
+                for member in descendants(os.getpid()):
                     with contextlib.suppress(psutil.Error):
                         member.kill()
                 os.wait()

@@ -25,6 +25,20 @@ class Usage(NamedTuple):
     processes: int
 
 
+def descendants(pid: int) -> list[psutil.Process]:
+    """Linux lists each thread's children, which spares reading every process of the machine."""
+    if not os.path.exists(f"/proc/{pid}/task/{pid}/children"):
+        return psutil.Process(pid).children(recursive=True)
+    found, parents = [], [pid]
+    for parent in parents:
+        with contextlib.suppress(OSError, psutil.Error):
+            found += [psutil.Process(parent)] if parent != pid else []
+            for thread in os.listdir(f"/proc/{parent}/task"):
+                with open(f"/proc/{parent}/task/{thread}/children", "rb") as file:
+                    parents += map(int, file.read().split())
+    return found
+
+
 class Process(ABC):
     """One of our processes, together with all that it starts."""
 
@@ -90,8 +104,7 @@ class Interpreter(Process):
     def family(self) -> list[psutil.Process]:
         with contextlib.suppress(psutil.Error):
             if self.popen.poll() is None:
-                head = psutil.Process(self.pid)
-                return [head, *head.children(recursive=True)]
+                return [psutil.Process(self.pid), *descendants(self.pid)]
         return []
 
     def kill(self, family: list[psutil.Process]) -> None:

@@ -18,6 +18,16 @@ from tests.support.programs import ROOT
 MODEL = (ROOT / "reference/A3/rmm.py").read_text()
 
 
+def mistake(name):
+    return (ROOT / "reference/A3/mistakes" / name / "rmm.py").read_text()
+
+
+def doing(statement):
+    """The model solution, with this at the start of its function."""
+    start = "    rows, columns = a.shape"
+    return "import ctypes, os, sys, time\n" + MODEL.replace(start, f"    {statement}\n{start}")
+
+
 def made_up_run(**rules):
     """A run of A3's efficiency case, with changes to its rubric."""
     (exercise,) = load_assignment(ROOT, "A3").exercises
@@ -65,6 +75,10 @@ class Course:
         self.folder = folder
         shutil.copytree(ROOT / "assignments/A3", folder / "assignments/A3")
         (folder / "grader.toml").write_text(with_only(ROOT, ["A3"]))
+
+    def with_reference(self):
+        shutil.copytree(ROOT / "reference/A3", self.folder / "reference/A3")
+        return self
 
     def edit(self, old, new, file="grader.toml"):
         text = (self.folder / file).read_text()

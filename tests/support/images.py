@@ -17,7 +17,7 @@ import docker
 from tests.support.programs import ROOT
 
 BASE = f"cudagrader-test-base:{sys.version.split()[0]}"
-PROGRAMS = ("sh", "bash", "env", "cp", "mkdir", "chmod", "dirname", "cat")
+PROGRAMS = ("sh", "bash", "env", "cp", "mkdir", "chmod", "dirname", "timeout")
 # Wheels expect these of every system.
 LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libdl.so.2", "librt.so.1", "libpthread.so.0")
 UNUSED = {"site-packages", "dist-packages", "test", "idlelib", "tkinter", "lib2to3"}
@@ -42,7 +42,9 @@ def _libraries(binaries):
 
 def _wanted(info):
     parts = info.name.split("/")
-    unused = UNUSED.intersection(parts[4:5]) or parts[-1].startswith("config-") or ".opt-" in parts[-1]
+    unused = (
+        UNUSED.intersection(parts[4:5]) or parts[-1].startswith("config-") or ".opt-" in parts[-1]
+    )
     return None if unused else info
 
 

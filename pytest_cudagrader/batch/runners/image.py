@@ -13,7 +13,7 @@ import docker.errors
 from pytest_cudagrader.authoring.bundling import write_requirements
 from pytest_cudagrader.batch.protocol import code_hash
 from pytest_cudagrader.errors import UsageError
-from pytest_cudagrader.reports.text import harmless
+from pytest_cudagrader.reports.text import COLOUR, harmless
 from pytest_cudagrader.resources import top_file
 from pytest_cudagrader.running.snapshot import hash_of
 
@@ -45,7 +45,7 @@ def _build(client: docker.DockerClient, context: str, tag: str, options: dict[st
             raise UsageError(f"the image could not be built: {step['error']}{log}\n{BASE_HINT}")
         # A download reports each of its chunks, which is more than anybody wants to read.
         text = "" if step.get("progressDetail") else step.get("stream") or step.get("status", "")
-        for line in filter(None, map(str.strip, text.splitlines())):
+        for line in filter(None, map(str.strip, COLOUR.sub("", text).splitlines())):
             last.append(line[:200])
             print(harmless(f"  {last[-1]}"), file=sys.stderr, flush=True)
 

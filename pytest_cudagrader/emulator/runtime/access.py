@@ -26,6 +26,7 @@ from pytest_cudagrader.emulator.runtime.pointers import (
     Record,
     address_of,
     block_at,
+    copy,
     first_lane,
     inlined,
     launch_at,
@@ -36,7 +37,7 @@ from pytest_cudagrader.emulator.runtime.pointers import (
     site_at,
 )
 
-REFUSED = -1
+REFUSED, HALF = -1, LANES // 2
 # Lanes that reach this score without changing memory are taken to be waiting for someone else.
 SPINNING = 512
 
@@ -57,6 +58,28 @@ def is_allowed(site: Record, region: Record) -> Any:
     return site.action == Action.LOAD or region.memory != Memory.CONSTANT
 
 
+@native("region")
+def is_all_written(region: Record) -> Any:
+    for start in range(0, region.size, 256):
+        whole = 0xFF
+        for place in range(start, min(start + 256, region.size)):
+            whole &= peek(region.written + place, 1)
+        if whole != 0xFF:
+            return False
+    return True
+
+
+@inlined("warp region")
+def is_whole(warp: Record, region: Record) -> Any:
+    """Whether the block has written all of a shared array. It is looked at once for each barrier."""
+    block = block_at(warp.block, 0)
+    if region.whole_in != block.serial and region.examined_in != block.epoch:
+        region.examined_in = block.epoch
+        if launch_at(warp.launch, 0).resident == 1 and is_all_written(region):
+            region.whole_in = block.serial
+    return region.whole_in == block.serial
+
+
 @inlined("warp site region int int int")
 def load(
     warp: Record, site: Record, region: Record, position: int, spacing: int, width: int
@@ -65,11 +88,21 @@ def load(
     rest, undefined, target = site.lanes, 0, address_of(warp) + DATA
     ones = -1 if width == 8 else (1 << 8 * width) - 1
     data, written = region.data, region.written
+    if region.memory == Memory.SHARED and is_whole(warp, region):
+        written = 0
     if rest == ALL_LANES and not spacing:
-        # The usual case, as straight loops that LLVM can unroll.
-        whole = -1
-        for lane in range(LANES):
-            poke(target + lane * width, width, peek(data + position + site.delta[lane], width))
+        # The usual cases, as straight loops that LLVM can unroll.
+        whole, low, high = -1, data + position, data + position + site.delta[HALF]
+        if site.step == width:
+            copy(target, low, HALF * width)
+            copy(target + HALF * width, high, HALF * width)
+        elif site.step == 0:
+            first, second = peek(low, width), peek(high, width)
+            for lane in range(LANES):
+                poke(target + lane * width, width, first if lane < HALF else second)
+        else:
+            for lane in range(LANES):
+                poke(target + lane * width, width, peek(low + site.delta[lane], width))
         for lane in range(LANES if written else 0):
             whole &= peek(written + position + site.delta[lane], width)
         if whole & ones == ones:
@@ -98,6 +131,17 @@ def store(
     thread, oldest = races.now(warp) + warp.index * LANES, races.oldest_stamp(warp, region)
     data, written, shift = region.data, region.written, region.shift
     source, rest = address_of(warp) + DATA, site.lanes
+    if (
+        site.step == width == 1 << shift
+        and not spacing
+        and races.note_fresh_stores(warp, site, region, number, position)
+    ):
+        for half in range(2):
+            place = position + site.delta[half * HALF]
+            copy(data + place, source + half * HALF * width, HALF * width)
+            for lane in range(HALF if written else 0):
+                poke(written + place + lane * width, width, -1)
+        return
     while rest:
         lane = first_lane(rest)
         rest &= rest - 1
@@ -168,11 +212,11 @@ def store_any_width(
     warp.polls = 0
 
 
-@native("warp site region int int int")
+@inlined("warp site region int int int")
 def load_any_width(
     warp: Record, site: Record, region: Record, number: int, position: int, spacing: int
 ) -> int:
-    if region.tracked:
+    if region.tracked and not races.defer_loads(warp, site, region, number, position):
         races.note_loads(warp, site, region, number, position)
     if site.width == 4:
         return load(warp, site, region, position, spacing, 4)
@@ -187,6 +231,8 @@ def serve(warp: Record, number: int, lanes: int, request: int, undefined: int) -
     launch = launch_at(warp.launch, 0)
     site = site_at(launch.sites, number)
     if not repeats_pattern(site, warp, lanes):
+        if launch.deferred_count and site.deferred_in == block_at(warp.block, 0).epoch:
+            races.catch_up(launch)
         learn_pattern(site, warp, lanes)
     address, size = warp.address[first_lane(lanes)] + site.offset, site.width
     index = region_number(address)
@@ -196,6 +242,7 @@ def serve(warp: Record, number: int, lanes: int, request: int, undefined: int) -
     if not inside or (address | site.skew) & size - 1 or not is_allowed(site, region):
         return REFUSED
     if not region.prepared or site.width < 1 << region.shift:
+        races.catch_up(launch)
         ask(warp, Service.PREPARE_REGION, index, site.width)
     if site.action != Action.LOAD and not region.tracked and region.memory != Memory.LOCAL:
         ask(warp, Service.PREPARE_REGION, index, -site.width)
@@ -208,6 +255,10 @@ def serve(warp: Record, number: int, lanes: int, request: int, undefined: int) -
     position, spacing, slot = offset, 0, block_at(warp.block, 0).slot
     if region.memory == Memory.SHARED:
         position += slot * region.stride
+        if site.action != Action.LOAD:
+            region.changed_in = block_at(warp.block, 0).epoch
+            if launch.deferred_count:
+                races.catch_up(launch)
     elif region.memory == Memory.LOCAL:
         spacing = region.stride
         position += (slot * launch.warps_per_block + warp.index) * LANES * spacing

@@ -2,7 +2,14 @@
 
 from typing import Any
 
-from pytest_cudagrader.emulator.runtime.layout import LANES, TALLIES_PER_SITE, Action, Memory
+from pytest_cudagrader.emulator.runtime.layout import (
+    ALL_LANES,
+    IRREGULAR,
+    LANES,
+    TALLIES_PER_SITE,
+    Action,
+    Memory,
+)
 from pytest_cudagrader.emulator.runtime.pointers import (
     Record,
     block_at,
@@ -21,6 +28,10 @@ FARTHEST = 1 << 41
 @inlined("site warp int")
 def repeats_pattern(site: Record, warp: Record, lanes: int) -> Any:
     first, differences = warp.address[first_lane(lanes)], 0
+    if lanes == ALL_LANES:
+        for lane in range(LANES):
+            differences |= warp.address[lane] - first ^ site.delta[lane]
+        return differences == 0 and lanes == site.lanes
     for lane in range(LANES):
         differences |= (warp.address[lane] - first ^ site.delta[lane]) & -(lanes >> lane & 1)
     return differences == 0 and lanes == site.lanes
@@ -47,6 +58,10 @@ def learn_pattern(site: Record, warp: Record, lanes: int) -> None:
         if site.delta[site.order[k]] != site.delta[site.order[k - 1]]:
             distinct += 1
             outer |= 1 << site.order[k] | 1 << site.order[k - 1]
+    site.step = site.delta[1] if lanes == ALL_LANES else IRREGULAR
+    for lane in range(1, LANES):
+        if lane != LANES // 2 and site.delta[lane] - site.delta[lane - 1] != site.step:
+            site.step = IRREGULAR
     site.lanes, site.active, site.skew = lanes, active, skew
     site.distinct, site.outer = distinct, outer
     site.low, site.high = site.delta[site.order[0]], site.delta[site.order[active - 1]]

@@ -35,6 +35,7 @@ MOST_FAULTS = 256
 MOST_SMS = 1024
 EXIT = -1
 NO_BLOCK = 1 << 30
+IRREGULAR = -1
 PLANE_BYTES = LANES * 8
 
 
@@ -138,15 +139,20 @@ def _record(integers: str, **arrays: tuple[str, Any]) -> np.dtype[np.void]:
 
 # `written` has a byte for each byte of `data`, or is 0 once all are written. Shared and local
 # regions hold one copy per resident block or thread, `stride` bytes apart. A shadow cell covers
-# `1 << shift` bytes. Reads are left out of the shadow unless `tracked`.
-REGION = _record("base size data written memory stride shadow cells shift tracked seen prepared")
+# `1 << shift` bytes. Reads are left out of the shadow unless `tracked`. For shared memory,
+# `changed_in` and `examined_in` are barrier epochs, and `whole_in` is a block that has written it all.
+REGION = _record(
+    "base size data written memory stride shadow cells shift tracked seen prepared"
+    " changed_in examined_in whole_in"
+)
 
 # One instruction that calls the runtime. `line` is equal for sites on one source line. The fields
 # from `lanes` on describe the latest address pattern, which most requests repeat: each lane's
-# distance from the first, the lanes in address order, and the cost for each alignment.
+# distance from the first, the lanes in address order, and the cost for each alignment. `step`
+# is the distance between neighbours in each half of a full warp, if that is constant.
 SITE = _record(
     "action operation memory width offset priced_size priced_shift line resume polls precedes_swap result_used"
-    " lanes low high skew distinct outer active last_address priced_memory",
+    " lanes low high skew distinct outer active last_address priced_memory step deferred_in",
     delta=("i8", LANES),
     order=("i1", LANES),
     cost=("i1", 32),
@@ -156,6 +162,8 @@ TALLY = _record(
     "region requests sparse_requests lanes cost needed worst_excess worst_lanes",
     worst=("i8", LANES),
 )
+# A load from shared memory that the shadow has not been told of; see `races.defer_loads`.
+DEFERRED_WORDS, MOST_DEFERRED = 4, 8192
 EDGE = _record("taken following site")
 FAULT = _record("kind site other_site serial thread other_stamp address")
 
@@ -186,7 +194,7 @@ LAUNCH = _record(
     "kernel entry service regions sites tallies edges faults fault_count parameters blocks warps"
     " warps_per_block resident total_blocks first_serial start clock grid_clock fenced changes"
     " budget block_budget executed status stopped_warp cleared cleared_count sms busy_blocks"
-    " dynamic_shared_bytes",
+    " dynamic_shared_bytes deferred deferred_count",
     sm_sectors=("i8", MOST_SMS),
     grid=("u4", 3),
     block=("u4", 3),

@@ -1,26 +1,23 @@
 """Loads the compiled runtime, building it first if this machine has no copy yet."""
 
-import contextlib
 import ctypes
-import hashlib
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
-import platformdirs
 
+from pytest_cudagrader.emulator.caching import cached
 from pytest_cudagrader.emulator.runtime import layout
 from pytest_cudagrader.errors import GraderError
 
 CALLED_BY_KERNELS = ("cudagrader_request", "cudagrader_execute", "cudagrader_use_undefined")
-DIGEST_BYTES = 32
 BUILDING = "Building the emulator for this machine. This happens once, and takes a moment."
 # What nearly every x86 processor has. Built for that, one runtime serves an image on any machine.
 COMMON_CPU, COMMON_FEATURES = "x86-64-v3", {"+avx2", "+bmi", "+bmi2", "+fma", "+lzcnt", "+movbe"}
@@ -47,15 +44,21 @@ def target_machine(optimisation: int, portable: bool = False) -> Any:
     )
 
 
-def _cache_file() -> Path:
-    digest = hashlib.sha256(f"{llvmlite.__version__}{sys.platform}{_processor(True)}".encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
-        digest.update(source.read_bytes())
-    folder = os.environ.get("CUDAGRADER_CACHE") or platformdirs.user_cache_dir("cudagrader")
-    return Path(folder, f"runtime-{digest.hexdigest()[:24]}.bin")
+def fingerprint(portable: bool = False) -> bytes:
+    """What machine code depends on, besides its source."""
+    return f"{llvmlite.__version__}{llvm.get_process_triple()}{_processor(portable)}".encode()
 
 
-def _build() -> bytes:
+def load_object(code: bytes) -> Any:
+    """Returns the engine, with which the code lives and dies."""
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(0))
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return engine
+
+
+def _build(announce: Callable[[], None]) -> bytes:
+    announce()
     # Optimising once, after linking, is quicker than numba's optimising at every call level.
     environment = {name: value for name, value in os.environ.items() if "NUMBA" not in name}
     done = subprocess.run(
@@ -70,28 +73,11 @@ def _build() -> bytes:
     return done.stdout
 
 
-def _object_code(announce_build: Callable[[], None]) -> bytes:
-    path = _cache_file()
-    with contextlib.suppress(OSError):
-        stored = path.read_bytes()
-        if hashlib.sha256(stored[DIGEST_BYTES:]).digest() == stored[:DIGEST_BYTES]:
-            return stored[DIGEST_BYTES:]
-    announce_build()
-    code = _build()
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            draft.write_bytes(hashlib.sha256(code).digest() + code)
-            draft.replace(path)
-    return code
-
-
 class Runtime:
     def __init__(self, announce_build: Callable[[], None]) -> None:
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(0))
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(_object_code(announce_build)))
-        self._engine.finalize_object()
+        sources = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+        key = fingerprint(portable=True) + b"".join(sources)
+        self._engine = load_object(cached("runtime", key, partial(_build, announce_build)))
         for name in CALLED_BY_KERNELS:
             llvm.add_symbol(name, self._engine.get_function_address(name))
         prototype = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)

@@ -73,6 +73,12 @@ def _clear(builder: Any, _: Any, address: Any, size: Any) -> Any:
     return size
 
 
+def _copy(builder: Any, _: Any, target: Any, source: Any, size: Any) -> Any:
+    pointers = (builder.inttoptr(address, cgutils.voidptr_t) for address in (target, source))
+    cgutils.raw_memcpy(builder, *pointers, size, 1)
+    return size
+
+
 region_at = _table(layout.REGION)
 site_at = _table(layout.SITE)
 tally_at = _table(layout.TALLY)
@@ -86,6 +92,7 @@ u8, u16, u32, i64 = map(_pointer, (types.uint8, types.uint16, types.uint32, type
 f32, f64 = map(_pointer, (types.float32, types.float64))
 call3, call4 = _operation(types.int64, 4, _call), _operation(types.int64, 5, _call)
 clear = _operation(types.int64, 2, _clear)
+copy = _operation(types.int64, 3, _copy)
 count_lanes = _operation(types.int64, 1, lambda builder, _, lanes: builder.ctpop(lanes))
 first_lane = trailing_zeros
 

@@ -9,11 +9,13 @@ from typing import Any
 from pytest_cudagrader.emulator.runtime.events import ask, is_known, report
 from pytest_cudagrader.emulator.runtime.layout import (
     CLOCK_BITS,
+    DEFERRED_WORDS,
     FIRST_ATOMIC,
     FIRST_READER,
     LANES,
     LAST_ATOMIC,
     LAST_READER,
+    MOST_DEFERRED,
     SERIAL_SHIFT,
     SITE_MASK,
     THREAD_BITS,
@@ -27,13 +29,16 @@ from pytest_cudagrader.emulator.runtime.layout import (
 )
 from pytest_cudagrader.emulator.runtime.pointers import (
     Record,
+    address_of,
     block_at,
     first_lane,
     i64,
     inlined,
     launch_at,
     native,
+    region_at,
     site_at,
+    warp_at,
 )
 
 LOADED, STORED, UPDATED = int(Action.LOAD), int(Action.STORE), int(Action.ATOMIC)
@@ -114,7 +119,7 @@ def check_atomics(warp: Record, region: Record, number: int, me: int, cell: int)
         races_with(warp, region, number, me, cell, FIRST_ATOMIC)
 
 
-@inlined("warp site region int int")
+@native("warp site region int int")
 def note_loads(warp: Record, site: Record, region: Record, number: int, position: int) -> None:
     """Of the lanes that read one address, the first and the last stand for all."""
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
@@ -136,6 +141,57 @@ def note_loads(warp: Record, site: Record, region: Record, number: int, position
             if other_warp or not is_synchronised(warp, me, reader[0], oldest):
                 reader = i64(at + LAST_READER * plane)
             reader[0], reader[1] = me, number
+
+
+@native("launch")
+def catch_up(launch: Record) -> None:
+    for k in range(launch.deferred_count):
+        load = i64(launch.deferred + 8 * DEFERRED_WORDS * k)
+        warp, region, number = warp_at(load[0], 0), region_at(load[1], 0), load[2]
+        note_loads(warp, site_at(launch.sites, number), region, number, load[3])
+    launch.deferred_count = 0
+
+
+@inlined("warp site region int int")
+def defer_loads(warp: Record, site: Record, region: Record, number: int, position: int) -> Any:
+    """A load from shared memory that is unchanged since the barrier matters only to a later store.
+
+    So it is just listed. The next barrier drops the list, and a store first has it `catch_up`.
+    That gives the same shadow as long as only barriers make the clock tick, and the site keeps its
+    pattern. A launch in which more can happen has no list.
+    """
+    launch, epoch = launch_at(warp.launch, 0), block_at(warp.block, 0).epoch
+    if region.memory != Memory.SHARED or region.changed_in == epoch or not launch.deferred:
+        return False
+    if launch.deferred_count == MOST_DEFERRED:
+        catch_up(launch)
+    load = i64(launch.deferred + 8 * DEFERRED_WORDS * launch.deferred_count)
+    load[0], load[1], load[2], load[3] = address_of(warp), address_of(region), number, position
+    launch.deferred_count += 1
+    site.deferred_in = epoch
+    return True
+
+
+@inlined("warp site region int int")
+def note_fresh_stores(
+    warp: Record, site: Record, region: Record, number: int, position: int
+) -> Any:
+    """For a full warp with a cell for each lane: notes its stores, if none has a past to look at."""
+    if region.seen & UPDATED or site.distinct != LANES:
+        return False
+    oldest, thread, half = oldest_stamp(warp, region), now(warp) + warp.index * LANES, LANES // 2
+    low, high = position >> region.shift, position + site.delta[half] >> region.shift
+    older = -1
+    for plane in range(LAST_READER + 1 if region.seen & LOADED else 1):
+        first, second = entry(region, plane, low), entry(region, plane, high)
+        for k in range(half):
+            older &= first[2 * k] - oldest & second[2 * k] - oldest
+    if older >= 0:
+        return False
+    for lane in range(LANES):
+        writer = entry(region, WRITER, low + lane if lane < half else high + lane - half)
+        writer[0], writer[1] = thread + lane, 1 << lane + WRITERS_SHIFT | number
+    return True
 
 
 @inlined("warp region int int int int")

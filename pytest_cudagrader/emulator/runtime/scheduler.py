@@ -80,6 +80,7 @@ def release(launch: Record, block: Record, number: int) -> None:
     if operation != Collective.POPC:
         result = int(result == present if operation == Collective.ALL else result != 0)
     launch.clock += 1
+    launch.deferred_count = 0
     block.votes, block.epoch = 0, now(warp_of(launch, block, 0))
     for index in range(launch.warps_per_block):
         warp = warp_of(launch, block, index)
@@ -150,7 +151,7 @@ def run(launch: Record, _: int, __: int) -> int:
         if launch.first_serial + linear + launch.resident > LAST_SERIAL:
             launch.status = Status.OUT_OF_STAMPS
             break
-        launch.clock = 0
+        launch.clock = launch.deferred_count = 0
         # Shared and local memory start out unwritten in every block.
         for k in range(launch.cleared_count):
             clear(i64(launch.cleared)[2 * k], i64(launch.cleared)[2 * k + 1])

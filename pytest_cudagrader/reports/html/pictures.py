@@ -71,8 +71,9 @@ def request_and_ideal(access: Access) -> tuple[Request, Request]:
     return draw(addresses, access.width), draw(packed, access.width)
 
 
-def worst_requests(launches: Sequence[Launch]) -> Iterator[tuple[Access, Launch]]:
-    """The most wasteful line in global memory, and that in shared memory if it has conflicts."""
+def worst_requests(launches: Sequence[Launch]) -> list[tuple[Access, Launch]]:
+    """The most wasteful line in each of global and shared memory, or failing that the busiest."""
+    found = []
     for space in ("global", "shared"):
         pairs = [
             (access, launch)
@@ -82,9 +83,8 @@ def worst_requests(launches: Sequence[Launch]) -> Iterator[tuple[Access, Launch]
             and 0 < access.width <= SECTOR_BYTES
             and any(offset is not None for offset in access.worst[:WARP_SIZE])
         ]
-        worst = max(pairs, key=lambda pair: (pair[0].excess, pair[0].cost), default=None)
-        if worst and (space == "global" or worst[0].excess):
-            yield worst
+        found += sorted(pairs, key=lambda pair: (pair[0].excess, pair[0].cost))[-1:]
+    return [p for p in found if p[0].excess] or [p for p in found if p[0].space == "global"]
 
 
 def stretches(wrong: WrongMap) -> Iterator[tuple[str, Box]]:

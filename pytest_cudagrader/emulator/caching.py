@@ -1,0 +1,39 @@
+"""Keeps machine code between runs. Whatever goes wrong with that, the code is just made again."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+
+DIGEST_BYTES = 32
+# Of each kind. The oldest go first.
+MOST_FILES = 200
+
+
+def cached(kind: str, key: bytes, make: Callable[[], bytes]) -> bytes:
+    """`key` has all that the code depends on."""
+    folder = Path(os.environ.get("CUDAGRADER_CACHE") or platformdirs.user_cache_dir("cudagrader"))
+    name = hashlib.sha256(key).hexdigest()
+    path = folder / f"{kind}-{name[:32]}.bin"
+
+    def digest(code: bytes) -> bytes:
+        return hashlib.sha256(name.encode() + code).digest()
+
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if digest(stored[DIGEST_BYTES:]) == stored[:DIGEST_BYTES]:
+            return stored[DIGEST_BYTES:]
+    code = make()
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as drafts:
+            Path(drafts, path.name).write_bytes(digest(code) + code)
+            Path(drafts, path.name).replace(path)
+        if len(paths := list(folder.glob(f"{kind}-*.bin"))) > MOST_FILES:
+            for old in sorted(paths, key=os.path.getmtime)[: MOST_FILES // 4]:
+                old.unlink()
+    return code

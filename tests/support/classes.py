@@ -1,0 +1,99 @@
+"""A class of submissions, and the batch command over it."""
+
+import contextlib
+import csv
+import os
+import subprocess
+import sys
+import time
+
+import psutil
+
+from pytest_cudagrader.running.snapshot import write_files
+from tests.support.course import MODEL, cudagrader, mistake
+
+FORK_BOMB = "import os\nwhile True:\n    try: os.fork()\n    except OSError: pass\n"
+MEMORY_HOG = "import mmap\nheld = []\nwhile True:\n" + (
+    "    held.append(mmap.mmap(-1, 1 << 26))\n    held[-1].write(bytes(1 << 26))\n"
+)
+# With the hidden cases.
+CLASS = {
+    "model": (MODEL, "100"),
+    "no-reuse": (mistake("no-reuse"), "91.57"),
+    "missing-guard": (mistake("missing-guard"), "75"),
+    "syntax": ("def rmm(:", "0"),
+}
+SCORES = {name: score for name, (_, score) in CLASS.items()}
+SOURCES = {name: source for name, (source, _) in CLASS.items()}
+
+
+def spy(*attempts):
+    """The model solution, which crashes if any of these statements works."""
+    checks = "".join(
+        f"try:\n    {attempt}\nexcept (OSError, IndexError, KeyError):\n    pass\n"
+        f"else:\n    raise SystemExit({attempt!r})\n"
+        for attempt in attempts
+    )
+    return f"import glob, os, socket, sys\n{checks}{MODEL}"
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it did not happen"
+        time.sleep(0.05)
+
+
+def descendants(process):
+    return psutil.Process(process.pid).children(recursive=True)
+
+
+def all_gone(processes):
+    def lives(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    return not any(map(lives, processes))
+
+
+class Batch:
+    def __init__(self, course, *options):
+        self.course, self.options = course.with_reference(), options
+        self.source, self.out = course.folder.parent / "class", course.folder.parent / "out"
+        self.scratch = course.folder.parent / "scratch"
+        self.scratch.mkdir()
+        self.environment = os.environ | {"TMPDIR": str(self.scratch)}
+
+    def hand_in(self, sources):
+        write_files(
+            {f"{name}/rmm.py": text.encode() for name, text in sources.items()}, self.source
+        )
+
+    def arguments(self, *more):
+        return [*map(str, ["batch", "A3", self.source, "--out", self.out, *self.options, *more])]
+
+    def command(self, *arguments, code=0):
+        done = cudagrader(self.course.folder, *arguments, env=self.environment)
+        assert done.returncode == code, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def run(self, *more, code=0):
+        return self.command(*self.arguments(*more), code=code)
+
+    def start(self, *more):
+        command = [sys.executable, "-m", "pytest_cudagrader", *self.arguments(*more)]
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(command, cwd=self.course.folder, env=self.environment, **output)
+
+    def table(self, name="grades.csv"):
+        with open(self.out / name, encoding="utf-8", newline="") as file:
+            return list(csv.DictReader(file))
+
+    @property
+    def scores(self):
+        """The status stands where there is no score."""
+        return {row["student"]: row["score"] or row["status"] for row in self.table()}
+
+    @property
+    def results(self):
+        return sorted(path.stem for path in self.out.glob("results/*.json"))

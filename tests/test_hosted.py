@@ -1,0 +1,94 @@
+"""What we hand to GitHub and to Classroom 50 really runs. Gradescope's is in test_docker.py."""
+
+import base64
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import platformdirs
+import pytest
+import yaml
+
+from tests.support.course import cudagrader, doing, mistake
+from tests.support.environments import LENDER, PACKAGES
+from tests.support.programs import ROOT
+from tests.support.workflows import run_workflow
+from tests.test_report_formats import RUNNER
+
+
+@pytest.fixture
+def offline(tmp_path):
+    (tmp_path / "lender").mkdir()
+    (tmp_path / "lender/sitecustomize.py").write_text(LENDER)
+    settings = {"PYTHONPATH": str(tmp_path / "lender"), "LENT_PACKAGES": str(PACKAGES)}
+    path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
+    return os.environ | settings | {"PIP_NO_INDEX": "1", "PATH": path}
+
+
+def test_the_starters_workflow_gives_partial_credit(course, tmp_path, offline):
+    starter, temp = tmp_path / "starter", tmp_path / "temp"
+    assert cudagrader(course.folder, "release", "A3", starter).returncode == 0
+    forger = "import os\nassert 'GITHUB_OUTPUT' not in os.environ\n"
+    (starter / "assignments/A3/rmm.py").write_text(mistake("x-down-the-rows") + forger)
+    # To spare the test the emulator's build.
+    built = os.environ.get("CUDAGRADER_CACHE") or platformdirs.user_cache_dir("cudagrader")
+    shutil.copytree(
+        built, temp / "cudagrader/cache", ignore=shutil.ignore_patterns("kernel-*", "tmp*")
+    )
+    log, foreign = run_workflow(starter, temp, offline)
+    encoded = foreign["classroom-resources/autograding-grading-reporter@v1"]["CUDAGRADER_RESULTS"]
+    result = json.loads(base64.b64decode(encoded))
+    assert (sum(test["score"] for test in result["tests"]), result["max_score"]) == (69.58, 100)
+    assert "\n::warning file=assignments/A3/rmm.py,line=14,title=coalescing::" in log
+    assert "Score: 69.58 / 100" in (temp / "summary").read_text(encoding="utf-8")
+    assert sorted(os.listdir(temp / "cudagrader-reports")) == [
+        "grade.json",
+        "junit.xml",
+        "report.html",
+    ]
+
+
+def test_outside_github_there_are_no_workflow_commands(course):
+    output = course.grade(doing("a.shape[2]"), "--grade-junit=junit.xml").output
+    assert "IndexError" in output and "::error" not in output
+    assert "<failure" in (course.folder / "junit.xml").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="no actionlint")
+def test_actionlint_passes_on_every_workflow(course, tmp_path):
+    starter = tmp_path / "starter"
+    assert cudagrader(course.folder, "release", "A3", starter).returncode == 0
+    # It checks a local action's inputs and outputs, but reads steps only in a workflow.
+    action = yaml.safe_load((ROOT / "action.yml").read_text())
+    inputs = {name: {"type": "string"} for name in action["inputs"]}
+    job = {"runs-on": "ubuntu-latest", "steps": action["runs"]["steps"]}
+    wrapped = {"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"action": job}}
+    (starter / ".github/workflows/action.yml").write_text(yaml.safe_dump(wrapped))
+    shutil.copytree(ROOT / ".github/workflows", starter / ".github/workflows", dirs_exist_ok=True)
+    subprocess.run(["git", "init", "-q"], cwd=starter, check=True)
+    done = subprocess.run(["actionlint"], cwd=starter, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_classroom_50s_bundle_is_public_and_grades(course, tmp_path, offline):
+    bundle, checkout = tmp_path / "autograders/a3", tmp_path / "checkout"
+    assert cudagrader(course.with_reference().folder, "classroom50", "A3", bundle).returncode == 0
+    contents = [path.read_bytes() for path in bundle.rglob("*") if path.is_file()]
+    with zipfile.ZipFile(*bundle.glob("wheels/*")) as wheel:
+        contents += map(wheel.read, wheel.namelist())
+    assert not [data for data in contents if b"2, 510, 2" in data or b"left[ty, k]" in data]
+
+    assert cudagrader(course.folder, "release", "A3", checkout).returncode == 0
+    (checkout / "assignments/A3/rmm.py").write_text(mistake("no-reuse"))
+    for name in ("venv.py", "pip.py", "assignments/A3/cases.py", "grader.toml"):
+        (checkout / name).write_text("raise SystemExit('the student was believed')")
+    (checkout / "result.json").symlink_to(checkout / "README.md")
+    command = [sys.executable, bundle / "autograder.py"]
+    subprocess.run(command, cwd=checkout, env=offline | RUNNER, check=True)
+    result = json.loads((checkout / "result.json").read_text())
+    assert (result["score"], result["max-score"], len(result["tests"])) == (92, 100, 10)
+    assert "Score: 91.57 / 100" in (checkout / "release-body.md").read_text(encoding="utf-8")
+    assert (checkout / "README.md").read_text().startswith("# A3")

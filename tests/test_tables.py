@@ -1,0 +1,213 @@
+"""Rosters and exports as spreadsheets save them, and the marks that are filled into them."""
+
+import csv
+import io
+
+import pytest
+
+from pytest_cudagrader.batch import gradebooks
+from pytest_cudagrader.batch.adjustments import Adjustment, add_adjustment, read_adjustments
+from pytest_cudagrader.batch.marks import Mark
+from pytest_cudagrader.collecting.people import Person
+from pytest_cudagrader.collecting.rosters import read_commits, read_roster
+from pytest_cudagrader.collecting.tables import as_csv
+from pytest_cudagrader.errors import UsageError
+
+ROSTER = [["Username", "Name", "Email"], ["s1", "Un, Élève", "s1@example.org"], ["007", "=Two", ""]]
+CANVAS = [
+    [
+        "Student",
+        "ID",
+        "SIS User ID",
+        "SIS Login ID",
+        "Section",
+        "A30 (5)",
+        "A3: RMM (6)",
+        "Current Score",
+    ],
+    ["", "", "", "", "", "", "Manual Posting", ""],
+    ["    Points Possible", "", "", "", "", "10.00", "20.00", "(read only)"],
+    ["Un, Élève", "101", "0042", "s1", "G", "9", "", "90"],
+    ["=Two", "102", "43", "s2", "G", "", "", ""],
+    ["Three", "103", "44", "s3", "G", "", "EX", ""],
+    ["Four", "104", "45", "s4", "G", "", "3.00", ""],
+]
+MOODLE = [
+    [
+        "Identifier",
+        "Full name",
+        "Email address",
+        "Status",
+        "Grade",
+        "Maximum Grade",
+        "Last modified (grade)",
+    ],
+    ["Participant 7", "Élève Un", "s1@example.org", "Submitted", "", "100.00", "-"],
+    ["Participant 8", "Two", "s2@example.org", "No submission", "", "100.00", "-"],
+]
+GERMAN = [
+    [
+        "ID",
+        "Vollständiger Name",
+        "E-Mail-Adresse",
+        "Status",
+        "Bewertung",
+        "Bestwertung",
+        "Zuletzt geändert",
+    ],
+    *(
+        [row[0].replace("Participant ", "Teilnehmer/in"), *row[1:5], "50,00", "-"]
+        for row in MOODLE[1:]
+    ),
+]
+
+
+def saved(rows, separator=",", encoding="utf-8", ending="\n", before="", quoting=csv.QUOTE_MINIMAL):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator=ending, quoting=quoting).writerows(rows)
+    return (before + text.getvalue()).encode(encoding)
+
+
+WAYS = {
+    "plain": saved,
+    "BOM": lambda rows: saved(rows, encoding="utf-8-sig", ending="\r\n"),
+    "UTF-16 with tabs": lambda rows: saved(rows, "\t", "utf-16"),
+    "Windows-1252 with semicolons": lambda rows: saved(rows, ";", "cp1252"),
+    "old Mac": lambda rows: saved(rows, ending="\r", quoting=csv.QUOTE_ALL),
+    "title rows": lambda rows: saved(rows, ";", before="sep=;\nClass list, autumn\nName;\n;;\n"),
+    "blank rows": lambda rows: saved([[], rows[0], [""] * 3, *rows[1:], [], [" "]]),
+    "header case": lambda rows: saved([[f"{cell.upper()} " for cell in rows[0]], *rows[1:]]),
+}
+
+
+@pytest.fixture(params=WAYS)
+def save(request, tmp_path):
+    def write(rows):
+        (tmp_path / "table.csv").write_bytes(WAYS[request.param](rows))
+        return tmp_path / "table.csv"
+
+    return write
+
+
+def mark(score, label="x", **known):
+    return Mark(Person(label, **known), "graded", score, 100, score, (), ())
+
+
+def column(text, number):
+    return [row[number] for row in csv.reader(io.StringIO(text))][1:]
+
+
+def test_a_roster(save):
+    assert read_roster(save(ROSTER)) == [
+        Person("s1", "Un, Élève", ("s1", "s1@example.org")),
+        Person("007", "=Two", ("007",)),
+    ]
+
+
+def test_an_export_serves_as_a_roster(save):
+    assert read_roster(save(CANVAS))[0] == Person(
+        "s1", "Un, Élève", ("s1", "101", "0042"), canvas="101"
+    )
+    assert [person.moodle for rows in (MOODLE, GERMAN) for person in read_roster(save(rows))] == [
+        "7",
+        "8",
+    ] * 2
+
+
+def test_a_commit_list(save):
+    found = read_commits(save([["student", "commit"], ["s1", "abc1234"], ["s2", ""]]))
+    assert [(person.label, commit) for person, commit in found] == [("s1", "abc1234"), ("s2", "")]
+
+
+def test_canvas_is_filled_to_its_own_scale_and_nothing_else_changes(save):
+    book = gradebooks.read_canvas(save(CANVAS), ["A3"], None)
+    marks = [
+        mark(91.57, canvas="101"),
+        mark(0, handles=("S2",)),
+        mark(50, handles=("44",)),
+        mark(None, canvas="104"),
+        mark(1, "lost", canvas="9"),
+    ]
+    text, problems = book.filled(marks)
+    assert column(text, 6) == ["Manual Posting", "20.00", "18.31", "0", "EX", "3.00"]
+    assert column(text, 0)[2:4] == ["Un, Élève", "'=Two"]
+    assert column(text, 2) == [row[2] for row in CANVAS[1:]]
+    assert problems == ["lost matches no row"]
+
+
+@pytest.mark.parametrize(("rows", "expected"), [(MOODLE, "91.5"), (GERMAN, "45,75")])
+def test_moodle_is_filled_in_any_language(save, rows, expected):
+    marks = [mark(91.5, name="Un Eleve", moodle="7"), mark(80, "team", name="Team B", moodle="8")]
+    text, problems = gradebooks.read_moodle(save(rows)).filled(marks)
+    assert (column(text, 4), column(text, 6), problems) == (
+        [expected, ""],
+        ["-", "-"],
+        ["team matches no row"],
+    )
+
+
+def test_a_doubtful_match_fills_no_row(tmp_path):
+    (tmp_path / "c.csv").write_bytes(saved(CANVAS))
+    marks = [
+        mark(1, "a", handles=("101",), name="Four"),
+        mark(2, "b", canvas="102"),
+        mark(3, "c", handles=("s2",)),
+    ]
+    text, problems = gradebooks.read_canvas(tmp_path / "c.csv", ["other"], "a30").filled(marks)
+    assert column(text, 5) == [row[5] for row in CANVAS[1:]]
+    assert problems == ["a matches several rows", "b and c match the same row"]
+    with pytest.raises(UsageError, match=r"give --column.*A30 \(5\), A3: RMM \(6\)"):
+        gradebooks.read_canvas(tmp_path / "c.csv", ["other"], None)
+
+
+def test_adjustments_survive_a_spreadsheet(save):
+    path = save(
+        [
+            ["Student", "Kind", "Points", "Reason", "Mine"],
+            ["'=s1", "Override", "7,5", "Très bien", "kept"],
+        ]
+    )
+    new = Adjustment("s2", "manual", "late", -5, None, "=one; day")
+    add_adjustment(path, new)
+    assert read_adjustments(path) == [
+        Adjustment("=s1", "override", "", 7.5, None, "Très bien"),
+        new,
+    ]
+    assert "kept" in path.read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("read", "data", "words"),
+    [
+        (read_roster, b"PK\x03\x04", "is a workbook"),
+        (read_roster, b"s1\ns2\n", "needs a header row"),
+        (read_roster, b"student\n", "lists nobody"),
+        (read_roster, "student\ns1".encode("utf-16-le"), "UTF-16 without a BOM"),
+        (read_roster, b"id\n1\n\n01\n", "line 4: 01 is listed twice"),
+        (
+            read_roster,
+            b"id,name\n1.23E+11,a\n",
+            "line 2: 1.23E\\+11 is an ID that a spreadsheet has rounded",
+        ),
+        (read_roster, b"id,name\n1,One, First\n", "line 2: has more cells"),
+        (
+            read_adjustments,
+            b"student;kind;points;reason\ns1;override;1,234;r",
+            "line 2: '1,234' is not a number",
+        ),
+        (
+            read_adjustments,
+            b"student,kind,points,reason\ns1,override,1,",
+            "line 2: it needs a student and a reason",
+        ),
+    ],
+)
+def test_what_cannot_be_read_is_named(tmp_path, read, data, words):
+    (tmp_path / "t.csv").write_bytes(data)
+    with pytest.raises(UsageError, match=words):
+        read(tmp_path / "t.csv")
+
+
+def test_a_formula_stays_text_and_a_number_stays_a_number():
+    cells = ["=1+1", " @x", "+a", "-b", "\t=c", "-7.5", "a;=1"]
+    assert as_csv([cells]) == '"\'=1+1","\' @x","\'+a","\'-b","\'\t=c","-7.5","a;=1"\r\n'

@@ -1,0 +1,50 @@
+"""`cudagrader watch` grades again on each save, whatever came before."""
+
+import signal
+import subprocess
+import sys
+
+from tests.support.classes import all_gone, descendants
+from tests.support.course import MODEL, mistake
+
+
+def test_each_save_is_graded_afresh(course):
+    command = [
+        sys.executable,
+        "-m",
+        "pytest_cudagrader",
+        "watch",
+        "A3",
+        "--backend=emulator",
+        "--html=r.html",
+    ]
+    work = course.folder / "assignments/A3"
+    with subprocess.Popen(
+        command, cwd=course.folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as watch:
+
+        def heard(last="Graded in"):
+            lines = []
+            while not (lines and lines[-1].startswith(last)):
+                lines.append(watch.stdout.readline() or last)
+            return "".join(lines)
+
+        try:
+            assert "Score: 0 / 100" in heard()
+            (work / "helper.py").write_text(MODEL)
+            heard()
+            for file, text, score in (
+                ("rmm.py", "from helper import rmm", 100),
+                ("helper.py", "import os; os._exit(1)", 0),
+                ("helper.py", mistake("no-reuse"), 91.57),
+            ):
+                (work / "draft").write_text(text)
+                (work / "draft").replace(work / file)
+                assert f"Score: {score} / 100" in heard()
+            assert "91.57" in (course.folder / "r.html").read_text("utf-8")
+            course.edit("format = 1", "format =")
+            assert "grader.toml" in heard("cudagrader:")
+            family = descendants(watch)
+        finally:
+            watch.send_signal(signal.SIGINT)
+    assert watch.returncode == 0 and all_gone(family)
