@@ -1,6 +1,6 @@
-"""The kernels that the benchmarks launch. Run as a script, it prints seconds per launch as JSON.
+"""The kernels that the benchmarks launch. Run as a script, it prints their seconds as JSON.
 
-kernels.py REPEATS NAME:SIZE...
+kernels.py REPEATS NAME:SIZE[:THREADS[:LAUNCHES]]...
 """
 
 import json
@@ -10,7 +10,14 @@ import time
 import numpy as np
 from numba import cuda, float32
 
-TILE = 16
+TILE, BLOCK = 16, 256
+ANSWERS = {
+    "add": np.add,
+    "plain": np.matmul,
+    "tiled": np.matmul,
+    "transpose": lambda a, _: a.T,
+    "reduce": lambda a, _: a.reshape(-1, BLOCK).sum(axis=1),
+}
 
 
 @cuda.jit
@@ -46,25 +53,67 @@ def tiled(a, b, c):
     c[row, column] = total
 
 
-def seconds(name, size, repeats):
-    """The quickest of some launches, after one that compiles if there are several."""
-    shape = (size,) if name == "add" else (size, size)
-    a, b = np.random.default_rng(0).integers(0, 9, (2, *shape)).astype(np.float32)
-    arrays = cuda.to_device(a), cuda.to_device(b), cuda.device_array(shape, np.float32)
-    if name == "add":
-        kernel = add[-(-size // 256), 256]
-    else:
-        kernel = {"plain": plain, "tiled": tiled}[name][(size // TILE,) * 2, (TILE, TILE)]
+@cuda.jit
+def transpose(a, b, c):
+    tile = cuda.shared.array((TILE, TILE + 1), float32)
+    x, y = cuda.threadIdx.x, cuda.threadIdx.y
+    left, top = cuda.blockIdx.x * TILE, cuda.blockIdx.y * TILE
+    tile[y, x] = a[top + y, left + x]
+    cuda.syncthreads()
+    c[left + y, top + x] = tile[x, y]
+
+
+@cuda.jit
+def reduce(a, b, c):
+    sums = cuda.shared.array(BLOCK, float32)
+    x = cuda.threadIdx.x
+    sums[x] = a[cuda.grid(1)]
+    half = BLOCK // 2
+    while half:
+        cuda.syncthreads()
+        if x < half:
+            sums[x] += sums[x + half]
+        half //= 2
+    if x == 0:
+        c[cuda.blockIdx.x] = sums[0]
+
+
+def inputs(name, size):
+    shape = (size,) if name in ("add", "reduce") else (size, size)
+    a, b = np.random.default_rng(0).integers(0, 9, (2, *shape), np.uint8).astype(np.float32)
+    return a, b, ANSWERS[name](a, b)
+
+
+def quickest(repeats, action):
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
-        kernel(*arrays)
-        cuda.synchronize()
+        action()
         times.append(time.perf_counter() - start)
-    assert np.array_equal(arrays[2].copy_to_host(), a + b if name == "add" else a @ b)
     return min(times)
 
 
+def seconds(repeats, name, size, threads=BLOCK, launches=1):
+    """The quickest of some rounds, of which the first compiles."""
+    a, b, answer = inputs(name, size)
+    arrays = cuda.to_device(a), cuda.to_device(b), cuda.device_array(answer.shape, np.float32)
+    shape = (-(-size // threads), threads) if a.ndim == 1 else ((size // TILE,) * 2, (TILE, TILE))
+    kernel = globals()[name][shape]
+
+    def launch():
+        for _ in range(launches):
+            kernel(*arrays)
+        cuda.synchronize()
+
+    taken = quickest(repeats, launch)
+    assert np.array_equal(arrays[2].copy_to_host(), answer)
+    return taken
+
+
+def main(measure):
+    jobs = (job.split(":") for job in sys.argv[2:])
+    print(json.dumps([measure(int(sys.argv[1]), name, *map(int, rest)) for name, *rest in jobs]))
+
+
 if __name__ == "__main__":
-    jobs = [job.split(":") for job in sys.argv[2:]]
-    print(json.dumps([seconds(name, int(size), int(sys.argv[1])) for name, size in jobs]))
+    main(seconds)

@@ -1,44 +1,102 @@
-"""Prints the emulator's speed as ratios, both sides of each measured in this one run."""
+"""Prints the grader's speed as ratios, both sides of each measured in this one run."""
 
 import json
-import os
+import signal
+import statistics
 import subprocess
-import sys
 import time
-from pathlib import Path
 
-HERE = Path(__file__).parent
-LAUNCHES = {"vector add of 100,000": "add:100000", "tiled matmul 64^3": "tiled:64"}
+from measuring import HERE, MODEL, bench, peak_megabytes, variant
 
-
-def python(*arguments, **settings):
-    command, environment = [sys.executable, *map(str, arguments)], os.environ | settings
-    return subprocess.run(
-        command, cwd=HERE.parent, env=environment, capture_output=True, check=True
-    ).stdout
-
-
-def timed(*arguments):
-    start = time.perf_counter()
-    python(*arguments)
-    return time.perf_counter() - start
+PROFILE = "cudagrader", "profile", "--backend=emulator", HERE / "kernels.py"
+AGAINST_SIMULATOR = "add:100000", "tiled:64"
+AGAINST_LOOPS = "add:1000000", "plain:256", "tiled:256", "transpose:1024", "reduce:1048576"
+TENFOLD = {
+    "elements": ("add:1000000", "add:10000000"),
+    "blocks": ("add:128000:32", "add:1280000:32"),
+    "launches": ("add:1024:256:100", "add:1024:256:1000"),
+}
+ROUNDS = 9
 
 
-def main():
-    kernels, jobs = HERE / "kernels.py", LAUNCHES.values()
-    ours = python("-m", "pytest_cudagrader", "profile", "--backend=emulator", kernels, 20, *jobs)
-    simulated = python(kernels, 1, *jobs, NUMBA_ENABLE_CUDASIM="1")
-    for name, fast, slow in zip(LAUNCHES, json.loads(ours), json.loads(simulated), strict=True):
+def launches(b):
+    ours = json.loads(b.output(*PROFILE, 200, *AGAINST_SIMULATOR))
+    simulated = b.output(
+        "python", HERE / "kernels.py", 1, *AGAINST_SIMULATOR, NUMBA_ENABLE_CUDASIM="1"
+    )
+    for job, fast, slow in zip(AGAINST_SIMULATOR, ours, json.loads(simulated), strict=True):
         print(
-            f"{name}: {fast * 1000:.2f} ms, {slow / fast:,.0f} times faster than numba's simulator ({slow:.1f} s)"
+            f"{job}: {fast * 1e3:.2f} ms, {slow / fast:,.0f} times faster than the simulator ({slow:.1f} s)"
         )
-    grading = ("-m", "pytest", "--assignment=A3", "--submission=reference/A3", "--backend=emulator")
-    pairs = [(timed(*grading), timed(HERE / "floor.py")) for _ in range(5)]
-    whole, floor = map(min, zip(*pairs, strict=True))
+    ours = json.loads(b.output(*PROFILE, 30, *AGAINST_LOOPS))
+    loops = json.loads(b.output("python", HERE / "loops.py", 30, *AGAINST_LOOPS))
+    for job, slow, fast in zip(AGAINST_LOOPS, ours, loops, strict=True):
+        print(f"{job}: {slow * 1e3:.1f} ms, {slow / fast:.1f} times njit's ({fast * 1e3:.2f} ms)")
     print(
-        f"pytest --assignment A3: {whole:.2f} s, {whole / floor:.2f} times the floor ({floor:.2f} s)"
+        f"geometric mean: {statistics.geometric_mean(ours) / statistics.geometric_mean(loops):.1f} times njit's"
+    )
+
+
+def grading(b):
+    rounds = []
+    for number in range(1, ROUNDS + 1):
+        command = b.grading("work", variant(MODEL, number))
+        rounds.append((b.floor(), b.seconds(*command), b.seconds(*command)))
+    assert "Score: 100 / 100" in b.output(*command)
+    floor, new, same = map(statistics.median, zip(*rounds, strict=True))
+    for name, taken in (("a new source", new), ("the same again", same)):
+        print(
+            f"pytest on {name}: {taken:.2f} s, {taken / floor:.2f} times the floor ({floor:.2f} s)"
+        )
+    peak = peak_megabytes(b.start(*b.grading("work", variant(MODEL, 99))), whole_family=True)
+    print(f"peak memory of grading, all processes: {peak:.0f} MB")
+
+
+def scaling(b):
+    for name, jobs in TENFOLD.items():
+        times = json.loads(b.output(*PROFILE, 4, *jobs * 3))
+        print(f"ten times the {name}: {min(times[1::2]) / min(times[::2]):.1f} times as long")
+    sizes = 1000, 2_000_000, 20_000_000
+    base, *peaks = (peak_megabytes(b.start(*PROFILE, 1, f"add:{n}"), True) for n in sizes)
+    for size, peak in zip(sizes[1:], peaks, strict=True):
+        used = 12 * size / 1e6
+        print(
+            f"{used:.0f} MB of device arrays: {(peak - base) / used:.1f} times that much more memory"
+        )
+
+
+def idle_plugin(b):
+    (b.folder / "test_nothing.py").write_text("def test_nothing(): pass")
+    version = b.output("pytest", "--version", errors=subprocess.STDOUT).split()[-1]
+    bare, test = b.install("bare", f"pytest=={version}") / "pytest", b.folder / "test_nothing.py"
+    rounds = [(b.seconds("pytest", test), b.seconds(bare, test)) for _ in range(60)]
+    installed, without = map(min, zip(*rounds, strict=True))
+    print(
+        f"pytest without --assignment: {(installed - without) * 1e3:.0f} ms more "
+        f"than without the grader ({without * 1e3:.0f} ms)"
+    )
+
+
+def watching(b):
+    work, times = b.course / "assignments/A3/rmm.py", []
+    watch = b.start("cudagrader", "watch", "A3", "--backend=emulator")
+    for number in range(ROUNDS + 1):
+        start, printed = time.perf_counter(), ""
+        while "Graded in" not in printed:
+            printed += watch.stdout.readline() or "Graded in nothing"
+        assert ("Score: 100 / 100" in printed) == bool(number), printed
+        times.append(time.perf_counter() - start)
+        work.write_text(variant(MODEL, 100 + number))
+    watch.send_signal(signal.SIGINT)
+    watch.communicate()
+    taken, floor = statistics.median(times[1:]), statistics.median(b.floor() for _ in range(3))
+    print(
+        f"watch, from saving a changed kernel to its grade: {taken:.2f} s, "
+        f"{taken / floor:.2f} times the floor ({floor:.2f} s)"
     )
 
 
 if __name__ == "__main__":
-    main()
+    with bench() as prepared:
+        for measure in (launches, grading, scaling, idle_plugin, watching):
+            measure(prepared)

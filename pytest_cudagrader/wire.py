@@ -1,5 +1,6 @@
 """Messages between our processes: a JSON header, then a payload of bytes. Never pickle."""
 
+import re
 from functools import cache
 from multiprocessing.connection import Connection
 from typing import Any, Generic, TypeVar
@@ -10,6 +11,7 @@ from pytest_cudagrader import limits
 from pytest_cudagrader.errors import ProtocolError
 
 T = TypeVar("T")
+COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class Message(BaseModel):

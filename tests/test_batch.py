@@ -21,10 +21,10 @@ def batch(course):
 
 
 def test_a_class_from_first_run_to_regrade(batch):
-    seed = batch.course.folder / "reference/course.seed"
+    seed = batch.course.folder / "course.seed"
     secrets = [
         seed,
-        seed.with_name("A3") / "hidden.py",
+        seed.parent / "reference/A3/hidden.py",
         batch.source / "model/rmm.py",
         batch.out / "batch.json",
     ]

@@ -134,7 +134,8 @@ def test_overriding_the_ungraded_checks_gives_a_score(grades):
 
 
 @pytest.mark.parametrize(
-    ("check", "points", "words"), [("trafic", 1, "no check"), ("traffic", 21, "more than its 20")]
+    ("check", "points", "words"),
+    [("trafic", 1, "no check"), ("traffic", 21, "more than its 20"), ("", 550, "its 100")],
 )
 def test_an_override_that_cannot_be_meant_is_refused(grades, check, points, words):
     with pytest.raises(UsageError, match=words):

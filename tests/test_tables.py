@@ -76,6 +76,7 @@ WAYS = {
     "old Mac": lambda rows: saved(rows, ending="\r", quoting=csv.QUOTE_ALL),
     "title rows": lambda rows: saved(rows, ";", before="sep=;\nClass list, autumn\nName;\n;;\n"),
     "blank rows": lambda rows: saved([[], rows[0], [""] * 3, *rows[1:], [], [" "]]),
+    "fenced": lambda rows: b"```\n" + saved(rows) + b"```\n",
     "header case": lambda rows: saved([[f"{cell.upper()} " for cell in rows[0]], *rows[1:]]),
 }
 
@@ -112,6 +113,13 @@ def test_an_export_serves_as_a_roster(save):
         "7",
         "8",
     ] * 2
+
+
+@pytest.mark.parametrize("rows", [CANVAS, MOODLE])
+def test_columns_may_be_in_any_order(tmp_path, rows):
+    for name, table in (("a", rows), ("b", [row[::-1] for row in rows])):
+        (tmp_path / name).write_bytes(saved(table))
+    assert read_roster(tmp_path / "a") == read_roster(tmp_path / "b")
 
 
 def test_a_commit_list(save):
@@ -180,6 +188,8 @@ def test_adjustments_survive_a_spreadsheet(save):
     ("read", "data", "words"),
     [
         (read_roster, b"PK\x03\x04", "is a workbook"),
+        (gradebooks.read_moodle, saved([*MOODLE, ["Total", "2"]]), "line 4: is no participant"),
+        (gradebooks.read_moodle, saved(MOODLE).replace(b"100.00", b"n/a"), "the same number"),
         (read_roster, b"s1\ns2\n", "needs a header row"),
         (read_roster, b"student\n", "lists nobody"),
         (read_roster, "student\ns1".encode("utf-16-le"), "UTF-16 without a BOM"),

@@ -19,3 +19,19 @@ jobs:
           python-version: "3.11"
           cache: pip
       - run: bash .ci/run
+
+  # As a user has it: installed, outside the checkout. macOS gets only the simulator.
+  installed:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, windows-latest, macos-latest]
+        python: ["3.11", "3.14"]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: python tools/try_install.py .

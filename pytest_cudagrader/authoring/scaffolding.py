@@ -16,6 +16,7 @@ from pytest_cudagrader.authoring.documents import (
 from pytest_cudagrader.course.assignment import find_name
 from pytest_cudagrader.course.config import ASSIGNMENT_NAME
 from pytest_cudagrader.course.reading import FILE_NAME, read_config
+from pytest_cudagrader.course.seeds import SEED_FILE
 from pytest_cudagrader.errors import UsageError
 from pytest_cudagrader.resources import PACKAGE, STOCK, TEMPLATE
 
@@ -45,7 +46,7 @@ def start_course(target: Path, wanted: Sequence[str] | None) -> list[str]:
             (draft / part).mkdir()
             for name in names:
                 shutil.copytree(stock / part / name, draft / part / name, ignore=LITTER)
-        (draft / ".gitignore").write_text(GITIGNORE)
+        (draft / ".gitignore").write_text(f"{GITIGNORE}/{SEED_FILE}\n")
     return names
 
 

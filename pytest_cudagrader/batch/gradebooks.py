@@ -35,6 +35,8 @@ class Gradebook:
     def filled(self, marks: Sequence[Mark]) -> tuple[str, list[str]]:
         """The file to import, and why some marks are not in it. Cells with no score stay as they are."""
         directory, problems = Directory([person for _, person in self.people]), []
+        if not self.most:
+            problems.append("the export gives no maximum, so the marks are not scaled")
         claims: dict[int, list[Mark]] = {}
         for mark in (mark for mark in marks if mark.score is not None):
             if len(found := directory.find(mark.person)) == 1:
@@ -104,13 +106,16 @@ def read_moodle(path: Path) -> Gradebook:
     table = read_table(
         path, lambda *rows: is_english(*rows) or rosters.is_worksheet_header(*rows), needs
     )
-    if not rosters.is_moodle(table):
+    if rosters.participant_column(table) is None:
+        identifier = table.column("identifier") or 0
+        for row in (r for r in table.rows if not rosters.PARTICIPANT.fullmatch(r[identifier])):
+            raise table.fault(row, "is no participant's row; remove it")
         raise UsageError(f"{path} needs a header row with {needs}")
     if table.column("scale") is not None:
         raise UsageError(f"{path} is graded on a scale; set the assignment's grade type to Point")
     constant = [
         k
-        for k in range(2, len(table.header))
+        for k in range(len(table.header))
         if len(values := {row[k] for row in table.rows}) == 1 and NUMBER.fullmatch(values.pop())
     ]
     column, maximum = table.column("grade"), table.column("maximumgrade")
@@ -118,4 +123,6 @@ def read_moodle(path: Path) -> Gradebook:
         if not constant:
             raise UsageError(f"{path} has no column with the maximum grade, to find the grade by")
         column, maximum = constant[-1] - 1, constant[-1]
+    if maximum is not None and maximum not in constant:
+        raise UsageError(f"{path}: {table.header[maximum]} must be the same number in every row")
     return Gradebook(table, column, table.rows[0][maximum], rosters.people_in(table))

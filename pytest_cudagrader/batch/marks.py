@@ -28,12 +28,14 @@ class Mark:
         return cut("; ".join(self.notes), 600)
 
 
+def _too_much(override: Adjustment, most: float) -> UsageError:
+    what = f"{override.check or 'the score'} for {override.student}"
+    return UsageError(f"the override of {what} is more than its {number(most)} points")
+
+
 def _overridden(check: Check, adjustment: Adjustment) -> Check:
     if adjustment.points > check.max_points:
-        raise UsageError(
-            f"the override of {check.id} for {adjustment.student} is more than its "
-            f"{number(check.max_points)} points"
-        )
+        raise _too_much(adjustment, check.max_points)
     message = f"Set by the instructor: {adjustment.reason}\nThe grader said: {check.message}"
     passed = adjustment.points == check.max_points
     return replace(
@@ -62,6 +64,9 @@ class Marker:
                 and self._parts.setdefault(key[1], mark.out_of) != mark.out_of
             ):
                 raise UsageError(f"the manual mark {mark.check} has more than one out_of")
+        for own in self._own.values():
+            if (whole := own.get(("override", ""))) and whole.points > index.max_score:
+                raise _too_much(whole, index.max_score)
         self.max_score = round(index.max_score + sum(self._parts.values()), 2)
 
     def entry_of(self, name: str) -> Entry | None:

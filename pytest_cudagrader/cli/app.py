@@ -1,5 +1,6 @@
 """The commands, and what their failures look like."""
 
+import io
 import sys
 import traceback
 
@@ -32,6 +33,8 @@ app.command(context_settings={"allow_interspersed_args": False})(profile)
 
 
 def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may be in any script, and a console not.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (UsageError, GraderError) as error:

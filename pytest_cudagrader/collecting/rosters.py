@@ -22,18 +22,20 @@ PARTICIPANT = re.compile(r"[^\W\d][^\d]*?\s*(\d+)")
 
 
 def is_canvas(table: Table) -> bool:
-    return all(table.column(name) is not None for name in ("id", "section")) and (
-        table.column("student", "lastname") == 0
-    )
+    """Other lists have an ID and a section too, but no column from a SIS or for an assignment."""
+    telling = (re.search(r"(?i)^\s*SIS\b|\(\d+\)\s*$", heading) for heading in table.header)
+    return None not in (table.column("id"), table.column("section")) and any(telling)
 
 
-def is_moodle(table: Table) -> bool:
-    """A grading worksheet, in any language: each row begins with one word and a number."""
-    words = {re.sub(r"\d+", "", row[0]) for row in table.rows}
-    numbered = all(PARTICIPANT.fullmatch(row[0]) for row in table.rows)
+def participant_column(table: Table) -> int | None:
+    """That of a Moodle worksheet, in any language: each row has the same word, and a number."""
+    column = table.column("identifier") or 0
+    words = {re.sub(r"\d+", "", row[column]) for row in table.rows}
+    numbered = all(PARTICIPANT.fullmatch(row[column]) for row in table.rows)
     others = set(HANDLES + NAMES) - {"id", "identifier"}
-    shaped = len(table.header) >= WORKSHEET_COLUMNS and plain(table.header[0]) not in others
-    return shaped and numbered and len(words) == 1 and len(words.pop()) >= SHORTEST_WORD
+    shaped = len(table.header) >= WORKSHEET_COLUMNS and plain(table.header[column]) not in others
+    fits = shaped and numbered and len(words) == 1 and len(words.pop()) >= SHORTEST_WORD
+    return column if fits else None
 
 
 def is_worksheet_header(row: Row, below: Row | None) -> bool:
@@ -42,9 +44,9 @@ def is_worksheet_header(row: Row, below: Row | None) -> bool:
 
 
 def people_in(table: Table) -> list[tuple[Row, Person]]:
-    canvas, moodle = is_canvas(table), is_moodle(table)
+    canvas, moodle = is_canvas(table), participant_column(table)
     columns = [table.column(name) for name in HANDLES if not (canvas and name == "student")]
-    columns = [k for k in dict.fromkeys([*columns, *[0] * moodle]) if k is not None]
+    columns = [k for k in dict.fromkeys([*columns, moodle]) if k is not None]
     name_column = table.column(*["student"] * canvas, *NAMES)
     # Canvas has rows for the points possible and for posting, which have no ID.
     rows = [row for row in table.rows if row[table.column("id")] or not canvas]
@@ -71,7 +73,7 @@ def people_in(table: Table) -> list[tuple[Row, Person]]:
                 name(row) or row[table.column("student")] * (" " in row[table.column("student")]),
                 tuple(filter(None, (row[k] for k in columns))),
                 canvas=row[table.column("canvasid", *["id"] * canvas)],
-                moodle=re.sub(r"\D", "", row[0]) * moodle,
+                moodle=re.sub(r"\D", "", row[moodle]),
             ),
         )
         for row, label in zip(rows, labels, strict=True)

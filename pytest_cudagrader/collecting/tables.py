@@ -12,7 +12,7 @@ from pytest_cudagrader.errors import UsageError
 
 SEPARATORS = ",;\t|"
 MOST_TITLE_ROWS = 30
-NUMBER = re.compile(r"[-+]?(\d+([.,]\d{1,2}|\.\d*)?|\.\d+)")
+NUMBER = re.compile(r"[-+]?(\d+([.,]\d{1,2}|\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 # A spreadsheet runs a cell that begins so, and a leading apostrophe keeps it from that.
 FORMULA = re.compile(r"\s*[-=+@\uff0b\uff0d\uff1d\uff20]|[\t\r]")
 
@@ -75,7 +75,7 @@ def _text(path: Path) -> str:
 
 def _rows(text: str, separator: str) -> list[Row]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    return [Row(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
+    return [Row(reader.line_num, cells) for cells in reader if re.search(r"\w", "".join(cells))]
 
 
 def read_table(path: Path, is_header: Callable[[Row, Row | None], bool], needs: str) -> Table:

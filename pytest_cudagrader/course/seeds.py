@@ -9,7 +9,7 @@ from pathlib import Path
 from pytest_cudagrader.course.reading import decode
 from pytest_cudagrader.errors import UsageError
 
-SEED_FILE = "reference/course.seed"
+SEED_FILE = "course.seed"
 # Grades name the seed by its hash, so a short one could be found by trying.
 SHORTEST = 16
 
@@ -30,7 +30,6 @@ def course_seed(root: Path, given: Path | None) -> str:
         return read_seed(given)
     path = root / SEED_FILE
     try:
-        path.parent.mkdir(exist_ok=True)
         if path.is_file() and not path.stat().st_size:  # A full disk kept it from being written.
             path.unlink()
         with (

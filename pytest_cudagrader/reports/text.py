@@ -10,7 +10,6 @@ from typing import TextIO
 CONTROLS = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
-COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # GitHub Actions obeys `::command` at the start of a line, and `##[command]` anywhere.
 WORKFLOW_COMMAND = re.compile(r"(?m)^([^\S\n]*:)(?=:)|(##)(?=\[)")
 

@@ -9,6 +9,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from pytest_cudagrader import limits
 from pytest_cudagrader.errors import GraderError
 from pytest_cudagrader.resources import PACKAGE
 from pytest_cudagrader.starting.fresh import GRADING_SETTINGS, Role, Started, Starter
@@ -96,9 +97,14 @@ class WarmStarter(Starter):
         (ours, theirs), output, server = Pipe(), Output(), self._server(role)
         # NVIDIA's driver needs the card's device files and sockets.
         confined = self._confine and not on_gpu
-        cell = Cell(self.layers, self._stage, str(folder or ""), self._hidden) if confined else None
+        threads = limits.THREADS + limits.SIMULATOR_THREADS * self.simulated
+        cell = Cell(self.layers, self._stage, str(folder or ""), self._hidden, threads)
         try:
-            return Started(Forked(server, [theirs, link], output.descriptor, cell), ours, output)
+            return Started(
+                Forked(server, [theirs, link], output.descriptor, cell if confined else None),
+                ours,
+                output,
+            )
         except BaseException:
             output.close()
             raise

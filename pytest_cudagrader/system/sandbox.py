@@ -32,6 +32,7 @@ class Cell:
     stage: str
     folder: str = ""
     hidden: tuple[str, ...] = ()
+    threads: int = limits.THREADS
 
 
 def _installation() -> list[Path]:
@@ -154,7 +155,7 @@ def enter(cell: Cell) -> None:
         _become_nobody(cell.folder)
         others = 0
     for kind, most in (
-        (resource.RLIMIT_NPROC, others + limits.THREADS),
+        (resource.RLIMIT_NPROC, others + cell.threads),
         (resource.RLIMIT_FSIZE, limits.SCRATCH_BYTES),
     ):
         with contextlib.suppress(ValueError):  # A lower limit is in force already.

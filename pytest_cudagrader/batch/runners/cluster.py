@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import threading
 from typing import Any
 
@@ -50,6 +51,8 @@ class ClusterRunner:
             self._client: Any = distributed.Client(address, timeout=CONNECT_SECONDS)
         except (OSError, ValueError, TypeError) as error:
             raise UsageError(f"no Dask scheduler answers at {address}: {error}") from None
+        if not self._client.nthreads():
+            print("Waiting for the cluster's first worker.", file=sys.stderr, flush=True)
         self._choice = choice.model_copy(update={"scope": f"{choice.scope}-{os.urandom(4).hex()}"})
 
     @property

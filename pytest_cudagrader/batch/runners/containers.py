@@ -94,7 +94,7 @@ class DockerRunner:
             "memswap_limit": memory,
             "nano_cpus": 10**9,
             # More than the submission's own limit, so that it cannot starve the worker.
-            "pids_limit": 4 * limits.THREADS,
+            "pids_limit": 4 * limits.THREADS + limits.SIMULATOR_THREADS,
             "cap_drop": ["ALL"],
             "cap_add": CAPABILITIES,
             "security_opt": ["no-new-privileges"],

@@ -1,0 +1,107 @@
+"""What the benchmarks share: a course, an installed grader, and ways to measure a command."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import tomllib
+import venv
+from pathlib import Path
+
+import psutil
+
+HERE = Path(__file__).parent
+ROOT = HERE.parent
+MODEL = (ROOT / "reference/A3/rmm.py").read_text()
+
+
+def variant(source, number):
+    """As right as the source, but with machine code that no cache has seen."""
+    changed = source.replace("total = 0", f"total = {number} * a.shape[1]")
+    return changed.replace("] = total", f"] = total - {number} * b.shape[0]")
+
+
+class Bench:
+    """The grader is installed as users have it, without the plugins that its own tests need."""
+
+    def __init__(self, folder):
+        self.folder, self.course = folder, folder / "course"
+        self.environment = os.environ | {"CUDAGRADER_CACHE": str(folder / "cache")}
+        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        pins = tomllib.loads((ROOT / "grader.toml").read_text())["compiler"]
+        self.programs = self.install("grader", ROOT, *(f"{n}=={v}" for n, v in pins.items()))
+        subprocess.run(
+            [self.programs / "cudagrader", "init", self.course, "--assignments=A3"],
+            check=True,
+            capture_output=True,
+        )
+        shutil.copy(HERE / "floor.py", self.course / "reference")
+        self.output("cudagrader", "doctor", "--backend=emulator")
+
+    def install(self, name, *requirements):
+        venv.create(self.folder / name, with_pip=True)
+        programs = self.folder / name / "bin"
+        subprocess.run([programs / "pip", "install", "-q", *requirements], check=True)
+        return programs
+
+    def start(self, program, *arguments, errors=subprocess.DEVNULL, **settings):
+        command, environment = (
+            [self.programs / program, *map(str, arguments)],
+            self.environment | settings,
+        )
+        return subprocess.Popen(
+            command,
+            cwd=self.course,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            text=True,
+        )
+
+    def output(self, *command, **settings):
+        process = self.start(*command, **settings)
+        printed = process.communicate()[0]
+        # pytest's status for a lost point is 1.
+        if process.returncode > (command[0] == "pytest") or process.returncode < 0:
+            sys.exit(f"{command} failed:\n{printed}")
+        return printed
+
+    def seconds(self, *command):
+        start = time.perf_counter()
+        self.output(*command)
+        return time.perf_counter() - start
+
+    def floor(self):
+        return self.seconds("python", "reference/floor.py")
+
+    def grading(self, name, source, *options):
+        (self.folder / name).mkdir(exist_ok=True)
+        (self.folder / name / "rmm.py").write_text(source)
+        return (
+            "pytest",
+            "--assignment=A3",
+            f"--submission={self.folder / name}",
+            "--backend=emulator",
+            *options,
+        )
+
+
+def peak_megabytes(process, whole_family, interval=0.01):
+    """Resident memory, in which pages that processes share count once for each."""
+    peak, head = 0, psutil.Process(process.pid)
+    while True:
+        with contextlib.suppress(psutil.Error):
+            members = [head, *(head.children(recursive=True) if whole_family else ())]
+            peak = max(peak, sum(member.memory_info().rss for member in members))
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.communicate(timeout=interval)
+            return peak / 1e6
+
+
+@contextlib.contextmanager
+def bench():
+    with tempfile.TemporaryDirectory(prefix="cudagrader-") as folder:
+        yield Bench(Path(folder))

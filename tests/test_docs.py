@@ -1,0 +1,86 @@
+"""The manual's commands run, and its options and links exist. The authoring guide has its own test."""
+
+import doctest
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import typer.main
+
+from pytest_cudagrader.cli.app import app
+from pytest_cudagrader.plugin import OPTIONS
+from tests.support.classes import Batch
+from tests.support.course import MODEL
+from tests.support.programs import DATA, ROOT
+from tests.test_collecting import zipped
+from tests.test_tables import CANVAS, MOODLE, saved
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def run_commands(page, folder, edit=str):
+    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
+    path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(
+        ["bash", "-exc", edit(script)], cwd=folder, env=os.environ | {"PATH": path}, check=True
+    )
+
+
+def test_the_student_guide(course):
+    (course.folder / "assignments/A3/rmm.py").write_text(MODEL)
+    shutil.copy(DATA / "h100/programs/transpose.py", course.folder)
+    run_commands("student-guide.md", course.folder)
+    assert all(
+        (course.folder / name).exists() for name in ("report.html", "profile.html", "profile.json")
+    )
+    assert doctest.testfile(str(ROOT / "docs/student-guide.md"), module_relative=False) == (0, 2)
+
+
+def test_grading_a_class(course):
+    batch = Batch(course)
+    batch.out = course.folder / "a3"
+    for name, data in {
+        "submissions.zip": zipped({"uneleve_101_1_rmm.py": MODEL.encode()}),
+        "roster.csv": b"student,name\ns1,Eleve Un\ns2,Two\n",
+        "gradebook.csv": saved(CANVAS),
+        "worksheet.csv": saved(MOODLE),
+    }.items():
+        (course.folder / name).write_bytes(data)
+    run_commands(
+        "grading-a-class.md",
+        course.folder,
+        lambda text: text.replace("--out", "--runner local --out"),
+    )
+    assert batch.scores == {"s1": "85", "s2": "60"}
+    assert [row["A3: RMM (6)"] for row in batch.table("canvas.csv")][2:4] == ["17", "12"]
+    assert [row["Grade"] for row in batch.table("moodle.csv")] == ["85", "60"]
+
+
+def test_ci_set_up(course):
+    run_commands("ci.md", course.with_reference().folder)
+    made = {path.name for path in course.folder.parent.iterdir()}
+    assert made >= {"a3-starter", "classroom50", "a3-gradescope.zip"}
+
+
+@each_page
+def test_every_command_and_option_exists(page):
+    text, commands = page.read_text(), typer.main.get_command(app).commands
+    options = {name: {o for p in c.params for o in p.opts} for name, c in commands.items()}
+    for name, rest in re.findall(r"(?m)(?:^|`|    )cudagrader (\w+)([^`\n]*)", text):
+        assert set(re.findall(r"--[\w-]+", rest)) <= options[name]
+    known = {"--junitxml", "--no-deps", *OPTIONS}.union(*options.values())
+    assert set(re.findall(r"(?<![-\w])--[a-z][\w-]*", text)) <= known
+
+
+@each_page
+def test_every_link_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
