@@ -69,7 +69,8 @@ runs:
       run: |
         reports="$RUNNER_TEMP/cudagrader-reports"
         rm -f "$reports/grade.json"
-        "$RUNNER_TEMP/cudagrader/venv/bin/pytest" --assignment="$ASSIGNMENT" --backend=emulator \
+        "$RUNNER_TEMP/cudagrader/venv/bin/python" -P -m pytest \
+          --assignment="$ASSIGNMENT" --backend=emulator \
           ${SUBMISSION:+"--submission=$SUBMISSION"} --grade-json="$reports/grade.json" \
           --grade-html="$reports/report.html" --grade-junit="$reports/junit.xml" || test $? -eq 1
         test -s "$reports/grade.json"

@@ -3,13 +3,21 @@ import os
 import pytest
 
 from pytest_cudagrader.emulator.runtime.library import load_runtime
-from pytest_cudagrader.starting.warm import WarmStarter
 
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.course import Course  # noqa: E402
 from tests.support.grades import sample_grades  # noqa: E402
 from tests.support.programs import Programs  # noqa: E402
+from tests.support.warm import shared_starter  # noqa: E402
+
+
+def pytest_collection_modifyitems(items):
+    """By then, an image that `.ci/run` began to build is ready."""
+    position = len(items) // 2
+    waiting = [item for item in items if "built" in item.fixturenames]
+    items[:] = [item for item in items if item not in waiting]
+    items[position:position] = waiting
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,8 +34,7 @@ def programs(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def starter():
-    with WarmStarter() as warm:
-        yield warm
+    return shared_starter()
 
 
 @pytest.fixture(scope="session")

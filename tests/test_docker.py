@@ -5,33 +5,22 @@ import signal
 import socket
 import zipfile
 
-import filelock
 import pytest
 
-from pytest_cudagrader.authoring.bundling import compiler_pins
 from pytest_cudagrader.batch.commands import scope_of
 from pytest_cudagrader.batch.runners.containers import LABEL, _gpu_requests
-from pytest_cudagrader.batch.runners.image import ensure_image
-from pytest_cudagrader.course.reading import read_config
 from pytest_cudagrader.running.snapshot import write_files
 from tests.support import images
 from tests.support.classes import FORK_BOMB, MEMORY_HOG, SCORES, SOURCES, Batch, spy, wait_for
 from tests.support.course import cudagrader, doing, mistake
 from tests.support.environments import LENDER
-from tests.support.programs import ROOT
 
 pytestmark = pytest.mark.skipif(not images.engine(), reason="no Docker engine answers")
 
 
 @pytest.fixture(scope="module")
 def built():
-    """The image, and the options that lead to it."""
-    wheels = ROOT / "build/test-wheels"
-    wheels.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(wheels / "lock"):
-        base, pins = images.make_base(), compiler_pins(read_config(ROOT).compiler)
-        image = ensure_image(images.engine(), pins, base, images.download_wheels(wheels))
-    return image, (f"--base-image={base}", f"--wheels={wheels}")
+    return images.build()
 
 
 def containers(batch):

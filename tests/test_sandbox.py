@@ -9,11 +9,14 @@ import pytest
 
 from pytest_cudagrader.backends import Backend
 from pytest_cudagrader.course.assignment import load_assignment
+from pytest_cudagrader.errors import GraderError
 from pytest_cudagrader.grading import grade_submission
 from pytest_cudagrader.resources import TEMPLATE
+from pytest_cudagrader.running.self_test import self_test
 from pytest_cudagrader.starting.warm import LAYERS, WarmStarter
 from tests.support.classes import FORK_BOMB, MEMORY_HOG, spy
 from tests.support.course import MODEL
+from tests.support.environments import PACKAGES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a sandbox")
 HONEST = """
@@ -85,3 +88,11 @@ def test_a_fork_bomb_and_a_memory_hog_cost_only_their_own_grades(course, confine
 def test_a_crash_is_told_as_it_is_outside(course, confined):
     (finding,) = grade(course, "import ctypes\nctypes.string_at(0)", confined).findings
     assert finding.lines == (2,) and "SIGSEGV" in finding.message
+
+
+def test_a_sandbox_that_hides_the_compiler_is_our_failure(course, confined):
+    hidden = [os.path.realpath(PACKAGES / "numba_cuda")]
+    with WarmStarter(confine=confined.layers, hidden=hidden, rehearsal=False) as blind:
+        with pytest.raises(GraderError, match="a test kernel failed"):
+            self_test(Backend("emulator"), blind)
+        assert grade(course, MODEL, blind).score is None

@@ -46,5 +46,5 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     install()
     # Where Python may not write bytecode, each of the grader's processes would compile it anew.
-    subprocess.run([PROGRAMS / "python", "-m", "compileall", "-qq", ROOT / "pytest_cudagrader"])
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     sys.exit(subprocess.run([PROGRAMS / sys.argv[1], *sys.argv[2:]]).returncode)

@@ -17,6 +17,7 @@ from pytest_cudagrader.batch.protocol import Answer, Job, as_line, code_hash
 from pytest_cudagrader.course.assignment import load_with_every_case
 from pytest_cudagrader.errors import GraderError, UsageError
 from pytest_cudagrader.grading import grade_submission, tool_versions
+from pytest_cudagrader.running.self_test import self_test
 from pytest_cudagrader.running.snapshot import write_files
 from pytest_cudagrader.starting.warm import LAYERS, WarmStarter
 from pytest_cudagrader.system import processes
@@ -48,16 +49,17 @@ class Worker(contextlib.ExitStack):
                 "the worker has another build of the grader; install the same one there"
             )
         backend = choose_backend(job.backend)
-        self._starter = self._starter or self.enter_context(
-            WarmStarter(
-                backend.name == "simulator",
-                LAYERS,
-                map(Path, job.hidden),
-                rehearsal=not self._contained,
+        if self._starter is None:
+            hidden, simulated = map(Path, job.hidden), backend.name == "simulator"
+            starter = self.enter_context(
+                WarmStarter(simulated, LAYERS, hidden, not self._contained)
             )
-        )
-        if self._contained and "user" not in self._starter.layers:
-            raise UsageError("the image has no Python that an unprivileged user can read")
+            if self._contained and "user" not in starter.layers:
+                raise UsageError("the image has no Python that an unprivileged user can read")
+            # Containers are all alike, so the one that has nothing to grade stands for the rest.
+            if not self._contained or job.submission is None:
+                self_test(backend, starter)
+            self._starter = starter
         write_files(job.course, scratch / "course")
         assignment = load_with_every_case(scratch / "course", job.assignment)
         if job.submission is None:

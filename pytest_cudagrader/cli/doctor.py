@@ -15,23 +15,20 @@ from pytest_cudagrader.backends import (
 )
 from pytest_cudagrader.errors import GraderError, UsageError
 from pytest_cudagrader.hardware.libcuda import Card
-from pytest_cudagrader.hardware.profiles import PROFILES
-from pytest_cudagrader.host.protocol import RunScript
 from pytest_cudagrader.reports.text import harmless, table
-from pytest_cudagrader.running.scripts import profile_script
+from pytest_cudagrader.running.self_test import self_test
+from pytest_cudagrader.starting.fresh import Starter
 
 PACKAGES = ("pytest-cudagrader", "pytest", "numpy", *COMPILER)
-SELF_TEST = RunScript(target="pytest_cudagrader.host.self_test", is_module=True, arguments=())
 
 
 def _try(name: str) -> str:
-    """Run a small kernel. Returns what went wrong, if anything."""
+    """What goes wrong, if anything."""
     try:
-        result = profile_script(SELF_TEST, PROFILES["T4"], choose_backend(name))
+        self_test(choose_backend(name), Starter(simulated=name == "simulator"))
     except GraderError as error:
         return str(error)
-    problems = [finding.message for finding in (*result.errors, *result.findings)]
-    return problems[0] if problems else "a test kernel gave no result" * result.failed
+    return ""
 
 
 def doctor(

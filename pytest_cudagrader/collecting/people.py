@@ -44,6 +44,15 @@ def _spellings(name: str) -> set[str]:
     return {"".join(words[k:] + words[:k]) for k in range(len(words))}
 
 
+def _known_as(person: Person) -> set[str]:
+    """In blind marking, Moodle names a folder by the word for a participant, which is a handle."""
+    return {
+        word.rstrip("0123456789")
+        for text in (person.name, *person.handles)
+        for word in _words(text)
+    }
+
+
 class Directory:
     def __init__(self, people: Sequence[Person]) -> None:
         self.people = people
@@ -73,11 +82,8 @@ class Directory:
         if person.moodle and "moodle" in self._kinds:
             # A team's folder has the group's number where a participant's would be.
             words = set(_words(person.name))
-            return [
-                k
-                for k in sorted(self._having("moodle", person.moodle))
-                if not self.people[k].name or words & set(_words(self.people[k].name))
-            ]
+            numbered = sorted(self._having("moodle", person.moodle))
+            return [k for k in numbered if not words or words & _known_as(self.people[k])]
         handles = (*person.handles, *filter(None, [person.canvas]))
         mailboxes = (handle.partition("@")[0] for handle in handles)
         known = (

@@ -48,6 +48,8 @@ def people_in(table: Table) -> list[tuple[Row, Person]]:
     columns = [table.column(name) for name in HANDLES if not (canvas and name == "student")]
     columns = [k for k in dict.fromkeys([*columns, moodle]) if k is not None]
     name_column = table.column(*["student"] * canvas, *NAMES)
+    if name_column is None and moodle == 0 and table.column("identifier") is None:
+        name_column = 1  # Its heading is translated.
     # Canvas has rows for the points possible and for posting, which have no ID.
     rows = [row for row in table.rows if row[table.column("id")] or not canvas]
 

@@ -38,10 +38,14 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _our_failure(error: BaseException) -> str:
-    """Describes an exception that the adapter raised without meaning to, else is empty."""
+    """Describes an exception that the adapter or numba raised without meaning to, else is empty."""
     frames = list(traceback.walk_tb(error.__traceback__))
     if not frames or isinstance(error, MemoryError | RecursionError | KeyboardInterrupt):
         return ""
+    packages = (str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in frames)
+    importer = [package for package in packages if "importlib" not in package][-1:]
+    if importer == ["numba"] and isinstance(error, ImportError | PermissionError):
+        return f"numba, which cannot load a part of itself: {_text(error)}"
     while len(frames) > 1 and "pydantic" in frames[-1][0].f_code.co_filename:
         frames.pop()
     frame, line = frames[-1]

@@ -1,4 +1,4 @@
-"""The program with which `cudagrader doctor` tries each back end."""
+"""The program with which a back end, or a sandbox, is tried."""
 
 import sys
 import warnings

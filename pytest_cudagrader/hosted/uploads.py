@@ -9,6 +9,7 @@ from pytest_cudagrader.collecting.members import NotCollected, folder_members
 from pytest_cudagrader.course.assignment import Assignment
 from pytest_cudagrader.grade import Grade
 from pytest_cudagrader.grading import grade_submission
+from pytest_cudagrader.running.self_test import self_test
 from pytest_cudagrader.running.snapshot import write_files
 from pytest_cudagrader.starting.fresh import Starter
 
@@ -25,4 +26,5 @@ def grade_upload(assignment: Assignment, folder: Path, starter: Starter) -> Grad
                 own if own.is_dir() and own.resolve().is_relative_to(folder.resolve()) else folder
             )
         backend = choose_backend("emulator")
+        self_test(backend, starter)
         return grade_submission(assignment.on_backend(backend.name), folder, backend, starter)

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from pytest_cudagrader import limits
@@ -35,6 +36,7 @@ class Cell:
     threads: int = limits.THREADS
 
 
+@cache
 def _installation() -> list[Path]:
     """The system and Python, without the folders on sys.path that hold other things too."""
     paths = [*map(Path, SYSTEM), PACKAGE]
@@ -42,7 +44,8 @@ def _installation() -> list[Path]:
         paths += [Path(prefix, part) for part in ("bin", "lib", "lib64", "pyvenv.cfg")]
     for entry in map(Path, filter(None, sys.path)):
         if entry.name.endswith("-packages") or any(entry.glob("*.dist-info")):
-            paths.append(entry.absolute())
+            # Some installers only link each package in.
+            paths += [entry.absolute(), *(p.resolve() for p in entry.glob("*") if p.is_symlink())]
     return sorted({form for p in paths if os.path.exists(p) for form in (p, p.resolve())})
 
 
@@ -193,6 +196,7 @@ def _works(cell: Cell) -> bool:
 
 def working_layers(wanted: Collection[str], stage: str) -> tuple[str, ...]:
     """Each is kept if a process can still read Python with it, and with those before it."""
+    _installation()  # Now, for every fork to inherit.
     layers: tuple[str, ...] = ()
     for layer in ("namespaces", "user", "landlock", "seccomp"):
         needless = layer == "landlock" and "namespaces" in layers

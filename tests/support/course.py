@@ -14,6 +14,7 @@ from pytest_cudagrader.course.exercise import Problem
 from pytest_cudagrader.records import Trace
 from pytest_cudagrader.running.runs import Run
 from tests.support.programs import ROOT
+from tests.support.warm import lending
 
 MODEL = (ROOT / "reference/A3/rmm.py").read_text()
 
@@ -103,6 +104,9 @@ class Course:
         return Graded(done.returncode, done.stdout + done.stderr, grade)
 
     def grade(self, submission, *arguments, backend="emulator", **options):
+        """Any further argument or option makes it start its processes afresh, as users' runs do."""
+        if backend == "emulator" and not arguments and not options:
+            arguments, options = lending()
         folder = self.submit(submission) if isinstance(submission, str | bytes) else submission
         return self.pytest(
             "--assignment",

@@ -10,8 +10,8 @@ PACKAGES = Path(importlib.metadata.distribution("numba").locate_file(""))
 # As sitecustomize, this fills any new environment, so that pip has only the grader to install.
 LENDER = """
 import os, sys, sysconfig
-lent, own = os.environ["LENT_PACKAGES"], sysconfig.get_path("purelib")
-if sys.prefix != sys.base_prefix and not os.path.exists(own + "/numba"):
+lent, own = os.environ.get("LENT_PACKAGES"), sysconfig.get_path("purelib")
+if lent and sys.prefix != sys.base_prefix and not os.path.exists(own + "/numba"):
     for name in set(os.listdir(lent)) - set(os.listdir(own)):
         if "cudagrader" not in name and not name.startswith(("pip", "setuptools")):
             os.symlink(f"{lent}/{name}", f"{own}/{name}")

@@ -13,7 +13,11 @@ from functools import cache
 from pathlib import Path
 
 import docker
+import filelock
 
+from pytest_cudagrader.authoring.bundling import compiler_pins
+from pytest_cudagrader.batch.runners.image import ensure_image
+from pytest_cudagrader.course.reading import read_config
 from tests.support.programs import ROOT
 
 BASE = f"cudagrader-test-base:{sys.version.split()[0]}"
@@ -87,3 +91,17 @@ def download_wheels(folder):
         subprocess.run([sys.executable, "-m", "pip", "download", *options, *wanted], check=True)
         (folder / "complete").touch()
     return folder
+
+
+def build():
+    """The image, and the options that lead to it."""
+    wheels = ROOT / "build/test-wheels"
+    wheels.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(wheels / "lock"):
+        base, pins = make_base(), compiler_pins(read_config(ROOT).compiler)
+        image = ensure_image(engine(), pins, base, download_wheels(wheels))
+    return image, (f"--base-image={base}", f"--wheels={wheels}")
+
+
+if __name__ == "__main__" and engine():
+    build()

@@ -1,0 +1,36 @@
+"""Runs a kernel that is known to be right, so that a broken set-up is never a student's loss."""
+
+import tempfile
+from pathlib import Path
+
+from pytest_cudagrader import limits
+from pytest_cudagrader.backends import Backend
+from pytest_cudagrader.devices.protocol import Allowance
+from pytest_cudagrader.errors import GraderError
+from pytest_cudagrader.hardware.profiles import PROFILES
+from pytest_cudagrader.host.protocol import RunScript
+from pytest_cudagrader.running.session import START_SECONDS, Confinement, Ended, Session
+from pytest_cudagrader.starting.fresh import Starter
+
+JOB = RunScript(target="pytest_cudagrader.host.self_test", is_module=True, arguments=())
+ROOM = 2048 * limits.MIB
+
+
+def self_test(backend: Backend, starter: Starter) -> None:
+    allowance = Allowance(
+        profile=backend.target(PROFILES["T4"]), memory_bytes=ROOM, device=backend.name
+    )
+    with (
+        tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True) as folder,
+        Session(
+            allowance, starter, Confinement(Path(folder), START_SECONDS, ROOM, ROOM)
+        ) as session,
+    ):
+        result = session.run(JOB)
+    problems = [finding.message for finding in (*result.errors, *result.trace.findings)]
+    if isinstance(result.outcome, Ended):
+        problems.append(result.outcome.message)
+    elif result.outcome.failed:
+        problems.append("gave no result")
+    if problems:
+        raise GraderError(f"a test kernel failed: {problems[0]}")
