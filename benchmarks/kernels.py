@@ -10,7 +10,7 @@ import time
 import numpy as np
 from numba import cuda, float32
 
-TILE, BLOCK = 16, 256
+TILE, PADDED, BLOCK = 16, 17, 256
 ANSWERS = {
     "add": np.add,
     "plain": np.matmul,
@@ -55,7 +55,7 @@ def tiled(a, b, c):
 
 @cuda.jit
 def transpose(a, b, c):
-    tile = cuda.shared.array((TILE, TILE + 1), float32)
+    tile = cuda.shared.array((TILE, PADDED), float32)
     x, y = cuda.threadIdx.x, cuda.threadIdx.y
     left, top = cuda.blockIdx.x * TILE, cuda.blockIdx.y * TILE
     tile[y, x] = a[top + y, left + x]

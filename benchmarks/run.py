@@ -54,8 +54,9 @@ def grading(b):
 
 def scaling(b):
     for name, jobs in TENFOLD.items():
-        times = json.loads(b.output(*PROFILE, 4, *jobs * 3))
-        print(f"ten times the {name}: {min(times[1::2]) / min(times[::2]):.1f} times as long")
+        times = json.loads(b.output(*PROFILE, 2, *jobs * 7))
+        small, large = statistics.median(times[::2]), statistics.median(times[1::2])
+        print(f"ten times the {name}: {large / small:.1f} times as long")
     sizes = 1000, 2_000_000, 20_000_000
     base, *peaks = (peak_megabytes(b.start(*PROFILE, 1, f"add:{n}"), True) for n in sizes)
     for size, peak in zip(sizes[1:], peaks, strict=True):

@@ -24,6 +24,9 @@ from pytest_cudagrader.records import ArrayLabel, Location
 
 WINDOWS = {"shared": Memory.SHARED, "local": Memory.LOCAL, "const": Memory.CONSTANT}
 DYNAMIC_SHARED = 1
+# Unoptimised code is made in little more than half the time, and runs a fifth slower. But it gives
+# each value a place on the stack, so it is only for IR up to this long.
+QUICK_CHARACTERS = 400_000
 # How strongly a repeated access that changes nothing suggests waiting; see `access.SPINNING`.
 LIKELY_POLL, POSSIBLE_POLL = 64, 1
 
@@ -46,7 +49,7 @@ class Globals:
 
 
 def _machine_code(ir: str) -> bytes:
-    machine, module = target_machine(1), llvm.parse_assembly(ir)
+    machine, module = target_machine(int(len(ir) > QUICK_CHARACTERS)), llvm.parse_assembly(ir)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     return bytes(machine.emit_object(module))

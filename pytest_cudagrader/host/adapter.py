@@ -32,6 +32,7 @@ def install(allowance: Allowance, connect: Callable[[], Connection]) -> None:
     _watch_host_arrays(driver)
     compiling.force_line_info()
     compiling.compile_once()
+    compiling.compare_flags_quickly()
     compiling.record_array_names()
     launching.install(driver.client)
 

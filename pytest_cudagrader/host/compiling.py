@@ -4,6 +4,7 @@ import itertools
 import re
 import sys
 import warnings
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from cuda.bindings.nvjitlink import nvJitLinkError
 from llvmlite import ir
 from numba.cuda import cgutils, codegen, cudaimpl, debuginfo, dispatcher, lowering, target
 from numba.cuda.core import ir as numba_ir
+from numba.cuda.core import targetconfig
 from numba.cuda.cudadrv import driver, nvvm
 
 from pytest_cudagrader.errors import Unsupported
@@ -47,6 +49,16 @@ def force_line_info() -> None:
             if getattr(flag.operands[1], "string", "") == "Debug Info Version":
                 flags.operands[k] = module.add_metadata([behaviour(1), *flag.operands[1:]])
         flags.operands[:] = dict.fromkeys(flags.operands)
+
+
+def compare_flags_quickly() -> None:
+    """Type inference compares and hashes numba's flags for each call, an option at a time."""
+
+    @cache
+    def defaults(kind: Any) -> dict[str, Any]:
+        return {name: option.default for name, option in kind.options.items()}
+
+    targetconfig.TargetConfig.values = lambda flags: defaults(type(flags)) | flags._values
 
 
 def compile_once() -> None:

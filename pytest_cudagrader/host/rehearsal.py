@@ -23,7 +23,7 @@ def _kernel(a: Any, b: Any) -> None:
 def rehearse() -> None:
     signature = int32[:, ::1], float32[::1]
     code, _ = cuda.compile(
-        _kernel, signature, device=False, abi="numba", cc=CAPABILITY, output="ltoir"
+        _kernel, signature, device=False, lineinfo=True, abi="numba", cc=CAPABILITY, output="ltoir"
     )
     linker = driver._Linker(0, cc=CAPABILITY, lto=True)
     linker.add_ltoir(code)

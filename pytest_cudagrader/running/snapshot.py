@@ -18,7 +18,7 @@ from pytest_cudagrader.wire import as_text
 
 SOURCE_SUFFIXES = (".py", ".cu", ".cuh", ".h")
 MOST_FILES = 2000
-POLL_SECONDS = 0.04
+POLL_SECONDS = 0.025
 MOST_BYTES = 32 * limits.MIB
 Files = Mapping[str, bytes]
 

@@ -77,21 +77,26 @@ class Starter(contextlib.ExitStack):
         super().__init__()
         self.simulated, self._script_settings = simulated, script_settings
         self.captures = not interactive and script_settings is None
-        self._spare: Pair | None = None
-        self.callback(lambda: self._spare and self._spare.close())
+        self._spare: tuple[Started, Connection] | None = None
+        self.callback(lambda: self._spare and self._spare[0].close())
+
+    def _start_host(self, folder: Path | None) -> tuple[Started, Connection]:
+        """With the device's end of its link."""
+        host_end, device_end = Pipe()
+        return self.start_one("host", host_end, folder), device_end
 
     def prepare(self) -> None:
-        """Start the next pair now, so that it imports numba while the grader does other work."""
+        """Start the next host now, so that it imports numba while the grader does other work.
+
+        The device is ready much sooner, and on two cores would only slow the host down.
+        """
         with contextlib.suppress(OSError):  # `start` will meet it again, and report it.
-            self._spare = self._spare or self.start()
+            self._spare = self._spare or self._start_host(None)
 
     def start(self, folder: Path | None = None, on_gpu: bool = False) -> Pair:
         """`folder` is the submission's, and `on_gpu` says that the device will need the card."""
-        if spare := self._spare:
-            self._spare = None
-            return spare
-        host_end, device_end = Pipe()
-        host = self.start_one("host", host_end, folder)
+        spare, self._spare = self._spare, None
+        host, device_end = spare or self._start_host(folder)
         if self.simulated:
             return Pair(host, None)
         try:
