@@ -48,10 +48,8 @@ class Bench:
         return programs
 
     def start(self, program, *arguments, errors=subprocess.DEVNULL, **settings):
-        command, environment = (
-            [self.programs / program, *map(str, arguments)],
-            self.environment | settings,
-        )
+        command = [self.programs / program, *map(str, arguments)]
+        environment = self.environment | settings
         return subprocess.Popen(
             command,
             cwd=self.course,

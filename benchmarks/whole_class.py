@@ -67,10 +67,8 @@ def batch(b, runner, count, options):
         *options,
         errors=None if count == 1 else subprocess.DEVNULL,
     )
-    peak, wall = (
-        peak_megabytes(process, whole_family=False, interval=0.2),
-        time.perf_counter() - start,
-    )
+    peak = peak_megabytes(process, whole_family=False, interval=0.2)
+    wall = time.perf_counter() - start
     assert process.returncode == 0, f"the {runner} batch failed"
     results = [json.loads(path.read_text()) for path in out.glob("results/*.json")]
     waits = [result["seconds"] for result in results if result["grade"]["timed_out"]]

@@ -49,10 +49,8 @@ def tell_github(grade: Grade, submission: Path) -> list[str]:
         return []
     _append("GITHUB_STEP_SUMMARY", github.summary(grade))
     _append("GITHUB_OUTPUT", github.outputs(grade))
-    workspace, folder = (
-        Path(os.environ.get("GITHUB_WORKSPACE", ".")).resolve(),
-        submission.resolve(),
-    )
+    workspace = Path(os.environ.get("GITHUB_WORKSPACE", ".")).resolve()
+    folder = submission.resolve()
     inside = folder.is_relative_to(workspace)
     place = PurePosixPath(folder.relative_to(workspace).as_posix()) if inside else None
     return github.annotations(grade, place)

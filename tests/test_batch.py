@@ -122,6 +122,15 @@ def test_a_broken_course_stops_the_batch_and_marks_nobody(batch):
     assert batch.results == []
 
 
+def test_an_own_check_that_fails_on_one_student_costs_only_that_grade(batch):
+    check = "checks={'own': lambda run: (None, 1 / (run.launches[0].block[0] - 8))[0]}"
+    batch.course.edit("CASES)}", f"CASES, {check})}}", "assignments/A3/cases.py")
+    batch.course.edit("sanitizer =", "custom.own = { points = 1 }\nsanitizer =")
+    batch.hand_in({"a": MODEL.replace("TILE = 16", "TILE = 8"), "b": MODEL})
+    assert "a: error: the grader failed: assignments/A3/cases.py:31: Zero" in batch.run(code=3)
+    assert batch.scores == {"a": "error", "b": "101"}
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -13,6 +13,7 @@ from pytest_cudagrader.batch.folder import BatchFolder, Entry, Index, Result, st
 from pytest_cudagrader.batch.marks import Marker
 from pytest_cudagrader.batch.protocol import Answer
 from pytest_cudagrader.batch.publishing import publish
+from pytest_cudagrader.batch.terms import BatchTerms
 from pytest_cudagrader.collecting.locating import Wanted
 from pytest_cudagrader.collecting.people import Person
 from pytest_cudagrader.collecting.sources import Source
@@ -49,7 +50,7 @@ def coordinate(batch, runner, seed="s" * 16, roster=None):
     )
     with folder.locked(create=True):
         folder.write_index(Index("A3", "A3", 100))
-        tally = Coordinator(assignment, folder, runner, "emulator", seed, []).run(
+        tally = Coordinator(BatchTerms(assignment, "emulator", seed, []), folder, runner).run(
             students, None, id
         )
         publish(folder, Index("A3", "A3", 100, entries=tally.entries))

@@ -33,10 +33,8 @@ def profile(folder, script, *options):
 
 def test_asking_for_a_gpu_without_one_is_a_one_line_usage_error(course, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    graded, done = (
-        course.grade(MODEL, backend="gpu"),
-        cudagrader(ROOT, "profile", "--backend=gpu", __file__),
-    )
+    graded = course.grade(MODEL, backend="gpu")
+    done = cudagrader(ROOT, "profile", "--backend=gpu", __file__)
     assert (graded.code, done.returncode) == (pytest.ExitCode.USAGE_ERROR, 2)
     for output in (graded.output, done.stderr):
         (line,) = output.strip().splitlines()

@@ -52,10 +52,8 @@ def with_access(launch, access):
 @st.composite
 def launches(draw):
     blocks, threads = draw(st.integers(1, 40)), draw(st.sampled_from([1, 32, 48, 64, 256, 1024]))
-    registers, shared = (
-        draw(st.sampled_from([16, 40, 64])),
-        draw(st.sampled_from([0, 9000, 40_000])),
-    )
+    registers = draw(st.sampled_from([16, 40, 64]))
+    shared = draw(st.sampled_from([0, 9000, 40_000]))
     launch = Launch(
         "k",
         Location("rmm.py", 9),

@@ -13,10 +13,8 @@ STORED = DATA / "format-1"
 def test_a_course_grades_as_it_did_and_the_grade_file_keeps_its_fields(tmp_path):
     course = Course(tmp_path)
     shutil.copytree(STORED / "course", tmp_path, dirs_exist_ok=True)
-    then, now = (
-        json.loads((STORED / "grade.json").read_text()),
-        course.grade(mistake("no-reuse"), "--hidden").grade,
-    )
+    then = json.loads((STORED / "grade.json").read_text())
+    now = course.grade(mistake("no-reuse"), "--hidden").grade
     assert now.keys() >= then.keys() and now["checks"][0].keys() >= then["checks"][0].keys()
     marks = [
         [(c["id"], c["status"], c["points"]) for c in grade["checks"]] for grade in (then, now)

@@ -23,10 +23,8 @@ def install():
         pins = tomllib.loads(course.decode("utf-8-sig")).get("compiler", {})
     except ValueError:  # Grading says what is wrong with the file.
         pins = {}
-    stamp, wanted = (
-        HOME / "installed",
-        hashlib.sha256(project + f"{pins}{ROOT}".encode()).hexdigest(),
-    )
+    stamp = HOME / "installed"
+    wanted = hashlib.sha256(project + f"{pins}{ROOT}".encode()).hexdigest()
     if stamp.exists() and stamp.read_text() == wanted:
         return
     print(f"Installing into {HOME} ...", file=sys.stderr)

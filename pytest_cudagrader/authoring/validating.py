@@ -43,11 +43,9 @@ def _defined(source: str) -> set[str]:
 
 def _grade(assignment: Assignment, starter: Starter, folder: Path) -> Sample:
     """A mistake need define only the tasks that it is about."""
-    name, loses, path = (
-        folder.relative_to(assignment.root).as_posix(),
-        None,
-        folder / assignment.config.file,
-    )
+    name = folder.relative_to(assignment.root).as_posix()
+    loses = None
+    path = folder / assignment.config.file
     if folder.parent == assignment.reference / "mistakes":
         source = decode(path.read_bytes()) if path.is_file() else ""
         loses = frozenset(" ".join(DECLARATION.findall(source)).replace(",", " ").split())

@@ -15,6 +15,7 @@ from pytest_cudagrader.batch.publishing import keep_export, publish, read_gradeb
 from pytest_cudagrader.batch.runners.choosing import Choice
 from pytest_cudagrader.batch.runners.cluster import ClusterRunner
 from pytest_cudagrader.batch.summary import progress_bar, summary
+from pytest_cudagrader.batch.terms import BatchTerms
 from pytest_cudagrader.collecting.locating import Wanted
 from pytest_cudagrader.collecting.rosters import read_commits, read_roster
 from pytest_cudagrader.collecting.sources import Source
@@ -60,6 +61,17 @@ class Options:
     wheels: Path | None
     gpus: str | None
 
+    def choice(self, assignment: Assignment, out: Path) -> Choice:
+        return Choice(
+            kind="local" if self.runner == "local" else "docker",
+            scope=scope_of(out),
+            limits=assignment.course.limits,
+            pins=compiler_pins(assignment.course.compiler),
+            base=self.base_image,
+            wheels=self.wheels and self.wheels.resolve(),
+            gpus=self.gpus,
+        )
+
 
 def scope_of(out: Path) -> str:
     """The same for each run into this folder, and for no other on an engine."""
@@ -97,27 +109,13 @@ def grade_class(
         index = _index_for(assignment, folder)
         exports.check(index)
         read_adjustments(folder.adjustments)
-        choice = Choice(
-            kind="local" if options.runner == "local" else "docker",
-            scope=scope_of(out),
-            limits=assignment.course.limits,
-            pins=compiler_pins(assignment.course.compiler),
-            base=options.base_image,
-            wheels=options.wheels and options.wheels.resolve(),
-            gpus=options.gpus,
-        )
+        choice = options.choice(assignment, out)
+        private = [assignment.root, source, out, options.seed_file, options.roster]
+        hidden = [str(path.resolve()) for path in (*private, *exports.given.values()) if path]
+        terms = BatchTerms(assignment, options.backend, seed, hidden * (choice.kind == "local"))
         runner = ClusterRunner(options.cluster, choice) if options.cluster else choice.open()
         with contextlib.closing(runner):
-            private = (
-                assignment.root,
-                source,
-                out,
-                options.seed_file,
-                options.roster,
-                *exports.given.values(),
-            )
-            hidden = [str(path.resolve()) for path in private if path] * (choice.kind == "local")
-            coordinator = Coordinator(assignment, folder, runner, options.backend, seed, hidden)
+            coordinator = Coordinator(terms, folder, runner)
             index.isolation = choice.isolation(coordinator.worker.layers)
             print(index.isolation, file=sys.stderr, flush=True)
             folder.write_index(index)

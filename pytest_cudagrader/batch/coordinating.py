@@ -1,6 +1,5 @@
 """Takes a class through a runner: what is unchanged is kept, and what is doubtful tried again."""
 
-import json
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,28 +8,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_cudagrader.batch.folder import BatchFolder, Entry, Result, stem
-from pytest_cudagrader.batch.protocol import Answer, Job, code_hash
+from pytest_cudagrader.batch.protocol import Answer, Job
 from pytest_cudagrader.batch.runners.base import Runner
-from pytest_cudagrader.collecting.locating import Wanted
+from pytest_cudagrader.batch.terms import BatchTerms
 from pytest_cudagrader.collecting.members import NotCollected
 from pytest_cudagrader.collecting.students import Student
-from pytest_cudagrader.course.assignment import Assignment
-from pytest_cudagrader.course.packing import course_files
-from pytest_cudagrader.course.reading import FILE_NAME
-from pytest_cudagrader.course.seeds import seed_id
 from pytest_cudagrader.errors import GraderError, UsageError
-from pytest_cudagrader.running.session import DEVICE_SECONDS, START_SECONDS, WALL_CLOCK_FACTOR
-from pytest_cudagrader.running.snapshot import (
-    SOURCE_SUFFIXES,
-    Files,
-    hash_of,
-    take_snapshot,
-    write_files,
-)
+from pytest_cudagrader.running.snapshot import Files, hash_of, take_snapshot, write_files
 
-# A case is run, audited twice, perhaps spoilt, and perhaps run on a GPU.
-RUNS_PER_CASE = 5
 MOST_JOBS = 512
+# Hears each student's label, once there is nothing more to do for them.
+Progress = Callable[[str], None]
 
 
 @dataclass
@@ -41,161 +29,114 @@ class Tally:
     entries: list[Entry] = field(default_factory=list)
 
 
-class Coordinator:
-    """`worker` says what the runner's workers are like."""
+def _replace_sources(place: Path, files: Files) -> None:
+    shutil.rmtree(place, ignore_errors=True)
+    write_files(files, place)
 
-    def __init__(
-        self,
-        assignment: Assignment,
-        folder: BatchFolder,
-        runner: Runner,
-        backend: str,
-        seed: str,
-        hidden: Sequence[str],
-    ) -> None:
-        self._folder, self._runner, self._wanted = folder, runner, Wanted.of(assignment)
-        course, self._stopping = course_files(assignment), False
-        self._job = Job(
-            code=code_hash(),
-            assignment=assignment.name,
-            backend=backend,
-            seed=seed,
-            course=course,
-            hidden=tuple(hidden),
-        )
-        # The worker keeps the real limits. This one only ends a worker that has itself hung.
-        bounds, cases = (
-            assignment.course.limits,
-            sum(len(e.task.cases) for e in assignment.exercises),
-        )
-        longest = WALL_CLOCK_FACTOR * max(
-            bounds.seconds, bounds.simulator_seconds * (backend == "simulator")
-        )
-        self._seconds = START_SECONDS + cases * (RUNS_PER_CASE * longest + DEVICE_SECONDS)
+
+class Coordinator:
+    """For one run. `worker` says what the runner's workers are like."""
+
+    def __init__(self, terms: BatchTerms, folder: BatchFolder, runner: Runner) -> None:
+        self._terms, self._folder, self._runner = terms, folder, runner
+        self._tally, self._stopping = Tally(), False
         self.worker = self._meet()
-        # Handouts, solutions and the other assignments' rules change no grade.
-        idle = (FILE_NAME, ".md", f"/{assignment.config.file}")
-        data = hash_of({name: text for name, text in course.items() if not name.endswith(idle)})
-        terms = [assignment.rubric_hash, data, assignment.course.compiler, backend, seed_id(seed)]
-        self._terms = json.dumps([*terms, code_hash(), self.worker.versions]).encode()
-        start = f"assignments/{assignment.name}/"
-        base = {
-            n.removeprefix(start): d
-            for n, d in course.items()
-            if n.startswith(start) and n.endswith(SOURCE_SUFFIXES)
-        }
-        self._base = base
 
     def _ask(self, job: Job) -> Answer:
-        answer = self._runner.answer(job, self._seconds)
+        answer = self._runner.answer(job, self._terms.seconds)
         if answer.fault:
             raise UsageError(answer.fault)
         return answer
 
     def _meet(self) -> Answer:
         for _ in range(2):
-            if not (answer := self._ask(self._job)).failure:
+            if not (answer := self._ask(self._terms.job)).failure:
                 return answer
         raise GraderError(f"no worker can be started: {answer.failure}")
 
-    @staticmethod
-    def _replace_sources(place: Path, files: Files) -> None:
-        shutil.rmtree(place, ignore_errors=True)
-        write_files(files, place)
-
-    def _grade(self, label: str, key: str, files: Files, last_try: bool) -> bool:
+    def _grade(self, entry: Entry, last_try: bool) -> bool:
         """Returns whether that has settled it. An error never does, so the next run tries again."""
-        started, answer = (
-            time.monotonic(),
-            self._ask(self._job.model_copy(update={"submission": dict(files)})),
-        )
-        grade = answer.grade
-        settled = (
-            grade is not None and grade.score is not None and (last_try or not grade.timed_out)
-        )
+        label, started = entry.person.label, time.monotonic()
+        files = take_snapshot(self._folder.source_folder(label), self._terms.wanted.file)
+        answer = self._ask(self._terms.job.model_copy(update={"submission": dict(files)}))
+        grade, seconds = answer.grade, round(time.monotonic() - started, 2)
+        settled = bool(grade and grade.score is not None and (last_try or not grade.timed_out))
         if not self._stopping:
             self._folder.write_result(
-                label,
-                Result(key, grade, answer.failure, settled, round(time.monotonic() - started, 2)),
+                label, Result(entry.key, grade, answer.failure, settled, seconds)
             )
         return settled
 
-    def _to_grade(
-        self, students: Sequence[Student], tally: Tally, tell: Callable[[str], None]
-    ) -> Iterator[tuple[Student, str, Files]]:
-        folder = self._folder
-        stored = (
-            (path, folder.read_result(path)) for path in sorted(folder.path.glob("results/*.json"))
-        )
-        settled = {result.key: path for path, result in stored if result and result.settled}
-        for student in students:
-            label = student.person.label
-            try:
-                work = student.work(self._wanted)
-            except NotCollected as trouble:
-                tally.entries.append(
-                    Entry(student.person, "", trouble.status, (str(trouble), *student.notes))
-                )
-                tell(label)
-                continue
-            key = hash_of({"terms": self._terms, "work": hash_of(work.files).encode()})
-            tally.entries.append(Entry(student.person, key, None, tuple(work.notes)))
-            self._replace_sources(folder.source_folder(label), work.files)
-            own = folder.read_result(folder.result_file(label))
-            # The same work may be stored under another label, from before there was a roster.
-            known = (
-                own
-                if own and own.key == key and own.settled
-                else key in settled and folder.read_result(settled[key])
-            )
-            if known and known.key == key and known.settled:
-                if known is not own:
-                    folder.write_result(label, known)
-                tally.kept += 1
-                tell(label)
-            else:
-                yield student, key, work.files
+    def _collect(self, student: Student, fingerprint: bytes) -> Entry:
+        try:
+            work = student.work(self._terms.wanted)
+        except NotCollected as trouble:
+            return Entry(student.person, "", trouble.status, (str(trouble), *student.notes))
+        _replace_sources(self._folder.source_folder(student.person.label), work.files)
+        key = hash_of({"terms": fingerprint, "work": hash_of(work.files).encode()})
+        return Entry(student.person, key, None, tuple(work.notes))
 
-    def run(
-        self, students: Sequence[Student], jobs: int | None, tell: Callable[[str], None]
-    ) -> Tally:
-        """`tell` hears each student's label, once there is nothing more to do for them."""
-        tally, doubtful = Tally(), []
-        self._replace_sources(self._folder.path / "similarity/base", self._base)
-        running: dict[Future[bool], tuple[Student, str]] = {}
+    def _keep(self, entry: Entry, settled: dict[str, Path]) -> bool:
+        """The same work may be stored under another label, from before there was a roster."""
+        own = self._folder.result_file(entry.person.label)
+        for path in filter(None, (own, settled.get(entry.key))):
+            result = self._folder.read_result(path)
+            if result and result.settled and result.key == entry.key:
+                if path != own:
+                    self._folder.write_result(entry.person.label, result)
+                self._tally.kept += 1
+                return True
+        return False
+
+    def _to_grade(self, students: Sequence[Student], tell: Progress) -> Iterator[Entry]:
+        paths = sorted(self._folder.path.glob("results/*.json"))
+        stored = zip(map(self._folder.read_result, paths), paths, strict=True)
+        settled = {result.key: path for result, path in stored if result and result.settled}
+        fingerprint = self._terms.fingerprint(self.worker.versions)
+        for student in students:
+            entry = self._collect(student, fingerprint)
+            self._tally.entries.append(entry)
+            if entry.trouble or self._keep(entry, settled):
+                tell(entry.person.label)
+            else:
+                yield entry
+
+    def _first_tries(
+        self, entries: Iterator[Entry], jobs: int | None, tell: Progress
+    ) -> list[Entry]:
+        """Returns those that need a second."""
+        running: dict[Future[bool], Entry] = {}
+        doubtful = []
 
         def await_fewer_than(most: int) -> None:
             while len(running) >= most:
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    student, key = running.pop(future)
-                    tally.graded += 1
-                    tell(student.person.label) if future.result() else doubtful.append(
-                        (student, key)
-                    )
+                    entry = running.pop(future)
+                    self._tally.graded += 1
+                    if future.result():
+                        tell(entry.person.label)
+                    else:
+                        doubtful.append(entry)
 
         pool = ThreadPoolExecutor(jobs or MOST_JOBS)
         try:
-            for student, key, files in self._to_grade(students, tally, tell):
+            for entry in entries:
                 await_fewer_than(jobs or min(self._runner.capacity, MOST_JOBS))
-                running[pool.submit(self._grade, student.person.label, key, files, False)] = (
-                    student,
-                    key,
-                )
+                running[pool.submit(self._grade, entry, False)] = entry
             await_fewer_than(1)
         finally:
+            # The jobs that are left end when the runner is closed, and that is no result.
             self._stopping = bool(running)
             pool.shutdown(wait=False)
-        # One at a time, with nothing else running, so that no other job's load costs marks.
-        for student, key in doubtful:
-            label = student.person.label
-            self._grade(
-                label,
-                key,
-                take_snapshot(self._folder.source_folder(label), self._wanted.file),
-                True,
-            )
-            tally.retried += 1
-            tell(label)
-        collected = {stem(entry.person.label) for entry in tally.entries if entry.key}
+        return doubtful
+
+    def run(self, students: Sequence[Student], jobs: int | None, tell: Progress) -> Tally:
+        _replace_sources(self._folder.path / "similarity/base", self._terms.starter)
+        # Second tries run with nothing else, so that no other job's load costs marks.
+        for entry in self._first_tries(self._to_grade(students, tell), jobs, tell):
+            self._grade(entry, last_try=True)
+            self._tally.retried += 1
+            tell(entry.person.label)
+        collected = {stem(entry.person.label) for entry in self._tally.entries if entry.key}
         self._folder.keep_only("similarity/submissions", collected)
-        return tally
+        return self._tally

@@ -108,11 +108,9 @@ def _record_changes(folder: BatchFolder, index: Index, published: Published) -> 
 
 
 def publish(folder: BatchFolder, index: Index) -> Published:
-    marker, published, overview = (
-        Marker(index, read_adjustments(folder.adjustments)),
-        Published(),
-        Overview(),
-    )
+    marker = Marker(index, read_adjustments(folder.adjustments))
+    published = Published()
+    overview = Overview()
     details: dict[str, dict[str, str]] = {}
     (folder.path / "reports").mkdir(exist_ok=True)
 

@@ -37,7 +37,9 @@ class Worker(contextlib.ExitStack):
             try:
                 return self._carry_out(job, Path(scratch))
             except UsageError as error:
-                return Answer(fault=str(error).replace(str(Path(scratch, "course")) + os.sep, ""))
+                text = str(error).replace(str(Path(scratch, "course")) + os.sep, "")
+                # An instructor's own check may fail on just one student's odd run.
+                return Answer(fault=text) if job.submission is None else Answer(failure=text)
             except Exception as error:
                 traceback.print_exc()
                 known = isinstance(error, GraderError)
@@ -62,10 +64,13 @@ class Worker(contextlib.ExitStack):
             self._starter = starter
         write_files(job.course, scratch / "course")
         assignment = load_with_every_case(scratch / "course", job.assignment)
+        official = assignment.seeded(job.seed).anonymous().on_backend(backend.name)
         if job.submission is None:
+            for exercise in official.exercises:  # So that a broken oracle stops the batch now.
+                for case in exercise.marked_cases:
+                    exercise.problem(case)
             return Answer(versions=tool_versions(), layers=self._starter.layers)
         write_files(job.submission, scratch / "work")
-        official = assignment.seeded(job.seed).anonymous().on_backend(backend.name)
         return Answer(grade=grade_submission(official, scratch / "work", backend, self._starter))
 
 

@@ -52,11 +52,9 @@ def watch(
     ] = None,
 ) -> None:
     """Grade your work again each time that you save it."""
-    assignment, chosen, files = (
-        load_assignment(Path.cwd(), name),
-        choose_backend(backend),
-        ReportFiles(html=html),
-    )
+    assignment = load_assignment(Path.cwd(), name)
+    chosen = choose_backend(backend)
+    files = ReportFiles(html=html)
     folder = submission or assignment.folder
     if not folder.is_dir():
         raise UsageError(f"--submission {folder} is not a folder")

@@ -148,4 +148,7 @@ def locate(given: Iterable[Member], wanted: Wanted) -> Work:
             or re.search("[\0:]", name)
         ):
             raise NotCollected("refused", f"{name} cannot be the name of a file")
-    return Work({name: as_utf8(beside[name].read(MOST_BYTES)) for name in sorted(beside)}, notes)
+    files = {name: as_utf8(beside[name].read(MOST_BYTES)) for name in sorted(beside)}
+    if sum(map(len, files.values())) > MOST_BYTES:
+        raise NotCollected("refused", "it has too much source code, as UTF-8")
+    return Work(files, notes)

@@ -1,6 +1,7 @@
 """Splits a folder or a download into each student's part."""
 
 import contextlib
+import os
 import re
 import unicodedata
 import zipfile
@@ -79,14 +80,12 @@ class Source(contextlib.ExitStack):
         self.parts = sorted(self._parts.values(), key=lambda part: part.origin)
 
     def _add_folder(self, folder: Path, output: Path) -> None:
-        paths = [
-            p for p in sorted(folder.iterdir()) if not is_litter(p.name) and p.resolve() != output
-        ]
+        paths = [path for path in sorted(folder.iterdir()) if not is_litter(path.name)]
+        paths = [path for path in paths if path.is_symlink() or path.resolve() != output]
         folders = [path for path in paths if path.is_dir() and not path.is_symlink()]
-        if len(paths) == len(folders) == 1 and any(
-            _is_download(p.name) for p in paths[0].iterdir()
-        ):
-            return self._add_folder(paths[0], output)
+        if len(paths) == len(folders) == 1 and any(map(_is_download, os.listdir(folders[0]))):
+            self._add_folder(folders[0], output)
+            return
         if folder / self._wanted.file in paths:
             raise UsageError(f"{folder} is one submission; give the folder that has one for each")
         for path in paths:
@@ -94,7 +93,6 @@ class Source(contextlib.ExitStack):
                 self._part_of_folder(path.name).folders.append(path)
             else:
                 self._add_file(path_member(path, path.name))
-        return None
 
     def _add_archive(self, archive: zipfile.ZipFile) -> None:
         members = [m for m in zip_members(archive) if m.escapes or not is_litter(m.path)]
@@ -141,12 +139,11 @@ class Source(contextlib.ExitStack):
         elif found := CANVAS.fullmatch(member.path):
             self._add_attachment(member, found)
         elif ARCHIVE.search(member.path) or member.flaw == "is a link":
-            name = ARCHIVE.sub(
-                "", COPY_SUFFIX.sub("", member.path) if "(" in member.path else member.path
-            )
-            self._part(member.path, Person(name, handles=(name,)), member.path).members.append(
-                member
-            )
+            # A browser's " (1)" marks a second download, but "-1" may be part of a login.
+            file = COPY_SUFFIX.sub("", member.path) if "(" in member.path else member.path
+            name = ARCHIVE.sub("", file)
+            part = self._part(member.path, Person(name, handles=(name,)), member.path)
+            part.members.append(member)
         else:
             self.ignored.append(member.path)
 

@@ -120,10 +120,8 @@ def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
     name = find_name(course, name)
     config = course.assignments[name]
     gpu = find_profile(config.device or course.device, course.profiles)
-    path, hidden_path = (
-        root / "assignments" / name / CASES_FILE,
-        root / "reference" / name / HIDDEN_FILE,
-    )
+    path = root / "assignments" / name / CASES_FILE
+    hidden_path = root / "reference" / name / HIDDEN_FILE
     paths = (path, hidden_path) if hidden else (path,)
     for needed in paths:
         if not needed.is_file():

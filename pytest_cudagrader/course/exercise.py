@@ -63,10 +63,8 @@ class Exercise:
 
     def on_backend(self, backend: str) -> "Exercise":
         """With the cases, and the budgets, that apply there."""
-        cases, rules = (
-            [case for case in self.task.cases if case.only in (None, backend)],
-            self.rules,
-        )
+        cases = [case for case in self.task.cases if case.only in (None, backend)]
+        rules = self.rules
         if any(case.only == "simulator" and case.efficiency for case in cases):
             cases, rules = [c for c in cases if c.only or not c.efficiency], rules.on_simulator()
         return replace(self, task=replace(self.task, cases=cases), rules=rules)

@@ -65,11 +65,9 @@ def _access(
     excesses = [row[WORST_EXCESS] for row in rows]
     position = excesses.index(max(excesses))
     number, worst = slots[position] // TALLIES_PER_SITE, rows[position]
-    site, lanes, start = (
-        execution.kernel.sites[number],
-        worst[WORST_LANES],
-        label.address % (1 << 63),
-    )
+    site = execution.kernel.sites[number]
+    lanes = worst[WORST_LANES]
+    start = label.address % (1 << 63)
     offsets: list[int | None] = [address - start for address in worst[WORST : WORST + LANES]]
     for lane in lanes_in(ALL_LANES ^ lanes) if lanes != ALL_LANES else ():
         offsets[lane] = None

@@ -39,11 +39,9 @@ def install(allowance: Allowance, connect: Callable[[], Connection]) -> None:
 
 def _replace_driver(driver: Driver) -> None:
     singleton = numba_driver.driver
-    singleton.is_initialized, singleton.initialization_error, singleton.pid = (
-        True,
-        None,
-        os.getpid(),
-    )
+    singleton.is_initialized = True
+    singleton.initialization_error = None
+    singleton.pid = os.getpid()
     numba_driver._logger = numba_driver.make_logger()
     numba_driver.Driver._cuda_python_wrap_fn = lambda _, name: driver.function(name)
 

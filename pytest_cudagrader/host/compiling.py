@@ -114,10 +114,8 @@ def record_array_names() -> None:
     @wraps(cudaimpl, "_generic_array")
     def name_array(original: Any, context: Any, builder: Any, **options: Any) -> Any:
         array = original(context, builder, **options)
-        shape, size = (
-            options["shape"],
-            context.get_abi_sizeof(context.get_data_type(options["dtype"])),
-        )
+        shape = options["shape"]
+        size = context.get_abi_sizeof(context.get_data_type(options["dtype"]))
         strides = [size * int(np.prod(shape[k + 1 :])) for k in range(len(shape))]
         symbol = LOCAL if options["addrspace"] == nvvm.ADDRSPACE_LOCAL else options["symbol_name"]
         label(builder.module, symbol, shape, strides, size)

@@ -75,10 +75,8 @@ class Driver:
         return 1
 
     def cuDeviceGetAttribute(self, attribute: Any, _: int) -> int:
-        name, known = (
-            attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_"),
-            device_attributes(self.gpu),
-        )
+        name = attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")
+        known = device_attributes(self.gpu)
         if name not in known:
             raise Unsupported(f"the device attribute {name}")
         return known[name]

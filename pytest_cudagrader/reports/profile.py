@@ -145,12 +145,10 @@ def verdict(result: Profiled) -> str:
 
 
 def render(result: Profiled, width: int) -> Iterator[str]:
-    launches, findings, gpu, backend = (
-        result.trace.launches,
-        result.findings,
-        result.gpu,
-        result.backend,
-    )
+    launches = result.trace.launches
+    findings = result.findings
+    gpu = result.gpu
+    backend = result.backend
     groups: dict[object, list[Launch]] = {}
     for launch in launches:
         costs = tuple((access.where, access.cost) for access in launch.accesses)

@@ -11,6 +11,8 @@ from typing import Any
 
 NEW_MOUNTS, NEW_IPC, NEW_USERS, NEW_PIDS, NEW_NETWORK = (1 << n for n in (17, 27, 28, 29, 30))
 READ_ONLY, NO_SETUID, REMOUNT, BIND, RECURSIVE, PRIVATE = (1 << n for n in (0, 1, 5, 12, 14, 18))
+# No setuid, no devices and no programs.
+INERT = NO_SETUID | 4 | 8
 SET_DUMPABLE, SET_SECCOMP, SET_SUBREAPER, SET_NO_NEW_PRIVILEGES = 4, 22, 36, 38
 
 # Landlock: its calls, and its rights to files.

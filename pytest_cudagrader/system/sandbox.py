@@ -96,7 +96,7 @@ def _change_root(cell: Cell) -> None:
     for device in DEVICES:
         linux.mount(device, inside(device, False), "", linux.BIND)
     with contextlib.suppress(PermissionError):  # In a container that masks parts of its own.
-        linux.mount("proc", inside("/proc"), "proc", linux.NO_SETUID | linux.READ_ONLY | 12)
+        linux.mount("proc", inside("/proc"), "proc", linux.READ_ONLY | linux.INERT)
     if cell.folder:
         shutil.copytree(cell.folder, inside(cell.folder), dirs_exist_ok=True)
     os.chroot(cell.stage)

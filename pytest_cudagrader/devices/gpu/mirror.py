@@ -27,10 +27,8 @@ class Mirror(Device):
         runtime: Runtime,
     ) -> None:
         super().__init__(allowance, emit)
-        self._emulator, self._gpu = (
-            EmulatedDevice(runtime, allowance, self._hear_emulator),
-            GpuDevice(allowance, emit),
-        )
+        self._emulator = EmulatedDevice(runtime, allowance, self._hear_emulator)
+        self._gpu = GpuDevice(allowance, emit)
         self._on_gpu: dict[int, int] = {}
         self._trusted = True
 

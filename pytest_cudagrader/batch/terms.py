@@ -1,0 +1,59 @@
+"""What all of a batch's jobs have in common."""
+
+import json
+from collections.abc import Sequence
+
+from pytest_cudagrader.batch.protocol import Job, code_hash
+from pytest_cudagrader.collecting.locating import Wanted
+from pytest_cudagrader.course.assignment import Assignment
+from pytest_cudagrader.course.packing import course_files
+from pytest_cudagrader.course.reading import FILE_NAME
+from pytest_cudagrader.course.seeds import seed_id
+from pytest_cudagrader.running.session import DEVICE_SECONDS, START_SECONDS, WALL_CLOCK_FACTOR
+from pytest_cudagrader.running.snapshot import SOURCE_SUFFIXES, Files, hash_of
+
+# A case is run, audited twice, perhaps spoilt, and perhaps run on a GPU.
+RUNS_PER_CASE = 5
+
+
+class BatchTerms:
+    """`job` has no submission yet."""
+
+    def __init__(
+        self, assignment: Assignment, backend: str, seed: str, hidden: Sequence[str]
+    ) -> None:
+        self._assignment, self.wanted = assignment, Wanted.of(assignment)
+        self.job = Job(
+            code=code_hash(),
+            assignment=assignment.name,
+            backend=backend,
+            seed=seed,
+            course=course_files(assignment),
+            hidden=tuple(hidden),
+        )
+
+    @property
+    def seconds(self) -> float:
+        """The worker keeps the real limits. This one only ends a worker that has itself hung."""
+        bounds = self._assignment.course.limits
+        limit = bounds.simulator_seconds if self.job.backend == "simulator" else bounds.seconds
+        cases = sum(len(exercise.task.cases) for exercise in self._assignment.exercises)
+        return START_SECONDS + cases * (RUNS_PER_CASE * WALL_CLOCK_FACTOR * limit + DEVICE_SECONDS)
+
+    @property
+    def starter(self) -> Files:
+        start = f"assignments/{self._assignment.name}/"
+        return {
+            name.removeprefix(start): data
+            for name, data in self.job.course.items()
+            if name.startswith(start) and name.endswith(SOURCE_SUFFIXES)
+        }
+
+    def fingerprint(self, versions: dict[str, str] | None) -> bytes:
+        """All that a grade depends on, but for the submission."""
+        # Handouts, solutions and the other assignments' rules change no grade.
+        idle = FILE_NAME, ".md", f"/{self.wanted.file}"
+        data = {name: text for name, text in self.job.course.items() if not name.endswith(idle)}
+        course = self._assignment.rubric_hash, hash_of(data), self._assignment.course.compiler
+        tools = self.job.backend, self.job.code, versions
+        return json.dumps([*course, seed_id(self.job.seed), *tools]).encode()
