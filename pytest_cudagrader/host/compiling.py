@@ -58,7 +58,7 @@ def compare_flags_quickly() -> None:
     def defaults(kind: Any) -> dict[str, Any]:
         return {name: option.default for name, option in kind.options.items()}
 
-    targetconfig.TargetConfig.values = lambda flags: defaults(type(flags)) | flags._values
+    targetconfig.TargetConfig.values = lambda flags: defaults(flags.__class__) | flags._values
 
 
 def compile_once() -> None:
