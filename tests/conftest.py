@@ -12,8 +12,16 @@ from tests.support.programs import Programs  # noqa: E402
 from tests.support.warm import shared_starter  # noqa: E402
 
 
-def pytest_collection_modifyitems(items):
-    """By then, an image that `.ci/run` began to build is ready."""
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="run some tests on more inputs")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("thorough"):
+        more = [item for item in items if item.get_closest_marker("thorough")]
+        config.hook.pytest_deselected(items=more)
+        items[:] = [item for item in items if item not in more]
+    # By the middle, an image that `.ci/run` began to build is ready.
     position = len(items) // 2
     waiting = [item for item in items if "built" in item.fixturenames]
     items[:] = [item for item in items if item not in waiting]

@@ -36,7 +36,7 @@ def mistake(tmp_path_factory):
 
 
 def test_the_model_scores_100_the_same_way_twice(course):
-    first, second = course.grade(REFERENCE, "-q"), course.grade(MODEL)
+    first, second = course.grade(REFERENCE, afresh=True), course.grade(MODEL)
     assert (first.code, first.grade["score"], first.grade["max_score"]) == (0, 100, 100)
     # The reference folder has more source files than the one.
     assert first.grade.pop("submission_hash") != second.grade.pop("submission_hash")

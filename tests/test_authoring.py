@@ -9,6 +9,7 @@ import zipfile
 import numpy as np
 import pytest
 
+from pytest_cudagrader.cli.authoring import _validate
 from tests.support.course import cudagrader, run
 from tests.support.environments import environment_with
 from tests.support.programs import ROOT
@@ -18,10 +19,10 @@ GUIDE = (ROOT / "docs/authoring.md").read_text()
 
 
 @pytest.mark.parametrize("name", STOCK)
-def test_the_stock_assignment_is_sound(name):
-    done = cudagrader(ROOT, "validate", name, "--jobs=1")
-    assert done.returncode == 0, done.stdout + done.stderr
-    honest, mistaken = map(int, re.findall(r"(\d+) (?:honest|mistaken)", done.stdout))
+def test_the_stock_assignment_is_sound(name, starter, capsys):
+    sound, said = _validate(ROOT, name, False, starter, jobs=1), capsys.readouterr().out
+    assert sound, said
+    honest, mistaken = map(int, re.findall(r"(\d+) (?:honest|mistaken)", said))
     assert honest >= 2 and mistaken >= 3
 
 

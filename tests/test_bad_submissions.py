@@ -137,8 +137,8 @@ BROKEN = {
 def test_a_broken_submission_scores_0_and_is_told_why(course, source, kind, words, place):
     course.limit(seconds=2 if "time limit" in words else 60, instructions_per_element=500)
     # How a process ends is seen in another way when it is not forked.
-    afresh = ["-q"] * any(part in words for part in ("SIGSEGV", "os._exit", "time limit"))
-    graded = course.grade(source, *afresh)
+    afresh = any(part in words for part in ("SIGSEGV", "os._exit", "time limit"))
+    graded = course.grade(source, afresh=afresh)
     assert (graded.code, graded.grade["score"], graded.kinds) == (1, 0, [kind])
     assert words in graded.output
     if place:
@@ -241,6 +241,6 @@ dot = cuda.declare_device("dot", "int32(int32)", link=cuda.CUSource(
         siblings = "psutil.Process().parent().children()"
         devices = f"[p for p in {siblings} if 'pytest_cudagrader.devices.serving' in p.cmdline()]"
         kill = f"import psutil; len(a) == 64 and {devices}[0].kill()"
-        graded = course.grade(doing(kill), "-q")
+        graded = course.grade(doing(kill), afresh=True)
         self.check(graded, "grader-error", "The device's process ended with SIGKILL")
         assert graded.losses == {"correctness[64x32x192]", "sanitizer"}

@@ -3,20 +3,20 @@
 import subprocess
 import sys
 
+import pytest
+
+from tests.support.marks import thorough
 from tests.support.programs import ROOT
 
-QUICK = [
-    *("test_sync", "test_warp_ops", "test_constmem", "test_localmem", "test_sm", "test_exception"),
-    *("test_recursion", "test_forall", "test_stream_api", "test_array_args"),
-    *(
-        "test_retrieve_autoconverted_arrays",
-        "test_cg",
-        "test_vectorize_complex",
-    ),
-]
+QUICK = "test_sync test_warp_ops test_constmem test_localmem test_sm test_exception test_cg"
+MORE = (
+    "test_recursion test_forall test_stream_api test_array_args test_vectorize_complex "
+    "test_retrieve_autoconverted_arrays"
+)
 
 
-def test_numbas_own_tests_pass():
-    command = [sys.executable, ROOT / "tools/numba_suite.py", "--jobs=1", *QUICK]
+@pytest.mark.parametrize("modules", [QUICK, *thorough([MORE])], ids=["quick", "more"])
+def test_numbas_own_tests_pass(modules):
+    command = [sys.executable, ROOT / "tools/numba_suite.py", "--jobs=1", *modules.split()]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

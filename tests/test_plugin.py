@@ -43,7 +43,7 @@ def test_x_stops_at_the_first_loss(course):
 
 
 def test_xdist_and_junitxml_give_the_same_grade(course):
-    spread = course.grade(NO_REUSE, "-n", "2", "--junitxml=junit.xml")
+    spread = course.grade(NO_REUSE, "-n", "2", "--junitxml=junit.xml", afresh=True)
     assert spread.grade == course.grade(NO_REUSE).grade
     assert f"Score: {spread.grade['score']} / 100" in spread.output
     cases = {
@@ -141,7 +141,7 @@ def test_a_wrong_option_is_a_usage_error(course, arguments, words):
 @pytest.mark.parametrize("options", [[], ["-n2"]])
 def test_a_broken_oracle_is_the_courses_fault(course, options):
     course.edit("a.astype(np.float64) @ b", "a @ bb", "assignments/A3/cases.py")
-    graded = course.grade(MODEL, *options)
+    graded = course.grade(MODEL, *options, afresh=True)
     assert (graded.code, graded.grade) == (pytest.ExitCode.USAGE_ERROR, None)
     assert "cases.py:9: NameError" in graded.output
 

@@ -5,12 +5,13 @@ import pytest
 
 from tests.support import random_kernels
 from tests.support.device import Device
+from tests.support.marks import thorough
 from tests.support.programs import assert_clean
 
 VALUES = np.random.default_rng(0).integers(-(2**31), 2**31, random_kernels.DATA, np.int32)
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", [*range(50), *thorough(range(50, 120))])
 def test_ptx_gives_the_models_values_and_counts(seed):
     body, blocks, threads = random_kernels.generate(seed)
     model, device = random_kernels.Model(body, blocks, threads, VALUES), Device()
@@ -27,7 +28,7 @@ def test_ptx_gives_the_models_values_and_counts(seed):
     assert counts == model.counts
 
 
-@pytest.mark.parametrize("seed", range(200, 225))
+@pytest.mark.parametrize("seed", [*range(200, 210), *thorough(range(210, 225))])
 def test_numba_source_gives_the_models_values(programs, seed):
     body, blocks, threads = random_kernels.generate(seed)
     expected = random_kernels.Model(body, blocks, threads, VALUES).out

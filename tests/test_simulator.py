@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.course import MODEL, cudagrader
+from tests.support.marks import thorough
 from tests.support.programs import DATA, PRELUDE, ROOT
 
 COUNTS = [f"global_{way}_{unit}" for way in ("load", "store") for unit in ("requests", "sectors")]
@@ -48,7 +49,7 @@ def test_the_uncoalesced_mistake_loses_coalescing_points(quick_course):
     assert "rmm.py:14 reads a[...] with 16 sectors per request where 2 would do" in graded.output
 
 
-@pytest.mark.parametrize("name", ["vector_add", "striding", "transpose"])
+@pytest.mark.parametrize("name", ["transpose", *thorough(["vector_add", "striding"])])
 def test_results_and_counts_equal_the_emulators(tmp_path, name):
     """test_hardware.py holds the emulator to these same figures."""
     recorded = json.loads((DATA / "h100/h100.json").read_text())["programs"][f"{name}.py"]
@@ -64,7 +65,7 @@ def test_results_and_counts_equal_the_emulators(tmp_path, name):
     ("body", "launch", "kind", "words", "code"),
     [
         ("pass", "1, 2048", "invalid-launch", "2,048 threads in a block", 1),
-        ("pass", "1, 1, 0, 50_000", "invalid-launch", "50,000 of dynamic shared", 1),
+        *thorough([("pass", "1, 1, 0, 50_000", "invalid-launch", "50,000 of dynamic shared", 1)]),
         (
             "cuda.shared.array(20_000, int32)[0] = 1",
             "1, 1",
@@ -81,7 +82,7 @@ def test_results_and_counts_equal_the_emulators(tmp_path, name):
             "cuda.shfl_sync on the simulator",
             3,
         ),
-        ("cuda.cg.this_grid().sync()", "2, 1", "unsupported", "grid sync", 3),
+        *thorough([("cuda.cg.this_grid().sync()", "2, 1", "unsupported", "grid sync", 3)]),
         ("a[0] = math.isnan(math.sqrt(-1.0))", "1, 1", "unsupported", "where a GPU carries on", 3),
     ],
 )

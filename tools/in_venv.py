@@ -32,7 +32,7 @@ def install():
     constraints = HOME / "constraints.txt"
     constraints.write_text("".join(f"{name}=={version}\n" for name, version in pins.items()))
     pip = [PROGRAMS / "python", "-m", "pip", "install", "--quiet", "--constraint", constraints]
-    if subprocess.run([*pip, "--editable", ".[dev]"], cwd=ROOT).returncode:
+    if subprocess.run([*pip, "--no-compile", "--editable", ".[dev]"], cwd=ROOT).returncode:
         sys.exit("The installation failed; pip's reason is above.")
     stamp.write_text(wanted)
 

@@ -103,10 +103,11 @@ class Course:
         grade = json.loads(file.read_text()) if file.exists() else None
         return Graded(done.returncode, done.stdout + done.stderr, grade)
 
-    def grade(self, submission, *arguments, backend="emulator", **options):
-        """Any further argument or option makes it start its processes afresh, as users' runs do."""
-        if backend == "emulator" and not arguments and not options:
-            arguments, options = lending()
+    def grade(self, submission, *arguments, backend="emulator", afresh=False, **options):
+        """Unless it is to start its processes `afresh`, as users' runs do, it borrows warm ones."""
+        if backend == "emulator" and not afresh and not options:
+            more, options = lending()
+            arguments = *arguments, *more
         folder = self.submit(submission) if isinstance(submission, str | bytes) else submission
         return self.pytest(
             "--assignment",
