@@ -1,5 +1,6 @@
 import os
 
+import filelock
 import pytest
 
 from pytest_cudagrader.emulator.runtime.library import load_runtime
@@ -29,9 +30,10 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _emulator_is_built():
-    """So that no test sees the notice about building it."""
-    load_runtime()
+def _emulator_is_built(tmp_path_factory):
+    """So that no test sees the notice about building it. xdist's workers build it only once."""
+    with filelock.FileLock(tmp_path_factory.getbasetemp().parent / "emulator.lock"):
+        load_runtime()
 
 
 @pytest.fixture(scope="session")
