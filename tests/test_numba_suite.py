@@ -8,7 +8,9 @@ import pytest
 from tests.support.marks import thorough
 from tests.support.programs import ROOT
 
-QUICK = "test_sync test_warp_ops test_constmem test_localmem test_sm test_exception test_cg"
+QUICK = (
+    "test_sync test_warp_ops test_constmem test_localmem test_sm test_exception test_cg test_debug"
+)
 MORE = (
     "test_recursion test_forall test_stream_api test_array_args test_vectorize_complex "
     "test_retrieve_autoconverted_arrays"

@@ -71,7 +71,8 @@ def compile_once() -> None:
 
     @wraps(codegen.CUDACodeLibrary, "get_asm_str")
     def only_if_needed(original: Any, library: Any, *arguments: Any, **options: Any) -> Any:
-        if sys._getframe(2).f_code is looking and not any(map(helpers.search, library.llvm_strs)):
+        unseen = sys._getframe(2).f_code is looking and not codegen.config.DUMP_ASSEMBLY
+        if unseen and not any(map(helpers.search, library.llvm_strs)):
             return ""
         return original(library, *arguments, **options)
 
