@@ -17,7 +17,7 @@ from pytest_cudagrader.grader.illustrating import evidence_of
 from pytest_cudagrader.grader.sources.reading import snapshot_of
 from pytest_cudagrader.grader.sources.snapshot import hash_of
 from pytest_cudagrader.grader.supervisor.runner import Runner, Terms
-from pytest_cudagrader.records.findings import distinct
+from pytest_cudagrader.records.findings import SHOWN_NOTES, distinct
 from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.records.speed import Speed, summarise
 from pytest_cudagrader.system import nvcc
@@ -83,6 +83,13 @@ def _compiler_notes(assignment: Assignment, versions: dict[str, str]) -> Iterato
         yield f"Graded with {others}, so counts may differ a little."
 
 
+def _notes_on_the_code(verdicts: list[Verdict]) -> Iterator[str]:
+    """The notes of the public cases. A hidden case's could give its data away."""
+    public = (verdict.run for verdict in verdicts if not verdict.run.problem.is_hidden)
+    notes = distinct(note for run in public for note in run.trace.notes)
+    return map(verdicts[0].run.backend.language.note, notes[:SHOWN_NOTES])
+
+
 def _with_relative_paths(check: Check, runner: Runner) -> Check:
     remarks = (
         replace(remark, where=replace(remark.where, file=runner.relative_path(remark.where.file)))
@@ -134,7 +141,7 @@ def grade_submission(
         tuple(_with_relative_paths(check, runner) for check in checks),
         distinct(finding for verdict in verdicts for finding in verdict.findings),
         versions,
-        notes=(*on_the_files, *notes, *backend.notes_on_a_grade),
+        notes=(*on_the_files, *_notes_on_the_code(verdicts), *notes, *backend.notes_on_a_grade),
         instructor_notes=tuple(doubts(verdicts)),
         is_estimate=backend.is_estimate,
         not_checked=backend.not_checked,

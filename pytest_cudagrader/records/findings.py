@@ -1,6 +1,6 @@
 """Findings: data as the device and the submission report them, and sentences once worded."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
@@ -9,24 +9,34 @@ from pytest_cudagrader.records.places import Element, Location, Thread
 Fact = int | float | str | tuple[int, ...] | Location | Element | Thread
 # Our own failures and limits, which cost no marks.
 OUR_KINDS = ("unsupported", "grader-error")
+# The kind of what is legal, but seldom meant. It is told apart from the findings, and costs nothing.
+NOTE, SHOWN_NOTES = "note", 8
 
 
 @dataclass(frozen=True)
 class Defect:
-    """The kind and the place of one defect. The first of `lines` is the main one."""
+    """The kind and the place of one defect. The first of `lines` is the main one.
+
+    `arrays` names those that it spoils, by which its consequences are told from other bugs.
+    """
 
     kind: str
     file: str
     lines: tuple[int, ...]
+    arrays: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
 
     @property
     def where(self) -> Location:
         return Location(self.file, self.lines[0] if self.lines else 0)
 
     @property
-    def identity(self) -> tuple[str, str, frozenset[int]]:
+    def identity(self) -> Hashable:
         """A key that is equal for two findings of the same bug."""
-        return self.kind, self.file if self.lines else str(self), frozenset(self.lines)
+        arrays = self.arrays[:1] if self.kind in ("out-of-bounds", NOTE) else ()
+        return self.kind, self.file if self.lines else str(self), frozenset(self.lines), arrays
+
+    def about(self, *arrays: str) -> Self:
+        return replace(self, arrays=tuple(dict.fromkeys(arrays)))
 
     def at(self, where: Location, *others: Location) -> Self:
         """A copy placed at `where`, with the lines of any `others` in the same file."""
@@ -82,13 +92,28 @@ class Refused(Exception):
 D = TypeVar("D", bound=Defect)
 
 
-def distinct(findings: Iterable[D]) -> tuple[D, ...]:
-    """The findings without repeats, and without races on the lines of an access out of bounds.
+def _spots(defect: Defect) -> set[tuple[str, int, str]]:
+    return {(defect.file, line, array) for line in defect.lines for array in defect.arrays}
 
-    Indices that overrun a row also collide, which is no second bug.
+
+def distinct(findings: Iterable[D]) -> tuple[D, ...]:
+    """One finding for each cause.
+
+    Indices that overrun an array's row also collide in that array, which is no second bug. Nor is
+    anything that goes wrong with an array that a launch should not have been given.
     """
-    first: dict[object, D] = {}
+    first: dict[Hashable, D] = {}
+    overruns: set[tuple[str, int, str]] = set()
     for finding in findings:
+        if finding.kind == "out-of-bounds":
+            if not overruns.isdisjoint(_spots(finding)):
+                continue
+            overruns |= _spots(finding)
         first.setdefault(finding.identity, finding)
-    overruns = {(f.file, frozenset(f.lines)) for f in first.values() if f.kind == "out-of-bounds"}
-    return tuple(f for f in first.values() if f.kind != "race" or f.identity[1:] not in overruns)
+    misfits = {a for f in first.values() if f.kind == "invalid-launch" for a in f.arrays}
+    return tuple(
+        finding
+        for finding in first.values()
+        if (finding.kind != "race" or overruns.isdisjoint(_spots(finding)))
+        and (finding.kind == "invalid-launch" or misfits.isdisjoint(finding.arrays))
+    )

@@ -235,3 +235,4 @@ class Trace:
     timings: tuple[Timing, ...] = ()
     exchanges: tuple[Exchange, ...] = ()
     events: int = 0
+    notes: tuple[Finding, ...] = ()

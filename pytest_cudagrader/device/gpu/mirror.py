@@ -10,7 +10,7 @@ from pytest_cudagrader.device.emulator.device import EmulatedDevice
 from pytest_cudagrader.device.emulator.memory import first_address, region_number
 from pytest_cudagrader.device.emulator.runtime.library import Runtime
 from pytest_cudagrader.device.gpu.device import GpuDevice
-from pytest_cudagrader.records.findings import Refused
+from pytest_cudagrader.records.findings import NOTE, Refused
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
 from pytest_cudagrader.system.errors import GraderError
@@ -39,7 +39,7 @@ class Mirror(Device):
         self._trusted = True
 
     def _hear_emulator(self, event: Event) -> None:
-        if self._trusted and (event.findings or event.error):
+        if self._trusted and (event.error or any(f.kind != NOTE for f in event.findings)):
             self._trusted = False
             self.emit(Event(notice=STOPPED))
         self.emit(event.model_copy(update={"transfer": None}))
@@ -92,7 +92,7 @@ class Mirror(Device):
 
     def carry_out(self, request: protocol.AnyRequest, payload: bytes) -> Answer:
         reply, data = self._emulator.answer(request, payload)
-        if not self._trusted or reply.refusal:
+        if not self._trusted or reply.refusal or isinstance(request, protocol.AddChecks):
             return reply, data
         try:
             real, real_data = self._gpu.carry_out(*self._translated(request, payload))

@@ -44,6 +44,7 @@ def profile_file(result: Profiled) -> ProfileFile:
         findings=tuple(map(StoredFinding.of, result.findings)),
         launches=tuple(ProfiledLaunch.of(launch, result.gpu) for launch in result.trace.launches),
         timings=(StoredTiming.of(speed),) if speed else (),
+        notes=tuple(result.notes),
     )
 
 

@@ -207,7 +207,8 @@ class Runner(contextlib.ExitStack):
             for c in result.trace.copies
         )
         output, _, dump = result.output.partition(FAULT_HANDLER)
-        trace, outcome = replace(result.trace, findings=findings, copies=copies), result.outcome
+        notes, outcome = tuple(map(self._relative, result.trace.notes)), result.outcome
+        trace = replace(result.trace, findings=findings, copies=copies, notes=notes)
         run = Run(problem, self._terms.backend, trace, output=output)
         if result.errors:
             return replace(run, error=self._relative(result.errors[0]))

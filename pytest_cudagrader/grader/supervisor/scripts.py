@@ -11,7 +11,7 @@ from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.sources.snapshot import nearby_sources
 from pytest_cudagrader.grader.supervisor.session import Ended, Session
 from pytest_cudagrader.records.evidence import Evidence, bottlenecks_of, condense, shown_sources
-from pytest_cudagrader.records.findings import Finding, WordedFinding, distinct
+from pytest_cudagrader.records.findings import SHOWN_NOTES, Finding, WordedFinding, distinct
 from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.metrics import totals
 from pytest_cudagrader.records.pipes import event_files
@@ -45,7 +45,8 @@ class Profiled:
 
     @property
     def notes(self) -> list[str]:
-        return [*self.remarks, *self._on_events, *self.backend.notes]
+        on_the_code = map(self.backend.language.note, self.trace.notes[:SHOWN_NOTES])
+        return [*on_the_code, *self.remarks, *self._on_events, *self.backend.notes]
 
     @property
     def _on_events(self) -> list[str]:
@@ -138,6 +139,7 @@ def profile_script(
         distinct(map(relative, findings)),
         own.timings + rest.timings,
         events=own.events + rest.events,
+        notes=distinct(map(relative, own.notes + rest.notes)),
     )
     evidence = evidence_for(trace if with_source else Trace(), gpu, backend, texts, entry, local)
     status = None if isinstance(outcome, Ended) else outcome.status

@@ -87,7 +87,12 @@ class Language:
         except (LookupError, ValueError, TypeError, AttributeError, OverflowError):
             # The submission's process can send any keys and facts. The kind still counts.
             message = f"has a failure of the kind {finding.kind[:40]}."
-        return WordedFinding(finding.kind, finding.file, finding.lines, message)
+        return WordedFinding(
+            finding.kind, finding.file, finding.lines, message, arrays=finding.arrays
+        )
+
+    def note(self, finding: Finding) -> str:
+        return f"Note: {self.word(finding)}"
 
     def advice(self, remedy: str, **facts: object) -> str:
         """A remedy by itself, for a check's own message."""

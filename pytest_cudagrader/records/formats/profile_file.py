@@ -108,3 +108,4 @@ class ProfileFile(Stored):
     findings: tuple[StoredFinding, ...]
     launches: tuple[ProfiledLaunch, ...]
     timings: tuple[StoredTiming, ...]
+    notes: tuple[str, ...] = ()

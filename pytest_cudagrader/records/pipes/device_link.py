@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 
-from pytest_cudagrader.records.findings import Finding, distinct
+from pytest_cudagrader.records.findings import NOTE, Finding, distinct
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
 from pytest_cudagrader.records.pipes.wire import Channel
 from pytest_cudagrader.records.trace import Copy, Exchange, Launch, Timing, Trace
@@ -28,6 +28,7 @@ class Observed:
     exchanges: list[Exchange] = field(default_factory=list)
     events: int = 0
     findings: dict[object, Finding] = field(default_factory=dict)
+    notes: dict[object, Finding] = field(default_factory=dict)
     errors: dict[object, Finding] = field(default_factory=dict)
 
     def add(self, event: Event) -> None:
@@ -37,7 +38,8 @@ class Observed:
         self.exchanges += filter(None, [event.exchange])
         self.events += event.event_recorded
         for finding in event.findings:
-            self.findings.setdefault(finding.identity, finding)
+            known = self.notes if finding.kind == NOTE else self.findings
+            known.setdefault(finding.identity, finding)
         if event.error:
             self.errors.setdefault(event.error.identity, event.error)
         if event.notice:
@@ -53,6 +55,7 @@ class Observed:
             tuple(self.timings),
             tuple(self.exchanges),
             self.events,
+            tuple(self.notes.values()),
         )
 
 
