@@ -99,8 +99,8 @@ def _spots(defect: Defect) -> set[tuple[str, int, str]]:
 def distinct(findings: Iterable[D]) -> tuple[D, ...]:
     """One finding for each cause.
 
-    Indices that overrun an array's row also collide in that array, which is no second bug. Nor is
-    anything that goes wrong with an array that a launch should not have been given.
+    Indices that overrun an array's row also collide there, or reach unwritten elements. That is
+    no second bug, and nor is what goes wrong with an array that a launch should not have been given.
     """
     first: dict[Hashable, D] = {}
     overruns: set[tuple[str, int, str]] = set()
@@ -114,6 +114,6 @@ def distinct(findings: Iterable[D]) -> tuple[D, ...]:
     return tuple(
         finding
         for finding in first.values()
-        if (finding.kind != "race" or overruns.isdisjoint(_spots(finding)))
+        if (finding.kind not in ("race", "uninitialised") or overruns.isdisjoint(_spots(finding)))
         and (finding.kind == "invalid-launch" or misfits.isdisjoint(finding.arrays))
     )

@@ -13,6 +13,8 @@ PARAMETER_BYTES = 32_764
 LOCAL_BYTES_PER_THREAD = 512 * 1024
 RESIDENT_BYTES = 2048 * MIB
 RECURSION_DEPTH = 128
+# A checked build looks at subscripts with so many axes, and can take back so many stores.
+CHECKED_AXES, CHECKED_STORES = 8, 1 << 22
 RECORDED_BYTES = 64 * MIB
 PRINTED_BYTES = 256 * 1024
 PROCESSES = 64

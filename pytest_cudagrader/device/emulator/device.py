@@ -1,6 +1,7 @@
 """The emulator as a device: answers the submission's requests, and tells the grader what it did."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from math import prod
@@ -11,7 +12,8 @@ from pytest_cudagrader.device.emulator import footprints
 from pytest_cudagrader.device.emulator.costs.predicting import cache_lines, predict
 from pytest_cudagrader.device.emulator.exchanges import Recorder
 from pytest_cudagrader.device.emulator.execution import FOREVER, Configuration, Execution
-from pytest_cudagrader.device.emulator.findings import findings
+from pytest_cudagrader.device.emulator.findings.examining import findings
+from pytest_cudagrader.device.emulator.findings.subscripts import Checked
 from pytest_cudagrader.device.emulator.loading import Loaded, load
 from pytest_cudagrader.device.emulator.memory import DeviceMemory, region_number
 from pytest_cudagrader.device.emulator.ptx.lines import VENDORS, is_library
@@ -22,7 +24,7 @@ from pytest_cudagrader.device.emulator.streams import Streams
 from pytest_cudagrader.device.emulator.tallies import accesses
 from pytest_cudagrader.device.emulator.transfers import Transfers
 from pytest_cudagrader.records import trace
-from pytest_cudagrader.records.findings import Finding, Refused
+from pytest_cudagrader.records.findings import NOTE, Finding, Refused
 from pytest_cudagrader.records.gpus import launch_limits
 from pytest_cudagrader.records.gpus.occupancy import calculate
 from pytest_cudagrader.records.pipes import device_protocol as protocol
@@ -35,7 +37,7 @@ from pytest_cudagrader.records.pipes.device_protocol import (
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.work import LineWork, Prediction, merge_lines
 from pytest_cudagrader.system import limits
-from pytest_cudagrader.system.errors import ProtocolError, Unsupported
+from pytest_cudagrader.system.errors import MalformedPtx, ProtocolError, Unsupported
 
 # The symptoms of the faults that stop a kernel on a real GPU. A small overrun does not.
 FATAL = ("stray-access", "host-pointer", "null-pointer", "misaligned-access")
@@ -62,6 +64,7 @@ class EmulatedDevice(Device):
             "copy": self._transfers.copy,
             "fill": self._transfers.fill,
             "load": self._load,
+            "checks": self._add_checks,
             "symbol": self._find_symbol,
             "launch": self._launch,
             "order": self._order,
@@ -71,6 +74,7 @@ class EmulatedDevice(Device):
     def allow(self, allowance: Allowance) -> None:
         super().allow(allowance)
         self._streams.start_afresh()
+        self._transfers.blamed.clear()
         self._print_room = limits.PRINTED_BYTES
         recorder = Recorder(allowance.tampering, self._memory, self.emit)
         self._recorder = recorder if allowance.grading else None
@@ -103,6 +107,31 @@ class EmulatedDevice(Device):
         note = self._recorder.constants if self._recorder else lambda _: None
         self._modules.append(load(request, ptx, home, self._memory, self.allowance.profile, note))
         return Reply(module=len(self._modules) - 1, resources=self._modules[-1].resources), b""
+
+    def _add_checks(self, request: protocol.AddChecks, ptx: bytes) -> Answer:
+        module = self.numbered(self._modules, request.module)
+        with self._doing_without_checks(module, request.where):
+            module.add_checks(request.checks, ptx, self._memory)
+        return Reply(), b""
+
+    @contextmanager
+    def _doing_without_checks(self, module: Loaded, where: Location) -> Iterator[None]:
+        """A checked build that the emulator cannot run must not cost the kernel its marks."""
+        try:
+            yield
+        except (Unsupported, MalformedPtx, Refused) as error:
+            module.checker = None
+            note = Finding.of(NOTE, "axes-unchecked", detail=str(error)[:200])
+            self.emit(Event(findings=(note.at(where),)))
+
+    def _checked(self, module: Loaded, config: Configuration, where: Location) -> Checked:
+        """What the module's checked build finds. Data that is tampered with would mislead it."""
+        tampering = self.allowance.tampering
+        if module.checker and not tampering.patches and not tampering.garble:
+            ordinary = module.kernel
+            with self._doing_without_checks(module, where):
+                return module.checker.check(self._runtime, self._memory, config, ordinary)
+        return Checked()
 
     def _find_symbol(self, request: protocol.FindSymbol, _: bytes) -> Answer:
         variables = self.numbered(self._modules, request.module).variables
@@ -193,9 +222,14 @@ class EmulatedDevice(Device):
         for label in request.arrays:
             if region := self._memory.find(label.address):
                 region.label, region.last_launch = label, request.where
+                region.launch_shape = request.grid, request.block
+        checked = self._checked(module, config, request.where)
         ticket, turn = self._streams.enqueue(request.stream), self._streams.turn(request.stream)
         with Execution(self._runtime, self._memory, module.kernel, config) as execution:
-            found = [_placed(f, request, module) for f in findings(execution, request.name)]
+            found = [
+                _placed(f, request, module) for f in findings(execution, request.name, checked)
+            ]
+            found = [f for f in found if self._transfers.is_news(f, request.arrays)]
             uses = list(footprints.uses(execution)) if config.track_all_reads else []
             if can_race:
                 found[:0] = self._streams.conflicts(request.stream, uses, request.where)

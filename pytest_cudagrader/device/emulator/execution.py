@@ -26,6 +26,7 @@ from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import ArrayLabel, Dim3
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import ProtocolError, Unsupported
+from pytest_cudagrader.system.memory import reserve
 
 SERVICE = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
 FOREVER = 1 << 62
@@ -67,6 +68,8 @@ class Configuration:
     workspace: int = 0
     warp_synchronous: bool = False
     cache_lines: CacheLines = UNBOUNDED
+    # Whether a checked build carries out its stores to global memory, and then takes them back.
+    undoes: bool = False
 
 
 def lanes_in(mask: int) -> Iterator[int]:
@@ -104,7 +107,7 @@ class Execution:
         self.print_room, self.trap_site = config.print_bytes, -1
         self._launch = aligned_table(1, layout.LAUNCH)
         self.state = self._launch[0]
-        self.costs = kernel.costs.table.copy()
+        self.costs = np.zeros(0, layout.COST) if kernel.checks else kernel.costs.table.copy()
         self.faults = aligned_table(layout.MOST_FAULTS, layout.FAULT)
         self.tallies = aligned_table(len(kernel.sites) * layout.TALLIES_PER_SITE, layout.TALLY)
 
@@ -120,7 +123,9 @@ class Execution:
         for region in self.touched.values():
             row = self.memory.table[region.number]
             row["seen"] = row["prepared"] = row["tracked"] = 0
-            if region.memory == Memory.GLOBAL and region.written is not None:
+            if region.memory == Memory.GLOBAL and self.kernel.checks:
+                self.memory.install(region)
+            elif region.memory == Memory.GLOBAL and region.written is not None:
                 region.note_if_complete()
                 self.memory.install(region)
         for region in self._windows:
@@ -217,7 +222,11 @@ class Execution:
         state["kernel"], state["entry"] = kernel.function_address, kernel.entry
         state["service"] = ctypes.cast(service, ctypes.c_void_p).value
         kernel.site_table["deferred_in"] = 0
-        state["cleared_count"], state["fenced"] = cleared.size // 2, kernel.fenced
+        state["cleared_count"], state["on_trial"] = cleared.size // 2, bool(kernel.checks)
+        state["fenced"] = kernel.fenced and not kernel.checks
+        if config.undoes:
+            tables.append(np.frombuffer(reserve(16 * limits.CHECKED_STORES), np.uint8))
+            state["undo"] = tables[-1].ctypes.data
         state["warps_per_block"], state["resident"] = self._warps_per_block, self._resident
         state["total_blocks"], state["first_serial"] = prod(config.grid), memory.next_serial
         state["muted"] = self.print_room <= 0
@@ -270,6 +279,13 @@ class Execution:
         """Ready a region for accesses of `width` bytes, with a shadow if races are tracked."""
         self.touched[region.number] = region
         row = self.memory.table[region.number]
+        if self.kernel.checks:
+            row["prepared"], row["shift"] = 1, 0
+            if (
+                region.memory == Memory.GLOBAL
+            ):  # Its unwritten bytes are the ordinary build's concern.
+                row["written"] = 0
+            return
         expected = self._tracked is None or region.number in self._tracked
         if region.memory == Memory.SHARED or (
             region.memory == Memory.GLOBAL and (for_writing or expected)

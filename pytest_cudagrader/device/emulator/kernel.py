@@ -1,6 +1,6 @@
 """A kernel compiled for this CPU, with the tables that the runtime needs to run it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from pytest_cudagrader.device.emulator.memory import (
 from pytest_cudagrader.device.emulator.merging import prices
 from pytest_cudagrader.device.emulator.ptx.blocks import reachable
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
-from pytest_cudagrader.device.emulator.ptx.linking import link
+from pytest_cudagrader.device.emulator.ptx.linking import Program
 from pytest_cudagrader.device.emulator.ptx.rewriting import ADDRESSED, function_address
 from pytest_cudagrader.device.emulator.ptx.syntax import (
     TYPE_BITS,
@@ -28,13 +28,20 @@ from pytest_cudagrader.device.emulator.ptx.syntax import (
     registers,
 )
 from pytest_cudagrader.device.emulator.runtime import layout
-from pytest_cudagrader.device.emulator.runtime.layout import Action, Atomic, Collision, Memory
+from pytest_cudagrader.device.emulator.runtime.layout import (
+    Action,
+    Atomic,
+    Collective,
+    Collision,
+    Memory,
+)
 from pytest_cudagrader.device.emulator.runtime.library import (
     fingerprint,
     load_object,
     target_machine,
 )
 from pytest_cudagrader.device.emulator.variables import Globals, relocate
+from pytest_cudagrader.records.pipes.device_protocol import SourceCheck
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import ArrayLabel
 from pytest_cudagrader.system import limits
@@ -61,8 +68,15 @@ def _machine_code(ir: str) -> bytes:
 class Kernel:
     """One kernel of a module: linked, compiled to machine code, and loaded into this process."""
 
-    def __init__(self, variables: Globals, name: str, labels: Mapping[str, ArrayLabel]) -> None:
-        self.program = link(variables.module, name)
+    def __init__(
+        self,
+        program: Program,
+        variables: Globals,
+        labels: Mapping[str, ArrayLabel],
+        checks: Sequence[SourceCheck] = (),
+    ) -> None:
+        """A kernel with `checks` is a checked build, of which nothing is counted."""
+        self.program, self.checks, self._module = program, checks, variables.module
         self._dataflow = Dataflow(self.program)
         self.labels, self.is_units = labels, variables.unit is not None
         self.arguments = self._lay_out_arguments()
@@ -70,30 +84,38 @@ class Kernel:
         self.addresses = self._place_variables(variables)
         self.constants = self._initialise(variables)
 
-        lowered = lower(self.program, self._dataflow, self.addresses, self.arguments)
+        lowered = lower(self.program, self._dataflow, self.addresses, self.arguments, checks)
         self.sites, self.frame_bytes, self.entry = lowered.sites, lowered.frame_bytes, lowered.entry
         self._edges = lowered.edges
         self.later_blocks = cache(self._later_blocks)
         self.fenced = any(site.action == Action.FENCE for site in self.sites)
-        others = Action.FENCE, Action.COLLECTIVE, Action.GRID_BARRIER
-        self.only_barriers_order = not any(site.action in others for site in self.sites)
+        self.only_barriers_order = not any(
+            site.action in (Action.FENCE, Action.GRID_BARRIER)
+            or (site.action, site.operation) == (Action.COLLECTIVE, Collective.SYNC)
+            for site in self.sites
+        )
         self.edge_table = aligned_table(len(lowered.edges), layout.EDGE)
         for k, field in enumerate(("taken", "following", "site")):
             self.edge_table[field] = [edge[k] for edge in lowered.edges]
-        shared = {
-            v.name: self.addresses[v.name] for v in self.program.variables if v.space == "shared"
-        }
-        self.prices = prices(self.program, self._dataflow, self.sites, shared)
         self.site_table = aligned_table(len(self.sites), layout.SITE)
         self._describe_sites()
-        priced = zip(self.sites, self.prices, strict=True)
-        self.costs = Costs(self.program, self._dataflow, {s.instruction: (s, p) for s, p in priced})
-        lines = (self.costs.line_number.get(site.instruction.where, 0) for site in self.sites)
-        self.line_of_site = np.fromiter(lines, np.intp)
-
+        if not checks:
+            self._price_sites()
         key = fingerprint() + lowered.ir.encode()
         self._engine = load_object(cached("kernel", key, partial(_machine_code, lowered.ir)))
         self.function_address: int = self._engine.get_function_address("kernel")
+
+    def _price_sites(self) -> None:
+        """Work out what each site and each basic block is charged."""
+        program, dataflow = self.program, self._dataflow
+        shared = {v.name: self.addresses[v.name] for v in program.variables if v.space == "shared"}
+        self.prices = prices(program, dataflow, self.sites, shared)
+        self.site_table["priced_size"] = [price.size for price in self.prices]
+        self.site_table["priced_shift"] = [price.shift for price in self.prices]
+        priced = zip(self.sites, self.prices, strict=True)
+        self.costs = Costs(program, dataflow, {s.instruction: (s, p) for s, p in priced})
+        lines = (self.costs.line_number.get(site.instruction.where, 0) for site in self.sites)
+        self.line_of_site = np.fromiter(lines, np.intp)
 
     def _lay_out_arguments(self) -> dict[str, tuple[int, int]]:
         places, end = {}, 0
@@ -178,6 +200,12 @@ class Kernel:
         )
         return any(isinstance(source, Symbol) and source.name in WORKSPACE for source in sources)
 
+    @cached_property
+    def shared_names(self) -> set[str]:
+        """The names under which findings show the shared arrays."""
+        declared = (v for v in self._module.variables.values() if v.space == "shared")
+        return {label.name for variable in declared if (label := self.label_of(variable))}
+
     def label_of(self, variable: Variable) -> ArrayLabel | None:
         """The name and shape under which findings show a variable, if known."""
         # The optimiser splits an array with only constant indices into `name_$_index` variables.
@@ -203,8 +231,7 @@ class Kernel:
             for s in self.sites
             if s.action == Action.ATOMIC and Atomic.MIN <= s.operation <= Atomic.CAS
         }
-        for row, site, price in zip(self.site_table, self.sites, self.prices, strict=True):
-            row["priced_size"], row["priced_shift"] = price.size, price.shift
+        for row, site in zip(self.site_table, self.sites, strict=True):
             for field in ("action", "operation", "memory", "width", "offset"):
                 row[field] = getattr(site, field)
             whole = site.instruction.part_of
@@ -216,6 +243,7 @@ class Kernel:
             row["result_used"], row["polls"] = used, self._polling(site) * used
             if site.action == Action.ATOMIC:
                 row["collision"] = self._collision(site)
+                row["block_scope"] = "cta" in site.instruction.modifiers
             if swaps and site.action == Action.LOAD:
                 row["precedes_swap"] = bool(swaps & {site.block, *self.later_blocks(site.block)})
 

@@ -1,20 +1,28 @@
 """Loads PTX on the emulator: a kernel with all that it needs, or a unit whose kernels come later."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from pytest_cudagrader.device.assembler import assemble
+from pytest_cudagrader.device.emulator.checking import Checker
 from pytest_cudagrader.device.emulator.kernel import Kernel
 from pytest_cudagrader.device.emulator.memory import DeviceMemory
 from pytest_cudagrader.device.emulator.ptx.cutting import Unit
+from pytest_cudagrader.device.emulator.ptx.linking import link
 from pytest_cudagrader.device.emulator.ptx.parser import parse
 from pytest_cudagrader.device.emulator.ptx.syntax import Module
 from pytest_cudagrader.device.emulator.variables import Globals
 from pytest_cudagrader.records.gpus.profiles import Profile
-from pytest_cudagrader.records.pipes.device_protocol import Load, Resources, digest
+from pytest_cudagrader.records.pipes.device_protocol import Load, Resources, SourceCheck, digest
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import ProtocolError, Unsupported
+
+
+def _texts(ptx: bytes) -> list[str]:
+    if len(ptx) > limits.PTX_BYTES:
+        raise Unsupported(f"more than {limits.PTX_BYTES:,} bytes of PTX in one kernel")
+    return ptx.decode(errors="replace").split("\0")
 
 
 @dataclass
@@ -26,10 +34,18 @@ class Loaded:
     variables: Globals
     digest: bytes
     unit: Unit | None = None
+    checker: Checker | None = None
 
     @cached_property
     def kernel(self) -> Kernel:
-        return Kernel(self.variables, self.request.entry, self.request.labels)
+        program = link(self.variables.module, self.request.entry)
+        return Kernel(program, self.variables, self.request.labels)
+
+    def add_checks(self, checks: Sequence[SourceCheck], ptx: bytes, memory: DeviceMemory) -> None:
+        if not checks or not self.resources or self.checker:
+            raise ProtocolError("checks that belong to no kernel")
+        module = parse(_texts(ptx), self.request.libraries)
+        self.checker = Checker(Globals(module, memory), self.request, checks)
 
     def fields(self, position: int) -> list[tuple[int, int]]:
         """The offset and size of each part of an argument that the kernel reads."""
@@ -45,9 +61,7 @@ def load(
     note_constants: Callable[[Module], None],
 ) -> Loaded:
     """`home` is the unit that the request names, whose labels and libraries its kernels take."""
-    if len(ptx) > limits.PTX_BYTES:
-        raise Unsupported(f"more than {limits.PTX_BYTES:,} bytes of PTX in one kernel")
-    texts = ptx.decode(errors="replace").split("\0")
+    texts = _texts(ptx)
     if not request.entry:
         unit = Unit(texts)
         variables = Globals(parse(unit.variables()), memory)

@@ -12,7 +12,7 @@ from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.layout import Memory
 from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.records.trace import ArrayLabel
+from pytest_cudagrader.records.trace import ArrayLabel, Dim3
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import Unsupported
 from pytest_cudagrader.system.memory import reserve
@@ -76,7 +76,9 @@ class Region:
     # Whether it is the host's way to a variable in constant memory.
     is_constant: bool = False
     allocated_at: Location = field(default_factory=Location)
+    # The line, and the grid and block, of the last launch that was given the region.
     last_launch: Location = field(default_factory=Location)
+    launch_shape: tuple[Dim3, Dim3] | None = None
 
     @classmethod
     def blank(cls, number: int, memory: Memory, base: int, size: int, copies: int = 1) -> "Region":

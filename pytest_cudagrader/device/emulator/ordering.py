@@ -18,7 +18,7 @@ THREADS = 1 << THREAD_BITS
 class Moment:
     """A point in one thread's run.
 
-    The epochs are the stamps of the block's last barrier and of the warp's last collective.
+    The epochs are the stamps of the block's last barrier and of the warp's last barrier.
     """
 
     serial: int

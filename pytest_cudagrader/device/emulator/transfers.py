@@ -1,7 +1,8 @@
 """Allocating, freeing and copying device memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import prod
 from typing import Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from pytest_cudagrader.device.emulator.memory import DeviceMemory, Region
 from pytest_cudagrader.device.emulator.runtime.layout import Memory
 from pytest_cudagrader.device.emulator.schedule import Job
 from pytest_cudagrader.device.emulator.streams import Streams, Use
+from pytest_cudagrader.records.coverage import why_missed
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.gpus import timing
 from pytest_cudagrader.records.pipes import device_protocol as protocol
@@ -41,6 +43,17 @@ class Transfers:
     ) -> None:
         self._memory, self._streams, self._emit = memory, streams, emit
         self._poison, self._gpu = allowance.grading, allowance.profile
+        # The regions that a finding has said are partly unwritten.
+        self.blamed: set[Region] = set()
+
+    def is_news(self, finding: Finding, arrays: Sequence[ArrayLabel]) -> bool:
+        """Whether a kernel's finding says more than that an array is still partly unwritten."""
+        named = (self._memory.find(a.address) for a in arrays if a.name in finding.arrays)
+        regions = set(filter(None, named))
+        is_known = bool(regions) and regions <= self.blamed
+        if finding.kind == "uninitialised":
+            self.blamed |= regions
+        return finding.kind != "uninitialised" or not is_known
 
     def allocate(self, request: protocol.Allocate, _: bytes) -> Answer:
         return Reply(address=self._memory.allocate(request.size, request.where).base), b""
@@ -133,9 +146,10 @@ class Transfers:
         if region.written is not None:
             missing = region.written[start : start + request.size] == 0
             if missing.any():
-                finding = _never_written(region, start, missing, request.where)
                 data = np.where(missing, np.uint8(POISON), data) if self._poison else data
-                flags = missing.tobytes()
+                if region not in self.blamed:
+                    finding = _never_written(region, start, missing, request.where)
+                    flags = missing.tobytes()
         self._emit(Event(transfer=_copy(request, "download", request.size, turn, finding)))
         return Reply(ticket=turn.ticket if turn else 0, unwritten=finding), data.tobytes() + flags
 
@@ -164,11 +178,25 @@ def _never_written(region: Region, start: int, missing: np.ndarray, where: Locat
     if label is None:
         unused = Finding.of("uninitialised", "copies-unused-array", "pass-to-kernel")
         return unused.at(where, region.allocated_at)
-    return Finding.of(
+    count, remedy, facts = -(-int(missing.sum()) // max(label.itemsize, 1)), "write-each", {}
+    if region.launch_shape and (missed := _missed_elements(region, label)) is not None:
+        remedy, facts = why_missed(missed, [region.launch_shape]) or (remedy, facts)
+    finding = Finding.of(
         "uninitialised",
-        "copies-unwritten",
-        "cover-the-array",
-        count=-(-int(missing.sum()) // max(label.itemsize, 1)),
+        "copies-unwritten" if count > 1 else "copies-one-unwritten",
+        remedy,
+        count=count,
         element=label.element(region.base + start + int(missing.argmax()) - label.address),
         launch=region.last_launch,
-    ).at(where, region.last_launch)
+        **facts,
+    )
+    return finding.at(where, region.last_launch).about(label.name)
+
+
+def _missed_elements(region: Region, label: ArrayLabel) -> np.ndarray | None:
+    """Which of an array's elements are unwritten, if the label fits the region."""
+    offset, extent = label.address - region.base, label.extent
+    fits = len(label.shape) == len(label.strides) > 0 and 0 < prod(label.shape) <= region.size
+    if not fits or min(label.shape) < 1 or not -extent.start <= offset <= region.size - extent.stop:
+        return None
+    return np.asarray(np.ndarray(label.shape, np.uint8, region.written, offset, label.strides) == 0)

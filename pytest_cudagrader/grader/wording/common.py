@@ -64,12 +64,22 @@ SYMPTOMS = {
     "copies-unused-array": "copies back a device array that nothing has written.",
     "copies-unwritten": "copies back {count:,} elements that nothing has written, the first being "
     "{element}.",
+    "copies-one-unwritten": "copies back {element}, which nothing has written.",
     "unordered-streams": "{operation:verb} {element:or a device array} on one stream, while the "
     "work that {other_place} queued on another still {other_operation:verb} it.",
     "host-uses-queued-memory": "{use} a host array that the work queued at {other_place} may still "
     "be {other_use}.",
     "read-before-arrival": "queues work that writes to a host array, and the program uses that "
     "array without waiting for the work to end.",
+    # Notes.
+    "axes-unchecked": "launches a kernel whose indices were checked only against whole arrays, and "
+    "not axis by axis, because of {detail}.",
+    "dropped-read": "reads {element} in {thread}, but nothing has written it. The compiler has put "
+    "some value in its place.",
+    "index-wraps": _ACCESS + ". A negative index wraps round, so that is {wrapped}. If that is not "
+    "meant, guard the first threads.",
+    "assert-stops": "has an assert that fails in {thread}.",
+    "raise-stops": "raises {error} in {thread}.",
     # On a real GPU.
     "gpu-memory-full": "asks for {size:,} bytes more than the device has.",
     "gpu-fault": "launches a kernel that faults on the GPU: {error}.",
@@ -129,8 +139,19 @@ REMEDIES = {
     "guard-each-index": "Guard each index with an if against the shape.",
     "guard-spare-threads": "A rounded-up grid has spare threads: guard each index with an if "
     "against the shape.",
+    "one-too-far": "That is one past the last index, {last}: look for <= where < is meant, or for a "
+    "neighbour that needs a guard of its own.",
+    "index-too-far": "The index gets as far as {highest}, and the last is {last}: check how it is "
+    "computed, and that an if guards this very index.",
+    "index-is-negative": "The index is negative: check what is subtracted, and guard the first threads.",
+    "swap-indices": "The indices would fit the other way round: swap them.",
+    "widen-scope": "An atomic for one block's threads does not protect it from other blocks: use the "
+    "one for the whole device.",
+    "no-early-return": "Threads that return at {other_place:nearby} never fill their slots. Let all "
+    "threads reach the barrier: guard the loads and the last store, and fill spare slots with 0.",
     "enlarge-shared-array": "Make the shared array large enough for every index, halo included, or "
     "guard it.",
+    "stops-silently": "On a GPU such a thread stops there without a word, and leaves its work undone.",
     "pass-as-argument": "Pass an array that changes as an argument.",
     "own-element": "Give each thread an element of its own, or let only one thread write.",
     "all-lanes-call": "Let every lane make the call, with a neutral value such as 0 in the spare ones.",
@@ -145,8 +166,12 @@ REMEDIES = {
     "loop-in-kernel": "Move the loop around the launch into the kernel.",
     "check-shape": "Check the array's shape.",
     "check-both-shapes": "Check the shapes and slices on both sides.",
-    "cover-the-array": "Check that the grid at {launch} is rounded up to cover the whole array, "
-    "and that every path writes.",
+    "write-each": "Check that the kernel launched at {launch:nearby} writes each element, on every path.",
+    "grid-swapped": "The launch has threads for {reach:sides} of the {shape:sides} elements, and "
+    "would cover them with the grid's sides swapped. The first side is x.",
+    "grid-too-small": "The launch has threads for only {reach:sides} of the {shape:sides} elements: "
+    "work the grid out from the array's size, or let each thread take several.",
+    "stops-one-short": "The work stops one short of the end: look for a stray - 1 in a guard or a loop.",
     "order-streams": "Use one stream for both, or record an event after the first and make the "
     "second stream wait for it.",
     "look-for-large-array": "The machine may have run out of memory: look for a very large array.",

@@ -137,6 +137,10 @@ REMEDIES = {
     "may not start before this one ends. Use two launches, or a cooperative launch's grid sync. If "
     "it waits for a lock: release it on every path.",
     "round-grid-up": "Round the grid up: (n + threads - 1) / threads.",
+    "grid-rounded-down": "The launch has threads for only {reach:sides} of the {shape:sides} "
+    "elements. Round the grid up: (n + threads - 1) / threads.",
+    "too-few-dimensions": "The launch has one thread along {axis}, so that index is always 0. Give the "
+    "grid and the block a side for each axis, as in dim3(16, 16).",
     "swap-grid-and-block": "Use smaller blocks, and more of them. Are the two swapped? The order "
     "is kernel<<<blocks, threads>>>.",
     "limit-registers": "Use smaller blocks, or give the kernel __launch_bounds__ for this size.",

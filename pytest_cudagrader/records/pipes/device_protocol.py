@@ -33,6 +33,7 @@ def _check_location(where: Location) -> Location:
 
 Unsigned = Annotated[int, Field(ge=0, lt=1 << 64)]
 Signed = Annotated[int, Field(gt=-(1 << 64), lt=1 << 64)]
+AxisRule = Literal["refused", "wraps", "meant"]
 Label = Annotated[ArrayLabel, AfterValidator(_check_label)]
 
 
@@ -127,6 +128,31 @@ class Load(Request):
     libraries: Annotated[tuple[str, ...], Field(max_length=1024)] = ()
 
 
+class SourceCheck(Message):
+    """A subscript, or a statement that stops its thread, as the student wrote it.
+
+    `subject` is the array's name, or what the statement raises. A subscript has a rule for each of
+    its `axes`: a negative index is `refused`, `wraps` round, or is `meant` to count from the end.
+    """
+
+    where: Annotated[Location, AfterValidator(_check_location)]
+    subject: Annotated[str, Field(max_length=200)]
+    operation: trace.Operation = "load"
+    axes: Annotated[tuple[AxisRule, ...], Field(max_length=limits.CHECKED_AXES)] = ()
+
+
+class AddChecks(Request):
+    """Give a module its checked build: PTX that only serves to find faults, and is not counted.
+
+    It may use the instruction `check NUMBER, INDEX, EXTENT, ...`, with a place in `checks` and two
+    operands for each axis, and `keep ADDRESS`, which does nothing.
+    """
+
+    op: Literal["checks"] = "checks"
+    module: Unsigned
+    checks: tuple[SourceCheck, ...]
+
+
 class FindSymbol(Request):
     """Ask for the address and size of a module's global variable."""
 
@@ -171,7 +197,17 @@ class Order(Request):
 
 
 AnyRequest = Annotated[
-    Allocate | Free | Upload | Download | CopyWithin | Fill | Load | FindSymbol | Launch | Order,
+    Allocate
+    | Free
+    | Upload
+    | Download
+    | CopyWithin
+    | Fill
+    | Load
+    | AddChecks
+    | FindSymbol
+    | Launch
+    | Order,
     Field(discriminator="op"),
 ]
 

@@ -36,6 +36,9 @@ class DeviceRefusal(CudaAPIError, CUDAError, AlreadyReported):  # type: ignore[m
 class Client(client.Client):
     """See the base class for each method."""
 
+    # Whether the device runs checked builds.
+    checks_axes = True
+
     def caller(self) -> Location:
         return caller()
 

@@ -29,6 +29,8 @@ LOCAL = "local"
 # As `declare_vprint` (nvvmutils.py) writes it.
 VPRINTF = re.compile(r'^declare i32 @"vprintf"(\(.*\))', re.MULTILINE)
 SILENT_VPRINTF = r'define internal i32 @"vprintf"\1 alwaysinline { ret i32 0 }'
+# The statements that are being lowered, each with its lowerer, the innermost last.
+LOWERING: list[tuple[Any, Any]] = []
 
 
 def force_line_info() -> None:
@@ -146,22 +148,21 @@ def _assigned_name(lowerer: Any, statement: Any) -> str:
 
 def record_array_names() -> None:
     """Leave on each LLVM module the labels of its shared, constant and local arrays, by symbol."""
-    lowered: list[tuple[Any, Any]] = []
     numbers = itertools.count()
 
     def label(module: Any, symbol: str, shape: Any, strides: Any, itemsize: int) -> None:
-        name = _assigned_name(*lowered[-1])[:100] if lowered else "array"
+        name = _assigned_name(*LOWERING[-1])[:100] if LOWERING else "array"
         described = ArrayLabel(name, tuple(map(int, shape)), tuple(map(int, strides)), itemsize)
         vars(module).setdefault("array_labels", []).append((symbol, described))
 
     @wraps(lowering.Lower, "lower_inst")
     def remember_statement(original: Any, lowerer: Any, statement: Any) -> Any:
         """Track the statement that `Lower.lower_inst` (lowering.py) is working on."""
-        lowered.append((lowerer, statement))
+        LOWERING.append((lowerer, statement))
         try:
             return original(lowerer, statement)
         finally:
-            lowered.pop()
+            LOWERING.pop()
 
     @wraps(cudaimpl, "_generic_array")
     def name_array(original: Any, context: Any, builder: Any, **options: Any) -> Any:
@@ -207,12 +208,16 @@ def array_labels(library: Any) -> dict[str, ArrayLabel]:
     return labels
 
 
+def silenced(sources: list[str]) -> list[str]:
+    return [VPRINTF.sub(SILENT_VPRINTF, source) for source in sources]
+
+
 def without_prints(library: Any) -> Any:
     """A copy of a library in which `vprintf` does nothing, or None if it never prints.
 
     The optimiser then drops each print, with the loads and stores that only served it.
     """
-    sources = [VPRINTF.sub(SILENT_VPRINTF, source) for source in library.llvm_strs]
+    sources = silenced(library.llvm_strs)
     if sources == library.llvm_strs:
         return None
     silent = object.__new__(type(library))

@@ -20,6 +20,7 @@ from numba.cuda.cudadrv import devicearray, devices, driver
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.trace import ArrayLabel
 from pytest_cudagrader.submission.link.host_memory import Queued
+from pytest_cudagrader.submission.numba_cuda.checked_build import checked_build
 from pytest_cudagrader.submission.numba_cuda.client import Client
 from pytest_cudagrader.submission.numba_cuda.compiling import (
     array_labels,
@@ -79,6 +80,14 @@ class LoadedKernel:
         self.handle = self._handle = self  # cuda.core before 0.6 has only the second name.
         self._library = library
         self.attributes = _attributes(reply.resources)
+
+    @cached_property
+    def checked(self) -> int:
+        """The module's number, once the device has been given its checked build."""
+        checks, ptx = checked_build(self._library) if self._client.checks_axes else ((), b"")
+        if checks and len(ptx) <= limits.PTX_BYTES:
+            self._client.ask(protocol.AddChecks(module=self.number, checks=checks), ptx)
+        return self.number
 
     @cached_property
     def silent(self) -> "LoadedKernel":
@@ -182,7 +191,7 @@ def install(client: Client) -> None:
         """Send a launch to the device, in place of the cuda.core call in dispatcher.py."""
         values = [_argument_bytes(argument) for argument in arguments]
         request = protocol.Launch(
-            module=(kernel.silent if client.silent else kernel).number,
+            module=(kernel.silent if client.silent else kernel).checked,
             name=call.name,
             stream=stream_number(getattr(stream, "handle", stream)),
             grid=_sides(config.grid),

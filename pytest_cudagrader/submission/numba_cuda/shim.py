@@ -18,7 +18,7 @@ from numba.cuda.cudadrv import devicearray
 from numba.cuda.cudadrv import driver as numba_driver
 
 from pytest_cudagrader.records.pipes.device_protocol import Allowance
-from pytest_cudagrader.submission.numba_cuda import compiling, launching
+from pytest_cudagrader.submission.numba_cuda import checked_build, compiling, launching
 from pytest_cudagrader.submission.numba_cuda.client import Client
 from pytest_cudagrader.submission.numba_cuda.driver import CONTEXT, Driver
 from pytest_cudagrader.submission.python.blame import (
@@ -44,6 +44,8 @@ def install(allowance: Allowance, connect: Callable[[], Connection]) -> Client:
     compiling.compile_once()
     compiling.compare_flags_quickly()
     compiling.record_array_names()
+    checked_build.mark_checks()
+    driver.client.checks_axes = allowance.device != "gpu"
     launching.install(driver.client)
     return driver.client
 

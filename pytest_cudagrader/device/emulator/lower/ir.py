@@ -1,7 +1,8 @@
 """Writes LLVM IR as text. One definition of an operation serves scalars and warp-wide vectors."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pytest_cudagrader.device.emulator.runtime.layout import LANES
@@ -150,6 +151,15 @@ class Code:
     def label(self, name: str) -> None:
         self._splats.clear()
         self.emit(f"{name}:")
+
+    @contextmanager
+    def aside(self, name: str, then: str) -> Iterator[None]:
+        """Emit a basic block that may be skipped, and that leads on to the block `then`."""
+        splats = dict(self._splats)
+        self.emit(f"{name}:")
+        yield
+        self.emit(f"br label %{then}\n{then}:")
+        self._splats = splats
 
     def value(self, expression: str, element: str, wide: bool = False) -> Value:
         name = f"%v{len(self.lines)}"

@@ -5,11 +5,12 @@ ahead of no other lanes. Its result has the last block run in the low 32 bits, a
 branch condition held in the high 32.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_cudagrader.device.emulator.lower import (
     bits,
+    checks,
     comparisons,
     conversions,
     floats,
@@ -26,8 +27,10 @@ from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
 from pytest_cudagrader.device.emulator.ptx.linking import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Instruction, registers
 from pytest_cudagrader.device.emulator.runtime.layout import EXIT, LANES, WARP, Action, offset_of
+from pytest_cudagrader.records.pipes.device_protocol import SourceCheck
 
 FOR_ANY_TYPE = {
+    **checks.family,
     **comparisons.family,
     **conversions.family,
     **memory.family,
@@ -76,6 +79,7 @@ def lower(
     dataflow: Dataflow,
     addresses: Mapping[str, int],
     arguments: Mapping[str, tuple[int, int]],
+    checked: Sequence[SourceCheck] = (),
 ) -> Lowered:
     """Translate a program to LLVM IR.
 
@@ -83,7 +87,9 @@ def lower(
     """
     code = Code()
     windows = {addresses[v.name]: memory.MEMORIES[v.space] for v in program.variables}
-    scope = Scope(code, Frame(code, dataflow), dataflow.used, addresses, arguments, windows)
+    scope = Scope(
+        code, Frame(code, dataflow), dataflow.used, addresses, arguments, windows, checked
+    )
     numbers: dict[Block | None, int] = {block: k for k, block in enumerate(program.blocks)}
     numbers[None] = EXIT
     edges = []
@@ -141,7 +147,8 @@ def _end_block(scope: Scope, block: Block, taken: int, following: int) -> None:
         call_runtime(code, "use_undefined", branch.add_site(Action.BRANCH), undefined)
         code.emit(f"br label %{label}.sound")
         code.label(f"{label}.sound")
-    call_runtime(code, "charge", scope.block, held.resize(64) << LANES | mask.resize(64))
+    if not scope.checks:
+        call_runtime(code, "charge", scope.block, held.resize(64) << LANES | mask.resize(64))
     fuel = code.load("%warp", offset_of(WARP, "fuel"), "i64") - (len(block.instructions) + 1)
     code.store(fuel, "%warp", offset_of(WARP, "fuel"))
     for name, target, lanes in (("taken", taken, mask), ("following", following, mask.like(0))):

@@ -1,7 +1,7 @@
 """What instruction definitions work with: modifiers, operands, results and calls of the runtime."""
 
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -27,6 +27,7 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     Memory,
     offset_of,
 )
+from pytest_cudagrader.records.pipes.device_protocol import SourceCheck
 from pytest_cudagrader.system.errors import MalformedPtx, Unsupported
 
 LANE_MASKS: dict[str, Callable[[int], int]] = {
@@ -76,6 +77,8 @@ class Scope:
     arguments: Mapping[str, tuple[int, int]]
     # The memory of each shared, local and constant variable, by its address.
     windows: Mapping[int, Memory]
+    # What a checked build checks. An ordinary one has none.
+    checks: Sequence[SourceCheck] = ()
     sites: list[Site] = field(default_factory=list)
     block: int = 0
     # The value last stored in `WARP.address`, and the predicate of the barrier that ends the block.

@@ -35,6 +35,8 @@ T = TypeVar("T")
 LINKAGES = (".visible", ".extern", ".weak", ".common")
 SPACES = (".global", ".shared", ".const", ".local", ".param")
 NO_TARGET = {"st", "red", "bra", "brx", "call", "bar", "barrier", "nanosleep", "prefetch", "cp"}
+# Our own instructions, which only a checked build has.
+NO_TARGET |= {"check", "keep"}
 NUMBERED = re.compile(r"(.*?)(\d{1,9})")
 DEEPEST_SCOPE = 50
 

@@ -2,10 +2,15 @@
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime import races
+from pytest_cudagrader.device.emulator.runtime import races, trials
 from pytest_cudagrader.device.emulator.runtime.atomics import add_floats, add_halves, combine
 from pytest_cudagrader.device.emulator.runtime.counting import count, learn_pattern, repeats_pattern
-from pytest_cudagrader.device.emulator.runtime.events import ask, report, use_undefined
+from pytest_cudagrader.device.emulator.runtime.events import (
+    ask,
+    report,
+    report_overrun,
+    use_undefined,
+)
 from pytest_cudagrader.device.emulator.runtime.layout import (
     ALL_LANES,
     DATA,
@@ -143,7 +148,7 @@ def store(
     source, rest = address_of(warp) + DATA, site.lanes
     if (
         site.step == width == 1 << shift
-        and not spacing
+        and region.tracked
         and races.note_fresh_stores(warp, site, region, number, position)
     ):
         for half in range(2):
@@ -157,7 +162,7 @@ def store(
         rest &= rest - 1
         place = position + site.delta[lane] + lane * spacing
         value = peek(source + lane * width, width)
-        if not spacing:
+        if region.tracked:
             unchanged = value == peek(data + place, width)
             for cell in range(place >> shift, place + width >> shift):
                 races.note_store(warp, region, number, thread + lane, cell, oldest, unchanged)
@@ -194,7 +199,7 @@ def update(
             writes = old == value if site.operation == Atomic.CAS else site.operation != Atomic.READ
             roles = writes << LANES + lane | site.result_used << lane
             ask(warp, Service.SYNCHRONISE, warp.address[lane] + site.offset, roles)
-        if not spacing:
+        if region.tracked:
             for cell in range(place >> region.shift, place + width >> region.shift):
                 races.note_atomic(warp, region, number, thread + lane, cell, oldest)
         poke(region.data + place, width, new)
@@ -262,11 +267,15 @@ def serve(warp: Record, number: int, lanes: int, request: int, undefined: int) -
     if not region.prepared or site.width < 1 << region.shift:
         races.catch_up(launch)
         ask(warp, Service.PREPARE_REGION, index, site.width)
-    if site.action != Action.LOAD and not region.tracked and region.memory != Memory.LOCAL:
+    needs_shadow = site.action != Action.LOAD and region.memory != Memory.LOCAL
+    if needs_shadow and not region.tracked and not launch.on_trial:
         ask(warp, Service.PREPARE_REGION, index, -site.width)
     if launch.status == Status.SERVICE_FAILED:
         return 0
     region.seen |= site.action
+    is_on_trial = launch.on_trial and region.memory == Memory.GLOBAL
+    if is_on_trial and not trials.may_go_ahead(launch, site, region, offset):
+        return 0
     if site.priced_size:
         count(warp, site, number, index, region.memory, address + site.priced_shift, request)
 
@@ -318,7 +327,7 @@ def serve_apart(warp: Record, number: int, lanes: int, undefined: int) -> int:
         if not lanes >> lane & 1:
             continue
         if not 0 <= address - region.base <= region.size - size:
-            report(warp, Fault.OUT_OF_BOUNDS, number, lane, address, -1, 0)
+            report_overrun(warp, number, lane, address, region_number(address))
         elif address + site.lead & site.alignment:
             report(warp, Fault.MISALIGNED, number, lane, address, -1, 0)
         elif not is_allowed(site, region):

@@ -10,6 +10,7 @@ from pytest_cudagrader.device.emulator.runtime import (
     counting,
     events,
     scheduler,
+    trials,
     warps,
 )
 from pytest_cudagrader.device.emulator.runtime.library import target_machine
@@ -19,6 +20,7 @@ EXPORTS = {
     "cudagrader_price": counting.price_alone,
     "cudagrader_run": scheduler.run,
     "cudagrader_request": access.request,
+    "cudagrader_check": trials.check,
     "cudagrader_charge": clocks.charge,
     "cudagrader_execute": warps.execute,
     "cudagrader_use_undefined": events.use_undefined,

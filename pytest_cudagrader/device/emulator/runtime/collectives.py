@@ -115,8 +115,8 @@ def common_result(warp: Record, operation: int, lanes: int) -> Any:
 def order_accesses(warp: Record, lanes: int) -> None:
     """Tell the race checker that the lanes' earlier accesses come before their later ones.
 
-    Every collective does this here, which is more than CUDA promises: see the warning in CUDA
-    Programming Guide, "Warp Reduce Functions".
+    Only `bar.warp.sync` does this: CUDA Programming Guide says of the shuffle, vote, match and reduce
+    functions that they give no memory ordering.
     """
     launch_at(warp.launch, 0).clock += 1
     stamp = now(warp)
@@ -135,19 +135,20 @@ def order_accesses(warp: Record, lanes: int) -> None:
 
 @native("warp int int")
 def complete(warp: Record, operation: int, lanes: int) -> None:
-    """Give a collective's results to its lanes, order their accesses, and let them run on."""
+    """Give a collective's results to its lanes, and let them run on."""
     warp.predicate &= ~lanes
     warp.result_undefined &= ~lanes
     if Collective.UP <= operation <= Collective.IDX:
         shuffle(warp, operation, lanes)
-    elif operation != Collective.SYNC:
+    elif operation == Collective.SYNC:
+        order_accesses(warp, lanes)
+    else:
         result = common_result(warp, operation, lanes)
         warp.predicate |= lanes if result else 0
         for lane in range(LANES):
             if lanes >> lane & 1:
                 own = operation == Collective.MATCH_ANY
                 warp.result[lane] = matching(warp, lane, lanes) if own else result
-    order_accesses(warp, lanes)
     warp.at_collective &= ~lanes
     groups.resume(warp, lanes)
 

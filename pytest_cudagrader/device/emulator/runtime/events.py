@@ -16,6 +16,8 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     site_at,
 )
 
+LARGEST = (1 << 63) - 1
+
 
 @inlined("warp int int int")
 def ask(warp: Record, service: int, first: int, second: int) -> Any:
@@ -40,6 +42,46 @@ def is_known(launch: Record, kind: int, number: int, other: int) -> bool:
         ):
             return True
     return False
+
+
+@native("warp int int int int")
+def fault_of(warp: Record, kind: int, number: int, lane: int, key: int) -> int:
+    """The row for this kind of fault with this `key` on the site's line, or -1 if there is no room.
+
+    A new row has the lane's thread, and bounds that `widen` has yet to set.
+    """
+    launch = launch_at(warp.launch, 0)
+    for k in range(launch.fault_count):
+        known = fault_at(launch.faults, k)
+        same_line = site_at(launch.sites, known.site).line == site_at(launch.sites, number).line
+        if known.kind == kind and known.other_stamp == key and same_line:
+            return k
+    if launch.fault_count == MOST_FAULTS:
+        return -1
+    fault = fault_at(launch.faults, launch.fault_count)
+    fault.kind, fault.site, fault.other_site, fault.other_stamp = kind, number, -1, key
+    fault.serial, fault.thread = block_at(warp.block, 0).serial, warp.index * LANES + lane
+    for axis in range(len(fault.lowest)):
+        fault.lowest[axis], fault.highest[axis] = LARGEST, -LARGEST
+    launch.fault_count += 1
+    return int(launch.fault_count - 1)
+
+
+@inlined("fault int int")
+def widen(fault: Record, axis: int, index: int) -> None:
+    fault.lowest[axis] = min(fault.lowest[axis], index)
+    fault.highest[axis] = max(fault.highest[axis], index)
+
+
+@native("warp int int int int")
+def report_overrun(warp: Record, number: int, lane: int, address: int, region: int) -> None:
+    """Keep the first, lowest and highest address at which a line leaves a region."""
+    row = fault_of(warp, Fault.OUT_OF_BOUNDS, number, lane, region)
+    if row >= 0:
+        fault = fault_at(launch_at(warp.launch, 0).faults, row)
+        if fault.lowest[0] == LARGEST:
+            fault.address = address
+        widen(fault, 0, address)
 
 
 @native("warp int int int int int int")

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from pytest_cudagrader.system.limits import CHECKED_AXES
+
 LANES = 32
 ALL_LANES = (1 << LANES) - 1
 
@@ -71,6 +73,7 @@ class Action(IntEnum):
     MALLOC = 11
     FREE = 12
     TRAP = 13
+    CHECK = 14
 
 
 class Atomic(IntEnum):
@@ -156,6 +159,10 @@ class Fault(IntEnum):
     SKIPPED = 7
     NOT_IN_MASK = 8
     NEVER_ARRIVES = 9
+    # Only in a checked build.
+    PAST_AXIS = 10
+    WRAPS = 11
+    RAISES = 12
 
 
 class Status(IntEnum):
@@ -167,6 +174,9 @@ class Status(IntEnum):
     TRAPPED = 3
     OUT_OF_STAMPS = 4
     SERVICE_FAILED = 5
+    # A trial that skips its stores would read them back; or it has no room to undo more.
+    NEEDS_STORES = 6
+    OUT_OF_UNDO = 7
 
 
 class Service(IntEnum):
@@ -208,7 +218,7 @@ REGION = _record(
 SITE = _record(
     "action operation memory width offset priced_size priced_shift line resume polls precedes_swap result_used"
     " lanes low high skew distinct outer active last_address priced_memory step deferred_in lead alignment"
-    " runs passes collision",
+    " runs passes collision block_scope",
     run_low=("i8", LANES),
     run_high=("i8", LANES),
     bank_load=("i1", LANES),
@@ -231,7 +241,12 @@ EDGE = _record("taken following site")
 # What one run of a basic block costs a warp; see `costs.blocks.BlockCost`. The last three fields
 # count a launch's runs of it, their active lanes, and the runs whose lanes then went both ways.
 COST = _record("cycles rounds awaits leaves runs lanes divergent", demand=("i8", UNITS))
-FAULT = _record("kind site other_site serial thread other_stamp address")
+# The first occurrence of a fault. A check's has its `subscript` and the array's `extent`. `lowest`
+# and `highest` bound the indices of all occurrences, or in their first place the addresses.
+FAULT = _record(
+    "kind site other_site serial thread other_stamp address",
+    **dict.fromkeys(("subscript", "extent", "lowest", "highest"), ("i8", CHECKED_AXES)),
+)
 
 # Sets of lanes, each under a key: the basic block that they are at, or the site at which they wait.
 GROUPS = _record("count", key=("i8", LANES), lanes=("i8", LANES))
@@ -260,14 +275,16 @@ BLOCK = _record(
     "slot serial start epoch votes sectors epoch_fills", demand=("i8", UNITS), ctaid=("u4", 3)
 )
 # `heaviest` has the most that any one block asked of each unit, and `squares` the sum of the
-# squares of the blocks' instructions.
+# squares of the blocks' instructions. A checked build runs `on_trial`, and leaves each axis's indices
+# and extents in `subscripts`; see `trials`.
 LAUNCH = _record(
     "kernel entry service regions sites tallies edges faults fault_count parameters blocks warps"
     " warps_per_block resident total_blocks first_serial start clock grid_clock fenced changes"
     " budget block_budget executed status stopped_warp cleared cleared_count sms busy_blocks"
     " dynamic_shared_bytes deferred deferred_count muted workspace costs"
     " l1_share l2_share l2_lines l1_fills l2_fills cached_from hottest_bucket"
-    " longest_time total_time longest_plain_time total_plain_time",
+    " longest_time total_time longest_plain_time total_plain_time on_trial undo undo_count",
+    subscripts=("i8", 2 * CHECKED_AXES * LANES),
     heaviest=("i8", UNITS),
     squares=("f8", ()),
     sm_sectors=("i8", MOST_SMS),

@@ -14,11 +14,12 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.caching import cached
 from pytest_cudagrader.system.errors import GraderError
 
 CALLED_BY_KERNELS = tuple(
-    f"cudagrader_{name}" for name in ("request", "charge", "execute", "use_undefined")
+    f"cudagrader_{name}" for name in ("request", "charge", "execute", "use_undefined", "check")
 )
 BUILDING = "Building the emulator for this machine. This happens once, and takes a moment."
 # A level that nearly every x86 processor has. A runtime built for this level can ship in an image
@@ -83,7 +84,8 @@ class Runtime:
 
     def __init__(self, announce_build: Callable[[], None]) -> None:
         sources = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-        key = fingerprint(portable=True) + b"".join(sources)
+        bounds = b"%d %d" % (limits.CHECKED_AXES, limits.CHECKED_STORES)
+        key = fingerprint(portable=True) + bounds + b"".join(sources)
         self._engine = load_object(cached("runtime", key, partial(_build, announce_build)))
         for name in CALLED_BY_KERNELS:
             llvm.add_symbol(name, self._engine.get_function_address(name))

@@ -22,7 +22,7 @@ I64 = ir.IntType(64)
 def _compiler(**options: bool) -> Callable[[str], Callable[[F], F]]:
     named = {
         name.lower(): numba.from_dtype(getattr(layout, name))
-        for name in ("REGION", "SITE", "TALLY", "GROUPS", "WARP", "BLOCK", "LAUNCH")
+        for name in ("REGION", "SITE", "TALLY", "GROUPS", "WARP", "BLOCK", "LAUNCH", "FAULT")
     }
 
     def taking(arguments: str) -> Callable[[F], F]:

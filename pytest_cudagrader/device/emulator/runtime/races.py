@@ -67,7 +67,7 @@ def oldest_stamp(warp: Record, region: Record) -> Any:
 
 @inlined("warp int int int")
 def is_synchronised(warp: Record, me: int, stamp: int, oldest: int) -> Any:
-    """Whether program order, a barrier or a warp collective puts `stamp` before `me`."""
+    """Whether program order, a barrier or a warp barrier puts `stamp` before `me`."""
     if stamp < oldest:
         return True
     if (stamp ^ me) >> SERIAL_SHIFT:
@@ -170,7 +170,7 @@ def defer_loads(warp: Record, site: Record, region: Record, number: int, positio
     A load from an array that is unchanged since the barrier matters only to a later store. The next
     barrier drops the list, and a store first calls `catch_up`. The shadow ends up the same as long
     as only barriers make the clock tick, and the site keeps its pattern. A launch with fences,
-    collectives or grid barriers has no list.
+    warp barriers or grid barriers has no list.
     """
     launch, epoch = launch_at(warp.launch, 0), block_at(warp.block, 0).epoch
     if region.memory != Memory.SHARED or region.changed_in == epoch or not launch.deferred:
@@ -228,6 +228,11 @@ def note_atomic(warp: Record, region: Record, number: int, me: int, cell: int, o
         races_with(warp, region, number, me, cell, WRITER)
     check_readers(warp, region, number, me, cell, oldest)
     first, latest = entry(region, FIRST_ATOMIC, cell), entry(region, LAST_ATOMIC, cell)
+    if latest[0] >= oldest and (latest[0] ^ me) >> SERIAL_SHIFT:
+        # An atomic of a block's scope is a plain access to other blocks (PTX ISA, "Morally Strong").
+        sites = launch_at(warp.launch, 0).sites
+        if site_at(sites, number).block_scope or site_at(sites, latest[1] & SITE_MASK).block_scope:
+            races_with(warp, region, number, me, cell, LAST_ATOMIC)
     if is_synchronised(warp, me, first[0], oldest):
         first[0], first[1] = me, number
     latest[0], latest[1] = me, number

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime import caches, clocks, groups
+from pytest_cudagrader.device.emulator.runtime import caches, clocks, groups, trials
 from pytest_cudagrader.device.emulator.runtime.collectives import note_skippers
 from pytest_cudagrader.device.emulator.runtime.events import report
 from pytest_cudagrader.device.emulator.runtime.layout import (
@@ -176,4 +176,5 @@ def run(launch: Record, _: int, __: int) -> int:
                 launch.busy_blocks += 1
         if launch.status != Status.RUNNING:
             break
+    trials.take_back(launch)
     return 0

@@ -34,7 +34,9 @@ QUANTUM = 100_000
 def execute(warp: Record, number: int, lanes: int) -> int:
     """Have Python carry out a rare instruction. Once output is cut, a print is passed over."""
     launch = launch_at(warp.launch, 0)
-    if not launch.muted or site_at(launch.sites, number).action != Action.PRINT:
+    action = site_at(launch.sites, number).action
+    is_idle = launch.muted if action == Action.PRINT else launch.on_trial and action == Action.FENCE
+    if not is_idle:
         ask(warp, Service.EXECUTE, number, lanes)
     return 0
 

@@ -1,11 +1,15 @@
-"""Turns the faults that a launch recorded into findings: what happened, where, and a remedy."""
+"""The findings of an ordinary launch: one for each cause among its faults."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
-from pytest_cudagrader.device.emulator import sizes
 from pytest_cudagrader.device.emulator.execution import Execution
+from pytest_cudagrader.device.emulator.findings import overruns, sizes
+from pytest_cudagrader.device.emulator.findings.faults import FaultRow, Scene
+from pytest_cudagrader.device.emulator.findings.overruns import Overrun
+from pytest_cudagrader.device.emulator.findings.subscripts import Checked
+from pytest_cudagrader.device.emulator.memory import region_number
 from pytest_cudagrader.device.emulator.ptx.lines import VENDORS
 from pytest_cudagrader.device.emulator.runtime.layout import (
     LANES,
@@ -19,54 +23,44 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
 )
 from pytest_cudagrader.device.emulator.tallies import OPERATIONS, label_for, operation_at
 from pytest_cudagrader.records.findings import Fact, Finding
-from pytest_cudagrader.records.places import Element, Location, Thread
-from pytest_cudagrader.records.trace import Dim3
+from pytest_cudagrader.records.places import Element, Location
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import Unsupported
 
-# Remedies, by the memory that was accessed.
-STAY_INSIDE = {Memory.GLOBAL: "guard-spare-threads", Memory.SHARED: "enlarge-shared-array"}
 # Where a null pointer with a small index leads, and where Linux puts a process's own memory.
 NULL_BYTES, HOST_ADDRESSES = 1 << 22, range(1 << 40, 1 << 48)
 FILL = {Memory.SHARED: "fill-shared", Memory.LOCAL: "fill-local"}
 
 
-@dataclass(frozen=True)
-class _Fault:
-    """One row of the runtime's table of faults."""
-
-    kind: int
-    site: int
-    other_site: int
-    serial: int
-    thread: int
-    other_stamp: int
-    address: int
+def findings(execution: Execution, kernel_name: str, checked: Checked) -> list[Finding]:
+    """The findings and notes of a launch, with its trial's. If it stopped early, the last says why."""
+    if (
+        not execution.state["fault_count"]
+        and execution.status == Status.RUNNING
+        and not any(checked)
+    ):
+        return []
+    return list(_Examiner(execution, kernel_name).findings(checked))
 
 
-def coordinates(linear: int, shape: Dim3) -> tuple[int, ...]:
-    """A thread's or a block's place, with as many axes as the launch uses."""
-    x, y, z = linear % shape[0], linear // shape[0] % shape[1], linear // (shape[0] * shape[1])
-    return (x, y, z) if shape[2] > 1 else (x, y) if shape[1] > 1 else (x,)
-
-
-def findings(execution: Execution, kernel_name: str) -> list[Finding]:
-    """The findings of a launch. If it stopped early, the last one says why."""
-    return list(_Examiner(execution, kernel_name).findings())
-
-
-class _Examiner:
+class _Examiner(Scene):
     """Interprets one launch's faults, with a method for each kind."""
 
     def __init__(self, execution: Execution, kernel_name: str) -> None:
-        self.execution, self.kernel_name = execution, kernel_name
-        self.kernel, self.sites = execution.kernel, execution.kernel.sites
-        rows = execution.faults[: execution.state["fault_count"]]
-        faults = [_Fault(*(int(row[name]) for name in _Fault.__annotations__)) for row in rows]
-        faults = [f for f in faults if f.kind != Fault.SKIPPED or self.went_past(f)]
-        self.faults = [f for f in faults if not self.is_vendors(f) and not self.is_in_step(f)]
+        super().__init__(execution)
+        self.kernel_name = kernel_name
+        self.early_returns = [
+            f for f in self.faults if f.kind == Fault.SKIPPED and not self.went_past(f)
+        ]
+        self.faults = [
+            fault
+            for fault in self.faults
+            if fault not in self.early_returns
+            and not self.is_vendors(fault)
+            and not self.is_in_step(fault)
+        ]
 
-    def is_vendors(self, fault: _Fault) -> bool:
+    def is_vendors(self, fault: FaultRow) -> bool:
         """Whether a fault lies wholly within one call of a library, which is taken to be right.
 
         A bad address does not, since the library was given that.
@@ -81,34 +75,46 @@ class _Examiner:
         in_library = all(VENDORS.search(i.where.file) for i in (one, other))
         return one.is_vendors and other.is_vendors and (in_library or one.where == other.where)
 
-    def is_volatile_in_warp(self, fault: _Fault) -> bool:
+    def is_volatile_in_warp(self, fault: FaultRow) -> bool:
         """Whether a race is between volatile accesses of one warp, as in the classic reduction."""
         serial, thread = fault.other_stamp >> SERIAL_SHIFT, fault.other_stamp % (1 << THREAD_BITS)
         sites = (self.sites[site].instruction for site in (fault.site, fault.other_site))
         same_warp = (serial, thread // LANES) == (fault.serial, fault.thread // LANES)
         return same_warp and any("volatile" in site.modifiers for site in sites)
 
-    def is_in_step(self, fault: _Fault) -> bool:
+    def is_in_step(self, fault: FaultRow) -> bool:
         allowed = self.execution.config.warp_synchronous and fault.kind == Fault.RACE
         return allowed and self.is_volatile_in_warp(fault)
 
-    def findings(self) -> Iterator[Finding]:
-        for fault in self.root_causes():
-            yield {
-                Fault.OUT_OF_BOUNDS: self.out_of_bounds,
-                Fault.MISALIGNED: self.misaligned,
-                Fault.WRONG_MEMORY: self.wrong_memory,
-                Fault.RACE: self.race,
-                Fault.UNDEFINED: self.undefined,
-                Fault.BARRIER_MISMATCH: self.barrier_mismatch,
-                Fault.SKIPPED: self.skipped,
-                Fault.NOT_IN_MASK: self.not_in_mask,
-                Fault.NEVER_ARRIVES: self.never_arrives,
-            }[Fault(fault.kind)](fault)
+    def findings(self, checked: Checked) -> Iterator[Finding]:
+        described = [self.describe(fault) for fault in self.root_causes()]
+        others = [own for own in described if isinstance(own, Finding)]
+        # What else is known of a line's addresses, such as that they are freed, says more.
+        known = {own.where for own in others if own.kind in ("out-of-bounds", "use-after-free")}
+        strays = [own for own in checked.overruns if own.where not in known]
+        strays += [own for own in described if isinstance(own, Overrun)]
+        unwritten = {a for own in others if own.kind == "uninitialised" for a in own.arrays}
+        yield from (note for note in checked.notes if unwritten.isdisjoint(note.arrays))
+        yield from overruns.explain(strays, self.execution.config.grid, self.execution.config.block)
+        yield from others
         if self.execution.status != Status.RUNNING:
             yield self.stopped()
 
-    def root_causes(self) -> list[_Fault]:
+    def describe(self, fault: FaultRow) -> Finding | Overrun:
+        methods: dict[int, Callable[[FaultRow], Finding | Overrun]] = {
+            Fault.OUT_OF_BOUNDS: self.out_of_bounds,
+            Fault.MISALIGNED: self.misaligned,
+            Fault.WRONG_MEMORY: self.wrong_memory,
+            Fault.RACE: self.race,
+            Fault.UNDEFINED: self.undefined,
+            Fault.BARRIER_MISMATCH: self.barrier_mismatch,
+            Fault.SKIPPED: self.skipped,
+            Fault.NOT_IN_MASK: self.not_in_mask,
+            Fault.NEVER_ARRIVES: self.never_arrives,
+        }
+        return methods[fault.kind](fault)
+
+    def root_causes(self) -> list[FaultRow]:
         """Leave out faults that only follow from others, so that one bug is reported once."""
         out_of_step = [f for f in self.faults if f.kind >= Fault.BARRIER_MISMATCH]
         races = [f for f in self.faults if f.kind == Fault.RACE]
@@ -120,9 +126,32 @@ class _Examiner:
             if fault.kind < Fault.BARRIER_MISMATCH
             and fault.kind not in follows
             and not (fault.kind == Fault.UNDEFINED and self.where(fault.site) in racy)
+            and self.with_same_cause(fault)[0] is fault
         ]
 
-    def went_past(self, fault: _Fault) -> bool:
+    def with_same_cause(self, fault: FaultRow) -> list[FaultRow]:
+        """The reads of what nothing wrote that go with this fault, or else the fault alone."""
+
+        def cause(own: FaultRow) -> object:
+            if own.kind != Fault.UNDEFINED or self.sites[own.site].action not in OPERATIONS:
+                return id(own)
+            return self.early_return(own) or ("region", region_number(own.address))
+
+        wanted = cause(fault)
+        return [own for own in self.faults if cause(own) == wanted]
+
+    def early_return(self, read: FaultRow) -> Location | None:
+        """Where threads left a block before a barrier, if it then read unwritten shared memory."""
+        region = self.execution.memory.find(read.address)
+        for left in self.early_returns if region and region.memory == Memory.SHARED else ():
+            last = self.kernel.program.blocks[left.other_site]
+            is_barrier = self.sites[left.site].action == Action.BARRIER
+            is_before = self.sites[left.site].block in self.kernel.later_blocks(left.other_site)
+            if is_barrier and is_before and last.condition and left.serial <= read.serial:
+                return last.where
+        return None
+
+    def went_past(self, fault: FaultRow) -> bool:
         """Whether an exited thread skipped the site and ran on, as opposed to returning early."""
         site = self.sites[fault.site]
         if (site.action, site.operation) == (Action.COLLECTIVE, Collective.SYNC):
@@ -139,40 +168,23 @@ class _Examiner:
             for store in stores
         )
 
-    def where(self, site: int) -> Location:
-        return self.sites[site].instruction.where
-
-    def block(self, serial: int) -> tuple[int, ...]:
-        first = int(self.execution.state["first_serial"])
-        return coordinates(serial - first, self.execution.config.grid)
-
-    def thread(self, serial: int, thread: int) -> Thread:
-        return Thread(coordinates(thread, self.execution.config.block), self.block(serial))
-
-    def element(self, address: int) -> Element:
-        region = self.execution.memory.find(address)
-        if region is None:
-            return Element("")
-        label = label_for(self.execution, region, address)
-        return label.element(address - label.address) if label.shape else Element(label.name)
-
     def finding(
-        self, fault: _Fault, kind: str, symptom: str, remedy: str, /, **facts: Fact
+        self, fault: FaultRow, kind: str, symptom: str, remedy: str, /, **facts: Fact
     ) -> Finding:
         """A finding at the fault's site, with the thread at fault among its facts."""
         facts["thread"] = self.thread(fault.serial, fault.thread)
         return Finding.of(kind, symptom, remedy, **facts).at(self.where(fault.site))
 
     def access(
-        self, fault: _Fault, kind: str, symptom: str, remedy: str, /, **facts: Fact
+        self, fault: FaultRow, kind: str, symptom: str, remedy: str, /, **facts: Fact
     ) -> Finding:
         """A finding about a load, store or atomic, with its element among the facts."""
         facts["operation"] = operation_at(self.sites[fault.site])
-        return self.finding(
-            fault, kind, symptom, remedy, element=self.element(fault.address), **facts
-        )
+        element = self.element(fault.address)
+        finding = self.finding(fault, kind, symptom, remedy, element=element, **facts)
+        return finding.about(element.array) if element.array else finding
 
-    def out_of_bounds(self, fault: _Fault) -> Finding:
+    def out_of_bounds(self, fault: FaultRow) -> Finding | Overrun:
         region = self.execution.memory.find(fault.address)
         outside = partial(self.access, fault, "out-of-bounds")
         if region is None:
@@ -188,14 +200,25 @@ class _Examiner:
         if not label.shape:
             byte = fault.address - region.base
             return outside("outside-allocation", "check-index", byte=byte, size=region.size)
-        remedy = STAY_INSIDE.get(region.memory, "check-index")
-        facts: dict[str, Fact] = {"array": label.name, "shape": label.shape}
         if self.kernel.is_units and sizes.counts_elements(self.execution, region, label):
-            remedy = "allocate-bytes"
+            facts: dict[str, Fact] = {"array": label.name, "shape": label.shape}
             facts |= {"size": region.size, "allocation": region.allocated_at}
-        return outside("outside-shape", remedy, **facts)
+            return outside("outside-shape", "allocate-bytes", **facts)
+        element = self.element(fault.address)
+        if len(element.index) != len(label.shape):
+            return outside("outside-shape", "check-index", array=label.name, shape=label.shape)
+        return Overrun(
+            self.where(fault.site),
+            operation_at(self.sites[fault.site]),
+            self.thread(fault.serial, fault.thread),
+            element,
+            label.shape,
+            label.index(fault.lowest[0] - label.address),
+            label.index(fault.highest[0] - label.address),
+            is_shared=region.memory == Memory.SHARED,
+        )
 
-    def bad_pointer(self, fault: _Fault) -> Finding | None:
+    def bad_pointer(self, fault: FaultRow) -> Finding | None:
         """The finding for an access through a null pointer, or one into the host's memory."""
         if not self.kernel.is_units:
             return None
@@ -219,22 +242,22 @@ class _Examiner:
             element=Element(label.name if label else ""),
         )
 
-    def misaligned(self, fault: _Fault) -> Finding:
+    def misaligned(self, fault: FaultRow) -> Finding:
         site = self.sites[fault.site]
         width = site.instruction.part_of.size if site.instruction.part_of else site.width
         return self.access(fault, "misaligned", "misaligned-access", "align-data", width=width)
 
-    def wrong_memory(self, fault: _Fault) -> Finding:
+    def wrong_memory(self, fault: FaultRow) -> Finding:
         region = self.execution.memory.find(fault.address)
         writes = self.sites[fault.site].action != Action.LOAD
         if region and region.memory == Memory.CONSTANT and writes:
             return self.access(fault, "out-of-bounds", "writes-constant", "pass-as-argument")
         return self.access(fault, "out-of-bounds", "reaches-other-array", "guard-index")
 
-    def race(self, fault: _Fault) -> Finding:
+    def race(self, fault: FaultRow) -> Finding:
         """The finding for two unordered accesses, placed at a store if either is one."""
         serial, thread = fault.other_stamp >> SERIAL_SHIFT, fault.other_stamp % (1 << THREAD_BITS)
-        other = replace(fault, site=fault.other_site, serial=serial, thread=thread)
+        other = fault._replace(site=fault.other_site, serial=serial, thread=thread)
         one, two = sorted((fault, other), key=lambda f: self.sites[f.site].action != Action.STORE)
         return self.access(
             one,
@@ -248,9 +271,11 @@ class _Examiner:
             other_thread=self.thread(two.serial, two.thread),
         ).at(self.where(one.site), self.where(two.site))
 
-    def race_remedy(self, one: _Fault, two: _Fault) -> str:
+    def race_remedy(self, one: FaultRow, two: FaultRow) -> str:
         same_line = self.where(one.site) == self.where(two.site)
         same_warp = one.thread // LANES == two.thread // LANES
+        if all(self.sites[side.site].action == Action.ATOMIC for side in (one, two)):
+            return "widen-scope"
         if same_line and self.updates_in_place(one.site, two.site):
             return "use-atomic"
         if same_line and all(self.sites[side.site].action != Action.LOAD for side in (one, two)):
@@ -271,14 +296,24 @@ class _Examiner:
             for site in self.sites
         )
 
-    def undefined(self, fault: _Fault) -> Finding:
+    def undefined(self, fault: FaultRow) -> Finding:
         if self.sites[fault.site].action in OPERATIONS:
             region = self.execution.memory.find(fault.address)
             remedy = FILL.get(region.memory if region else Memory.GLOBAL, "fill-global")
             label = region and label_for(self.execution, region, fault.address)
             if self.kernel.is_units and region and label and sizes.was_copied_short(region, label):
                 remedy = "copy-bytes"
-            return self.access(fault, "uninitialised", "reads-unwritten", remedy)
+            alike, left_at = self.with_same_cause(fault), self.early_return(fault)
+            places = [self.where(own.site) for own in alike]
+            facts: dict[str, Fact] = {}
+            if left_at:
+                remedy, facts["other_place"], places = (
+                    "no-early-return",
+                    left_at,
+                    [*places, left_at],
+                )
+            finding = self.access(fault, "uninitialised", "reads-unwritten", remedy, **facts)
+            return finding.at(*places).about(*(self.element(own.address).array for own in alike))
         use = self.where(fault.other_site)
         return self.finding(
             fault,
@@ -289,26 +324,26 @@ class _Examiner:
             other_place=use,
         ).at(self.where(fault.site), use)
 
-    def barrier_mismatch(self, fault: _Fault) -> Finding:
+    def barrier_mismatch(self, fault: FaultRow) -> Finding:
         here, there = self.where(fault.site), self.where(fault.other_site)
         symptom = "waits-in-other-round" if here == there else "waits-at-other-barrier"
         return self.finding(
             fault, "barrier-divergence", symptom, "same-barrier", other_place=there
         ).at(here, there)
 
-    def skipped(self, fault: _Fault) -> Finding:
+    def skipped(self, fault: FaultRow) -> Finding:
         if self.sites[fault.site].action == Action.COLLECTIVE:
             return self.wrong_mask(fault, "skips-collective")
         return self.finding(fault, "barrier-divergence", "skips-barrier", "same-barrier")
 
-    def wrong_mask(self, fault: _Fault, symptom: str, /, **facts: Fact) -> Finding:
+    def wrong_mask(self, fault: FaultRow, symptom: str, /, **facts: Fact) -> Finding:
         lane = fault.thread % LANES
         return self.finding(fault, "warp-mask", symptom, "right-mask", lane=lane, **facts)
 
-    def not_in_mask(self, fault: _Fault) -> Finding:
+    def not_in_mask(self, fault: FaultRow) -> Finding:
         return self.wrong_mask(fault, "caller-not-in-mask", mask=fault.address)
 
-    def never_arrives(self, fault: _Fault) -> Finding:
+    def never_arrives(self, fault: FaultRow) -> Finding:
         return self.wrong_mask(fault, "lane-never-arrives", mask=fault.address)
 
     def stopped(self) -> Finding:

@@ -1,0 +1,87 @@
+"""Runs a kernel's checked build before a launch, for the faults that compiling hides.
+
+An ordinary build has one flat address for all of a subscript's axes, and has dropped the reads of
+some arrays that nothing writes. docs/sanitizer.md says what is checked, and how far.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from pytest_cudagrader.device.emulator.execution import Configuration, Execution
+from pytest_cudagrader.device.emulator.findings.subscripts import Checked, dropped_reads, subscripts
+from pytest_cudagrader.device.emulator.kernel import Kernel
+from pytest_cudagrader.device.emulator.memory import DeviceMemory
+from pytest_cudagrader.device.emulator.ptx import slicing
+from pytest_cudagrader.device.emulator.ptx.linking import Program, link
+from pytest_cudagrader.device.emulator.ptx.syntax import Variable
+from pytest_cudagrader.device.emulator.runtime.layout import Memory, Status
+from pytest_cudagrader.device.emulator.runtime.library import Runtime
+from pytest_cudagrader.device.emulator.variables import Globals
+from pytest_cudagrader.records.findings import Finding
+from pytest_cudagrader.records.pipes.device_protocol import Load, SourceCheck
+
+# Dropped reads are looked for in so many warp instructions of a kernel's first launch.
+SAMPLED_INSTRUCTIONS = 300_000
+REMEMBERED_LAUNCHES = 4096
+
+
+def _shared_names(variables: Iterable[Variable]) -> set[str]:
+    return {v.name.partition("#")[0] for v in variables if v.space == "shared"}
+
+
+class Checker:
+    """The checked build of one kernel, and what its earlier trials found."""
+
+    def __init__(self, variables: Globals, request: Load, checks: Sequence[SourceCheck]) -> None:
+        self._variables, self._request, self._checks = variables, request, checks
+        self._known: dict[object, Checked] = {}
+        self._undoes = False
+        self._dropped: tuple[Finding, ...] | None = None
+
+    def _linked(self) -> Program:
+        program = link(self._variables.module, self._request.entry)
+        slicing.drop(program, "keep", "printf")
+        return program
+
+    def _compiled(self, program: Program) -> Kernel:
+        return Kernel(program, self._variables, self._request.labels, self._checks)
+
+    @cached_property
+    def _sliced(self) -> Kernel:
+        program = self._linked()
+        slicing.keep_subscripts(program)
+        return self._compiled(program)
+
+    def check(
+        self, runtime: Runtime, memory: DeviceMemory, config: Configuration, ordinary: Kernel
+    ) -> Checked:
+        """The overruns and notes of a launch that is about to run. Memory is left as it is."""
+        found = self._subscripts(runtime, memory, config)
+        if self._dropped is None:
+            self._dropped = ()
+            kept = _shared_names(ordinary.program.variables)
+            declared = _shared_names(self._variables.module.variables.values())
+            if "local" in self._request.labels or declared - kept:
+                sample = replace(config, undoes=True, budget=SAMPLED_INSTRUCTIONS)
+                with Execution(runtime, memory, self._compiled(self._linked()), sample) as trial:
+                    self._dropped = dropped_reads(trial)
+        return Checked(found.overruns, found.notes + self._dropped) if self._dropped else found
+
+    def _subscripts(self, runtime: Runtime, memory: DeviceMemory, config: Configuration) -> Checked:
+        """A trial that reads no global memory finds the same whenever it has the same numbers."""
+        kernel = self._sliced
+        read = zip(config.arguments, kernel.fields, strict=False)
+        numbers = tuple(value for value, fields in read if fields)
+        key = config.grid, config.block, config.dynamic_shared_bytes, numbers
+        if key in self._known:
+            return self._known[key]
+        with Execution(runtime, memory, kernel, replace(config, undoes=self._undoes)) as trial:
+            found = subscripts(trial)
+            is_pure = all(region.memory != Memory.GLOBAL for region in trial.touched.values())
+        if trial.status == Status.NEEDS_STORES:
+            self._undoes = True
+            return self._subscripts(runtime, memory, config)
+        if is_pure and trial.status == Status.RUNNING and len(self._known) < REMEMBERED_LAUNCHES:
+            self._known[key] = found
+        return found

@@ -1,0 +1,1 @@
+"""Turns the faults that a run recorded into findings: what happened, where, and a remedy."""

@@ -1,0 +1,57 @@
+"""The rows of a run's table of faults, and the threads, lines and elements that they stand for."""
+
+from typing import NamedTuple
+
+from pytest_cudagrader.device.emulator.execution import Execution
+from pytest_cudagrader.device.emulator.tallies import label_for
+from pytest_cudagrader.records.places import Element, Location, Thread
+from pytest_cudagrader.records.trace import Dim3
+
+
+class FaultRow(NamedTuple):
+    """One row of the runtime's table of faults; see `layout.FAULT`."""
+
+    kind: int
+    site: int
+    other_site: int
+    serial: int
+    thread: int
+    other_stamp: int
+    address: int
+    subscript: list[int]
+    extent: list[int]
+    lowest: list[int]
+    highest: list[int]
+
+
+def coordinates(linear: int, shape: Dim3) -> tuple[int, ...]:
+    """A thread's or a block's place, with as many axes as the launch uses."""
+    x, y, z = linear % shape[0], linear // shape[0] % shape[1], linear // (shape[0] * shape[1])
+    return (x, y, z) if shape[2] > 1 else (x, y) if shape[1] > 1 else (x,)
+
+
+class Scene:
+    """A finished run, whose faults are to be described."""
+
+    def __init__(self, execution: Execution) -> None:
+        self.execution, self.kernel = execution, execution.kernel
+        self.sites = execution.kernel.sites
+        rows = execution.faults[: execution.state["fault_count"]]
+        self.faults = [FaultRow(*(row[name].tolist() for name in FaultRow._fields)) for row in rows]
+
+    def where(self, site: int) -> Location:
+        return self.sites[site].instruction.where
+
+    def block(self, serial: int) -> tuple[int, ...]:
+        first = int(self.execution.state["first_serial"])
+        return coordinates(serial - first, self.execution.config.grid)
+
+    def thread(self, serial: int, thread: int) -> Thread:
+        return Thread(coordinates(thread, self.execution.config.block), self.block(serial))
+
+    def element(self, address: int) -> Element:
+        region = self.execution.memory.find(address)
+        if region is None:
+            return Element("")
+        label = label_for(self.execution, region, address)
+        return label.element(address - label.address) if label.shape else Element(label.name)

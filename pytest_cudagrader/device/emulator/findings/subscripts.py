@@ -1,0 +1,84 @@
+"""What the trial of a checked build found: indices past their axes, and matters for notes."""
+
+from typing import NamedTuple
+
+from pytest_cudagrader.device.emulator.execution import Execution
+from pytest_cudagrader.device.emulator.findings.faults import FaultRow, Scene
+from pytest_cudagrader.device.emulator.findings.overruns import Overrun
+from pytest_cudagrader.device.emulator.runtime.layout import Action, Fault, Memory
+from pytest_cudagrader.records.findings import NOTE, Finding
+from pytest_cudagrader.records.places import Element
+
+MEMORIES = {Memory.SHARED: "fill-shared", Memory.LOCAL: "fill-local"}
+
+
+class Checked(NamedTuple):
+    overruns: tuple[Overrun, ...] = ()
+    notes: tuple[Finding, ...] = ()
+
+
+def _describe(scene: Scene, fault: FaultRow) -> Overrun | Finding:
+    check = scene.kernel.checks[scene.sites[fault.site].operation]
+    thread, axes = scene.thread(fault.serial, fault.thread), len(check.axes)
+    if fault.kind == Fault.RAISES:
+        symptom = "assert-stops" if check.subject == "AssertionError" else "raise-stops"
+        note = Finding.of(NOTE, symptom, "stops-silently", thread=thread, error=check.subject)
+        return note.at(check.where)
+    index, shape, lowest, highest = (
+        tuple(own[:axes]) for own in (fault.subscript, fault.extent, fault.lowest, fault.highest)
+    )
+    element = Element(check.subject, index)
+    if fault.kind == Fault.WRAPS:
+        wrapped = tuple(i + side if i < 0 else i for i, side in zip(index, shape, strict=True))
+        return Finding.of(
+            NOTE,
+            "index-wraps",
+            operation=check.operation,
+            element=element,
+            thread=thread,
+            wrapped=Element(check.subject, wrapped),
+        ).at(check.where)
+    shared = scene.kernel.shared_names
+    return Overrun(
+        check.where,
+        check.operation,
+        thread,
+        element,
+        shape,
+        lowest,
+        highest,
+        is_shared=check.subject in shared,
+        as_written=True,
+    )
+
+
+def subscripts(trial: Execution) -> Checked:
+    scene = Scene(trial)
+    found = [_describe(scene, fault) for fault in scene.faults if fault.kind >= Fault.PAST_AXIS]
+    overruns = tuple(own for own in found if isinstance(own, Overrun))
+    # One line's wrap stands for all in that array, and an overrun says more than a wrap.
+    lines = {overrun.where for overrun in overruns}
+    notes: dict[object, Finding] = {}
+    for note in (own for own in found if isinstance(own, Finding) and own.where not in lines):
+        element = note.facts.get("element")
+        notes.setdefault(element.array if isinstance(element, Element) else note.where, note)
+    return Checked(overruns, tuple(notes.values()))
+
+
+def dropped_reads(trial: Execution) -> tuple[Finding, ...]:
+    """A note for each shared or local array from which a value that nothing wrote was used."""
+    scene, notes = Scene(trial), dict[str, Finding]()
+    for fault in scene.faults:
+        region = trial.memory.find(fault.address)
+        is_read = fault.kind == Fault.UNDEFINED and scene.sites[fault.site].action == Action.LOAD
+        if is_read and region and region.label and region.memory in MEMORIES:
+            element = scene.element(fault.address)
+            note = Finding.of(
+                NOTE,
+                "dropped-read",
+                MEMORIES[region.memory],
+                element=element,
+                thread=scene.thread(fault.serial, fault.thread),
+            )
+            notes.setdefault(element.array, note.at(scene.where(fault.site)).about(element.array))
+    return tuple(notes.values())

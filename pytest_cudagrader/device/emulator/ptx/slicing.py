@@ -1,0 +1,63 @@
+"""Cuts a checked build down to what decides its subscripts."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from pytest_cudagrader.device.emulator.ptx.blocks import WAITS, reachable
+from pytest_cudagrader.device.emulator.ptx.linking import Program
+from pytest_cudagrader.device.emulator.ptx.syntax import Instruction, Register, registers
+
+SPACES = ("global", "shared", "local", "const")
+READS, WRITES = {"ld", "ldu", "atom"}, {"st", "atom", "red"}
+ORDERS = {"bar", "barrier", "gridsync", "membar", "fence"}
+
+# What an instruction can depend on: a register, another instruction, or a memory by its name.
+Need = Register | Instruction | str
+
+
+def _spaces(access: Instruction) -> list[str]:
+    """The memories that an access may use: all of them, if it names none."""
+    named = {modifier.partition("::")[0] for modifier in access.modifiers}
+    return [space for space in SPACES if space in named] or list(SPACES)
+
+
+def _makers(program: Program) -> dict[Need, list[Instruction]]:
+    """The instructions that each register, memory and collective's result comes from."""
+    makers: dict[Need, list[Instruction]] = defaultdict(list)
+    for block in program.blocks:
+        for instruction in block.instructions:
+            made: list[Need] = list(registers(instruction.targets))
+            if instruction.opcode in WRITES:
+                made += _spaces(instruction)
+            elif instruction.opcode in ORDERS:
+                made += "global", "shared"
+            for need in made:
+                makers[need].append(instruction)
+        if block.last_opcode in WAITS and block.following:
+            for resume in (i for i in block.following.instructions[:1] if i.opcode == "resume"):
+                makers[resume].append(block.instructions[-1])
+    return makers
+
+
+def keep_subscripts(program: Program) -> None:
+    """Drop each instruction that neither a check nor a branch depends on."""
+    makers = _makers(program)
+
+    def needs(need: Need) -> Iterator[Need]:
+        yield from makers.get(need, ())
+        if isinstance(need, Instruction):
+            yield from registers(need.sources)
+            yield from _spaces(need) if need.opcode in READS else ()
+
+    wanted: list[Need] = []
+    for block in program.blocks:
+        wanted += [i for i in block.instructions if i.opcode in ("check", "trap")]
+        wanted += registers((block.condition,)) if block.condition else ()
+    kept = reachable(wanted, needs)
+    for block in program.blocks:
+        block.instructions = [i for i in block.instructions if i in kept]
+
+
+def drop(program: Program, *opcodes: str) -> None:
+    for block in program.blocks:
+        block.instructions = [i for i in block.instructions if i.opcode not in opcodes]

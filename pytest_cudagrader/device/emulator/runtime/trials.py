@@ -1,0 +1,90 @@
+"""A trial: the run of a checked build, which looks at subscripts and leaves memory as it was.
+
+Most trials never read what they write to global memory, and simply skip those stores. One that does
+is run again with a list of the old values, from which its stores are taken back.
+"""
+
+from typing import Any
+
+from pytest_cudagrader.device.emulator.runtime.events import LARGEST, fault_of, widen
+from pytest_cudagrader.device.emulator.runtime.layout import LANES, Action, Fault, Status
+from pytest_cudagrader.device.emulator.runtime.pointers import (
+    Record,
+    fault_at,
+    first_lane,
+    i64,
+    launch_at,
+    native,
+    peek,
+    poke,
+    site_at,
+)
+from pytest_cudagrader.system.limits import CHECKED_STORES
+
+# An entry of `LAUNCH.undo` is two words: an address with the width in its top byte, and a value.
+WIDTH_SHIFT = 56
+
+
+@native("warp int int int")
+def note_subscripts(warp: Record, kind: int, number: int, lanes: int) -> None:
+    launch = launch_at(warp.launch, 0)
+    site = site_at(launch.sites, number)
+    row = fault_of(warp, kind, number, first_lane(lanes), site.operation)
+    if row < 0:
+        return
+    fault = fault_at(launch.faults, row)
+    for axis in range(site.offset):
+        indices, rest = 2 * axis * LANES, lanes
+        if fault.lowest[axis] == LARGEST:
+            fault.subscript[axis] = launch.subscripts[indices + first_lane(lanes)]
+            fault.extent[axis] = launch.subscripts[indices + LANES + first_lane(lanes)]
+        while rest:
+            widen(fault, axis, launch.subscripts[indices + first_lane(rest)])
+            rest &= rest - 1
+
+
+@native("warp int int")
+def check(warp: Record, number: int, masks: int) -> int:
+    """Record the lanes that fail the check at site `number`: an entry point for compiled kernels.
+
+    The site's `operation` numbers the check, and its `offset` counts the axes. `masks` has the lanes
+    that are past an axis in its low 32 bits, and those whose index wraps in its high 32.
+    """
+    launch, past, wraps = launch_at(warp.launch, 0), masks & 0xFFFFFFFF, masks >> LANES & 0xFFFFFFFF
+    if launch.status == Status.RUNNING:
+        if past:
+            kind = Fault.PAST_AXIS if site_at(launch.sites, number).offset else Fault.RAISES
+            note_subscripts(warp, kind, number, past)
+        if wraps & ~past:
+            note_subscripts(warp, Fault.WRAPS, number, wraps & ~past)
+    return 0
+
+
+@native("launch site region int")
+def may_go_ahead(launch: Record, site: Record, region: Record, position: int) -> Any:
+    """Whether a trial carries out a request to global memory. Lists what a store overwrites."""
+    if not launch.undo:
+        reads = region.seen & Action.LOAD or (site.action == Action.ATOMIC and site.result_used)
+        if reads and region.seen != Action.LOAD:
+            launch.status = Status.NEEDS_STORES
+        return site.action == Action.LOAD
+    if site.action == Action.LOAD:
+        return True
+    if launch.undo_count + LANES > CHECKED_STORES:
+        launch.status = Status.OUT_OF_UNDO
+        return False
+    rest = site.lanes
+    while rest:
+        address = region.data + position + site.delta[first_lane(rest)]
+        rest &= rest - 1
+        entry = i64(launch.undo + 16 * launch.undo_count)
+        entry[0], entry[1] = site.width << WIDTH_SHIFT | address, peek(address, site.width)
+        launch.undo_count += 1
+    return True
+
+
+@native("launch")
+def take_back(launch: Record) -> None:
+    for k in range(launch.undo_count - 1, -1, -1):
+        entry = i64(launch.undo + 16 * k)
+        poke(entry[0] & (1 << WIDTH_SHIFT) - 1, entry[0] >> WIDTH_SHIFT, entry[1])

@@ -1,0 +1,201 @@
+"""Makes a kernel's checked build, which holds each of the student's indices to its own axis.
+
+numba compiles the kernel once. Each check goes into its LLVM IR as a comment, so the ordinary build
+is untouched; the checked one has an instruction in each comment's place. Files named below are
+those of numba-cuda 0.30, under `numba/cuda`.
+"""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from numba.cuda import cgutils, cudaimpl, types
+from numba.cuda.core import callconv
+from numba.cuda.core import ir as numba_ir
+from numba.cuda.cudadrv import nvrtc, nvvm
+from numba.cuda.np import arrayobj
+
+from pytest_cudagrader.records.pipes.device_protocol import AxisRule, SourceCheck
+from pytest_cudagrader.records.trace import Operation
+from pytest_cudagrader.submission.compiler_time import COMPILER_TIME
+from pytest_cudagrader.submission.numba_cuda.compiling import LOWERING, silenced
+from pytest_cudagrader.submission.python.origins import is_provided, is_students, location
+from pytest_cudagrader.submission.python.patching import wraps
+from pytest_cudagrader.system import limits
+
+COMMENT = re.compile(r"(?m)^\s*; cudagrader (\[.*\])(?:, !dbg !\d+)?$")
+# `noduplicate` keeps loops rolled up, which makes the build quick to compile.
+INSTRUCTION = 'call void asm sideeffect "{text};", "{constraints}"({operands}) noduplicate'
+
+
+def _definition(variable: Any) -> Any:
+    """The expression that a variable of the function being lowered is set to, if there is one."""
+    try:
+        return LOWERING[-1][0].func_ir.get_definition(variable)
+    except KeyError:
+        return None
+
+
+def _op(expression: Any) -> str:
+    return str(expression.op) if isinstance(expression, numba_ir.expr_types) else ""
+
+
+def _name(variable: Any) -> str:
+    """An array as the student wrote it: a variable, a field or a part of another array."""
+    if not variable.name.startswith("$"):
+        return str(variable.name.partition(".")[0])
+    made = _definition(variable)
+    match _op(made):
+        case "getattr":
+            return f"{_name(made.value)}.{made.attr}"
+        case "getitem" | "static_getitem":
+            return f"{_name(made.value)}[...]"
+    is_named = isinstance(made, (*numba_ir.global_types, *numba_ir.freevar_types))
+    return str(made.name) if is_named else "array"
+
+
+def _counts_from_end(index: Any) -> bool:
+    """Whether an index is written as a number, or with a minus before it."""
+    made = _definition(index)
+    if _op(made) == "binop":
+        first = _definition(made.lhs)
+        return isinstance(first, numba_ir.const_types) and first.value < 0
+    is_constant = isinstance(made, (*numba_ir.const_types, *numba_ir.global_types))
+    return is_constant or _op(made) == "unary"
+
+
+def _rules(index: Any, kinds: Sequence[Any]) -> Iterator[AxisRule]:
+    made = _definition(index) if index else None
+    parts = made.items if _op(made) == "build_tuple" else [index] * len(kinds)
+    for part, kind in zip(parts, kinds, strict=False):
+        if not getattr(kind, "signed", True):
+            yield "refused"
+        else:
+            yield "meant" if part is None or _counts_from_end(part) else "wraps"
+
+
+def _is_theirs() -> bool:
+    """Whether the statement being lowered is the student's or the course's, and no library's."""
+    file = str(LOWERING[-1][1].loc.filename) if LOWERING else "<"
+    return is_students(file) or is_provided(file)
+
+
+def _comment(builder: Any, values: Sequence[Any], **check: object) -> None:
+    place = LOWERING[-1][1].loc
+    where = vars(location(place.filename, place.line))
+    operands = [f"{value.type} {value.get_reference()}" for value in values]
+    builder.comment(f"cudagrader {json.dumps([check and check | {'where': where}, operands])}")
+
+
+def _subscript_in(statement: Any) -> tuple[Operation, Any, Any] | None:
+    """What a statement does to an element, with the variables of the array and of the index."""
+    if isinstance(statement, numba_ir.setitem_types):
+        return "store", statement.target, statement.index
+    if isinstance(statement, numba_ir.staticsetitem_types):
+        return "store", statement.target, None
+    made: Any = getattr(statement, "value", None)
+    match _op(made):
+        case "getitem":
+            return "load", made.value, made.index
+        case "static_getitem":
+            return "load", made.value, None
+        case "call" if len(made.args) > 2:
+            return "atomic", *made.args[:2]
+    return None
+
+
+@contextlib.contextmanager
+def _or_unchecked() -> Iterator[None]:
+    """Do without a check that cannot be made: numba would call the failure a compile error."""
+    with contextlib.suppress(Exception):
+        yield
+
+
+@_or_unchecked()
+def _check_subscript(
+    context: Any, builder: Any, array: Any, kinds: Sequence[Any], indices: Sequence[Any]
+) -> None:
+    """Check the subscript that the statement being lowered has, or the atomic that it calls."""
+    statement, shape = LOWERING[-1][1], cgutils.unpack_tuple(builder, array.shape)
+    if not (found := _subscript_in(statement)):
+        return
+    operation, subject, index = found
+    if len(indices) < len(shape) and operation == "load" and statement.target.name[0] != "$":
+        return  # A named view, such as `row = a[i]`, may be made before the guard for its use.
+    if 0 < len(indices) <= limits.CHECKED_AXES:
+        wide = [
+            context.cast(builder, i, kind, types.intp)
+            for i, kind in zip(indices, kinds, strict=True)
+        ]
+        values = [value for pair in zip(wide, shape, strict=False) for value in pair]
+        rules = list(_rules(index, kinds))
+        _comment(builder, values, subject=_name(subject)[:200], operation=operation, axes=rules)
+
+
+def mark_checks() -> None:
+    """Have numba leave a comment wherever the checked build is to have an instruction."""
+
+    @wraps(arrayobj, "basic_indexing")
+    def subscript(
+        original: Any,
+        context: Any,
+        builder: Any,
+        type_: Any,
+        array: Any,
+        *rest: Any,
+        **options: Any,
+    ) -> Any:
+        """Check each subscript of integers that `basic_indexing` (np/arrayobj.py) works out."""
+        kinds, indices = rest[:2]
+        if _is_theirs() and all(isinstance(kind, types.Integer) for kind in kinds):
+            _check_subscript(context, builder, array, kinds, indices)
+        return original(context, builder, type_, array, *rest, **options)
+
+    @wraps(cgutils, "get_item_pointer")
+    def atomic(original: Any, context: Any, builder: Any, *rest: Any, **options: Any) -> Any:
+        """Check the index of an atomic: only those (cudaimpl.py) ask for `wraparound` here."""
+        if options.get("wraparound") and _is_theirs():
+            _, array, indices = rest
+            _check_subscript(context, builder, array, [types.intp] * len(indices), indices)
+        return original(context, builder, *rest, **options)
+
+    @wraps(callconv.MinimalCallConv, "return_user_exc")
+    def raising(
+        original: Any, convention: Any, builder: Any, error: Any, *rest: Any, **options: Any
+    ) -> Any:
+        """Mark where `return_user_exc` (core/callconv.py) ends a thread that raises."""
+        if _is_theirs() and "g" not in LOWERING[-1][0].library._nvvm_options:
+            _comment(builder, [], subject=getattr(error, "__name__", "an exception")[:200])
+        return original(convention, builder, error, *rest, **options)
+
+    @wraps(cudaimpl, "_generic_array")
+    def kept(original: Any, context: Any, builder: Any, **options: Any) -> Any:
+        """Keep the optimiser from seeing through an array of `_generic_array` (cudaimpl.py)."""
+        array = original(context, builder, **options)
+        if _is_theirs():
+            kind = types.Array(options["dtype"], len(options["shape"]), "C")
+            _comment(builder, [context.make_array(kind)(context, builder, array).data])
+        return array
+
+
+@COMPILER_TIME.running()
+def checked_build(library: Any) -> tuple[tuple[SourceCheck, ...], bytes]:
+    """The checks and the PTX of a kernel's checked build. One that links other files has none."""
+    checks: list[SourceCheck] = []
+
+    def instruction(comment: re.Match[str]) -> str:
+        check, operands = json.loads(comment[1])
+        places = [f"${k}" for k in range(len(operands))]
+        text = f"check {', '.join([str(len(checks)), *places])}" if check else "keep $0"
+        checks.extend([SourceCheck(**check)] if check else [])
+        constraints = ",".join("l" * len(operands))
+        return INSTRUCTION.format(text=text, constraints=constraints, operands=", ".join(operands))
+
+    sources = [COMMENT.sub(instruction, source) for source in silenced(library.llvm_strs)]
+    if not checks or library._linking_files:
+        return (), b""
+    options = library._nvvm_options | {"arch": nvrtc.get_arch_option(*library._ensure_cc(None))}
+    options = {name: value for name, value in options.items() if name != "g"} | {"opt": 3}
+    return tuple(checks), bytes(nvvm.compile_ir(sources, **options)).strip(b"\0")
