@@ -6,7 +6,7 @@ stream, event and the host. A stream synchronises with the legacy default one, u
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
@@ -64,7 +64,10 @@ class Streams:
     """The vector clocks, and the recent uses of each allocation."""
 
     def __init__(self) -> None:
+        # What the host is sure to have waited for, and what it waits for in practice. Races go by
+        # the first, and times by the second.
         self.host: Clock = {}
+        self._held: Clock = {}
         self._streams: dict[int, Clock] = defaultdict(dict)
         self._events: dict[int, Clock] = {}
         self._pending: dict[int, list[_Pending]] = defaultdict(list)
@@ -101,21 +104,26 @@ class Streams:
 
     def spend(self, stream: int, job: Job) -> None:
         """Give the operation that was enqueued last, which is on this stream, its time."""
-        self._schedule.add(stream, self._schedule.time_of(self._streams[stream], self.host), job)
+        self._schedule.add(stream, self._schedule.time_of(self._streams[stream], self._held), job)
 
     def nanoseconds_at(self, event: int) -> int:
         """When a GPU would reach an event that has just been recorded."""
-        return self._schedule.time_of(self._events[event], self.host)
+        return self._schedule.time_of(self._events[event], self._held)
 
     def turn(self, stream: int) -> Turn:
         """The place of the operation that was enqueued last, which is on this stream."""
         clock = self._streams[stream]
-        follows = ((s, t) for s, t in clock.items() if s != stream and t > self.host.get(s, 0))
-        awaited, self._told = self.host.items() - self._told.items(), dict(self.host)
+        follows = ((s, t) for s, t in clock.items() if s != stream and t > self._held.get(s, 0))
+        awaited, self._told = self._held.items() - self._told.items(), dict(self._held)
         return Turn(next(self._turns), stream, clock[stream], tuple(follows), tuple(awaited))
 
-    def wait_for(self, stream: int) -> None:
-        self._join(self.host, [self._front(stream)])
+    def _await(self, clocks: Collection[Clock], is_promised: bool = True) -> None:
+        self._join(self._held, clocks)
+        if is_promised:
+            self._join(self.host, clocks)
+
+    def wait_for(self, stream: int, is_promised: bool = True) -> None:
+        self._await([self._front(stream)], is_promised)
 
     def order(self, request: Order) -> None:
         event = self._events.get(request.event, {})
@@ -124,19 +132,20 @@ class Streams:
         elif request.action == "wait":
             self._join(self._front(request.stream), [event])
         elif request.action == "for-event":
-            self._join(self.host, [event])
+            self._await([event])
         elif request.action == "for-stream":
             self.wait_for(request.stream)
         elif request.action == "for-device":
-            self._join(self.host, self._streams.values())
+            self._await(self._streams.values())
         elif len(self._detached) < limits.STREAMS_AND_EVENTS:
             self._detached.add(request.stream)
 
     def start_afresh(self) -> None:
         """Drop all streams and events, if the host has waited for everything."""
-        if all(self.host.get(s, 0) >= clock.get(s, 0) for s, clock in self._streams.items()):
-            for table in (self.host, self._streams, self._events, self._pending, self._told):
+        if all(self._held.get(s, 0) >= clock.get(s, 0) for s, clock in self._streams.items()):
+            for table in (self._streams, self._events, self._pending):
                 table.clear()
+            self.host, self._held, self._told = {}, {}, {}
             self._schedule.start_afresh()
 
     def forget(self, allocation: int) -> None:

@@ -23,6 +23,7 @@ from pytest_cudagrader.system.errors import ProtocolError
 
 HOST_MEMORY: dict[str, HostMemory] = {
     "blocking": "pageable",
+    "staged": "pageable",
     "queued": "pinned",
     "mirror": "mapped",
 }
@@ -97,8 +98,8 @@ class Transfers:
         job = Job(operation, timing.copy_ns(size, request.is_pinned, self._gpu))
         self._queue(request, job, (operation, request.address, size))
         turn = self._streams.turn(request.stream)
-        if request.mode == "blocking":
-            self._streams.wait_for(request.stream)
+        if request.mode != "queued":
+            self._streams.wait_for(request.stream, is_promised=request.mode == "blocking")
         return turn
 
     def _write(self, region: Region, start: int, size: int, data: np.ndarray | int) -> None:

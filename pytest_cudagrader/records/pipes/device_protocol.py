@@ -33,6 +33,7 @@ def _check_location(where: Location) -> Location:
 
 Unsigned = Annotated[int, Field(ge=0, lt=1 << 64)]
 Signed = Annotated[int, Field(gt=-(1 << 64), lt=1 << 64)]
+CopyMode = Literal["blocking", "staged", "queued", "mirror"]
 AxisRule = Literal["refused", "wraps", "meant"]
 Label = Annotated[ArrayLabel, AfterValidator(_check_label)]
 
@@ -68,12 +69,13 @@ class Free(Request):
 class Transfer(Request):
     """A copy between the host and a device address.
 
-    A `blocking` copy makes the host wait for the stream, and a `queued` one does not. A `mirror`
-    keeps the two copies of mapped memory equal.
+    A `blocking` copy makes the host wait for the stream, and a `queued` one does not. A `staged`
+    one frees the host's buffer, but may still be under way when it returns. A `mirror` keeps the two
+    copies of mapped memory equal.
     """
 
     address: Unsigned
-    mode: Literal["blocking", "queued", "mirror"] = "blocking"
+    mode: CopyMode = "blocking"
     is_pinned: bool = False
 
 

@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import Literal
 
 import numpy as np
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes import device_protocol as protocol
-from pytest_cudagrader.records.pipes.device_protocol import Reply
+from pytest_cudagrader.records.pipes.device_protocol import CopyMode, Reply
 from pytest_cudagrader.records.pipes.wire import Channel
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.link.host_memory import Queued, Unwritten, host_bytes
@@ -22,7 +21,6 @@ from pytest_cudagrader.submission.link.withholding import Withheld
 from pytest_cudagrader.system import limits
 
 CHUNK = limits.PAYLOAD_BYTES // 2
-Mode = Literal["blocking", "queued", "mirror"]
 
 
 @dataclass
@@ -113,20 +111,18 @@ class Client(ABC):
         except (EOFError, OSError):
             raise self.refusal(None) from None
 
-    def mode(self, pointer: int, stream: int | None) -> Mode:
-        """Whether a copy to or from this host address blocks or is queued.
-
-        Only a copy with pinned memory, on a stream, returns before it is done. Compare the CUDA
-        Driver API, "API synchronization behavior".
-        """
-        return "queued" if stream is not None and self._is_pinned(pointer) else "blocking"
+    def mode(self, pointer: int, stream: int | None, is_upload: bool) -> CopyMode:
+        """How a copy with this host address waits (CUDA Driver API, "API synchronization behavior")."""
+        if stream is None:
+            return "blocking"
+        return "queued" if self._is_pinned(pointer) else "staged" if is_upload else "blocking"
 
     def _is_pinned(self, pointer: int) -> bool:
         return any(
             0 <= pointer - start < memory.size for start, memory in list(self.pinned.items())
         )
 
-    def upload(self, address: int, data: np.ndarray, stream: int, mode: Mode) -> None:
+    def upload(self, address: int, data: np.ndarray, stream: int, mode: CopyMode) -> None:
         for start in range(0, data.size, CHUNK):
             request = protocol.Upload(
                 address=address + start,
@@ -140,7 +136,7 @@ class Client(ABC):
                 self.note_queued(Queued(part, False, stream, reply.ticket, self.caller()))
 
     def download(
-        self, target: np.ndarray, address: int, stream: int, mode: Mode, ticket: int = 0
+        self, target: np.ndarray, address: int, stream: int, mode: CopyMode, ticket: int = 0
     ) -> Unwritten | None:
         """Fill `target` from the device, and return which bytes nothing had written, if any.
 

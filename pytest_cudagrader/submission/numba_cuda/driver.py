@@ -167,14 +167,14 @@ class Driver:
 
     def cuMemcpyHtoD(self, address: Any, pointer: int, size: int, stream: Any = None) -> None:
         client, address = self.client, int(address or 0)
-        data, mode = host_bytes(pointer, size), client.mode(pointer, stream)
+        data, mode = host_bytes(pointer, size), client.mode(pointer, stream, is_upload=True)
         with client.device_work():
             client.upload(address, data, stream_number(stream), mode)
             client.pull_mapped(address)
 
     def cuMemcpyDtoH(self, pointer: int, address: Any, size: int, stream: Any = None) -> None:
         client, target = self.client, host_bytes(pointer or 0, size)
-        mode = client.mode(pointer, stream)
+        mode = client.mode(pointer, stream, is_upload=False)
         with client.device_work():
             unwritten = client.download(target, int(address or 0), stream_number(stream), mode)
         # In grading, the returned array shows whether unwritten elements matter.

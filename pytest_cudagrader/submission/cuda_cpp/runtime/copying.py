@@ -78,7 +78,7 @@ def copy(rt: Runtime, target: int, source: int, size: int, kind: int, stream: in
         _check_direction(rt, kind, rt.allocations.find(source), rt.allocations.find(target))
     origin, goal = _checked(rt, source, size, "source"), _checked(rt, target, size, "destination")
     from_device, to_device = bool(origin and origin.is_on_device), bool(goal and goal.is_on_device)
-    mode = client.mode(source if to_device else target, stream)
+    mode = client.mode(source if to_device else target, stream, is_upload=to_device)
     if from_device and to_device:
         client.ask(protocol.CopyWithin(target=target, source=source, size=size, stream=number))
         return
@@ -86,7 +86,7 @@ def copy(rt: Runtime, target: int, source: int, size: int, kind: int, stream: in
         rt.wait(protocol.Order(action="for-stream", stream=number))
         ctypes.memmove(target, source, size)
         return
-    if mode == "blocking":
+    if mode != "queued":
         rt.catch_up()
     with client.withheld.shown():
         if to_device:
