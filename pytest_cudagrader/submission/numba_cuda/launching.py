@@ -8,15 +8,16 @@ import inspect
 import struct
 import sys
 import threading
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from cuda.bindings import driver as binding
-from numba.cuda import codegen, dispatcher
+from numba.cuda import codegen, dispatcher, vectorizers
 from numba.cuda.cudadrv import devicearray, devices, driver
 
+from pytest_cudagrader.records.findings import NOTE, Finding
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.trace import ArrayLabel
 from pytest_cudagrader.submission.link.host_memory import Queued
@@ -29,6 +30,7 @@ from pytest_cudagrader.submission.numba_cuda.compiling import (
     without_prints,
 )
 from pytest_cudagrader.submission.numba_cuda.driver import refusal, stream_number
+from pytest_cudagrader.submission.numba_cuda.signatures import misfits
 from pytest_cudagrader.submission.python.blame import (
     students_mistake,
 )
@@ -105,6 +107,14 @@ class LoadedKernel:
         return binding.CUdeviceptr(reply.address), reply.size
 
 
+@cache
+def _parameters(function: Any) -> list[str]:
+    """A kernel's parameters. One that vectorizers.py made has those of the student's function."""
+    if function.__name__.startswith(("__gufunc_", "__vectorized_")):
+        return [*_parameters(function.__globals__["__core__"].py_func), "result"]
+    return inspect.getargs(function.__code__).args
+
+
 class _Call(threading.local):
     """The launch that this thread is preparing."""
 
@@ -114,12 +124,13 @@ class _Call(threading.local):
 
     def __init__(self) -> None:
         self.unnamed, self.arrays = [], []
+        # The last launch's request and reply.
+        self.last: tuple[protocol.Launch, protocol.Reply] | None = None
 
     def begin(self, function: Any, arguments: tuple[Any, ...]) -> None:
         """Start a launch, pairing each argument with its parameter's name."""
         self.name, self.arrays = function.__name__[:200], []
-        names = inspect.getargs(function.__code__).args
-        self.unnamed = list(zip(names, arguments, strict=False))
+        self.unnamed = list(zip(_parameters(function), arguments, strict=False))
         for name, value in self.unnamed:
             if isinstance(value, tuple):
                 self.unnamed += [(f"{name}[{k}]", item) for k, item in enumerate(value)]
@@ -207,6 +218,7 @@ def install(client: Client) -> None:
         with client.device_work():
             reply, _ = client.ask(request, b"".join(values))
             client.pull_mapped(*reply.written, stream=request.stream, ticket=reply.ticket)
+        call.last = request, reply
         for mapping in list(client.mapped.values()):
             for array in request.arrays if mapping.address in reply.read else ():
                 if 0 <= (start := array.address - mapping.address) < mapping.host.size:
@@ -228,7 +240,21 @@ def install(client: Client) -> None:
         call.begin(kernel.py_func, arguments)
         for argument in arguments:
             refuse_foreign(argument)
+        if kernel.specialized:
+            for finding in misfits(kernel, _parameters(kernel.py_func), arguments):
+                WATCH.note(finding.at(caller()))
         return original(kernel, arguments, *rest)
+
+    @wraps(vectorizers._CUDAGUFuncCallSteps, "launch_kernel")
+    def keeping_inputs(original: Any, steps: Any, *rest: Any) -> None:
+        """Note a write to an input that `launch_kernel` (vectorizers.py) has only a copy of."""
+        call.last = None
+        original(steps, *rest)
+        if call.last:
+            request, reply = call.last
+            for given, array in zip(steps.inputs, request.arrays, strict=False):
+                if array.address in reply.written and not steps.is_device_array(given):
+                    WATCH.note(Finding.of(NOTE, "input-write-lost", name=array.name).at(caller()))
 
     codegen.CUDACodeLibrary.get_cufunc = get_cufunc
     devicearray._to_strided_memory_view = device_view

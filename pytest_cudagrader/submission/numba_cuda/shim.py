@@ -11,12 +11,14 @@ from multiprocessing.connection import Connection
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from cuda.bindings import driver as binding
 from numba import cuda
 from numba.cuda import api
 from numba.cuda.cudadrv import devicearray
 from numba.cuda.cudadrv import driver as numba_driver
 
+from pytest_cudagrader.records.findings import NOTE, Finding
 from pytest_cudagrader.records.pipes.device_protocol import Allowance
 from pytest_cudagrader.submission.numba_cuda import checked_build, compiling, launching
 from pytest_cudagrader.submission.numba_cuda.client import Client
@@ -25,9 +27,10 @@ from pytest_cudagrader.submission.python.blame import (
     acts_for_student,
     students_mistake,
 )
+from pytest_cudagrader.submission.python.origins import caller
 from pytest_cudagrader.submission.python.other_libraries import refuse_foreign
 from pytest_cudagrader.submission.python.patching import wraps
-from pytest_cudagrader.submission.python.watching import Watched, watched
+from pytest_cudagrader.submission.python.watching import WATCH, Watched, watched
 from pytest_cudagrader.system.errors import Unsupported
 
 
@@ -151,6 +154,8 @@ def _watch_host_arrays(driver: Driver) -> None:
     @wraps(devicearray.DeviceNDArrayBase, "copy_to_host")
     def watched_copy(original: Any, array: Any, ary: Any = None, stream: Any = 0) -> Any:
         """Make `copy_to_host` (cudadrv/devicearray.py) report unwritten elements only on use."""
+        if isinstance(ary, np.ndarray) and ary.nbytes < array.alloc_size:
+            WATCH.note(Finding.of(NOTE, "copies-over-gaps").at(caller()))
         if not (ary is None or isinstance(ary, Watched)):
             return original(array, ary, stream)
         with driver.collecting_unwritten() as found:

@@ -1,0 +1,67 @@
+"""Holds a launch's arguments to the kernel's explicit signature, which numba itself does not."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from numba.cuda import types
+
+from pytest_cudagrader.records.findings import NOTE, Finding, Refused
+
+
+def _is_laid_out(array: Any, layout: str) -> bool:
+    """Whether an array has the layout "C" or "F", or whatever "A" allows."""
+    sides = list(zip(array.shape, array.strides, strict=True))
+    step = array.dtype.itemsize
+    for side, stride in sides[::-1] if layout == "C" else sides:
+        if side > 1 and stride != step:
+            return layout == "A" or not array.size
+        step *= side
+    return True
+
+
+def _differs_in_sign(one: Any, other: Any) -> bool:
+    widths = {8 if own == types.boolean else getattr(own, "bitwidth", 0) for own in (one, other)}
+    return len(widths) == 1 and all(
+        isinstance(own, types.Integer | types.Boolean) for own in (one, other)
+    )
+
+
+def misfits(kernel: Any, names: Sequence[str], arguments: Sequence[Any]) -> Iterator[Finding]:
+    """The findings and notes for a launch of a dispatcher that has one signature.
+
+    Raises `Refused` where the kernel would not even get as many words as it expects.
+    """
+    (compiled,) = kernel.overloads.values()
+    if len(arguments) != len(compiled.argument_types):
+        count = len(compiled.argument_types)
+        raise Refused("invalid-launch", "argument-count", given=len(arguments), wanted=count)
+    for name, wanted, argument in zip(names, compiled.argument_types, arguments, strict=False):
+        array = getattr(argument, "value", argument)
+        if (
+            not (isinstance(wanted, types.Array) and hasattr(array, "strides"))
+            or compiled.extensions
+        ):
+            continue
+        given, facts = kernel.typeof_pyval(array), {"name": name, "kernel": kernel.py_func.__name__}
+        if not isinstance(given, types.Array):
+            continue
+        if max(given.ndim, 1) != max(wanted.ndim, 1):
+            facts |= {"given": f"a {given.ndim}-D array", "wanted": f"{wanted.ndim}-D"}
+            raise Refused("invalid-launch", "signature-differs", "match-axes", **facts)
+        if given.dtype != wanted.dtype:
+            facts |= {"given": f"an array of {array.dtype}", "wanted": str(wanted.dtype)[:200]}
+            if _differs_in_sign(given.dtype, wanted.dtype):
+                yield Finding.of(NOTE, "sign-differs", **facts)
+            else:
+                yield Finding.of(
+                    "invalid-launch", "signature-differs", "match-signature", **facts
+                ).about(name)
+        elif not _is_laid_out(array, wanted.layout):
+            orders = {"C": "row after row", "F": "column after column", "A": "with gaps"}
+            facts |= {
+                "given": f"an array stored {orders[given.layout]}",
+                "wanted": orders[wanted.layout],
+            }
+            yield Finding.of("invalid-launch", "signature-differs", "match-layout", **facts).about(
+                name
+            )
