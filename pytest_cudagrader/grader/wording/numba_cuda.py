@@ -18,21 +18,120 @@ SYMPTOMS = {
     "must-not-be-kernel": "makes {name} a kernel, but it must be an ordinary function that "
     "launches one.",
     "wrong-parameters": "defines {name} so that it cannot take {count} arguments: {detail}.",
-    "does-not-compile": _NO + "{detail}",
+    # What numba's compiler refuses.
+    "does-not-compile": _NO + "numba says: {detail}.",
     "kernel-returns": _NO + "a kernel cannot return a value. Store the result in an array that is "
     "passed in.",
-    "kernel-allocates": _NO + "a kernel cannot create NumPy arrays or lists. Use cuda.local.array "
+    "kernel-allocates": _NO + "a kernel cannot create or copy NumPy arrays. Use cuda.local.array "
     "or cuda.shared.array, or pass an array in.",
+    "kernel-makes-list": _NO + "a kernel has no lists or dicts. Use a tuple for fixed values, or "
+    "cuda.local.array for ones that change.",
+    "global-list": _NO
+    + "{name} is a list, and a kernel has no lists. Make it a tuple or a NumPy array.",
+    "global-object": _NO
+    + "a kernel cannot use {name}, whose type is {kind}. Put the values that it "
+    "needs in plain variables or NumPy arrays, or pass them as arguments.",
+    "writes-global": _NO
+    + "an array from outside the kernel is compiled in as a constant, and cannot "
+    "be written. Pass it as an argument.",
+    "sets-global": _NO + "a kernel cannot change a global variable. Pass a one-element array, and "
+    "store into that.",
+    "imports-in-kernel": _NO + "a kernel cannot import. Move the import to the top of the file.",
+    "host-statement": _NO + "a kernel cannot use try or with. Test for the problem with an if.",
     "undefined-name": _NO + "the name {name} is not defined.",
+    "misspelt": _NO + "{module} has no {name}.",
+    "no-attribute": _NO + "{owner} has no .{name} in a kernel.",
+    "host-function": _NO + "{name} cannot be used in a kernel.",
+    "numpy-call": _NO + "{name} cannot be used in a kernel.",
+    "whole-arrays": _NO + "this works on a whole array, row or slice, and a kernel works on single "
+    "elements. Index each array down to one number, as in a[i] or m[i, j], in a loop if need be.",
+    "random-numbers": _NO + "a kernel cannot use random or np.random. Make states with "
+    "create_xoroshiro128p_states from numba.cuda.random, and call "
+    "xoroshiro128p_uniform_float32(states, i); or pass in an array of random numbers.",
+    "formats-text": _NO + "a kernel cannot format or join strings, nor use an f-string. Give print "
+    'the parts: print("thread", i).',
+    "prints-array": _NO + "a kernel cannot print an array. Print its elements, as in print(a[i]).",
+    "print-keywords": _NO + "in a kernel, print takes no end= or sep=.",
     "plain-function": _NO + "{name} is an ordinary Python function. Decorate it with "
     "@cuda.jit(device=True).",
-    "float-index": _NO + "an index is a float. Divide with // in place of /.",
-    "wrong-indices": _NO + "these indices, or this value, do not fit a {axes}-dimensional array.",
-    "variable-shape": _NO + "the shape of cuda.{memory}.array must be a constant, such as a global "
-    "int, and its dtype a type.",
+    "launches-in-kernel": _NO
+    + "a kernel cannot launch a kernel. Launch both from the host, or make "
+    "the other a @cuda.jit(device=True) function and call it without [blocks, threads].",
+    "wrong-arguments": _NO + "this call does not fit the function's parameters, {parameters}.",
+    "untyped-recursion": _NO
+    + "numba cannot work out the types of a function that calls itself. Use a "
+    "loop, or give cuda.jit the function's signature.",
+    "float-index": _NO + "an index is a float.",
+    "int-becomes-float": _NO
+    + "{name} starts as an integer and becomes a float. Divide with // or //=: "
+    "/ always gives a float.",
+    "too-many-indices": _NO + "a {axes}-D array is given {given} indices.",
+    "too-few-indices": _NO
+    + "a {axes}-D array needs {axes} indices here, and is given {given}. Pass "
+    "them as a tuple, such as (row, column).",
+    "no-such-axis": _NO
+    + "this asks the shape for an axis that the array does not have. Axes count from 0.",
+    "indexes-a-number": _NO
+    + "this indexes a single number, not an array. Look for an index too many; "
+    "to get a number back from a kernel, pass a one-element array.",
+    "stores-other-type": _NO + "this stores {value} in one element of an array of {dtype}.",
+    "calls-an-array": _NO + "an array is indexed with square brackets, not round ones.",
+    "calls-a-number": _NO + "this calls a value as if it were a function. Write a.size and a.shape "
+    "without round brackets, and * for a product.",
+    "loops-over-number": _NO + "a for loop cannot go over a number. Use range(n).",
+    "unpacks-wrongly": _NO + "the left of the = has {names} names, but the right gives {values}. "
+    "cuda.grid(n) gives n values, and a shape one for each axis.",
+    "unpacks-a-number": _NO + "the left of the = has several names, but the right is one number. "
+    "cuda.grid(n) gives n values.",
+    "atomic-arguments": _NO
+    + "{call} takes the array and the index apart: {call}(array, index, value).",
+    "atomic-dtype": _NO
+    + "{call} does not work on {dtype}. Use an array of a type that it has, such "
+    "as int32.",
+    "needs-dtype": _NO + "cuda.{memory}.array needs a dtype of a fixed width, as in "
+    "cuda.{memory}.array(32, np.float32).",
+    "shape-not-integers": _NO + "the shape of cuda.{memory}.array must be an integer or a tuple of "
+    "them. Divide with //, and use round brackets.",
+    "shape-is-worked-out": _NO
+    + "the shape of cuda.{memory}.array cannot be worked out in the kernel. "
+    "Give {sum} a name outside it, and use that name.",
+    "variable-shape": _NO + "the shape of cuda.{memory}.array must be known when compiling. Use an "
+    "integer constant from outside the kernel, not an argument, an array's size or blockDim.",
     "two-types": _NO + "{name} is given both {one} and {other}. A variable keeps one type in a "
     "kernel.",
-    "no-implementation": _NO + "numba cannot do {operation} in a kernel.",
+    "no-implementation": _NO + "a kernel cannot apply {operation} to {given}.",
+    # Launches that numba or the driver refuses.
+    "grid-not-integers": "gives the launch a grid of {sides} blocks, but it needs integers, and both / "
+    "and np.ceil give floats. Round up with (n + threads - 1) // threads.",
+    "block-not-integers": "gives the launch a block of {sides} threads, but it needs integers. Divide "
+    "with //, or use int().",
+    "too-many-sides": "gives the launch a {part} of more than three sides.",
+    "not-configured": "calls a @cuda.jit function without both a grid and a block. Launch a kernel as "
+    "kernel[blocks, threads](arguments). A device function can be called only from a kernel.",
+    "keyword-at-launch": "passes {name} by name, but a launch takes its arguments by position. Give "
+    "them all in order.",
+    "argument-count": "launches a kernel with {given} arguments, but it has {wanted} parameters.",
+    "not-a-stream": "gives a number where a stream is expected. A launch is "
+    "kernel[blocks, threads, stream, shared_bytes], with 0 for the default stream.",
+    "launches-device-function": "launches a device function. Take device=True out to make it a kernel, "
+    "or call it from one.",
+    "launches-plain-function": "launches {name}, which is an ordinary function. Decorate it with @cuda.jit.",
+    "device-code-on-host": "runs on the host, in code that uses cuda.{name}, which only a kernel has.",
+    "bad-argument": "passes {given} as {name}, and a kernel cannot take that.",
+    "no-such-signature": "launches a kernel with arguments that fit none of its signatures: {types}. "
+    "Convert the arrays with astype, or take the signatures out.",
+    "signature-differs": "passes {given} as {name}, but the signature of {kernel} says {wanted}. numba "
+    "does not convert it, so the kernel misreads its bytes.",
+    "sign-differs": "passes {given} as {name}, but the signature of {kernel} says {wanted}. Values that "
+    "both types hold are read rightly, and others are not.",
+    "used-after-reset": "uses a {thing} that the reset at {other_place:nearby} has destroyed.",
+    "event-not-timed": "asks for the time of an event that was made with timing=False.",
+    "event-not-recorded": "asks for the time between two events, one of which was never recorded.",
+    # Notes.
+    "copies-over-gaps": "copies into a view with gaps, such as a column. numba copies one block of "
+    "bytes, and so overwrites the cells in between. Copy to a new array, and assign that to the view.",
+    "input-write-lost": "calls a ufunc that writes to its input {name}. That is a copy on the device, so "
+    "the writes are lost. Write to an output, or pass a device array.",
 }
 
 REMEDIES = {
@@ -79,6 +178,38 @@ REMEDIES = {
     "no-process-exit": "Return the result: do not call os._exit.",
     "look-for-bad-pointer": "Look for ctypes, raw pointers or runaway recursion in the host code.",
     "print-less": "Take print out of loops.",
+    "divide-integers": "Divide with // in place of /.",
+    "convert-index": "Wrap it in int(): in a kernel, even math.floor and math.ceil give floats.",
+    "for-one-number": "For one number, write {instead}.",
+    "write-the-loop": "Write a loop over the elements, or call it on the host.",
+    "call-on-host": "Call it on the host, and pass the result in.",
+    "wait-in-kernel": "There, the barrier for a block's threads is cuda.syncthreads().",
+    "did-you-mean": "Did you mean {close}?",
+    "array-attributes": "It has .size, .shape and len().",
+    "one-element": "Index the right side down to one number.",
+    "pick-an-axis": "Write .x, .y or .z, as in cuda.threadIdx.x.",
+    "return-from-device": "Let the device function return its result, on every path.",
+    "power-not-xor": "For a power, write **.",
+    "unpack-grid": "If it comes from cuda.grid(2), unpack it first: x, y = cuda.grid(2).",
+    "pass-an-array": "Pass a NumPy array: np.array(values).",
+    "name-dtype-in-kernel": "Name the dtype in the kernel, or use the dtype of an array argument.",
+    "give-a-dtype": "Make it with a dtype of numbers, and rows of equal length.",
+    "pass-numbers": "Pass only numbers, arrays, and tuples of those.",
+    "decorate-and-launch": "Decorate {function} with @cuda.jit, and launch it as "
+    "{function}[blocks, threads](arguments).",
+    "match-signature": "Convert the array with astype, or change the signature, or take it out.",
+    "match-layout": "Use np.ascontiguousarray or np.asfortranarray, or write : for ::1 in the signature.",
+    "match-axes": "Reshape the array, or change the signature, or take it out.",
+    "do-not-reset": "A reset destroys every kernel and array. To free memory, just del the arrays.",
+    "download-first": "A device array has no NumPy operations: call copy_to_host() first.",
+    "already-on-host": "This array is on the host already. Only a device array, as from "
+    "cuda.to_device, has copy_to_host.",
+    "launch-returns-nothing": "A launch returns nothing: call copy_to_host on the array that the "
+    "kernel wrote.",
+    "make-contiguous": "A slice with gaps, such as a column, must be copied first.",
+    "match-both-sides": "Both sides of a copy need the same dtype and shape.",
+    "integer-shape": "Divide with //, or use int().",
+    "shape-in-brackets": "A shape is one argument: put its sides in brackets of their own.",
     # For the checks' own messages.
     "limited by registers": "Keep fewer values per thread, use smaller blocks, or pass "
     "max_registers to cuda.jit.",

@@ -66,7 +66,11 @@ def numba_is_broken(error: BaseException) -> bool:
     """Whether numba failed to import a part of itself, as in a damaged or hidden install."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     importers = [frame for frame in frames if "importlib" not in _package(frame)]
-    return isinstance(error, ImportError | PermissionError) and any(map(_is_numbas, importers[-1:]))
+    # numba asks for SciPy before it finds that a kernel can do no linear algebra (np/linalg.py).
+    is_import = isinstance(error, ImportError) and "required for linear algebra" not in str(error)
+    return (is_import or isinstance(error, PermissionError)) and any(
+        map(_is_numbas, importers[-1:])
+    )
 
 
 def our_line(error: BaseException) -> str:

@@ -13,28 +13,13 @@ from typing import Any
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Location
+from pytest_cudagrader.submission.python.compile_causes import UNDEFINED, cause_of
 from pytest_cudagrader.submission.python.origins import location, nearest
-from pytest_cudagrader.system.text import as_text
+from pytest_cudagrader.submission.python.source_lines import SourceLine
 
-LONGEST_FACT = 400
 MENTION = re.compile(
     r'File "([^"\n]+)", line (\d+)|(?:at|from) ([^\n]+?(?:\.py|cell \d+|>)) \((\d+)\)'
 )
-BOILERPLATE = ("Failed in ", "During:", "File ", "Internal error at")
-UNDEFINED = r"NameError: name '(?P<name>\w+)' is not defined"
-INDEXING = r">>> (?:static_)?[gs]etitem\(array\(\w+, (?P<axes>\d)d, \w\), "
-# Usual causes: each symptom, and the pattern in numba's text whose groups are its facts.
-CAUSES = {
-    "kernel-returns": r"No conversion from .+ to none",
-    "kernel-allocates": r"function (?:zeros|empty|array|arange|ones|full|zeros_like|empty_like)\b|NRT",
-    "undefined-name": UNDEFINED,
-    "plain-function": r"Untyped global name '(?P<name>\w+)'.*<class 'function'>",
-    "float-index": INDEXING + r"(?:\w*Tuple\([^\n)]*)?float\d+",
-    "wrong-indices": INDEXING + r"\w*Tuple\(",
-    "variable-shape": r"<function (?P<memory>shared|local)\.array",
-    "two-types": r"Cannot unify (?P<one>.+?) and (?P<other>.+?) for '(?P<name>\w+)",
-    "no-implementation": r"No implementation of function[^\n]*\s+>>> (?P<operation>[^\n]+)",
-}
 
 
 @contextmanager
@@ -87,14 +72,4 @@ def compile_error(error: BaseException, text: str, called_at: Location) -> Findi
     where = nearest(chain(places, [called_at])) or called_at
     if undefined := re.search(UNDEFINED, text):
         where = _first_use(undefined[1], where)
-    return _cause(text).at(where)
-
-
-def _cause(text: str) -> Finding:
-    for symptom, pattern in CAUSES.items():
-        if match := re.search(pattern, text):
-            facts = {name: as_text(f, LONGEST_FACT) for name, f in match.groupdict().items()}
-            return Finding.of("compile-error", symptom, **facts)
-    lines = (line.partition(" Raised from")[0].strip() for line in text.splitlines())
-    own_words = next((line for line in lines if line and not line.startswith(BOILERPLATE)), "")
-    return Finding.of("compile-error", "does-not-compile", detail=as_text(own_words, LONGEST_FACT))
+    return cause_of(text, SourceLine(where)).at(where)

@@ -12,13 +12,14 @@ from pytest_cudagrader.records.pipes.submission_protocol import Outcome
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.python import blame
 from pytest_cudagrader.submission.python.compile_errors import (
-    LONGEST_FACT,
     compile_error,
     was_compiling,
 )
+from pytest_cudagrader.submission.python.launch_errors import launch_error, remedy_for
 from pytest_cudagrader.submission.python.origins import is_provided, is_students, location, nearest
 from pytest_cudagrader.submission.python.other_libraries import other_library
 from pytest_cudagrader.submission.python.self_test import toolchain_problem
+from pytest_cudagrader.submission.python.type_names import LONGEST_FACT
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import Unsupported
 from pytest_cudagrader.system.text import COLOUR, as_text
@@ -94,14 +95,20 @@ def _students_finding(error: BaseException, where: Location) -> Finding:
         detail = as_text(str(error.msg), LONGEST_FACT)
         invalid = Finding.of("compile-error", "syntax-error", detail=detail)
         return invalid.at(location(error.filename or "", error.lineno))
+    text = _text(error)
+    if not SIMULATED_THREAD.search(text) and (finding := launch_error(error, text)):
+        return finding
     if isinstance(error, NumbaError) or was_compiling(error):
-        return compile_error(error, _text(error), where)
+        return compile_error(error, text, where)
     if _was_refused_a_thread(error):
         return Finding.of("crash", "thread-refused", most=limits.THREADS).at(where)
     remedy = next((remedy for type_, remedy in REMEDIES.items() if isinstance(error, type_)), "")
+    if isinstance(error, NotImplementedError) and blame.passed_through_numba(error):
+        remedy = ""
+    remedy = remedy or remedy_for(text)
     remedy = "fit-the-course" if is_provided(where.file) and not remedy else remedy
     name = "MemoryError" if isinstance(error, MemoryError) else type(error).__name__
-    summary = as_text(": ".join(filter(None, [name, " ".join(_text(error).split())])), LONGEST_FACT)
+    summary = as_text(": ".join(filter(None, [name, " ".join(text.split())])), LONGEST_FACT)
     return Finding.of("crash", "exception", remedy, summary=summary.rstrip(".")).at(where)
 
 

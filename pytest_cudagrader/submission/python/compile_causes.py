@@ -1,0 +1,278 @@
+"""Why numba refused a kernel, from its message and the student's line.
+
+Each rule is a function that gives a finding if it knows the cause. Where none does, the finding has
+the compiler's own line.
+"""
+
+import ast
+import difflib
+import math
+import re
+import sys
+from collections.abc import Callable
+
+from pytest_cudagrader.records.findings import Fact, Finding
+from pytest_cudagrader.submission.python.source_lines import SourceLine
+from pytest_cudagrader.submission.python.type_names import (
+    ARRAY,
+    POSITION,
+    plain_text,
+    plain_type,
+    split_types,
+)
+
+BOILERPLATE = ("Failed in ", "During:", "File ", "Internal error at", "- Resolution failure")
+UNDEFINED = r"NameError: name '(?P<name>\w+)' is not defined"
+CALL = re.compile(r"No implementation of function[^\n]*\s+>>> (\w+)\(([^\n]*)\)")
+NUMPY = ("np.", "numpy.")
+ALLOCATORS = re.compile(r"(zeros|empty|ones|full)(_like)?|array|arange|linspace|eye|copy|asarray")
+# What a kernel has in place of NumPy's functions, where `math` has none of the same name.
+FOR_ONE_NUMBER = {
+    **dict.fromkeys(("abs", "absolute"), "abs(x)"),
+    **dict.fromkeys(("power", "float_power"), "x ** y"),
+    **dict.fromkeys(("round", "rint", "around"), "round(x)"),
+    **{"square": "x * x", "clip": "min(max(x, low), high)", "mod": "x % y"},
+    **{"where": "x if condition else y", "sign": "(x > 0) - (x < 0)"},
+}
+OPERATORS = {
+    **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
+    **{"pow": "**", "xor": "^", "and_": "&", "or_": "|", "lshift": "<<", "rshift": ">>"},
+    **{"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="},
+}
+# Causes that numba's text shows by itself. A pattern's groups are the finding's facts.
+PATTERNS = {
+    "kernel-returns": r"No conversion from .+ to none",
+    "undefined-name": UNDEFINED,
+    "int-becomes-float": r"Storing (?:double|float) to ptr of i\d+ \('(?P<name>\w+)",
+    "prints-array": r"printing unimplemented for values of type (?:readonly )?array",
+    "print-keywords": r"print\(\) function implementation does not support keyword",
+    "too-few-indices": r"indexing (?P<axes>\d+)-D array with (?P<given>\d+)-D index",
+    "unpacks-wrongly": r"wrong tuple length.*expected (?P<names>\d+), got (?P<values>\d+)",
+    "unpacks-a-number": r"failed to unpack (?:u?int|float)",
+    "loops-over-number": r"Invalid use of getiter with parameters \((?:u?int|float)",
+    "calls-an-array": r"Invalid use of (?:readonly )?array\(",
+    "calls-a-number": r"Invalid use of (?:u?int\d+|float\d+|UniTuple\(.*?\)) with parameters",
+    "wrong-arguments": r"Cannot bind .* to signature '(?P<parameters>[^']*)'",
+    "sets-global": r"unsupported opcode \(STORE_GLOBAL\)",
+    "imports-in-kernel": r"unsupported opcode \(IMPORT_NAME\)",
+    "host-statement": r"exception_match|The 'with \(context manager\)",
+    "untyped-recursion": r"insert_unresolved_ref|runaway recursion",
+    "launches-in-kernel": r">>> (?:static_)?getitem\(type\(CUDADispatcher",
+    "writes-global": r">>> (?:static_)?setitem\(readonly array",
+}
+
+Rule = Callable[[str, SourceLine], Finding | None]
+
+
+def _refusal(symptom: str, remedy: str = "", /, **facts: Fact) -> Finding:
+    return Finding.of("compile-error", symptom, remedy, **facts)
+
+
+def _call_in(text: str) -> tuple[str, list[str]]:
+    """The function that numba has no form of, and the types that it was given."""
+    match = CALL.search(text)
+    return (match[1].removeprefix("static_"), split_types(match[2])) if match else ("", [])
+
+
+def _by_pattern(text: str, _: SourceLine) -> Finding | None:
+    for symptom, pattern in PATTERNS.items():
+        if match := re.search(pattern, text):
+            return _refusal(symptom, **{k: plain_text(v) for k, v in match.groupdict().items()})
+    if match := re.search(r"Cannot unify (.+?) and (.+?) for '(\w+)", text):
+        one, other = plain_type(match[1]), plain_type(match[2])
+        if one == other:
+            one, other = plain_text(match[1]), plain_text(match[2])
+        return _refusal("two-types", name=match[3], one=one, other=other)
+    return None
+
+
+def _global(text: str, line: SourceLine) -> Finding | None:
+    """A global that numba has no type for. It may be one of numba's own, in a function that failed."""
+    for name, kind in re.findall(r"Untyped global name '(\w+)'.*?<class '(?:\w+\.)*(\w+)'>", text):
+        if any(node.id == name for node in line.nodes(ast.Name)):
+            if kind == "function":
+                return _refusal("plain-function", name=name)
+            return _refusal("global-object", name=name, kind=kind)
+    return None
+
+
+def _on_chip_array(text: str, line: SourceLine) -> Finding | None:
+    """A call of cuda.shared.array or cuda.local.array."""
+    name, types = _call_in(text)
+    kind = re.search(r"function Function\(<function (shared|local)\.array", text)
+    if name != "array" or not kind:
+        return None
+    call = next((c for n, c in line.calls().items() if n.endswith(f"{kind[1]}.array")), None)
+    given = [*call.args, *(k.value for k in call.keywords if k.arg == "shape")] if call else []
+    shape = next((own.removeprefix("shape=") for own in types if not own.startswith("dtype=")), "")
+    if len(types) < 2 or "Function(<class" in "".join(types):
+        return _refusal("needs-dtype", memory=kind[1])
+    if "float" in shape or shape.startswith("list"):
+        return _refusal("shape-not-integers", memory=kind[1])
+    for node in ast.walk(given[0]) if given else ():
+        names = [own.id for own in ast.walk(node) if isinstance(own, ast.Name)]
+        values = [line.values_of(name) for name in names]
+        is_fixed = all(len(own) == 1 and isinstance(own[0], ast.Constant) for own in values)
+        if isinstance(node, ast.BinOp) and is_fixed:
+            return _refusal(
+                "shape-is-worked-out", memory=kind[1], sum=plain_text(ast.unparse(node))
+            )
+    return _refusal("variable-shape", memory=kind[1])
+
+
+def _subscript(text: str, line: SourceLine) -> Finding | None:
+    name, types = _call_in(text)
+    if name not in ("getitem", "setitem") or len(types) < 2 or types[0].startswith("Dict"):
+        return None
+    if not (array := ARRAY.match(types[0])):
+        is_number = re.match(r"u?int|float|bool|complex", types[0])
+        return _refusal("indexes-a-number") if is_number else None
+    index, axes = types[1], int(array["axes"])
+    if re.search(r"float\d+", index) and "array" not in index:
+        divides = any(line.divides(subscript.slice) for subscript in line.nodes(ast.Subscript))
+        return _refusal("float-index", "divide-integers" if divides else "convert-index")
+    if uniform := re.match(r"UniTuple\(.* x (\d+)\)", index):
+        given = int(uniform[1])
+    else:
+        given = len(split_types(index[6:-1])) if index.startswith("Tuple(") else 1
+    if given > axes:
+        return _refusal("too-many-indices", axes=axes, given=given)
+    if "list" in index or "array" in index:
+        return _refusal("whole-arrays")
+    if name == "setitem" and len(types) > 2:
+        remedy = {"None": "return-from-device", POSITION: "pick-an-axis"}
+        value = plain_type(types[2])
+        otherwise = "one-element" if ARRAY.match(types[2]) else ""
+        return _refusal(
+            "stores-other-type", remedy.get(value, otherwise), value=value, dtype=array["dtype"]
+        )
+    return None
+
+
+def _atomic(text: str, line: SourceLine) -> Finding | None:
+    for name, call in line.calls().items():
+        if "atomic." not in name:
+            continue
+        types = _call_in(text)[1]
+        is_element = bool(call.args) and isinstance(call.args[0], ast.Subscript)
+        if "not enough values" in text or (is_element and "has no attribute" in text):
+            return _refusal("atomic-arguments", call=name)
+        if "stubs.atomic" in text and types and (array := ARRAY.match(types[0])):
+            return _refusal("atomic-dtype", call=name, dtype=array["dtype"])
+    return None
+
+
+def _strings(text: str, line: SourceLine) -> Finding | None:
+    name, types = _call_in(text)
+    is_text = any(plain_type(own) == "a string" for own in types[:1])
+    formats = (
+        name == "str" or (name in ("mod", "add") and is_text) or "of type Literal[str]" in text
+    )
+    is_f_string = bool(line.nodes(ast.JoinedStr)) and "format" in text.lower()
+    return _refusal("formats-text") if formats or is_f_string else None
+
+
+def _containers(text: str, line: SourceLine) -> Finding | None:
+    if re.search(r"\(List\(\w+, True\),\)|reflected list", text):
+        names = (node.id for node in line.nodes(ast.Name))
+        lists = ast.List, ast.ListComp
+        named = (n for n in names if any(isinstance(v, lists) for v in line.values_of(n)))
+        return _refusal("global-list", name=next(named, "a name from outside"))
+    made = ast.List, ast.ListComp, ast.Dict, ast.DictComp, ast.Set
+    is_made = any(line.nodes(kind) for kind in made) or {"list", "sorted"} & line.calls().keys()
+    if re.search(r"of type list\(|>>> \w+\(DictType", text) or (
+        is_made and re.search("NRT|>>> (list|sorted)", text)
+    ):
+        return _refusal("kernel-makes-list")
+    return None
+
+
+def _attribute(text: str, line: SourceLine) -> Finding | None:
+    if unknown := re.search(r"Unknown attribute '(\w+)' of type (.+)", text):
+        name, owner = unknown.groups()
+        module = re.match(r"Module\(<module '([\w.]+)'", owner)
+        if not module:
+            remedy = (
+                "array-attributes"
+                if ARRAY.match(owner)
+                else "pick-an-axis"
+                if owner == "Dim3"
+                else ""
+            )
+            return _refusal("no-attribute", remedy, name=name, owner=plain_type(owner))
+        if module[1].endswith("random"):
+            return _refusal("random-numbers")
+        written = (ast.unparse(own) for own in line.nodes(ast.Attribute) if own.attr == name)
+        remedy = (
+            "wait-in-kernel"
+            if (module[1], name) == ("numba.cuda", "synchronize")
+            else "call-on-host"
+        )
+        return _refusal("host-function", remedy, name=next(written, name))
+    if missing := re.match(r"module '([\w.]+)' has no attribute '(\w+)'", text):
+        known = {own.lower(): own for own in dir(sys.modules.get(missing[1])) if own[0] != "_"}
+        for close in difflib.get_close_matches(missing[2].lower(), known, 1, 0.75):
+            return _refusal(
+                "misspelt", "did-you-mean", module=missing[1], name=missing[2], close=known[close]
+            )
+        return _refusal("misspelt", module=missing[1], name=missing[2])
+    return None
+
+
+def _numpy(text: str, line: SourceLine) -> Finding | None:
+    """NumPy's functions, and arithmetic on whole arrays."""
+    (name, types), ufunc = _call_in(text), re.fullmatch(r"<ufunc '(\w+)'>", text)
+    allocates = "_ol_array_allocate" in text or "NRT required" in text
+    on_arrays = any(map(ARRAY.match, types))
+    for written in line.calls():
+        short = written.rpartition(".")[2]
+        aliases = ufunc and ufunc[1] == getattr(
+            getattr(sys.modules["numpy"], short, None), "__name__", ""
+        )
+        if ALLOCATORS.fullmatch(short) and (short == name or allocates) and "cuda" not in written:
+            return _refusal("kernel-allocates")
+        if aliases or (short == name and written.startswith(NUMPY)):
+            instead = (
+                f"math.{short}"
+                if hasattr(math, short) and short != "prod"
+                else FOR_ONE_NUMBER.get(short)
+            )
+            if instead and not on_arrays:
+                return _refusal("numpy-call", "for-one-number", name=written, instead=instead)
+            return _refusal("numpy-call", "write-the-loop", name=written)
+    whole = "linear algebra" in text or "No definition for lowering array." in text
+    if ufunc or allocates or whole or on_arrays:
+        return _refusal("whole-arrays")
+    return None
+
+
+def _shape(text: str, line: SourceLine) -> Finding | None:
+    of_shape = any(ast.unparse(own.value).endswith(".shape") for own in line.nodes(ast.Subscript))
+    return _refusal("no-such-axis") if of_shape and "tuple index out of range" in text else None
+
+
+def _operation(text: str, _: SourceLine) -> Finding | None:
+    name, types = _call_in(text)
+    if not name:
+        return None
+    given = [plain_type(own) for own in types]
+    symbol = OPERATORS.get(name) or OPERATORS.get(name.removeprefix("i"))
+    remedy = "power-not-xor" if symbol == "^" and "a float" in given else ""
+    remedy = "unpack-grid" if symbol and "a tuple" in given else remedy
+    given_all = " and ".join(given) or "nothing"
+    return _refusal("no-implementation", remedy, operation=symbol or name, given=given_all)
+
+
+RULES: tuple[Rule, ...] = (
+    *(_by_pattern, _global, _on_chip_array, _atomic, _subscript, _strings, _containers),
+    *(_attribute, _numpy, _shape, _operation),
+)
+
+
+def cause_of(text: str, line: SourceLine) -> Finding:
+    for rule in RULES:
+        if finding := rule(text, line):
+            return finding
+    lines = (own.strip() for own in text.splitlines())
+    own_words = next((own for own in lines if own and not own.startswith(BOILERPLATE)), "")
+    return _refusal("does-not-compile", detail=plain_text(own_words).rstrip("."))

@@ -1,0 +1,134 @@
+"""Why a launch, or the host's use of numba.cuda, raised an exception."""
+
+import dis
+import re
+import traceback
+from itertools import pairwise
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from pytest_cudagrader.records.findings import Finding
+from pytest_cudagrader.records.places import Location
+from pytest_cudagrader.submission.python.compile_errors import was_compiling
+from pytest_cudagrader.submission.python.origins import is_students, location, nearest
+from pytest_cudagrader.submission.python.source_lines import SourceLine
+from pytest_cudagrader.submission.python.type_names import plain_text
+
+# What `cuda` has only within a kernel.
+DEVICE_ONLY = {
+    *("threadIdx", "blockIdx", "blockDim", "gridDim", "laneid", "grid", "gridsize"),
+    *("shared", "local", "const", "atomic", "syncthreads", "syncwarp"),
+}
+# Launches that numba's text explains. A pattern's groups are the finding's facts.
+LAUNCHES = {
+    "grid-not-integers": r"griddim must be a sequence of integers, got \[(?P<sides>.*)\]",
+    "block-not-integers": r"blockdim must be a sequence of integers, got \[(?P<sides>.*)\]",
+    "too-many-sides": r"(?P<part>grid|block)dim must be a sequence of 1, 2 or 3 integers",
+    "not-configured": r"Kernel launch configuration was not specified|must specify at least the griddim",
+    "keyword-at-launch": r"_LaunchConfiguration.__call__\(\) got an unexpected keyword argument '(?P<name>\w+)'",
+    "argument-count": r"Signature mismatch: (?P<given>\d+) argument types given, but function takes (?P<wanted>\d+)",
+    "not-a-stream": r"Expected a Stream object or 0, got int",
+    "launches-device-function": r"Cannot compile a device function as a kernel",
+    "no-such-signature": r"No matching definition for argument type\(s\) (?P<types>.*)",
+}
+# What to try for other exceptions of the host's, by their text.
+REMEDIES = {
+    "download-first": r"'DeviceNDArray' (object has no attribute|and )|and 'DeviceNDArray'",
+    "already-on-host": r"'(numpy\.ndarray|Watched)' object has no attribute 'copy_to_host'",
+    "launch-returns-nothing": r"'NoneType' object has no attribute 'copy_to_host'",
+    "make-contiguous": r"Array contains non-contiguous buffer",
+    "match-both-sides": r"^incompatible (dtype|shape|strides): ",
+    "integer-shape": r"shape must be an integer or tuple of integers",
+    "shape-in-brackets": r"Cannot interpret '\d+' as a data type",
+}
+NUMPY_NUMBER = re.compile(r"np\.\w+\(([^()]*)\)")
+
+
+def _frames(error: BaseException) -> list[tuple[FrameType, int]]:
+    return list(traceback.walk_tb(error.__traceback__))
+
+
+def _refusal(symptom: str, remedy: str = "", /, **facts: str) -> Finding:
+    return Finding.of("invalid-launch", symptom, remedy, **facts)
+
+
+def _unusable(value: Any) -> tuple[str, str] | None:
+    """What an argument is and what to try, if it is of a kind that a kernel cannot be given."""
+    if isinstance(value, list | range | set):
+        return f"a {type(value).__name__}", "pass-an-array"
+    if isinstance(value, np.dtype) or (
+        isinstance(value, type) and issubclass(value, np.generic | float | int)
+    ):
+        return "a dtype", "name-dtype-in-kernel"
+    if type(value).__module__.endswith("types.scalars"):
+        return "a dtype", "name-dtype-in-kernel"
+    if isinstance(value, np.ndarray) and value.dtype.kind == "O":
+        return "an array of Python objects", "give-a-dtype"
+    if isinstance(value, str | dict):
+        return "a string" if isinstance(value, str) else "a dict", "pass-numbers"
+    return None
+
+
+def _bad_argument(error: BaseException, text: str) -> Finding | None:
+    """Looks at the arguments in `CUDADispatcher.call`, of numba-cuda's dispatcher.py."""
+    frames = (frame.f_locals for frame, _ in _frames(error) if frame.f_code.co_name == "call")
+    call = next((own for own in frames if {"self", "args", "launch_config"} <= own.keys()), None)
+    if call is None:
+        return None
+    untyped = re.search(r"Cannot determine Numba type of <class '(?:\w+\.)*(\w+)'>", text)
+    for name, value in zip(call["self"].py_func.__code__.co_varnames, call["args"], strict=False):
+        found = _unusable(value)
+        if untyped and "Untyped global" not in text and untyped[1] == type(value).__name__:
+            found = found or (f"a {untyped[1]}", "pass-numbers")
+        if found:
+            return _refusal("bad-argument", found[1], name=name, given=found[0])
+    return None
+
+
+def _device_names(frame: FrameType) -> list[str]:
+    """What a frame's code takes from `cuda`, though only a kernel can."""
+    steps = pairwise(dis.get_instructions(frame.f_code))
+    return [b.argval for a, b in steps if a.argval == "cuda" and str(b.argval) in DEVICE_ONLY]
+
+
+def _undecorated(error: BaseException, text: str, where: Location) -> Finding | None:
+    """A function that is called or launched without `@cuda.jit`."""
+    if text == "'function' object is not subscriptable":
+        for name in SourceLine(where).calls():
+            if name.endswith("]"):
+                return _refusal("launches-plain-function", name=plain_text(name.partition("[")[0]))
+    for frame, _ in reversed(_frames(error)):
+        if is_students(frame.f_code.co_filename):
+            for name in _device_names(frame)[:1]:
+                function = frame.f_code.co_name
+                remedy = "" if function == "<module>" else "decorate-and-launch"
+                return Finding.of(
+                    "crash", "device-code-on-host", remedy, name=name, function=function
+                )
+            break
+    return None
+
+
+def launch_error(error: BaseException, text: str) -> Finding | None:
+    """The finding for an exception from the host's use of a kernel, if its cause is known."""
+    places = (location(frame.f_code.co_filename, line) for frame, line in reversed(_frames(error)))
+    where = nearest(places) or Location()
+    for symptom, pattern in LAUNCHES.items():
+        if match := re.search(pattern, text):
+            facts = {
+                k: plain_text(NUMPY_NUMBER.sub(r"\1", v)) for k, v in match.groupdict().items()
+            }
+            return _refusal(symptom, **facts).at(where)
+    names = [frame.f_code.co_name for frame, _ in _frames(error)]
+    if names[-1:] == ["__getitem__"] and text.endswith("has no len()"):
+        return _refusal("not-configured").at(where)
+    finding = _bad_argument(error, text)
+    if not finding and not was_compiling(error):
+        finding = _undecorated(error, text, where)
+    return finding and finding.at(where)
+
+
+def remedy_for(text: str) -> str:
+    return next((remedy for remedy, pattern in REMEDIES.items() if re.search(pattern, text)), "")

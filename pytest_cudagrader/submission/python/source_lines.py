@@ -1,0 +1,61 @@
+"""What a line of the student's source holds, as evidence for what went wrong there."""
+
+import ast
+import linecache
+from typing import TypeVar
+
+from pytest_cudagrader.records.places import Location
+
+N = TypeVar("N", bound=ast.AST)
+
+
+class SourceLine:
+    """A line's syntax, and its file's. A file that cannot be parsed has none."""
+
+    def __init__(self, where: Location) -> None:
+        try:
+            self._all = list(ast.walk(ast.parse("".join(linecache.getlines(where.file)))))
+        except (SyntaxError, ValueError, RecursionError):
+            self._all = []
+        self._own = [
+            node
+            for node in self._all
+            if isinstance(node, ast.expr | ast.stmt)
+            and node.lineno <= where.line <= (node.end_lineno or 0)
+            and not isinstance(getattr(node, "body", None), list)
+        ]
+
+    def nodes(self, kind: type[N]) -> list[N]:
+        return [node for node in self._own if isinstance(node, kind)]
+
+    def calls(self) -> dict[str, ast.Call]:
+        """The calls, by what is written before their brackets."""
+        return {ast.unparse(call.func): call for call in self.nodes(ast.Call)}
+
+    def values_of(self, name: str) -> list[ast.AST]:
+        """Whatever is assigned to a name anywhere in the file. An update counts as its operator."""
+        values: list[ast.AST] = []
+        for node in self._all:
+            match node:
+                case ast.Assign([ast.Name(target)], value) if target == name:
+                    values.append(value)
+                case ast.Assign([ast.Tuple(targets)], ast.Tuple(given)):
+                    pairs = zip(map(ast.unparse, targets), given, strict=False)
+                    values += [value for target, value in pairs if target == name]
+                case ast.AugAssign(ast.Name(target), operator) if target == name:
+                    values.append(operator)
+        return values
+
+    def divides(self, expression: ast.AST) -> bool:
+        """Whether `/` is in an expression or in its variables, outside any call or subscript."""
+        pending, seen = [expression], set[str]()
+        while pending:
+            match pending.pop():
+                case ast.Div():
+                    return True
+                case ast.Name(name) if name not in seen:
+                    seen.add(name)
+                    pending += self.values_of(name)
+                case ast.BinOp() | ast.UnaryOp() | ast.Tuple() as node:
+                    pending += ast.iter_child_nodes(node)
+        return False

@@ -1,0 +1,49 @@
+"""Puts numba's types, and its messages about them, into a student's words."""
+
+import re
+
+from pytest_cudagrader.system.text import as_text
+
+LONGEST_FACT = 400
+ARRAY = re.compile(r"(?:readonly |unaligned )*array\((?P<dtype>\w+)[^\n]*?, (?P<axes>\d+)d, \w\)")
+POSITION = "a position with x, y and z"
+# Each kind of type by how numba's name for it starts.
+KINDS = {
+    r"Literal\[str\]|unicode_type": "a string",
+    r"u?int\d+|Literal\[int\]": "an integer",
+    r"float\d+": "a float",
+    r"complex\d+": "a complex number",
+    r"bool|Literal\[bool\]": "a truth value",
+    r"\w*Tuple\(": "a tuple",
+    r"(reflected )?list\(|LiteralList": "a list",
+    r"DictType|Literal\[Dict\]": "a dict",
+    r"none$": "None",
+    r"slice": "a slice",
+    r"class\(|dtype\(|typeref": "a dtype",
+    r"Dim3": POSITION,
+    r"Function\(|type\(CUDADispatcher": "a function",
+    r"Module\(": "a module",
+}
+# What says only where in the compiler, or in memory, something was.
+NOISE = re.compile(r" at 0x[0-9a-f]+|\.? Raised from.*| from '[^']*'|<iv=[^>]*>")
+
+
+def plain_type(name: str) -> str:
+    if array := ARRAY.match(name):
+        return f"a {array['axes']}-D array"
+    return next((own for start, own in KINDS.items() if re.match(start, name)), plain_text(name))
+
+
+def plain_text(text: str) -> str:
+    return as_text(NOISE.sub("", text).strip(), LONGEST_FACT)
+
+
+def split_types(listed: str) -> list[str]:
+    """The types in a list of them, which may have commas within brackets."""
+    types, depth, start = [], 0, 0
+    for k, character in enumerate(listed + ","):
+        depth += (character in "([<") - (character in ")]>")
+        if character == "," and not depth:
+            types.append(listed[start:k].strip())
+            start = k + 1
+    return [own for own in types if own]
