@@ -69,6 +69,7 @@ SYMPTOMS = {
     "work that {other_place} queued on another still {other_operation:verb} it.",
     "host-uses-queued-memory": "{use} a host array that the work queued at {other_place} may still "
     "be {other_use}.",
+    "event-not-recorded": "asks for the time between two events, one of which was never recorded.",
     "read-before-arrival": "queues work that writes to a host array, and the program uses that "
     "array without waiting for the work to end.",
     # Notes.

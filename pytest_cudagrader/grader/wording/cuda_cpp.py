@@ -43,7 +43,6 @@ SYMPTOMS = {
     "pinned-already": "pins memory that is pinned already.",
     "not-pinned": "gives {call} memory that is not pinned.",
     "unknown-handle": "gives {call} a {thing} that was never created, or has been destroyed.",
-    "event-not-recorded": "asks for the time between two events, one of which was never recorded.",
     "event-not-timed": "asks for the time of an event that was made with cudaEventDisableTiming.",
     "no-such-device": "gives {call} the device {device}, but the only one is 0.",
     "not-a-kernel-pointer": "gives {call} a function that is no __global__ kernel.",

@@ -124,9 +124,8 @@ SYMPTOMS = {
     "does not convert it, so the kernel misreads its bytes.",
     "sign-differs": "passes {given} as {name}, but the signature of {kernel} says {wanted}. Values that "
     "both types hold are read rightly, and others are not.",
-    "used-after-reset": "uses a {thing} that the reset at {other_place:nearby} has destroyed.",
+    "used-after-reset": "uses the {thing} after the reset at {other_place:nearby} has destroyed it.",
     "event-not-timed": "asks for the time of an event that was made with timing=False.",
-    "event-not-recorded": "asks for the time between two events, one of which was never recorded.",
     # Notes.
     "copies-over-gaps": "copies into a view with gaps, such as a column. numba copies one block of "
     "bytes, and so overwrites the cells in between. Copy to a new array, and assign that to the view.",

@@ -11,10 +11,12 @@ import numpy as np
 from cuda.bindings import driver as binding
 from numba.cuda.cudadrv.driver import CudaAPIError
 
+from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.gpus.attributes import device_attributes
 from pytest_cudagrader.records.gpus.occupancy import calculate
 from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.pipes import device_protocol as protocol
+from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.link import events
 from pytest_cudagrader.submission.link.host_memory import Unwritten, host_bytes
 from pytest_cudagrader.submission.numba_cuda.client import Client
@@ -22,29 +24,34 @@ from pytest_cudagrader.submission.python.blame import (
     acts_for_student,
     students_mistake,
 )
+from pytest_cudagrader.submission.python.origins import caller
 from pytest_cudagrader.submission.python.watching import WATCH
 from pytest_cudagrader.system.errors import Unsupported
 
-CONTEXT = binding.CUcontext(1)
-DRIVER_VERSION = 13_000
-# Driver calls that do nothing here: they start up, profile, tune caches or release handles.
+CONTEXT, LEGACY_STREAM = binding.CUcontext(1), int(binding.CU_STREAM_LEGACY)
+DRIVER_VERSION, FIRST_HANDLE = 13_000, 16
+# Driver calls that do nothing here, and that a driver does not refuse as numba makes them.
 WITHOUT_EFFECT = {
-    *("cuInit", "cuProfilerStart", "cuProfilerStop", "cuKernelSetAttribute", "cuLibraryUnload"),
-    *("cuKernelSetCacheConfig", "cuDevicePrimaryCtxRelease", "cuDevicePrimaryCtxReset"),
+    *("cuInit", "cuProfilerStart", "cuProfilerStop", "cuDevicePrimaryCtxRelease"),
     *("cuStreamDestroy", "cuEventDestroy"),
 }
 
 
-def stream_number(handle: Any) -> int:
-    """Our number for a stream's handle. Both 0 and CU_STREAM_LEGACY mean the default stream."""
-    number = int(handle or 0)
-    return protocol.DEFAULT_STREAM if number == binding.CU_STREAM_LEGACY else number
+def refusal(code: Any, message: str, finding: Finding | None = None) -> Exception:
+    """The error with which the real driver turns a call down. `finding` says why, if it ends the run."""
+    return students_mistake(CudaAPIError(code, message), finding)
 
 
-def refusal(code: Any, message: str) -> Exception:
-    """The error with which the real driver turns a call down."""
-    error: Exception = CudaAPIError(code, message)
-    return students_mistake(error)
+def refuse_destroyed(thing: str, reset_at: Location | None) -> None:
+    """Turn down the use of a kernel, stream or event, if a reset has destroyed it."""
+    if reset_at is not None:
+        kind = "invalid-launch" if thing == "kernel" else "invalid-call"
+        finding = Finding.of(
+            kind, "used-after-reset", "do-not-reset", thing=thing, other_place=reset_at
+        )
+        raise refusal(
+            binding.CUresult.CUDA_ERROR_INVALID_HANDLE, "invalid resource handle", finding
+        )
 
 
 class _PerThread(threading.local):
@@ -63,8 +70,11 @@ class Driver:
         self.thread = _PerThread()
         self._memory_bytes = memory_bytes
         self._sizes: dict[int, int] = {}
-        self._handles = itertools.count(16)
+        self._handles = itertools.count(FIRST_HANDLE)
         self._event_times: dict[int, events.Moment] = {}
+        self._untimed: set[int] = set()
+        # The handles that the last reset of the device destroyed, and its line.
+        self._destroyed, self._reset_at = range(0), Location()
 
     def function(self, name: str) -> Any:
         """Look up a driver function by name, or raise `Unsupported`."""
@@ -84,6 +94,28 @@ class Driver:
             yield self.thread.unwritten
         finally:
             self.thread.unwritten = before
+
+    def _live(self, thing: str, handle: Any) -> int:
+        number = int(handle or 0)
+        refuse_destroyed(thing, self._reset_at if number in self._destroyed else None)
+        return number
+
+    def stream_number(self, handle: Any) -> int:
+        """Our number for a stream's handle. Both 0 and CU_STREAM_LEGACY mean the default stream."""
+        number = self._live("stream", handle)
+        return protocol.DEFAULT_STREAM if number == LEGACY_STREAM else number
+
+    def cuDevicePrimaryCtxReset(self, _: int) -> None:
+        self._destroyed, self._reset_at = range(FIRST_HANDLE, next(self._handles)), caller()
+
+    def cuLibraryUnload(self, kernel: Any) -> None:
+        kernel.unloaded_at = caller()
+
+    def cuKernelSetCacheConfig(self, kernel: Any, *_: Any) -> None:
+        refuse_destroyed("kernel", kernel.unloaded_at)
+
+    def cuKernelSetAttribute(self, _: Any, __: int, kernel: Any, ___: int) -> None:
+        refuse_destroyed("kernel", kernel.unloaded_at)
 
     def cuDriverGetVersion(self) -> int:
         return DRIVER_VERSION
@@ -169,14 +201,14 @@ class Driver:
         client, address = self.client, int(address or 0)
         data, mode = host_bytes(pointer, size), client.mode(pointer, stream, is_upload=True)
         with client.device_work():
-            client.upload(address, data, stream_number(stream), mode)
+            client.upload(address, data, self.stream_number(stream), mode)
             client.pull_mapped(address)
 
     def cuMemcpyDtoH(self, pointer: int, address: Any, size: int, stream: Any = None) -> None:
         client, target = self.client, host_bytes(pointer or 0, size)
         mode = client.mode(pointer, stream, is_upload=False)
         with client.device_work():
-            unwritten = client.download(target, int(address or 0), stream_number(stream), mode)
+            unwritten = client.download(target, int(address or 0), self.stream_number(stream), mode)
         # In grading, the returned array shows whether unwritten elements matter.
         if unwritten and not self.grading:
             if self.thread.unwritten is None:
@@ -190,7 +222,7 @@ class Driver:
                 target=int(target or 0),
                 source=int(source or 0),
                 size=size,
-                stream=stream_number(stream),
+                stream=self.stream_number(stream),
             )
         )
 
@@ -200,7 +232,7 @@ class Driver:
                 address=int(address or 0),
                 value=value & 255,
                 size=size,
-                stream=stream_number(stream),
+                stream=self.stream_number(stream),
             )
         )
 
@@ -216,28 +248,39 @@ class Driver:
     def cuStreamCreate(self, _: int) -> Any:
         return binding.CUstream(next(self._handles))
 
-    def cuEventCreate(self, _: int) -> Any:
-        return binding.CUevent(next(self._handles))
+    def cuEventCreate(self, flags: int) -> Any:
+        handle = next(self._handles)
+        if flags & binding.CUevent_flags.CU_EVENT_DISABLE_TIMING:
+            self._untimed.add(handle)
+        return binding.CUevent(handle)
 
     def cuCtxSynchronize(self) -> None:
         self.client.ask(protocol.Order(action="for-device"))
 
     def cuStreamSynchronize(self, stream: Any) -> None:
-        self.client.ask(protocol.Order(action="for-stream", stream=stream_number(stream)))
+        self.client.ask(protocol.Order(action="for-stream", stream=self.stream_number(stream)))
 
     def cuStreamWaitEvent(self, stream: Any, event: int, _: int) -> None:
-        self.client.ask(protocol.Order(action="wait", stream=stream_number(stream), event=event))
+        waiting, event = self.stream_number(stream), self._live("event", event)
+        self.client.ask(protocol.Order(action="wait", stream=waiting, event=event))
 
     def cuEventRecord(self, event: int, stream: Any) -> None:
-        self._event_times[event] = events.record(self.client, event, stream_number(stream))
+        event = self._live("event", event)
+        self._event_times[event] = events.record(self.client, event, self.stream_number(stream))
 
     def cuEventSynchronize(self, event: Any) -> None:
-        self.client.ask(protocol.Order(action="for-event", event=int(event)))
+        self.client.ask(protocol.Order(action="for-event", event=self._live("event", event)))
 
     # Work is finished as soon as it is asked for, so a query says yes, and counts as a wait.
     cuEventQuery = cuEventSynchronize
 
     def cuEventElapsedTime(self, start: int, end: int) -> float:
-        if not {start, end} <= self._event_times.keys():
-            raise refusal(binding.CUresult.CUDA_ERROR_INVALID_HANDLE, "an event was never recorded")
+        both, invalid = {start, end}, binding.CUresult.CUDA_ERROR_INVALID_HANDLE
+        if both & self._untimed:
+            raise refusal(
+                invalid, "an event is not timed", Finding.of("invalid-call", "event-not-timed")
+            )
+        if not both <= self._event_times.keys():
+            finding = Finding.of("invalid-call", "event-not-recorded")
+            raise refusal(invalid, "an event was never recorded", finding)
         return self._event_times[start].until(self._event_times[end])

@@ -19,6 +19,7 @@ from numba.cuda.cudadrv import devicearray, devices, driver
 
 from pytest_cudagrader.records.findings import NOTE, Finding
 from pytest_cudagrader.records.pipes import device_protocol as protocol
+from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import ArrayLabel
 from pytest_cudagrader.submission.link.host_memory import Queued
 from pytest_cudagrader.submission.numba_cuda.checked_build import checked_build
@@ -29,7 +30,7 @@ from pytest_cudagrader.submission.numba_cuda.compiling import (
     linked_ptx,
     without_prints,
 )
-from pytest_cudagrader.submission.numba_cuda.driver import refusal, stream_number
+from pytest_cudagrader.submission.numba_cuda.driver import Driver, refusal, refuse_destroyed
 from pytest_cudagrader.submission.numba_cuda.signatures import misfits
 from pytest_cudagrader.submission.python.blame import (
     students_mistake,
@@ -81,6 +82,7 @@ class LoadedKernel:
         self._client, self.number, self.resources = client, reply.module, reply.resources
         self.handle = self._handle = self  # cuda.core before 0.6 has only the second name.
         self._library = library
+        self.unloaded_at: Location | None = None
         self.attributes = _attributes(reply.resources)
 
     @cached_property
@@ -162,9 +164,9 @@ def _argument_bytes(value: Any) -> bytes:
     return (int(value or 0) % (1 << 64)).to_bytes(8, "little")
 
 
-def install(client: Client) -> None:
-    """Patch numba-cuda to load and launch kernels through `client`."""
-    call = _Call()
+def install(ours: Driver) -> None:
+    """Patch numba-cuda to load and launch kernels through our driver's client."""
+    call, client = _Call(), ours.client
 
     def get_cufunc(library: Any) -> Any:
         """Load PTX, where `CUDACodeLibrary.get_cufunc` (codegen.py) loads a cubin."""
@@ -200,11 +202,12 @@ def install(client: Client) -> None:
 
     def launch(stream: Any, config: Any, kernel: LoadedKernel, *arguments: Any) -> None:
         """Send a launch to the device, in place of the cuda.core call in dispatcher.py."""
+        refuse_destroyed("kernel", kernel.unloaded_at)
         values = [_argument_bytes(argument) for argument in arguments]
         request = protocol.Launch(
             module=(kernel.silent if client.silent else kernel).checked,
             name=call.name,
-            stream=stream_number(getattr(stream, "handle", stream)),
+            stream=ours.stream_number(getattr(stream, "handle", stream)),
             grid=_sides(config.grid),
             block=_sides(config.block),
             dynamic_shared_bytes=_clamped(config.shmem_size or 0),

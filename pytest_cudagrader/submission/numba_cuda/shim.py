@@ -49,7 +49,7 @@ def install(allowance: Allowance, connect: Callable[[], Connection]) -> Client:
     compiling.record_array_names()
     checked_build.mark_checks()
     driver.client.checks_axes = allowance.device != "gpu"
-    launching.install(driver.client)
+    launching.install(driver)
     return driver.client
 
 

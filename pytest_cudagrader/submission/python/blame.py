@@ -43,9 +43,12 @@ def acts_for_student(target: F) -> F:
     return target
 
 
-def students_mistake(error: E) -> E:
-    """Mark an exception that we raise as the real library would: `raise students_mistake(...)`."""
-    vars(error)["is_students_mistake"] = True
+def students_mistake(error: E, finding: Finding | None = None) -> E:
+    """Mark an exception that we raise as the real library would: `raise students_mistake(...)`.
+
+    If nothing catches it, `finding` is reported in place of its text.
+    """
+    vars(error).update(is_students_mistake=True, explained_by=finding)
     return error
 
 

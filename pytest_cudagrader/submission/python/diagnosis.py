@@ -95,6 +95,8 @@ def _students_finding(error: BaseException, where: Location) -> Finding:
         detail = as_text(str(error.msg), LONGEST_FACT)
         invalid = Finding.of("compile-error", "syntax-error", detail=detail)
         return invalid.at(location(error.filename or "", error.lineno))
+    if isinstance(explained := vars(error).get("explained_by"), Finding):
+        return explained.at(where)
     text = _text(error)
     if not SIMULATED_THREAD.search(text) and (finding := launch_error(error, text)):
         return finding
