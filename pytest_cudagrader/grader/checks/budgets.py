@@ -24,7 +24,9 @@ def _busiest_lines(metric: Metric, count: OverLines, launches: Sequence[Launch])
     shares = sorted(((count.share(line.work), line.where) for line in lines), reverse=True)
     least = SMALLEST_SHARE * metric.total(launches)
     return [
-        Remark(where, f"{where} has {share:,} {metric.unit}." + f" {metric.remedy}" * (not rank))
+        Remark(
+            where, f"{where} has {share:,} {metric.unit}. {'' if rank else metric.remedy}".strip()
+        )
         for rank, (share, where) in enumerate(shares[:SHOWN_LINES])
         if share >= least or not rank
     ]
@@ -36,7 +38,7 @@ def _slowest_kernel(launches: Sequence[Launch], gpu: Profile, language: Language
     for launch in launches:
         kernels.setdefault(launch.kernel, []).append(launch)
     slowest = analyse_group(max(kernels.values(), key=BUDGETS["speed"].total), gpu, for_marks=True)
-    times = f" in {slowest.launches:,} launches" * (slowest.launches > 1)
+    times = f" in {slowest.launches:,} launches" if slowest.launches > 1 else ""
     text = (
         f"Spread evenly over the SMs of {gpu.name}, the work of {slowest.kernel}{times} takes "
         f"{time_advice.duration(slowest.total_ns)}, bound by {time_advice.LIMITERS[slowest.limiter]}. "
@@ -56,12 +58,14 @@ def worst_lines(metric: Metric, launches: Sequence[Launch]) -> list[Remark]:
         worst = max(launches, key=count)
         text = f"{worst.where} launches {worst.kernel} with {count(worst):,} {metric.unit}."
         return [Remark(worst.where, f"{text} {metric.remedy}".strip())]
-    pairs = [(access, launch.block) for launch in launches for access in count.accesses(launch)]
-    blocks = {a.where: block for a, block in sorted(pairs, key=lambda pair: count.share(pair[0]))}
+    pairs = [(access, launch) for launch in launches for access in count.accesses(launch)]
+    worst_in = {
+        a.where: launch for a, launch in sorted(pairs, key=lambda pair: count.share(pair[0]))
+    }
     accesses = sorted(merge_accesses(a for a, _ in pairs), key=count.share, reverse=True)
     least = max(SMALLEST_SHARE * metric.total(launches), 1)
     return [
-        Remark(access.where, advice.explain(metric, access, blocks[access.where]))
+        Remark(access.where, advice.explain(metric, access, worst_in[access.where]))
         for rank, access in enumerate(accesses[:SHOWN_LINES])
         if count.share(access) >= (least if rank else 1)
     ]

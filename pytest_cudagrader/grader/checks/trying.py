@@ -1,0 +1,95 @@
+"""Prices a request's recorded addresses again, as they would be after a change to the program.
+
+The rules are those of the emulator's `runtime/counting.py`, and a test holds the two together.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from math import prod
+
+from pytest_cudagrader.records.trace import BANK_ROW_BYTES, SECTOR_BYTES, WARP_SIZE, Access
+
+# Each lane's byte offset in an array, or None if the lane is idle.
+Offsets = Sequence[int | None]
+# Gives an element's new number in an array, from its old one.
+Layout = Callable[[int], int]
+
+
+def active(offsets: Offsets) -> list[int]:
+    return [offset for offset in offsets if offset is not None]
+
+
+def steps(access: Access) -> Counter[int]:
+    """How often each distance in bytes lies between neighbouring lanes of the worst request."""
+    return Counter(abs(b - a) for a, b in pairwise(active(access.worst)))
+
+
+def usual_step(access: Access) -> int | None:
+    """The distance between most neighbouring lanes, if there is one."""
+    counted = steps(access)
+    step, count = counted.most_common(1)[0] if counted else (0, 0)
+    return step if 2 * count >= counted.total() else None
+
+
+def sectors(offsets: Offsets, start: int = 0) -> int:
+    return len({(start + offset) // SECTOR_BYTES for offset in active(offsets)})
+
+
+def sectors_in_rows(access: Access, lanes_in_row: int, row_bytes: int) -> int:
+    """The sectors of as many lanes as the worst request's, if they took neighbours along rows."""
+    places = (divmod(lane, max(lanes_in_row, 1)) for lane in range(len(set(active(access.worst)))))
+    return sectors([row * row_bytes + column * access.width for row, column in places])
+
+
+def wavefronts(offsets: Offsets, width: int, is_load: bool, start: int = 0) -> int:
+    word, group = max(width, 4), min(BANK_ROW_BYTES // width, WARP_SIZE)
+
+    def deepest_bank(lanes: Offsets) -> int:
+        words = {(start + offset) // word for offset in active(lanes)}
+        return max(Counter(own % (BANK_ROW_BYTES // word) for own in words).values(), default=0)
+
+    lanes, total = [*offsets, *[None] * (WARP_SIZE - len(offsets))], 0
+    is_paired = any(
+        all(
+            None in (own, lanes[k ^ distance]) or own == lanes[k ^ distance]
+            for k, own in enumerate(lanes)
+        )
+        for distance in (1, 2)
+    )
+    for first in range(0, WARP_SIZE, 2 * group):
+        both = lanes[first : first + 2 * group]
+        apart = deepest_bank(both[:group]) + deepest_bank(both[group:])
+        total += deepest_bank(both) if apart == 2 and is_paired and is_load else apart
+    return total
+
+
+def with_gaps(every: int, gap: int) -> Layout:
+    """The layout that leaves `gap` elements out after each `every`."""
+    return lambda number: number + number // every * gap
+
+
+def laid_out(access: Access, layout: Layout) -> int:
+    """The wavefronts of the worst request under a layout. One that is then misaligned is split."""
+    size, start = max(access.array.itemsize, 1), access.array.address
+    moved = [None if o is None else layout(o // size) * size + o % size for o in access.worst]
+    is_whole = all((start + offset) % access.width == 0 for offset in active(moved))
+    width = access.width if is_whole else min(size, access.width)
+    return access.width // width * wavefronts(moved, width, access.operation == "load", start)
+
+
+def best_gap(access: Access, alike: Sequence[Access], every: int) -> int:
+    """The gap after each `every` elements that saves most over all accesses to one array, or 0.
+
+    It must halve this access's wavefronts, save a quarter of all of them, and fit in a block.
+    """
+
+    def total(gap: int) -> int:
+        return sum(own.requests * laid_out(own, with_gaps(every, gap)) for own in alike)
+
+    size = prod(access.array.shape) * access.array.itemsize
+    before = laid_out(access, with_gaps(every, 0))
+    gaps = (gap for gap in range(1, 9) if size * (every + gap) <= (48 << 10) * every)
+    halving = (gap for gap in gaps if 2 * laid_out(access, with_gaps(every, gap)) <= before)
+    best = min(halving, key=total, default=0)
+    return best if 4 * total(best) <= 3 * total(0) else 0
