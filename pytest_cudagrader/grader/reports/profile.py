@@ -1,13 +1,14 @@
 """A script's launches and findings, as text and as JSON."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from math import prod
 
 from pytest_cudagrader.grader.checks import time_advice
-from pytest_cudagrader.grader.checks.advice import figure
-from pytest_cudagrader.grader.checks.budgets import worst_lines
+from pytest_cudagrader.grader.checks.advice import explain, figure
+from pytest_cudagrader.grader.checks.budgets import SHOWN_LINES
 from pytest_cudagrader.grader.reports.speed import speed_table
+from pytest_cudagrader.grader.reports.sweeps import mean_ns, sweep_table
 from pytest_cudagrader.grader.supervisor.scripts import Profiled
 from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.records.formats.parts import StoredFinding, StoredTiming
@@ -15,12 +16,12 @@ from pytest_cudagrader.records.formats.profile_file import ProfiledLaunch, Profi
 from pytest_cudagrader.records.gpus.bottlenecks import analyse_group
 from pytest_cudagrader.records.gpus.occupancy import of_launch
 from pytest_cudagrader.records.gpus.profiles import Profile
-from pytest_cudagrader.records.metrics import ACCESS_UNITS, OFF_CHIP, waste_in
+from pytest_cudagrader.records.metrics import ACCESS_UNITS, OFF_CHIP, OverAccesses, waste_in
 from pytest_cudagrader.records.speed import Speed, summarise
 from pytest_cudagrader.records.trace import Access, Launch, merge_accesses
 from pytest_cudagrader.system.text import paragraphs, table
 
-SHOWN_KERNELS = 40
+SHOWN_KERNELS, LEAST_SWEEP = 40, 3
 HEADINGS = (
     "line",
     "array",
@@ -67,25 +68,48 @@ def _row(access: Access) -> list[str]:
 
 
 def _time(group: Sequence[Launch], gpu: Profile, language: Language) -> list[str]:
-    """The paragraphs on the predicted time of a group of identical launches."""
+    """The paragraphs on the predicted time of launches that are alike."""
     own = analyse_group(group, gpu)
-    each = f" each, {time_advice.duration(own.total_ns)} in all" * (len(group) > 1)
-    time = f"Predicted {time_advice.duration(own.nanoseconds)}{each}, {time_advice.bound_by(own)}."
+    each = f" each, {time_advice.duration(own.total_ns)} in all" if group[1:] else ""
+    most = "up to " if own.total_ns < len(group) * own.nanoseconds else ""
+    time = f"Predicted {most}{time_advice.duration(own.nanoseconds)}{each}, {time_advice.bound_by(own)}."
     if time_advice.is_tiny(own):
         return [time]
     lines, remedy = time_advice.costliest_lines(own), time_advice.what_to_try(own, language)
     return [*filter(None, (f"{time} {lines}".strip(), time_advice.roofline(own), remedy))]
 
 
-def _describe(
-    group: Sequence[Launch], gpu: Profile, language: Language, width: int
+def _advice(launch: Launch, told: set[object]) -> Iterator[str]:
+    """Advice where a fix would save a quarter or more, unless it has been `told` already."""
+    for metric in waste_in(*ACCESS_UNITS):
+        assert isinstance(metric.count, OverAccesses)
+        costly = (own for own in metric.count.accesses(launch) if 4 * own.excess >= own.cost)
+        for access in sorted(costly, key=lambda own: -own.excess)[:SHOWN_LINES]:
+            text = explain(metric, access, launch)
+            if (key := (launch.kernel, access.array.name, text.partition(": ")[2])) not in told:
+                told.add(key)
+                yield text
+
+
+def _merged(group: Sequence[Launch]) -> Launch:
+    return replace(group[0], accesses=merge_accesses(a for own in group for a in own.accesses))
+
+
+def _details(
+    group: Sequence[Launch], result: Profiled, width: int, told: set[object]
 ) -> Iterator[str]:
-    """The report's lines for a group of identical launches: occupancy, accesses, advice and time."""
-    launch = replace(
-        group[0], accesses=merge_accesses(a for member in group for a in member.accesses)
-    )
-    occupancy = of_launch(gpu, launch)
-    times = f", {len(group):,} launches together" * (len(group) > 1)
+    """The accesses of launches that are alike, then advice and time."""
+    launch = _merged(group)
+    if launch.accesses:
+        yield from (f"  {line}" for line in table([HEADINGS, *map(_row, launch.accesses)], 3))
+    times = _time(group, result.gpu, result.backend.language) if launch.prediction else ()
+    for text in (*_advice(launch, told), *times):
+        yield from paragraphs(text, width, "  ")
+
+
+def _heading(group: Sequence[Launch], gpu: Profile, width: int) -> Iterator[str]:
+    launch, occupancy = group[0], of_launch(gpu, group[0])
+    times = f", {len(group):,} launches together" if group[1:] else ""
     yield from paragraphs(
         f"{launch.kernel}[{launch.grid}, {launch.block}] at {launch.where}{times}", width
     )
@@ -96,15 +120,29 @@ def _describe(
         width,
         "  ",
     )
-    if launch.accesses:
-        yield from (f"  {line}" for line in table([HEADINGS, *map(_row, launch.accesses)], 3))
-    # Advise only where a fix would save a quarter or more.
-    costly = replace(launch, accesses=tuple(a for a in launch.accesses if 4 * a.excess >= a.cost))
-    for metric in waste_in(*ACCESS_UNITS):
-        for remark in worst_lines(metric, [costly]):
-            yield from paragraphs(remark.text, width, "  ")
-    for text in _time(group, gpu, language) if launch.prediction else ():
-        yield from paragraphs(text, width, "  ")
+
+
+def _kernel(
+    launches: Sequence[Launch], result: Profiled, width: int, told: set[object]
+) -> Iterator[str]:
+    """One kernel's launches. Many shapes are compared in a table, and only the slowest is described."""
+    groups = _grouped(launches, lambda own: (own.where, own.grid, own.block, own.shared_bytes))
+    if len(groups) >= LEAST_SWEEP:
+        yield ""
+        yield from sweep_table(groups, result.gpu)
+        groups = [max(groups, key=lambda group: (mean_ns(group), group[0].instructions))]
+        yield from ("", "The slowest of them:")
+    for group in groups:
+        yield ""
+        yield from _heading(group, result.gpu, width)
+        yield from _details(group, result, width, told)
+
+
+def _grouped(launches: Sequence[Launch], key: Callable[[Launch], object]) -> list[list[Launch]]:
+    groups: dict[object, list[Launch]] = {}
+    for launch in launches:
+        groups.setdefault(key(launch), []).append(launch)
+    return list(groups.values())
 
 
 def verdict(result: Profiled) -> str:
@@ -117,19 +155,12 @@ def verdict(result: Profiled) -> str:
 
 
 def render(result: Profiled, width: int) -> Iterator[str]:
-    launches = result.trace.launches
-    findings = result.findings
-    gpu = result.gpu
-    groups: dict[object, list[Launch]] = {}
-    for launch in launches:
-        costs = tuple((access.where, access.cost) for access in launch.accesses)
-        groups.setdefault(
-            (launch.kernel, launch.where, launch.grid, launch.block, costs), []
-        ).append(launch)
-    for group in list(groups.values())[:SHOWN_KERNELS]:
-        yield ""
-        yield from _describe(group, gpu, result.backend.language, width)
-    if left_out := sum(map(len, list(groups.values())[SHOWN_KERNELS:])):
+    launches, findings, gpu = result.trace.launches, result.findings, result.gpu
+    kernels = _grouped(launches, lambda own: own.kernel)
+    told: set[object] = set()
+    for own in kernels[:SHOWN_KERNELS]:
+        yield from _kernel(own, result, width, told)
+    if left_out := sum(map(len, kernels[SHOWN_KERNELS:])):
         yield from ("", f"{left_out:,} more launches are left out here; --json has them all.")
     if total := sum(launch.prediction.nanoseconds for launch in launches if launch.prediction):
         summary = f"Kernels would take {time_advice.duration(total)} in all on {gpu.name}."

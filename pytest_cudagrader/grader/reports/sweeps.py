@@ -1,0 +1,61 @@
+"""One table that compares the shapes with which a kernel was launched."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from pytest_cudagrader.grader.checks.time_advice import duration
+from pytest_cudagrader.records.gpus.occupancy import of_launch
+from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.metrics import OFF_CHIP
+from pytest_cudagrader.records.trace import Dim3, Launch
+from pytest_cudagrader.system.text import harmless, table
+
+HEADINGS = (
+    "grid",
+    "block",
+    "launches",
+    "shared",
+    "occupancy",
+    "sectors",
+    "wasted",
+    "conflicts",
+    "time",
+    "",
+)
+SHOWN_ROWS = 40
+
+
+def mean_ns(group: Sequence[Launch]) -> float:
+    return fmean(own.prediction.nanoseconds if own.prediction else 0 for own in group)
+
+
+def _sides(shape: Dim3) -> str:
+    return "x".join(map(str, shape[: 3 if shape[2] > 1 else 2 if shape[1] > 1 else 1]))
+
+
+def _row(group: Sequence[Launch], gpu: Profile, is_fastest: bool) -> list[str]:
+    launch = group[0]
+    far = [access for own in group for access in own.select(*OFF_CHIP)]
+    near = [access for own in group for access in own.select("shared")]
+    counts = sum(a.cost for a in far), sum(a.excess for a in far), sum(a.excess for a in near)
+    return [
+        *(_sides(launch.grid), _sides(launch.block), f"{len(group):,}", f"{launch.shared_bytes:,}"),
+        f"{of_launch(gpu, launch).fraction:.0%}",
+        *(f"{count / len(group):,.0f}" for count in counts),
+        duration(mean_ns(group)) if launch.prediction else "",
+        "fastest" if is_fastest and launch.prediction else "",
+    ]
+
+
+def sweep_table(groups: Sequence[Sequence[Launch]], gpu: Profile) -> list[str]:
+    """A row for each group of launches that are alike, with the figures of one launch."""
+    fastest, first = min(groups, key=mean_ns), groups[0][0]
+    shown = [own for k, own in enumerate(groups) if k < SHOWN_ROWS or own is fastest]
+    rows = [_row(group, gpu, group is fastest) for group in shown]
+    title = f"{first.kernel}, from {first.where} on, in {len(groups):,} ways. Each row is one launch's mean:"
+    rest = (
+        [f"  and {len(groups) - len(shown):,} more; --json has them all"]
+        if groups[len(shown) :]
+        else []
+    )
+    return [harmless(title), *(f"  {line}" for line in table([HEADINGS, *rows], 2)), *rest]
