@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pytest_cudagrader.grader.checks import outputs
+from pytest_cudagrader.grader.checks.diagnosing import Clues, describe_difference
 from pytest_cudagrader.grader.course.answers import Answer, parts_of
 from pytest_cudagrader.grader.course.exercise import Problem
 from pytest_cudagrader.grader.course.mistakes import blaming
@@ -85,14 +86,14 @@ def has_right_values(problem: Problem, result: Answer | None) -> bool:
     return not _differs(problem, result)
 
 
-def wrong_values(problem: Problem, result: Answer, language: Language, guess: bool) -> str:
+def wrong_values(problem: Problem, result: Answer, language: Language, clues: Clues | None) -> str:
     """How a result's values are wrong, as text to follow the function's name directly, or ""."""
     own = _courses_complaint(problem, result) if problem.exercise.task.compare else None
     if own is not None:
         return own and f" gives a wrong answer. {own}"
     tolerance = tolerance_of(problem)
     for got, wanted, title in paired(problem, result):
-        if difference := outputs.describe_difference(got, wanted, tolerance, language, guess):
+        if difference := describe_difference(got, wanted, tolerance, language, clues):
             return f"{title} {difference}"
     return ""
 

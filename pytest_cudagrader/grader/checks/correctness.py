@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 
 from pytest_cudagrader.grader.checks import comparing
 from pytest_cudagrader.grader.checks.budgets import partial
+from pytest_cudagrader.grader.checks.diagnosing import Clues
 from pytest_cudagrader.grader.checks.provenance import Provenance, Standing
 from pytest_cudagrader.grader.course.answers import Answer, parts_of
 from pytest_cudagrader.grader.course.exercise import Exercise, Problem
@@ -125,7 +126,11 @@ def _compare(run: Run) -> Verdict:
         return Verdict(
             run, f"{function} returns {run.returned}, where {wanted} is expected.", defects
         )
-    if difference := comparing.wrong_values(problem, run.result, language, not defects):
+    # A finding is a better explanation than any that the values give.
+    clues = Clues(problem.arrays, [(launch.grid, launch.block) for launch in run.trace.launches])
+    if difference := comparing.wrong_values(
+        problem, run.result, language, None if defects else clues
+    ):
         difference += "".join(f"\nLikely cause: {language.word(hint)}" for hint in run.hints[:1])
         return Verdict(run, function + difference, defects or _used_unwritten(run))
     slip = comparing.wrong_dtype(problem, run.result, language)

@@ -1,4 +1,4 @@
-"""Compares a result with the oracle's, and describes how it is wrong."""
+"""Compares a result with the oracle's, element by element."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,6 @@ from pytest_cudagrader.records.trace import POISON
 
 # By a float's size in bytes: room for another order of additions, but not for a wrong term.
 RELATIVE_TOLERANCE = {2: 1e-2, 4: 1e-4, 8: 1e-10}
-SHOWN_ELEMENTS = 3
 
 
 class Tolerance(NamedTuple):
@@ -76,49 +75,6 @@ def unwritten_elements(result: np.ndarray) -> np.ndarray:
     return np.asarray((raw == POISON).all(axis=-1))
 
 
-def _region(wrong: np.ndarray, guess: bool) -> str:
-    """A sentence on where the wrong elements lie."""
-    if wrong.all():
-        return "All of them are wrong."
-    names = {1: ["index"], 2: ["row", "column"]}.get(wrong.ndim)
-    names = names or [f"axis {k} index" for k in range(wrong.ndim)]
-    box = tuple(slice(int(axis.max()) + 1) for axis in np.nonzero(~wrong))
-    if not wrong[box].any():
-        ends = zip(names, box, wrong.shape, strict=True)
-        edges = " or ".join(f"{name} {part.stop}" for name, part, n in ends if part.stop < n)
-        causes = ": round the grid up, check that x and y are not swapped, and look at the guard"
-        return f"Exactly those from {edges} on are wrong{causes * guess}."
-    axes = zip(names, np.nonzero(wrong), strict=True)
-    spans = (f"{n} {a.min()}" + f" to {a.max()}" * bool(a.max() > a.min()) for n, a in axes)
-    return f"They lie within {', '.join(spans)}."
-
-
-def _values(result: np.ndarray, expected: np.ndarray, wrong: np.ndarray, rules: Tolerance) -> str:
-    """A guess at the bug from the wrong values, or ""."""
-    got, wanted = result[wrong], expected[wrong]
-    if expected.dtype.names:
-        return ""
-    if not got.any():
-        return "They are all 0: is the result copied back, and does every thread store its own?"
-    if (
-        result.ndim == 2
-        and result.T.shape == result.shape
-        and not wrong_elements(result.T, expected, rules).any()
-    ):
-        return "The result is the transpose of the right one: row and column are swapped."
-    if got.size < 4 or result.dtype.kind not in "iuf" or not wanted.all():
-        return ""
-    with np.errstate(all="ignore"):
-        ratios = got.astype(float) / wanted
-        if np.allclose(ratios, ratios[0], rtol=1e-9):
-            return f"Each is {ratios[0]:.4g} times the right value."
-        if np.allclose(ratios, 1, rtol=1e-3):
-            return "All are close: look for rounding, such as sums kept in too narrow a float."
-        if ((ratios >= 0) & (ratios < 1)).all():
-            return "All are too small: some terms are left out of the sum."
-        return "All are too large: some terms are counted twice." if (ratios > 1).all() else ""
-
-
 def describe_dtype(result: np.ndarray, expected: np.ndarray, language: Language) -> str:
     """How a result's dtype is wrong, or "". A single number may have any."""
     if same_dtype(result.dtype, expected.dtype):
@@ -128,33 +84,3 @@ def describe_dtype(result: np.ndarray, expected: np.ndarray, language: Language)
         return mismatch
     remedy = language.advice("allocate-as", dtype=expected.dtype)
     return f"{mismatch} {remedy}" if expected.ndim else ""
-
-
-def describe_difference(
-    result: np.ndarray, expected: np.ndarray, rules: Tolerance, language: Language, guess: bool
-) -> str:
-    """How a result is wrong, as text to follow the function's name, or "" if its values are right.
-
-    `guess` adds likely causes.
-    """
-    if result.shape != expected.shape:
-        return f"returns an array of shape {result.shape}, where {expected.shape} is expected."
-    if not same_form(result, expected):
-        return describe_dtype(result, expected, language)
-    wrong = wrong_elements(result, expected, rules)
-    if not wrong.any():
-        return ""
-    if other_dtype := describe_dtype(result, expected, language):
-        return other_dtype
-    if not expected.ndim:
-        return f"returns {result}, where {expected} is expected."
-    first = (tuple(index) for index in np.argwhere(wrong)[:SHOWN_ELEMENTS].tolist())
-    unwritten = unwritten_elements(result)
-    shown = (
-        f"{list(i)} is {'unwritten' if unwritten[i] else result[i]}, not {expected[i]}"
-        for i in first
-    )
-    examples = "; ".join(shown)
-    values = _values(result, expected, wrong, rules) if guess and not unwritten[wrong].any() else ""
-    pattern = f"{_region(wrong, guess)} {values}".strip()
-    return f"gets {int(wrong.sum()):,} of {wrong.size:,} elements wrong: {examples}. {pattern}"

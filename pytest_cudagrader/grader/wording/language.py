@@ -96,7 +96,7 @@ class Language:
 
     def advice(self, remedy: str, **facts: object) -> str:
         """A remedy by itself, for a check's own message."""
-        return self.remedies[remedy].format(**facts)
+        return _Filler(Location(), self.subscript_joint).vformat(self.remedies[remedy], (), facts)
 
 
 @cache

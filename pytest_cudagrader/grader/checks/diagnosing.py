@@ -1,0 +1,175 @@
+"""Describes a wrong answer, and names a cause only where the values or the launches show one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pytest_cudagrader.grader.checks import outputs
+from pytest_cudagrader.grader.wording.language import Language
+from pytest_cudagrader.records.coverage import corner_done, why_missed
+from pytest_cudagrader.records.trace import Dim3
+
+SHOWN_ELEMENTS = 3
+# Fewer wrong elements than this fit some pattern by chance.
+LEAST_EVIDENCE = 4
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What may explain a wrong answer: the inputs, and each launch's grid and block."""
+
+    inputs: Sequence[np.ndarray] = ()
+    launches: Sequence[tuple[Dim3, Dim3]] = ()
+
+
+@dataclass(frozen=True)
+class _Difference:
+    """A result that has the form and the dtype of the expected one."""
+
+    result: np.ndarray
+    expected: np.ndarray
+    rules: outputs.Tolerance
+
+    @cached_property
+    def wrong(self) -> np.ndarray:
+        return outputs.wrong_elements(self.result, self.expected, self.rules)
+
+    @cached_property
+    def unwritten(self) -> np.ndarray:
+        return outputs.unwritten_elements(self.result)
+
+    @property
+    def axes(self) -> list[str]:
+        names = {1: ["index"], 2: ["row", "column"]}.get(self.result.ndim)
+        return names or [f"axis {k} index" for k in range(self.result.ndim)]
+
+    def agree(self, one: np.ndarray, other: np.ndarray) -> bool:
+        return one.shape == other.shape and not outputs.wrong_elements(one, other, self.rules).any()
+
+    def examples(self) -> str:
+        first = (tuple(index) for index in np.argwhere(self.wrong)[:SHOWN_ELEMENTS].tolist())
+        return "; ".join(
+            f"{list(i)} is {'unwritten' if self.unwritten[i] else self.result[i]}, not {self.expected[i]}"
+            for i in first
+        )
+
+    def region(self) -> str:
+        """A sentence on where the wrong elements lie."""
+        if self.wrong.all():
+            return "All of them are wrong."
+        if box := corner_done(self.wrong):
+            ends = zip(self.axes, box, self.wrong.shape, strict=True)
+            edges = " or ".join(f"{name} {done}" for name, done, side in ends if done < side)
+            return f"Exactly those from {edges} on are wrong."
+        spans = (
+            f"{name} {own.min()} to {own.max()}" if own.max() > own.min() else f"{name} {own.min()}"
+            for name, own in zip(self.axes, np.nonzero(self.wrong), strict=True)
+        )
+        return f"They lie within {', '.join(spans)}."
+
+    def left_out(self, clues: Clues, language: Language) -> str:
+        """What shows that no thread wrote the wrong elements, and why none did."""
+        got, wrong = self.result[self.wrong], self.wrong
+        alike = (a for a in clues.inputs if (a.shape, a.dtype) == (wrong.shape, self.result.dtype))
+        if self.unwritten[wrong].all():
+            sign = "Nothing wrote them."
+        elif any((given[wrong] == got).all() for given in alike):
+            sign = "They still have the input's values."
+        elif not self.expected.dtype.names and not got.any():
+            sign = "They are all 0."
+        else:
+            return ""
+        if reason := why_missed(wrong, clues.launches):
+            return f"{sign} {language.advice(reason[0], **reason[1])}"
+        if wrong.all():
+            return f"{sign} Is the result copied back, and does every thread store its own?"
+        return sign
+
+    def misplaced(self) -> Iterator[str]:
+        """Right values in wrong places."""
+        result, expected = self.result, self.expected
+        if result.ndim == 2 and self.agree(result.T, expected):
+            yield "The result is the transpose of the right one: row and column are swapped."
+        elif result.ndim == 2 and self.agree(result.reshape(expected.T.shape), expected.T):
+            yield "The values are stored column after column: row and column are swapped."
+        for axis, name in enumerate(self.axes):
+            got, wanted = (np.moveaxis(own, axis, 0) for own in (result, expected))
+            if wanted[1:].size >= LEAST_EVIDENCE and 2 * self.wrong.sum() > self.wrong.size:
+                for side, fits in (
+                    ("before", (got[1:], wanted[:-1])),
+                    ("after", (got[:-1], wanted[1:])),
+                ):
+                    if self.agree(*fits):
+                        yield f"Each has the value that belongs one {name} {side} it: an index is off by one."
+                if self.agree(got[::-1], wanted):
+                    yield f"The right values are there, but each {name} counts from the other end."
+
+    def miscalculated(self) -> Iterator[str]:
+        """What all the wrong values have in common."""
+        got, wanted = self.result[self.wrong], self.expected[self.wrong]
+        is_float, kind = got.dtype.kind == "f", np.float64 if got.dtype.kind == "f" else object
+        if is_float and not np.isfinite(got).any():
+            yield "None is a finite number: look for a division by 0, or an overflow."
+        gaps = got.astype(kind) - wanted.astype(kind)
+        if (
+            self.agree((wanted + gaps[0]).astype(got.dtype), got)
+            if is_float
+            else (gaps == gaps[0]).all()
+        ):
+            size = f"{abs(gaps[0]):.4g}" if is_float else f"{abs(gaps[0]):,}"
+            yield f"Each is {size} {'more' if gaps[0] > 0 else 'less'} than the right value."
+        if is_float and (got == np.trunc(wanted)).all():
+            yield "Each has lost its fraction: look for an integer division, or an integer variable."
+        for bits in (32, 16, 8) if not is_float else ():
+            if (gaps % (1 << bits) == 0).all():
+                yield f"Each is right in its last {bits} bits: a {bits}-bit integer overflows."
+        if wanted.all():
+            ratios = got.astype(float) / wanted
+            if np.allclose(ratios, 1, rtol=1e-3):
+                yield (
+                    "All are close: look for rounding, such as sums kept in too narrow a float."
+                    if is_float
+                    else ""
+                )
+            elif np.allclose(ratios, ratios[0], rtol=1e-5):
+                yield f"Each is {ratios[0]:.4g} times the right value."
+        if (gaps < 0).all() or (gaps > 0).all():
+            yield f"All are too {'small' if gaps[0] < 0 else 'large'}."
+
+    def cause(self, clues: Clues, language: Language) -> str:
+        has_numbers = self.result.dtype.kind in "iuf" and self.wrong.sum() >= LEAST_EVIDENCE
+        with np.errstate(all="ignore"):
+            if found := self.left_out(clues, language) or next(self.misplaced(), ""):
+                return found
+            is_known = has_numbers and not self.unwritten[self.wrong].any()
+            return next(filter(None, self.miscalculated()), "") if is_known else ""
+
+
+def describe_difference(
+    result: np.ndarray,
+    expected: np.ndarray,
+    rules: outputs.Tolerance,
+    language: Language,
+    clues: Clues | None,
+) -> str:
+    """How a result is wrong, as text to follow the function's name, or "" if its values are right.
+
+    With `clues`, it adds the cause that the evidence shows, if any.
+    """
+    if result.shape != expected.shape:
+        mismatch = f"returns an array of shape {result.shape}, where {expected.shape} is expected."
+        is_swapped = result.ndim == 2 and result.shape == expected.shape[::-1]
+        return f"{mismatch} Its rows and columns are swapped." if is_swapped else mismatch
+    if not outputs.same_form(result, expected):
+        return outputs.describe_dtype(result, expected, language)
+    difference = _Difference(result, expected, rules)
+    if not (count := int(difference.wrong.sum())):
+        return ""
+    if other_dtype := outputs.describe_dtype(result, expected, language):
+        return other_dtype
+    if not expected.ndim:
+        return f"returns {result}, where {expected} is expected."
+    pattern = f"{difference.region()} {difference.cause(clues, language) if clues else ''}".strip()
+    return f"gets {count:,} of {result.size:,} elements wrong: {difference.examples()}. {pattern}"
