@@ -36,6 +36,8 @@ class Check:
     remarks: tuple[Remark, ...] = ()
     # The message says nothing that the grade's findings do not.
     repeats_findings: bool = False
+    # The id of the check whose failure this one's follows from.
+    follows: str = ""
 
     @property
     def family(self) -> str:
@@ -70,6 +72,8 @@ class Grade:
     output: dict[str, str] = field(default_factory=dict)
     hidden: tuple[str, ...] = ()
     timed_out: bool = False
+    # Only one case was run, to show all that it prints.
+    is_one_case: bool = False
     evidence: Evidence | None = None
 
     @property

@@ -164,29 +164,27 @@ def correctness_checks(verdicts: Sequence[Verdict], points: float) -> Iterator[C
                 if first == name
                 else f"Not graded, as for {first}."
             )
-            yield Check(name, "error", 0, share, message)
+            yield Check(name, "error", 0, share, message, follows="" if first == name else first)
         elif verdict.right and verdict.slip:
             yield partial(name, verdict.exercise.rules.correctness.wrong_dtype, share, verdict.slip)
         elif verdict.right:
             yield Check(name, "passed", share, share, "The answer is right.")
         elif first != name:
-            yield Check(name, "blocked", 0, share, f"Stopped by the same problem as {first}.")
-        else:
-            likely = (
-                f"\nLikely cause: {verdict.defects[0]}"
-                if verdict.defects and not verdict.cause
-                else ""
-            )
-            if likely and verdict.exercise.rules.sanitizer:
-                likely = " See the sanitizer check for a likely cause."
             yield Check(
-                name,
-                "failed",
-                0,
-                share,
-                verdict.complaint + likely,
-                repeats_findings=bool(verdict.cause),
+                name, "blocked", 0, share, f"Stopped by the same problem as {first}.", follows=first
             )
+        else:
+            yield _wrong_answer(verdict, share)
+
+
+def _wrong_answer(verdict: Verdict, share: float) -> Check:
+    check = Check(verdict.check_id, "failed", 0, share, verdict.complaint)
+    if verdict.cause or not verdict.defects:
+        return replace(check, repeats_findings=bool(verdict.cause))
+    if not verdict.exercise.rules.sanitizer:
+        return replace(check, message=f"{check.message}\nLikely cause: {verdict.defects[0]}")
+    message = f"{check.message} See the sanitizer check for a likely cause."
+    return replace(check, message=message, follows=verdict.exercise.prefix + "sanitizer")
 
 
 def sanitizer_check(name: str, verdicts: Sequence[Verdict], points: float) -> Check:
@@ -194,10 +192,25 @@ def sanitizer_check(name: str, verdicts: Sequence[Verdict], points: float) -> Ch
     cases = {d: v.run.problem.label for v in reversed(verdicts) for d in v.defects}
     if defects := distinct(defect for verdict in verdicts for defect in verdict.defects):
         lines = [f"{defect} (Case {cases[defect]}.)" for defect in defects[:SHOWN_FINDINGS]]
-        lines += [f"And {len(defects) - SHOWN_FINDINGS} more."] * (len(defects) > SHOWN_FINDINGS)
+        if more := defects[SHOWN_FINDINGS:]:
+            lines.append(f"And {len(more)} more.")
         return Check(name, "failed", 0, points, "\n".join(lines), repeats_findings=True)
     if broken := next((verdict for verdict in verdicts if verdict.run.error), None):
-        return Check(name, "error", 0, points, f"Not graded, as for {broken.check_id}.")
+        return Check(
+            name,
+            "error",
+            0,
+            points,
+            f"Not graded, as for {broken.check_id}.",
+            follows=broken.check_id,
+        )
     if not any(verdict.right for verdict in verdicts):
-        return Check(name, "blocked", 0, points, "Needs a right answer in some case.")
+        return Check(
+            name,
+            "blocked",
+            0,
+            points,
+            "Needs a right answer in some case.",
+            follows=verdicts[0].check_id,
+        )
     return Check(name, "passed", points, points, "The sanitizer found nothing.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
+from typing import NamedTuple
 
 from pytest_cudagrader.grader.checks.budgets import budget_check, partial
 from pytest_cudagrader.grader.checks.concealing import without_figures
@@ -30,22 +31,29 @@ def check_ids(exercise: Exercise) -> list[str]:
     ]
 
 
-def _obstacle(measured: Sequence[Verdict], config: TaskConfig) -> tuple[Status, str] | None:
-    """Why efficiency cannot be marked, if it cannot."""
+class _Obstacle(NamedTuple):
+    """Why efficiency cannot be marked, with the id of the check that says more."""
+
+    status: Status
+    message: str
+    follows: str = ""
+
+
+def _obstacle(measured: Sequence[Verdict], config: TaskConfig) -> _Obstacle | None:
     for verdict in measured:
         if not verdict.right and not verdict.run.error:
-            return "blocked", f"Needs a right answer in {verdict.check_id}."
-        if verdict.defects:
-            return (
-                "blocked",
-                f"Needs the case {verdict.run.problem.label} to pass the sanitizer.",
+            return _Obstacle(
+                "blocked", f"Needs a right answer in {verdict.check_id}.", verdict.check_id
             )
+        if verdict.defects:
+            message = f"Needs the case {verdict.run.problem.label} to pass the sanitizer."
+            return _Obstacle("blocked", message, verdict.exercise.prefix + "sanitizer")
     for verdict in measured:
         if verdict.run.error:
-            return "error", f"Not graded, as for {verdict.check_id}."
+            return _Obstacle("error", f"Not graded, as for {verdict.check_id}.", verdict.check_id)
     idle = (v for v in measured if v.exercise.task.host_work == "any" and not v.run.trace.launches)
     for verdict in idle:
-        return "blocked", f"Needs a kernel to run in {verdict.check_id}."
+        return _Obstacle("blocked", f"Needs a kernel to run in {verdict.check_id}.")
     accesses = merge_accesses(
         a for v in measured for launch in v.run.trace.launches for a in launch.accesses
     )
@@ -53,11 +61,12 @@ def _obstacle(measured: Sequence[Verdict], config: TaskConfig) -> tuple[Status, 
     if config.max_sparse_requests is None or sparse <= config.max_sparse_requests:
         return None
     worst = max(accesses, key=lambda access: access.sparse_requests)
-    return "failed", (
+    return _Obstacle(
+        "failed",
         f"{sparse:,} requests come from warps that are mostly empty, where "
         f"{config.max_sparse_requests:,} is the most. {worst.where} runs with "
         f"{worst.lanes / worst.requests:.0f} of {WARP_SIZE} lanes active. Use blocks of 64 to 256 "
-        "threads, and give each thread its own part of the work."
+        "threads, and give each thread its own part of the work.",
     )
 
 
@@ -114,11 +123,15 @@ def apply_rubric(verdicts: Sequence[Verdict], gpu: Profile) -> list[Check]:
     obstacle = _obstacle(measured, config)
     secret = any(verdict.run.problem.is_hidden for verdict in measured)
     for name, rules in config.efficiency_checks:
-        has_figures = not obstacle or obstacle[0] == "failed"
+        has_figures = not obstacle or obstacle.status == "failed"
         if obstacle:
-            check = Check(name, obstacle[0], 0, rules.points, obstacle[1])
-            if obstacle[0] == "failed":
-                obstacle = "blocked", f"Needs fuller warps: see {prefix}{name}."
+            check = Check(
+                name, obstacle.status, 0, rules.points, obstacle.message, follows=obstacle.follows
+            )
+            if obstacle.status == "failed":
+                obstacle = _Obstacle(
+                    "blocked", f"Needs fuller warps: see {prefix}{name}.", prefix + name
+                )
         elif isinstance(rules, Budget) and name in backend.unmeasured:
             check, has_figures = (
                 partial(name, 1, rules.points, NOT_CHECKED.format(backend.name)),

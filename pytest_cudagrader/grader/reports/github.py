@@ -13,8 +13,9 @@ from pytest_cudagrader.grader.reports.phrases import (
     name_as_test,
     notes,
     score_line,
+    start_here,
 )
-from pytest_cudagrader.records.grade import Grade, Remark
+from pytest_cudagrader.records.grade import Check, Grade, Remark
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.system.text import cut, harmless, number, number_or_blank
 
@@ -81,14 +82,19 @@ def summary(grade: Grade) -> str:
         f"| {_plain(c.id)} | {MARKS[c.status]} {c.status} | {number(c.points)} / {number(c.max_points)} |"
         for c in grade.checks
     )
+
+    def loss(group: list[Check], title: str = "") -> str:
+        title = _plain(title or ", ".join(check.id for check in group))
+        return f"### {title}\n\n{_block(feedback(grade, group[0], LONGEST))}"
+
+    groups = losses(grade)
     parts = [
         f"## {_plain(grade.assignment)} · {score_line(grade)}",
+        *(loss(group, start_here(grade)) for group in groups[:1]),
         "\n".join(["| Check | Result | Points |", "|---|---|--:|", *rows]),
         *map(_plain, notes(grade)),
+        *map(loss, groups[1:]),
     ]
-    for group in losses(grade):
-        names = _plain(", ".join(check.id for check in group))
-        parts.append(f"### {names}\n\n{_block(feedback(grade, group[0], LONGEST))}")
     kept, size = [], 0
     for part in parts:
         size += len(part.encode()) + 2

@@ -1,5 +1,7 @@
 """What every report of a grade says in the same words."""
 
+from collections import Counter
+
 from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.system.text import cut, harmless, number
 
@@ -11,6 +13,8 @@ PROVISIONAL = (
 
 def score_line(grade: Grade) -> str:
     earned, most = number(grade.points_earned), number(grade.max_score)
+    if grade.is_one_case:
+        return "No score: only one case was run."
     if grade.score is None:
         ungraded = number(grade.points_ungraded)
         return f"No score: {earned} points earned and {ungraded} not graded, of {most}"
@@ -19,7 +23,7 @@ def score_line(grade: Grade) -> str:
 
 def notes(grade: Grade) -> list[str]:
     """A grade's notes, after a warning if it has no score: some formats need a number anyway."""
-    return [PROVISIONAL] * (grade.score is None) + list(grade.notes)
+    return [PROVISIONAL, *grade.notes] if grade.score is None else list(grade.notes)
 
 
 def name_as_test(check: Check) -> str:
@@ -27,13 +31,37 @@ def name_as_test(check: Check) -> str:
     return harmless(f"{check.id} (provisional)" if check.status == "error" else check.id)
 
 
+def stakes(grade: Grade) -> Counter[str]:
+    """Each message's hundredths of a point: its checks' losses, and those that follow from them."""
+    lost = {check.id: check for check in grade.checks if check.status != "passed"}
+    hundredths: Counter[str] = Counter()
+    for check in lost.values():
+        cause = check
+        for _ in lost:
+            cause = lost.get(cause.follows, cause)
+        hundredths[cause.message] += round(100 * (check.max_points - check.points))
+    return hundredths
+
+
 def losses(grade: Grade) -> list[list[Check]]:
-    """The checks that did not pass, grouped by their message."""
+    """The checks that did not pass, grouped by their message. The cause that blocks most is first."""
     told: dict[str, list[Check]] = {}
     for check in grade.checks:
         if check.status != "passed":
             told.setdefault(check.message, []).append(check)
-    return list(told.values())
+    groups, weights = list(told.values()), stakes(grade)
+    groups.sort(key=lambda group: bool(group[0].follows))
+    first = max(groups, key=lambda group: weights[group[0].message], default=None)
+    return sorted(groups, key=lambda group: group is not first)
+
+
+def start_here(grade: Grade) -> str:
+    """The heading of the first of the `losses`."""
+    group = losses(grade)[0]
+    names, points = ", ".join(check.id for check in group), stakes(grade)[group[0].message] / 100
+    if grade.is_one_case or not points:
+        return f"Start here: {names}"
+    return f"Start here: {names}, with {number(points)} point{'' if points == 1 else 's'} at stake"
 
 
 def passed_everywhere(grade: Grade) -> set[str]:

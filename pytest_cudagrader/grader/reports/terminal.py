@@ -1,10 +1,11 @@
-"""A grade for the terminal: the score table, then each loss and what to try."""
+"""A grade for the terminal: the cause that blocks most, the score table, then the other losses."""
 
+import shlex
 from collections.abc import Iterator
 
-from pytest_cudagrader.grader.reports.phrases import losses, score_line
+from pytest_cudagrader.grader.reports.phrases import losses, score_line, start_here
 from pytest_cudagrader.grader.reports.speed import speed_table
-from pytest_cudagrader.records.grade import Grade
+from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.system.text import harmless, number, paragraphs, table
 
 STYLES = {"passed": "green", "failed": "red", "blocked": "yellow", "error": "purple"}
@@ -23,20 +24,42 @@ def _excerpt(output: str, width: int) -> list[str]:
     return [f"  | {line}"[: min(width - 1, 200)] for line in lines]
 
 
+def _loss(grade: Grade, group: list[Check], title: str, width: int) -> Iterator[tuple[str, str]]:
+    yield from ((line, "bold") for line in paragraphs(title, width))
+    yield from ((line, "") for line in paragraphs(group[0].message, width, "  "))
+    if not grade.is_one_case and (output := grade.output.get(group[0].id)):
+        yield from ((line, "") for line in ["  Your program printed:", *_excerpt(output, width)])
+
+
+def _whole_output(grade: Grade) -> Iterator[tuple[str, str]]:
+    for check in (check for check in grade.checks if check.family != check.id):
+        output = harmless(grade.output.get(check.id, "")).splitlines()
+        yield harmless(f"{check.id} printed{':' if output else ' nothing.'}"), "bold"
+        yield from ((line, "") for line in [*(f"  | {own}" for own in output), ""])
+
+
+def hint_on_prints(grade: Grade) -> str:
+    """How to see what a case printed, if the report leaves some of that out."""
+    printing = (name.partition("[")[2][:-1] for name in grade.output)
+    name = "" if grade.is_one_case else next(printing, "")
+    return name and f"To see all that one case prints, add --case {shlex.quote(name)}"
+
+
 def render(grade: Grade, width: int) -> Iterator[tuple[str, str]]:
     """The report's lines, each with the name of its style or ""."""
-    rows = [(c.id, c.status, number(c.points), "/", number(c.max_points)) for c in grade.checks]
-    yield from zip(table(rows, 2), (STYLES[check.status] for check in grade.checks), strict=True)
-    yield score_line(grade), "bold"
-    for group in losses(grade):
-        message, names = group[0].message, [check.id for check in group]
+    groups = losses(grade)
+    if grade.is_one_case:
+        yield from _whole_output(grade)
+    if groups:
+        yield from _loss(grade, groups[0], start_here(grade), width)
         yield "", ""
-        yield from ((line, "bold") for line in paragraphs(", ".join(names), width))
-        yield from ((line, "") for line in paragraphs(message, width, "  "))
-        if output := grade.output.get(names[0]):
-            yield from (
-                (line, "") for line in ["  Your program printed:", *_excerpt(output, width)]
-            )
+    rows = [(c.id, c.status, number(c.points), "/", number(c.max_points)) for c in grade.checks]
+    shown = [row[:2] for row in rows] if grade.is_one_case else rows
+    yield from zip(table(shown, 2), (STYLES[check.status] for check in grade.checks), strict=True)
+    yield score_line(grade), "bold"
+    for group in groups[1:]:
+        yield "", ""
+        yield from _loss(grade, group, ", ".join(check.id for check in group), width)
     if grade.timings:
         yield from ((line, "") for line in ["", *speed_table(grade.timings)])
     for note in grade.notes:

@@ -13,6 +13,7 @@ class StoredCheck(Stored):
     max_points: float
     message: str
     measured: int | None = None
+    follows: str = ""
 
     @classmethod
     def of(cls, check: Check) -> Self:
@@ -23,11 +24,18 @@ class StoredCheck(Stored):
             max_points=check.max_points,
             message=check.message,
             measured=check.measured,
+            follows=check.follows,
         )
 
     def record(self) -> Check:
         return Check(
-            self.id, self.status, self.points, self.max_points, self.message, self.measured
+            self.id,
+            self.status,
+            self.points,
+            self.max_points,
+            self.message,
+            self.measured,
+            follows=self.follows,
         )
 
 
