@@ -153,5 +153,6 @@ def grade_submission(
         output={v.check_id: v.run.output for v in verdicts if v.run.output},
         hidden=tuple(v.check_id for v in verdicts if v.run.problem.is_hidden),
         timed_out=timed_out,
+        is_one_case=assignment.is_one_case,
         evidence=evidence,
     )

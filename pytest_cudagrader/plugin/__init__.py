@@ -14,6 +14,7 @@ OPTIONS = {
     ),
     "--submission": ("DIR", "the folder to grade (default: assignments/NAME)"),
     "--backend": ("BACKEND", "auto (the default), gpu, emulator or simulator"),
+    "--case": ("NAME", "run only this case, and show all that it prints; gives no score"),
     "--hidden": ("", "add the hidden cases from reference/NAME/hidden.py"),
     "--reveal": ("", "show the hidden cases' data and output too"),
     "--seed-file": ("FILE", "draw the inputs from this secret seed, as batch does"),
@@ -65,7 +66,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
     # Importing numba takes longest, so it is begun before the grader's own imports.
     options = config.option
-    starter = Starter(interactive=options.capture == "no")
+    starter = Starter(options.capture == "no", keeps_all_output=bool(options.cudagrader_case))
     config.add_cleanup(starter.close)
     idle = options.collectonly or options.help or hasattr(config, "workerinput")
     if not idle:

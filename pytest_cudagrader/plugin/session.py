@@ -101,6 +101,12 @@ class GradingSession:
                 assignment = assignment.seeded(read_seed(here / options.cudagrader_seed_file))
             self._backend = choose_backend(options.cudagrader_backend or "auto")
             self.assignment = assignment.on_backend(self._backend.name)
+            if (case := options.cudagrader_case) is not None:
+                if any(vars(self._files).values()):
+                    raise UsageError(
+                        "--case gives no grade to write; leave the --grade options out"
+                    )
+                self.assignment = self.assignment.with_only_case(case)
             self._files.prepare()
         self._starter = starter
         given = options.cudagrader_submission
@@ -126,7 +132,7 @@ class GradingSession:
             )
             again = shlex.join(["pytest", *map(str, self._config.invocation_params.args)])
             self._files.write(grade, self.assignment.heading, again)
-            self._commands = tell_github(grade, self._folder)
+            self._commands = [] if grade.is_one_case else tell_github(grade, self._folder)
         return grade
 
     @pytest.hookimpl(tryfirst=True)
@@ -161,5 +167,7 @@ class GradingSession:
         terminalreporter.section(harmless(terminal.heading(grade, self.assignment.config.title)))
         for line, style in terminal.render(grade, width_of(sys.stdout)):
             terminalreporter.line(line, **({style: True} if style else {}))
+        if hint := terminal.hint_on_prints(grade):
+            terminalreporter.line(f"\n{harmless(hint)}")
         for command in self._commands:
             terminalreporter.line(command)

@@ -39,6 +39,7 @@ class Assignment:
     exercises: tuple[Exercise, ...]
     rubric_hash: str
     layouts: tuple[Layout, ...]
+    is_one_case: bool = False
 
     @property
     def layout(self) -> Layout:
@@ -85,6 +86,21 @@ class Assignment:
     def revealed(self) -> "Assignment":
         """A copy whose hidden cases are shown like the others."""
         return replace(self, exercises=tuple(replace(e, hidden={}) for e in self.exercises))
+
+    def with_only_case(self, wanted: str) -> "Assignment":
+        """A copy that runs one public case, given by its name or its check's id, and counts nothing."""
+        public = [(e, c) for e in self.exercises for c in e.marked_cases if c.name not in e.hidden]
+        chosen = tuple(
+            replace(e, task=replace(e.task, cases=[c]), rules=e.rules.without_efficiency())
+            for e, c in public
+            if wanted.strip().casefold()
+            in map(str.casefold, (c.name, e.prefix + c.name, e.case_id(c)))
+        )
+        if not chosen:
+            names = ", ".join(e.prefix + c.name for e, c in public)
+            hint = " A hidden case needs --reveal." if any(e.hidden for e in self.exercises) else ""
+            raise UsageError(f"unknown --case {wanted!r}; choose from {names}.{hint}")
+        return replace(self, exercises=chosen, is_one_case=True)
 
     def anonymous(self) -> "Assignment":
         """A copy whose hidden cases are numbered, since a name often gives the sizes away."""

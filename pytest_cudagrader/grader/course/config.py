@@ -228,6 +228,10 @@ class TaskConfig(_Budgets):
         scored = self.correctness, self.sanitizer, *(rules for _, rules in self.efficiency_checks)
         return sum(rules.points for rules in scored if rules)
 
+    def without_efficiency(self) -> "TaskConfig":
+        own = (name for name, _ in self.efficiency_checks if name not in self.custom)
+        return self.model_copy(update={**dict.fromkeys(own), "custom": {}})
+
     def on_simulator(self) -> "TaskConfig":
         """A copy of the rubric with the `simulator` table's values in place of the usual ones."""
         given = self.simulator.model_dump(exclude_none=True)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from pytest_cudagrader.system.front_ends import CHOICE, FrontEndTraits
 from pytest_cudagrader.system.processes import Interpreter, Process
 from pytest_cudagrader.system.resources import PACKAGE
-from pytest_cudagrader.system.starting.output import Output
+from pytest_cudagrader.system.starting.output import ALL_BYTES, KEPT_BYTES, Output
 
 # The user's own settings must not change a mark, and CI's files and tokens are not the program's.
 CLEARED_SETTINGS = (
@@ -78,10 +78,14 @@ class Starter(contextlib.ExitStack):
     """
 
     def __init__(
-        self, interactive: bool = False, script_settings: Mapping[str, str] | None = None
+        self,
+        interactive: bool = False,
+        script_settings: Mapping[str, str] | None = None,
+        keeps_all_output: bool = False,
     ) -> None:
         super().__init__()
         self._interactive, self._script_settings = interactive, script_settings
+        self._kept_bytes = ALL_BYTES if keeps_all_output else KEPT_BYTES
         self._spares: dict[str, tuple[Started, Connection]] = {}
         self.callback(self._close_spares)
 
@@ -144,7 +148,7 @@ class Starter(contextlib.ExitStack):
     ) -> Started:
         """Start a submission's process, or with no front end a device. `link` joins the two."""
         ours, theirs = Pipe()
-        output = None if self._has_terminal(front_end) else Output()
+        output = None if self._has_terminal(front_end) else Output(self._kept_bytes)
         process = Interpreter(
             f"{PACKAGE.name}.{room_of(front_end)}.serving",
             [theirs, link],

@@ -3,7 +3,8 @@
 import os
 import threading
 
-KEPT_BYTES = 4000
+# How much of the start and of the end is kept: as a rule, and when all of it is asked for.
+KEPT_BYTES, ALL_BYTES = 4000, 1 << 20
 # Python's fault handler starts its traceback so. That is kept too, up to a bound of its own.
 FAULT_HANDLER, TRACEBACK_BYTES = "Fatal Python error", 40_000
 # A byte written into the pipe, to learn when everything before it has been read. No UTF-8 text has
@@ -14,7 +15,8 @@ MARK = b"\xfe"
 class Output:
     """A pipe for a process's output. The start and end are kept, and the rest is counted."""
 
-    def __init__(self) -> None:
+    def __init__(self, kept: int = KEPT_BYTES) -> None:
+        self._kept = kept
         reading, self.descriptor = os.pipe()
         self._lock, self._marked = threading.Lock(), threading.Event()
         self._head = self._tail = b""
@@ -25,9 +27,9 @@ class Output:
         while chunk := os.read(descriptor, 1 << 16):
             text = chunk.replace(MARK, b"")
             with self._lock:
-                room = KEPT_BYTES - len(self._head)
+                room = self._kept - len(self._head)
                 self._head += text[:room]
-                self._tail = (self._tail + text[room:])[-KEPT_BYTES - TRACEBACK_BYTES :]
+                self._tail = (self._tail + text[room:])[-self._kept - TRACEBACK_BYTES :]
                 self.size += len(text)
             if MARK in chunk:
                 self._marked.set()
@@ -40,7 +42,7 @@ class Output:
         self._marked.wait()
         with self._lock:
             end = self._tail.find(FAULT_HANDLER.encode())
-            self._tail = self._tail[max((len(self._tail) if end < 0 else end) - KEPT_BYTES, 0) :]
+            self._tail = self._tail[max((len(self._tail) if end < 0 else end) - self._kept, 0) :]
             left_out = self.size - len(self._head) - len(self._tail)
             gap = f"\n[{left_out:,} bytes left out]\n".encode() if left_out else b""
             text = (self._head + gap + self._tail).decode(errors="replace")
