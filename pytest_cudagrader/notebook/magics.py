@@ -92,6 +92,7 @@ class CudaMagics(magic.Magics):
             trace,
             launches=tuple(launch.with_paths(name_of) for launch in trace.launches),
             findings=tuple(finding.with_paths(name_of) for finding in trace.findings),
+            notes=tuple(note.with_paths(name_of) for note in trace.notes),
         )
         errors = tuple(finding.with_paths(name_of) for finding in seen.errors.values())
         named = {self._history.present, *(finding.file for finding in trace.findings)}
@@ -106,8 +107,10 @@ class CudaMagics(magic.Magics):
         if self._emulation and not self._is_profiling:
             seen = self._emulation.take(result and result.error_in_exec)
             seen.launches.clear()
-            for finding in self._profiled(self._emulation, seen).findings:
-                print(*paragraphs(f"{finding.kind}: {finding}", WIDTH), sep="\n", file=sys.stderr)
+            profiled = self._profiled(self._emulation, seen)
+            findings = (f"{finding.kind}: {finding}" for finding in profiled.findings)
+            for text in (*findings, *map(profiled.backend.language.note, profiled.trace.notes)):
+                print(*paragraphs(text, WIDTH), sep="\n", file=sys.stderr)
 
     @magic.line_magic
     def emulate(self, line: str) -> None:
