@@ -9,20 +9,23 @@ from pathlib import Path
 
 from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.sources.snapshot import nearby_sources
-from pytest_cudagrader.grader.supervisor.session import Ended, Session
+from pytest_cudagrader.grader.supervisor.session import Ended, Result, Session
 from pytest_cudagrader.records.evidence import Evidence, bottlenecks_of, condense, shown_sources
 from pytest_cudagrader.records.findings import SHOWN_NOTES, Finding, WordedFinding, distinct
 from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.metrics import totals
 from pytest_cudagrader.records.pipes import event_files
+from pytest_cudagrader.records.pipes.device_link import Observed
 from pytest_cudagrader.records.pipes.device_protocol import Allowance
-from pytest_cudagrader.records.pipes.submission_protocol import RunScript
+from pytest_cudagrader.records.pipes.submission_protocol import Outcome, RunScript
 from pytest_cudagrader.records.trace import Trace
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.notebooks import NOTEBOOK, read_notebook
 from pytest_cudagrader.system.starting.fresh import Starter
 
 BLOCK_INSTRUCTIONS = 1_000_000_000
+# The status that a shell gives a command that SIGINT ended.
+INTERRUPTED = 130
 DEVICE_BYTES = 8192 * limits.MIB
 
 
@@ -96,6 +99,18 @@ def evidence_for(
     )
 
 
+def _run(session: Session, job: RunScript) -> tuple[Result, Observed, str]:
+    """The job's result, what its last threads still did, and a remark if Ctrl-C cut it short."""
+    result = Result(Outcome(failed=True), b"", Trace(), (), "")
+    try:
+        result = session.run(job)
+        return result, session.finish(), ""
+    except KeyboardInterrupt:
+        seen, is_busy = session.interrupt()
+        unfinished = " One launch was still running, and is left out." if is_busy else ""
+        return result, seen, f"Interrupted: this is what had run until then.{unfinished}"
+
+
 def profile_script(
     job: RunScript,
     gpu: Profile,
@@ -116,8 +131,7 @@ def profile_script(
         settings = event_files.invite(Path(folder), allowance)
         starter = Starter(script_settings=settings)
         with Session(backend.front_end, allowance, starter) as session:
-            result = session.run(job)
-            others = session.finish()
+            result, others, interruption = _run(session, job)
         for event in event_files.events(Path(folder)):
             others.add(event)
 
@@ -142,8 +156,9 @@ def profile_script(
         notes=distinct(map(relative, own.notes + rest.notes)),
     )
     evidence = evidence_for(trace if with_source else Trace(), gpu, backend, texts, entry, local)
-    status = None if isinstance(outcome, Ended) else outcome.status
+    status = INTERRUPTED if interruption else None if isinstance(outcome, Ended) else outcome.status
     skipped = () if isinstance(outcome, Ended) else outcome.passed_over
     remarks = [f"Passed over: {backend.language.word(relative(own.finding))}" for own in skipped]
     remarks += [f"It writes {name}. To profile that: cudagrader profile {name}" for name in written]
+    remarks += [interruption] if interruption else []
     return Profiled(backend, gpu, trace, errors, failed, evidence, status, tuple(remarks))

@@ -35,6 +35,7 @@ from pytest_cudagrader.system.starting.output import Output
 START_SECONDS = 600
 DEVICE_SECONDS = 600
 PARTING_SECONDS = 60
+INTERRUPT_SECONDS = 1
 POLL_SECONDS = 0.05
 KILLED = 9
 # A program that sleeps uses no processor. It may do so for this many times its limit.
@@ -196,6 +197,18 @@ class Session:
                     seen.findings[key] = replace(finding, facts=finding.facts | {"unchecked": 1})
         output = self._output.take() if self._output else ""
         return Result(outcome, payload, seen.trace, tuple(seen.errors.values()), output)
+
+    def interrupt(self) -> tuple[Observed, bool]:
+        """End the job, after Ctrl-C. Returns what was seen, and whether the device was still busy."""
+        self._ended = True
+        with contextlib.suppress(queue.Empty):
+            heard = self._outcomes.get(timeout=INTERRUPT_SECONDS)
+            for event in heard[0].events if isinstance(heard, tuple) else ():
+                self._observed.add(Event(findings=event.findings) if self._device else event)
+        self._host.stop()
+        is_busy = bool(self._level(INTERRUPT_SECONDS))
+        seen, self._observed = self._observed, Observed()
+        return seen, is_busy
 
     def finish(self) -> Observed:
         """Let a script's process end in its own time. Returns what its last threads still did."""
