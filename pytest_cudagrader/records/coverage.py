@@ -17,7 +17,7 @@ Reason = tuple[str, dict[str, Fact]]
 def corner_done(missed: np.ndarray) -> Shape | None:
     """The shape of what is not missed, if that is one box at the array's start."""
     done, axes = ~missed, range(missed.ndim)
-    if not done.any():
+    if done.all() or not done.any():
         return None
     lines = (done.any(tuple(other for other in axes if other != axis)) for axis in axes)
     box = tuple(int(np.flatnonzero(line)[-1]) + 1 for line in lines)

@@ -78,7 +78,7 @@ def test_provided_files_replace_the_students_copies(course):
         ("kernel[1, 128](x, factor, out)", "out-of-bounds", 7),
         ("unguarded[1, 128](x, factor, out)", "out-of-bounds", 10),
         ("kernel[1, 64](x, factor, out)", "uninitialised", 10),
-        ("put(out, 0)", "crash", 10),
+        ("put(out, 0)", "invalid-launch", 10),
     ],
 )
 def test_a_finding_is_at_the_students_line(course, line, kind, place):

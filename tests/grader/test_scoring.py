@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_cudagrader.grader.checks.correctness import Verdict
-from pytest_cudagrader.grader.checks.outputs import Tolerance, describe_difference
+from pytest_cudagrader.grader.checks.diagnosing import Clues, describe_difference
+from pytest_cudagrader.grader.checks.outputs import Tolerance
 from pytest_cudagrader.grader.checks.rubric import apply_rubric
 from pytest_cudagrader.grader.course.config import Budget
 from pytest_cudagrader.records.gpus.profiles import PROFILES
@@ -132,7 +133,7 @@ def test_appending_a_launch_or_a_copy_never_raises_any_check(run, launch, copied
 
 
 def difference(result, expected, **rules):
-    return describe_difference(result, expected, Tolerance(**rules), LANGUAGE, guess=True)
+    return describe_difference(result, expected, Tolerance(**rules), LANGUAGE, Clues())
 
 
 def test_floats_may_be_added_in_another_order_but_lose_no_term():

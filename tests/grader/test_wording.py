@@ -15,7 +15,7 @@ from tests.support.programs import LANGUAGE
 from tests.test_layout import SOURCES
 
 # How many of each maker's first arguments come before the symptom.
-MAKERS = {"Finding.of": 1, "Refused": 1, "_ended": 1, "refuse": 0}
+MAKERS = {"Finding.of": 1, "Refused": 1, "_ended": 1, "refuse": 0, "_refusal": 0}
 NAMES_A_LANGUAGE = re.compile(r"(?i)numba|numpy|python|\\bcuda\\.\\w|\\bnp\\.")
 LANGUAGES = sorted({front_end.language for front_end in FRONT_ENDS})
 
@@ -35,7 +35,7 @@ def made_findings():
     for source in SOURCES.values():
         for call in (n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Call)):
             if (start := MAKERS.get(ast.unparse(call.func))) is not None:
-                keys = [getattr(argument, "value", None) for argument in call.args[start:]]
+                keys = [a.value if isinstance(a, ast.Constant) else None for a in call.args[start:]]
                 if keys and isinstance(keys[0], str):
                     yield keys[0], [*keys, None][1], {keyword.arg for keyword in call.keywords}
 
@@ -48,7 +48,8 @@ def test_each_finding_that_is_made_has_a_sentence_and_its_facts():
     assert len(made) > 40
     for symptom, remedy, facts in made:
         fields = string.Formatter().parse(symptoms[symptom] + remedies[remedy])
-        assert {name for _, name, _, _ in fields if name} <= facts, symptom
+        # A keyword of None stands for `**facts`.
+        assert None in facts or {name for _, name, _, _ in fields if name} <= facts, symptom
 
 
 @pytest.mark.parametrize("name", LANGUAGES)

@@ -51,7 +51,7 @@ BROKEN = {
     "shared shape": (
         MODEL.replace("left = cuda.shared.array((TILE, TILE)", "left = cuda.shared.array(a.shape"),
         "compile-error",
-        "must be a constant",
+        "must be known when compiling",
         "left =",
     ),
     "too much shared memory": (
@@ -103,8 +103,8 @@ BROKEN = {
     ),
     "float grid": (
         MODEL.replace("[grid,", "[rows / 16,"),
-        "crash",
-        "griddim must be a sequence of integers",
+        "invalid-launch",
+        "(n + threads - 1) // threads",
         "rows / 16",
     ),
     "endless kernel": (

@@ -33,7 +33,7 @@ OURS = {
 def test_the_students_own_mistake_is_theirs(programs, source, words):
     result = programs.run(source)
     (finding,) = result.trace.findings
-    assert (result.errors, finding.kind) == ((), "crash")
+    assert (result.errors, finding.kind) == ((), "invalid-call" if "elapsed" in source else "crash")
     assert words in words_of(finding)
     assert finding.lines[0] > PRELUDE.count("\n")
 

@@ -32,7 +32,7 @@ def lending():
 
 
 class Borrower(WarmStarter):
-    def __init__(self, interactive):
+    def __init__(self, *_, **__):
         super().__init__()
 
     def _server(self, front_end):

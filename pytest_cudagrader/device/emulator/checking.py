@@ -1,7 +1,7 @@
 """Runs a kernel's checked build before a launch, for the faults that compiling hides.
 
 An ordinary build has one flat address for all of a subscript's axes, and has dropped the reads of
-some arrays that nothing writes. docs/sanitizer.md says what is checked, and how far.
+a shared array that nothing writes. docs/sanitizer.md says what is checked, and how far.
 """
 
 from collections.abc import Iterable, Sequence
@@ -62,7 +62,7 @@ class Checker:
             self._dropped = ()
             kept = _shared_names(ordinary.program.variables)
             declared = _shared_names(self._variables.module.variables.values())
-            if "local" in self._request.labels or declared - kept:
+            if declared - kept:
                 sample = replace(config, undoes=True, budget=SAMPLED_INSTRUCTIONS)
                 with Execution(runtime, memory, self._compiled(self._linked()), sample) as trial:
                     self._dropped = dropped_reads(trial)

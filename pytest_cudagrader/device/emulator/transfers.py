@@ -13,7 +13,7 @@ from pytest_cudagrader.device.emulator.runtime.layout import Memory
 from pytest_cudagrader.device.emulator.schedule import Job
 from pytest_cudagrader.device.emulator.streams import Streams, Use
 from pytest_cudagrader.records.coverage import why_missed
-from pytest_cudagrader.records.findings import Finding
+from pytest_cudagrader.records.findings import Fact, Finding
 from pytest_cudagrader.records.gpus import timing
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.device_protocol import Event, Reply
@@ -179,7 +179,8 @@ def _never_written(region: Region, start: int, missing: np.ndarray, where: Locat
     if label is None:
         unused = Finding.of("uninitialised", "copies-unused-array", "pass-to-kernel")
         return unused.at(where, region.allocated_at)
-    count, remedy, facts = -(-int(missing.sum()) // max(label.itemsize, 1)), "write-each", {}
+    count = -(-int(missing.sum()) // max(label.itemsize, 1))
+    remedy, facts = "write-each", dict[str, Fact]()
     if region.launch_shape and (missed := _missed_elements(region, label)) is not None:
         remedy, facts = why_missed(missed, [region.launch_shape]) or (remedy, facts)
     finding = Finding.of(

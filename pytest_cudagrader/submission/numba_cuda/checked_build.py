@@ -67,7 +67,7 @@ def _counts_from_end(index: Any) -> bool:
 
 
 def _rules(index: Any, kinds: Sequence[Any]) -> Iterator[AxisRule]:
-    made = _definition(index) if index else None
+    made: Any = index and _definition(index)
     parts = made.items if _op(made) == "build_tuple" else [index] * len(kinds)
     for part, kind in zip(parts, kinds, strict=False):
         if not getattr(kind, "signed", True):
@@ -102,7 +102,7 @@ def _subscript_in(statement: Any) -> tuple[Operation, Any, Any] | None:
         case "static_getitem":
             return "load", made.value, None
         case "call" if len(made.args) > 2:
-            return "atomic", *made.args[:2]
+            return "atomic", made.args[0], made.args[1]
     return None
 
 
@@ -172,9 +172,9 @@ def mark_checks() -> None:
 
     @wraps(cudaimpl, "_generic_array")
     def kept(original: Any, context: Any, builder: Any, **options: Any) -> Any:
-        """Keep the optimiser from seeing through an array of `_generic_array` (cudaimpl.py)."""
+        """Keep the optimiser from seeing through a shared array of `_generic_array` (cudaimpl.py)."""
         array = original(context, builder, **options)
-        if _is_theirs():
+        if _is_theirs() and options["addrspace"] == nvvm.ADDRSPACE_SHARED:
             kind = types.Array(options["dtype"], len(options["shape"]), "C")
             _comment(builder, [context.make_array(kind)(context, builder, array).data])
         return array

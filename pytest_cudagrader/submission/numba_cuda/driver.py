@@ -39,7 +39,8 @@ WITHOUT_EFFECT = {
 
 def refusal(code: Any, message: str, finding: Finding | None = None) -> Exception:
     """The error with which the real driver turns a call down. `finding` says why, if it ends the run."""
-    return students_mistake(CudaAPIError(code, message), finding)
+    error: Exception = CudaAPIError(code, message)
+    return students_mistake(error, finding)
 
 
 def refuse_destroyed(thing: str, reset_at: Location | None) -> None:

@@ -36,14 +36,6 @@ class Overrun:
         outside = [k for k, (index, side) in pairs if not -side <= index < side]
         return (outside or [k for k, (index, _) in pairs if index < 0] or [0])[0]
 
-    @property
-    def is_swapped(self) -> bool:
-        """Whether the indices fit, and just fit, the other way round."""
-        if not self.as_written or len(self.shape) < 2 or min(self.lowest) < 0:
-            return False
-        fits = all(i < side for i, side in zip(self.highest, self.shape[::-1], strict=True))
-        return fits and self.highest[self.axis] + 1 == self.shape[::-1][self.axis]
-
 
 class _Launch:
     """A launch's shape, as evidence for what its overruns come from."""
@@ -53,18 +45,34 @@ class _Launch:
         self.threads = [blocks * side for blocks, side in zip(grid, block, strict=True)]
         self.edges = {edge for overrun in overruns for edge in self.edges_passed(overrun)}
 
+    def place(self, thread: Thread) -> list[int]:
+        """A thread's place in the whole grid."""
+        parts = zip_longest(thread.block, self.block, thread.thread, fillvalue=0)
+        return [block * side + own for block, side, own in parts]
+
+    def is_swapped(self, overrun: Overrun) -> bool:
+        """Whether the indices fit, and just fit, the other way round."""
+        axis, turned = overrun.axis, overrun.shape[::-1]
+        if not overrun.as_written or len(turned) < 2 or min(overrun.lowest) < 0:
+            return False
+        # Where the sides differ by one, a neighbour's index fits too, but is not the thread's own.
+        is_own = overrun.element.index[axis] in self.place(overrun.thread)
+        fits = all(index < side for index, side in zip(overrun.highest, turned, strict=True))
+        is_clear = is_own or overrun.highest[axis] > overrun.shape[axis]
+        return fits and is_clear and overrun.highest[axis] + 1 == turned[axis]
+
     def edges_passed(self, overrun: Overrun) -> Iterator[tuple[int, int]]:
         """The launch's axes along which an index runs to the last thread, each with its extent."""
         for highest, side in zip(overrun.highest, overrun.shape, strict=False):
             for axis, threads in enumerate(self.threads):
-                if side < threads == highest + 1 and not (overrun.is_shared or overrun.is_swapped):
+                if side < threads == highest + 1 and not (
+                    overrun.is_shared or self.is_swapped(overrun)
+                ):
                     yield axis, side
 
     def is_spare(self, overrun: Overrun) -> bool:
         """Whether the thread lies beyond the data, in a grid that is rounded up."""
-        parts = zip_longest(overrun.thread.block, self.block, overrun.thread.thread, fillvalue=0)
-        place = [block * side + thread for block, side, thread in parts]
-        if any(place[axis] >= side for axis, side in self.edges):
+        if any(self.place(overrun.thread)[axis] >= side for axis, side in self.edges):
             return True
         # A flat array does not show its rows, so its size has to tell.
         short = prod(max(n - side, 1) for n, side in zip(self.threads, self.block, strict=True))
@@ -76,7 +84,7 @@ class _Launch:
         axis = overrun.axis
         if overrun.element.index[axis] < 0:
             return "index-is-negative"
-        if overrun.is_swapped:
+        if self.is_swapped(overrun):
             return "swap-indices"
         if self.is_spare(overrun):
             return "guard-spare-threads"
@@ -97,17 +105,18 @@ def _finding(remedy: str, first: Overrun, *others: Overrun) -> Finding:
 
 def explain(overruns: Sequence[Overrun], grid: Dim3, block: Dim3) -> list[Finding]:
     """A finding for each cause. On a line that the checked build has seen, its account holds."""
-    checked = {own.where: own for own in reversed(overruns) if own.as_written}
-    told = [own for own in overruns if own.as_written or own.where not in checked]
-    launch, causes = _Launch(grid, block, told), dict[tuple[str, object], list[Overrun]]()
-    cause_at: dict[Location, tuple[str, object]] = {}
+    checked = [own for own in overruns if own.as_written]
+    lines = {own.where for own in checked}
+    told = [own for own in overruns if own.as_written or own.where not in lines]
+    launch, causes = _Launch(grid, block, told), dict[tuple[str, Thread | None], list[Overrun]]()
     for overrun in overruns:
-        if overrun in told:
-            remedy = launch.remedy(overrun)
-            is_general = remedy in ("guard-spare-threads", "swap-indices")
-            cause = remedy, None if is_general else overrun.thread
-        else:
-            cause = cause_at[overrun.where]
-        cause_at.setdefault(overrun.where, cause)
-        causes.setdefault(cause, []).append(overrun)
+        same_line = (own for own in checked if own.where == overrun.where)
+        teller = (
+            overrun
+            if overrun in told
+            else min(same_line, key=lambda own: own.element.array != overrun.element.array)
+        )
+        remedy = launch.remedy(teller)
+        is_general = remedy in ("guard-spare-threads", "swap-indices")
+        causes.setdefault((remedy, None if is_general else teller.thread), []).append(overrun)
     return [_finding(remedy, *own) for (remedy, _), own in causes.items()]

@@ -9,8 +9,6 @@ from pytest_cudagrader.device.emulator.runtime.layout import Action, Fault, Memo
 from pytest_cudagrader.records.findings import NOTE, Finding
 from pytest_cudagrader.records.places import Element
 
-MEMORIES = {Memory.SHARED: "fill-shared", Memory.LOCAL: "fill-local"}
-
 
 class Checked(NamedTuple):
     overruns: tuple[Overrun, ...] = ()
@@ -66,17 +64,17 @@ def subscripts(trial: Execution) -> Checked:
 
 
 def dropped_reads(trial: Execution) -> tuple[Finding, ...]:
-    """A note for each shared or local array from which a value that nothing wrote was used."""
+    """A note for each shared array from which a value that nothing wrote was used."""
     scene, notes = Scene(trial), dict[str, Finding]()
     for fault in scene.faults:
         region = trial.memory.find(fault.address)
         is_read = fault.kind == Fault.UNDEFINED and scene.sites[fault.site].action == Action.LOAD
-        if is_read and region and region.label and region.memory in MEMORIES:
+        if is_read and region and region.label and region.memory == Memory.SHARED:
             element = scene.element(fault.address)
             note = Finding.of(
                 NOTE,
                 "dropped-read",
-                MEMORIES[region.memory],
+                "fill-shared",
                 element=element,
                 thread=scene.thread(fault.serial, fault.thread),
             )
