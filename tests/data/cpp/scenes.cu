@@ -40,6 +40,8 @@ __global__ void old_reduction(int* a) {
 }
 __global__ void sample(float* out, cudaTextureObject_t texture) { *out = tex1Dfetch<float>(texture, 0); }  // fetch: unsupported
 
+__global__ void count_in_block(int* a) { atomicAdd_block(a, 1); }  // block_atomic: race
+
 void show() {
     cudaMemcpy(host, device, BYTES, cudaMemcpyDeviceToHost);  // half_written: uninitialised
     printf("%d %d\n", host[0], host[N - 1]);
@@ -87,6 +89,9 @@ int main(int count, char** arguments) {
     if (is("in_step")) old_reduction<<<1, N>>>(device);
     if (is("unchecked")) ramp<<<1, 2048>>>(device);  // unchecked: invalid-launch
     if (is("checked")) ramp<<<1, 2048>>>(device), puts(cudaGetErrorName(cudaGetLastError()));  // checked: invalid-launch
+    if (is("advice")) cudaMemAdvise(device, BYTES, cudaMemAdviseSetReadMostly, {cudaMemLocationTypeDevice, 0});  // advice: invalid-call
+    if (is("setting")) cudaFuncSetCacheConfig(ramp, cudaFuncCache(9));  // setting: invalid-call
+    if (is("block_atomic")) cudaMemset(device, 0, BYTES), count_in_block<<<2, 1>>>(device);
     if (is("host_read")) printf("%d\n", device[3]);  // host_read: bad-pointer
     if (is("host_free")) free(device);  // host_free: bad-pointer
     if (is("host_null")) *(volatile int*)(long)(count - 2) = 1;  // host_null: crash

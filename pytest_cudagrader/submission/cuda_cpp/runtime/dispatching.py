@@ -8,7 +8,12 @@ from functools import cache
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.submission.cuda_cpp.features import feature_of
-from pytest_cudagrader.submission.cuda_cpp.runtime import copying, ordering, properties  # noqa: F401
+from pytest_cudagrader.submission.cuda_cpp.runtime import (  # noqa: F401
+    copying,
+    ordering,
+    properties,
+    tuning,
+)
 from pytest_cudagrader.submission.cuda_cpp.runtime.errors import Code, CudaError, Stop
 from pytest_cudagrader.submission.cuda_cpp.runtime.state import HANDLERS, Int, Runtime
 from pytest_cudagrader.system.errors import Unsupported

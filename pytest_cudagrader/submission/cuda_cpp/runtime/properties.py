@@ -107,15 +107,6 @@ def cudaDeviceGetLimit(rt: Runtime, slot: int, limit: Int) -> None:
     rt.write(slot, "Q", LIMITS[limit] if 0 <= limit < len(LIMITS) else 0)
 
 
-@api(
-    *("cudaSetDeviceFlags", "cudaDeviceSetCacheConfig", "cudaDeviceSetSharedMemConfig"),
-    *("cudaFuncSetCacheConfig", "cudaFuncSetSharedMemConfig", "cudaMemPrefetchAsync"),
-    *("cudaMemAdvise", "cudaStreamAttachMemAsync"),
-)
-def cudaDeviceSetLimit(rt: Runtime) -> None:
-    """These only tune caches, sizes and the placing of pages, which changes no result here."""
-
-
 @api()
 def cudaFuncGetAttributes(rt: Runtime, slot: int, function: int) -> None:
     kernel = kernel_at(rt, function)
