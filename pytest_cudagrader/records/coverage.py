@@ -56,6 +56,8 @@ def why_missed(missed: np.ndarray, launches: Iterable[tuple[Dim3, Dim3]]) -> Rea
             return reason
         if flat and (reason := _too_few_threads(flat, (missed.size,), [prod(grid)], [prod(block)])):
             return reason
+        if flat and grid[0] > 1 and flat[0] in (block[0], (grid[0] - 1) * grid[0] + block[0]):
+            return "blocks-overlap", {}
     if box and all(
         side - done <= 1 < done
         for side, done in zip(missed.shape, box, strict=True)

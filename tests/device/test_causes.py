@@ -100,6 +100,7 @@ def test_a_reset_destroys_what_was_there(tmp_path, program, thing):
         ((100,), (96,), (3, 1, 1), (32, 1, 1), "grid-rounded-down"),
         ((100,), (32,), (1, 1, 1), (32, 1, 1), "grid-too-small"),
         ((100,), (99,), (4, 1, 1), (32, 1, 1), "stops-one-short"),
+        ((100,), (32,), (4, 1, 1), (32, 1, 1), "blocks-overlap"),
         ((100,), (70,), (4, 1, 1), (32, 1, 1), None),
         ((20, 70), (20, 32), (2, 5, 1), (16, 16, 1), "grid-swapped"),
         ((20, 70), (16, 64), (4, 1, 1), (16, 16, 1), "grid-rounded-down"),

@@ -72,6 +72,11 @@ def test_exit_gives_the_programs_own_status(status):
             "Mark the function __device__",
         ),
         (
+            "__global__ void k(float* a) { atomicAdd(*a, 1.f); }  // fault",
+            "compile-error",
+            "takes an address",
+        ),
+        (
             '\n#include "gone.h"  // fault',
             "compile-error",
             "includes gone.h, which cannot be found",

@@ -138,8 +138,16 @@ REMEDIES = {
     "check-index": "Check how the index is computed, and guard it with an if.",
     "guard-index": "Guard the index.",
     "guard-each-index": "Guard each index with an if against the shape.",
-    "guard-spare-threads": "A rounded-up grid has spare threads: guard each index with an if "
-    "against the shape.",
+    "guard-spare-threads": "A rounded-up grid has spare threads: hold each index below its side of "
+    "the shape, in an if that joins them with and.",
+    "index-within-block": "Each block has a shared array of its own: index it by threadIdx, not by the "
+    "place in the whole grid.",
+    "unsigned-wraps": "An unsigned number, such as threadIdx.x, has gone below 0 and wrapped round: "
+    "keep the index in an int.",
+    "check-flat-index": "For rows in a flat array, check that the index is row * width + column, and "
+    "that an if holds both the row and the column below their ends.",
+    "blocks-overlap": "The blocks work on the same elements: a thread's place in the grid is "
+    "blockIdx.x * blockDim.x + threadIdx.x.",
     "one-too-far": "That is one past the last index, {last}: look for <= where < is meant, or for a "
     "neighbour that needs a guard of its own.",
     "index-too-far": "The index gets as far as {highest}, and the last is {last}: check how it is "

@@ -44,6 +44,8 @@ SYMPTOMS = {
     "not-pinned": "gives {call} memory that is not pinned.",
     "unknown-handle": "gives {call} a {thing} that was never created, or has been destroyed.",
     "event-not-timed": "asks for the time of an event that was made with cudaEventDisableTiming.",
+    "no-such-setting": "gives {call} a value that is none of its settings.",
+    "not-managed": "calls {call} on memory that is not from cudaMallocManaged.",
     "no-such-device": "gives {call} the device {device}, but the only one is 0.",
     "not-a-kernel-pointer": "gives {call} a function that is no __global__ kernel.",
     "opts-in-too-much": "asks for {size:,} bytes of dynamic shared memory, where this GPU allows the "
@@ -163,6 +165,9 @@ REMEDIES = {
     "define-once": "Keep one, and make a function in a header inline.",
     "keep-signatures": "Keep the starter's names, parameters and results. If you have, tell your "
     "instructor.",
+    "pass-a-pointer": "A kernel cannot use the standard library's containers: copy the data to memory "
+    "from cudaMalloc, and pass that pointer.",
+    "atomic-address": "It takes an address and a value of the same type, as in atomicAdd(&a[i], 1.0f).",
     "mark-device": "Mark the function __device__, or __host__ __device__ for both sides.",
     "call-from-kernel": "Mark the function __host__ __device__, or call it from a kernel.",
     "configure-launch": "Launch a kernel as kernel<<<blocks, threads>>>(arguments).",

@@ -85,6 +85,9 @@ SYMPTOMS = {
     "cuda.grid(n) gives n values.",
     "atomic-arguments": _NO
     + "{call} takes the array and the index apart: {call}(array, index, value).",
+    "atomic-on-number": _NO
+    + "{call} updates an element of an array, and is given a single number. "
+    "Pass a one-element array.",
     "atomic-dtype": _NO
     + "{call} does not work on {dtype}. Use an array of a type that it has, such "
     "as int32.",
@@ -116,6 +119,8 @@ SYMPTOMS = {
     "launches-device-function": "launches a device function. Take device=True out to make it a kernel, "
     "or call it from one.",
     "launches-plain-function": "launches {name}, which is an ordinary function. Decorate it with @cuda.jit.",
+    "launches-cpu-function": "launches {name}, which is compiled for the CPU. Decorate it with @cuda.jit instead.",
+    "launches-method": "launches {name}, which is a method. Define the kernel outside the class, with no self.",
     "device-code-on-host": "runs on the host, in code that uses cuda.{name}, which only a kernel has.",
     "bad-argument": "passes {given} as {name}, and a kernel cannot take that.",
     "no-such-signature": "launches a kernel with arguments that fit none of its signatures: {types}. "
@@ -189,7 +194,8 @@ REMEDIES = {
     "pick-an-axis": "Write .x, .y or .z, as in cuda.threadIdx.x.",
     "return-from-device": "Let the device function return its result, on every path.",
     "power-not-xor": "For a power, write **.",
-    "unpack-grid": "If it comes from cuda.grid(2), unpack it first: x, y = cuda.grid(2).",
+    "unpack-grid": "cuda.grid gives a value for each axis: unpack it first, as in x, y = cuda.grid(2).",
+    "pick-a-side": "A shape has a number for each axis: pick one, as in a.shape[0].",
     "pass-an-array": "Pass a NumPy array: np.array(values).",
     "name-dtype-in-kernel": "Name the dtype in the kernel, or use the dtype of an array argument.",
     "give-a-dtype": "Make it with a dtype of numbers, and rows of equal length.",

@@ -11,7 +11,7 @@ from pytest_cudagrader.records.gpus.profiles import (
     MAX_THREADS_PER_BLOCK,
     Profile,
 )
-from pytest_cudagrader.records.trace import Dim3
+from pytest_cudagrader.records.trace import WARP_SIZE, Dim3
 
 refuse = partial(Refused, "invalid-launch")
 
@@ -21,7 +21,8 @@ def check_shape(kernel: str, grid: Dim3, block: Dim3) -> None:
     if min(grid) < 1 or min(block) < 1:
         raise refuse("empty-launch", "round-grid-up", kernel=kernel, grid=grid, block=block)
     if (threads := prod(block)) > MAX_THREADS_PER_BLOCK:
-        remedy = "swap-grid-and-block" if prod(grid) <= MAX_THREADS_PER_BLOCK else "smaller-blocks"
+        may_be_swapped = WARP_SIZE <= prod(grid) <= MAX_THREADS_PER_BLOCK
+        remedy = "swap-grid-and-block" if may_be_swapped else "smaller-blocks"
         raise refuse(
             "too-many-threads", remedy, kernel=kernel, threads=threads, most=MAX_THREADS_PER_BLOCK
         )

@@ -25,6 +25,8 @@ LINK_ERROR = re.compile(
 )
 OUT_OF_ROOM = re.compile(r"No space left|Disk quota|Cannot allocate|Resource temporarily")
 REMEDIES = {
+    r'calling a (constexpr )?__host__ function\("(std|thrust)::\w*(vector|string|map|set)': "pass-a-pointer",
+    r'no instance of overloaded function "atomic': "atomic-address",
     r"calling a __host__ function.* from a __(global|device)__": "mark-device",
     r"calling a __device__ function.* from a __host__": "call-from-kernel",
     r"__global__ function call must be configured": "configure-launch",

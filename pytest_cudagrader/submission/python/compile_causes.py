@@ -155,6 +155,8 @@ def _atomic(text: str, line: SourceLine) -> Finding | None:
             continue
         types = _call_in(text)[1]
         is_element = bool(call.args) and isinstance(call.args[0], ast.Subscript)
+        if not is_element and re.search(r"'(Float|Integer)\w*' object has no attribute", text):
+            return _refusal("atomic-on-number", call=name)
         if "not enough values" in text or (is_element and "has no attribute" in text):
             return _refusal("atomic-arguments", call=name)
         if "stubs.atomic" in text and types and (array := ARRAY.match(types[0])):
@@ -251,14 +253,21 @@ def _shape(text: str, line: SourceLine) -> Finding | None:
     return _refusal("no-such-axis") if of_shape and "tuple index out of range" in text else None
 
 
-def _operation(text: str, _: SourceLine) -> Finding | None:
+def _operation(text: str, line: SourceLine) -> Finding | None:
     name, types = _call_in(text)
     if not name:
         return None
     given = [plain_type(own) for own in types]
     symbol = OPERATORS.get(name) or OPERATORS.get(name.removeprefix("i"))
     remedy = "power-not-xor" if symbol == "^" and "a float" in given else ""
-    remedy = "unpack-grid" if symbol and "a tuple" in given else remedy
+    if symbol and "a tuple" in given:
+        values = [value for own in line.nodes(ast.Name) for value in line.values_of(own.id)]
+        if any(
+            "grid(" in ast.unparse(value) and "grid(1" not in ast.unparse(value) for value in values
+        ):
+            remedy = "unpack-grid"
+        elif any(own.attr == "shape" for own in line.nodes(ast.Attribute)):
+            remedy = "pick-a-side"
     given_all = " and ".join(given) or "nothing"
     return _refusal("no-implementation", remedy, operation=symbol or name, given=given_all)
 

@@ -40,8 +40,15 @@ REMEDIES = {
     "launch-returns-nothing": r"'NoneType' object has no attribute 'copy_to_host'",
     "make-contiguous": r"Array contains non-contiguous buffer",
     "match-both-sides": r"^incompatible (dtype|shape|strides): ",
+    "match-signature": r"GPU ufunc requires array arguments to have the exact types",
     "integer-shape": r"shape must be an integer or tuple of integers",
     "shape-in-brackets": r"Cannot interpret '\d+' as a data type",
+}
+# What is launched in place of a kernel, by Python's name for its type.
+NO_KERNELS = {
+    "'function'": "launches-plain-function",
+    "'CPUDispatcher'": "launches-cpu-function",
+    "'method'": "launches-method",
 }
 NUMPY_NUMBER = re.compile(r"np\.\w+\(([^()]*)\)")
 
@@ -95,10 +102,10 @@ def _device_names(frame: FrameType) -> list[str]:
 
 def _undecorated(error: BaseException, text: str, where: Location) -> Finding | None:
     """A function that is called or launched without `@cuda.jit`."""
-    if text == "'function' object is not subscriptable":
+    if symptom := NO_KERNELS.get(text.removesuffix(" object is not subscriptable")):
         for name in SourceLine(where).calls():
             if name.endswith("]"):
-                return _refusal("launches-plain-function", name=plain_text(name.partition("[")[0]))
+                return _refusal(symptom, name=plain_text(name.partition("[")[0]))
     for frame, _ in reversed(_frames(error)):
         if is_students(frame.f_code.co_filename):
             for name in _device_names(frame)[:1]:

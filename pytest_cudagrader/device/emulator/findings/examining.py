@@ -96,7 +96,11 @@ class _Examiner(Scene):
         unwritten = {a for own in others if own.kind == "uninitialised" for a in own.arrays}
         yield from (note for note in checked.notes if unwritten.isdisjoint(note.arrays))
         yield from overruns.explain(strays, self.execution.config.grid, self.execution.config.block)
-        yield from others
+        # A store that misses its array leaves the element that it was meant for unwritten.
+        missed = {own.element.array for own in strays if own.operation == "store"}
+        yield from (
+            own for own in others if own.kind != "uninitialised" or missed.isdisjoint(own.arrays)
+        )
         if self.execution.status != Status.RUNNING:
             yield self.stopped()
 
@@ -280,7 +284,10 @@ class _Examiner(Scene):
             return "use-atomic"
         if same_line and all(self.sites[side.site].action != Action.LOAD for side in (one, two)):
             return "own-element"
-        if one.serial != two.serial:
+        is_global = one.address >> 32 != 0
+        if one.serial != two.serial or (
+            same_line and is_global and self.execution.config.grid != (1, 1, 1)
+        ):
             return "separate-blocks"
         if same_line:
             return "read-then-write-in-warp" if same_warp else "read-then-write"

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from math import prod
 
 from pytest_cudagrader.records.findings import Fact, Finding
 from pytest_cudagrader.records.places import Element, Location, Thread
 from pytest_cudagrader.records.trace import Dim3, Operation
 
 Index = tuple[int, ...]
+UNSIGNED_END = 1 << 32
 
 
 @dataclass(frozen=True)
@@ -72,13 +72,7 @@ class _Launch:
 
     def is_spare(self, overrun: Overrun) -> bool:
         """Whether the thread lies beyond the data, in a grid that is rounded up."""
-        if any(self.place(overrun.thread)[axis] >= side for axis, side in self.edges):
-            return True
-        # A flat array does not show its rows, so its size has to tell.
-        short = prod(max(n - side, 1) for n, side in zip(self.threads, self.block, strict=True))
-        is_flat = len(overrun.shape) == 1 and self.threads[1] > 1 and not overrun.is_shared
-        rounded = short < overrun.shape[0] < prod(self.threads)
-        return is_flat and rounded and overrun.highest[0] > overrun.shape[0]
+        return any(self.place(overrun.thread)[axis] >= side for axis, side in self.edges)
 
     def remedy(self, overrun: Overrun) -> str:
         axis = overrun.axis
@@ -88,8 +82,20 @@ class _Launch:
             return "swap-indices"
         if self.is_spare(overrun):
             return "guard-spare-threads"
+        index, thread = overrun.element.index[axis], overrun.thread
         if overrun.is_shared:
-            return "enlarge-shared-array"
+            is_global = (
+                index in self.place(thread) and index not in thread.thread and any(thread.block)
+            )
+            return "index-within-block" if is_global else "enlarge-shared-array"
+        if 0 < UNSIGNED_END - index < 1 << 16:
+            return "unsigned-wraps"
+        if (
+            len(overrun.shape) == 1
+            and self.threads[1] > 1
+            and overrun.highest[0] > overrun.shape[0]
+        ):
+            return "check-flat-index"
         return "one-too-far" if overrun.highest[axis] == overrun.shape[axis] else "index-too-far"
 
 
@@ -117,6 +123,6 @@ def explain(overruns: Sequence[Overrun], grid: Dim3, block: Dim3) -> list[Findin
             else min(same_line, key=lambda own: own.element.array != overrun.element.array)
         )
         remedy = launch.remedy(teller)
-        is_general = remedy in ("guard-spare-threads", "swap-indices")
+        is_general = remedy in ("guard-spare-threads", "swap-indices", "check-flat-index")
         causes.setdefault((remedy, None if is_general else teller.thread), []).append(overrun)
     return [_finding(remedy, *own) for (remedy, _), own in causes.items()]
