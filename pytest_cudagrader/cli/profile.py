@@ -18,6 +18,7 @@ from pytest_cudagrader.grader.supervisor.scripts import BLOCK_INSTRUCTIONS, prof
 from pytest_cudagrader.records.pipes.submission_protocol import RunScript
 from pytest_cudagrader.system import files
 from pytest_cudagrader.system.errors import UsageError
+from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import width_of
 
 COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
@@ -113,7 +114,8 @@ def profile(
     chosen = choose_backend(backend)
     for path in filter(None, [json, html]):
         files.prepare(path)
-    result = profile_script(job, gpu, chosen, instructions, bool(html), warp_synchronous)
+    with STATUS.shown_on(sys.stderr):
+        result = profile_script(job, gpu, chosen, instructions, bool(html), warp_synchronous)
     print(*report.render(result, width_of(sys.stderr)), sep="\n", file=sys.stderr)
     if json:
         files.write_json(json, report.profile_file(result).model_dump())

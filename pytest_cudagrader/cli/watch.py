@@ -20,6 +20,7 @@ from pytest_cudagrader.grader.sources.snapshot import saves
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.processes import interrupt_on_termination
 from pytest_cudagrader.system.starting.warm import WarmStarter
+from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import harmless, width_of
 
 CLEAR = "\x1b[2J\x1b[H"
@@ -31,7 +32,8 @@ def _grade(
 ) -> None:
     started = time.monotonic()
     assignment = load_assignment(Path.cwd(), name).on_backend(backend.name)
-    grade = grade_submission(assignment, folder, backend, starter, bool(files.html))
+    with STATUS.shown_on(sys.stderr):
+        grade = grade_submission(assignment, folder, backend, starter, bool(files.html))
     files.write(grade, assignment.heading, f"pytest --assignment {assignment.name}")
     typer.echo(CLEAR * sys.stdout.isatty(), nl=False)
     typer.secho(harmless(terminal.heading(grade, assignment.config.title)), bold=True)

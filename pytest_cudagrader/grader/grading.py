@@ -23,6 +23,7 @@ from pytest_cudagrader.records.speed import Speed, summarise
 from pytest_cudagrader.system import nvcc
 from pytest_cudagrader.system.libcuda import Card
 from pytest_cudagrader.system.starting.fresh import Starter
+from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import as_text
 from pytest_cudagrader.system.toolchain import COMPILER, installed_version, versions_of
 
@@ -36,7 +37,9 @@ def _judge_cases(runner: Runner, assignment: Assignment, audited: bool) -> list[
     """
     work = [(exercise, case) for exercise in assignment.exercises for case in exercise.marked_cases]
     verdicts = []
-    for exercise, case in sorted(work, key=lambda pair: pair[1].name in pair[0].hidden):
+    work.sort(key=lambda pair: pair[1].name in pair[0].hidden)
+    for number, (exercise, case) in enumerate(work, 1):
+        STATUS.begin(f"{assignment.name}, case {number} of {len(work)}")
         verdict = judge(runner.run(exercise.problem(case)))
         verdicts.append(audit(runner, verdict) if audited else verdict)
     judged = {
@@ -126,6 +129,7 @@ def grade_submission(
     evidence = evidence_of(runner, assignment, verdicts) if with_evidence else None
     timed_out, speeds = runner.timed_out, list[Speed]()
     if backend.card:
+        STATUS.begin(f"{assignment.name} on the GPU")
         with Runner(snapshot, terms, tasks) as on_gpu:
             verdicts, speeds = _confirm_on_gpu(on_gpu, verdicts, backend.card)
         timed_out |= on_gpu.timed_out

@@ -27,6 +27,7 @@ from pytest_cudagrader.grader.reports.delivering import ReportFiles, tell_github
 from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.starting.fresh import Starter
+from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import harmless, width_of
 
 
@@ -126,7 +127,7 @@ class GradingSession:
         """The grade, made and delivered on first use. An xdist worker gets the controller's."""
         if self._handed_down:
             return TypeAdapter(Grade).validate_json(self._handed_down)
-        with _as_pytest_errors():
+        with _as_pytest_errors(), STATUS.shown_on(sys.stderr):
             grade = grade_submission(
                 self.assignment, self._folder, self._backend, self._starter, bool(self._files.html)
             )

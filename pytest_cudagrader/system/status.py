@@ -1,0 +1,59 @@
+"""Shows on a terminal how far work has got, once it has taken long enough to wonder."""
+
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from pytest_cudagrader.system.text import harmless
+
+QUIET_SECONDS, TICK_SECONDS = 2.0, 0.25
+# Saves the cursor, writes from a column to the end of its line, and goes back (ECMA-48, and DEC's).
+AT_COLUMN = "\x1b7\x1b[{column}G\x1b[K{text}\x1b8"
+
+
+class Status:
+    """The `step` that the work is at, and the `detail` of that step.
+
+    They stand at the right of the cursor's line, since a profiled program prints at the left. They are
+    written only when they change, which leaves a prompt or a debugger alone.
+    """
+
+    def __init__(self) -> None:
+        self.step = self.detail = ""
+
+    def begin(self, step: str) -> None:
+        self.step, self.detail = step, ""
+
+    def _keep_showing(self, terminal: TextIO, done: threading.Event) -> None:
+        shown, has_ended = "", done.wait(QUIET_SECONDS)
+        while shown or not has_ended:
+            width = shutil.get_terminal_size().columns - 1
+            text = "" if has_ended else ": ".join(filter(None, (self.step, self.detail)))
+            if (text := " ".join(harmless(text).split())[-width:]) != shown:
+                room = max(len(text), len(shown))
+                terminal.write(
+                    AT_COLUMN.format(column=width - room + 1, text=text and text.rjust(room))
+                )
+                terminal.flush()
+            shown, has_ended = text, done.wait(TICK_SECONDS)
+
+    @contextmanager
+    def shown_on(self, terminal: TextIO) -> Iterator[None]:
+        """Writes nothing to a file or a pipe, and leaves nothing behind."""
+        self.begin("")
+        if not terminal.isatty():
+            yield
+            return
+        done = threading.Event()
+        writer = threading.Thread(target=self._keep_showing, args=(terminal, done), daemon=True)
+        writer.start()
+        try:
+            yield
+        finally:
+            done.set()
+            writer.join()
+
+
+STATUS = Status()
