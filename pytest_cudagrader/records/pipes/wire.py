@@ -1,6 +1,7 @@
 """Messages between our processes: a JSON header, then a payload of bytes. Never pickle."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 from multiprocessing.connection import Connection
 from typing import Any, Generic, TypeVar
 
@@ -12,6 +13,8 @@ from pytest_cudagrader.system.errors import ProtocolError
 T = TypeVar("T")
 # A payload up to this size follows its header in the same frame, after a NUL, which JSON never has.
 INLINE_BYTES = 1 << 14
+# So many headers are remembered, of up to this size.
+KEPT_HEADERS, KEPT_HEADER_BYTES = 1024, 4096
 
 
 class Message(BaseModel):
@@ -20,6 +23,10 @@ class Message(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", defer_build=True, ser_json_bytes="hex", val_json_bytes="hex"
     )
+
+
+def header_of(message: Message) -> bytes:
+    return message.__pydantic_serializer__.to_json(message)
 
 
 @cache
@@ -38,16 +45,26 @@ def build_messages(*incoming: Any) -> None:
 
 
 class Channel(Generic[T]):
-    """One end of a pipe, which accepts only messages of the type `incoming`."""
+    """One end of a pipe, which accepts only messages of the type `incoming`.
+
+    If it `remembers`, a header that comes again is not read again, but gives the same object.
+    """
 
     def __init__(
-        self, connection: Connection, incoming: Any, largest: int = limits.PAYLOAD_BYTES
+        self,
+        connection: Connection,
+        incoming: Any,
+        largest: int = limits.PAYLOAD_BYTES,
+        remembers: bool = False,
     ) -> None:
         self._connection, self._largest = connection, largest
-        self._incoming: TypeAdapter[T] = reader(incoming)
+        self._read: Callable[[bytes], T] = reader(incoming).validate_json
+        self._read_short = lru_cache(KEPT_HEADERS)(self._read) if remembers else self._read
 
     def send(self, message: Message, payload: bytes | memoryview = b"") -> None:
-        header = message.model_dump_json().encode()
+        self.send_header(header_of(message), payload)
+
+    def send_header(self, header: bytes, payload: bytes | memoryview) -> None:
         if memoryview(payload).nbytes <= INLINE_BYTES:
             self._connection.send_bytes(b"\0".join((header, payload)))
         else:
@@ -59,7 +76,7 @@ class Channel(Generic[T]):
         try:
             frame = self._connection.recv_bytes(max(limits.HEADER_BYTES, self._largest // 16))
             header, is_inline, payload = frame.partition(b"\0")
-            message = self._incoming.validate_json(header)
+            message = (self._read if len(header) > KEPT_HEADER_BYTES else self._read_short)(header)
             return message, payload if is_inline else self._connection.recv_bytes(self._largest)
         except ValidationError as error:
             first = error.errors()[0]
