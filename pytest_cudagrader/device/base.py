@@ -27,6 +27,7 @@ class Device(ABC):
         self.launches = self.instructions = 0
         # Once true, only a new process can serve further work.
         self.lost = False
+        self.afterwards: Callable[[], None] | None = None
 
     def allow(self, allowance: Allowance) -> None:
         """Adopt a new allowance, and count launches and instructions from zero."""
@@ -39,10 +40,14 @@ class Device(ABC):
         Raise `Refused` for the program's faults. Any other exception counts as ours.
         """
 
-    def answer(self, request: AnyRequest, payload: bytes) -> Answer:
+    def progress(self) -> tuple[int, int] | None:
+        """The blocks that the running launch has begun, and all of them. Any thread may ask."""
+        return None
+
+    def respond(self, request: AnyRequest, payload: bytes) -> Answer:
         """Carry out a request, turning any failure into an event and a refusal.
 
-        Only a breach of the protocol raises.
+        Only a breach of the protocol raises. `catch_up` must follow, before anything else.
         """
         try:
             return self.carry_out(request, payload)
@@ -54,12 +59,29 @@ class Device(ABC):
             finding = refusal.finding.at(request.where)
             self.emit(Event(findings=(finding,)))
         except Exception as error:
-            where = request.where
-            if isinstance(error, Unsupported) and error.line:
-                where = Location(error.file, error.line)
-            finding = _our_failure(error).at(where)
-            self.emit(Event(error=finding))
+            finding = self._failed(error, request.where)
         return Reply(refusal=finding), b""
+
+    def catch_up(self) -> None:
+        """Do what the last request left for `afterwards`, since its reply need not wait for that."""
+        work, self.afterwards = self.afterwards, None
+        try:
+            if work:
+                work()
+        except Exception as error:
+            self._failed(error, Location())
+
+    def answer(self, request: AnyRequest, payload: bytes) -> Answer:
+        answer = self.respond(request, payload)
+        self.catch_up()
+        return answer
+
+    def _failed(self, error: Exception, where: Location) -> Finding:
+        if isinstance(error, Unsupported) and error.line:
+            where = Location(error.file, error.line)
+        finding = _our_failure(error).at(where)
+        self.emit(Event(error=finding))
+        return finding
 
     def count_launch(self) -> None:
         self.launches += 1

@@ -11,6 +11,7 @@ from pytest_cudagrader.device.emulator.device import EmulatedDevice
 from pytest_cudagrader.device.emulator.runtime.library import BUILDING, load_runtime
 from pytest_cudagrader.device.gpu.device import GpuDevice
 from pytest_cudagrader.device.gpu.mirror import Mirror
+from pytest_cudagrader.device.reporting import Reporter
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, AnyRequest, Event
 from pytest_cudagrader.records.pipes.wire import Channel, build_messages
@@ -41,13 +42,11 @@ def create(allowance: Allowance, emit: Callable[[Event], None]) -> Device:
 def serve(to_grader: Connection, to_host: Connection) -> None:
     """Answer the submission's requests, while a thread takes new allowances from the grader."""
     grader: Channel[Allowance] = Channel(to_grader, Allowance, 1024 * limits.MIB)
-    host: Channel[AnyRequest] = Channel(to_host, AnyRequest)
-
-    def emit(event: Event) -> None:
-        grader.send(*event.detached())
-
-    device = create(grader.receive()[0], emit)
-    grader.send(Event(level=True))
+    host: Channel[AnyRequest] = Channel(to_host, AnyRequest, remembers=True)
+    reporter = Reporter(grader)
+    device = create(grader.receive()[0], reporter.send)
+    reporter.send(Event(level=True))
+    threading.Thread(target=reporter.keep_telling, args=(device.progress,), daemon=True).start()
     turn = threading.Lock()
 
     def obey_grader() -> None:
@@ -55,8 +54,9 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
             while True:
                 allowance, _ = grader.receive()
                 with turn:
+                    device.catch_up()
                     device.allow(allowance)
-                    grader.send(Event(level=True, lost=device.lost))
+                    reporter.send(Event(level=True, lost=device.lost))
         finally:
             os._exit(0)
 
@@ -66,12 +66,14 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
         while True:
             request = host.receive()
             with turn:
-                answer = device.answer(*request)
+                answer = device.respond(*request)
             host.send(*answer)
+            with turn:
+                device.catch_up()
     except ProtocolError as error:
         breach = Finding.of("crash", "breaks-protocol", receiver="device", detail=str(error))
         with turn:
-            grader.send(Event(findings=(breach,)))
+            reporter.send(Event(findings=(breach,)))
     except (EOFError, ConnectionError):
         pass
     host.close()

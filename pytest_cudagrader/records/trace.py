@@ -165,6 +165,12 @@ class Launch:
     def shared_bytes(self) -> int:
         return self.static_shared_bytes + self.dynamic_shared_bytes
 
+    def at_turn(self, turn: Turn) -> "Launch":
+        """As `dataclasses.replace`, which is too slow for each of a million launches."""
+        own = object.__new__(Launch)
+        vars(own).update(vars(self), turn=turn)
+        return own
+
     def with_paths(self, convert: Callable[[str], str]) -> "Launch":
         """The same launch with each file's path converted."""
         accesses = tuple(replace(a, where=a.where.with_path(convert)) for a in self.accesses)

@@ -48,6 +48,9 @@ class Mirror(Device):
         for device in (self._emulator, self._gpu):
             device.allow(allowance)
 
+    def progress(self) -> tuple[int, int] | None:
+        return self._emulator.progress()
+
     def _moved(self, address: int) -> int:
         """The GPU's address for one of the emulator's. Any other number is left as it is."""
         number = region_number(address)

@@ -31,6 +31,7 @@ from pytest_cudagrader.system.front_ends import FrontEndTraits
 from pytest_cudagrader.system.processes import Usage, describe_exit
 from pytest_cudagrader.system.starting.fresh import Starter
 from pytest_cudagrader.system.starting.output import Output
+from pytest_cudagrader.system.status import STATUS
 
 START_SECONDS = 600
 DEVICE_SECONDS = 600
@@ -129,7 +130,7 @@ class Session:
         self._to_host: Channel[Report] = Channel(pair.host.pipe, Report, ARRAY_BYTES)
         threading.Thread(target=self._hear_host, daemon=True).start()
         if pair.device:
-            self._device = DeviceProcess(pair.device, lambda event: self._observed.add(event))
+            self._device = DeviceProcess(pair.device, self._hear_device)
         memory = self._confinement.memory_bytes if self._confinement else 0
         self._tell_host(
             Setup(allowance=self._allowance, memory_bytes=memory, folder=str(folder or ""))
@@ -146,12 +147,23 @@ class Session:
         if isinstance(ready, Exception):
             raise GraderError(f"the compiler could not be started: {last_words}")
 
+    def _hear_device(self, event: Event) -> None:
+        self._observed.add(event)
+        launches = len(self._observed.launches)
+        if event.blocks:
+            STATUS.detail = (
+                f"launch {launches + 1:,}, block {event.blocks[0]:,} of {event.blocks[1]:,}"
+            )
+        elif event.launch:
+            STATUS.detail = f"launch {launches:,} done"
+
     def _hear_host(self) -> None:
         try:
             while True:
                 report, payload = self._to_host.receive()
                 if isinstance(report, Compiling):
                     self._is_compiling, self._has_compiled = report.started, True
+                    STATUS.detail = "compiling" if report.started else ""
                 elif isinstance(report, Starting):
                     self.running = report if self._is_importing else self.running
                 else:

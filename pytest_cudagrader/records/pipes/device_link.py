@@ -32,7 +32,8 @@ class Observed:
     errors: dict[object, Finding] = field(default_factory=dict)
 
     def add(self, event: Event) -> None:
-        self.launches += filter(None, [event.launch])
+        if event.launch:
+            self.launches.append(event.launch.at_turn(event.turn) if event.turn else event.launch)
         self.copies += filter(None, [event.transfer])
         self.timings += filter(None, [event.timing])
         self.exchanges += filter(None, [event.exchange])
@@ -70,9 +71,13 @@ class DeviceProcess:
         threading.Thread(target=self._listen, args=(hear,), daemon=True).start()
 
     def _listen(self, hear: Callable[[Event], None]) -> None:
+        records: dict[int, Launch] = {}
         with contextlib.suppress(EOFError, ProtocolError):
             while True:
                 event, data = self._channel.receive()
+                if event.number is not None:
+                    records[event.number] = event.launch or records[event.number]
+                    event = event.model_copy(update={"launch": records[event.number]})
                 self.lost |= event.lost
                 self._levels.put(True) if event.level else hear(event.carrying(data))
         self._levels.put(False)

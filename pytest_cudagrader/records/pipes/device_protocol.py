@@ -16,6 +16,8 @@ from pytest_cudagrader.records.trace import ArrayLabel
 from pytest_cudagrader.system import limits
 
 DEFAULT_STREAM = 0
+# The launches' records that both ends of a pipe remember.
+KEPT_LAUNCHES = 4096
 
 
 def _check_label(label: ArrayLabel) -> ArrayLabel:
@@ -41,11 +43,13 @@ Label = Annotated[ArrayLabel, AfterValidator(_check_label)]
 class Request(Message):
     """A request from the submission to the device.
 
-    `where` is the line of the student's host code that caused it.
+    `where` is the line of the student's host code that caused it. `after_wait` says that the host has
+    waited for the whole device since its last request, which takes no request of its own.
     """
 
     where: Annotated[Location, AfterValidator(_check_location)] = Location()
     stream: Unsigned = DEFAULT_STREAM
+    after_wait: bool = False
 
 
 class Allocate(Request):
@@ -303,10 +307,14 @@ class Event(Message):
     """A report from the device to the grader.
 
     `error` is our own failure or limit. An event with `level` answers each allowance, and says
-    whether the device is `lost`.
+    whether the device is `lost`. Launches that are alike share a record, and each has a `turn` of its
+    own. On the pipe, a record comes with a `number`, which later stands for it. While a launch
+    runs, `blocks` has the number that have begun, and of them all.
     """
 
     launch: trace.Launch | None = None
+    turn: trace.Turn | None = None
+    number: int | None = None
     transfer: trace.Copy | None = None
     exchange: trace.Exchange | None = None
     event_recorded: bool = False
@@ -314,6 +322,7 @@ class Event(Message):
     findings: tuple[Finding, ...] = ()
     error: Finding | None = None
     notice: str = ""
+    blocks: tuple[int, int] | None = None
     level: bool = False
     lost: bool = False
 
@@ -323,6 +332,6 @@ class Event(Message):
 
     def carrying(self, data: bytes) -> "Event":
         """This event with `data` as the bytes of its exchange, if it has one."""
-        if not self.exchange:
+        if not self.exchange or self.exchange.data == data:
             return self
         return self.model_copy(update={"exchange": replace(self.exchange, data=data)})
