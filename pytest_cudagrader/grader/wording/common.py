@@ -34,8 +34,10 @@ SYMPTOMS = {
     "lane-never-arrives": "waits for lane {lane}, which the mask {mask:#010x} names, but {thread} "
     "waits somewhere else or with another mask.",
     "trap": "stops {kernel} with a trap or a failed assertion, in block {block:point}.",
-    "out-of-instructions": "was still running in block {block:point} of {kernel} when the "
+    "out-of-instructions": "is in a loop that was still running in block {block:point} of {kernel} when the "
     "instruction budget ran out, after {instructions:,} warp instructions.",
+    "never-ends": "is in a loop that never ends, in block {block:point} of {kernel}: nothing in it "
+    "changes its condition.",
     "waits-for-ever": "waits in block {block:point} for a value that no running thread will change.",
     # In launching.
     "empty-launch": "launches {kernel} with the grid {grid} and the block {block}, but every side "

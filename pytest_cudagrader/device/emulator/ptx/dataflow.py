@@ -1,6 +1,7 @@
 """What can be known about a program's registers before it runs."""
 
 from collections import Counter, defaultdict
+from functools import cached_property
 
 from pytest_cudagrader.device.emulator.ptx.blocks import reachable
 from pytest_cudagrader.device.emulator.ptx.linking import Program
@@ -17,6 +18,14 @@ from pytest_cudagrader.device.emulator.ptx.syntax import (
 FETCHES = {"ld", "ldu", "atom", "resume"}
 IMPURE = FETCHES | {"activemask", "malloc", "printf"}
 PER_THREAD = ("%tid", "%lane", "%warpid", "%clock", "%globaltimer")
+
+
+def is_pure(instruction: Instruction) -> bool:
+    """Whether an instruction gives every thread of a block one result, if given the same registers."""
+    symbols = (leaf for leaf in leaves(instruction.sources) if isinstance(leaf, Symbol))
+    return instruction.opcode not in IMPURE and not any(
+        s.name.startswith(PER_THREAD) for s in symbols
+    )
 
 
 class Dataflow:
@@ -44,7 +53,16 @@ class Dataflow:
         fetched = (
             r for i in self.instructions if i.opcode in FETCHES for r in registers(i.targets)
         )
-        self.maybe_undefined = reachable(fetched, self._computed_from)
+        self.maybe_undefined = reachable(fetched, self.computed_from)
+
+    @cached_property
+    def per_thread(self) -> set[Register]:
+        """The registers that derive from a thread's place, from memory or from other lanes."""
+        starts = (r for i in self.instructions if not is_pure(i) for r in registers(i.targets))
+        return reachable(starts, self.computed_from)
+
+    def definitions(self, register: Register) -> list[Instruction]:
+        return self._definitions.get(register, [])
 
     def is_used_once(self, register: Register) -> bool:
         """Whether one instruction alone reads the register, in the basic block that sets it."""
@@ -54,7 +72,7 @@ class Dataflow:
         definitions = self._definitions.get(register, ())
         return definitions[0] if len(definitions) == 1 else None
 
-    def _computed_from(self, register: Register) -> list[Register]:
+    def computed_from(self, register: Register) -> list[Register]:
         return [r for use in self._uses.get(register, ()) for r in registers(use.targets)]
 
     def _find_uniform(self) -> set[Register]:
@@ -62,12 +80,7 @@ class Dataflow:
         counts = Counter(r for i in self.instructions for r in registers(i.targets))
         uniform: set[Register] = set()
         for instruction in self.instructions:
-            if instruction.opcode not in IMPURE and all(
-                leaf in uniform
-                if isinstance(leaf, Register)
-                else not (isinstance(leaf, Symbol) and leaf.name.startswith(PER_THREAD))
-                for leaf in leaves(instruction.sources)
-            ):
+            if is_pure(instruction) and uniform.issuperset(registers(instruction.sources)):
                 uniform.update(r for r in registers(instruction.targets) if counts[r] == 1)
         return uniform
 

@@ -1,0 +1,107 @@
+"""What can be known of whether a program's loops end."""
+
+from functools import cache
+
+from pytest_cudagrader.device.emulator.ptx.blocks import Block, reachable
+from pytest_cudagrader.device.emulator.ptx.dataflow import IMPURE, Dataflow
+from pytest_cudagrader.device.emulator.ptx.linking import Program
+from pytest_cudagrader.device.emulator.ptx.syntax import (
+    Instruction,
+    Register,
+    Symbol,
+    leaves,
+    registers,
+)
+from pytest_cudagrader.records.places import Location
+
+CLOCKS = ("%clock", "%globaltimer")
+
+
+def _varies(instruction: Instruction) -> bool:
+    """Whether a thread may get another result from the same registers."""
+    symbols = (leaf for leaf in leaves(instruction.sources) if isinstance(leaf, Symbol))
+    return instruction.opcode in IMPURE or any(symbol.name.startswith(CLOCKS) for symbol in symbols)
+
+
+class Nest:
+    """An outermost loop, with all the loops within it.
+
+    `steering` has the registers that decide a thread's way through it, or is None if memory has a say.
+    """
+
+    def __init__(self, blocks: list[Block], dataflow: Dataflow) -> None:
+        self.blocks = blocks
+        made_by: dict[Register, list[Instruction]] = {}
+        for instruction in (own for block in blocks for own in block.instructions):
+            for register in registers(instruction.targets):
+                made_by.setdefault(register, []).append(instruction)
+        conditions = registers(tuple(block.condition for block in blocks if block.condition))
+        deciding = reachable(
+            conditions, lambda r: (s for i in made_by.get(r, ()) for s in registers(i.sources))
+        )
+        is_known = not any(
+            _varies(own) for register in deciding for own in made_by.get(register, ())
+        )
+        kept = (
+            r
+            for r in dataflow.persistent
+            if r in deciding and r in made_by and r not in dataflow.uniform
+        )
+        self.steering = list(kept) if is_known else None
+
+
+class Loops:
+    """A program's loops, as they are asked for."""
+
+    def __init__(self, program: Program, dataflow: Dataflow) -> None:
+        self._program, self._dataflow = program, dataflow
+        self._numbers = {block: number for number, block in enumerate(program.blocks)}
+        self._before: dict[Block, list[Block]] = {block: [] for block in program.blocks}
+        for block in program.blocks:
+            for successor in block.successors:
+                self._before[successor].append(block)
+        ends = (
+            b
+            for b in program.blocks
+            if not b.following or (b.condition and not b.taken) or b.last_opcode == "trap"
+        )
+        self._can_end = reachable(ends, self._before.__getitem__)
+        self.nest_of = cache(self._nest_of)
+
+    def has_no_way_out(self, number: int) -> bool:
+        return self._program.blocks[number] not in self._can_end
+
+    def _nest_of(self, number: int) -> Nest | None:
+        block = self._program.blocks[number]
+        later = reachable(block.successors, lambda own: own.successors)
+        members = later & reachable([block], self._before.__getitem__)
+        return (
+            Nest(sorted(members, key=self._numbers.__getitem__), self._dataflow)
+            if members
+            else None
+        )
+
+    def line_of(self, number: int, runs: list[int]) -> Location:
+        """The line of the loop that a block is stuck in, given how often each block has run.
+
+        That is the outermost loop round it whose head has run again and again.
+        """
+        nest = self.nest_of(number)
+        heads = [
+            (self._numbers[head], block)
+            for block in (nest.blocks if nest else ())
+            for head in block.successors
+            if self._numbers[head] <= number <= self._numbers[block]
+        ]
+        often = [own for own in heads if 1000 * runs[own[0]] >= runs[number]] or heads
+        head, latch = min(
+            often, key=lambda own: own[0], default=(number, self._program.blocks[number])
+        )
+        body = self._program.blocks[head : self._numbers[latch] + 1]
+        lines = [
+            i.where
+            for own in body
+            for i in own.instructions
+            if i.where.file == latch.where.file and not i.merged
+        ]
+        return min((own for own in [*lines, latch.where] if own.line), default=latch.where)
