@@ -1,0 +1,78 @@
+"""Finds the registers, such as loop counters, that are equal in all lanes that run together.
+
+Kernels work these out once, and not for each lane. This is a divergence analysis that goes by the
+blocks' order, and it may be wrong where lanes meet in unusual ways. So the runtime checks it wherever
+lanes have met, and if they differ, the kernel is compiled again without it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from pytest_cudagrader.device.emulator.ptx.blocks import reachable
+from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
+from pytest_cudagrader.device.emulator.ptx.linking import Program
+from pytest_cudagrader.device.emulator.ptx.syntax import Register, registers
+
+# The analysis takes time with the square of the basic blocks, at worst.
+MOST_BLOCKS = 1000
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """The registers, and for each basic block those among them that are `live` at its start."""
+
+    registers: frozenset[Register] = frozenset()
+    live: Sequence[Sequence[Register]] = ()
+
+
+def _live(
+    program: Program, targets: list[list[int]], made: list[set[Register]], among: set[Register]
+) -> list[set[Register]]:
+    live = [among.intersection(block.inputs()) for block in program.blocks]
+    is_growing = True
+    while is_growing:
+        is_growing = False
+        for number in reversed(range(len(live))):
+            new = set().union(*(live[target] for target in targets[number])) - made[number]
+            is_growing |= not new <= live[number]
+            live[number] |= new
+    return live
+
+
+def _apart(branch: int, targets: list[list[int]]) -> Iterator[tuple[range, int]]:
+    """The blocks that only some lanes may run after a branch, and where the lanes meet again."""
+    start, end, number = branch + 1, branch + 1, branch
+    while number < end:
+        start = min([start, *(target for target in targets[number] if target <= branch)])
+        end = max([end, *targets[number]])
+        number += 1
+    yield range(start, end), end
+    if len(targets[branch]) == 2:
+        yield range(branch + 1, max(targets[branch])), max(targets[branch])
+
+
+def agreement(program: Program, dataflow: Dataflow) -> Agreement:
+    numbers = {block: number for number, block in enumerate(program.blocks)}
+    targets = [[numbers[target] for target in block.successors] for block in program.blocks]
+    has_loop = any(target <= number for number, own in enumerate(targets) for target in own)
+    # A called function comes first, and the lanes of several calls may meet in it.
+    if not has_loop or numbers[program.entry] or len(targets) > MOST_BLOCKS:
+        return Agreement()
+    made = [
+        {r for i in block.instructions for r in registers(i.targets)} for block in program.blocks
+    ]
+    agreed = set().union(*made) - dataflow.uniform - dataflow.per_thread
+    live = _live(program, targets, made, agreed)
+    branches = {
+        k: registers((b.condition,))[0] for k, b in enumerate(program.blocks) if b.condition
+    }
+    while divergent := [
+        k for k, own in branches.items() if own not in agreed and own not in dataflow.uniform
+    ]:
+        for branch in divergent:
+            del branches[branch]
+            for apart, meeting in _apart(branch, targets):
+                met = live[meeting] & agreed if meeting < len(live) else set()
+                differing = (r for r in met if any(r in made[number] for number in apart))
+                agreed -= reachable(differing, dataflow.computed_from)
+    return Agreement(frozenset(agreed), [sorted(own & agreed) for own in live])
