@@ -61,7 +61,7 @@ class Work(NamedTuple):
         return self.dram_reads + self.dram_rereads + self.dram_writes
 
 
-def total_work(parts: Iterable[Work]) -> Work:
+def total_work(parts: Iterable[Iterable[int]]) -> Work:
     return Work(*map(sum, zip(*parts, strict=True)))
 
 

@@ -12,6 +12,7 @@ STREAMS_AND_EVENTS = 20_000
 PARAMETER_BYTES = 32_764
 LOCAL_BYTES_PER_THREAD = 512 * 1024
 RESIDENT_BYTES = 2048 * MIB
+ORDERING_BYTES = 512 * MIB
 RECURSION_DEPTH = 128
 # A checked build looks at subscripts with so many axes, and can take back so many stores.
 CHECKED_AXES, CHECKED_STORES = 8, 1 << 22

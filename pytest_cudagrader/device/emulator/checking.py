@@ -5,18 +5,17 @@ a shared array that nothing writes. docs/sanitizer.md says what is checked, and 
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 
-from pytest_cudagrader.device.emulator.execution import Configuration, Execution
+from pytest_cudagrader.device.emulator.configuration import Configuration, Run
+from pytest_cudagrader.device.emulator.execution import Executions
 from pytest_cudagrader.device.emulator.findings.subscripts import Checked, dropped_reads, subscripts
 from pytest_cudagrader.device.emulator.kernel import Kernel
-from pytest_cudagrader.device.emulator.memory import DeviceMemory
 from pytest_cudagrader.device.emulator.ptx import slicing
 from pytest_cudagrader.device.emulator.ptx.linking import Program, link
 from pytest_cudagrader.device.emulator.ptx.syntax import Variable
 from pytest_cudagrader.device.emulator.runtime.layout import Memory, Status
-from pytest_cudagrader.device.emulator.runtime.library import Runtime
 from pytest_cudagrader.device.emulator.variables import Globals
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.device_protocol import Load, SourceCheck
@@ -54,34 +53,33 @@ class Checker:
         return self._compiled(program)
 
     def check(
-        self, runtime: Runtime, memory: DeviceMemory, config: Configuration, ordinary: Kernel
+        self, executions: Executions, config: Configuration, run: Run, ordinary: Kernel
     ) -> Checked:
         """The overruns and notes of a launch that is about to run. Memory is left as it is."""
-        found = self._subscripts(runtime, memory, config)
+        found = self._subscripts(executions, config, run)
         if self._dropped is None:
             self._dropped = ()
             kept = _shared_names(ordinary.program.variables)
-            declared = _shared_names(self._variables.module.variables.values())
-            if declared - kept:
-                sample = replace(config, undoes=True, budget=SAMPLED_INSTRUCTIONS)
-                with Execution(runtime, memory, self._compiled(self._linked()), sample) as trial:
-                    self._dropped = dropped_reads(trial)
+            if _shared_names(self._variables.module.variables.values()) - kept:
+                sample = run._replace(undoes=True, budget=SAMPLED_INSTRUCTIONS)
+                self._dropped = dropped_reads(
+                    executions.run(self._compiled(self._linked()), config, sample)
+                )
         return Checked(found.overruns, found.notes + self._dropped) if self._dropped else found
 
-    def _subscripts(self, runtime: Runtime, memory: DeviceMemory, config: Configuration) -> Checked:
+    def _subscripts(self, executions: Executions, config: Configuration, run: Run) -> Checked:
         """A trial that reads no global memory finds the same whenever it has the same numbers."""
         kernel = self._sliced
-        read = zip(config.arguments, kernel.fields, strict=False)
-        numbers = tuple(value for value, fields in read if fields)
+        numbers = tuple(compress(run.arguments, kernel.fields))
         key = config.grid, config.block, config.dynamic_shared_bytes, numbers
-        if key in self._known:
-            return self._known[key]
-        with Execution(runtime, memory, kernel, replace(config, undoes=self._undoes)) as trial:
-            found = subscripts(trial)
-            is_pure = all(region.memory != Memory.GLOBAL for region in trial.touched.values())
+        if (known := self._known.get(key)) is not None:
+            return known
+        trial = executions.run(kernel, config, run._replace(undoes=self._undoes))
         if trial.status == Status.NEEDS_STORES:
             self._undoes = True
-            return self._subscripts(runtime, memory, config)
+            return self._subscripts(executions, config, run)
+        found = subscripts(trial) if trial.state["fault_count"] else Checked()
+        is_pure = all(region.memory != Memory.GLOBAL for region in trial.touched.values())
         if is_pure and trial.status == Status.RUNNING and len(self._known) < REMEMBERED_LAUNCHES:
             self._known[key] = found
         return found

@@ -1,47 +1,44 @@
 """The emulator as a device: answers the submission's requests, and tells the grader what it did."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from math import prod
 from typing import Any
 
 from pytest_cudagrader.device.base import Answer, Device
 from pytest_cudagrader.device.emulator import footprints
-from pytest_cudagrader.device.emulator.costs.predicting import cache_lines, predict
+from pytest_cudagrader.device.emulator.configuration import FOREVER, Configuration, Run
+from pytest_cudagrader.device.emulator.costs.predicting import cache_lines
 from pytest_cudagrader.device.emulator.exchanges import Recorder
-from pytest_cudagrader.device.emulator.execution import FOREVER, Configuration, Execution
+from pytest_cudagrader.device.emulator.execution import Execution, Executions
 from pytest_cudagrader.device.emulator.findings.examining import findings
 from pytest_cudagrader.device.emulator.findings.subscripts import Checked
 from pytest_cudagrader.device.emulator.loading import Loaded, load
 from pytest_cudagrader.device.emulator.memory import DeviceMemory, region_number
-from pytest_cudagrader.device.emulator.ptx.lines import VENDORS, is_library
+from pytest_cudagrader.device.emulator.plans import Plan, check_launch
+from pytest_cudagrader.device.emulator.ptx.lines import is_library
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Memory, Status
 from pytest_cudagrader.device.emulator.runtime.library import Runtime
 from pytest_cudagrader.device.emulator.schedule import Job
 from pytest_cudagrader.device.emulator.streams import Streams
-from pytest_cudagrader.device.emulator.tallies import accesses
 from pytest_cudagrader.device.emulator.transfers import Transfers
 from pytest_cudagrader.records import trace
 from pytest_cudagrader.records.findings import NOTE, Finding, Refused
-from pytest_cudagrader.records.gpus import launch_limits
-from pytest_cudagrader.records.gpus.occupancy import calculate
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.device_protocol import (
     Allowance,
     Event,
     Reply,
-    Resources,
 )
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.records.work import LineWork, Prediction, merge_lines
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import MalformedPtx, ProtocolError, Unsupported
 
 # The symptoms of the faults that stop a kernel on a real GPU. A small overrun does not.
 FATAL = ("stray-access", "host-pointer", "null-pointer", "misaligned-access")
-WORKSPACE_BYTES = 256
+FOR_DEVICE = protocol.Order(action="for-device")
+CANNOT_RUN = Unsupported, MalformedPtx, Refused
+WORKSPACE_BYTES, KEPT_PLANS = 256, 512
 
 
 class EmulatedDevice(Device):
@@ -51,8 +48,10 @@ class EmulatedDevice(Device):
         self, runtime: Runtime, allowance: Allowance, emit: Callable[[Event], None]
     ) -> None:
         super().__init__(allowance, emit)
-        self._runtime = runtime
         self._memory = DeviceMemory(allowance.memory_bytes)
+        self._executions = Executions(runtime, self._memory)
+        self._plans: dict[tuple[int, bool], Plan] = {}
+        self._suspect_loops: dict[Location, int] = {}
         self._streams = Streams()
         self._transfers = Transfers(self._memory, self._streams, emit, allowance)
         self._modules: list[Loaded] = []
@@ -75,12 +74,15 @@ class EmulatedDevice(Device):
         super().allow(allowance)
         self._streams.start_afresh()
         self._transfers.blamed.clear()
+        self._plans.clear()
         self._print_room = limits.PRINTED_BYTES
         recorder = Recorder(allowance.tampering, self._memory, self.emit)
         self._recorder = recorder if allowance.grading else None
 
     def carry_out(self, request: protocol.AnyRequest, payload: bytes) -> Answer:
         recorder = self._recorder
+        if request.after_wait:
+            self._streams.order(FOR_DEVICE)
         if recorder and isinstance(request, protocol.Upload):
             payload = recorder.upload(request, payload)
         elif recorder and isinstance(request, protocol.Launch):
@@ -91,7 +93,9 @@ class EmulatedDevice(Device):
         reply, data = self._handlers[request.op](request, payload)
         if recorder and isinstance(request, protocol.Download):
             data = recorder.download(request, data)
-        return reply.model_copy(update={"done": dict(self._streams.host)}), data
+        if reply.done != self._streams.host:
+            reply = reply.model_copy(update={"done": dict(self._streams.host)})
+        return reply, data
 
     def _order(self, request: protocol.Order, _: bytes) -> Answer:
         self._streams.order(request)
@@ -110,28 +114,29 @@ class EmulatedDevice(Device):
 
     def _add_checks(self, request: protocol.AddChecks, ptx: bytes) -> Answer:
         module = self.numbered(self._modules, request.module)
-        with self._doing_without_checks(module, request.where):
+        try:
             module.add_checks(request.checks, ptx, self._memory)
+        except CANNOT_RUN as error:
+            self._do_without_checks(module, request.where, error)
         return Reply(), b""
 
-    @contextmanager
-    def _doing_without_checks(self, module: Loaded, where: Location) -> Iterator[None]:
+    def _do_without_checks(self, module: Loaded, where: Location, error: Exception) -> None:
         """A checked build that the emulator cannot run must not cost the kernel its marks."""
-        try:
-            yield
-        except (Unsupported, MalformedPtx, Refused) as error:
-            module.checker = None
-            note = Finding.of(NOTE, "axes-unchecked", detail=str(error)[:200])
-            self.emit(Event(findings=(note.at(where),)))
+        module.checker = None
+        note = Finding.of(NOTE, "axes-unchecked", detail=str(error)[:200])
+        self.emit(Event(findings=(note.at(where),)))
 
-    def _checked(self, module: Loaded, config: Configuration, where: Location) -> Checked:
+    def _checked(self, module: Loaded, config: Configuration, run: Run, where: Location) -> Checked:
         """What the module's checked build finds. Data that is tampered with would mislead it."""
         tampering = self.allowance.tampering
-        if module.checker and not tampering.patches and not tampering.garble:
-            ordinary = module.kernel
-            with self._doing_without_checks(module, where):
-                return module.checker.check(self._runtime, self._memory, config, ordinary)
-        return Checked()
+        if not module.checker or tampering.patches or tampering.garble:
+            return Checked()
+        ordinary = module.kernel
+        try:
+            return module.checker.check(self._executions, config, run, ordinary)
+        except CANNOT_RUN as error:
+            self._do_without_checks(module, where, error)
+            return Checked()
 
     def _find_symbol(self, request: protocol.FindSymbol, _: bytes) -> Answer:
         variables = self.numbered(self._modules, request.module).variables
@@ -154,99 +159,65 @@ class EmulatedDevice(Device):
         self._memory.install(region)
         return region.base
 
-    def _check_launch(self, request: protocol.Launch, needs: Resources) -> int:
-        """Refuse a launch that the course's GPU would refuse, or that exceeds the allowance.
-
-        Returns how many of its blocks an SM holds at once.
-        """
-        gpu, name, threads = self.allowance.profile, request.name, prod(request.block)
-        launch_limits.check_shape(name, request.grid, request.block)
-        launch_limits.check_shared_memory(
-            name,
-            gpu,
-            needs.shared_bytes,
-            request.dynamic_shared_bytes,
-            request.allowed_shared_bytes,
-        )
-        if threads > needs.max_threads:
-            raise Refused(
-                "invalid-launch",
-                "past-launch-bounds" if needs.is_bounded else "too-many-registers",
-                "" if needs.is_bounded else "limit-registers",
-                kernel=name,
-                threads=threads,
-                registers=needs.registers,
-                most=needs.max_threads,
-            )
-        shared = needs.shared_bytes + request.dynamic_shared_bytes
-        blocks_per_sm = calculate(gpu, threads, needs.registers, shared).blocks_per_sm
-        resident = blocks_per_sm * gpu.sms
-        # A cooperative grid must be resident at once (CUDA Driver API, cuLaunchCooperativeKernel).
-        if request.cooperative and prod(request.grid) > resident:
-            raise Refused(
-                "invalid-launch",
-                "grid-not-resident",
-                "grid-stride-loop",
-                kernel=name,
-                blocks=prod(request.grid),
-                most=resident,
-            )
-        self.count_launch()
-        return max(blocks_per_sm, 1)
-
-    def _launch(self, request: protocol.Launch, arguments: bytes) -> Answer:
-        module, allowance = self.numbered(self._modules, request.module), self.allowance
-        if not module.resources:
+    def _plan(self, request: protocol.Launch, module: Loaded, can_race: bool) -> Plan:
+        """The plan for a request. The pipe gives one same object for each repeat of it."""
+        plan = self._plans.get((id(request), can_race))
+        if plan:
+            self.count_launch()
+            return plan
+        if not (needs := module.resources):
             raise ProtocolError("launching a unit")
-        blocks_per_sm = self._check_launch(request, module.resources)
-        shared = module.resources.shared_bytes + request.dynamic_shared_bytes
-        can_race = self._streams.can_race(request.stream)
+        allowance, gpu = self.allowance, self.allowance.profile
+        blocks_per_sm = check_launch(request, needs, gpu)
+        self.count_launch()
+        shared = needs.shared_bytes + request.dynamic_shared_bytes
         wants_workspace = request.cooperative and module.kernel.has_grid_barrier
         config = Configuration(
             request.grid,
             request.block,
-            request.split(arguments),
             request.dynamic_shared_bytes,
             request.cooperative,
             request.arrays,
-            sms=allowance.profile.sms,
-            budget=(allowance.instructions or FOREVER) - self.instructions,
+            sms=gpu.sms,
             block_budget=allowance.block_instructions or FOREVER,
             check_locals=module.request.is_optimised,
-            print_bytes=self._print_room,
             track_all_reads=can_race or bool(request.watched),
             workspace=self._workspace if wants_workspace else 0,
             warp_synchronous=allowance.warp_synchronous,
-            cache_lines=cache_lines(allowance.profile, prod(request.grid), blocks_per_sm, shared),
+            cache_lines=cache_lines(gpu, prod(request.grid), blocks_per_sm, shared),
+            suspect_loops=self._suspect_loops,
         )
+        if len(self._plans) == KEPT_PLANS:
+            self._plans.clear()
+        plan = self._plans[id(request), can_race] = Plan(request, needs, config, gpu, blocks_per_sm)
+        return plan
+
+    def _launch(self, request: protocol.Launch, arguments: bytes) -> Answer:
+        module, streams = self.numbered(self._modules, request.module), self._streams
+        can_race = streams.can_race(request.stream)
+        plan = self._plan(request, module, can_race)
         for label in request.arrays:
             if region := self._memory.find(label.address):
                 region.label, region.last_launch = label, request.where
                 region.launch_shape = request.grid, request.block
-        checked = self._checked(module, config, request.where)
-        ticket, turn = self._streams.enqueue(request.stream), self._streams.turn(request.stream)
-        with Execution(self._runtime, self._memory, module.kernel, config) as execution:
-            found = [
-                _placed(f, request, module) for f in findings(execution, request.name, checked)
-            ]
-            found = [f for f in found if self._transfers.is_news(f, request.arrays)]
-            uses = list(footprints.uses(execution)) if config.track_all_reads else []
-            if can_race:
-                found[:0] = self._streams.conflicts(request.stream, uses, request.where)
-            prediction = predict(execution, allowance.profile, blocks_per_sm)
-            share = min(prod(request.grid) / allowance.profile.sms, 1)
-            self._streams.spend(request.stream, Job("sms", prediction.nanoseconds, share))
-            launch = _record(request, module.resources, execution, turn, prediction)
-            self.instructions += launch.instructions
-            if allowance.grading:  # All of a case's launches then share the room.
-                self._print_room = execution.print_room
-            self.emit(Event(launch=launch, findings=tuple(found)))
-            seen = {
-                region.base: int(self._memory.table[region.number]["seen"])
-                for region in execution.touched.values()
-                if region.memory == Memory.GLOBAL
-            }
-        stopped = found[-1] if execution.status != Status.RUNNING else None
+        budget = (self.allowance.instructions or FOREVER) - self.instructions
+        run = Run(request.split(arguments), budget, self._print_room)
+        checked = self._checked(module, plan.config, run, request.where)
+        ticket, turn = streams.enqueue(request.stream), streams.turn(request.stream)
+        execution = self._executions.run(module.kernel, plan.config, run)
+        self.instructions += int(execution.state["executed"])
+        if self.allowance.grading:  # All of a case's launches then share the room.
+            self._print_room = execution.print_room
+        found = self._findings(request, module, execution, checked)
+        uses = list(footprints.uses(execution)) if plan.config.track_all_reads else []
+        if can_race:
+            found[:0] = streams.conflicts(request.stream, uses, request.where)
+        self.afterwards = partial(self._report, plan, execution, turn, tuple(found))
+        seen = {
+            r.base: execution.seen[n]
+            for n, r in execution.touched.items()
+            if r.memory == Memory.GLOBAL
+        }
         watched = set(map(region_number, request.watched))
         reply = Reply(
             spans=tuple(
@@ -256,9 +227,33 @@ class EmulatedDevice(Device):
             ticket=ticket,
             read=tuple(seen),
             written=tuple(base for base, actions in seen.items() if actions != Action.LOAD),
-            refusal=stopped,
+            refusal=found[-1] if execution.status != Status.RUNNING else None,
+            done=streams.host,
         )
         return reply, bytes(execution.printed)
+
+    def _findings(
+        self, request: protocol.Launch, module: Loaded, execution: Execution, checked: Checked
+    ) -> list[Finding]:
+        found = findings(execution, request.name, checked)
+        if execution.status == Status.OUT_OF_BUDGET and self.allowance.instructions:
+            self._suspect_loops.setdefault(found[-1].where, self.allowance.instructions)
+        placed = (_placed(finding, request, module) for finding in found)
+        return [finding for finding in placed if self._transfers.is_news(finding, request.arrays)]
+
+    def _report(
+        self, plan: Plan, execution: Execution, turn: trace.Turn, found: tuple[Finding, ...]
+    ) -> None:
+        """Tell the grader of a launch, and give it its time on its stream."""
+        launch = plan.record(execution)
+        assert launch.prediction
+        share = min(prod(launch.grid) / plan.gpu.sms, 1)
+        self._streams.spend(launch.stream, Job("sms", launch.prediction.nanoseconds, share))
+        self.emit(Event(launch=launch, turn=turn, findings=found))
+
+    def progress(self) -> tuple[int, int] | None:
+        execution = self._executions.running
+        return (execution.blocks_begun, prod(execution.config.grid)) if execution else None
 
 
 def _placed(finding: Finding, request: protocol.Launch, module: Loaded) -> Finding:
@@ -269,48 +264,3 @@ def _placed(finding: Finding, request: protocol.Launch, module: Loaded) -> Findi
         return finding.at(request.where)
     # A bad pointer is used in the kernel, but given at the launch.
     return finding.at(finding.where, request.where) if finding.kind == "bad-pointer" else finding
-
-
-def _accesses(execution: Execution, launched_at: Location) -> tuple[trace.Access, ...]:
-    """A launch's accesses. Those of a library's own kernel go to the line that called for it."""
-    found = accesses(execution)
-    if not any(VENDORS.search(access.where.file) for access in found):
-        return found
-    return trace.merge_accesses(
-        replace(a, where=launched_at) if VENDORS.search(a.where.file) else a for a in found
-    )
-
-
-def _with_callers_lines(prediction: Prediction, launched_at: Location) -> Prediction:
-    """Likewise for the work of each line."""
-    if not any(VENDORS.search(line.where.file) for line in prediction.lines):
-        return prediction
-    lines = merge_lines(
-        LineWork(launched_at, line.work) if VENDORS.search(line.where.file) else line
-        for line in prediction.lines
-    )
-    return replace(prediction, lines=lines)
-
-
-def _record(
-    request: protocol.Launch,
-    needs: Resources,
-    execution: Execution,
-    turn: trace.Turn,
-    prediction: Prediction,
-) -> trace.Launch:
-    return trace.Launch(
-        request.name,
-        request.where,
-        request.grid,
-        request.block,
-        needs.registers,
-        needs.shared_bytes,
-        request.dynamic_shared_bytes,
-        int(execution.state["executed"]),
-        _accesses(execution, request.where),
-        tuple(filter(None, execution.state["sm_sectors"].tolist())),
-        request.stream,
-        turn,
-        _with_callers_lines(prediction, request.where),
-    )

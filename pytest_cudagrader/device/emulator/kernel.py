@@ -8,17 +8,21 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from pytest_cudagrader.device.emulator.costs.blocks import Costs
-from pytest_cudagrader.device.emulator.lower.kernel import lower
+from pytest_cudagrader.device.emulator.lower.kernel import Lowered, lower
 from pytest_cudagrader.device.emulator.lower.step import WORKSPACE, Site
 from pytest_cudagrader.device.emulator.memory import (
     Region,
+    address_of,
     aligned_table,
     first_address,
 )
 from pytest_cudagrader.device.emulator.merging import prices
+from pytest_cudagrader.device.emulator.ptx.agreement import Agreement, agreement
 from pytest_cudagrader.device.emulator.ptx.blocks import reachable
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
+from pytest_cudagrader.device.emulator.ptx.lines import VENDORS
 from pytest_cudagrader.device.emulator.ptx.linking import Program
+from pytest_cudagrader.device.emulator.ptx.loops import Loops
 from pytest_cudagrader.device.emulator.ptx.rewriting import ADDRESSED, function_address
 from pytest_cudagrader.device.emulator.ptx.syntax import (
     TYPE_BITS,
@@ -80,13 +84,17 @@ class Kernel:
         self._dataflow = Dataflow(self.program)
         self.labels, self.is_units = labels, variables.unit is not None
         self.arguments = self._lay_out_arguments()
+        self.parameter_bytes = sum([(0, 0), *self.arguments.values()][-1]) + 8
+        # The arguments' sizes, if no padding comes between them.
+        sizes = tuple(size for _, size in self.arguments.values())
+        self.packed_sizes = sizes if sum(sizes) + 8 == self.parameter_bytes else None
         self.windows: dict[int, tuple[Variable, int]] = {}
         self.addresses = self._place_variables(variables)
         self.constants = self._initialise(variables)
 
-        lowered = lower(self.program, self._dataflow, self.addresses, self.arguments, checks)
+        lowered = self._lower(agreement(program, self._dataflow))
         self.sites, self.frame_bytes, self.entry = lowered.sites, lowered.frame_bytes, lowered.entry
-        self._edges = lowered.edges
+        self._edges, self.place_of = lowered.edges, lowered.place_of
         self.later_blocks = cache(self._later_blocks)
         self.fenced = any(site.action == Action.FENCE for site in self.sites)
         self.only_barriers_order = not any(
@@ -101,9 +109,34 @@ class Kernel:
         self._describe_sites()
         if not checks:
             self._price_sites()
+        self.stages = aligned_table(len(self.sites), layout.STAGE)
+        self._compile(lowered)
+
+    def _lower(self, agreed: Agreement) -> Lowered:
+        return lower(
+            self.program, self._dataflow, self.addresses, self.arguments, agreed, self.checks
+        )
+
+    def _compile(self, lowered: Lowered) -> None:
+        self.site_table["leader"] = [site.leader for site in lowered.sites]
+        self.site_table["pattern"] = self.edge_table["agreed_count"] = 0
+        self.stages["address"] = 0
+        pairs = [pair for own in lowered.agreed for pair in own]
+        self._agreed, counts = np.array(pairs, np.int64), np.array(list(map(len, lowered.agreed)))
+        if pairs:
+            self.edge_table["agreed_count"] = counts
+            self.edge_table["agreed"] = address_of(self._agreed) + 16 * (counts.cumsum() - counts)
         key = fingerprint() + lowered.ir.encode()
         self._engine = load_object(cached("kernel", key, partial(_machine_code, lowered.ir)))
         self.function_address: int = self._engine.get_function_address("kernel")
+
+    def recompile(self) -> None:
+        """Compile the kernel again, with no register taken to be equal in all lanes."""
+        self._compile(self._lower(Agreement()))
+
+    @cached_property
+    def loops(self) -> Loops:
+        return Loops(self.program, self._dataflow)
 
     def _price_sites(self) -> None:
         """Work out what each site and each basic block is charged."""
@@ -115,7 +148,8 @@ class Kernel:
         priced = zip(self.sites, self.prices, strict=True)
         self.costs = Costs(program, dataflow, {s.instruction: (s, p) for s, p in priced})
         lines = (self.costs.line_number.get(site.instruction.where, 0) for site in self.sites)
-        self.line_of_site = np.fromiter(lines, np.intp)
+        self.line_of_site = list(lines)
+        self.has_vendors_lines = any(VENDORS.search(where.file) for where in self.costs.lines)
 
     def _lay_out_arguments(self) -> dict[str, tuple[int, int]]:
         places, end = {}, 0

@@ -2,7 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
@@ -22,23 +22,38 @@ WRITTEN = 0xFF
 ADDRESS_ALIGNMENT = 256
 
 
+def address_of(array: NDArray[Any]) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
 def aligned_table(count: int, record: Any) -> NDArray[Any]:
     """A zeroed table that starts on a cache line. A large one takes up memory only where used."""
     size = count * np.dtype(record).itemsize
     raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
+    start = -address_of(raw) % 64
     return np.ndarray(count, record, raw, start)
 
 
-def _shadow(cells: int) -> NDArray[np.int64]:
-    """Reserve the shadow memory in which the race detector remembers accesses.
+class Shadow(NamedTuple):
+    """Where the race detector remembers accesses: see `runtime.races` and `runtime.runs`.
 
-    Most arrays use only one or two of the planes, and the rest then take up no memory.
+    It takes up memory only where it is used, which for most arrays is the heads and one slot of runs.
     """
-    if cells >> 24 and 16 * cells > psutil.virtual_memory().total // 2:
-        raise Unsupported(f"race checks on {cells:,} elements, in this machine's memory")
-    memory = reserve(layout.PLANES * 16 * cells)
-    return np.frombuffer(memory, np.int64).reshape(layout.PLANES, cells, 2)
+
+    planes: NDArray[np.int64]
+    runs: NDArray[np.int64]
+    heads: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, cells: int) -> "Shadow":
+        if cells >> 24 and 16 * cells > psutil.virtual_memory().total // 2:
+            raise Unsupported(f"race checks on {cells:,} elements, in this machine's memory")
+        groups = (cells >> layout.GROUP_SHIFT) + 1
+        first, second = 2 * layout.PLANES * cells, 2 * layout.RUN_SLOTS * groups
+        words = np.frombuffer(reserve(8 * (first + second + groups)), np.int64)
+        return cls(
+            words[:first].reshape(layout.PLANES, cells, 2), words[first:-groups], words[-groups:]
+        )
 
 
 def region_number(address: int) -> int:
@@ -67,10 +82,12 @@ class Region:
     data: Bytes
     written: Bytes | None
     label: ArrayLabel | None = None
-    shadow: NDArray[np.int64] | None = None
+    shadow: Shadow | None = None
     shift: int = 0
     # The cache model's stamps and buckets, once a kernel has used the region.
     lines: NDArray[np.int64] | None = None
+    # A byte that was unwritten when last looked at.
+    gap: int = 0
     freed: bool = False
     on_heap: bool = False
     # Whether it is the host's way to a variable in constant memory.
@@ -82,21 +99,23 @@ class Region:
 
     @classmethod
     def blank(cls, number: int, memory: Memory, base: int, size: int, copies: int = 1) -> "Region":
-        stride = -(-max(size, 1) // 16) * 16
+        # No group of shadow cells may lie in two blocks' copies of shared memory.
+        step = 8 << layout.GROUP_SHIFT if memory == Memory.SHARED else 16
+        stride = -(-max(size, 1) // step) * step
         data, written = (np.zeros(stride * copies, np.uint8) for _ in range(2))
         return cls(number, memory, base, size, stride, data, written)
 
     def fit_shadow(self, width: int) -> None:
-        """Have shadow cells no wider than `width` bytes, keeping what the old ones knew."""
+        """Have shadow cells no wider than `width` bytes, keeping what the old ones' planes knew."""
         shift = width.bit_length() - 1
         if self.shadow is None:
-            self.shadow, self.shift = _shadow(self.data.size >> shift), shift
+            self.shadow, self.shift = Shadow.of(self.data.size >> shift), shift
         elif shift < self.shift:
-            old, self.shadow = self.shadow, _shadow(self.data.size >> shift)
-            for known, plane in zip(old, self.shadow, strict=True):
+            old, self.shadow, self.shift = self.shadow, Shadow.of(self.data.size >> shift), shift
+            self.shadow.heads[:] = np.iinfo(np.int64).max  # They are spelt out for good.
+            for known, plane in zip(old.planes, self.shadow.planes, strict=True):
                 if known.any():
                     plane.reshape(len(known), -1, 2)[:] = known[:, None]
-            self.shift = shift
 
     def add_lines(self) -> None:
         """Make room for the cache model. A merged request may reach a line past either end."""
@@ -107,10 +126,15 @@ class Region:
     def line_count(self) -> int:
         return (self.size >> layout.LINE_SHIFT) + 3
 
-    def note_if_complete(self) -> None:
-        """Stop tracking which bytes are written, once all of them are."""
-        if self.written is not None and self.written[: self.size].view(np.bool_).all():
-            self.written = None
+    def note_if_complete(self) -> bool:
+        """Stop tracking which bytes are written, once all of them are. Returns whether they are."""
+        if self.written is not None and self.written[self.gap]:
+            flags = self.written[: self.size].view(np.bool_)
+            self.gap += int(flags[self.gap :].argmin())
+            if flags[self.gap]:  # A copy may have brought unwritten bytes before the last gap.
+                self.gap = int(flags.argmin())
+                self.written = None if flags[self.gap] else self.written
+        return self.written is None
 
     def mark_written(self, start: int, stop: int) -> None:
         if stop - start == self.size:
@@ -119,13 +143,39 @@ class Region:
             self.written[start:stop] = WRITTEN
 
 
-class DeviceMemory:
-    """All regions by number, and the `table` through which native code finds them."""
+class Regions:
+    """Regions by number, and the `table` through which native code finds them."""
+
+    def __init__(self, count: int) -> None:
+        self.table = aligned_table(count, layout.REGION)
+        self.regions: dict[int, Region] = {}
+
+    def install(self, region: Region) -> None:
+        """Copy the region's current state into the table."""
+        self.regions[region.number] = region
+        row = self.table[region.number]
+        row["base"], row["size"], row["stride"] = region.base, region.size, region.stride
+        row["memory"], row["data"] = region.memory, address_of(region.data)
+        row["written"] = 0 if region.written is None else address_of(region.written)
+        row["shift"], row["cells"] = region.shift, region.data.size >> region.shift
+        row["shadow"] = row["lines"] = 0
+        if region.shadow is not None:
+            row["shadow"], row["runs"], row["heads"] = map(address_of, region.shadow)
+            row["groups"] = region.shadow.heads.size
+        if region.lines is not None:
+            start = address_of(region.lines)
+            row["lines"], row["buckets"] = start + 8, start + 8 * region.line_count
+
+    def find(self, address: int) -> Region | None:
+        return self.regions.get(region_number(address))
+
+
+class DeviceMemory(Regions):
+    """The allocations. A kernel's shared, local and constant variables have a table of their own."""
 
     def __init__(self, capacity: int) -> None:
+        super().__init__(layout.REGIONS)
         self.capacity, self.used = capacity, 0
-        self.table = aligned_table(layout.REGIONS, layout.REGION)
-        self.regions: dict[int, Region] = {}
         self.next_serial = 1
         # Numbers are reused as late as possible, so that a stale pointer finds its freed region.
         self._unused = deque(range(layout.WINDOW_REGIONS, layout.REGIONS))
@@ -158,26 +208,6 @@ class DeviceMemory:
         region.written = region.shadow = region.lines = None
         self.install(region)
         self._unused.append(region.number)
-
-    def install(self, region: Region) -> None:
-        """Copy the region's current state into the table that native code reads."""
-        self.regions[region.number] = region
-        row = self.table[region.number]
-        row["base"], row["size"], row["stride"] = region.base, region.size, region.stride
-        row["memory"], row["data"] = region.memory, region.data.ctypes.data
-        row["written"] = 0 if region.written is None else region.written.ctypes.data
-        row["shadow"] = 0 if region.shadow is None else region.shadow.ctypes.data
-        row["shift"], row["cells"] = region.shift, region.data.size >> region.shift
-        if region.lines is not None:
-            start = region.lines.ctypes.data
-            row["lines"], row["buckets"] = start + 8, start + 8 * region.line_count
-
-    def remove(self, region: Region) -> None:
-        del self.regions[region.number]
-        self.table[region.number] = np.zeros((), layout.REGION)
-
-    def find(self, address: int) -> Region | None:
-        return self.regions.get(region_number(address))
 
     def is_address(self, number: int) -> bool:
         region = self.find(number)

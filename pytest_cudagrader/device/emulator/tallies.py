@@ -1,14 +1,16 @@
 """Turns a launch's raw counters into figures per source line and array."""
 
+from collections import namedtuple
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
-from operator import itemgetter
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pytest_cudagrader.device.emulator.execution import Execution, lanes_in
 from pytest_cudagrader.device.emulator.lower.step import Site
-from pytest_cudagrader.device.emulator.memory import Region, region_number
+from pytest_cudagrader.device.emulator.memory import Region
 from pytest_cudagrader.device.emulator.runtime.layout import (
     ALL_LANES,
     LANES,
@@ -17,7 +19,6 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     Action,
     Atomic,
     Memory,
-    offset_of,
 )
 from pytest_cudagrader.records.trace import (
     BANK_ROW_BYTES,
@@ -40,22 +41,40 @@ OPERATIONS: dict[Action, Operation] = {
     Action.STORE: "store",
     Action.ATOMIC: "atomic",
 }
-# The positions of a tally's fields, when the tally is read as a list of integers.
-REGION, WORST, WORST_LANES, WORST_EXCESS = (
-    offset_of(TALLY, name) // 8 for name in ("region", "worst", "worst_lanes", "worst_excess")
-)
-totals_of = itemgetter(*(offset_of(TALLY, name) // 8 for name in TOTALS))
+ORDERED: dict[int, Operation] = {Atomic.READ: "load", Atomic.WRITE: "store"}
+# A tally's counters, which follow the addresses of its worst request.
+Tally = namedtuple(
+    "Tally", [name for name in TALLY.names or () if name not in ("worst", "padding")]
+)  # type: ignore[misc]
+WORDS = TALLY.itemsize // 8
+totals_of = attrgetter(*TOTALS)
+
+
+class Tallied(NamedTuple):
+    """A tally that a launch used, with its site's number and its worst request."""
+
+    site: int
+    counts: Any
+    worst: list[int]
+
+
+def tallied(slots: np.ndarray, rows: np.ndarray) -> list[Tallied]:
+    """The tallies in these slots, from their rows of words."""
+    end = LANES + len(Tally._fields)
+    return [
+        Tallied(slot // TALLIES_PER_SITE, Tally._make(row[LANES:end]), row[:LANES])
+        for slot, row in zip(slots.tolist(), rows.tolist(), strict=True)
+    ]
 
 
 def operation_at(site: Site) -> Operation:
     """What a site does, as its author would say: a load with a memory order is still a load."""
-    ordered: dict[int, Operation] = {Atomic.READ: "load", Atomic.WRITE: "store"}
-    return ordered.get(site.operation) or OPERATIONS[site.action]
+    return ORDERED.get(site.operation) or OPERATIONS[site.action]
 
 
 def label_for(execution: Execution, region: Region, address: int) -> ArrayLabel:
     """The array that an address in a region belongs to. Several arguments may be views of one."""
-    views = [a for a in execution.config.arrays if region_number(a.address) == region.number]
+    views = execution.config.views.get(region.number, ())
     if len(views) == 1:
         return views[0]
     for view in views:
@@ -67,48 +86,51 @@ def label_for(execution: Execution, region: Region, address: int) -> ArrayLabel:
     return label if label.address else replace(label, address=region.base)
 
 
-def _access(
-    execution: Execution, label: ArrayLabel, slots: list[int], rows: list[list[int]]
-) -> Access:
+def _access(execution: Execution, label: ArrayLabel, group: Sequence[Tallied]) -> Access:
     """Add up the tallies of one line and array, with the most wasteful request as the example."""
-    excesses = [row[WORST_EXCESS] for row in rows]
-    position = excesses.index(max(excesses))
-    number, worst = slots[position] // TALLIES_PER_SITE, rows[position]
-    site = execution.kernel.sites[number]
-    lanes = worst[WORST_LANES]
-    start = label.address % (1 << 63)
-    offsets: list[int | None] = [address - start for address in worst[WORST : WORST + LANES]]
-    for lane in lanes_in(ALL_LANES ^ lanes) if lanes != ALL_LANES else ():
+    number, counts, worst = max(group, key=lambda own: own.counts.worst_excess)
+    site, start = execution.kernel.sites[number], label.address % (1 << 63)
+    offsets: list[int | None] = [address - start for address in worst]
+    for lane in lanes_in(ALL_LANES ^ counts.worst_lanes) if counts.worst_lanes != ALL_LANES else ():
         offsets[lane] = None
+    requests, sparse_requests, lanes, cost, needed = map(
+        sum, zip(*(totals_of(own.counts) for own in group), strict=True)
+    )
     return Access(
         site.instruction.where,
         ArrayLabel(label.name, label.shape, label.strides, label.itemsize, start % BANK_ROW_BYTES),
-        SPACES[execution.touched[worst[REGION]].memory],
+        SPACES[execution.touched[counts.region].memory],
         operation_at(site),
         execution.kernel.prices[number].size,
-        worst=tuple(offsets),
-        **dict(zip(TOTALS, map(sum, zip(*map(totals_of, rows), strict=True)), strict=True)),
+        requests,
+        sparse_requests,
+        lanes,
+        cost,
+        needed,
+        tuple(offsets),
     )
 
 
-def accesses(execution: Execution) -> tuple[Access, ...]:
+def accesses(execution: Execution, tallies: Sequence[Tallied]) -> tuple[Access, ...]:
     """A launch's memory accesses, totalled by source line, operation and array.
 
-    An unrolled loop has many sites for one line, so raw tallies are added up before records are
-    made.
+    An unrolled loop has many sites for one line, so raw tallies are added up before records are made.
     """
-    slots = np.flatnonzero(execution.tallies["region"])
-    rows = execution.tallies.view(np.int64).reshape(-1, TALLY.itemsize // 8)[slots].tolist()
-    numbers, kernel = slots // TALLIES_PER_SITE, execution.kernel
-    operations = (operation_at(kernel.sites[number]) for number in numbers.tolist())
-    kinds = zip(kernel.site_table["line"][numbers].tolist(), operations, strict=True)
-    label_of = cache(partial(label_for, execution))
-    groups: dict[object, tuple[ArrayLabel, list[int], list[list[int]]]] = {}
-    for slot, row, kind in zip(slots.tolist(), rows, kinds, strict=True):
-        region = execution.touched[row[REGION]]
-        inside = row[WORST + row[WORST_LANES].bit_length() - 1] * (region.memory == Memory.GLOBAL)
-        label = label_of(region, inside)
-        group = groups.setdefault((kind, region, label.name, label.address), (label, [], []))
-        group[1].append(slot)
-        group[2].append(row)
+    groups: dict[object, tuple[ArrayLabel, list[Tallied]]] = {}
+    for own in tallies:
+        site, region = execution.kernel.sites[own.site], execution.touched[own.counts.region]
+        inside = (
+            own.worst[own.counts.worst_lanes.bit_length() - 1]
+            if region.memory == Memory.GLOBAL
+            else 0
+        )
+        label = label_for(execution, region, inside)
+        key = (
+            execution.kernel.line_of_site[own.site],
+            operation_at(site),
+            region,
+            label.name,
+            label.address,
+        )
+        groups.setdefault(key, (label, []))[1].append(own)
     return merge_accesses(_access(execution, *group) for group in groups.values())

@@ -181,20 +181,22 @@ class Costs:
             row["demand"] = [cost.total(unit.name.lower()) for unit in Unit]
 
         entries = [(k, where, c) for k, cost in enumerate(costs) for where, c in cost.lines.items()]
+        entries.sort(key=lambda entry: entry[1])
         self.lines = sorted({where for _, where, _ in entries})
         self.line_number = {where: number for number, where in enumerate(self.lines)}
-        self._blocks = np.array([k for k, _, _ in entries], np.intp)
-        self._lines = np.array([self.line_number[where] for _, where, _ in entries], np.intp)
         rows = [[counts[name] for name in Work._fields] for _, _, counts in entries]
         self._counts = np.array(rows, np.int64).reshape(len(entries), len(Work._fields))
         for counts, (k, where, _) in zip(self._counts, entries, strict=True):
             block = program.blocks[k]
             branches = block.condition and not block.is_guard and where == block.where
             counts[Work._fields.index("divergent_branches")] = bool(branches)
+        blocks = np.array([k for k, _, _ in entries], np.intp)
+        self._multiplied_by = blocks[:, None] * layout.COUNTS + MULTIPLIED_BY
+        self._starts = np.searchsorted(
+            [self.line_number[own[1]] for own in entries], range(len(self.lines))
+        )
 
-    def by_line(self, counted: np.ndarray) -> np.ndarray:
-        """A row of `Work` for each of `lines`, from a copy of `table` in which a launch counted."""
-        times = np.stack([counted["runs"], counted["lanes"], counted["divergent"]], axis=1)
-        found = np.zeros((len(self.lines), len(Work._fields)), np.int64)
-        np.add.at(found, self._lines, self._counts * times[self._blocks][:, MULTIPLIED_BY])
-        return found
+    def by_line(self, counts: np.ndarray) -> list[list[int]]:
+        """A row of `Work` for each of `lines`, from a launch's `counts` for each basic block."""
+        products = self._counts * counts.take(self._multiplied_by)
+        return list(np.add.reduceat(products, self._starts).tolist()) if self.lines else []

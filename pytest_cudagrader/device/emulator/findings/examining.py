@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from pytest_cudagrader.device.emulator.endless import stuck_at
 from pytest_cudagrader.device.emulator.execution import Execution
 from pytest_cudagrader.device.emulator.findings import overruns, sizes
 from pytest_cudagrader.device.emulator.findings.faults import FaultRow, Scene
@@ -146,7 +147,7 @@ class _Examiner(Scene):
 
     def early_return(self, read: FaultRow) -> Location | None:
         """Where threads left a block before a barrier, if it then read unwritten shared memory."""
-        region = self.execution.memory.find(read.address)
+        region = self.execution.find(read.address)
         for left in self.early_returns if region and region.memory == Memory.SHARED else ():
             last = self.kernel.program.blocks[left.other_site]
             is_barrier = self.sites[left.site].action == Action.BARRIER
@@ -189,7 +190,7 @@ class _Examiner(Scene):
         return finding.about(element.array) if element.array else finding
 
     def out_of_bounds(self, fault: FaultRow) -> Finding | Overrun:
-        region = self.execution.memory.find(fault.address)
+        region = self.execution.find(fault.address)
         outside = partial(self.access, fault, "out-of-bounds")
         if region is None:
             return self.bad_pointer(fault) or outside("stray-access", "check-index")
@@ -226,7 +227,7 @@ class _Examiner(Scene):
         """The finding for an access through a null pointer, or one into the host's memory."""
         if not self.kernel.is_units:
             return None
-        find, given = self.execution.memory.find, self.execution.config.arrays
+        find, given = self.execution.find, self.execution.config.arrays
         strays = [
             a for a in given if not find(a.address) and abs(fault.address - a.address) >> 31 == 0
         ]
@@ -252,7 +253,7 @@ class _Examiner(Scene):
         return self.access(fault, "misaligned", "misaligned-access", "align-data", width=width)
 
     def wrong_memory(self, fault: FaultRow) -> Finding:
-        region = self.execution.memory.find(fault.address)
+        region = self.execution.find(fault.address)
         writes = self.sites[fault.site].action != Action.LOAD
         if region and region.memory == Memory.CONSTANT and writes:
             return self.access(fault, "out-of-bounds", "writes-constant", "pass-as-argument")
@@ -305,7 +306,7 @@ class _Examiner(Scene):
 
     def undefined(self, fault: FaultRow) -> Finding:
         if self.sites[fault.site].action in OPERATIONS:
-            region = self.execution.memory.find(fault.address)
+            region = self.execution.find(fault.address)
             remedy = FILL.get(region.memory if region else Memory.GLOBAL, "fill-global")
             label = region and label_for(self.execution, region, fault.address)
             if self.kernel.is_units and region and label and sizes.was_copied_short(region, label):
@@ -356,8 +357,8 @@ class _Examiner(Scene):
     def stopped(self) -> Finding:
         """Why the launch did not run to its end."""
         execution, config = self.execution, self.execution.config
-        warp = execution.warp_at(int(execution.state["stopped_warp"]))
-        block = self.block(int(execution.block_of(warp)["serial"]))
+        warp = execution.tables.warp_at(int(execution.state["stopped_warp"]))
+        block = self.block(int(execution.tables.block_of(warp)["serial"]))
         last = self.kernel.program.blocks[warp["last_block"]]
         if execution.status == Status.TRAPPED:
             trap = Finding.of("crash", "trap", kernel=self.kernel_name, block=block)
@@ -366,16 +367,16 @@ class _Examiner(Scene):
             elif self.kernel.has_grid_barrier and not config.cooperative:
                 trap = Finding.of("invalid-launch", "grid-sync-refused", "launch-cooperatively")
             return trap.at(self.where(execution.trap_site))
-        if execution.status == Status.OUT_OF_BUDGET:
+        if execution.status in (Status.OUT_OF_BUDGET, Status.ENDLESS):
             only_waits = not last.instructions and last.following is last
             return Finding.of(
                 "timeout",
-                "out-of-instructions",
+                "never-ends" if execution.status == Status.ENDLESS else "out-of-instructions",
                 "end-the-wait" if only_waits else "end-the-loop",
                 kernel=self.kernel_name,
                 block=block,
                 instructions=int(execution.state["executed"]),
-            ).at(last.where)
+            ).at(stuck_at(execution.tables, warp))
         all_running = config.cooperative or config.grid == (1, 1, 1)
         remedy = "release-locks" if all_running else "no-waiting-for-blocks"
         return Finding.of("deadlock", "waits-for-ever", remedy, block=block).at(last.where)

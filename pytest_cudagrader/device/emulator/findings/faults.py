@@ -36,7 +36,7 @@ class Scene:
     def __init__(self, execution: Execution) -> None:
         self.execution, self.kernel = execution, execution.kernel
         self.sites = execution.kernel.sites
-        rows = execution.faults[: execution.state["fault_count"]]
+        rows = execution.tables.faults[: execution.state["fault_count"]]
         self.faults = [FaultRow(*(row[name].tolist() for name in FaultRow._fields)) for row in rows]
 
     def where(self, site: int) -> Location:
@@ -50,7 +50,7 @@ class Scene:
         return Thread(coordinates(thread, self.execution.config.block), self.block(serial))
 
     def element(self, address: int) -> Element:
-        region = self.execution.memory.find(address)
+        region = self.execution.find(address)
         if region is None:
             return Element("")
         label = label_for(self.execution, region, address)

@@ -67,7 +67,7 @@ def dropped_reads(trial: Execution) -> tuple[Finding, ...]:
     """A note for each shared array from which a value that nothing wrote was used."""
     scene, notes = Scene(trial), dict[str, Finding]()
     for fault in scene.faults:
-        region = trial.memory.find(fault.address)
+        region = trial.find(fault.address)
         is_read = fault.kind == Fault.UNDEFINED and scene.sites[fault.site].action == Action.LOAD
         if is_read and region and region.label and region.memory == Memory.SHARED:
             element = scene.element(fault.address)

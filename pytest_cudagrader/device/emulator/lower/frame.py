@@ -4,6 +4,8 @@ Beside a register's value goes the mask of lanes in which that value is undefine
 from memory that nothing wrote. Using such a value is a fault; merely loading it is not.
 """
 
+from collections.abc import Set
+
 from pytest_cudagrader.device.emulator.lower.ir import Code, Value
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
 from pytest_cudagrader.device.emulator.ptx.syntax import Register
@@ -17,10 +19,14 @@ class Frame:
     Kernel code has `%frame`, `%mask` (the active lanes) and `%out`, where results go. `%out` is the
     frame itself when every live lane is active. Otherwise `%out` is a second copy, from which the
     active lanes are merged in: the common case then needs no masking at all.
+
+    A register in which the active lanes have `agreed` is kept for each lane, but read as a scalar,
+    from the first of them: `%lane`.
     """
 
-    def __init__(self, code: Code, dataflow: Dataflow) -> None:
-        self._code, self._dataflow = code, dataflow
+    def __init__(self, code: Code, dataflow: Dataflow, agreed: Set[Register]) -> None:
+        self._code, self._dataflow, self._agreed = code, dataflow, agreed
+        self._spans: dict[Register, int | None] = {}
         self._slots: dict[Register, int] = {}
         self.size = 0
         for register in dataflow.persistent:
@@ -35,17 +41,33 @@ class Frame:
     def _is_vector(self, register: Register) -> bool:
         return register.bits > 1 and register not in self._dataflow.uniform
 
+    def place_of(self, register: Register) -> tuple[int, int]:
+        """A register's offset, and its bytes in each lane. A predicate has 0: it is one mask."""
+        return self._slots[register], register.bits // 8
+
     def read(self, register: Register) -> Value:
         if register not in self._values:
             if not register.bits:
                 raise MalformedPtx("the PTX reads the placeholder _")
-            slot, wide = self._slots[register], register not in self._dataflow.uniform
-            if register.bits == 1:
-                mask = self._code.load("%frame", slot, "i32")
-                self._values[register] = mask.as_lanes() if wide else mask.compare("ne", 0)
-            else:
-                self._values[register] = self._code.load("%frame", slot, f"i{register.bits}", wide)
+            self._values[register] = self._load(register)
         return self._values[register]
+
+    def _load(self, register: Register) -> Value:
+        code, slot, element = self._code, self._slots[register], f"i{register.bits}"
+        is_agreed = register in self._agreed
+        wide = register not in self._dataflow.uniform and not is_agreed
+        if register.bits == 1:
+            mask = code.load("%frame", slot, "i32")
+            return (
+                mask.as_lanes() if wide else (mask & Value(code, "%mask", "i32")).compare("ne", 0)
+            )
+        own = (
+            code.pure(f"getelementptr {element}, ptr %frame, i64 %lane", "ptr")
+            if is_agreed
+            else None
+        )
+        value = code.load(own.name if own else "%frame", slot, element, wide)
+        return value.within(self._spans.get(register))
 
     def undefined(self, register: Register) -> Value | None:
         """The mask of lanes in which the register is undefined, or None if there can be none."""
@@ -56,11 +78,13 @@ class Frame:
         return self._undefined[register]
 
     def write(self, register: Register, value: Value, undefined: Value | None) -> None:
-        if value.wide and register in self._dataflow.uniform:
+        if value.wide and (register in self._dataflow.uniform or register in self._agreed):
             raise MalformedPtx(f"{register.name[:40]} does not hold what it is declared to")
         self._values[register], self._undefined[register] = value, undefined
         if register in self._slots:
             self._changed[register] = None
+            if self._dataflow.sole_definition(register):
+                self._spans[register] = value.span
 
     def end_block(self, label: str) -> None:
         """Emit the stores that keep a basic block's changed registers for later blocks."""

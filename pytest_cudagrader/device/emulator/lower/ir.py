@@ -3,7 +3,6 @@
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from pytest_cudagrader.device.emulator.runtime.layout import LANES
 
@@ -17,17 +16,35 @@ def vector(element: str) -> str:
     return f"<{LANES} x {element}>"
 
 
-@dataclass(frozen=True, eq=False)
 class Value:
     """An LLVM value: a vector with one element per lane if `wide`, else one scalar for all lanes.
 
-    Its operators and methods emit instructions into `code`.
+    Its operators and methods emit instructions into `code`. An integer with a `span` is known to lie
+    from 0 to below 2 ** span.
     """
 
-    code: "Code"
-    name: str
-    element: str
-    wide: bool = False
+    def __init__(
+        self, code: "Code", name: str, element: str, wide: bool = False, span: int | None = None
+    ) -> None:
+        self.code, self._name, self.element, self.wide = code, name, element, wide
+        self.span = None if span is None or span >= self.bits else span
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def number(self) -> int | None:
+        """The value of a constant integer."""
+        return int(self._name) if self._name.removeprefix("-").isdigit() else None
+
+    @property
+    def parts(self) -> tuple["Value | None", "Value"]:
+        """The vector, if any, and the scalar that this is the sum of."""
+        return (self, self.like(0)) if self.wide else (None, self)
+
+    def within(self, span: int | None) -> "Value":
+        return Value(self.code, self.name, self.element, self.wide, span)
 
     @property
     def type(self) -> str:
@@ -49,8 +66,16 @@ class Value:
         return number if isinstance(number, Value) else self.code.constant(number, self.element)
 
     def apply(self, operation: str, other: "Value | float", result: str = "") -> "Value":
-        a, b = self.code.matched(self, self.like(other))
-        return self.code.value(f"{operation} {a}, {b.name}", result or a.element, a.wide)
+        other = self.like(other)
+        if result or self.is_float:
+            return self.emitted(operation, other, result)
+        return _simplified(self, operation, other)
+
+    def emitted(
+        self, operation: str, other: "Value", result: str = "", span: int | None = None
+    ) -> "Value":
+        a, b = self.code.matched(self, other)
+        return self.code.pure(f"{operation} {a}, {b.name}", result or a.element, a.wide, span)
 
     def __add__(self, other: "Value | float") -> "Value":
         return self.apply("fadd" if self.is_float else "add", other)
@@ -100,13 +125,20 @@ class Value:
 
     def cast(self, operation: str, element: str) -> "Value":
         target = vector(element) if self.wide else element
-        return self.code.value(f"{operation} {self} to {target}", element, self.wide)
+        span = self.span if operation in ("sext", "zext", "trunc") else None
+        if operation == "zext" and span is None:
+            span = self.bits
+        return self.code.pure(f"{operation} {self} to {target}", element, self.wide, span)
 
     def resize(self, bits: int, signed: bool = False) -> "Value":
         if bits == self.bits:
             return self
         if self.is_float:
             return self.cast("fptrunc" if bits < self.bits else "fpext", FLOAT_TYPES[bits])
+        if self.number is not None:
+            return self.code.constant(
+                self.number if signed else self.number % (1 << self.bits), f"i{bits}"
+            )
         return self.cast("trunc" if bits < self.bits else "sext" if signed else "zext", f"i{bits}")
 
     def as_integer(self) -> "Value":
@@ -137,40 +169,111 @@ class Value:
         return self.code.value(f"bitcast {self} to {vector('i1')}", "i1", True)
 
 
+class Sum(Value):
+    """A vector plus a scalar, added only when that is needed.
+
+    Most addresses have this form, and the runtime takes the two parts as they are.
+    """
+
+    def __init__(self, vector: Value, scalar: Value, span: int | None) -> None:
+        super().__init__(vector.code, "", vector.element, True, span)
+        self._parts = vector, scalar
+
+    @property
+    def name(self) -> str:
+        return self._parts[0].emitted("add", self._parts[1]).name
+
+    @property
+    def parts(self) -> tuple[Value, Value]:
+        return self._parts
+
+
+def _span(a: Value, operation: str, b: Value) -> int | None:
+    """What is known of the size of an integer operation's result."""
+    if operation == "and":
+        return min((own.span for own in (a, b) if own.span is not None), default=None)
+    if a.span is None or b.span is None:
+        return None
+    if operation in ("shl", "lshr", "ashr") and b.number is not None:
+        return max(a.span + (b.number if operation == "shl" else -b.number), 0)
+    spans = {"add": max(a.span, b.span) + 1, "mul": a.span + b.span}
+    return max(a.span, b.span) if operation in ("or", "xor") else spans.get(operation)
+
+
+def _simplified(a: Value, operation: str, b: Value) -> Value:
+    """An operation on integers, with no more vector work than it needs.
+
+    numba wraps each negative index round, which all falls away for one that cannot be negative.
+    """
+    if operation in ("add", "mul", "and", "or", "xor") and (
+        a.number is not None or b.wide > a.wide
+    ):
+        a, b = b, a
+    span = _span(a, operation, b)
+    is_masked_out = (
+        operation == "and" and a.span is not None and (b.number or 1) % (1 << a.span) == 0
+    )
+    if span == 0 or is_masked_out or (operation == "mul" and b.number == 0):
+        return a.like(0)
+    if b.number == 0 and operation in ("add", "sub", "or", "xor", "shl", "lshr", "ashr"):
+        return a
+    if a.wide and a.bits == 64:
+        (vector, scalar), (other_vector, other_scalar) = a.parts, b.parts
+        assert vector
+        if operation in ("add", "sub") and (isinstance(a, Sum) or isinstance(b, Sum) or not b.wide):
+            vector = vector.emitted(operation, other_vector) if other_vector else vector
+            return Sum(vector, scalar.apply(operation, other_scalar), span)
+        if operation in ("shl", "mul") and isinstance(a, Sum) and not b.wide:
+            return Sum(vector.emitted(operation, b), scalar.apply(operation, b), span)
+    return a.emitted(operation, b, span=span)
+
+
 class Code:
     """The body of one LLVM function, and the module-level definitions that it needs."""
 
     def __init__(self, definitions: dict[str, str] | None = None) -> None:
         self.definitions = {} if definitions is None else definitions
         self.lines: list[str] = []
-        self._splats: dict[str, Value] = {}
+        # What the present basic block has worked out, by its expression.
+        self._known: dict[str, Value] = {}
 
     def emit(self, line: str) -> None:
         self.lines.append(line)
 
     def label(self, name: str) -> None:
-        self._splats.clear()
+        self._known.clear()
         self.emit(f"{name}:")
 
     @contextmanager
     def aside(self, name: str, then: str) -> Iterator[None]:
         """Emit a basic block that may be skipped, and that leads on to the block `then`."""
-        splats = dict(self._splats)
+        known = dict(self._known)
         self.emit(f"{name}:")
         yield
         self.emit(f"br label %{then}\n{then}:")
-        self._splats = splats
+        self._known = known
 
-    def value(self, expression: str, element: str, wide: bool = False) -> Value:
+    def value(
+        self, expression: str, element: str, wide: bool = False, span: int | None = None
+    ) -> Value:
         name = f"%v{len(self.lines)}"
         self.emit(f"{name} = {expression}")
-        return Value(self, name, element, wide)
+        return Value(self, name, element, wide, span)
+
+    def pure(
+        self, expression: str, element: str, wide: bool = False, span: int | None = None
+    ) -> Value:
+        """As `value`, for an expression that need be worked out only once in a basic block."""
+        if expression not in self._known:
+            self._known[expression] = self.value(expression, element, wide, span)
+        return self._known[expression]
 
     def constant(self, number: float, element: str) -> Value:
         if element in FLOAT_BITS:
             return Value(self, "0x" + struct.pack(">d", number).hex(), element)
         half = 1 << int(element[1:]) - 1
-        return Value(self, str((int(number) + half) % (2 * half) - half), element)
+        signed = (int(number) + half) % (2 * half) - half
+        return Value(self, str(signed), element, span=signed.bit_length() if signed >= 0 else None)
 
     def widened(self, value: Value) -> Value:
         """The value as a vector, with a scalar repeated in every lane."""
@@ -178,12 +281,10 @@ class Code:
             return value
         if not value.name.startswith("%"):
             return Value(self, f"splat ({value})", value.element, True)
-        if value.name not in self._splats:
-            type_ = vector(value.element)
-            one = self.value(f"insertelement {type_} poison, {value}, i32 0", value.element, True)
-            spread = f"shufflevector {one}, {type_} poison, {vector('i32')} zeroinitializer"
-            self._splats[value.name] = self.value(spread, value.element, True)
-        return self._splats[value.name]
+        type_ = vector(value.element)
+        one = self.pure(f"insertelement {type_} poison, {value}, i32 0", value.element, True)
+        spread = f"shufflevector {one}, {type_} poison, {vector('i32')} zeroinitializer"
+        return self.pure(spread, value.element, True)
 
     def matched(self, *values: Value) -> list[Value]:
         """The values, all widened if any of them is a vector."""

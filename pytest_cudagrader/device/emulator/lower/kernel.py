@@ -5,7 +5,7 @@ ahead of no other lanes. Its result has the last block run in the low 32 bits, a
 branch condition held in the high 32.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_cudagrader.device.emulator.lower import (
@@ -22,11 +22,19 @@ from pytest_cudagrader.device.emulator.lower import (
 from pytest_cudagrader.device.emulator.lower.frame import Frame
 from pytest_cudagrader.device.emulator.lower.ir import Code, Value
 from pytest_cudagrader.device.emulator.lower.step import Scope, Site, Step, call_runtime
+from pytest_cudagrader.device.emulator.ptx.agreement import Agreement
 from pytest_cudagrader.device.emulator.ptx.blocks import WAITS, Block
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
 from pytest_cudagrader.device.emulator.ptx.linking import Program
-from pytest_cudagrader.device.emulator.ptx.syntax import Instruction, registers
-from pytest_cudagrader.device.emulator.runtime.layout import EXIT, LANES, WARP, Action, offset_of
+from pytest_cudagrader.device.emulator.ptx.syntax import Instruction, Register, registers
+from pytest_cudagrader.device.emulator.runtime.layout import (
+    EXIT,
+    LANES,
+    LAUNCH,
+    WARP,
+    Action,
+    offset_of,
+)
 from pytest_cudagrader.records.pipes.device_protocol import SourceCheck
 
 FOR_ANY_TYPE = {
@@ -47,6 +55,9 @@ start:
 %mask = trunc i64 %lanes to i32
 %launch.at = getelementptr i8, ptr %warp, i64 {launch}
 %launch = load ptr, ptr %launch.at
+%stages.at = getelementptr i8, ptr %launch, i64 {stages}
+%stages = load ptr, ptr %stages.at
+%lane = call i64 @llvm.cttz.i64(i64 %lanes, i1 false)
 %block.at = getelementptr i8, ptr %warp, i64 {block}
 %block = load ptr, ptr %block.at
 %frame.at = getelementptr i8, ptr %warp, i64 {frame}
@@ -64,7 +75,8 @@ class Lowered:
     """A kernel's LLVM IR, with the tables that describe it to the runtime.
 
     `edges` has, for each basic block, its taken block, its following block, and the site at which
-    it waits (or -1).
+    it waits (or -1). `agreed` has the place and the bytes of each register in which the lanes that
+    start the block must agree.
     """
 
     ir: str
@@ -72,6 +84,8 @@ class Lowered:
     sites: list[Site]
     edges: list[tuple[int, int, int]]
     entry: int
+    agreed: list[list[tuple[int, int]]]
+    place_of: Callable[[Register], tuple[int, int]]
 
 
 def lower(
@@ -79,22 +93,22 @@ def lower(
     dataflow: Dataflow,
     addresses: Mapping[str, int],
     arguments: Mapping[str, tuple[int, int]],
+    agreement: Agreement,
     checked: Sequence[SourceCheck] = (),
 ) -> Lowered:
     """Translate a program to LLVM IR.
 
     `addresses` has each variable's address, and `arguments` each kernel parameter's start and size.
     """
-    code = Code()
+    code = Code({"llvm.cttz.i64": "declare i64 @llvm.cttz.i64(i64, i1)"})
+    frame = Frame(code, dataflow, agreement.registers)
     windows = {addresses[v.name]: memory.MEMORIES[v.space] for v in program.variables}
-    scope = Scope(
-        code, Frame(code, dataflow), dataflow.used, addresses, arguments, windows, checked
-    )
+    scope = Scope(code, frame, dataflow.used, addresses, arguments, windows, checked)
     numbers: dict[Block | None, int] = {block: k for k, block in enumerate(program.blocks)}
     numbers[None] = EXIT
     edges = []
     for number, block in enumerate(program.blocks):
-        scope.block, scope.staged_address, scope.vote = number, None, None
+        scope.block, scope.leaders, scope.vote = number, {}, None
         code.label(f"b{number}")
         for instruction in block.instructions:
             _lower_instruction(scope, instruction)
@@ -104,12 +118,16 @@ def lower(
         _end_block(scope, block, *((EXIT, EXIT) if waits else (taken, following)))
     prologue = PROLOGUE.format(
         **{name: offset_of(WARP, name) for name in ("launch", "block", "frame", "live")},
+        stages=offset_of(LAUNCH, "stages"),
         scratch=5 * LANES,
         size=scope.frame.size,
         cases=" ".join(f"i64 {k}, label %b{k}" for k in range(len(program.blocks))),
     )
     ir = "\n".join([*code.definitions.values(), prologue, *code.lines, "}"])
-    return Lowered(ir, 2 * scope.frame.size, scope.sites, edges, numbers[program.entry])
+    agreed = [[frame.place_of(register) for register in own] for own in agreement.live]
+    return Lowered(
+        ir, 2 * frame.size, scope.sites, edges, numbers[program.entry], agreed, frame.place_of
+    )
 
 
 def _lower_instruction(scope: Scope, instruction: Instruction) -> None:

@@ -6,7 +6,7 @@ from pytest_cudagrader.device.emulator.lower.ir import Value
 from pytest_cudagrader.device.emulator.lower.step import Family, Step, call_runtime
 from pytest_cudagrader.device.emulator.ptx.syntax import Address
 from pytest_cudagrader.device.emulator.runtime.layout import (
-    WARP,
+    STAGE,
     WINDOW_SHIFT,
     Action,
     Atomic,
@@ -52,15 +52,17 @@ def request(step: Step, action: Action, operation: int = 0) -> None:
     while step.choice(*CACHE_HINTS, *(m for m in step.unread if CACHE_LEVEL.fullmatch(m))):
         pass
     base = step.read(address.base, "u32" if getattr(address.base, "bits", 64) == 32 else "u64")
-    if base is not scope.staged_address:
-        code.store(code.widened(base.resize(64)), "%warp", offset_of(WARP, "address"))
-        scope.staged_address = base
+    vector, scalar = base.resize(64).parts
+    leader = scope.leaders.setdefault(vector.name if vector else "", len(scope.sites))
+    if vector and leader == len(scope.sites):
+        code.store(vector, "%stages", leader * STAGE.itemsize + offset_of(STAGE, "address"))
     offset = (address.offset + (1 << 63)) % (1 << 64) - (1 << 63)
-    site = step.add_site(action, operation, memory=memory, width=step.bits // 8, offset=offset)
+    details = {"memory": memory, "width": step.bits // 8, "offset": offset, "leader": leader}
+    site = step.add_site(action, operation, **details)
     masks = Value(code, "%mask", "i32").resize(64)
     if step.undefined:
         masks |= step.undefined.resize(64) << 32
-    step.undefined = call_runtime(code, "request", site, masks).resize(32)
+    step.undefined = call_runtime(code, "request", site, masks, scalar).resize(32)
 
 
 @family("ld", "ldu")

@@ -63,6 +63,8 @@ class Site:
     memory: Memory = Memory.GENERIC
     width: int = 0
     offset: int = 0
+    # The first site of the basic block whose addresses differ from this one's only by a scalar.
+    leader: int = 0
 
 
 @dataclass
@@ -81,8 +83,8 @@ class Scope:
     checks: Sequence[SourceCheck] = ()
     sites: list[Site] = field(default_factory=list)
     block: int = 0
-    # The value last stored in `WARP.address`, and the predicate of the barrier that ends the block.
-    staged_address: Value | None = None
+    # The basic block's leaders, by the name of their vector; and the predicate of its barrier.
+    leaders: dict[str, int] = field(default_factory=dict)
     vote: Value | None = None
 
 
@@ -186,12 +188,16 @@ class Step:
             lanes = (str(code.constant(LANE_MASKS[name](lane), "i32")) for lane in range(LANES))
             return Value(code, f"<{', '.join(lanes)}>", "i32", True)
         if base == "%tid" and axis in AXES:
-            return code.load("%warp", offset_of(WARP, "tid") + AXES[axis] * LANES * 4, "i32", True)
+            return code.load(
+                "%warp", offset_of(WARP, "tid") + AXES[axis] * LANES * 4, "i32", True
+            ).within(10)
         if base == "%ctaid" and axis in AXES:
-            return code.load("%block", offset_of(BLOCK, "ctaid") + AXES[axis] * 4, "i32")
+            return code.load("%block", offset_of(BLOCK, "ctaid") + AXES[axis] * 4, "i32").within(31)
         if base in ("%ntid", "%nctaid") and axis in AXES:
             shape = offset_of(LAUNCH, "block" if base == "%ntid" else "grid")
-            return code.load("%launch", shape + AXES[axis] * 4, "i32")
+            return code.load("%launch", shape + AXES[axis] * 4, "i32").within(
+                11 if base == "%ntid" else 31
+            )
         if name == "WARP_SZ":
             return code.constant(LANES, "i32")
         if name == "%warpid":
@@ -242,9 +248,10 @@ class Step:
         return self.code.load("%warp", DATA, f"i{bits}", True)
 
 
-def call_runtime(code: Code, function: str, site: int, lanes: Value) -> Value:
+def call_runtime(code: Code, function: str, site: int, *given: Value) -> Value:
     warp, number = Value(code, "%warp", "ptr"), code.constant(site, "i64")
-    return code.call(f"cudagrader_{function}", "i64", False, warp, number, lanes.resize(64))
+    words = (value.resize(64) for value in given)
+    return code.call(f"cudagrader_{function}", "i64", False, warp, number, *words)
 
 
 Definition = Callable[[Step], None]

@@ -1,6 +1,8 @@
 """Compiles the runtime with numba, and writes its object code to standard output."""
 
+import re
 import sys
+from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -15,7 +17,7 @@ from pytest_cudagrader.device.emulator.runtime import (
 )
 from pytest_cudagrader.device.emulator.runtime.library import target_machine
 
-# Each takes a record's address and two integers, and returns an integer.
+# Each takes a record's address and some integers, and returns an integer.
 EXPORTS = {
     "cudagrader_price": counting.price_alone,
     "cudagrader_run": scheduler.run,
@@ -25,23 +27,36 @@ EXPORTS = {
     "cudagrader_execute": warps.execute,
     "cudagrader_use_undefined": events.use_undefined,
 }
+# Rare work, which is kept out of line so that the usual path stays short.
+RARE = re.compile(
+    r"\d(admit_staged|serve_apart|note_origins|read_odd_width|write|update|note_loads|catch_up|use_line"
+    r"|learn_runs|queue_in_l2|extra_turns|is_all_written|may_go_ahead|use_undefined|spell_out|races_with"
+    r"|check_atomics|settle|arrive|lanes_agree|note_skippers|report)B\d"
+)
+
 # Adapts a C call to numba's calling convention. The runtime raises no exceptions.
 WRAPPER = """
-declare i32 @"{inner}"(ptr, ptr, ptr, i64, i64)
-define i64 @{name}(ptr %record, i64 %a, i64 %b) {{
+declare i32 @"{inner}"(ptr, ptr, {parameters})
+define i64 @{name}({parameters}) {{
   %result = alloca i64
   %exception = alloca ptr
-  call i32 @"{inner}"(ptr %result, ptr %exception, ptr %record, i64 %a, i64 %b)
+  call i32 @"{inner}"(ptr %result, ptr %exception, {parameters}) alwaysinline
   %value = load i64, ptr %result
   ret i64 %value
 }}
 """
 
 
+def _wrapper(name: str, compiled: Any) -> str:
+    integers = (f"i64 %a{k}" for k in range(1, len(compiled.signature.args)))
+    parameters = ", ".join(["ptr %record", *integers])
+    return WRAPPER.format(name=name, inner=compiled.fndesc.llvm_func_name, parameters=parameters)
+
+
 def build() -> bytes:
     machine = target_machine(3, portable=True)
     compiled = {name: next(iter(f.overloads.values())) for name, f in EXPORTS.items()}  # type: ignore[attr-defined]
-    wrappers = [WRAPPER.format(name=n, inner=c.fndesc.llvm_func_name) for n, c in compiled.items()]
+    wrappers = map(_wrapper, compiled, compiled.values())
     module = llvm.parse_assembly("".join(wrappers))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     for result in compiled.values():
@@ -49,6 +64,9 @@ def build() -> bytes:
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name not in EXPORTS:
             value.linkage = "internal"
+    for function in module.functions:
+        if RARE.search(function.name) and b"alwaysinline" not in function.attributes:
+            function.add_function_attribute("noinline")
     passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(3))
     passes.getModulePassManager().run(module, passes)
     return bytes(machine.emit_object(module))

@@ -6,6 +6,7 @@ A warp has two clocks, in cycles. `time` waits for each load as long as the cach
 
 from pytest_cudagrader.device.emulator.runtime.layout import (
     ALL_LANES,
+    COUNTS,
     L1_CYCLES,
     L2_CYCLES,
     LANES,
@@ -17,6 +18,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     block_at,
     cost_at,
     count_lanes,
+    i64,
     inlined,
     launch_at,
     native,
@@ -33,11 +35,12 @@ def charge(warp: Record, number: int, masks: int) -> int:
 
     `masks` has the active lanes in its low 32 bits, and those that take the branch in its high 32.
     """
-    cost, block = cost_at(launch_at(warp.launch, 0).costs, number), block_at(warp.block, 0)
+    launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
+    cost, counts = cost_at(launch.costs, number), i64(launch.counts + 8 * COUNTS * number)
     lanes, taking = masks & ALL_LANES, masks >> LANES & ALL_LANES
-    cost.runs += 1
-    cost.lanes += count_lanes(lanes)
-    cost.divergent += taking != 0 and taking != lanes
+    counts[0] += 1
+    counts[1] += count_lanes(lanes)
+    counts[2] += taking != 0 and taking != lanes
     for unit in range(UNITS):
         block.demand[unit] += cost.demand[unit]
     if cost.awaits:

@@ -26,7 +26,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     site_at,
     u32,
 )
-from pytest_cudagrader.device.emulator.runtime.races import now
+from pytest_cudagrader.device.emulator.runtime.stamps import now
 
 # The planes of `WARP.operands`. A 64-bit match has its high half in SECOND.
 VALUE, SECOND, CLAMP, MEMBERS = (k * LANES for k in range(4))

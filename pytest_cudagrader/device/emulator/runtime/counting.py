@@ -17,6 +17,7 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     ALL_LANES,
     IRREGULAR,
     LANES,
+    MOST_PIECES,
     TALLIES_PER_SITE,
     Action,
     Memory,
@@ -24,13 +25,13 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     Record,
+    address_of,
     block_at,
     count_lanes,
     first_lane,
+    i64,
     inlined,
-    launch_at,
     native,
-    region_at,
     site_at,
     tally_at,
 )
@@ -49,6 +50,23 @@ def repeats_pattern(site: Record, warp: Record, lanes: int) -> Any:
     for lane in range(LANES):
         differences |= (warp.address[lane] - first ^ site.delta[lane]) & -(lanes >> lane & 1)
     return differences == 0 and lanes == site.lanes
+
+
+@inlined("site")
+def learn_pieces(site: Record) -> None:
+    pieces, rest, previous = 0, site.lanes, -2
+    while rest:
+        lane = first_lane(rest)
+        rest &= rest - 1
+        if lane == previous + 1 and site.delta[lane] - site.delta[previous] == site.width:
+            site.piece_length[pieces - 1] += 1
+        elif pieces == MOST_PIECES:
+            return
+        else:
+            site.piece_lane[pieces], site.piece_length[pieces] = lane, 1
+            pieces += 1
+        previous = lane
+    site.pieces = pieces
 
 
 @native("site warp int")
@@ -80,6 +98,9 @@ def learn_pattern(site: Record, warp: Record, lanes: int) -> None:
     site.lanes, site.active, site.skew = lanes, active, skew
     site.distinct, site.outer, site.runs = distinct, outer, 0
     site.low, site.high = site.delta[site.order[0]], site.delta[site.order[active - 1]]
+    site.armed = site.pieces = 0
+    if distinct == active:
+        learn_pieces(site)
 
 
 @native("site int")
@@ -194,6 +215,12 @@ def price_alone(warp: Record, site_address: int, lanes: int) -> int:
     return int(site.needed[alignment] * 256 + site.cost[alignment])
 
 
+@inlined("site int")
+def words_of(site: Record, memory: int) -> Any:
+    """The times that a price counts: local memory is moved a word at a time."""
+    return site.priced_size + 3 >> 2 if memory == Memory.LOCAL else 1
+
+
 @inlined("warp site tally region int int")
 def count_demands(
     warp: Record, site: Record, tally: Record, region: Record, address: int, cost: int
@@ -225,39 +252,46 @@ def count_demands(
     block.demand[Unit.L1_PASSES.value] += passes
 
 
-@inlined("warp site int int int int int")
-def count(
-    warp: Record, site: Record, number: int, region: int, memory: int, address: int, request: int
+@inlined("launch site int int int int")
+def prepare_count(
+    launch: Record, site: Record, number: int, region: int, memory: int, address: int
 ) -> None:
-    """Add the cost of the site's current pattern to the tally for this site and region.
-
-    `request` has the lanes of a new request, or is 0 for a further part of the same request.
-    """
-    launch = launch_at(warp.launch, 0)
+    """Choose the site's tally for a region, and price its pattern at this address."""
     slot, last = number * TALLIES_PER_SITE, (number + 1) * TALLIES_PER_SITE - 1
     while slot < last and tally_at(launch.tallies, slot).region not in (0, region):
         slot += 1
-    tally = tally_at(launch.tallies, slot)
-    alignment = address & 31
-    if not site.cost[alignment] or memory != site.priced_memory:
-        if memory != site.priced_memory:
-            site.priced_memory = memory
-            for k in range(32):
-                site.cost[k] = 0
+    tally, alignment = tally_at(launch.tallies, slot), address & 31
+    if memory != site.priced_memory:
+        site.priced_memory = memory
+        for k in range(32):
+            site.cost[k] = 0
+    if not site.cost[alignment]:
         price(site, memory, alignment)
-    words = (site.priced_size + 3) // 4 if memory == Memory.LOCAL else 1
-    cost, needed = site.cost[alignment] * words, site.needed[alignment] * words
-    if cost - needed > tally.worst_excess or not tally.region:
-        tally.worst_excess, tally.worst_lanes = cost - needed, site.lanes
+    excess = (site.cost[alignment] - site.needed[alignment]) * words_of(site, memory)
+    if excess > tally.worst_excess or not tally.region:
+        tally.worst_excess, tally.worst_lanes = excess, site.lanes
         for lane in range(LANES):
             tally.worst[lane] = address + site.delta[lane]
-    tally.region = region
+    if not tally.region:
+        i64(launch.tallied)[launch.tallied_count] = slot
+        launch.tallied_count += 1
+    tally.region, site.tally = region, address_of(tally)
+
+
+@inlined("warp site region int int")
+def count(warp: Record, site: Record, region: Record, address: int, request: int) -> None:
+    """Add the cost of the site's pattern to its tally.
+
+    `request` has the lanes of a new request, or is 0 for a further part of the same request.
+    """
+    tally, words = tally_at(site.tally, 0), words_of(site, region.memory)
+    cost = site.cost[address & 31] * words
     tally.requests += request != 0
     if request != ALL_LANES:
         tally.sparse_requests += 0 < count_lanes(request) < LANES // 2
     tally.lanes += site.active
     tally.cost += cost
-    tally.needed += needed
-    if memory == Memory.GLOBAL:
+    tally.needed += site.needed[address & 31] * words
+    if region.memory == Memory.GLOBAL:
         block_at(warp.block, 0).sectors += cost
-    count_demands(warp, site, tally, region_at(launch.regions, region), address, cost)
+    count_demands(warp, site, tally, region, address, cost)

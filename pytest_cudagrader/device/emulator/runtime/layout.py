@@ -33,12 +33,18 @@ PLANES = 5
 SITE_MASK = (1 << 30) - 1
 WRITERS_SHIFT = 31
 
+# Before a group of cells needs those planes, it has a list of runs; see `runs`.
+GROUP_SHIFT, RUN_SLOTS, SPELT_OUT = 5, 6, (1 << THREAD_BITS) - 1
+MOST_PIECES = 4
+
 # The cache model has a stamp for each line of an allocation, and a counter for each bucket: the
 # bytes whose atomics one unit of L2 carries out. See `caches`.
 LINE_SHIFT, BUCKET_SHIFT = 7, 9
 # The cycles that a load takes from each level, measured by benchmarks/ladders/fitted/waits.py.
 L1_CYCLES, L2_CYCLES, DRAM_CYCLES = 33, 270, 680
 
+# An entry of `LAUNCH.touched` has a region's number, and below it the bits of `REGION.seen`.
+SEEN_BITS = 3
 TALLIES_PER_SITE = 4
 MOST_FAULTS = 256
 MOST_SMS = 1024
@@ -177,15 +183,18 @@ class Status(IntEnum):
     # A trial that skips its stores would read them back; or it has no room to undo more.
     NEEDS_STORES = 6
     OUT_OF_UNDO = 7
+    ENDLESS = 8
 
 
 class Service(IntEnum):
     """What native code asks Python to do."""
 
     PREPARE_REGION = 1
-    IS_ORDERED = 2
-    SYNCHRONISE = 3
-    EXECUTE = 4
+    EXECUTE = 2
+    # Lanes differ in a register that the kernel's code takes them to agree in.
+    RECOMPILE = 3
+    # A block has run for long, and may be in an endless loop.
+    EXAMINE_LOOP = 4
 
 
 def _record(integers: str, **arrays: tuple[str, Any]) -> np.dtype[np.void]:
@@ -202,10 +211,11 @@ def _record(integers: str, **arrays: tuple[str, Any]) -> np.dtype[np.void]:
 # written. Shared and local regions hold one copy per resident block or thread, `stride` bytes
 # apart. A shadow cell covers `1 << shift` bytes. Reads are left out of the shadow unless `tracked`.
 # For shared memory, `changed_in` and `examined_in` are barrier epochs, and `whole_in` is the serial
-# of a block that has written the whole region. `lines` and `buckets` are the cache model's.
+# of a block that has written the whole region. `lines` and `buckets` are the cache model's, and
+# `heads`, `runs` and `groups` belong to `runs`. A trial sets `written` aside, in `hidden_written`.
 REGION = _record(
     "base size data written memory stride shadow cells shift tracked seen prepared"
-    " changed_in examined_in whole_in lines buckets"
+    " changed_in examined_in whole_in lines buckets heads runs groups hidden_written"
 )
 
 # One instruction that calls the runtime. `line` is equal for sites on one source line. The fields
@@ -215,10 +225,16 @@ REGION = _record(
 # `run_low` and `run_high` bound the pattern's `runs` of bytes with no whole sector missing, and
 # `passes` is what L1 needs to serve it; `runs` is 0 until they are worked out.
 # The address of the whole vector, `lead` bytes on from the site's, must have no bit of `alignment`.
+# The site is `armed` for the alignments whose bits are set there: a request with the `pattern`, from
+# `lowest` to `highest`, is then known to be valid in `region`, and to count in `tally`. `pieces` are
+# the stretches of neighbouring lanes that use neighbouring elements, if the pattern has only a few.
 SITE = _record(
-    "action operation memory width offset priced_size priced_shift line resume polls precedes_swap result_used"
-    " lanes low high skew distinct outer active last_address priced_memory step deferred_in lead alignment"
-    " runs passes collision block_scope",
+    "leader pattern armed lowest highest region tally offset priced_shift priced_size action width"
+    " lanes active step polls deferred_in runs passes pieces operation memory line resume precedes_swap"
+    " result_used low high skew distinct outer last_address priced_memory lead alignment collision"
+    " block_scope",
+    piece_lane=("i1", MOST_PIECES),
+    piece_length=("i1", MOST_PIECES),
     run_low=("i8", LANES),
     run_high=("i8", LANES),
     bank_load=("i1", LANES),
@@ -227,6 +243,10 @@ SITE = _record(
     cost=("i1", 32),
     needed=("i1", 32),
 )
+# The vector part of a leading site's addresses, as kernels leave it. `first` is that of the first
+# active lane, and `pattern` changes whenever the lanes or their distances from it do.
+STAGE = _record("first lanes pattern", address=("i8", LANES), delta=("i8", LANES))
+
 # The counters of one site in one region, with the addresses of the most wasteful request. Those
 # from `l1_passes` on are described in `records.work`.
 TALLY = _record(
@@ -237,10 +257,19 @@ TALLY = _record(
 )
 # A load from shared memory that the shadow has not been told of; see `races.defer_loads`.
 DEFERRED_WORDS, MOST_DEFERRED = 4, 8192
-EDGE = _record("taken following site")
-# What one run of a basic block costs a warp; see `costs.blocks.BlockCost`. The last three fields
-# count a launch's runs of it, their active lanes, and the runs whose lanes then went both ways.
-COST = _record("cycles rounds awaits leaves runs lanes divergent", demand=("i8", UNITS))
+# `agreed` points to `agreed_count` pairs: a register's place in the frame, and its bytes in a lane.
+EDGE = _record("taken following site agreed agreed_count")
+# What one run of a basic block costs a warp; see `costs.blocks.BlockCost`.
+COST = _record("cycles rounds awaits leaves", demand=("i8", UNITS))
+# A launch counts, for each basic block: its runs, their active lanes, and those that went both ways.
+COUNTS = 3
+# What a warp or a block has acquired and fenced, and each lane of a warp; see `ordering`.
+TEAM = _record(
+    "epoch acquired acquired_next fence fence_next releases",
+    **dict.fromkeys(
+        ("own_acquired", "own_fence", "warp_epoch", "block_epoch", "release"), ("i8", LANES)
+    ),
+)
 # The first occurrence of a fault. A check's has its `subscript` and the array's `extent`. `lowest`
 # and `highest` bound the indices of all occurrences, or in their first place the addresses.
 FAULT = _record(
@@ -251,14 +280,14 @@ FAULT = _record(
 # Sets of lanes, each under a key: the basic block that they are at, or the site at which they wait.
 GROUPS = _record("count", key=("i8", LANES), lanes=("i8", LANES))
 
-# One warp's state. Kernels pass addresses in `address` and values in `data`. `horizon` is the first
+# One warp's state. Kernels pass values in `data`, and `address` has a new pattern's. `horizon` is the first
 # basic block at which other lanes are ready. `origin_*` say where each lane last picked up an
 # undefined value, and `synced[32 * a + b]` is the stamp before which lane b's accesses are visible
 # to lane a. The fields from `time` on belong to `clocks`, and `turn_fills` to `caches`.
 WARP = _record(
     "launch block frame index threads live fuel horizon polls epoch ready parked waiting"
     " at_barrier at_collective predicate new_undefined operand_undefined result_undefined last_block"
-    " last_poll turn_fills time loaded_at plain_time plain_loaded_at slowest_miss misses",
+    " last_lanes team last_poll turn_fills time loaded_at plain_time plain_loaded_at slowest_miss misses",
     address=("i8", LANES),
     data=("i8", 4 * LANES),
     operands=("i8", 4 * LANES),
@@ -272,18 +301,22 @@ WARP = _record(
 )
 # One block of threads. `start` and `epoch` are the stamps of its beginning and its latest barrier.
 BLOCK = _record(
-    "slot serial start epoch votes sectors epoch_fills", demand=("i8", UNITS), ctaid=("u4", 3)
+    "slot serial start epoch votes sectors epoch_fills team", demand=("i8", UNITS), ctaid=("u4", 3)
 )
 # `heaviest` has the most that any one block asked of each unit, and `squares` the sum of the
 # squares of the blocks' instructions. A checked build runs `on_trial`, and leaves each axis's indices
 # and extents in `subscripts`; see `trials`.
+# `tracked` lists the regions that it may write, `touched` those that it used, and `tallied` the
+# tallies. The fields from `executed` to `total_plain_time` are all that its record depends on here.
 LAUNCH = _record(
-    "kernel entry service regions sites tallies edges faults fault_count parameters blocks warps"
-    " warps_per_block resident total_blocks first_serial start clock grid_clock fenced changes"
-    " budget block_budget executed status stopped_warp cleared cleared_count sms busy_blocks"
-    " dynamic_shared_bytes deferred deferred_count muted workspace costs"
-    " l1_share l2_share l2_lines l1_fills l2_fills cached_from hottest_bucket"
-    " longest_time total_time longest_plain_time total_plain_time on_trial undo undo_count",
+    "kernel entry service regions windows sites site_count stages tallies edges faults fault_count"
+    " parameters blocks warps warps_per_block resident total_blocks first_serial start clock grid_clock"
+    " fenced changes budget block_budget checkpoint status stopped_warp cleared cleared_count zeroed"
+    " zeroed_count sms busy_blocks dynamic_shared_bytes deferred deferred_count muted workspace costs counts"
+    " l1_share l2_share l2_lines l1_fills l2_fills cached_from on_trial undo undo_count tracked"
+    " tracked_count tracks_all keeps_cells touched touched_count tallied tallied_count"
+    " buckets bucket_mask arena arena_end searches"
+    " executed hottest_bucket longest_time total_time longest_plain_time total_plain_time",
     subscripts=("i8", 2 * CHECKED_AXES * LANES),
     heaviest=("i8", UNITS),
     squares=("f8", ()),

@@ -104,8 +104,9 @@ class Runtime:
         needed, cost = divmod(self._price(warp.ctypes.data, site.ctypes.data, lanes), 256)
         return cost, needed
 
-    def run(self, launch_address: int) -> None:
-        self._run(launch_address, 0, 0)
+    def run(self, launch_address: int, tallied: int) -> None:
+        """Run a launch, in tables whose last launch used `tallied` tallies."""
+        self._run(launch_address, tallied, 0)
 
 
 _loaded: list[Runtime] = []

@@ -22,7 +22,18 @@ I64 = ir.IntType(64)
 def _compiler(**options: bool) -> Callable[[str], Callable[[F], F]]:
     named = {
         name.lower(): numba.from_dtype(getattr(layout, name))
-        for name in ("REGION", "SITE", "TALLY", "GROUPS", "WARP", "BLOCK", "LAUNCH", "FAULT")
+        for name in (
+            "REGION",
+            "SITE",
+            "TALLY",
+            "GROUPS",
+            "WARP",
+            "BLOCK",
+            "LAUNCH",
+            "FAULT",
+            "STAGE",
+            "TEAM",
+        )
     }
 
     def taking(arguments: str) -> Callable[[F], F]:
@@ -83,6 +94,8 @@ def _copy(builder: Any, _: Any, target: Any, source: Any, size: Any) -> Any:
 
 region_at = _table(layout.REGION)
 site_at = _table(layout.SITE)
+stage_at = _table(layout.STAGE)
+team_at = _table(layout.TEAM)
 tally_at = _table(layout.TALLY)
 edge_at = _table(layout.EDGE)
 cost_at = _table(layout.COST)

@@ -7,9 +7,9 @@ the oldest access that is not yet ordered, and the newest. The definition of a r
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime.events import ask, is_known, report
+from pytest_cudagrader.device.emulator.runtime import ordering
+from pytest_cudagrader.device.emulator.runtime.events import is_known, report
 from pytest_cudagrader.device.emulator.runtime.layout import (
-    CLOCK_BITS,
     DEFERRED_WORDS,
     FIRST_ATOMIC,
     FIRST_READER,
@@ -19,14 +19,12 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     MOST_DEFERRED,
     SERIAL_SHIFT,
     SITE_MASK,
-    THREAD_BITS,
     WRITER,
     WRITERS_SHIFT,
     Action,
     Atomic,
     Fault,
     Memory,
-    Service,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     Record,
@@ -41,49 +39,16 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     site_at,
     warp_at,
 )
+from pytest_cudagrader.device.emulator.runtime.runs import add_runs, entry, use_planes
+from pytest_cudagrader.device.emulator.runtime.stamps import (
+    THREAD_MASK,
+    WHO,
+    is_synchronised,
+    now,
+    oldest_stamp,
+)
 
 LOADED, STORED, UPDATED = int(Action.LOAD), int(Action.STORE), int(Action.ATOMIC)
-THREAD_MASK = (1 << THREAD_BITS) - 1
-CLOCK_MASK = (1 << CLOCK_BITS) - 1
-WHO = ~(CLOCK_MASK << THREAD_BITS)
-
-
-@inlined("warp")
-def now(warp: Record) -> Any:
-    """The stamp of the block's thread 0 at this moment."""
-    return block_at(warp.block, 0).start | launch_at(warp.launch, 0).clock << THREAD_BITS
-
-
-@inlined("warp region")
-def oldest_stamp(warp: Record, region: Record) -> Any:
-    """The earliest stamp that can still race in a region.
-
-    Lower stamps are from an earlier launch or, in shared memory, from before the last barrier.
-    """
-    if region.memory == Memory.SHARED:
-        return block_at(warp.block, 0).epoch
-    return launch_at(warp.launch, 0).start
-
-
-@inlined("warp int int int")
-def is_synchronised(warp: Record, me: int, stamp: int, oldest: int) -> Any:
-    """Whether program order, a barrier or a warp barrier puts `stamp` before `me`."""
-    if stamp < oldest:
-        return True
-    if (stamp ^ me) >> SERIAL_SHIFT:
-        return stamp >> THREAD_BITS & CLOCK_MASK < launch_at(warp.launch, 0).grid_clock
-    if stamp < block_at(warp.block, 0).epoch:
-        return True
-    if (stamp ^ me) & THREAD_MASK >= LANES:
-        return False
-    lane, other = me & LANES - 1, stamp & LANES - 1
-    return lane == other or stamp < max(warp.epoch, warp.synced[lane * LANES + other])
-
-
-@inlined("region int int")
-def entry(region: Record, plane: int, cell: int) -> Any:
-    """A pointer to the (stamp, detail) pair of one shadow cell in one plane."""
-    return i64(region.shadow + (plane * region.cells + cell) * 16)
 
 
 @native("warp region int int int int")
@@ -106,9 +71,7 @@ def races_with(warp: Record, region: Record, number: int, me: int, cell: int, pl
         return False
     if is_known(launch, Fault.RACE, number, other):
         return True
-    if launch.fenced and ask(
-        warp, Service.IS_ORDERED, stamp, lane + LANES * (plane >= FIRST_ATOMIC)
-    ):
+    if launch.fenced and ordering.is_ordered(warp, lane, stamp, int(plane >= FIRST_ATOMIC)):
         return False
     address = region.base + (cell << region.shift) % region.stride
     report(warp, Fault.RACE, number, lane, address, other, stamp)
@@ -133,7 +96,10 @@ def note_loads(warp: Record, site: Record, region: Record, number: int, position
     Of the lanes that read one address, the first and the last stand for all.
     """
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
-    lanes, shift, seen = site.outer, region.shift, region.seen
+    lanes = site.lanes
+    if not launch_at(warp.launch, 0).keeps_cells:
+        lanes = add_runs(site, region, number, position, thread, oldest)
+    lanes, shift, seen = lanes & site.outer, region.shift, region.seen
     cells, shadow, plane = site.width >> shift, region.shadow, 16 * region.cells
     recent, mine = block_at(warp.block, 0).epoch, thread & WHO
     while lanes:
@@ -141,6 +107,7 @@ def note_loads(warp: Record, site: Record, region: Record, number: int, position
         lanes &= lanes - 1
         me, first = thread + lane, position + site.delta[lane] >> shift
         for cell in range(first, first + cells):
+            use_planes(region, cell, me, oldest)
             at = shadow + 16 * cell
             if seen & STORED and i64(at + WRITER * plane)[0] >= oldest:
                 races_with(warp, region, number, me, cell, WRITER)
@@ -184,32 +151,6 @@ def defer_loads(warp: Record, site: Record, region: Record, number: int, positio
     return True
 
 
-@inlined("warp site region int int")
-def note_fresh_stores(
-    warp: Record, site: Record, region: Record, number: int, position: int
-) -> Any:
-    """Record a full warp's stores in one go, if no cell has an earlier access to check against.
-
-    Each lane must have one cell of its own. Returns whether the stores were recorded.
-    """
-    if region.seen & UPDATED or site.distinct != LANES:
-        return False
-    oldest, thread, half = oldest_stamp(warp, region), now(warp) + warp.index * LANES, LANES // 2
-    low, high = position >> region.shift, position + site.delta[half] >> region.shift
-    older = -1
-    for plane in range(LAST_READER + 1 if region.seen & LOADED else 1):
-        first, second = entry(region, plane, low), entry(region, plane, high)
-        for k in range(half):
-            older &= first[2 * k] - oldest & second[2 * k] - oldest
-    if older >= 0:
-        return False
-    for writers, lane in ((entry(region, WRITER, low), 0), (entry(region, WRITER, high), half)):
-        for k in range(half):
-            writers[2 * k] = thread + lane + k
-            writers[2 * k + 1] = 1 << lane + k + WRITERS_SHIFT | number
-    return True
-
-
 @inlined("warp region int int int int")
 def check_readers(
     warp: Record, region: Record, number: int, me: int, cell: int, oldest: int
@@ -224,6 +165,7 @@ def check_readers(
 @inlined("warp region int int int int")
 def note_atomic(warp: Record, region: Record, number: int, me: int, cell: int, oldest: int) -> None:
     """Check one lane's atomic for races, and record it in shadow memory."""
+    use_planes(region, cell, me, oldest)
     if region.seen & STORED and entry(region, WRITER, cell)[0] >= oldest:
         races_with(warp, region, number, me, cell, WRITER)
     check_readers(warp, region, number, me, cell, oldest)
@@ -259,11 +201,12 @@ def note_store(
 
     A store that leaves the value `unchanged` does not race with the cell's last store.
     """
+    use_planes(region, cell, me, oldest)
     writer, writers = entry(region, WRITER, cell), 1 << (me & LANES - 1)
     if region.seen & UPDATED and entry(region, FIRST_ATOMIC, cell)[0] >= oldest:
         if is_unlock(warp, region, cell, oldest):
             address = region.base + (cell << region.shift) % region.stride
-            ask(warp, Service.SYNCHRONISE, address, writers << LANES)
+            ordering.synchronise(warp, me & LANES - 1, address, 0, 1)
             latest = entry(region, LAST_ATOMIC, cell)
             latest[0] = me
             return

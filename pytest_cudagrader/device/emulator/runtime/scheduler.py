@@ -2,17 +2,20 @@
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime import caches, clocks, groups, trials
+from pytest_cudagrader.device.emulator.runtime import admitting, caches, clocks, groups, trials
 from pytest_cudagrader.device.emulator.runtime.collectives import note_skippers
-from pytest_cudagrader.device.emulator.runtime.events import report
+from pytest_cudagrader.device.emulator.runtime.events import ask, report
 from pytest_cudagrader.device.emulator.runtime.layout import (
     CLOCK_BITS,
     LANES,
     LAST_SERIAL,
     SERIAL_SHIFT,
+    TALLY,
+    TEAM,
     Action,
     Collective,
     Fault,
+    Service,
     Status,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
@@ -29,11 +32,14 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     site_at,
     warp_at,
 )
-from pytest_cudagrader.device.emulator.runtime.races import now
+from pytest_cudagrader.device.emulator.runtime.stamps import now
 from pytest_cudagrader.device.emulator.runtime.warps import take_turn
 
 # A launch is deadlocked after this many turns spent only on polling, with memory unchanged.
 HOPELESS_TURNS = 20_000
+# After so many instructions for each resident block, Python looks for an endless loop.
+LONG_RUN = 300_000
+TEAM_BYTES, TALLY_BYTES = TEAM.itemsize, TALLY.itemsize
 FINISHED, BUSY, SPINNING, AT_GRID_BARRIER = 0, 1, 2, 4
 
 
@@ -51,9 +57,13 @@ def start_block(launch: Record, block: Record, linear: int) -> None:
     block.serial = launch.first_serial + linear
     block.start = block.epoch = block.serial << SERIAL_SHIFT
     block.sectors, block.epoch_fills = 0, launch.l1_fills
+    if launch.fenced:
+        clear(block.team, TEAM_BYTES)
     for index in range(launch.warps_per_block):
         warp = warp_of(launch, block, index)
-        warp.live, warp.polls = warp.threads, 0
+        warp.live, warp.last_lanes, warp.polls = warp.threads, warp.threads, 0
+        if launch.fenced:
+            clear(warp.team, TEAM_BYTES)
         groups.add(groups_at(warp.ready, 0), launch.entry, warp.threads)
 
 
@@ -112,8 +122,10 @@ def advance(launch: Record, block: Record, deadline: int) -> int:
         if take_turn(warp):
             state |= BUSY if groups_at(warp.ready, 0).count else SPINNING
             launch.stopped_warp = address_of(warp)
-        if launch.executed > deadline and launch.status == Status.RUNNING:
-            launch.status = Status.OUT_OF_BUDGET
+        if launch.executed > launch.checkpoint and launch.status == Status.RUNNING:
+            launch.checkpoint = min(ask(warp, Service.EXAMINE_LOOP, 0, 0), deadline)
+            if launch.executed > deadline and launch.status == Status.RUNNING:
+                launch.status = Status.OUT_OF_BUDGET
         if launch.status != Status.RUNNING:
             launch.stopped_warp = address_of(warp)
             return BUSY
@@ -130,7 +142,7 @@ def advance(launch: Record, block: Record, deadline: int) -> int:
 def run_resident(launch: Record) -> None:
     """Run the resident blocks in turns, until they finish or the launch is stopped."""
     deadline = min(launch.budget, launch.executed + launch.block_budget * launch.resident)
-    idle_turns = 0
+    launch.checkpoint, idle_turns = min(launch.executed + LONG_RUN * launch.resident, deadline), 0
     while launch.status == Status.RUNNING:
         changes, state = launch.changes, FINISHED
         for slot in range(launch.resident):
@@ -153,9 +165,29 @@ def run_resident(launch: Record) -> None:
             launch.status = Status.OUT_OF_STAMPS
 
 
+@inlined("int int")
+def clear_spans(spans: int, count: int) -> None:
+    for k in range(count):
+        clear(i64(spans)[2 * k], i64(spans)[2 * k + 1])
+
+
+@native("launch int")
+def start_afresh(launch: Record, tallied: int) -> None:
+    """Clear what the last launch left in these tables. It used `tallied` tallies."""
+    clear_spans(launch.zeroed, launch.zeroed_count)
+    for k in range(tallied):
+        clear(launch.tallies + i64(launch.tallied)[k] * TALLY_BYTES, TALLY_BYTES)
+    for number in range(launch.site_count):
+        site = site_at(launch.sites, number)
+        site.armed = site.deferred_in = 0
+    for index in range(launch.resident * launch.warps_per_block):
+        warp_at(launch.warps, index).last_poll = 0
+
+
 @native("launch int int")
-def run(launch: Record, _: int, __: int) -> int:
+def run(launch: Record, tallied: int, _: int) -> int:
     """Run all the blocks of a launch, for Python. The outcome is left in `launch.status`."""
+    start_afresh(launch, tallied)
     for linear in range(0, launch.total_blocks, launch.resident):
         if launch.first_serial + linear + launch.resident > LAST_SERIAL:
             launch.status = Status.OUT_OF_STAMPS
@@ -163,8 +195,7 @@ def run(launch: Record, _: int, __: int) -> int:
         launch.clock = launch.deferred_count = 0
         caches.keep_recent_blocks(launch, linear)
         # Shared and local memory start out unwritten in every block.
-        for k in range(launch.cleared_count):
-            clear(i64(launch.cleared)[2 * k], i64(launch.cleared)[2 * k + 1])
+        clear_spans(launch.cleared, launch.cleared_count)
         for slot in range(launch.resident):
             start_block(launch, block_at(launch.blocks, slot), linear + slot)
         run_resident(launch)
@@ -177,4 +208,5 @@ def run(launch: Record, _: int, __: int) -> int:
         if launch.status != Status.RUNNING:
             break
     trials.take_back(launch)
+    admitting.let_go(launch)
     return 0

@@ -1,6 +1,6 @@
 """Runs one warp for a turn, always at the first basic block that any of its lanes is at."""
 
-from pytest_cudagrader.device.emulator.runtime import collectives, groups
+from pytest_cudagrader.device.emulator.runtime import collectives, groups, ordering
 from pytest_cudagrader.device.emulator.runtime.access import SPINNING
 from pytest_cudagrader.device.emulator.runtime.events import ask
 from pytest_cudagrader.device.emulator.runtime.layout import (
@@ -19,10 +19,13 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     call3,
     count_lanes,
     edge_at,
+    first_lane,
     groups_at,
+    i64,
     inlined,
     launch_at,
     native,
+    peek,
     site_at,
 )
 
@@ -32,11 +35,13 @@ QUANTUM = 100_000
 
 @native("warp int int")
 def execute(warp: Record, number: int, lanes: int) -> int:
-    """Have Python carry out a rare instruction. Once output is cut, a print is passed over."""
+    """Carry out a fence, or have Python do so with a rare instruction. Cut output is passed over."""
     launch = launch_at(warp.launch, 0)
-    action = site_at(launch.sites, number).action
-    is_idle = launch.muted if action == Action.PRINT else launch.on_trial and action == Action.FENCE
-    if not is_idle:
+    site = site_at(launch.sites, number)
+    if site.action == Action.FENCE:
+        if launch.fenced:
+            ordering.fence(warp, lanes, site.operation)
+    elif not launch.muted or site.action != Action.PRINT:
         ask(warp, Service.EXECUTE, number, lanes)
     return 0
 
@@ -50,8 +55,12 @@ def send(warp: Record, source: int, target: int, lanes: int) -> None:
     if target == EXIT:
         warp.live &= ~lanes
         launch_at(warp.launch, 0).changes += 1
-        for lane in range(LANES):
-            warp.exit_block[lane] = source if lanes >> lane & 1 else warp.exit_block[lane]
+        if lanes == ALL_LANES:
+            for lane in range(LANES):
+                warp.exit_block[lane] = source
+        else:
+            for lane in range(LANES):
+                warp.exit_block[lane] = source if lanes >> lane & 1 else warp.exit_block[lane]
         if warp.at_collective:
             collectives.settle(warp, 0)
     elif warp.polls >= SPINNING and target <= source:
@@ -59,6 +68,24 @@ def send(warp: Record, source: int, target: int, lanes: int) -> None:
         warp.polls = 0
     else:
         groups.add(groups_at(warp.ready, 0), target, lanes)
+
+
+@native("warp int int")
+def lanes_agree(warp: Record, block: int, lanes: int) -> bool:
+    """Whether lanes that have met are equal in the registers that `ptx.agreement` takes them to be."""
+    edge = edge_at(launch_at(warp.launch, 0).edges, block)
+    for k in range(edge.agreed_count):
+        start, width = warp.frame + i64(edge.agreed)[2 * k], i64(edge.agreed)[2 * k + 1]
+        if not width:
+            if peek(start, 4) & lanes not in (0, lanes):
+                return False
+            continue
+        first, differing = peek(start + first_lane(lanes) * width, width), 0
+        for lane in range(LANES):
+            differing |= (peek(start + lane * width, width) != first) << lane
+        if differing & lanes:
+            return False
+    return True
 
 
 @native("warp")
@@ -85,6 +112,10 @@ def take_turn(warp: Record) -> bool:
         groups.remove(ready, first)
         warp.horizon = -1 if warp.polls >= SPINNING else horizon
 
+        have_met = lanes & ~warp.last_lanes and edge_at(launch.edges, block).agreed_count
+        if have_met and not lanes_agree(warp, block, lanes):
+            ask(warp, Service.RECOMPILE, 0, 0)
+        warp.last_lanes = lanes
         # Low 32 bits: the last basic block run. High 32: the lanes whose branch condition held.
         outcome = call3(launch.kernel, address_of(warp), block, lanes)
         block, held = outcome & ALL_LANES, outcome >> LANES & lanes

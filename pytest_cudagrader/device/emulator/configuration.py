@@ -1,0 +1,79 @@
+"""What a launch is given."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+from typing import NamedTuple
+
+from pytest_cudagrader.device.emulator.memory import region_number
+from pytest_cudagrader.records.places import Location
+from pytest_cudagrader.records.trace import ArrayLabel, Dim3
+from pytest_cudagrader.system import limits
+
+FOREVER = 1 << 62
+
+
+class CacheLines(NamedTuple):
+    """A block's shares of L1 and L2, and the whole of L2, in lines."""
+
+    l1_share: int
+    l2_share: int
+    l2_lines: int
+
+
+UNBOUNDED = CacheLines(1 << 30, 1 << 30, 1 << 30)
+
+
+class Shape(NamedTuple):
+    """All that a kernel's tables depend on. `resident` counts the blocks that run together."""
+
+    block: Dim3
+    resident: int
+    dynamic_shared_bytes: int
+    check_locals: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Configuration:
+    """A launch's shape and terms, which many launches may share."""
+
+    grid: Dim3
+    block: Dim3
+    dynamic_shared_bytes: int = 0
+    cooperative: bool = False
+    arrays: tuple[ArrayLabel, ...] = ()
+    sms: int = 1
+    # The most warp instructions of one block.
+    block_budget: int = FOREVER
+    track_all_reads: bool = False
+    check_locals: bool = True
+    # The address of the memory for a cooperative launch's barrier, if the kernel wants any.
+    workspace: int = 0
+    warp_synchronous: bool = False
+    cache_lines: CacheLines = UNBOUNDED
+    # For each loop in which an earlier input used up its budget, by its line: that budget.
+    suspect_loops: Mapping[Location, int] = field(default_factory=dict)
+
+    @cached_property
+    def views(self) -> dict[int, list[ArrayLabel]]:
+        """The `arrays`, by the number of their region."""
+        found: dict[int, list[ArrayLabel]] = {}
+        for array in self.arrays:
+            found.setdefault(region_number(array.address), []).append(array)
+        return found
+
+    @cached_property
+    def shape(self) -> Shape:
+        resident = prod(self.grid) if self.cooperative else 1
+        return Shape(self.block, resident, self.dynamic_shared_bytes, self.check_locals)
+
+
+class Run(NamedTuple):
+    """What differs from one launch to the next: its arguments, and what is left of its allowances."""
+
+    arguments: tuple[bytes, ...]
+    budget: int = FOREVER
+    print_bytes: int = limits.PRINTED_BYTES
+    # Whether a checked build carries out its stores to global memory, and then takes them back.
+    undoes: bool = False

@@ -1,0 +1,136 @@
+"""What all launches of one request have in common: the checks, the configuration and their records."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from math import prod
+
+import numpy as np
+
+from pytest_cudagrader.device.emulator.configuration import Configuration
+from pytest_cudagrader.device.emulator.costs.predicting import predict
+from pytest_cudagrader.device.emulator.execution import Execution
+from pytest_cudagrader.device.emulator.ptx.lines import VENDORS
+from pytest_cudagrader.device.emulator.runtime.layout import LAUNCH, offset_of
+from pytest_cudagrader.device.emulator.tallies import WORDS, Tallied, accesses, tallied
+from pytest_cudagrader.records import trace
+from pytest_cudagrader.records.findings import Refused
+from pytest_cudagrader.records.gpus import launch_limits
+from pytest_cudagrader.records.gpus.occupancy import calculate
+from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.pipes.device_protocol import Launch, Resources
+from pytest_cudagrader.records.places import Location
+from pytest_cudagrader.records.work import LineWork, Prediction, merge_lines
+
+KEPT_RECORDS = 64
+# The bytes of a launch's record that hold its results.
+RESULTS = slice(offset_of(LAUNCH, "executed"), offset_of(LAUNCH, "total_plain_time") + 8)
+HEAVIEST = slice(offset_of(LAUNCH, "heaviest"), offset_of(LAUNCH, "squares") + 8)
+
+
+def check_launch(request: Launch, needs: Resources, gpu: Profile) -> int:
+    """Refuse a launch that the course's GPU would refuse.
+
+    Returns how many of its blocks an SM holds at once.
+    """
+    name, threads = request.name, prod(request.block)
+    launch_limits.check_shape(name, request.grid, request.block)
+    launch_limits.check_shared_memory(
+        name,
+        gpu,
+        needs.shared_bytes,
+        request.dynamic_shared_bytes,
+        request.allowed_shared_bytes,
+    )
+    if threads > needs.max_threads:
+        raise Refused(
+            "invalid-launch",
+            "past-launch-bounds" if needs.is_bounded else "too-many-registers",
+            "" if needs.is_bounded else "limit-registers",
+            kernel=name,
+            threads=threads,
+            registers=needs.registers,
+            most=needs.max_threads,
+        )
+    shared = needs.shared_bytes + request.dynamic_shared_bytes
+    blocks_per_sm = calculate(gpu, threads, needs.registers, shared).blocks_per_sm
+    resident = blocks_per_sm * gpu.sms
+    # A cooperative grid must be resident at once (CUDA Driver API, cuLaunchCooperativeKernel).
+    if request.cooperative and prod(request.grid) > resident:
+        raise Refused(
+            "invalid-launch",
+            "grid-not-resident",
+            "grid-stride-loop",
+            kernel=name,
+            blocks=prod(request.grid),
+            most=resident,
+        )
+    return max(blocks_per_sm, 1)
+
+
+@dataclass
+class Plan:
+    """A request that the GPU accepts. Launches that count alike share one record."""
+
+    request: Launch
+    needs: Resources
+    config: Configuration
+    gpu: Profile
+    blocks_per_sm: int
+    _records: dict[tuple[bytes, ...], trace.Launch] = field(default_factory=dict)
+
+    def record(self, execution: Execution) -> trace.Launch:
+        tables, state = execution.tables, execution.state
+        slots = np.sort(tables.tallied[: execution.tallied])
+        rows, fields = (
+            tables.tallies.view(np.int64).reshape(-1, WORDS)[slots],
+            tables.launch.view(np.uint8),
+        )
+        sectors = state["sm_sectors"][: self.gpu.sms]
+        parts = slots, rows, tables.counts, fields[RESULTS], fields[HEAVIEST], sectors
+        key = tuple(part.tobytes() for part in parts)
+        if key not in self._records:
+            if len(self._records) == KEPT_RECORDS:
+                self._records.clear()
+            self._records[key] = self._new_record(execution, tallied(slots, rows), sectors.tolist())
+        return self._records[key]
+
+    def _new_record(
+        self, execution: Execution, tallies: Sequence[Tallied], sectors: list[int]
+    ) -> trace.Launch:
+        request, found = self.request, accesses(execution, tallies)
+        prediction = predict(execution, tallies, self.gpu, self.blocks_per_sm)
+        if execution.kernel.has_vendors_lines:
+            found = _at_callers_line(found, request.where)
+            prediction = _with_callers_lines(prediction, request.where)
+        return trace.Launch(
+            request.name,
+            request.where,
+            request.grid,
+            request.block,
+            self.needs.registers,
+            self.needs.shared_bytes,
+            request.dynamic_shared_bytes,
+            int(execution.state["executed"]),
+            found,
+            tuple(filter(None, sectors)),
+            request.stream,
+            prediction=prediction,
+        )
+
+
+def _at_callers_line(
+    found: Sequence[trace.Access], launched_at: Location
+) -> tuple[trace.Access, ...]:
+    """The accesses of a library's own kernel go to the line that called for it."""
+    return trace.merge_accesses(
+        replace(a, where=launched_at) if VENDORS.search(a.where.file) else a for a in found
+    )
+
+
+def _with_callers_lines(prediction: Prediction, launched_at: Location) -> Prediction:
+    """Likewise for the work of each line."""
+    lines = merge_lines(
+        LineWork(launched_at, line.work) if VENDORS.search(line.where.file) else line
+        for line in prediction.lines
+    )
+    return replace(prediction, lines=lines)

@@ -1,0 +1,187 @@
+"""Moves a valid request's data, and has the race checker look at it."""
+
+from typing import Any
+
+from pytest_cudagrader.device.emulator.runtime import ordering, races
+from pytest_cudagrader.device.emulator.runtime.atomics import add_floats, add_halves, combine
+from pytest_cudagrader.device.emulator.runtime.layout import (
+    ALL_LANES,
+    DATA,
+    LANES,
+    PLANE_BYTES,
+    Atomic,
+    Memory,
+)
+from pytest_cudagrader.device.emulator.runtime.pointers import (
+    Record,
+    address_of,
+    block_at,
+    copy,
+    first_lane,
+    inlined,
+    launch_at,
+    native,
+    peek,
+    poke,
+)
+from pytest_cudagrader.device.emulator.runtime.runs import IS_STORE, add_runs
+from pytest_cudagrader.device.emulator.runtime.stamps import now, oldest_stamp
+
+HALF = LANES // 2
+
+
+@native("region")
+def is_all_written(region: Record) -> Any:
+    for start in range(0, region.size, 256):
+        whole = 0xFF
+        for place in range(start, min(start + 256, region.size)):
+            whole &= peek(region.written + place, 1)
+        if whole != 0xFF:
+            return False
+    return True
+
+
+@inlined("warp region")
+def is_whole(warp: Record, region: Record) -> Any:
+    """Whether the block has written all of a shared array, checked once between barriers."""
+    block = block_at(warp.block, 0)
+    if region.whole_in != block.serial and region.examined_in != block.epoch:
+        region.examined_in = block.epoch
+        if launch_at(warp.launch, 0).resident == 1 and is_all_written(region):
+            region.whole_in = block.serial
+    return region.whole_in == block.serial
+
+
+@inlined("warp site region int int int")
+def load(
+    warp: Record, site: Record, region: Record, position: int, spacing: int, width: int
+) -> int:
+    """Copy each lane's value to `WARP.data`. Returns the lanes that read unwritten bytes.
+
+    `position` is the first active lane's offset in the region. `spacing` is the distance between
+    the lanes' own copies of local memory, and 0 for other memories.
+    """
+    rest, undefined, target = site.lanes, 0, address_of(warp) + DATA
+    ones = -1 if width == 8 else (1 << 8 * width) - 1
+    data, written = region.data, region.written
+    if region.memory == Memory.SHARED and is_whole(warp, region):
+        written = 0
+    if rest == ALL_LANES and not spacing:
+        # The usual cases, as straight loops that LLVM can unroll.
+        whole, low, high = -1, data + position, data + position + site.delta[HALF]
+        if site.step == width:
+            copy(target, low, HALF * width)
+            copy(target + HALF * width, high, HALF * width)
+        elif site.step == 0:
+            first, second = peek(low, width), peek(high, width)
+            for lane in range(HALF):
+                poke(target + lane * width, width, first)
+                poke(target + (HALF + lane) * width, width, second)
+        else:
+            for lane in range(LANES):
+                poke(target + lane * width, width, peek(low + site.delta[lane], width))
+        if not written:
+            return 0
+        for lane in range(LANES):
+            whole &= peek(written + position + site.delta[lane], width)
+        if whole & ones == ones:
+            return 0
+    while rest:
+        lane = first_lane(rest)
+        rest &= rest - 1
+        place = position + site.delta[lane] + lane * spacing
+        poke(target + lane * width, width, peek(data + place, width))
+        if written and peek(written + place, width) != ones:
+            undefined |= 1 << lane
+    return undefined
+
+
+@inlined("warp site region int int int int int")
+def store(
+    warp: Record,
+    site: Record,
+    region: Record,
+    number: int,
+    position: int,
+    spacing: int,
+    undefined: int,
+    width: int,
+) -> None:
+    """Write each lane's value from `WARP.data`, check for races, and mark the bytes written."""
+    thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
+    data, written, shift = region.data, region.written, region.shift
+    source, rest, unchecked = address_of(warp) + DATA, site.lanes, 0
+    if region.tracked:
+        unchecked = rest
+        if not launch_at(warp.launch, 0).keeps_cells:
+            unchecked = add_runs(site, region, IS_STORE | number, position, thread, oldest)
+    if site.step == width and not spacing and not unchecked:
+        for half in range(2):
+            place = position + site.delta[half * HALF]
+            copy(data + place, source + half * HALF * width, HALF * width)
+            for lane in range(HALF if written else 0):
+                poke(written + place + lane * width, width, -1)
+        return
+    while rest:
+        lane = first_lane(rest)
+        rest &= rest - 1
+        place = position + site.delta[lane] + lane * spacing
+        value = peek(source + lane * width, width)
+        if unchecked >> lane & 1:
+            unchanged = value == peek(data + place, width)
+            for cell in range(place >> shift, place + width >> shift):
+                races.note_store(warp, region, number, thread + lane, cell, oldest, unchanged)
+        poke(data + place, width, value)
+        if written:
+            poke(written + place, width, (undefined >> lane & 1) - 1)
+
+
+@native("warp site region int int int int")
+def update(
+    warp: Record,
+    site: Record,
+    region: Record,
+    number: int,
+    position: int,
+    spacing: int,
+    address: int,
+) -> int:
+    """Carry out an atomic, lane by lane. Returns the lanes that found unwritten bytes."""
+    launch, operands, width = launch_at(warp.launch, 0), address_of(warp) + DATA, site.width
+    thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
+    ones = -1 if width == 8 else (1 << 8 * width) - 1
+    rest, undefined, changes = site.lanes, 0, 0
+    # A repeated poll, with no memory changed since, has no new release to acquire.
+    poll = ((launch.changes * 1_000_003 + number) * 1_000_003 + position) * 1_000_003 + rest
+    news, warp.last_poll = poll != warp.last_poll, poll
+    while rest:
+        lane = first_lane(rest)
+        rest &= rest - 1
+        place = position + site.delta[lane] + lane * spacing
+        old, value = peek(region.data + place, width), peek(operands + lane * width, width)
+        if site.operation == Atomic.FLOAT_ADD:
+            new = add_floats(old, value, width, region.memory == Memory.GLOBAL)
+        elif site.operation == Atomic.HALF_ADD or site.operation == Atomic.BRAIN_FLOAT_ADD:
+            new = add_halves(old, value, site.operation == Atomic.HALF_ADD) & ones
+        else:
+            replacement = peek(operands + PLANE_BYTES + lane * width, width)
+            new = combine(site.operation, width, old, value, replacement) & ones
+        if launch.fenced and (news or new != old):
+            writes = old == value if site.operation == Atomic.CAS else site.operation != Atomic.READ
+            ordering.synchronise(
+                warp, lane, address + site.delta[lane], site.result_used, int(writes)
+            )
+        if region.tracked:
+            for cell in range(place >> region.shift, place + width >> region.shift):
+                races.note_atomic(warp, region, number, thread + lane, cell, oldest)
+        poke(region.data + place, width, new)
+        poke(operands + lane * width, width, old)
+        changes += new != old
+        if region.written:
+            undefined |= (peek(region.written + place, width) != ones) << lane
+            if site.operation != Atomic.READ:
+                poke(region.written + place, width, -1)
+    if changes:
+        launch.changes += 1
+        warp.polls = -site.polls
+    return undefined

@@ -1,0 +1,233 @@
+"""Tracks happens-before through fences and atomics, for the kernels that have fences.
+
+A fence followed by an atomic write is a release, and covers the accesses made before the fence (PTX
+ISA, "Release and Acquire Patterns"). An atomic read acquires every release made at its location;
+unlike PTX, we do not require a fence after the read. What one thread of a warp or a block acquires
+or fences reaches the others at their next barrier.
+
+What has been acquired is a node in a graph, and stands for all the releases that can be reached from
+it. So an atomic takes a constant time, and only a suspected race needs a search. Nodes, releases and
+locations are rows of words in the launch's arena, where a later row has a higher address.
+"""
+
+from typing import Any
+
+from pytest_cudagrader.device.emulator.runtime.layout import (
+    LANES,
+    SERIAL_SHIFT,
+    THREAD_BITS,
+    Status,
+)
+from pytest_cudagrader.device.emulator.runtime.pointers import (
+    Record,
+    block_at,
+    clear,
+    i64,
+    inlined,
+    launch_at,
+    native,
+    team_at,
+)
+from pytest_cudagrader.device.emulator.runtime.stamps import THREAD_MASK, now
+
+# A node: four earlier nodes, its own release and location, and the mark and the link of a search.
+PARENTS, RELEASE, LOCATION, MARK, LINK, NODE_WORDS = 4, 4, 5, 6, 7, 8
+# A release. The first six are stamps below which it covers accesses: of its thread, warp and block by
+# its own fence, of its warp and block by their fences, and its thread's atomics. Their lowest bit says
+# that the fence was for the whole device. Then come the earlier releases of its thread, warp and
+# block, and the node that first published it.
+OWN, OWN_WARP, OWN_BLOCK, WARP_FENCE, BLOCK_FENCE, ATOMICS, EARLIER, FIRST, RELEASE_WORDS = (
+    0,
+    1,
+    2,
+    3,
+    4,
+    5,
+    6,
+    9,
+    10,
+)
+# An entry of the hash table. A location's value is its newest node, and a block's its releases.
+SERIAL, ADDRESS, NEXT, VALUE = range(4)
+RELEASES = -1
+# More than one atomic can take.
+ROOM = 1 << 14
+
+
+@inlined("launch int")
+def allocate(launch: Record, words: int) -> Any:
+    launch.arena += 8 * words
+    clear(launch.arena - 8 * words, 8 * words)
+    return launch.arena - 8 * words
+
+
+@inlined("launch int int int")
+def look_up(launch: Record, serial: int, address: int, makes: int) -> Any:
+    """The hash table's entry for a key, or 0 if there is none and it `makes` none."""
+    bucket = i64(
+        launch.buckets
+        + 8 * ((serial * 40503 + address) * 0x2545F4914F6CDD1D >> 32 & launch.bucket_mask)
+    )
+    found = bucket[0]
+    while found and (i64(found)[SERIAL] != serial or i64(found)[ADDRESS] != address):
+        found = i64(found)[NEXT]
+    if makes and not found:
+        found = allocate(launch, 4)
+        i64(found)[SERIAL], i64(found)[ADDRESS], i64(found)[NEXT] = serial, address, bucket[0]
+        bucket[0] = found
+    return found
+
+
+@inlined("team int")
+def reach_epoch(team: Record, epoch: int) -> None:
+    if epoch > team.epoch:
+        team.epoch, team.acquired, team.fence = epoch, team.acquired_next, team.fence_next
+
+
+@inlined("warp int")
+def catch_up(warp: Record, lane: int) -> Any:
+    """Pass on what the last barriers have shared. Returns the stamp of the lane's last warp barrier."""
+    epoch, block = max(warp.epoch, warp.synced[lane * LANES + lane]), block_at(warp.block, 0)
+    reach_epoch(team_at(warp.team, 0), epoch)
+    reach_epoch(team_at(block.team, 0), block.epoch)
+    return epoch
+
+
+@native("warp int int")
+def fence(warp: Record, lanes: int, is_wide: int) -> None:
+    launch_at(warp.launch, 0).clock += 1
+    own, block, stamp = team_at(warp.team, 0), block_at(warp.block, 0), now(warp) | is_wide
+    for lane in range(LANES):
+        if lanes >> lane & 1:
+            own.warp_epoch[lane] = catch_up(warp, lane) | is_wide
+            own.own_fence[lane], own.block_epoch[lane] = stamp, block.epoch | is_wide
+            own.fence_next = team_at(block.team, 0).fence_next = stamp
+
+
+@inlined("launch int int")
+def joined(launch: Record, known: int, newest: int) -> Any:
+    """A node for what is `known` and a location's `newest` node."""
+    if not known or i64(known)[LOCATION] == i64(newest)[LOCATION]:
+        return newest
+    if i64(known)[1] == newest:
+        return known
+    node = allocate(launch, NODE_WORDS)
+    i64(node)[0], i64(node)[1] = known, newest
+    return node
+
+
+@inlined("launch int int")
+def list_of(launch: Record, level: int, thread: int) -> Any:
+    """The offset, in a block's table, of the last release of a thread (0), its warp (1) or its block."""
+    warps = launch.warps_per_block
+    return 8 * (1 + warps + thread if level == 0 else 1 + thread // LANES if level == 1 else 0)
+
+
+@inlined("warp int")
+def release_of(warp: Record, lane: int) -> Any:
+    """The release that a lane's present fences make."""
+    launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
+    own, all_ = team_at(warp.team, 0), team_at(block.team, 0)
+    last = i64(own.release[lane])
+    if (
+        own.release[lane]
+        and last[OWN] == own.own_fence[lane]
+        and last[WARP_FENCE] == own.fence
+        and last[BLOCK_FENCE] == all_.fence
+    ):
+        return own.release[lane]
+    if not all_.releases:
+        all_.releases = allocate(launch, 1 + launch.warps_per_block * (LANES + 1))
+        i64(look_up(launch, block.serial, RELEASES, 1))[VALUE] = all_.releases
+    own.release[lane] = allocate(launch, RELEASE_WORDS)
+    new = i64(own.release[lane])
+    new[OWN], new[OWN_WARP], new[OWN_BLOCK] = (
+        own.own_fence[lane],
+        own.warp_epoch[lane],
+        own.block_epoch[lane],
+    )
+    new[WARP_FENCE], new[BLOCK_FENCE] = own.fence, all_.fence
+    for level in range(3):
+        if level == 0 or max(new[level], new[level + 2]) > block.start | 1:
+            newest = i64(all_.releases + list_of(launch, level, warp.index * LANES + lane))
+            new[EARLIER + level], newest[0] = newest[0], own.release[lane]
+    return own.release[lane]
+
+
+@native("warp int int int int")
+def synchronise(warp: Record, lane: int, address: int, reads: int, writes: int) -> None:
+    """Note a lane's atomic at `address`: a read acquires, and a write after a fence releases."""
+    launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
+    if launch.arena + ROOM > launch.arena_end:
+        launch.status = Status.OUT_OF_STAMPS
+        return
+    catch_up(warp, lane)
+    own, all_ = team_at(warp.team, 0), team_at(block.team, 0)
+    fences = own.own_fence[lane] | own.fence | all_.fence if writes else 0
+    location = look_up(launch, block.serial if address < 1 << 32 else 0, address, fences)
+    newest, known = i64(location)[VALUE] if location else 0, own.own_acquired[lane]
+    if reads and newest:
+        own.own_acquired[lane] = joined(launch, known, newest)
+        own.acquired_next = joined(launch, own.acquired_next, newest)
+        all_.acquired_next = joined(launch, all_.acquired_next, newest)
+    if fences:
+        release = release_of(warp, lane)
+        i64(release)[ATOMICS] = now(warp) + (1 << THREAD_BITS) | fences & 1
+        i64(location)[VALUE] = allocate(launch, NODE_WORDS)
+        node = i64(i64(location)[VALUE])
+        node[0], node[1], node[2], node[3] = newest, known, own.acquired, all_.acquired
+        node[RELEASE], node[LOCATION] = release, location
+        if not i64(release)[FIRST]:
+            i64(release)[FIRST] = i64(location)[VALUE]
+
+
+@inlined("launch int int int")
+def pushed(launch: Record, top: int, node: int, first: int) -> Any:
+    """The top of a search's stack, after adding a node that is new to it and not before `first`."""
+    if node < first or i64(node)[MARK] == launch.searches:
+        return top
+    i64(node)[MARK], i64(node)[LINK] = launch.searches, top
+    return node
+
+
+@native("warp int int")
+def has_acquired(warp: Record, lane: int, release: int) -> bool:
+    launch, own, first = launch_at(warp.launch, 0), team_at(warp.team, 0), i64(release)[FIRST]
+    launch.searches += 1
+    top = pushed(launch, 0, team_at(block_at(warp.block, 0).team, 0).acquired, first)
+    top = pushed(launch, pushed(launch, top, own.acquired, first), own.own_acquired[lane], first)
+    while top:
+        node = i64(top)
+        # Each node of a location leads to all its earlier ones.
+        if node[RELEASE] == release or node[LOCATION] == i64(first)[LOCATION]:
+            return True
+        top = node[LINK]
+        for parent in range(PARENTS):
+            top = pushed(launch, top, node[parent], first)
+    return False
+
+
+@inlined("int int int")
+def covers(limit: int, stamp: int, is_near: int) -> Any:
+    return stamp < limit & ~1 and (limit & 1 or is_near) != 0
+
+
+@native("warp int int int")
+def is_ordered(warp: Record, lane: int, stamp: int, is_atomic: int) -> bool:
+    """Whether fences put the access with this stamp before what the lane does now."""
+    launch, serial = launch_at(warp.launch, 0), stamp >> SERIAL_SHIFT
+    is_near, found = (
+        int(serial == block_at(warp.block, 0).serial),
+        look_up(launch, serial, RELEASES, 0),
+    )
+    catch_up(warp, lane)
+    for level in range(3 if found else 0):
+        release = i64(i64(found)[VALUE] + list_of(launch, level, stamp & THREAD_MASK))[0]
+        while release:
+            row = i64(release)
+            other = row[level + 2] if level else row[ATOMICS] * is_atomic
+            is_covered = covers(row[level], stamp, is_near) or covers(other, stamp, is_near)
+            if is_covered and has_acquired(warp, lane, release):
+                return True
+            release = row[EARLIER + level]
+    return False

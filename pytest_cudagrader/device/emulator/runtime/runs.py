@@ -1,0 +1,127 @@
+"""A short form of shadow memory, for cells that only one thread each has used.
+
+Most requests give neighbouring cells to neighbouring threads. So a group of 32 cells first keeps only
+a list of such runs, and no race is possible among them. When another thread uses a cell, or the list
+is full, the runs are spelt out in the planes that `races` works on.
+
+A group's head has the stamp of its first use, with the length of its list or SPELT_OUT in place of
+the thread. A run is two words: its first thread's stamp; and a mask of its cells, a bit for a store,
+and its site.
+"""
+
+from typing import Any
+
+from pytest_cudagrader.device.emulator.runtime.layout import (
+    ALL_LANES,
+    FIRST_READER,
+    GROUP_SHIFT,
+    LANES,
+    RUN_SLOTS,
+    SITE_MASK,
+    SPELT_OUT,
+    WRITER,
+    WRITERS_SHIFT,
+)
+from pytest_cudagrader.device.emulator.runtime.pointers import (
+    Record,
+    first_lane,
+    i64,
+    inlined,
+    native,
+)
+from pytest_cudagrader.device.emulator.runtime.stamps import WHO
+
+IS_STORE = SITE_MASK + 1
+
+
+@inlined("region int int")
+def entry(region: Record, plane: int, cell: int) -> Any:
+    """A pointer to the (stamp, detail) pair of one shadow cell in one plane."""
+    return i64(region.shadow + (plane * region.cells + cell) * 16)
+
+
+@inlined("region int int")
+def run_at(region: Record, slot: int, group: int) -> Any:
+    return i64(region.runs + (slot * region.groups + group) * 16)
+
+
+@native("region int")
+def spell_out(region: Record, group: int) -> None:
+    head = i64(region.heads)[group]
+    for slot in range(head & SPELT_OUT):
+        run = run_at(region, slot, group)
+        cells, stamp, number = run[1] >> LANES & ALL_LANES, run[0], run[1] & SITE_MASK
+        while cells:
+            cell = (group << GROUP_SHIFT) + first_lane(cells)
+            own = entry(region, WRITER if run[1] & IS_STORE else FIRST_READER, cell)
+            writers = 1 << (stamp & LANES - 1) + WRITERS_SHIFT if run[1] & IS_STORE else 0
+            own[0], own[1] = stamp, writers | number
+            cells, stamp = cells & cells - 1, stamp + 1
+    i64(region.heads)[group] = head | SPELT_OUT
+
+
+@inlined("region int int int")
+def use_planes(region: Record, cell: int, me: int, oldest: int) -> None:
+    """Bring a cell's planes up to date, and have its group use them from now on."""
+    head = i64(region.heads)[cell >> GROUP_SHIFT]
+    if head < oldest:
+        i64(region.heads)[cell >> GROUP_SHIFT] = me | SPELT_OUT
+    elif head & SPELT_OUT != SPELT_OUT:
+        spell_out(region, cell >> GROUP_SHIFT)
+
+
+@native("region int")
+def spell_out_all(region: Record, oldest: int) -> None:
+    for group in range(region.groups):
+        head = i64(region.heads)[group]
+        if head >= oldest and head & SPELT_OUT != SPELT_OUT:
+            spell_out(region, group)
+
+
+@inlined("region int int int int int")
+def add_run(region: Record, group: int, cells: int, stamp: int, detail: int, oldest: int) -> Any:
+    """List a run in its group, if no other thread has used its cells. Returns whether it was."""
+    head = i64(region.heads)[group]
+    if head < oldest:
+        head = stamp & ~SPELT_OUT
+    length = place = head & SPELT_OUT
+    if length == SPELT_OUT:
+        return False
+    owner = (stamp & WHO) - first_lane(cells)
+    for slot in range(length):
+        run = run_at(region, slot, group)
+        theirs = run[1] >> LANES & ALL_LANES
+        if theirs & cells:
+            if (run[0] & WHO) - first_lane(theirs) != owner:
+                return False
+            if not (run[1] ^ detail) & IS_STORE:
+                place = length if theirs & ~cells else slot
+    if place == RUN_SLOTS:
+        return False
+    run = run_at(region, place, group)
+    run[0], run[1] = stamp, cells << LANES | detail
+    i64(region.heads)[group] = head + (place == length)
+    return True
+
+
+@inlined("site region int int int int")
+def add_runs(
+    site: Record, region: Record, detail: int, position: int, thread: int, oldest: int
+) -> Any:
+    """List what it can of a request as runs, and return the lanes that are left for the planes.
+
+    `thread` is the stamp of the warp's lane 0.
+    """
+    if not site.pieces or site.width != 1 << region.shift:
+        return site.lanes
+    left = 0
+    for piece in range(site.pieces):
+        lane, length = site.piece_lane[piece] + 0, site.piece_length[piece] + 0
+        cell = position + site.delta[lane] >> region.shift
+        while length:
+            count = min(length, LANES - (cell & LANES - 1))
+            cells = (1 << count) - 1 << (cell & LANES - 1)
+            if not add_run(region, cell >> GROUP_SHIFT, cells, thread + lane, detail, oldest):
+                left |= (1 << count) - 1 << lane
+            lane, length, cell = lane + count, length - count, cell + count
+    return left

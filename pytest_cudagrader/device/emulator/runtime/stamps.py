@@ -1,0 +1,48 @@
+"""Stamps, which say who made an access and when, and the order that barriers give them."""
+
+from typing import Any
+
+from pytest_cudagrader.device.emulator.runtime.layout import (
+    CLOCK_BITS,
+    LANES,
+    SERIAL_SHIFT,
+    THREAD_BITS,
+    Memory,
+)
+from pytest_cudagrader.device.emulator.runtime.pointers import Record, block_at, inlined, launch_at
+
+THREAD_MASK = (1 << THREAD_BITS) - 1
+CLOCK_MASK = (1 << CLOCK_BITS) - 1
+WHO = ~(CLOCK_MASK << THREAD_BITS)
+
+
+@inlined("warp")
+def now(warp: Record) -> Any:
+    """The stamp of the block's thread 0 at this moment."""
+    return block_at(warp.block, 0).start | launch_at(warp.launch, 0).clock << THREAD_BITS
+
+
+@inlined("warp region")
+def oldest_stamp(warp: Record, region: Record) -> Any:
+    """The earliest stamp that can still race in a region.
+
+    Lower stamps are from an earlier launch or, in shared memory, from before the last barrier.
+    """
+    if region.memory == Memory.SHARED:
+        return block_at(warp.block, 0).epoch
+    return launch_at(warp.launch, 0).start
+
+
+@inlined("warp int int int")
+def is_synchronised(warp: Record, me: int, stamp: int, oldest: int) -> Any:
+    """Whether program order, a barrier or a warp barrier puts `stamp` before `me`."""
+    if stamp < oldest:
+        return True
+    if (stamp ^ me) >> SERIAL_SHIFT:
+        return stamp >> THREAD_BITS & CLOCK_MASK < launch_at(warp.launch, 0).grid_clock
+    if stamp < block_at(warp.block, 0).epoch:
+        return True
+    if (stamp ^ me) & THREAD_MASK >= LANES:
+        return False
+    lane, other = me & LANES - 1, stamp & LANES - 1
+    return lane == other or stamp < max(warp.epoch, warp.synced[lane * LANES + other])
