@@ -1,0 +1,70 @@
+"""A loop that cannot end is stopped early and named. One that is only long runs to its end."""
+
+import numpy as np
+import pytest
+
+from tests.support.device import Device
+from tests.support.programs import PRELUDE, assert_clean, marked_lines, words_of
+
+
+def program(body):
+    lines = ["@cuda.jit", "def k(a, out):", "    i, n, j = cuda.grid(1), a[9], 0"]
+    lines += [f"    {line}" for line in body.splitlines()]
+    return "\n".join([*lines, "k[2, 64](ramp(128), zeros(128))", ""])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "while j < n:  # fault\n    out[i] += a[i]",
+        "while True:  # fault\n    out[i] += 1",
+        "while j < n:  # fault\n    out[i] += j\n    j = (j + 1) % 4",
+        # The compiler leaves no trace of the `while` line in this loop, so its first line is named.
+        "while j < n:\n    for m in range(n):  # fault\n        out[i] += a[m]\n    cuda.syncthreads()",
+        "for m in range(n):\n    out[i] += 1\nwhile i == 70 and j < n:  # fault\n    out[i] += a[i]",
+    ],
+)
+def test_a_loop_that_cannot_end_is_named_long_before_the_budget(programs, body):
+    trace = programs.run(program(body)).trace
+    (finding,) = trace.findings
+    assert finding.kind == "timeout"
+    assert "never ends" in words_of(finding)
+    assert marked_lines(PRELUDE + program(body)) == set(finding.lines)
+    assert trace.launches[0].instructions < 5_000_000
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "while j < 30_000 * n:\n    out[i] += a[j & 63]\n    j += 1",
+        "while out[i] < 30_000 * n:\n    out[i] += a[1]",
+        "while cuda.atomic.add(out, 0, 1) < 1_000_000 * n:\n    pass",
+        "for m in range(30_000 * n):\n    for j in range(a[3]):\n        out[i] += j",
+    ],
+)
+def test_a_long_loop_runs_to_its_end(programs, body):
+    result = programs.run(program(body))
+    assert_clean(result)
+    assert result.trace.launches[0].instructions > 1_000_000
+
+
+COUNTING = """.version 8.0\n.target sm_80\n.address_size 64\n.file 1 "k.py"
+.visible .entry k(.param .u64 p, .param .u64 q) {
+.reg .b64 %g, %n, %v; .reg .pred %p;
+ld.param.u64 %g, [p]; ld.param.u64 %n, [q];
+.loc 1 7 1
+again: atom.global.add.u64 %v, [%g], 1; setp.lt.u64 %p, %v, %n; @%p bra again;
+ret; }"""
+
+
+def test_a_loop_that_used_up_one_budget_gets_no_more_of_a_larger_one():
+    device = Device(instructions=1_000_000)
+    module, counter = device.load(COUNTING, "k"), device.upload(np.zeros(1, np.uint64))
+    spent = []
+    for budget in (1_000_000, 1_000_000_000):
+        device.device.allow(device.device.allowance.model_copy(update={"instructions": budget}))
+        reply, _ = device.device.answer(*device.launch_request(module, 1, 1, (counter, 1 << 60)))
+        assert (reply.refusal.kind, reply.refusal.where.line) == ("timeout", 7)
+        spent.append(device.device.instructions)
+    assert spent[0] >= 1_000_000
+    assert spent[1] < 2_000_000
