@@ -4,20 +4,25 @@ import threading
 import time
 from collections.abc import Callable
 
-from pytest_cudagrader.records.pipes.device_protocol import KEPT_LAUNCHES, Allowance, Event
-from pytest_cudagrader.records.pipes.wire import Channel
+from pytest_cudagrader.records.pipes.device_protocol import KEPT_LAUNCHES, Allowance, Event, Events
+from pytest_cudagrader.records.pipes.wire import INLINE_BYTES, Channel
 from pytest_cudagrader.records.trace import Launch
 
 TICK_SECONDS = 0.25
+MOST_WAITING = 64
 
 
 class Reporter:
-    """Sends each launch's record once, and after that only its number. Any thread may send."""
+    """Sends each launch's record once, and after that only its number. Any thread may send.
+
+    Events that can wait are sent together, since waking the grader costs more than a small launch.
+    """
 
     def __init__(self, grader: Channel[Allowance]) -> None:
-        self._grader, self._turn = grader, threading.Lock()
+        self._grader, self._turn = grader, threading.RLock()
         # By `id`. Holding a record keeps its id from being given to another.
         self._sent: dict[int, tuple[int, Launch]] = {}
+        self._waiting: list[tuple[Event, bytes]] = []
 
     def _shortened(self, event: Event, launch: Launch) -> Event:
         if known := self._sent.get(id(launch)):
@@ -27,10 +32,22 @@ class Reporter:
         number, _ = self._sent[id(launch)] = len(self._sent), launch
         return event.model_copy(update={"number": number})
 
+    def flush(self) -> None:
+        with self._turn:
+            if self._waiting:
+                events, payloads = zip(*self._waiting, strict=True)
+                self._waiting = []
+                together = Events(events=events, sizes=tuple(map(len, payloads)))
+                self._grader.send(together, b"".join(payloads))
+
     def send(self, event: Event) -> None:
         with self._turn:
-            event = self._shortened(event, event.launch) if event.launch else event
-            self._grader.send(*event.detached())
+            short, data = (
+                self._shortened(event, event.launch) if event.launch else event
+            ).detached()
+            self._waiting.append((short, data))
+            if not event.can_wait or len(data) > INLINE_BYTES or len(self._waiting) == MOST_WAITING:
+                self.flush()
 
     def keep_telling(self, progress: Callable[[], tuple[int, int] | None]) -> None:
         while True:

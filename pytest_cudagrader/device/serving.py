@@ -64,6 +64,8 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
     control.start()
     try:
         while True:
+            if not host.expect():
+                reporter.flush()
             request = host.receive()
             with turn:
                 answer = device.respond(*request)

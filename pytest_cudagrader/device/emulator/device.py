@@ -36,7 +36,6 @@ from pytest_cudagrader.system.errors import MalformedPtx, ProtocolError, Unsuppo
 
 # The symptoms of the faults that stop a kernel on a real GPU. A small overrun does not.
 FATAL = ("stray-access", "host-pointer", "null-pointer", "misaligned-access")
-FOR_DEVICE = protocol.Order(action="for-device")
 CANNOT_RUN = Unsupported, MalformedPtx, Refused
 WORKSPACE_BYTES, KEPT_PLANS = 256, 512
 
@@ -81,8 +80,6 @@ class EmulatedDevice(Device):
 
     def carry_out(self, request: protocol.AnyRequest, payload: bytes) -> Answer:
         recorder = self._recorder
-        if request.after_wait:
-            self._streams.order(FOR_DEVICE)
         if recorder and isinstance(request, protocol.Upload):
             payload = recorder.upload(request, payload)
         elif recorder and isinstance(request, protocol.Launch):

@@ -4,12 +4,12 @@ import contextlib
 import queue
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 
 from pytest_cudagrader.records.findings import NOTE, Finding, distinct
-from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
+from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event, Events
 from pytest_cudagrader.records.pipes.wire import Channel
 from pytest_cudagrader.records.trace import Copy, Exchange, Launch, Timing, Trace
 from pytest_cudagrader.system import limits
@@ -65,21 +65,27 @@ class DeviceProcess:
 
     def __init__(self, started: Started, hear: Callable[[Event], None]) -> None:
         self.process, self._output = started.process, started.output
-        self._channel: Channel[Event] = Channel(started.pipe, Event, 1024 * limits.MIB)
+        self._channel: Channel[Events] = Channel(started.pipe, Events, 1024 * limits.MIB)
         self._levels: queue.Queue[bool] = queue.Queue()
         self.lost = False
         threading.Thread(target=self._listen, args=(hear,), daemon=True).start()
 
-    def _listen(self, hear: Callable[[Event], None]) -> None:
+    def _events(self) -> Iterator[Event]:
         records: dict[int, Launch] = {}
-        with contextlib.suppress(EOFError, ProtocolError):
-            while True:
-                event, data = self._channel.receive()
+        while True:
+            (together, data), start = self._channel.receive(), 0
+            for event, size in zip(together.events, together.sizes, strict=True):
                 if event.number is not None:
                     records[event.number] = event.launch or records[event.number]
                     event = event.model_copy(update={"launch": records[event.number]})
+                yield event.carrying(data[start : start + size])
+                start += size
+
+    def _listen(self, hear: Callable[[Event], None]) -> None:
+        with contextlib.suppress(EOFError, ProtocolError):
+            for event in self._events():
                 self.lost |= event.lost
-                self._levels.put(True) if event.level else hear(event.carrying(data))
+                self._levels.put(True) if event.level else hear(event)
         self._levels.put(False)
 
     def level(self, allowance: Allowance, seconds: float) -> Finding | None:

@@ -43,13 +43,11 @@ Label = Annotated[ArrayLabel, AfterValidator(_check_label)]
 class Request(Message):
     """A request from the submission to the device.
 
-    `where` is the line of the student's host code that caused it. `after_wait` says that the host has
-    waited for the whole device since its last request, which takes no request of its own.
+    `where` is the line of the student's host code that caused it.
     """
 
     where: Annotated[Location, AfterValidator(_check_location)] = Location()
     stream: Unsigned = DEFAULT_STREAM
-    after_wait: bool = False
 
 
 class Allocate(Request):
@@ -326,6 +324,11 @@ class Event(Message):
     level: bool = False
     lost: bool = False
 
+    @property
+    def can_wait(self) -> bool:
+        """Whether the event only adds a launch to the record, so that nobody waits for it."""
+        return bool(self.launch or self.exchange) and not self.findings
+
     def detached(self) -> tuple["Event", bytes]:
         """Split off an exchange's bytes as a payload, which spares writing them as text."""
         return (self.carrying(b""), self.exchange.data) if self.exchange else (self, b"")
@@ -335,3 +338,10 @@ class Event(Message):
         if not self.exchange or self.exchange.data == data:
             return self
         return self.model_copy(update={"exchange": replace(self.exchange, data=data)})
+
+
+class Events(Message):
+    """Events that are sent together. The payload has `sizes` bytes for each in turn."""
+
+    events: tuple[Event, ...]
+    sizes: tuple[int, ...]

@@ -1,0 +1,42 @@
+"""Events are shortened and sent together, and the grader hears them as they were."""
+
+import queue
+from multiprocessing import Pipe
+from types import SimpleNamespace
+
+from pytest_cudagrader.device import reporting
+from pytest_cudagrader.records.findings import Finding
+from pytest_cudagrader.records.pipes.device_link import DeviceProcess
+from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
+from pytest_cudagrader.records.pipes.wire import Channel
+from pytest_cudagrader.records.places import Location
+from pytest_cudagrader.records.trace import Exchange, Launch, Turn
+
+
+def record(number):
+    return Launch(f"k{number}", Location("k.py", 1), (1, 1, 1), (32, 1, 1), 8, 0, 0, number, (), ())
+
+
+def connected():
+    (ours, theirs), heard = Pipe(), queue.Queue()
+    DeviceProcess(SimpleNamespace(process=None, output=None, pipe=theirs), heard.put)
+    return reporting.Reporter(Channel(ours, Allowance)), heard
+
+
+def test_each_launch_is_heard_with_its_own_record_and_arguments(monkeypatch):
+    monkeypatch.setattr(reporting, "KEPT_LAUNCHES", 5)
+    (reporter, heard), records, sent = connected(), list(map(record, range(8))), []
+    for number in range(200):
+        sent.append(Event(exchange=Exchange("arguments", bytes(range(number % 9)))))
+        sent.append(Event(launch=records[number * number // 7 % 8], turn=Turn(number, 0, number)))
+    for event in sent:
+        reporter.send(event)
+    reporter.flush()
+    assert [heard.get(timeout=60).model_copy(update={"number": None}) for _ in sent] == sent
+
+
+def test_a_finding_does_not_wait():
+    reporter, heard = connected()
+    reporter.send(Event(launch=record(0)))
+    reporter.send(Event(launch=record(1), findings=(Finding.of("crash", "trap"),)))
+    assert [heard.get(timeout=60).launch.kernel for _ in range(2)] == ["k0", "k1"]
