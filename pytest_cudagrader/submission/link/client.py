@@ -5,16 +5,18 @@ import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import lru_cache
 from multiprocessing.connection import Connection
+from typing import Any
 
 import numpy as np
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.device_protocol import CopyMode, Reply
-from pytest_cudagrader.records.pipes.wire import Channel
+from pytest_cudagrader.records.pipes.wire import KEPT_HEADERS, Channel, header_of
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.link.host_memory import Queued, Unwritten, host_bytes
 from pytest_cudagrader.submission.link.withholding import Withheld
@@ -33,6 +35,13 @@ class Mapping:
     host: np.ndarray
     address: int
     levelled: np.ndarray | None = None
+
+
+@lru_cache(KEPT_HEADERS)
+def _launch_request(**fields: Any) -> tuple[protocol.Launch, bytes]:
+    """A request with its header. Programs make the same few launches over and over."""
+    request = protocol.Launch(**fields)
+    return request, header_of(request)
 
 
 class Client(ABC):
@@ -85,14 +94,25 @@ class Client(ABC):
         self, request: protocol.Request, payload: bytes | memoryview = b""
     ) -> tuple[Reply, bytes]:
         """Send a request and return the reply with its payload, or raise the `refusal`."""
+        return self._ask(header_of(request.model_copy(update={"where": self.caller()})), payload)
+
+    def launch(self, arguments: bytes, **fields: Any) -> tuple[protocol.Launch, Reply]:
+        """Ask for the launch with these fields, and keep mapped memory in step."""
+        request, header = _launch_request(where=self.caller(), **fields)
+        with self.device_work() if self.pinned or self.mapped else nullcontext():
+            reply, _ = self._ask(header, arguments, prints=True)
+            self.pull_mapped(*reply.written, stream=request.stream, ticket=reply.ticket)
+        return request, reply
+
+    def _ask(
+        self, header: bytes, payload: bytes | memoryview, prints: bool = False
+    ) -> tuple[Reply, bytes]:
         with self._turn:
             while self.freed:
                 batch, self.freed[:1000] = tuple(self.freed[:1000]), []
-                self._exchange(protocol.Free(addresses=batch), b"")
-            reply, data = self._exchange(
-                request.model_copy(update={"where": self.caller()}), payload
-            )
-        if isinstance(request, protocol.Launch) and data:
+                self._exchange(header_of(protocol.Free(addresses=batch)), b"")
+            reply, data = self._exchange(header, payload)
+        if prints and data:
             self.show(data)
         if reply.refusal:
             raise self.refusal(reply.refusal)
@@ -100,13 +120,12 @@ class Client(ABC):
         self.withheld.settle(reply.done)
         return reply, data
 
-    def _exchange(
-        self, request: protocol.Request, payload: bytes | memoryview
-    ) -> tuple[Reply, bytes]:
+    def _exchange(self, header: bytes, payload: bytes | memoryview) -> tuple[Reply, bytes]:
         if self._channel is None:
             self._channel, self._owner = Channel(self._connect(), Reply), os.getpid()
         try:
-            self._channel.send(request, payload)
+            self._channel.send_header(header, payload)
+            self._channel.expect()
             return self._channel.receive()
         except (EOFError, OSError):
             raise self.refusal(None) from None

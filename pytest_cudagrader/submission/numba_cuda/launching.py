@@ -8,7 +8,7 @@ import inspect
 import struct
 import sys
 import threading
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -47,6 +47,7 @@ LIBRARIES = (
     *(f"/numba/{part}/" for part in ("cuda", "core", "np", "cpython")),
     *("/nvidia/cu12/", "/nvidia/cu13/"),
 )
+LARGEST_WORD = (1 << 64) - 1
 
 
 def _attributes(needs: protocol.Resources) -> SimpleNamespace:
@@ -117,6 +118,9 @@ def _parameters(function: Any) -> list[str]:
     return inspect.getargs(function.__code__).args
 
 
+_label = lru_cache(1024)(ArrayLabel)
+
+
 class _Call(threading.local):
     """The launch that this thread is preparing."""
 
@@ -139,17 +143,14 @@ class _Call(threading.local):
 
     def note(self, value: Any, view: Any) -> None:
         """Label an array argument with its parameter's name and its layout."""
-        matches = (
-            k
-            for k, (_, given) in enumerate(self.unnamed)
-            if value is given or value is getattr(given, "value", None)
-        )
-        position = next(matches, None)
-        name = "array" if position is None else self.unnamed.pop(position)[0][:200]
+        name = "array"
+        for k, (own, given) in enumerate(self.unnamed):
+            if value is given or value is getattr(given, "value", None):
+                name = own[:200]
+                del self.unnamed[k]
+                break
         strides = tuple(view._layout.strides_in_bytes or ())
-        self.arrays.append(
-            ArrayLabel(name, tuple(view.shape), strides, view.dtype.itemsize, view.ptr or 0)
-        )
+        self.arrays.append(_label(name, tuple(view.shape), strides, view.dtype.itemsize, view.ptr))
 
 
 class _Holding(SimpleNamespace):
@@ -161,7 +162,16 @@ def _argument_bytes(value: Any) -> bytes:
         return bytes(value)
     if isinstance(value, float):
         return struct.pack("<d", value)
-    return (int(value or 0) % (1 << 64)).to_bytes(8, "little")
+    return (int(value or 0) & LARGEST_WORD).to_bytes(8, "little")
+
+
+def _packed(arguments: tuple[Any, ...]) -> tuple[bytes, tuple[int, ...]]:
+    """The arguments' bytes, and the size of each. Most are an array's plain integers."""
+    values = [
+        (own & LARGEST_WORD).to_bytes(8, "little") if type(own) is int else _argument_bytes(own)
+        for own in arguments
+    ]
+    return b"".join(values), tuple(map(len, values))
 
 
 def install(ours: Driver) -> None:
@@ -188,6 +198,9 @@ def install(ours: Driver) -> None:
 
         Replaces `_to_strided_memory_view` (cudadrv/devicearray.py), which relies on cuda.core.
         """
+        if type(value) is devicearray.DeviceNDArray and value._strided_memory_view_shim.ptr:
+            call.note(value, value._strided_memory_view_shim)
+            return value._strided_memory_view_shim, False
         queue = (
             driver.Stream(binding.CUstream(number))
             if (number := int(getattr(stream, "handle", stream)))
@@ -203,8 +216,12 @@ def install(ours: Driver) -> None:
     def launch(stream: Any, config: Any, kernel: LoadedKernel, *arguments: Any) -> None:
         """Send a launch to the device, in place of the cuda.core call in dispatcher.py."""
         refuse_destroyed("kernel", kernel.unloaded_at)
-        values = [_argument_bytes(argument) for argument in arguments]
-        request = protocol.Launch(
+        packed, sizes = _packed(arguments)
+        labels, call.unnamed, call.arrays = tuple(call.arrays), [], []
+        if sys.__stdout__ and not sys.__stdout__.closed:
+            sys.__stdout__.flush()
+        call.last = request, reply = client.launch(
+            packed,
             module=(kernel.silent if client.silent else kernel).checked,
             name=call.name,
             stream=ours.stream_number(getattr(stream, "handle", stream)),
@@ -212,16 +229,9 @@ def install(ours: Driver) -> None:
             block=_sides(config.block),
             dynamic_shared_bytes=_clamped(config.shmem_size or 0),
             cooperative=config.cooperative,
-            argument_sizes=tuple(map(len, values)),
-            arrays=tuple(call.arrays),
+            argument_sizes=sizes,
+            arrays=labels,
         )
-        call.unnamed, call.arrays = [], []
-        if sys.__stdout__ and not sys.__stdout__.closed:
-            sys.__stdout__.flush()
-        with client.device_work():
-            reply, _ = client.ask(request, b"".join(values))
-            client.pull_mapped(*reply.written, stream=request.stream, ticket=reply.ticket)
-        call.last = request, reply
         for mapping in list(client.mapped.values()):
             for array in request.arrays if mapping.address in reply.read else ():
                 if 0 <= (start := array.address - mapping.address) < mapping.host.size:
@@ -275,5 +285,10 @@ def _clamped(number: int) -> int:
 
 
 def _sides(shape: Any) -> tuple[int, int, int]:
-    x, y, z = (*map(_clamped, shape if isinstance(shape, tuple | list) else [shape]), 1, 1)[:3]
+    return _three_sides(*shape if isinstance(shape, tuple | list) else [shape])
+
+
+@lru_cache(1024)
+def _three_sides(*sides: int) -> tuple[int, int, int]:
+    x, y, z = (*map(_clamped, sides), 1, 1)[:3]
     return x, y, z

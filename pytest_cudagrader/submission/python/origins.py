@@ -4,7 +4,7 @@ import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from types import FrameType
 
@@ -56,6 +56,7 @@ def nearest(places: Iterable[Location]) -> Location | None:
     return provided
 
 
+@lru_cache(4096)
 def location(file: str, line: int | None) -> Location:
     return Location(as_text(file, 4096), line or 0)
 

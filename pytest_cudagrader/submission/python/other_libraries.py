@@ -1,6 +1,7 @@
 """Knows the GPU libraries that go to NVIDIA's driver themselves, and so cannot be graded."""
 
 import traceback
+from functools import cache
 
 from pytest_cudagrader.system.errors import Unsupported
 
@@ -29,9 +30,13 @@ def other_library(error: BaseException) -> str:
     return next(filter(None, map(library_of, map(str, modules))), "")
 
 
+@cache
+def _owner_of(module: str) -> str:
+    return library_of(f"{module.partition('.')[0]}.cuda")
+
+
 def refuse_foreign(array: object) -> None:
     """Refuse an array in such a library's GPU memory, whose address our device would call a bug."""
-    package = str(type(array).__module__).partition(".")[0]
-    library = library_of(f"{package}.cuda")
+    library = _owner_of(str(type(array).__module__))
     if library and hasattr(array, "__cuda_array_interface__"):
         raise Unsupported(f"arrays of {library}")

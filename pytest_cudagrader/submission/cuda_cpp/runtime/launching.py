@@ -98,7 +98,8 @@ def _send(rt: Runtime, kernel: Kernel, config: Configuration, array: int) -> Non
     share_managed_variables(rt)
     rt.modules.load(kernel)
     values, labels = _arguments(rt, kernel, array)
-    request = protocol.Launch(
+    request, reply = client.launch(
+        b"".join(values),
         module=kernel.number,
         name=kernel.name,
         stream=rt.stream(config.stream),
@@ -111,9 +112,6 @@ def _send(rt: Runtime, kernel: Kernel, config: Configuration, array: int) -> Non
         allowed_shared_bytes=kernel.allowed_shared_bytes,
         watched=tuple(mapping.address for mapping in client.mapped.values()),
     )
-    with client.device_work():
-        reply, _ = client.ask(request, b"".join(values))
-        client.pull_mapped(*reply.written, stream=request.stream, ticket=reply.ticket)
     for work in _host_uses(rt, reply, request.stream):
         client.note_queued(work)
     if reply.fault:
