@@ -39,8 +39,8 @@ from pytest_cudagrader.system.memory import reserve
 SERVICE = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
 # Even an empty print counts as this many bytes, so that a loop of them is cut short too.
 SHORTEST_PRINT = 8
-# Tables are kept for later launches if they are small, and there are not too many.
-KEPT_BYTES, KEPT_SHAPES, KEPT_CONFIGURATIONS = 8 * limits.MIB, 32, 64
+# Tables are kept for later launches up to these totals.
+KEPT_BYTES, KEPT_SHAPES, KEPT_CONFIGURATIONS = 64 * limits.MIB, 32, 64
 
 
 def lanes_in(mask: int) -> Iterator[int]:
@@ -67,17 +67,22 @@ class Executions:
             self._memory.restart_serials()
             self._kept.clear()
         key = kernel, config.shape
+        is_new = key not in self._kept
         execution = self._kept.pop(key, None) or Execution(self._runtime, self._memory, *key)
         try:
             self.running = execution
             execution.run(config, run)
         finally:
             self.running = None
-        if execution.status == Status.RUNNING and execution.tables.size <= KEPT_BYTES:
+        if execution.status == Status.RUNNING:
             self._kept[key] = execution
-            if len(self._kept) > KEPT_SHAPES:
-                del self._kept[next(iter(self._kept))]
+        while is_new and self._keeps_too_much():
+            del self._kept[next(iter(self._kept))]
         return execution
+
+    def _keeps_too_much(self) -> bool:
+        sizes = [execution.tables.size for execution in self._kept.values()]
+        return len(sizes) > KEPT_SHAPES or sum(sizes) > KEPT_BYTES
 
 
 class Execution:
@@ -96,7 +101,7 @@ class Execution:
         self.tables = Tables(kernel, shape)
         self.state, self._record = self.tables.launch[0], self.tables.launch.view(np.uint8)
         self._address, self._service = address_of(self._record), SERVICE(self._serve)
-        self._parameters = memoryview(self.tables.parameters)
+        self._parameters = self.tables.parameters.data
         self._blanks: dict[Configuration, np.ndarray] = {}
         self.status, self.trap_site, self.tallied = Status.RUNNING, -1, 0
         self.touched: dict[int, Region] = {}
@@ -115,7 +120,8 @@ class Execution:
             "regions": address_of(self.memory.table),
             "entry": kernel.entry,
             "service": ctypes.cast(self._service, ctypes.c_void_p).value,
-            "site_count": len(kernel.sites),
+            "site_count": kernel.site_table.size,
+            "way_rows": len(kernel.sites) if len(kernel.site_table) > 1 else 0,
             "on_trial": bool(kernel.checks),
             "fenced": kernel.fenced and not kernel.checks,
             "warps_per_block": tables.warps_per_block,
@@ -162,6 +168,7 @@ class Execution:
     def run(self, config: Configuration, run: Run) -> None:
         memory, state, self.config, self.arguments = self.memory, self.state, config, run.arguments
         self._pass_arguments(run.arguments)
+        self.kernel.warm_up(int(state["executed"]))
         if config not in self._blanks:
             if len(self._blanks) == KEPT_CONFIGURATIONS:
                 self._blanks.clear()

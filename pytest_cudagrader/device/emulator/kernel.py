@@ -57,13 +57,17 @@ DYNAMIC_SHARED = 1
 # The longest IR that is compiled without optimisation. Such code is made in little more than half
 # the time and runs a fifth slower, but gives each value its own place on the stack.
 QUICK_CHARACTERS = 400_000
+# Shorter IR is optimised after all, once it has run so many instructions for each of its characters.
+HOT_INSTRUCTIONS = 100
+# With more sites, each has only one way, to keep their table small.
+SITES_WITH_WAYS = 256
 # How strongly a repeated access that changes nothing suggests waiting; see `access.SPINNING`.
 LIKELY_POLL, POSSIBLE_POLL = 64, 1
 COMBINABLE = {Atomic.ADD, *range(Atomic.AND, Atomic.UNSIGNED_MAX + 1)}
 
 
-def _machine_code(ir: str) -> bytes:
-    machine, module = target_machine(int(len(ir) > QUICK_CHARACTERS)), llvm.parse_assembly(ir)
+def _machine_code(ir: str, optimisation: int) -> bytes:
+    machine, module = target_machine(optimisation), llvm.parse_assembly(ir)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     return bytes(machine.emit_object(module))
@@ -105,11 +109,12 @@ class Kernel:
         self.edge_table = aligned_table(len(lowered.edges), layout.EDGE)
         for k, field in enumerate(("taken", "following", "site")):
             self.edge_table[field] = [edge[k] for edge in lowered.edges]
-        self.site_table = aligned_table(len(self.sites), layout.SITE)
+        ways = layout.WAYS if len(self.sites) <= SITES_WITH_WAYS else 1
+        self.site_table = aligned_table(ways * len(self.sites), layout.SITE).reshape(ways, -1)
         self._describe_sites()
         if not checks:
             self._price_sites()
-        self.stages = aligned_table(len(self.sites), layout.STAGE)
+        self.stages = aligned_table(self.site_table.size, layout.STAGE)
         self._compile(lowered)
 
     def _lower(self, agreed: Agreement) -> Lowered:
@@ -126,9 +131,20 @@ class Kernel:
         if pairs:
             self.edge_table["agreed_count"] = counts
             self.edge_table["agreed"] = address_of(self._agreed) + 16 * (counts.cumsum() - counts)
-        key = fingerprint() + lowered.ir.encode()
-        self._engine = load_object(cached("kernel", key, partial(_machine_code, lowered.ir)))
+        self._ir, self._instructions = lowered.ir, 0
+        self._load(optimisation=int(len(lowered.ir) > QUICK_CHARACTERS))
+
+    def _load(self, optimisation: int) -> None:
+        key, self._optimisation = fingerprint() + f"{optimisation}{self._ir}".encode(), optimisation
+        code = cached("kernel", key, partial(_machine_code, self._ir, optimisation))
+        self._engine = load_object(code)
         self.function_address: int = self._engine.get_function_address("kernel")
+
+    def warm_up(self, instructions: int) -> None:
+        """Count the warp instructions of its last launch, and optimise the code once that will pay."""
+        self._instructions += instructions
+        if not self._optimisation and self._instructions > HOT_INSTRUCTIONS * len(self._ir):
+            self._load(optimisation=1)
 
     def recompile(self) -> None:
         """Compile the kernel again, with no register taken to be equal in all lanes."""
@@ -265,7 +281,7 @@ class Kernel:
             for s in self.sites
             if s.action == Action.ATOMIC and Atomic.MIN <= s.operation <= Atomic.CAS
         }
-        for row, site in zip(self.site_table, self.sites, strict=True):
+        for row, site in zip(self.site_table[0], self.sites, strict=True):
             for field in ("action", "operation", "memory", "width", "offset"):
                 row[field] = getattr(site, field)
             whole = site.instruction.part_of
@@ -280,6 +296,7 @@ class Kernel:
                 row["block_scope"] = "cta" in site.instruction.modifiers
             if swaps and site.action == Action.LOAD:
                 row["precedes_swap"] = bool(swaps & {site.block, *self.later_blocks(site.block)})
+        self.site_table[1:] = self.site_table[0]
 
     def _collision(self, site: Site) -> Collision:
         """How the assembler builds an atomic; measured by benchmarks/ladders/fitted/collisions.py."""
@@ -302,7 +319,7 @@ class Kernel:
             extreme = Atomic.MIN <= site.operation <= Atomic.UNSIGNED_MAX
             return POSSIBLE_POLL if extreme else LIKELY_POLL
         volatile = self.fenced or bool({"volatile", "cv"} & set(site.instruction.modifiers))
-        return LIKELY_POLL * (volatile and site.memory in (Memory.GLOBAL, Memory.SHARED))
+        return LIKELY_POLL if volatile and site.memory in (Memory.GLOBAL, Memory.SHARED) else 0
 
     @cached_property
     def written_arguments(self) -> list[int] | None:

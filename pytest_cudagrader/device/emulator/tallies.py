@@ -43,9 +43,8 @@ OPERATIONS: dict[Action, Operation] = {
 }
 ORDERED: dict[int, Operation] = {Atomic.READ: "load", Atomic.WRITE: "store"}
 # A tally's counters, which follow the addresses of its worst request.
-Tally = namedtuple(
-    "Tally", [name for name in TALLY.names or () if name not in ("worst", "padding")]
-)  # type: ignore[misc]
+COUNTERS = [name for name in TALLY.names or () if name not in ("worst", "padding")]
+Tally = namedtuple("Tally", COUNTERS)  # type: ignore[misc]
 WORDS = TALLY.itemsize // 8
 totals_of = attrgetter(*TOTALS)
 
@@ -60,7 +59,7 @@ class Tallied(NamedTuple):
 
 def tallied(slots: np.ndarray, rows: np.ndarray) -> list[Tallied]:
     """The tallies in these slots, from their rows of words."""
-    end = LANES + len(Tally._fields)
+    end = LANES + len(COUNTERS)
     return [
         Tallied(slot // TALLIES_PER_SITE, Tally._make(row[LANES:end]), row[:LANES])
         for slot, row in zip(slots.tolist(), rows.tolist(), strict=True)

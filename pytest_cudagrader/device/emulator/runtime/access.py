@@ -23,6 +23,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     Record,
     address_of,
     block_at,
+    count_lanes,
     first_lane,
     inlined,
     launch_at,
@@ -127,16 +128,15 @@ def carry_out(
     return found
 
 
-@native("warp int int int")
-def serve_apart(warp: Record, number: int, lanes: int, undefined: int) -> int:
+@native("warp site int int int")
+def serve_apart(warp: Record, site: Record, number: int, lanes: int, undefined: int) -> int:
     """Carry out a request that was not admitted, one region at a time.
 
     Lanes at fault are reported; they read zeros and write nothing. An address must be a multiple of
     the access's size (PTX ISA, "Addresses as Operands").
     """
     launch = launch_at(warp.launch, 0)
-    site, request, found = site_at(launch.sites, number), lanes, 0
-    size = site.width
+    request, found, size = lanes, 0, site.width
     for lane in range(LANES):
         address = warp.address[lane] + site.offset
         region = numbered(launch, region_number(address))
@@ -158,36 +158,46 @@ def serve_apart(warp: Record, number: int, lanes: int, undefined: int) -> int:
             together |= (
                 region_number(warp.address[lane] + site.offset) == region_number(address)
             ) << lane
-        if admit(warp, number, lanes & together):
+        if admit(warp, site, number, lanes & together):
             found |= carry_out(warp, site, number, address, request, undefined)
         lanes, request = lanes & ~together, 0
     site.pattern = 0
     return found
 
 
-@inlined("stage int")
-def examine(stage: Record, lanes: int) -> None:
-    """Give a stage's addresses a new `pattern`, unless they lie as the last ones did."""
-    stage.first = first = stage.address[first_lane(lanes)]
+@inlined("stage stage int")
+def examine(stage: Record, given: Record, lanes: int) -> None:
+    """Give a stage a new `pattern`, unless the `given` addresses lie as its last ones did."""
+    stage.first = first = given.address[first_lane(lanes)]
     differences = 0
     if lanes == ALL_LANES:
         for lane in range(LANES):
-            differences |= stage.address[lane] - first ^ stage.delta[lane]
+            differences |= given.address[lane] - first ^ stage.delta[lane]
     else:
         for lane in range(LANES):
-            differences |= (stage.address[lane] - first ^ stage.delta[lane]) & -(lanes >> lane & 1)
+            differences |= (given.address[lane] - first ^ stage.delta[lane]) & -(lanes >> lane & 1)
     if differences or lanes != stage.lanes:
         stage.lanes, stage.pattern = lanes, stage.pattern + 1
         for lane in range(LANES):
-            stage.delta[lane] = stage.address[lane] - first
+            stage.delta[lane] = given.address[lane] - first
 
 
-@native("warp int stage int")
-def admit_staged(warp: Record, number: int, stage: Record, shift: int) -> bool:
+@native("warp site int stage int")
+def admit_staged(warp: Record, site: Record, number: int, stage: Record, shift: int) -> bool:
+    given = stage_at(launch_at(warp.launch, 0).stages, site.leader)
     for lane in range(LANES):
-        warp.address[lane] = stage.address[lane] + shift
-    site_at(launch_at(warp.launch, 0).sites, number).pattern = stage.pattern
-    return admit(warp, number, stage.lanes)
+        warp.address[lane] = given.address[lane] + shift
+    site.pattern = stage.pattern
+    return admit(warp, site, number, stage.lanes)
+
+
+@inlined("launch int")
+def way_of(launch: Record, lanes: int) -> int:
+    """How many rows past its first a site or a stage has the row for these lanes."""
+    if lanes == ALL_LANES:
+        return 0
+    count = count_lanes(lanes)
+    return int(launch.way_rows * (1 + (count < 16) + (count < 8) + (count < 4) + (count < 2)))
 
 
 @native("warp int int int")
@@ -203,19 +213,21 @@ def request(warp: Record, number: int, masks: int, shift: int) -> int:
         masks & ALL_LANES,
         masks >> LANES & ALL_LANES,
     )
-    site = site_at(launch.sites, number)
-    stage = stage_at(launch.stages, site.leader)
+    way = way_of(launch, lanes)
+    site = site_at(launch.sites, number + way)
+    stage = stage_at(launch.stages, site.leader + way)
     if site.leader == number:
-        examine(stage, lanes)
+        examine(stage, stage_at(launch.stages, number), lanes)
     address = stage.first + shift + site.offset
     is_armed = site.pattern == stage.pattern and site.armed >> (address & 31) & 1 != 0
     if (is_armed and site.lowest <= address <= site.highest) or admit_staged(
-        warp, number, stage, shift
+        warp, site, number, stage, shift
     ):
         found = carry_out(warp, site, number, address, lanes, undefined)
     else:
-        found = serve_apart(warp, number, lanes, undefined)
+        found = serve_apart(warp, site, number, lanes, undefined)
     if site.polls:
+        site = site_at(launch.sites, number)
         warp.polls = warp.polls + site.polls if address == site.last_address else 0
         site.last_address = address
         if warp.polls >= SPINNING:

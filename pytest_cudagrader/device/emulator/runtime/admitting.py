@@ -30,7 +30,6 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     launch_at,
     native,
     region_at,
-    site_at,
 )
 
 
@@ -101,11 +100,10 @@ def prepare(warp: Record, site: Record, region: Record, index: int) -> None:
         ask(warp, Service.PREPARE_REGION, index, site.width)
 
 
-@native("warp int int")
-def admit(warp: Record, number: int, lanes: int) -> bool:
+@native("warp site int int")
+def admit(warp: Record, site: Record, number: int, lanes: int) -> bool:
     """Whether the lanes all make valid accesses to one region, at the addresses in `WARP.address`."""
     launch = launch_at(warp.launch, 0)
-    site = site_at(launch.sites, number)
     if not repeats_pattern(site, warp, lanes):
         if launch.deferred_count and site.deferred_in == block_at(warp.block, 0).epoch:
             races.catch_up(launch)

@@ -46,6 +46,9 @@ L1_CYCLES, L2_CYCLES, DRAM_CYCLES = 33, 270, 680
 # An entry of `LAUNCH.touched` has a region's number, and below it the bits of `REGION.seen`.
 SEEN_BITS = 3
 TALLIES_PER_SITE = 4
+# A site has a row for each of so many ways: 32 active lanes, 16 or more, and so on down to 1. Each
+# keeps its own address pattern, since the steps of a reduction would otherwise all seem new.
+WAYS = 6
 MOST_FAULTS = 256
 MOST_SMS = 1024
 EXIT = -1
@@ -256,7 +259,7 @@ TALLY = _record(
     worst=("i8", LANES),
 )
 # A load from shared memory that the shadow has not been told of; see `races.defer_loads`.
-DEFERRED_WORDS, MOST_DEFERRED = 4, 8192
+DEFERRED_WORDS, MOST_DEFERRED = 5, 8192
 # `agreed` points to `agreed_count` pairs: a register's place in the frame, and its bytes in a lane.
 EDGE = _record("taken following site agreed agreed_count")
 # What one run of a basic block costs a warp; see `costs.blocks.BlockCost`.
@@ -306,10 +309,11 @@ BLOCK = _record(
 # `heaviest` has the most that any one block asked of each unit, and `squares` the sum of the
 # squares of the blocks' instructions. A checked build runs `on_trial`, and leaves each axis's indices
 # and extents in `subscripts`; see `trials`.
+# `way_rows` is the distance between a site's ways, or 0 if it has only one.
 # `tracked` lists the regions that it may write, `touched` those that it used, and `tallied` the
 # tallies. The fields from `executed` to `total_plain_time` are all that its record depends on here.
 LAUNCH = _record(
-    "kernel entry service regions windows sites site_count stages tallies edges faults fault_count"
+    "kernel entry service regions windows sites site_count way_rows stages tallies edges faults fault_count"
     " parameters blocks warps warps_per_block resident total_blocks first_serial start clock grid_clock"
     " fenced changes budget block_budget checkpoint status stopped_warp cleared cleared_count zeroed"
     " zeroed_count sms busy_blocks dynamic_shared_bytes deferred deferred_count muted workspace costs counts"

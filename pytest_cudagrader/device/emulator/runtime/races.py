@@ -126,7 +126,7 @@ def catch_up(launch: Record) -> None:
     for k in range(launch.deferred_count):
         load = i64(launch.deferred + 8 * DEFERRED_WORDS * k)
         warp, region, number = warp_at(load[0], 0), region_at(load[1], 0), load[2]
-        note_loads(warp, site_at(launch.sites, number), region, number, load[3])
+        note_loads(warp, site_at(load[4], 0), region, number, load[3])
     launch.deferred_count = 0
 
 
@@ -146,6 +146,7 @@ def defer_loads(warp: Record, site: Record, region: Record, number: int, positio
         catch_up(launch)
     load = i64(launch.deferred + 8 * DEFERRED_WORDS * launch.deferred_count)
     load[0], load[1], load[2], load[3] = address_of(warp), address_of(region), number, position
+    load[4] = address_of(site)
     launch.deferred_count += 1
     site.deferred_in = epoch
     return True
