@@ -1,6 +1,8 @@
 """What the benchmarks share: a course, an installed grader, and ways to measure a command."""
 
 import contextlib
+import copy
+import io
 import os
 import shutil
 import subprocess
@@ -8,6 +10,8 @@ import sys
 import tempfile
 import time
 import venv
+import zipfile
+from functools import cached_property
 from pathlib import Path
 
 import psutil
@@ -18,12 +22,16 @@ from pytest_cudagrader.hosted.bundles.bundling import requirements_of
 HERE = Path(__file__).parent
 ROOT = HERE.parent
 MODEL = (ROOT / "reference/A3/rmm.py").read_text()
+MODEL_CPP = (ROOT / "reference/A3/cpp/rmm.cu").read_text()
+# The release that launches are compared with.
+RELEASED = "b6b26bb"
 
 
 def variant(source, number):
     """As right as the source, but with machine code that no cache has seen."""
-    changed = source.replace("total = 0", f"total = {number} * a.shape[1]")
-    return changed.replace("] = total", f"] = total - {number} * b.shape[0]")
+    added, taken = ("n", "n") if "__global__" in source else ("a.shape[1]", "b.shape[0]")
+    changed = source.replace("total = 0", f"total = {number} * {added}")
+    return changed.replace("] = total", f"] = total - {number} * {taken}")
 
 
 class Bench:
@@ -47,6 +55,17 @@ class Bench:
         programs = self.folder / name / "bin"
         subprocess.run([programs / "pip", "install", "-q", *requirements], check=True)
         return programs
+
+    @cached_property
+    def released(self):
+        """The same course and environment, with the code of RELEASED from git."""
+        other, tree = copy.copy(self), self.folder / RELEASED
+        archive = subprocess.check_output(["git", "archive", "--format=zip", RELEASED], cwd=ROOT)
+        zipfile.ZipFile(io.BytesIO(archive)).extractall(tree)
+        other.environment = self.environment | {"PYTHONPATH": str(tree)}
+        other.course = tree
+        other.output("cudagrader", "doctor")
+        return other
 
     def start(self, program, *arguments, errors=subprocess.DEVNULL, **settings):
         command = [self.programs / program, *map(str, arguments)]
