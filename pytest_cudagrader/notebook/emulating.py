@@ -53,9 +53,10 @@ class Emulation:
 
     def take(self, error: BaseException | None = None) -> Observed:
         """All that has happened since the last call. `error` is what the cell raised."""
+        events = self._front_end.drain()
         failure = self._device.level(self._allowance, PATIENCE_SECONDS) if self._device else None
         seen, self._observed = self._observed, Observed()
-        for event in (*self._front_end.drain(), Event(error=failure)):
+        for event in (*events, Event(error=failure)):
             seen.add(event)
         if isinstance(error, Exception):
             outcome = self._front_end.explain(error)

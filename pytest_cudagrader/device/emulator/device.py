@@ -38,6 +38,7 @@ from pytest_cudagrader.system.errors import MalformedPtx, ProtocolError, Unsuppo
 FATAL = ("stray-access", "host-pointer", "null-pointer", "misaligned-access")
 CANNOT_RUN = Unsupported, MalformedPtx, Refused
 WORKSPACE_BYTES, KEPT_PLANS = 256, 512
+ROUTINE_INSTRUCTIONS = 100_000
 
 
 class EmulatedDevice(Device):
@@ -202,7 +203,8 @@ class EmulatedDevice(Device):
         checked = self._checked(module, plan.config, run, request.where)
         ticket, turn = streams.enqueue(request.stream), streams.turn(request.stream)
         execution = self._executions.run(module.kernel, plan.config, run)
-        self.instructions += int(execution.state["executed"])
+        executed, has_ended = int(execution.state["executed"]), execution.status == Status.RUNNING
+        self.instructions += executed
         if self.allowance.grading:  # All of a case's launches then share the room.
             self._print_room = execution.print_room
         found = self._findings(request, module, execution, checked)
@@ -222,9 +224,10 @@ class EmulatedDevice(Device):
             ),
             fault=next((finding.symptom for finding in found if finding.symptom in FATAL), ""),
             ticket=ticket,
+            is_routine=has_ended and executed < ROUTINE_INSTRUCTIONS and module.kernel.is_quiet,
             read=tuple(seen),
             written=tuple(base for base, actions in seen.items() if actions != Action.LOAD),
-            refusal=found[-1] if execution.status != Status.RUNNING else None,
+            refusal=None if has_ended else found[-1],
             done=streams.host,
         )
         return reply, bytes(execution.printed)

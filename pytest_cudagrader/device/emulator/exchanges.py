@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pytest_cudagrader.device.emulator.loading import Loaded
+from pytest_cudagrader.device.emulator.loading import WORD, Loaded
 from pytest_cudagrader.device.emulator.memory import DeviceMemory
 from pytest_cudagrader.device.emulator.ptx.syntax import Module
 from pytest_cudagrader.records.pipes import device_protocol as protocol
@@ -17,7 +17,7 @@ from pytest_cudagrader.records.pipes.device_protocol import Event, Tampering, di
 from pytest_cudagrader.records.trace import SPOILT, Exchange, Way
 from pytest_cudagrader.system import limits
 
-WORD = 8
+NO_WORD = bytes(WORD)
 
 
 class Recorder:
@@ -99,16 +99,17 @@ class Recorder:
 
         Addresses differ from run to run and carry no data, so they are recorded as zeros.
         """
-        places, start = [], 0
-        for k, size in enumerate(request.argument_sizes):
-            own = module.fields(k) if size > WORD else [(0, size)]
-            places += [slice(start + at, start + at + n) for at, n in own if at + n <= size]
-            start += size
+        places, is_address = module.read_parts(request.argument_sizes), self._memory.is_address
         values = [payload[place] for place in places]
-        kept = [self._memory.is_address(int.from_bytes(value, "little")) for value in values]
-        words = (b"" if keep else value for value, keep in zip(values, kept, strict=True))
+        kept = [is_address(int.from_bytes(value, "little")) for value in values]
+        words = [
+            NO_WORD if keep else value.ljust(WORD, b"\0")
+            for value, keep in zip(values, kept, strict=True)
+        ]
         setting = module.digest.hex(), request.grid, request.block, request.dynamic_shared_bytes
-        passed = self._note("arguments", b"".join(w.ljust(WORD, b"\0") for w in words), *setting)
+        passed = self._note("arguments", recorded := b"".join(words), *setting)
+        if passed is recorded:
+            return payload
         delivered = bytearray(payload)
         for k, (place, value, keep) in enumerate(zip(places, values, kept, strict=True)):
             if not keep:

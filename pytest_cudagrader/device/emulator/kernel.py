@@ -322,6 +322,10 @@ class Kernel:
         return LIKELY_POLL if volatile and site.memory in (Memory.GLOBAL, Memory.SHARED) else 0
 
     @cached_property
+    def is_quiet(self) -> bool:
+        return not any(site.action in (Action.PRINT, Action.TRAP) for site in self.sites)
+
+    @cached_property
     def written_arguments(self) -> list[int] | None:
         """The offsets of the arguments that global stores and atomics take their addresses from.
 

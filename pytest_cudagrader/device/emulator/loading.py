@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from pytest_cudagrader.device.assembler import assemble
 from pytest_cudagrader.device.emulator.checking import Checker
@@ -17,6 +18,8 @@ from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.pipes.device_protocol import Load, Resources, SourceCheck, digest
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import ProtocolError, Unsupported
+
+WORD = 8
 
 
 def _texts(ptx: bytes) -> list[str]:
@@ -35,6 +38,7 @@ class Loaded:
     digest: bytes
     unit: Unit | None = None
     checker: Checker | None = None
+    _parts: tuple[tuple[int, ...], list[slice]] = (), []
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -47,9 +51,16 @@ class Loaded:
         module = parse(_texts(ptx), self.request.libraries)
         self.checker = Checker(Globals(module, memory), self.request, checks)
 
-    def fields(self, position: int) -> list[tuple[int, int]]:
-        """The offset and size of each part of an argument that the kernel reads."""
-        return [field for own in self.kernel.fields[position : position + 1] for field in own]
+    def read_parts(self, sizes: tuple[int, ...]) -> list[slice]:
+        """Where packed arguments of these sizes have each word, or each field that is read of a struct."""
+        if self._parts[0] != sizes:
+            places, start = [], 0
+            for k, size in enumerate(sizes):
+                own = chain(*self.kernel.fields[k : k + 1]) if size > WORD else [(0, size)]
+                places += [slice(start + at, start + at + n) for at, n in own if at + n <= size]
+                start += size
+            self._parts = sizes, places
+        return self._parts[1]
 
 
 def load(

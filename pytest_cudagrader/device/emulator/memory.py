@@ -210,8 +210,8 @@ class DeviceMemory(Regions):
         self._unused.append(region.number)
 
     def is_address(self, number: int) -> bool:
-        region = self.find(number)
-        return region is not None and 0 <= number - region.base <= region.size
+        region = number >> layout.GLOBAL_SHIFT and self.find(number)
+        return bool(region and 0 <= number - region.base <= region.size)
 
     def addresses_in(self, data: bytes) -> NDArray[np.intp]:
         """Which of the data's aligned 8-byte words point into an allocation."""

@@ -78,7 +78,7 @@ class DeviceProcess:
                 if event.number is not None:
                     records[event.number] = event.launch or records[event.number]
                     event = event.model_copy(update={"launch": records[event.number]})
-                yield event.carrying(data[start : start + size])
+                yield event.carrying(data[start : start + size]) if size else event
                 start += size
 
     def _listen(self, hear: Callable[[Event], None]) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import replace
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Annotated, Literal
 
@@ -18,6 +19,8 @@ from pytest_cudagrader.system import limits
 DEFAULT_STREAM = 0
 # The launches' records that both ends of a pipe remember.
 KEPT_LAUNCHES = 4096
+# An exchange up to this size is written out in its event.
+WRITTEN_BYTES = 1024
 
 
 def _check_label(label: ArrayLabel) -> ArrayLabel:
@@ -184,8 +187,12 @@ class Launch(Request):
     watched: tuple[Unsigned, ...] = ()
 
     def split(self, payload: bytes) -> tuple[bytes, ...]:
-        bounds = pairwise(accumulate(self.argument_sizes, initial=0))
-        return tuple(payload[start:stop] for start, stop in bounds)
+        return tuple(map(payload.__getitem__, _places(self.argument_sizes)))
+
+
+@lru_cache(1024)
+def _places(sizes: tuple[int, ...]) -> list[slice]:
+    return [slice(*bounds) for bounds in pairwise(accumulate(sizes, initial=0))]
 
 
 class Order(Request):
@@ -249,6 +256,8 @@ class Reply(Message):
     # The symptom of a fault that stops a kernel on a real GPU, and spoils its context.
     fault: str = ""
     ticket: int = 0
+    # Whether a launch was short and ran to its end, in a kernel that can neither print nor trap.
+    is_routine: bool = False
     # The time at which a recorded event is reached: measured on a GPU, or else predicted.
     gpu_milliseconds: float | None = None
     done: dict[int, int] = Field(default_factory=dict)
@@ -330,8 +339,10 @@ class Event(Message):
         return bool(self.launch or self.exchange) and not self.findings
 
     def detached(self) -> tuple["Event", bytes]:
-        """Split off an exchange's bytes as a payload, which spares writing them as text."""
-        return (self.carrying(b""), self.exchange.data) if self.exchange else (self, b"")
+        """Split off a large exchange's bytes as a payload, which spares writing them as text."""
+        if self.exchange and len(self.exchange.data) > WRITTEN_BYTES:
+            return self.carrying(b""), self.exchange.data
+        return self, b""
 
     def carrying(self, data: bytes) -> "Event":
         """This event with `data` as the bytes of its exchange, if it has one."""

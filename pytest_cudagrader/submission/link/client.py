@@ -4,8 +4,8 @@ import gc
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from multiprocessing.connection import Connection
@@ -23,6 +23,7 @@ from pytest_cudagrader.submission.link.withholding import Withheld
 from pytest_cudagrader.system import limits
 
 CHUNK = limits.PAYLOAD_BYTES // 2
+NO_REPLY = Reply.model_construct(done={})
 
 
 @dataclass
@@ -38,19 +39,29 @@ class Mapping:
 
 
 @lru_cache(KEPT_HEADERS)
-def _launch_request(**fields: Any) -> tuple[protocol.Launch, bytes]:
-    """A request with its header. Programs make the same few launches over and over."""
-    request = protocol.Launch(**fields)
-    return request, header_of(request)
+def _launch_request(**fields: Any) -> tuple[protocol.Launch, bytes, Hashable]:
+    """A request with its header and its kind. Programs make the same few launches over and over."""
+    own = protocol.Launch(**fields)
+    kind = own.module, own.grid, own.block, own.dynamic_shared_bytes, own.cooperative
+    return own, header_of(own), kind
 
 
 class Client(ABC):
-    """Sends requests to the device, and keeps track of pinned and mapped host memory."""
+    """Sends requests to the device, and keeps track of pinned and mapped host memory.
+
+    If it `runs_ahead`, it does not wait for a launch like one that the device called routine. It reads
+    that reply before it sends the next request, so the device never works past a refusal.
+    """
+
+    runs_ahead = False
 
     def __init__(self, connect: Callable[[], Connection]) -> None:
         self._connect = connect
         self._channel: Channel[Reply] | None = None
         self._owner = 0
+        # The kinds of launch that were routine last time, and the one whose reply is still to be read.
+        self._routine: set[Hashable] = set()
+        self._unanswered: Hashable = None
         self.silent, self.withheld = False, Withheld()
         self._turn = threading.Lock()
         # Addresses to free before the next request. Frees come from finalisers, which can run in
@@ -94,37 +105,73 @@ class Client(ABC):
         self, request: protocol.Request, payload: bytes | memoryview = b""
     ) -> tuple[Reply, bytes]:
         """Send a request and return the reply with its payload, or raise the `refusal`."""
-        return self._ask(header_of(request.model_copy(update={"where": self.caller()})), payload)
+        header = header_of(request.model_copy(update={"where": self.caller()}))
+        with self._turn:
+            self._send(header, payload)
+            reply, data = self._receive()
+        self._heed(reply)
+        return reply, data
 
-    def launch(self, arguments: bytes, **fields: Any) -> tuple[protocol.Launch, Reply]:
+    def launch(
+        self, arguments: bytes, needs_reply: bool = True, **fields: Any
+    ) -> tuple[protocol.Launch, Reply]:
         """Ask for the launch with these fields, and keep mapped memory in step."""
-        request, header = _launch_request(where=self.caller(), **fields)
-        with self.device_work() if self.pinned or self.mapped else nullcontext():
-            reply, _ = self._ask(header, arguments, prints=True)
+        request, header, kind = _launch_request(where=self.caller(), **fields)
+        is_visible = self.pinned or self.mapped
+        with self.device_work() if is_visible else nullcontext():
+            with self._turn:
+                self._send(header, arguments)
+                if self.runs_ahead and kind in self._routine and not (needs_reply or is_visible):
+                    self._unanswered = kind
+                    return request, NO_REPLY
+                reply, printed = self._receive()
+                if reply.is_routine and len(self._routine) < KEPT_HEADERS:
+                    self._routine.add(kind)
+            if printed:
+                self.show(printed)
+            self._heed(reply)
             self.pull_mapped(*reply.written, stream=request.stream, ticket=reply.ticket)
         return request, reply
 
-    def _ask(
-        self, header: bytes, payload: bytes | memoryview, prints: bool = False
-    ) -> tuple[Reply, bytes]:
-        with self._turn:
-            while self.freed:
-                batch, self.freed[:1000] = tuple(self.freed[:1000]), []
-                self._exchange(header_of(protocol.Free(addresses=batch)), b"")
-            reply, data = self._exchange(header, payload)
-        if prints and data:
-            self.show(data)
+    def catch_up(self) -> None:
+        """Wait for the last launch. The device has told the grader of any refusal."""
+        if self._unanswered and not self.is_forked:
+            with self._turn, suppress(Exception):
+                self._read_last_reply()
+
+    def _read_last_reply(self) -> None:
+        if kind := self._unanswered:
+            reply, _ = self._receive()
+            self._unanswered = None
+            if not reply.is_routine:
+                self._routine.discard(kind)
+                self._heed(reply)
+
+    def _heed(self, reply: Reply) -> None:
         if reply.refusal:
             raise self.refusal(reply.refusal)
         self.note_done(reply.done)
         self.withheld.settle(reply.done)
-        return reply, data
 
-    def _exchange(self, header: bytes, payload: bytes | memoryview) -> tuple[Reply, bytes]:
+    def _send(self, header: bytes, payload: bytes | memoryview) -> None:
+        self._read_last_reply()
+        while self.freed:
+            batch, self.freed[:1000] = tuple(self.freed[:1000]), []
+            self._write(header_of(protocol.Free(addresses=batch)), b"")
+            self._receive()
+        self._write(header, payload)
+
+    def _write(self, header: bytes, payload: bytes | memoryview) -> None:
         if self._channel is None:
             self._channel, self._owner = Channel(self._connect(), Reply), os.getpid()
         try:
             self._channel.send_header(header, payload)
+        except OSError:
+            raise self.refusal(None) from None
+
+    def _receive(self) -> tuple[Reply, bytes]:
+        assert self._channel
+        try:
             self._channel.expect()
             return self._channel.receive()
         except (EOFError, OSError):

@@ -9,7 +9,6 @@ from numba.cuda.cudadrv.driver import CudaAPIError
 from numba.cuda.cudadrv.error import CudaDriverError
 
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.pipes.device_protocol import Reply
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.link import client
 from pytest_cudagrader.submission.link.host_memory import Queued
@@ -63,13 +62,11 @@ class Client(client.Client):
         with open(1, "wb", closefd=False) as output:
             output.write(printed)
 
-    def _ask(
-        self, header: bytes, payload: bytes | memoryview, prints: bool = False
-    ) -> tuple[Reply, bytes]:
+    def _send(self, header: bytes, payload: bytes | memoryview) -> None:
         # numba-cuda raises the same error in `Driver._detect_fork` (cudadrv/driver.py).
         if self.is_forked:
             raise students_mistake(CudaDriverError("CUDA initialized before forking"))
-        return super()._ask(header, payload, prints)
+        super()._send(header, payload)
 
     def release(self, pointer: int) -> None:
         memory = self.pinned[pointer]

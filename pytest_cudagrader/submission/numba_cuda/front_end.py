@@ -5,7 +5,7 @@ from multiprocessing.connection import Connection
 
 from numba.cuda.dispatcher import CUDADispatcher
 
-from pytest_cudagrader.records.pipes.device_protocol import Allowance
+from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
 from pytest_cudagrader.records.pipes.submission_protocol import Call, Outcome
 from pytest_cudagrader.submission.numba_cuda import descendants, shim
 from pytest_cudagrader.submission.numba_cuda.rehearsal import rehearse
@@ -27,9 +27,13 @@ class NumbaCuda(PythonFrontEnd):
         if allowance.grading:  # Other libraries then fail alike on every machine, and are named.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         own_id = os.getpid()
-        self._client = shim.install(
-            allowance, lambda: to_device if os.getpid() == own_id else descendants.own_device()
-        )
+
+        def connect() -> Connection:
+            # Only this process is sure to `drain` before it ends.
+            self._client.runs_ahead = os.getpid() == own_id
+            return to_device if os.getpid() == own_id else descendants.own_device()
+
+        self._client = shim.install(allowance, connect)
         descendants.pass_on_shim()
 
     def call(self, job: Call, payload: bytes) -> tuple[Outcome, bytes]:
@@ -38,6 +42,10 @@ class NumbaCuda(PythonFrontEnd):
             return super().call(job, payload)
         finally:
             self._client.withheld.end()
+
+    def drain(self) -> tuple[Event, ...]:
+        self._client.catch_up()
+        return super().drain()
 
 
 def create() -> FrontEnd:

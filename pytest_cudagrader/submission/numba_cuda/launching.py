@@ -124,7 +124,7 @@ _label = lru_cache(1024)(ArrayLabel)
 class _Call(threading.local):
     """The launch that this thread is preparing."""
 
-    name = "kernel"
+    name, needs_reply = "kernel", False
     unnamed: list[tuple[str, Any]]
     arrays: list[ArrayLabel]
 
@@ -222,6 +222,7 @@ def install(ours: Driver) -> None:
             sys.__stdout__.flush()
         call.last = request, reply = client.launch(
             packed,
+            needs_reply=call.needs_reply,
             module=(kernel.silent if client.silent else kernel).checked,
             name=call.name,
             stream=ours.stream_number(getattr(stream, "handle", stream)),
@@ -261,8 +262,11 @@ def install(ours: Driver) -> None:
     @wraps(vectorizers._CUDAGUFuncCallSteps, "launch_kernel")
     def keeping_inputs(original: Any, steps: Any, *rest: Any) -> None:
         """Note a write to an input that `launch_kernel` (vectorizers.py) has only a copy of."""
-        call.last = None
-        original(steps, *rest)
+        call.last, call.needs_reply = None, True
+        try:
+            original(steps, *rest)
+        finally:
+            call.needs_reply = False
         if call.last:
             request, reply = call.last
             for given, array in zip(steps.inputs, request.arrays, strict=False):
