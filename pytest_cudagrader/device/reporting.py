@@ -54,3 +54,4 @@ class Reporter:
             time.sleep(TICK_SECONDS)
             if blocks := progress():
                 self.send(Event(blocks=blocks))
+            self.flush()

@@ -64,14 +64,14 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
     control.start()
     try:
         while True:
-            if not host.expect():
-                reporter.flush()
             request = host.receive()
             with turn:
                 answer = device.respond(*request)
             host.send(*answer)
             with turn:
                 device.catch_up()
+            if device.allowance.reports_at_once:
+                reporter.flush()
     except ProtocolError as error:
         breach = Finding.of("crash", "breaks-protocol", receiver="device", detail=str(error))
         with turn:

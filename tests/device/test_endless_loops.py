@@ -68,3 +68,27 @@ def test_a_loop_that_used_up_one_budget_gets_no_more_of_a_larger_one():
         spent.append(device.device.instructions)
     assert spent[0] >= 1_000_000
     assert spent[1] < 2_000_000
+
+
+STEPS = """
+@cuda.jit
+def k(a, step):
+    j = 0
+    while j < 4:  # fault
+        a[0] += 1
+        j += step
+a = zeros(1)
+for step in (1, 1, 1, 0):
+    k[1, 1](a, step)
+"""
+
+
+@pytest.mark.parametrize(
+    "then", ["", "k[1, 1](a, 1)\nprint('went on')", "a.copy_to_host()\nprint('went on')"]
+)
+def test_the_device_does_no_work_past_a_launch_that_the_program_did_not_wait_for(programs, then):
+    result = programs.run(STEPS + then)
+    (finding,) = result.trace.findings
+    assert set(finding.lines) == marked_lines(PRELUDE + STEPS)
+    assert len(result.trace.launches) == 4
+    assert "went on" not in result.output

@@ -307,6 +307,8 @@ class Allowance(Message):
     warp_synchronous: bool = False
     device: Literal["emulator", "gpu", "mirror", "simulator"] = "emulator"
     gpu_seconds: float = 60
+    # For a program that may end without a last allowance, which collects the events that wait.
+    reports_at_once: bool = False
     tampering: Tampering = Tampering()
 
 

@@ -1,9 +1,5 @@
 """Messages between our processes: a JSON header, then a payload of bytes. Never pickle."""
 
-import os
-import select
-import sys
-import time
 from collections.abc import Callable
 from functools import cache, lru_cache
 from multiprocessing.connection import Connection
@@ -19,7 +15,6 @@ T = TypeVar("T")
 INLINE_BYTES = 1 << 14
 # So many headers are remembered, of up to this size.
 KEPT_HEADERS, KEPT_HEADER_BYTES = 1024, 4096
-AWAKE_SECONDS = 0.0005
 
 
 class Message(BaseModel):
@@ -91,22 +86,6 @@ class Channel(Generic[T]):
             if "bad message length" in str(error):
                 raise ProtocolError("a message is too long") from None
             raise EOFError from None
-
-    def expect(self) -> bool:
-        """Stay awake for a moment, and return whether a message came in that time.
-
-        Waking a process can take longer than a small launch. Meanwhile this gives way to any other
-        process that wants the core.
-        """
-        if sys.platform != "linux":
-            return self._connection.poll()
-        pipe, end = select.poll(), time.perf_counter() + AWAKE_SECONDS
-        pipe.register(self._connection, select.POLLIN)
-        while not pipe.poll(0):
-            if time.perf_counter() > end:
-                return False
-            os.sched_yield()
-        return True
 
     def close(self) -> None:
         self._connection.close()

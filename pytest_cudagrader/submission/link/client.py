@@ -172,7 +172,6 @@ class Client(ABC):
     def _receive(self) -> tuple[Reply, bytes]:
         assert self._channel
         try:
-            self._channel.expect()
             return self._channel.receive()
         except (EOFError, OSError):
             raise self.refusal(None) from None

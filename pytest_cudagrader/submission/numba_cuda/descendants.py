@@ -45,7 +45,8 @@ def own_device() -> Connection:
     # Imported late: few programs get here, and every submission's process would pay for them.
     from pytest_cudagrader.records.pipes.device_link import lasting_device
 
-    allowance, log = _allowance(), Path(os.environ[FOLDER], f"{os.getpid()}.events")
+    allowance = _allowance().model_copy(update={"reports_at_once": True})
+    log = Path(os.environ[FOLDER], f"{os.getpid()}.events")
     device_end, client_end = Pipe()
 
     def record(event: Event) -> None:
