@@ -7,12 +7,7 @@ from operator import attrgetter
 
 from pytest_cudagrader.device.emulator.configuration import CacheLines
 from pytest_cudagrader.device.emulator.execution import Execution
-from pytest_cudagrader.device.emulator.runtime.collisions import FIFTHS
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    LINE_SHIFT,
-    Memory,
-    Unit,
-)
+from pytest_cudagrader.device.emulator.runtime.layout import FIFTHS, LINE_SHIFT, Memory, Unit
 from pytest_cudagrader.device.emulator.tallies import Tallied
 from pytest_cudagrader.records.gpus import timing
 from pytest_cudagrader.records.gpus.occupancy import warps_per_block

@@ -3,11 +3,11 @@
 The rules were measured on an H100, by benchmarks/ladders/fitted/collisions.py.
 """
 
-from pytest_cudagrader.device.emulator.runtime.layout import BUCKET_SHIFT, Atomic, Collision
+from pytest_cudagrader.device.emulator.runtime.layout import BUCKET_SHIFT, FIFTHS, Atomic, Collision
 from pytest_cudagrader.device.emulator.runtime.pointers import Record, i64, launch_at, native
 
-# The fifths of a turn that each further lane takes: usually, and if all add floats at one address.
-FIFTHS, FLOAT_FIFTHS = 5, 12
+# The fifths of a turn that each further lane takes, if all add floats at one address.
+FLOAT_FIFTHS = 12
 # The passes of a compare-and-swap loop in shared memory: for each wavefront, and for each retry of
 # four bytes and of eight.
 LOOP_PASSES, RETRY_PASSES, WIDE_RETRY_PASSES = 4, 10, 16

@@ -40,6 +40,8 @@ MOST_PIECES = 4
 # The cache model has a stamp for each line of an allocation, and a counter for each bucket: the
 # bytes whose atomics one unit of L2 carries out. See `caches`.
 LINE_SHIFT, BUCKET_SHIFT = 7, 9
+# Buckets count in fifths of an atomic's turn.
+FIFTHS = 5
 # The cycles that a load takes from each level, measured by benchmarks/ladders/fitted/waits.py.
 L1_CYCLES, L2_CYCLES, DRAM_CYCLES = 33, 270, 680
 
