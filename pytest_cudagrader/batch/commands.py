@@ -118,10 +118,11 @@ def grade_class(
         exports.read(folder, index)
         read_adjustments(folder.adjustments)
         seed, index.warnings = seed_for(assignment.root, options.seed_file, folder, index)
-        choice = options.choice(assignment, out, options.runner != "local" and intake.needs_nvcc())
+        is_local = options.runner == "local"
+        choice = options.choice(assignment, out, not is_local and intake.needs_nvcc())
         private = [assignment.root, lists.source, out, options.seed_file, lists.roster]
         hidden = [str(path.resolve()) for path in (*private, *exports.given.values()) if path]
-        terms = BatchTerms(assignment, options.backend, seed, hidden * (choice.kind == "local"))
+        terms = BatchTerms(assignment, options.backend, seed, hidden if is_local else [])
         runner = ClusterRunner(options.cluster, choice) if options.cluster else choice.open()
         with contextlib.closing(runner):
             coordinator = Coordinator(terms, folder, runner)

@@ -38,16 +38,14 @@ def occupancy(
         print(f"{blocks} blocks use {blocks} of the {gpu.sms} SMs.")
     elif blocks:
         least, extra = divmod(blocks, gpu.sms)
-        share = f"{least:,}" + f" or {least + 1:,}" * bool(extra)
+        share = f"{least:,} or {least + 1:,}" if extra else f"{least:,}"
         print(f"{blocks:,} blocks put {share} on each of the {gpu.sms} SMs.")
     limits = block_limits(gpu, threads, registers, shared_bytes)
-    print(
-        "",
-        *table([("limit on", "blocks per SM"), *((name, str(n)) for name, n in limits.items())], 1),
-        sep="\n",
-    )
-    sizes = [
-        (n, calculate(gpu, n, registers, shared_bytes)) for n in sorted({threads, *OTHER_SIZES})
-    ]
-    rows = [(f"{n}{' (yours)' * (n == threads)}", o.limiter, f"{o.fraction:.0%}") for n, o in sizes]
-    print("", *table([("threads", "limited by", "occupancy"), *rows], 2), sep="\n")
+    by_limit = [(name, str(most)) for name, most in limits.items()]
+    print("", *table([("limit on", "blocks per SM"), *by_limit], 1), sep="\n")
+    by_size = []
+    for size in sorted({threads, *OTHER_SIZES}):
+        other = calculate(gpu, size, registers, shared_bytes)
+        label = f"{size} (yours)" if size == threads else str(size)
+        by_size.append((label, other.limiter, f"{other.fraction:.0%}"))
+    print("", *table([("threads", "limited by", "occupancy"), *by_size], 2), sep="\n")

@@ -35,7 +35,8 @@ def _grade(
     with STATUS.shown_on(sys.stderr):
         grade = grade_submission(assignment, folder, backend, starter, bool(files.html))
     files.write(grade, assignment.heading, f"pytest --assignment {assignment.name}")
-    typer.echo(CLEAR * sys.stdout.isatty(), nl=False)
+    if sys.stdout.isatty():
+        typer.echo(CLEAR, nl=False)
     typer.secho(harmless(terminal.heading(grade, assignment.config.title)), bold=True)
     for line, style in terminal.render(grade, width_of(sys.stdout)):
         typer.secho(line, fg=COLOURS.get(style, style), bold=style == "bold")

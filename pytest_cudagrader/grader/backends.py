@@ -57,7 +57,8 @@ class Backend:
     def not_checked(self) -> tuple[str, ...]:
         """The kinds of fault that this back end cannot see."""
         budgets = (name for name in BUDGETS if name in self.unmeasured)
-        compiling = ["whether the kernels compile"] * bool(self.is_estimate and compiler_obstacle())
+        lacks_compiler = self.is_estimate and compiler_obstacle()
+        compiling = ["whether the kernels compile"] if lacks_compiler else []
         return *self.front_end.blind_to, *budgets, *compiling
 
     @property

@@ -31,7 +31,7 @@ class Adjustment:
         if self.kind == "override":
             return f"{self.check or 'score'} set to {number(self.points)} ({self.reason})"
         most = "" if self.out_of is None else f" / {number(self.out_of)}"
-        sign = "+" * (self.out_of is None and self.points >= 0)
+        sign = "+" if self.out_of is None and self.points >= 0 else ""
         return f"{self.check} {sign}{number(self.points)}{most} ({self.reason})"
 
     @property

@@ -151,4 +151,7 @@ class BatchFolder:
         """Delete all but `names` from a subfolder whose files each run makes again."""
         for path in list((self.path / folder).glob("*")):
             if path.name not in names:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()

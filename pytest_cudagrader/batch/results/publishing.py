@@ -98,7 +98,8 @@ def _record_changes(folder: BatchFolder, index: Index, published: Published) -> 
     now = {mark.person.label: (mark.status, mark.score) for mark in published.marks}
     for label in now | index.published if index.published else ():
         before, after = index.published.get(label, ABSENT), now.get(label, ABSENT)
-        published.changes += [(label, before, after)] * (before != after)
+        if before != after:
+            published.changes.append((label, before, after))
     if published.changes:
         path, time = folder.path / "changes.csv", f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
         rows = [

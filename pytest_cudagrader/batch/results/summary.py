@@ -70,7 +70,7 @@ def summary(folder: BatchFolder, index: Index, published: Published) -> str:
         ),
         *_section("Nobody's, so ignored", index.ignored),
         *_section("Changed", changes),
-        *["No mark has changed."] * bool(index.published and not changes),
+        *(["No mark has changed."] if index.published and not changes else []),
         *_section("Warnings", published.warnings),
         *_section("To import", published.advice),
         f"{index.assignment}: {counts}. See {folder.path / 'grades.csv'} and {folder.path / 'index.html'}.",

@@ -16,11 +16,12 @@ from pytest_cudagrader.batch.roster.tables import (
 )
 from pytest_cudagrader.system.errors import UsageError
 
+CANVAS_IDS = ("canvasid", "canvasuserid")
 # Headings of columns that identify a student. The first to tell everybody apart gives the labels.
 HANDLES = (
     *("student", "username", "login", "sisloginid", "githubusername", "githublogin", "github"),
-    *("id", "studentid", "userid", "idnumber", "studentnumber", "sisuserid", "canvasid"),
-    "canvasuserid",
+    *("id", "studentid", "userid", "idnumber", "studentnumber", "sisuserid"),
+    *CANVAS_IDS,
     *("email", "emailaddress", "identifier", "rosteridentifier", "studentrepositoryname", "folder"),
 )
 # These identify a student too, but give the labels only if the work is named by them.
@@ -112,7 +113,7 @@ def people_in(table: Table, work: Sequence[Person] = ()) -> list[tuple[Row, Pers
     `work` has the names of the submissions, which show what a column of any heading holds.
     """
     canvas, moodle = is_canvas(table), participant_column(table)
-    name_column = table.column(*["student"] * canvas, *NAMES)
+    name_column = table.column("student", *NAMES) if canvas else table.column(*NAMES)
     if name_column is None and moodle == 0 and table.column("identifier") is None:
         name_column = 1  # The name follows the identifier, under a translated heading.
     usual = [table.column(name) for name in HANDLES if not (canvas and name == "student")]
@@ -121,6 +122,7 @@ def people_in(table: Table, work: Sequence[Person] = ()) -> list[tuple[Row, Pers
     columns = [k for k in dict.fromkeys([first, *usual, moodle]) if k is not None]
     addresses = (k for k in range(len(table.header)) if all("@" in r[k] for r in table.rows))
     further = [k for k in (*map(table.column, FURTHER_HANDLES), *addresses) if k is not None]
+    canvas_column = table.column(*CANVAS_IDS, "id") if canvas else table.column(*CANVAS_IDS)
     team, group = table.column(*TEAMS), _group_column(table, work, name_column)
 
     def name(row: Row) -> str:
@@ -148,7 +150,7 @@ def people_in(table: Table, work: Sequence[Person] = ()) -> list[tuple[Row, Pers
             label,
             name(row) or (student if " " in student else ""),
             tuple(handle for handle in handles if owners.get(handle_key(handle), row) is row),
-            canvas=row[table.column("canvasid", "canvasuserid", *["id"] * canvas)],
+            canvas=row[canvas_column],
             moodle=re.sub(r"\D", "", row[moodle]),
             team=_team(row[team]),
             group=_team(row[group]),

@@ -47,7 +47,7 @@ class Student:
         origins = " and ".join(part.origin for part in self.parts)
         if any(hash_of(other.files) != hash_of(first.files) for other in others):
             raise NotCollected("duplicate", f"{origins} differ; remove one")
-        twice = [f"{origins} are the same"] * bool(others)
+        twice = [f"{origins} are the same"] if others else []
         return Work(first.files, self.notes + first.notes + twice)
 
 
@@ -107,9 +107,8 @@ def gather(
             student.person = student.person.joined(own)
         else:
             label = person.label
-            label += " (not matched)" * any(
-                s.person.label.casefold() == label.casefold() for s in listed
-            )
+            if any(s.person.label.casefold() == label.casefold() for s in listed):
+                label += " (not matched)"
             # Ambiguous work keeps only its label, so as to fill nobody's row of an export.
             known = Person(label) if matches else replace(person, label=label)
             student = others.setdefault(label.casefold(), Student(known))

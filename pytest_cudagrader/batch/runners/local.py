@@ -80,7 +80,10 @@ class LocalRunner:
         if answer.failure:
             worker.close()
         with self._turn:
-            self._workers.remove(worker) if answer.failure else self._idle.append(worker)
+            if answer.failure:
+                self._workers.remove(worker)
+            else:
+                self._idle.append(worker)
         return answer
 
     def close(self) -> None:

@@ -120,8 +120,10 @@ class Uploads:
                 self._most_fetched = max(self._most_fetched, fetched)
                 self._note_download(column)
             elif column.way in SENT:
-                fetched *= column.way != "arguments"
-                self._sent += len(data) * (column.way == "upload")
+                if column.way == "arguments":
+                    fetched = 0
+                elif column.way == "upload":
+                    self._sent += len(data)
                 self._examine(column)
 
     def _note_download(self, column: Column) -> None:
@@ -207,4 +209,5 @@ class Uploads:
                 before = suspect.sum()
                 for source in self._sources_in(buffers) if column.buffers[1:] else ():
                     _strike_out(suspect, column.buffers, source.explains)
-                misses += 100 * suspect.sum() > 99 * before
+                if 100 * suspect.sum() > 99 * before:
+                    misses += 1

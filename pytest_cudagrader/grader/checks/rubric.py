@@ -22,9 +22,8 @@ NOT_CHECKED = "Not checked on the {}. The estimate takes nothing off for it."
 
 def check_ids(exercise: Exercise) -> list[str]:
     """The ids of a task's checks, known before anything runs."""
-    others = ["sanitizer"] * bool(exercise.rules.sanitizer) + [
-        n for n, _ in exercise.rules.efficiency_checks
-    ]
+    others = ["sanitizer"] if exercise.rules.sanitizer else []
+    others += [name for name, _ in exercise.rules.efficiency_checks]
     return [
         *map(exercise.case_id, exercise.marked_cases),
         *(exercise.prefix + name for name in others),

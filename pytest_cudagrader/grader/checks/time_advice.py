@@ -60,8 +60,14 @@ def bound_by(launch: Bottleneck) -> str:
 
 def traits(line: LineCost) -> list[str]:
     """What stands out in a line's instructions."""
-    found = [f"{line.lanes:.0f} of {WARP_SIZE} lanes active"] * (0 < line.lanes < 0.75 * WARP_SIZE)
-    return found + ["float64"] * bool(line.flops64) + ["diverges"] * bool(line.divergent_branches)
+    found = []
+    if 0 < line.lanes < 0.75 * WARP_SIZE:
+        found.append(f"{line.lanes:.0f} of {WARP_SIZE} lanes active")
+    if line.flops64:
+        found.append("float64")
+    if line.divergent_branches:
+        found.append("diverges")
+    return found
 
 
 def costliest_lines(launch: Bottleneck) -> str:
@@ -74,8 +80,8 @@ def roofline(launch: Bottleneck) -> str:
     own, unit = launch.roofline, RATE_UNITS[launch.roofline.kind]
     if not own.operations:
         return ""
-    rate, what = own.operations / launch.nanoseconds, own.kind
-    what += " operations" * (own.kind != "instructions")
+    rate = own.operations / launch.nanoseconds
+    what = own.kind if own.kind == "instructions" else f"{own.kind} operations"
     each = f"{own.intensity:,.2f} {what} per byte of DRAM" if own.dram_bytes else f"{what} alone"
     cause = "arithmetic" if own.roof == own.peak_operations else "memory bandwidth"
     return f"Roofline: {each}; {rate:,.1f} {unit}, {rate / own.roof:.0%} of what {cause} allows."

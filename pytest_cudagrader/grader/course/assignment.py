@@ -166,7 +166,7 @@ def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
             extra = tuple(more.get(function, ()))
             task = replace(task, cases=(*task.cases, *extra))
             check_definition(function, task, rules, gpu)
-        prefix = f"{function}:" * (len(tasks) > 1)
+        prefix = f"{function}:" if len(tasks) > 1 else ""
         labels = {case.name: case.name for case in extra}
         exercises.append(Exercise(function, prefix, task, rules, path, labels))
     layouts, texts = read_layouts(config, path.parent), list(map(read_text, paths))

@@ -46,12 +46,12 @@ def _explain(error: Any) -> str:
     key = ".".join(map(str, path))
     if error["type"] == "extra_forbidden":
         choices = _keys_at(path[:-1])
-        guess = "".join(
-            f" (did you mean {m}?)" for m in difflib.get_close_matches(path[-1], choices, 1)
-        )
+        close = difflib.get_close_matches(path[-1], choices, 1)
+        guess = f" (did you mean {close[0]}?)" if close else ""
         return f"unknown key {key}{guess}; choose from {', '.join(choices)}"
     if error["type"] == "missing":
-        return f"{key} is missing" + "; start the file with format = 1" * (key == "format")
+        hint = "; start the file with format = 1" if key == "format" else ""
+        return f"{key} is missing{hint}"
     if key == "format":
         return f"format is {error['input']!r}, but this version of cudagrader reads format = 1"
     problem = error["msg"].removeprefix("Value error, ").replace("Input should", "should")

@@ -28,7 +28,7 @@ def results(grade: Grade, seconds: float, hidden_visibility: str) -> dict[str, A
     """
     tests = [
         {
-            "name": harmless(check.id) + " (not graded)" * (check.status == "error"),
+            "name": harmless(check.id) + (" (not graded)" if check.status == "error" else ""),
             "number": str(number),
             "score": check.points,
             "max_score": check.max_points,

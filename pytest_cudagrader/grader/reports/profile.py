@@ -149,8 +149,8 @@ def verdict(result: Profiled) -> str:
     """A profile's one-line summary."""
     launches, findings = len(result.trace.launches), len(result.findings)
     return (
-        f"{launches:,} launch{'es' * (launches != 1)} on the {result.backend.name} as "
-        f"{result.gpu.name}, {findings or 'no'} finding{'s' * (findings != 1)}"
+        f"{launches:,} launch{'' if launches == 1 else 'es'} on the {result.backend.name} as "
+        f"{result.gpu.name}, {findings or 'no'} finding{'' if findings == 1 else 's'}"
     )
 
 

@@ -26,10 +26,10 @@ def speed_table(speeds: Sequence[Speed]) -> list[str]:
         ]
         copies = f"(copies, {speed.copied_bytes:,} bytes)"
         rows.append((speed.case, copies, "", f"{speed.copy_ms:.3f}", "", "", ""))
-    named = any(speed.case for speed in speeds)
     title = (
         f"Times on {speeds[0].card}, whose memory can move {speeds[0].peak_gb_per_second:,.0f} GB/s"
     )
     problems = [harmless(f"{speed.case}: {speed.problem}") for speed in speeds if speed.problem]
-    body = table([row[not named :] for row in rows], 1 + named)
-    return [harmless(title + " (they earn no marks):" * named), *body, *problems]
+    if any(speed.case for speed in speeds):
+        return [harmless(f"{title} (they earn no marks):"), *table(rows, 2), *problems]
+    return [harmless(title), *table([row[1:] for row in rows], 1), *problems]

@@ -144,7 +144,7 @@ def _choose(members: list[Member], wanted: EntryFile) -> tuple[Member, list[str]
     if rivals:
         raise NotCollected("ambiguous", f"{chosen.path} and {rivals[0]} differ; remove one")
     others = [member.path for member, other in changed if other != text]
-    return chosen, [f"graded {chosen.path}, not {', '.join(others[:3])}"] * bool(others)
+    return chosen, [f"graded {chosen.path}, not {', '.join(others[:3])}"] if others else []
 
 
 def _with_notebooks_opened(

@@ -41,6 +41,7 @@ UNPACKERS: dict[bytes, Callable[..., io.BufferedIOBase]] = {
     b"BZ": bz2.open,
     b"\xfd7": lzma.open,
 }
+LINK, IRREGULAR = "is a link", "is no regular file"
 Trouble = Literal["missing", "refused", "ambiguous", "duplicate"]
 
 
@@ -103,7 +104,9 @@ def _tidy(path: str) -> str:
 
 
 def _flaw(mode: int) -> str:
-    return "is a link" if stat.S_ISLNK(mode) else "is no regular file" * (not stat.S_ISREG(mode))
+    if stat.S_ISLNK(mode):
+        return LINK
+    return "" if stat.S_ISREG(mode) else IRREGULAR
 
 
 def path_member(path: Path, name: str) -> Member:
@@ -144,7 +147,7 @@ def _zip_name(info: zipfile.ZipInfo) -> str:
 def zip_members(archive: zipfile.ZipFile) -> Iterator[Member]:
     """A zip file's entries, each with a flaw if it is unsafe or impossible to read."""
     for info in archive.infolist():
-        flaw = "is a link" * stat.S_ISLNK(info.external_attr >> 16)
+        flaw = LINK if stat.S_ISLNK(info.external_attr >> 16) else ""
         if info.file_size > max(LARGE_BYTES, MOST_SHRINKING * info.compress_size):
             flaw = f"unpacks to {info.file_size:,} bytes, like an archive bomb"
         elif info.flag_bits & 1:  # PKWARE's APPNOTE 4.4.4, bit 0.
@@ -166,9 +169,7 @@ def _tar_members(name: str, data: bytes) -> Iterator[Member]:
     archive = tarfile.TarFile(fileobj=io.BytesIO(data))
     for info in archive:
         if not info.isdir():
-            flaw = (
-                "is a link" if info.issym() or info.islnk() else _flaw(stat.S_IFREG * info.isreg())
-            )
+            flaw = LINK if info.issym() or info.islnk() else "" if info.isreg() else IRREGULAR
             yield Member(_tidy(info.name), info.size, partial(archive.extractfile, info), flaw)
 
 

@@ -111,7 +111,7 @@ def _take(folder: Path, layouts: Sequence[Layout], standing: Standing, name: str
     except NotText:
         return Snapshot(layout, failure=Finding.of("interface", "not-text", name=layout.file))
     whole = folder.resolve()
-    home = f"assignments/{name}" * (whole.parts[-2:] == ("assignments", name))
+    home = f"assignments/{name}" if whole.parts[-2:] == ("assignments", name) else ""
     files |= borrowed(files, home, name, partial(_module_at, whole.parent.parent))
     sizes = {n: path.stat().st_size for n, path in paths.items() if is_data(n) and n not in files}
     data, left_out = choose_data(

@@ -66,5 +66,7 @@ class SpareClock:
 
     def add(self, number: int, step: Clocks) -> None:
         own = step.running + step.emulating + step.waiting
-        self._number, self.present = number, own + self.present * (number == self._number)
+        if number != self._number:
+            self._number, self.present = number, 0.0
+        self.present += own
         self.total += own + step.compiling

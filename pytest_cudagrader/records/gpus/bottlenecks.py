@@ -83,7 +83,7 @@ def _uses(launch: Launch, where: Location, work: Work, gpu: Profile) -> dict[str
     atomics = launch.select("global", operation="atomic")
     return timing.sm_cycles(work, gpu) | {
         "dram": work.dram_sectors,
-        "atomics": work.l2_writes * any(access.where == where for access in atomics),
+        "atomics": work.l2_writes if any(access.where == where for access in atomics) else 0,
         "latency": work.warp_cycles + work.l1_passes,
     }
 

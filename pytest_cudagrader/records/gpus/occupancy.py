@@ -45,17 +45,17 @@ def block_limits(gpu: Profile, threads: int, registers: int, shared_bytes: int) 
     """The blocks per SM that each resource in use would allow by itself."""
     warps = warps_per_block(threads)
     fits = threads <= MAX_THREADS_PER_BLOCK
-    limits = {"threads": fits * (gpu.threads_per_sm // WARP_SIZE // warps)}
+    limits = {"threads": gpu.threads_per_sm // WARP_SIZE // warps if fits else 0}
     limits["blocks"] = gpu.blocks_per_sm
     if registers:
         per_warp = _round_up(registers * WARP_SIZE, REGISTER_UNIT)
         resident = gpu.registers_per_sm // SCHEDULERS // per_warp * SCHEDULERS
-        limits["registers"] = (registers <= MAX_REGISTERS_PER_THREAD) * (resident // warps)
+        limits["registers"] = resident // warps if registers <= MAX_REGISTERS_PER_THREAD else 0
     # Shared memory is handed out in these units (cudaOccSMemAllocationGranularity).
     unit = 128 if gpu.compute_capability >= (8, 0) else 256
     if taken := _round_up(shared_bytes + gpu.reserved_shared_bytes, unit):
         fits = shared_bytes <= gpu.shared_bytes_per_block
-        limits["shared memory"] = fits * (gpu.shared_bytes_per_sm // taken)
+        limits["shared memory"] = gpu.shared_bytes_per_sm // taken if fits else 0
     return limits
 
 

@@ -100,7 +100,7 @@ def bounds(demand: Demand, gpu: Profile) -> dict[str, float]:
 def predict(demand: Demand, gpu: Profile) -> tuple[int, str]:
     """A launch's nanoseconds with cold caches, and its limiter."""
     found = bounds(demand, gpu)
-    cycles = _together(found.values()) + COLD_CYCLES * bool(demand.total.instructions)
+    cycles = _together(found.values()) + (COLD_CYCLES if demand.total.instructions else 0)
     if demand.blocks > gpu.sms:
         # While the first blocks start and the last ones end, the SMs have less to switch between.
         cycles += demand.times.total / demand.blocks / 2

@@ -85,7 +85,10 @@ class DeviceProcess:
         with contextlib.suppress(EOFError, ProtocolError):
             for event in self._events():
                 self.lost |= event.lost
-                self._levels.put(True) if event.level else hear(event)
+                if event.level:
+                    self._levels.put(True)
+                else:
+                    hear(event)
         self._levels.put(False)
 
     def level(self, allowance: Allowance, seconds: float) -> Finding | None:

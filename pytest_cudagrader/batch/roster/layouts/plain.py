@@ -4,7 +4,7 @@ import re
 
 from pytest_cudagrader.batch.roster.parts import Item, Part
 from pytest_cudagrader.batch.roster.people import Person
-from pytest_cudagrader.grader.sources.members import ARCHIVE, CLOSED_ARCHIVE
+from pytest_cudagrader.grader.sources.members import ARCHIVE, CLOSED_ARCHIVE, LINK
 from pytest_cudagrader.grader.sources.naming import COPY_SUFFIX
 
 _YEAR, _MONTH, _DAY = r"20\d\d", r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
@@ -18,7 +18,7 @@ PACKED_DATE = re.compile(
 
 
 def fits(item: Item) -> bool:
-    if item.file is None or item.file.flaw == "is a link":
+    if item.file is None or item.file.flaw == LINK:
         return True
     return bool(ARCHIVE.search(item.name) or CLOSED_ARCHIVE.search(item.name))
 
