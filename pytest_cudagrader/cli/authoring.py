@@ -41,11 +41,9 @@ def init(
     ] = None,
 ) -> None:
     """Start a course in a new folder."""
-    wanted = (
-        None
-        if assignments is None
-        else [n for n in assignments.replace(",", " ").split() if n != "none"]
-    )
+    wanted = None
+    if assignments is not None:
+        wanted = [name for name in assignments.replace(",", " ").split() if name != "none"]
     names = scaffolding.start_course(folder, wanted)
     print(
         harmless(f"Started a course in {folder}, with {', '.join(names) or 'no assignment yet'}.")

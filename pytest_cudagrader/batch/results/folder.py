@@ -27,17 +27,12 @@ def stem(label: str) -> str:
     Windows reserves names such as CON, and bars a final dot or space (Microsoft, "Naming Files,
     Paths, and Namespaces").
     """
-    safe = (
-        re.sub(r"[^\w@ .-]|^[-. ]|[. ]$", "_", label)
-        .encode()[:LONGEST_STEM]
-        .decode(errors="ignore")
-    )
+    allowed = re.sub(r"[^\w@ .-]|^[-. ]|[. ]$", "_", label)
+    safe = allowed.encode()[:LONGEST_STEM].decode(errors="ignore")
     is_reserved = re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d|)(\..*)?", safe)
-    return (
-        safe
-        if safe == label and not is_reserved
-        else f"_{safe}~{hashlib.sha256(label.encode()).hexdigest()[:8]}"
-    )
+    if safe == label and not is_reserved:
+        return safe
+    return f"_{safe}~{hashlib.sha256(label.encode()).hexdigest()[:8]}"
 
 
 class DamagedIndex(UsageError):

@@ -136,9 +136,8 @@ def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -
 
     def page_for(readers: Sequence[Entry]) -> str:
         if not readers[0].team:
-            return (folder.path / "reports" / _page_name(readers[0].person.label)).read_text(
-                "utf-8"
-            )
+            written = folder.path / "reports" / _page_name(readers[0].person.label)
+            return written.read_text("utf-8")
         mark, grade = marker.shared_mark(readers, folder.result_of(readers[0]))
         assert grade
         return _page(index, mark, grade)

@@ -43,9 +43,8 @@ class _Class:
         """The team in whose name some work was handed in, and its members."""
         hand_in, person = entry.hand_in, entry.person
         names = hand_in.names if hand_in else (person.name,) if entry.key else ()
-        is_unmatched = bool(set(UNLISTED) & set(entry.notes)) or bool(
-            person.moodle and not person.teams
-        )
+        is_unlisted = any(note in UNLISTED for note in entry.notes)
+        is_unmatched = is_unlisted or bool(person.moodle and not person.teams)
         for name in filter(None, names):
             members = self._teams.get(key := team_key(name), {})
             # What is matched to a student is theirs, unless it names the very team that they are

@@ -101,9 +101,8 @@ def read_table(path: Path, is_header: Callable[[Row, Row | None], bool], needs: 
         except csv.Error as error:
             raise UsageError(f"{path}: {error}") from None
         for k, row in enumerate(rows[:MOST_TITLE_ROWS]):
-            if is_header(
-                Row(row.line, list(map(plain, row.cells))), (*rows[k + 1 : k + 2], None)[0]
-            ):
+            below = rows[k + 1] if k + 1 < len(rows) else None
+            if is_header(Row(row.line, list(map(plain, row.cells))), below):
                 readings.append((sum(map(bool, row.cells)), -k, rows[k:]))
     if not readings:
         raise NoHeader(path, needs)

@@ -36,10 +36,10 @@ ENGINE_ERRORS = docker.errors.DockerException, OSError
 
 def _gpu_requests(gpus: str | None) -> list[DeviceRequest]:
     """Docker's form of `--gpus`. A count of -1 means all (docker.types.DeviceRequest)."""
-    chosen: dict[str, Any] = (
-        {"count": -1} if gpus == "all" else {"device_ids": (gpus or "").split(",")}
-    )
-    return [DeviceRequest(capabilities=[["gpu"]], **chosen)] if gpus else []
+    if not gpus:
+        return []
+    chosen: dict[str, Any] = {"count": -1} if gpus == "all" else {"device_ids": gpus.split(",")}
+    return [DeviceRequest(capabilities=[["gpu"]], **chosen)]
 
 
 def _converse(line: Any, job: Job) -> Answer:
@@ -88,9 +88,8 @@ class DockerRunner:
             self._image = ensure_image(self._client, pins, base, wheels)
         except ENGINE_ERRORS as error:
             raise UsageError(f"the image could not be built: {error}") from None
-        memory = (
-            bounds.memory_mib + DEVICE_FACTOR * bounds.device_memory_mib + OWN_MIB
-        ) * limits.MIB
+        mib = bounds.memory_mib + DEVICE_FACTOR * bounds.device_memory_mib + OWN_MIB
+        memory = mib * limits.MIB
         self._options: dict[str, Any] = {
             "command": ["python3", "-P", "-m", "pytest_cudagrader.batch.worker", "--contained"],
             "entrypoint": [""],

@@ -9,10 +9,10 @@ from pytest_cudagrader.grader.auditing import values
 from pytest_cudagrader.grader.auditing.pairing import (
     Inputs,
     downloads,
+    is_steered,
     layouts,
     line_up,
     outline,
-    settings,
     windows_in,
 )
 from pytest_cudagrader.grader.auditing.uploads import SENT
@@ -79,9 +79,8 @@ def _covered(array: np.ndarray, known: Known) -> np.ndarray:
     """A mask of the codes that lie in a known window, along any axis."""
     codes = values.code(array)
     covered = np.zeros(codes.size, bool)
-    for places in layouts(
-        np.arange(codes.size).reshape(array.shape if array.size == codes.size else -1)
-    ):
+    numbers = np.arange(codes.size).reshape(array.shape if array.size == codes.size else -1)
+    for places in layouts(numbers):
         covered[places.ravel()] |= known.covers(codes[places.ravel()])
     return covered
 
@@ -134,7 +133,7 @@ def origin_of_result(runs: Sequence[Run], inputs: Inputs) -> Origin:
     columns = [_columns(run) for run in runs]
     if len(set(map(len, columns))) > 1:
         return Origin.UNCLEAR
-    steered = outline(runs[0]) != outline(runs[1]) or settings(runs[0]) != settings(runs[1])
+    steered = is_steered(runs[0], runs[1])
     origins = [
         _origin_of_column(runs, column, inputs)
         for column in zip(*columns, strict=True)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from pytest_cudagrader.grader.auditing import answers
 from pytest_cudagrader.grader.auditing.answers import Hallmarks, Origin
-from pytest_cudagrader.grader.auditing.pairing import Inputs, downloads, outline, settings
+from pytest_cudagrader.grader.auditing.pairing import Inputs, downloads, is_steered, outline
 from pytest_cudagrader.grader.auditing.uploads import Suspect, Uploads, patch
 from pytest_cudagrader.grader.auditing.values import TELLING_BYTES
 from pytest_cudagrader.grader.checks.comparing import has_right_values
@@ -155,10 +155,7 @@ class Comparison:
 
     def _of_uploads(self) -> Provenance:
         first, second, uploads = self._first, self._second, self._uploads
-        if not uploads.suspects and (outline(first), settings(first)) == (
-            outline(second),
-            settings(second),
-        ):
+        if not uploads.suspects and not is_steered(first, second):
             return UNTRACED if uploads.blurred else CLEARED
         if self._swap_gives_first():
             if uploads.suspects:

@@ -24,6 +24,11 @@ def settings(run: Run) -> list[str]:
     return [e.setting for e in run.trace.exchanges if e.way != "constants"]
 
 
+def is_steered(one: Run, other: Run) -> bool:
+    """Whether the host chose other amounts or other settings in two runs."""
+    return outline(one) != outline(other) or settings(one) != settings(other)
+
+
 def downloads(run: Run) -> list[bytes]:
     return [e.data for e in run.trace.exchanges if e.way == "download"]
 

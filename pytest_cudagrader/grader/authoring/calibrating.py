@@ -20,23 +20,22 @@ def _range(check_id: str, samples: list[Sample]) -> tuple[int, int]:
 
     A mistake that does not declare this check counts as honest here.
     """
-    totals: dict[bool, list[int]] = {True: [], False: []}
+    passing, losing = list[int](), list[int]()
     for sample in (sample for sample in samples if sample.loses or not sample.is_starter):
         measured = (c.measured for c in sample.grade.checks if c.id == check_id)
-        totals[check_id in (sample.loses or ())] += [
-            total for total in measured if total is not None
-        ]
-    if not all(totals.values()):
+        totals = losing if check_id in (sample.loses or ()) else passing
+        totals += [total for total in measured if total is not None]
+    if not (passing and losing):
         raise UsageError(
             f"to calibrate {check_id}, add a solution that passes it, and a right one with `# loses: {check_id}`"
         )
-    honest, gap = max(totals[False]), min(totals[True]) - max(totals[False])
+    honest, gap = max(passing), min(losing) - max(passing)
     if gap <= 0:
         raise UsageError(
-            f"cannot calibrate {check_id}: a mistake totals {min(totals[True]):,}, and an honest solution {honest:,}"
+            f"cannot calibrate {check_id}: a mistake totals {min(losing):,}, and an honest solution {honest:,}"
         )
     room = min(max(SHARE_OF_TOTAL * honest, LEAST_SHARE_OF_GAP * gap), SHARE_OF_GAP * gap)
-    return honest + int(room), max(totals[True])
+    return honest + int(room), max(losing)
 
 
 def calibrate(assignment: Assignment, samples: list[Sample]) -> Iterator[str]:
@@ -49,8 +48,7 @@ def calibrate(assignment: Assignment, samples: list[Sample]) -> Iterator[str]:
         table = document["assignments"][assignment.name]["tasks"][exercise.function]
         for name, rules in exercise.rules.efficiency_checks:
             if isinstance(rules, Budget):
-                full, none = table[name]["full"], table[name]["none"] = _range(
-                    exercise.prefix + name, samples
-                )
+                full, none = _range(exercise.prefix + name, samples)
+                table[name]["full"], table[name]["none"] = full, none
                 yield f"{exercise.prefix}{name}: full = {full:,}, none = {none:,}"
     write_document(assignment.root, tomlkit.dumps(document))

@@ -90,18 +90,15 @@ def budget_check(
     """
     metric = BUDGETS[name].global_only() if budget.global_only else BUDGETS[name]
     total = metric.total(launches)
-    share = math.log((budget.none + 1) / (total + 1)) / math.log(
-        (budget.none + 1) / (budget.full + 1)
-    )
+    span = math.log((budget.none + 1) / (budget.full + 1))
+    share = math.log((budget.none + 1) / (total + 1)) / span
     summary, remarks = f"{total:,} {metric.unit}, within the budget of {budget.full:,}.", []
     if total > budget.full:
         limit = f"a budget of {budget.full:,} (no points from {budget.none:,})"
-        summary, is_time = (
-            f"{total:,} {metric.unit}, against {limit}.",
-            isinstance(metric.count, Predicted),
-        )
-        remarks = (
-            _slowest_kernel(launches, gpu, language) if is_time else worst_lines(metric, launches)
-        )
+        summary = f"{total:,} {metric.unit}, against {limit}."
+        if isinstance(metric.count, Predicted):
+            remarks = _slowest_kernel(launches, gpu, language)
+        else:
+            remarks = worst_lines(metric, launches)
     message = "\n".join([summary, *(remark.text for remark in remarks)])
     return replace(partial(name, share, budget.points, message, remarks), measured=total)

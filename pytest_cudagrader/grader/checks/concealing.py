@@ -8,20 +8,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pytest_cudagrader.grader.checks.correctness import HOST_COMPUTED, Verdict
-from pytest_cudagrader.records.findings import WordedFinding
+from pytest_cudagrader.records.findings import OUR_KINDS, WordedFinding
 from pytest_cudagrader.records.grade import Check
 
 KINDS = {
     *("out-of-bounds", "race", "barrier-divergence", "uninitialised", "misaligned", "deadlock"),
-    *(
-        "warp-mask",
-        "use-after-free",
-        "invalid-launch",
-        "out-of-memory",
-        "bad-pointer",
-        "invalid-call",
-    ),
-    *("interface", "compile-error", "timeout", "crash", "unsupported", "grader-error"),
+    *("warp-mask", "use-after-free", "invalid-launch", "out-of-memory", "bad-pointer"),
+    *("invalid-call", "interface", "compile-error", "timeout", "crash"),
+    *OUR_KINDS,
     HOST_COMPUTED,
 }
 WRONG = "The answer is wrong. This case is hidden, so its data is not shown."

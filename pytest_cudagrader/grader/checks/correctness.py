@@ -18,6 +18,7 @@ from pytest_cudagrader.records.trace import Trace
 
 SHOWN_FINDINGS = 8
 NOT_YOURS = "This is the grader's failure or limit, not yours: tell your instructor."
+NOT_GRADED = "Not graded, as for {}."
 HOST_COMPUTED = "host-computed"
 
 
@@ -123,25 +124,21 @@ def _compare(run: Run) -> Verdict:
         return Verdict(run, str(cause), defects, cause)
     if run.result is None:
         wanted = _describe(problem.expected, language)
-        return Verdict(
-            run, f"{function} returns {run.returned}, where {wanted} is expected.", defects
-        )
+        complaint = f"{function} returns {run.returned}, where {wanted} is expected."
+        return Verdict(run, complaint, defects)
     # A finding is a better explanation than any that the values give.
     clues = Clues(problem.arrays, [(launch.grid, launch.block) for launch in run.trace.launches])
-    if difference := comparing.wrong_values(
-        problem, run.result, language, None if defects else clues
-    ):
+    difference = comparing.wrong_values(problem, run.result, language, None if defects else clues)
+    if difference:
         difference += "".join(f"\nLikely cause: {language.word(hint)}" for hint in run.hints[:1])
         return Verdict(run, function + difference, defects or _used_unwritten(run))
     slip = comparing.wrong_dtype(problem, run.result, language)
     if slip and not rules.wrong_dtype:
         return Verdict(run, function + slip, defects)
     if run.changed:
-        return Verdict(
-            run,
-            f"{function} changes its input {' and '.join(run.changed)}. Write to another array.",
-            defects,
-        )
+        changed = " and ".join(run.changed)
+        complaint = f"{function} changes its input {changed}. Write to another array."
+        return Verdict(run, complaint, defects)
     if sanitizer := problem.exercise.rules.sanitizer:
         defects = tuple(defect for defect in defects if defect.kind not in sanitizer.allow)
     verdict = Verdict(run, "", defects, slip=slip and f"The values are right, but {function}{slip}")
@@ -158,21 +155,17 @@ def correctness_checks(verdicts: Sequence[Verdict], points: float) -> Iterator[C
     for verdict, (low, high) in zip(verdicts, pairwise(bounds), strict=True):
         share, name = round(high - low, 2), verdict.check_id
         first = explained.setdefault(verdict.cause.identity if verdict.cause else name, name)
-        if verdict.run.error:
-            message = (
-                f"{verdict.complaint} {NOT_YOURS}"
-                if first == name
-                else f"Not graded, as for {first}."
-            )
-            yield Check(name, "error", 0, share, message, follows="" if first == name else first)
+        if verdict.run.error and first == name:
+            yield Check(name, "error", 0, share, f"{verdict.complaint} {NOT_YOURS}")
+        elif verdict.run.error:
+            yield Check(name, "error", 0, share, NOT_GRADED.format(first), follows=first)
         elif verdict.right and verdict.slip:
             yield partial(name, verdict.exercise.rules.correctness.wrong_dtype, share, verdict.slip)
         elif verdict.right:
             yield Check(name, "passed", share, share, "The answer is right.")
         elif first != name:
-            yield Check(
-                name, "blocked", 0, share, f"Stopped by the same problem as {first}.", follows=first
-            )
+            message = f"Stopped by the same problem as {first}."
+            yield Check(name, "blocked", 0, share, message, follows=first)
         else:
             yield _wrong_answer(verdict, share)
 
@@ -195,22 +188,9 @@ def sanitizer_check(name: str, verdicts: Sequence[Verdict], points: float) -> Ch
         if more := defects[SHOWN_FINDINGS:]:
             lines.append(f"And {len(more)} more.")
         return Check(name, "failed", 0, points, "\n".join(lines), repeats_findings=True)
-    if broken := next((verdict for verdict in verdicts if verdict.run.error), None):
-        return Check(
-            name,
-            "error",
-            0,
-            points,
-            f"Not graded, as for {broken.check_id}.",
-            follows=broken.check_id,
-        )
+    if broken := next((verdict.check_id for verdict in verdicts if verdict.run.error), None):
+        return Check(name, "error", 0, points, NOT_GRADED.format(broken), follows=broken)
     if not any(verdict.right for verdict in verdicts):
-        return Check(
-            name,
-            "blocked",
-            0,
-            points,
-            "Needs a right answer in some case.",
-            follows=verdicts[0].check_id,
-        )
+        message = "Needs a right answer in some case."
+        return Check(name, "blocked", 0, points, message, follows=verdicts[0].check_id)
     return Check(name, "passed", points, points, "The sanitizer found nothing.")

@@ -109,15 +109,16 @@ class _Difference:
     def miscalculated(self) -> Iterator[str]:
         """What all the wrong values have in common."""
         got, wanted = self.result[self.wrong], self.expected[self.wrong]
-        is_float, kind = got.dtype.kind == "f", np.float64 if got.dtype.kind == "f" else object
+        is_float = got.dtype.kind == "f"
+        kind = np.float64 if is_float else object
         if is_float and not np.isfinite(got).any():
             yield "None is a finite number: look for a division by 0, or an overflow."
         gaps = got.astype(kind) - wanted.astype(kind)
-        if (
-            self.agree((wanted + gaps[0]).astype(got.dtype), got)
-            if is_float
-            else (gaps == gaps[0]).all()
-        ):
+        if is_float:
+            is_shifted = self.agree((wanted + gaps[0]).astype(got.dtype), got)
+        else:
+            is_shifted = bool((gaps == gaps[0]).all())
+        if is_shifted:
             size = f"{abs(gaps[0]):.4g}" if is_float else f"{abs(gaps[0]):,}"
             yield f"Each is {size} {'more' if gaps[0] > 0 else 'less'} than the right value."
         if is_float and (got == np.trunc(wanted)).all():
@@ -128,11 +129,8 @@ class _Difference:
         if wanted.all():
             ratios = got.astype(float) / wanted
             if np.allclose(ratios, 1, rtol=1e-3):
-                yield (
-                    "All are close: look for rounding, such as sums kept in too narrow a float."
-                    if is_float
-                    else ""
-                )
+                if is_float:
+                    yield "All are close: look for rounding, such as sums kept in too narrow a float."
             elif np.allclose(ratios, ratios[0], rtol=1e-5):
                 yield f"Each is {ratios[0]:.4g} times the right value."
         if (gaps < 0).all() or (gaps > 0).all():
@@ -144,7 +142,7 @@ class _Difference:
             if found := self.left_out(clues, language) or next(self.misplaced(), ""):
                 return found
             is_known = has_numbers and not self.unwritten[self.wrong].any()
-            return next(filter(None, self.miscalculated()), "") if is_known else ""
+            return next(self.miscalculated(), "") if is_known else ""
 
 
 def describe_difference(

@@ -7,7 +7,12 @@ from typing import NamedTuple
 
 from pytest_cudagrader.grader.checks.budgets import budget_check, partial
 from pytest_cudagrader.grader.checks.concealing import without_figures
-from pytest_cudagrader.grader.checks.correctness import Verdict, correctness_checks, sanitizer_check
+from pytest_cudagrader.grader.checks.correctness import (
+    NOT_GRADED,
+    Verdict,
+    correctness_checks,
+    sanitizer_check,
+)
 from pytest_cudagrader.grader.checks.launches import launch_check, occupancy_check
 from pytest_cudagrader.grader.course.config import Budget, LaunchRules, OccupancyRules, TaskConfig
 from pytest_cudagrader.grader.course.exercise import Exercise
@@ -41,18 +46,17 @@ class _Obstacle(NamedTuple):
 def _obstacle(measured: Sequence[Verdict], config: TaskConfig) -> _Obstacle | None:
     for verdict in measured:
         if not verdict.right and not verdict.run.error:
-            return _Obstacle(
-                "blocked", f"Needs a right answer in {verdict.check_id}.", verdict.check_id
-            )
+            message = f"Needs a right answer in {verdict.check_id}."
+            return _Obstacle("blocked", message, verdict.check_id)
         if verdict.defects:
             message = f"Needs the case {verdict.run.problem.label} to pass the sanitizer."
             return _Obstacle("blocked", message, verdict.exercise.prefix + "sanitizer")
     for verdict in measured:
         if verdict.run.error:
-            return _Obstacle("error", f"Not graded, as for {verdict.check_id}.", verdict.check_id)
-    idle = (v for v in measured if v.exercise.task.host_work == "any" and not v.run.trace.launches)
-    for verdict in idle:
-        return _Obstacle("blocked", f"Needs a kernel to run in {verdict.check_id}.")
+            return _Obstacle("error", NOT_GRADED.format(verdict.check_id), verdict.check_id)
+    for verdict in measured:
+        if verdict.exercise.task.host_work == "any" and not verdict.run.trace.launches:
+            return _Obstacle("blocked", f"Needs a kernel to run in {verdict.check_id}.")
     accesses = merge_accesses(
         a for v in measured for launch in v.run.trace.launches for a in launch.accesses
     )
@@ -124,18 +128,14 @@ def apply_rubric(verdicts: Sequence[Verdict], gpu: Profile) -> list[Check]:
     for name, rules in config.efficiency_checks:
         has_figures = not obstacle or obstacle.status == "failed"
         if obstacle:
-            check = Check(
-                name, obstacle.status, 0, rules.points, obstacle.message, follows=obstacle.follows
-            )
-            if obstacle.status == "failed":
-                obstacle = _Obstacle(
-                    "blocked", f"Needs fuller warps: see {prefix}{name}.", prefix + name
-                )
+            status, message, follows = obstacle
+            check = Check(name, status, 0, rules.points, message, follows=follows)
+            if status == "failed":  # The first check says why, and the others point to it.
+                pointer = f"Needs fuller warps: see {prefix}{name}."
+                obstacle = _Obstacle("blocked", pointer, prefix + name)
         elif isinstance(rules, Budget) and name in backend.unmeasured:
-            check, has_figures = (
-                partial(name, 1, rules.points, NOT_CHECKED.format(backend.name)),
-                False,
-            )
+            check = partial(name, 1, rules.points, NOT_CHECKED.format(backend.name))
+            has_figures = False
         elif isinstance(rules, Budget):
             check = budget_check(name, rules, launches, gpu, language)
         elif isinstance(rules, LaunchRules):

@@ -2,7 +2,7 @@
 
 import math
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
 from pathlib import Path
@@ -84,16 +84,16 @@ def _mistake_in_task(task: Task) -> str:
     return ""
 
 
-def _misfit(task: Task, cases: Sequence[Case], rules: TaskConfig, gpu: Profile) -> str:
+def _misfit(task: Task, rules: TaskConfig, gpu: Profile) -> str:
     """How a task and its rubric fail to fit each other, or ""."""
     if odd := set(task.checks) ^ set(rules.custom):
         return f"the check {min(odd)} must be both in its checks and under custom in {FILE_NAME}"
     measured = [name for name, _ in rules.efficiency_checks]
-    if measured and not any(case.efficiency and not case.only for case in cases):
+    if measured and not any(case.efficiency and not case.only for case in task.cases):
         return f"needs a case with efficiency=True for {', '.join(measured)}"
     if rules.occupancy and (rules.occupancy.min_sms or 0) > gpu.sms:
         return f"occupancy.min_sms in {FILE_NAME} is more than the {gpu.sms} SMs of {gpu.name}"
-    for name, budget in rules.efficiency_checks if any(map(is_stand_in, cases)) else ():
+    for name, budget in rules.efficiency_checks if any(map(is_stand_in, task.cases)) else ():
         is_estimated = isinstance(budget, Budget) and name not in NEEDING_A_DEVICE
         if is_estimated and not getattr(rules.simulator, name):
             return f"its simulator case needs simulator.{name} in {FILE_NAME}"
@@ -107,5 +107,5 @@ def check_definition(function: str, task: Task, rules: TaskConfig, gpu: Profile)
     for case in task.cases:
         if mistake := _mistake_in_case(case, task):
             raise UsageError(f"{case.defined_at}: task {function}, case {case.name}: {mistake}")
-    if mistake := _misfit(task, task.cases, rules, gpu):
+    if mistake := _misfit(task, rules, gpu):
         raise UsageError(f"{task.defined_at}: task {function}: {mistake}")

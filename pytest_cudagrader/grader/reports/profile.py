@@ -57,13 +57,8 @@ def _row(access: Access) -> list[str]:
     cells = [str(access.where), access.array.name, f"{access.space} {access.operation}"]
     cells += f"{access.requests:,}", figure(access.lanes / max(access.requests, 1))
     if access.space in OFF_CHIP:
-        return [
-            *cells,
-            f"{access.cost:,}",
-            f"{access.excess:,}",
-            f"{access.needed / access.cost:.0%}",
-            "",
-        ]
+        coalesced = f"{access.needed / access.cost:.0%}"
+        return [*cells, f"{access.cost:,}", f"{access.excess:,}", coalesced, ""]
     return [*cells, "", "", "", f"{access.excess:,}"]
 
 

@@ -53,9 +53,6 @@ def sweep_table(groups: Sequence[Sequence[Launch]], gpu: Profile) -> list[str]:
     shown = [own for k, own in enumerate(groups) if k < SHOWN_ROWS or own is fastest]
     rows = [_row(group, gpu, group is fastest) for group in shown]
     title = f"{first.kernel}, from {first.where} on, in {len(groups):,} ways. Each row is one launch's mean:"
-    rest = (
-        [f"  and {len(groups) - len(shown):,} more; --json has them all"]
-        if groups[len(shown) :]
-        else []
-    )
+    left_out = len(groups) - len(shown)
+    rest = [f"  and {left_out:,} more; --json has them all"] if left_out else []
     return [harmless(title), *(f"  {line}" for line in table([HEADINGS, *rows], 2)), *rest]

@@ -133,9 +133,7 @@ def _choose(members: list[Member], wanted: EntryFile) -> tuple[Member, list[str]
         raise _missing(members, wanted.file)
     changed = [pair for pair in found if not wanted.is_starter(pair[1])] or found
     # Prefer the file at the starter's path: the student's own runs graded that one.
-    best = [
-        pair for pair in found if wanted.is_in_place(pair[0].path) and pair in changed
-    ] or changed
+    best = [pair for pair in changed if wanted.is_in_place(pair[0].path)] or changed
     chosen, text = min(best, key=lambda pair: (pair[0].path.count("/"), len(pair[0].path)))
     home = PurePosixPath(chosen.path).parent
     rivals = [

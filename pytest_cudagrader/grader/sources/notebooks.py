@@ -41,9 +41,8 @@ def files_from(
             )
             has_work |= bool(entry) and not is_starter(data)
             # It lies where the entry file belongs, unless it names that file's folder too.
-            written[
-                str(home / (PurePosixPath(entry).name if entry and name != entry else name))
-            ] = data
+            place = PurePosixPath(entry).name if entry and name != entry else name
+            written[str(home / place)] = data
         is_work = is_wanted(script) and (not has_work or b"cuda.jit" in notebook.script)
         if is_work or has_work:
             own = ({script: notebook.script} if is_work else {}) | written

@@ -92,11 +92,8 @@ def _open_notebooks(
 def _module_at(root: Path, name: str) -> bytes | None:
     path = root / name
     is_inside = path.is_file() and path.resolve().is_relative_to(root)
-    return (
-        for_python(path.read_bytes())
-        if is_inside and path.stat().st_size < MOST_BYTES // 100
-        else None
-    )
+    is_usable = is_inside and path.stat().st_size < MOST_BYTES // 100
+    return for_python(path.read_bytes()) if is_usable else None
 
 
 def _take(folder: Path, layouts: Sequence[Layout], standing: Standing, name: str) -> Snapshot:

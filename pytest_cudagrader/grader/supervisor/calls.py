@@ -28,6 +28,8 @@ def call_for(problem: Problem, late: bool) -> tuple[Call, bytes]:
     def output(array: np.ndarray) -> Array:
         return Array.of(array).model_copy(update={"order": "C"})
 
+    # A result of another length may be right by the course's own comparison.
+    room = sum(a.size * max(a.itemsize, WIDEST) for a in (*expected, *arrays))
     job = Call(
         function=exercise.function,
         entry=exercise.task.entry,
@@ -39,9 +41,7 @@ def call_for(problem: Problem, late: bool) -> tuple[Call, bytes]:
         stacked=None if whole is None else output(whole),
         late=late,
         silent=problem.case.efficiency and bool(exercise.rules.efficiency_checks),
-        # A result of another length may be right by the course's own comparison.
-        largest_result=limits.MIB
-        + sum(a.size * max(a.itemsize, WIDEST) for a in (*expected, *arrays)),
+        largest_result=limits.MIB + room,
     )
     return job, b"".join(map(bytes_of, arrays))
 

@@ -151,9 +151,8 @@ class Session:
         self._observed.add(event)
         launches = len(self._observed.launches)
         if event.blocks:
-            STATUS.detail = (
-                f"launch {launches + 1:,}, block {event.blocks[0]:,} of {event.blocks[1]:,}"
-            )
+            begun, blocks = event.blocks
+            STATUS.detail = f"launch {launches + 1:,}, block {begun:,} of {blocks:,}"
         elif event.launch:
             STATUS.detail = f"launch {launches:,} done"
 
@@ -257,13 +256,9 @@ class Session:
             if self._confinement and self._output:
                 sample, usage = self._sample()
                 most_memory = max(most_memory, usage.resident_bytes)
-                excess = self._count(sample, clocks, spare)
-                bounds, printed = self._confinement, self._output.size
-                if (
-                    excess := _over_size(bounds, usage, printed)
-                    or excess
-                    or self._over_time(bounds, clocks)
-                ):
+                over_spare = self._count(sample, clocks, spare)
+                over_size = _over_size(self._confinement, usage, self._output.size)
+                if excess := over_size or over_spare or self._over_time(self._confinement, clocks):
                     return excess, b""
 
     def _count(self, sample: Sample, clocks: Clocks, spare: SpareClock) -> Ended | None:

@@ -27,9 +27,8 @@ def write_classroom50(assignment: Assignment, target: Path) -> None:
     """
     with new_folder(target) as draft:
         bundling.write_public_course(assignment, draft)
-        bundling.write_requirements(
-            draft, bundling.requirements_of(assignment.course, assignment.takes_cpp)
-        )
+        pins = bundling.requirements_of(assignment.course, assignment.takes_cpp)
+        bundling.write_requirements(draft, pins)
         (draft / "autograder.py").write_bytes(bundling.script("autograder.py", assignment.name))
 
 
@@ -47,9 +46,8 @@ def write_gradescope(assignment: Assignment, seed: str, visibility: str, target:
     scripts = {"setup.sh": "setup.sh", "run_autograder": "run_autograder.sh"}
     members |= {name: bundling.script(file, assignment.name) for name, file in scripts.items()}
     with tempfile.TemporaryDirectory(prefix="cudagrader-") as folder:
-        bundling.write_requirements(
-            Path(folder), bundling.requirements_of(assignment.course, assignment.takes_cpp)
-        )
+        pins = bundling.requirements_of(assignment.course, assignment.takes_cpp)
+        bundling.write_requirements(Path(folder), pins)
         for path in filter(Path.is_file, Path(folder).rglob("*")):
             members[path.relative_to(folder).as_posix()] = path.read_bytes()
     files.prepare(target)

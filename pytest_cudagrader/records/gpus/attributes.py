@@ -8,6 +8,8 @@ PRESENT = (
     *("CAN_MAP_HOST_MEMORY", "CONCURRENT_KERNELS", "CONCURRENT_MANAGED_ACCESS", "GPU_OVERLAP"),
     *("COOPERATIVE_LAUNCH", "MANAGED_MEMORY", "UNIFIED_ADDRESSING"),
 )
+# By compute capability, where it is not 64.
+FLOAT64_SLOWDOWN = {(7, 5): 32, (8, 0): 2, (9, 0): 2}
 ZERO = (
     *("COMPUTE_MODE", "ECC_ENABLED", "INTEGRATED", "KERNEL_EXEC_TIMEOUT", "MULTI_GPU_BOARD"),
     *("PCI_BUS_ID", "PCI_DEVICE_ID", "PCI_DOMAIN_ID", "TCC_DRIVER"),
@@ -45,9 +47,7 @@ def device_attributes(gpu: Profile) -> dict[str, int]:
         "MEMORY_CLOCK_RATE": gpu.memory_clock_khz,
         "MULTIPROCESSOR_COUNT": gpu.sms,
         "RESERVED_SHARED_MEMORY_PER_BLOCK": gpu.reserved_shared_bytes,
-        "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": {(7, 5): 32, (8, 0): 2, (9, 0): 2}.get(
-            capability, 64
-        ),
+        "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": FLOAT64_SLOWDOWN.get(capability, 64),
         "TOTAL_CONSTANT_MEMORY": 65_536,
         "WARP_SIZE": WARP_SIZE,
     }

@@ -147,9 +147,8 @@ def split(items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> lis
             part.notes.append("late")
         taken = set()
         for reading, item in own:
-            file = wanted.named(reading.file).rpartition("/")[2] or COPY_SUFFIX.sub(
-                "", reading.file
-            )
+            entry_name = wanted.named(reading.file).rpartition("/")[2]
+            file = entry_name or COPY_SUFFIX.sub("", reading.file)
             if file.casefold() not in taken:
                 part.take(item, file)
             elif (note := f"took the latest of several {file}") not in part.notes:

@@ -54,9 +54,8 @@ def listing(
             number += k > 0
             if part:
                 lines[number].pieces.append((style, part))
-    for access in merge_accesses(
-        access for launch in evidence.launches for access in launch.accesses
-    ):
+    accesses = (access for launch in evidence.launches for access in launch.accesses)
+    for access in merge_accesses(accesses):
         if access.where.file == name and access.where.line in lines:
             lines[access.where.line].accesses.append(access)
     for kernel in evidence.times:
