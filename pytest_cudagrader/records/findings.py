@@ -71,6 +71,11 @@ class Finding(Defect):
         return f"{self.where} {self.kind}: {self.symptom}{facts}".strip()
 
 
+def our_failure(fault: Exception) -> Finding:
+    """The finding for an exception in the grader's own process."""
+    return Finding.of("grader-error", "grader-failed", detail=str(fault).rstrip("."))
+
+
 @dataclass(frozen=True)
 class WordedFinding(Defect):
     """One defect, as a student reads it. The message reads on from `file:line`."""

@@ -15,7 +15,7 @@ from pytest_cudagrader.grader.sources.imports import borrowed
 from pytest_cudagrader.grader.sources.languages import CHANGED, UNTOUCHED, Standing
 from pytest_cudagrader.grader.sources.notebooks import LARGEST_NOTEBOOK, files_from
 from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES, Files, files_in, read_sources
-from pytest_cudagrader.records.findings import Finding, Refused
+from pytest_cudagrader.records.findings import Finding, Refused, our_failure
 from pytest_cudagrader.system.decoding import NotText, decode
 from pytest_cudagrader.system.notebooks import NOTEBOOK, BrokenNotebook, script_name
 from pytest_cudagrader.system.text import as_text
@@ -129,8 +129,7 @@ def take_snapshot(
     except Refused as refusal:
         return Snapshot(layouts[0], failure=refusal.finding)
     except OSError as fault:
-        error = Finding.of("grader-error", "grader-failed", detail=str(fault).rstrip("."))
-        return Snapshot(layouts[0], error=error)
+        return Snapshot(layouts[0], error=our_failure(fault))
 
 
 def snapshot_of(assignment: Assignment, folder: Path) -> Snapshot:

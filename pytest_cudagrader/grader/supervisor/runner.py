@@ -16,7 +16,7 @@ from pytest_cudagrader.grader.supervisor.calls import answer_in, call_for, eleme
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.grader.supervisor.session import Confinement, Ended, Result, Session
 from pytest_cudagrader.grader.supervisor.top_level import TopLevel
-from pytest_cudagrader.records.findings import Finding
+from pytest_cudagrader.records.findings import Finding, our_failure
 from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, Tampering
 from pytest_cudagrader.records.pipes.submission_protocol import Import
@@ -69,7 +69,7 @@ class Runner(contextlib.ExitStack):
         try:
             write_files({**snapshot.files, **snapshot.layout.provided}, self._folder)
         except OSError as fault:
-            self._stuck = None, _our_error(fault)
+            self._stuck = None, our_failure(fault)
         contents = b"\0".join(self.files.values())
         self.digest = hashlib.sha256(contents.replace(b"\r\n", b"\n")).hexdigest()
 
@@ -103,7 +103,7 @@ class Runner(contextlib.ExitStack):
             )
             self._session = self._sessions.enter_context(session)
         except (GraderError, OSError) as fault:
-            return Run(problem, self._terms.backend, error=_our_error(fault))
+            return Run(problem, self._terms.backend, error=our_failure(fault))
         layout = self._layout
         job = Import(
             folder=str(self._folder),
@@ -227,7 +227,3 @@ class Runner(contextlib.ExitStack):
             )
         except ProtocolError as error:
             return replace(run, failure=Finding.of("crash", "broken-answer", detail=str(error)))
-
-
-def _our_error(fault: Exception) -> Finding:
-    return Finding.of("grader-error", "grader-failed", detail=str(fault).rstrip("."))
