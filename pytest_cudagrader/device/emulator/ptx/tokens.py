@@ -7,15 +7,18 @@ from pytest_cudagrader.device.emulator.ptx.syntax import Immediate
 from pytest_cudagrader.system.errors import MalformedPtx
 
 # Comments and debug sections match outside the group, and so are dropped. `.loc` and `.file` end at
-# the line's end instead of a semicolon, so each whole directive is one token.
+# the line's end instead of a semicolon, so each whole directive is one token. So is a float
+# with a sign in its exponent.
 TOKEN = re.compile(
     r"""//[^\n]* | /\*.*?(?:\*/|\Z) | \.section\b[^}]*\}?
-      | ( \.(?:loc|file)\b[^\n]* | "[^"\n]*" | \.\w+ | [\w$%][\w$.]*(?:::[\w.]+)* | \S )""",
+      | ( \.(?:loc|file)\b[^\n]* | "[^"\n]*" | (?:\d+(?:\.\d*)?|\.\d+)[eE][+-]\d+
+        | \.\w+ | [\w$%][\w$.]*(?:::[\w.]+)* | \S )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
-# PTX ISA, "Integer Constants" and "Floating-Point Constants". Decimal exponents are not read.
+# PTX ISA, "Integer Constants" and "Floating-Point Constants".
 NUMBER = re.compile(
-    r"0[fF](?P<f32>[0-9a-fA-F]{8})|0[dD](?P<f64>[0-9a-fA-F]{16})|(?P<decimal>\d{1,20}\.\d{0,20})"
+    r"0[fF](?P<f32>[0-9a-fA-F]{8})|0[dD](?P<f64>[0-9a-fA-F]{16})"
+    r"|(?P<decimal>(?:\d+\.\d*|\.\d+)(?:[eE][+-]?\d+)?|\d+[eE][+-]?\d+)"
     r"|(?P<octal>0[0-7]{1,22})U?|(?P<integer>0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|0|[1-9]\d{0,19})U?"
 )
 
@@ -62,7 +65,8 @@ class Tokens:
         return self.take()
 
     def at_number(self) -> bool:
-        return self.peek() == "-" or self.peek()[:1].isdigit()
+        token = self.peek()
+        return token == "-" or token.removeprefix(".")[:1].isdigit()
 
     def number(self) -> Immediate:
         sign = -1 if self.accept("-") else 1
