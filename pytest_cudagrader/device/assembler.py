@@ -57,7 +57,8 @@ def _explain(log: str) -> Exception:
         return Refused("compile-error", "undefined-device-function", function=match[1][:80])
     if match := re.search(r"Feature '(.{1,80}?)' (?:requires|not supported)", log):
         return Unsupported(f"{match[1]} on this GPU profile")
-    return MalformedPtx(f"the assembler refuses the PTX: {log.partition(chr(10))[0][:200]}")
+    first_line = log.partition("\n")[0]
+    return MalformedPtx(f"the assembler refuses the PTX: {first_line[:200]}")
 
 
 def _too_much(memory: str, used: int, most: int) -> Refused:
@@ -75,13 +76,14 @@ def load_assembler() -> None:
 def assemble(modules: Sequence[str], entry: str, gpu: Profile, max_registers: int) -> Resources:
     """The registers and memory that the kernel `entry` needs on `gpu`, from the linker's log."""
     major, minor = gpu.compute_capability
-    options = [f"-arch=sm_{major}{minor}{'a' * (major >= 9)}", "-verbose", "-no-cache"]
-    options += [f"-maxrregcount={max_registers}"] * bool(max_registers)
+    architecture = f"sm_{major}{minor}a" if major >= 9 else f"sm_{major}{minor}"
+    options = [f"-arch={architecture}", "-verbose", "-no-cache"]
+    if max_registers:
+        options.append(f"-maxrregcount={max_registers}")
     needs_grid = any("cudaCGGetIntrinsicHandle" in module for module in modules)
-    log = _link([*modules, *[GRID_SYNC] * needs_grid], options)
-    summary = (
-        log.partition(f"Function properties for '{entry}'")[2].partition("\n")[2].partition("\n")[0]
-    )
+    log = _link([*modules, GRID_SYNC] if needs_grid else modules, options)
+    properties = log.partition(f"Function properties for '{entry}'")[2]
+    summary = properties.partition("\n")[2].partition("\n")[0]
 
     def figure(unit: str, text: str = summary) -> int:
         match = re.search(rf"(\d+) {re.escape(unit)}", text)

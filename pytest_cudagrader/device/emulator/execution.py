@@ -39,6 +39,8 @@ from pytest_cudagrader.system.memory import reserve
 SERVICE = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
 # Even an empty print counts as this many bytes, so that a loop of them is cut short too.
 SHORTEST_PRINT = 8
+# What a thread's malloc or free is charged: Python is slow, and the budget must still end a loop.
+HEAP_INSTRUCTIONS = 1000
 # Tables are kept for later launches up to these totals.
 KEPT_BYTES, KEPT_SHAPES, KEPT_CONFIGURATIONS = 64 * limits.MIB, 32, 64
 
@@ -263,8 +265,8 @@ class Execution:
                     self.tables.block_of(warp)["slot"] * self.tables.warps_per_block + warp["index"]
                 ) * LANES
                 self._print(int(thread) + lane, first, int(data[LANES + lane]))
-        # These are charged extra: Python is slow, and the budget must still end a loop.
-        warp["fuel"] -= 1000 * lanes.bit_count() * (site.action in (Action.MALLOC, Action.FREE))
+        if site.action in (Action.MALLOC, Action.FREE):
+            warp["fuel"] -= HEAP_INSTRUCTIONS * lanes.bit_count()
 
     def _malloc(self, size: int, where: Location) -> int:
         try:

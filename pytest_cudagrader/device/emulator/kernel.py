@@ -290,7 +290,7 @@ class Kernel:
             row["line"] = lines.setdefault(site.instruction.where, len(lines))
             row["resume"] = self._edges[site.block][1]
             used = not self._dataflow.used.isdisjoint(registers(site.instruction.targets))
-            row["result_used"], row["polls"] = used, self._polling(site) * used
+            row["result_used"], row["polls"] = used, self._polling(site) if used else 0
             if site.action == Action.ATOMIC:
                 row["collision"] = self._collision(site)
                 row["block_scope"] = "cta" in site.instruction.modifiers

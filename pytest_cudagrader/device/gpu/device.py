@@ -106,7 +106,7 @@ class GpuDevice(Device):
         if sum(self._sizes.values()) + size > self.allowance.memory_bytes:
             raise Refused("out-of-memory", "gpu-memory-full", size=size)
         address = int(self._driver.fetch("cuMemAlloc_v2", ADDRESS, max(size, 1)))
-        self._driver.call("cuMemsetD8_v2", address, POISON * self.allowance.grading, size)
+        self._driver.call("cuMemsetD8_v2", address, POISON if self.allowance.grading else 0, size)
         self._sizes[address] = size
         return address
 

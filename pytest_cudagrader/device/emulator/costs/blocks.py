@@ -98,6 +98,14 @@ def _nominal(time: int) -> int:
     return time // ROUND * layout.L2_CYCLES + time % ROUND
 
 
+def _access_latency(site: Site, weight: Weight) -> int:
+    """The time until an access's result. A constant that has become an operand takes none."""
+    if site.memory in (Memory.GLOBAL, Memory.GENERIC):
+        return ROUND
+    is_operand = site.memory == Memory.CONSTANT and not weight.memory
+    return 0 if is_operand else weights.ACCESS.latency
+
+
 def _cost(block: Block, weighed: Mapping[Instruction, Weight], sites: Sites) -> BlockCost:
     """Each instruction starts once its operands are ready, and a load after any earlier store.
 
@@ -111,12 +119,7 @@ def _cost(block: Block, weighed: Mapping[Instruction, Weight], sites: Sites) -> 
         latency, site = weight.latency, sites[instruction][0] if instruction in sites else None
         if site and site.width:
             start = start if "nc" in instruction.modifiers else max(start, stored[site.memory])
-            is_far = site.memory in (Memory.GLOBAL, Memory.GENERIC)
-            latency = (
-                ROUND
-                if is_far
-                else weights.ACCESS.latency * bool(site.memory != Memory.CONSTANT or weight.memory)
-            )
+            latency = _access_latency(site, weight)
             if site.action != Action.LOAD:
                 stored[site.memory] = start
         ready |= dict.fromkeys(registers(instruction.targets), start + latency)

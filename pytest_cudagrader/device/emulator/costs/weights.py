@@ -132,7 +132,7 @@ def weigh(instruction: Instruction) -> Weight:
 def flops(instruction: Instruction) -> tuple[str, int]:
     """The field of `Work` that counts an instruction's float arithmetic, and how much it does."""
     type_ = instruction.types[-1] if instruction.types else "b32"
-    count = FLOPS.get(instruction.opcode, 0) * _is_float(type_)
+    count = FLOPS.get(instruction.opcode, 0) if _is_float(type_) else 0
     if "16" in type_:
         return "flops16", count * TYPE_BITS[type_] // 16
     return "flops64" if type_ == "f64" else "flops32", count

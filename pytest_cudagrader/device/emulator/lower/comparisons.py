@@ -22,7 +22,7 @@ def outcomes(step: Step, type_: str) -> list[Value]:
     if there is a second target.
     """
     logic = step.choice("and", "or", "xor")
-    a, b, *third = step.operands(type_, type_, *["pred"] * bool(logic))
+    a, b, *third = step.operands(type_, type_, "pred") if logic else step.operands(type_, type_)
     if type_ in floats.TYPES:
         test, ftz = FLOAT_TESTS[step.required(*FLOAT_TESTS)], step.flag("ftz")
         pairs = zip(floats.components(a, type_, ftz), floats.components(b, type_, ftz), strict=True)

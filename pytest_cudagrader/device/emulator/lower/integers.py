@@ -50,8 +50,10 @@ def add(step: Step) -> None:
 @family("mul", "mad")
 def multiply(step: Step) -> None:
     part = step.required("lo", "hi", "wide")
-    added = f"b{min(step.bits * 2, 64)}" if part == "wide" else step.type
-    a, b, *addend = step.operands(step.type, step.type, *[added] * (step.opcode == "mad"))
+    types = [step.type, step.type]
+    if step.opcode == "mad":
+        types.append(f"b{min(step.bits * 2, 64)}" if part == "wide" else step.type)
+    a, b, *addend = step.operands(*types)
     ignore_undefined_operand(step, a, b)
     result = product(step, a, b, part)
     step.give(result + addend[0] if addend else result)
@@ -69,7 +71,8 @@ def multiply_24_bits(step: Step) -> None:
 def with_carry(step: Step) -> None:
     """Add, subtract or multiply-add with the carry flag, which linking has made an operand."""
     count = 3 if step.opcode == "carry_mad" else 2
-    values = step.operands(*[step.type] * count, *["pred"] * (len(step.sources) > count))
+    carry_in = ["pred"] if len(step.sources) > count else []
+    values = step.operands(*[step.type] * count, *carry_in)
     if count == 3:
         values[:2] = [product(step, values[0], values[1], step.required("lo", "hi"))]
     total, carry = values[0], step.code.constant(0, "i1")

@@ -169,8 +169,8 @@ class _Linker:
         elif item.opcode in ("ld", "ldu", "st") and {"v2", "v4"} & set(item.modifiers):
             yield from _elements(item)
         elif item.opcode in ("addc", "subc", "madc") or "cc" in item.modifiers:
-            targets = item.targets + (CARRY,) * ("cc" in item.modifiers)
-            sources = item.sources + (CARRY,) * item.opcode.endswith("c")
+            targets = (*item.targets, CARRY) if "cc" in item.modifiers else item.targets
+            sources = (*item.sources, CARRY) if item.opcode.endswith("c") else item.sources
             yield replace(item, opcode="carry_" + item.opcode[:3], targets=targets, sources=sources)
         else:
             yield item
