@@ -5,7 +5,7 @@ import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from multiprocessing.connection import Connection
@@ -16,11 +16,12 @@ import numpy as np
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.device_protocol import CopyMode, Reply
-from pytest_cudagrader.records.pipes.wire import KEPT_HEADERS, Channel, header_of
+from pytest_cudagrader.records.pipes.wire import INLINE_BYTES, KEPT_HEADERS, Channel, header_of
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.link.host_memory import Queued, Unwritten, host_bytes
 from pytest_cudagrader.submission.link.withholding import Withheld
 from pytest_cudagrader.system import limits
+from pytest_cudagrader.system.processes import interrupts_put_off
 
 CHUNK = limits.PAYLOAD_BYTES // 2
 NO_REPLY = Reply.model_construct(done={})
@@ -59,9 +60,11 @@ class Client(ABC):
         self._connect = connect
         self._channel: Channel[Reply] | None = None
         self._owner = 0
-        # The kinds of launch that were routine last time, and the one whose reply is still to be read.
+        # Whether a reply is still to be read: we ran ahead, or Ctrl-C cut the wait for it short.
+        self._is_reply_due = False
+        # The kinds of launch that were routine last time, and the one that we have run ahead of.
         self._routine: set[Hashable] = set()
-        self._unanswered: Hashable = None
+        self._ahead_of: Hashable = None
         self.silent, self.withheld = False, Withheld()
         self._turn = threading.Lock()
         # Addresses to free before the next request. Frees come from finalisers, which can run in
@@ -101,14 +104,22 @@ class Client(ABC):
     def is_forked(self) -> bool:
         return self._channel is not None and os.getpid() != self._owner
 
+    def _own_turn(self) -> AbstractContextManager[Any]:
+        """The lock that a thread holds for a request and its reply."""
+        return self._turn
+
     def ask(
         self, request: protocol.Request, payload: bytes | memoryview = b""
     ) -> tuple[Reply, bytes]:
         """Send a request and return the reply with its payload, or raise the `refusal`."""
         header = header_of(request.model_copy(update={"where": self.caller()}))
-        with self._turn:
-            self._send(header, payload)
-            reply, data = self._receive()
+        size = request.size if isinstance(request, protocol.Download) else len(payload)
+        with self._own_turn():
+            self._clear_backlog()
+            # A notebook carries on after Ctrl-C, and half a message would spoil the pipe for good.
+            with interrupts_put_off() if size > INLINE_BYTES else nullcontext():
+                self._send(header, payload)
+                reply, data = self._receive()
         self._heed(reply)
         return reply, data
 
@@ -119,10 +130,11 @@ class Client(ABC):
         request, header, kind = _launch_request(where=self.caller(), **fields)
         is_visible = self.pinned or self.mapped
         with self.device_work() if is_visible else nullcontext():
-            with self._turn:
+            with self._own_turn():
+                self._clear_backlog()
                 self._send(header, arguments)
                 if self.runs_ahead and kind in self._routine and not (needs_reply or is_visible):
-                    self._unanswered = kind
+                    self._ahead_of = kind
                     return request, NO_REPLY
                 reply, printed = self._receive()
                 if reply.is_routine and len(self._routine) < KEPT_HEADERS:
@@ -134,18 +146,18 @@ class Client(ABC):
         return request, reply
 
     def catch_up(self) -> None:
-        """Wait for the last launch. The device has told the grader of any refusal."""
-        if self._unanswered and not self.is_forked:
-            with self._turn, suppress(Exception):
+        """Wait for a launch that we have run ahead of, and raise its `refusal` if it has one."""
+        if self._ahead_of and not self.is_forked:
+            with self._turn:
                 self._read_last_reply()
 
     def _read_last_reply(self) -> None:
-        if kind := self._unanswered:
-            reply, _ = self._receive()
-            self._unanswered = None
-            if not reply.is_routine:
-                self._routine.discard(kind)
-                self._heed(reply)
+        """Read any reply that is due. That of an interrupted request is dropped."""
+        reply = self._receive()[0] if self._is_reply_due else None
+        kind, self._ahead_of = self._ahead_of, None
+        if reply and kind and not reply.is_routine:
+            self._routine.discard(kind)
+            self._heed(reply)
 
     def _heed(self, reply: Reply) -> None:
         if reply.refusal:
@@ -153,28 +165,31 @@ class Client(ABC):
         self.note_done(reply.done)
         self.withheld.settle(reply.done)
 
-    def _send(self, header: bytes, payload: bytes | memoryview) -> None:
+    def _clear_backlog(self) -> None:
         self._read_last_reply()
         while self.freed:
             batch, self.freed[:1000] = tuple(self.freed[:1000]), []
-            self._write(header_of(protocol.Free(addresses=batch)), b"")
+            self._send(header_of(protocol.Free(addresses=batch)), b"")
             self._receive()
-        self._write(header, payload)
 
-    def _write(self, header: bytes, payload: bytes | memoryview) -> None:
+    def _send(self, header: bytes, payload: bytes | memoryview) -> None:
         if self._channel is None:
             self._channel, self._owner = Channel(self._connect(), Reply), os.getpid()
         try:
             self._channel.send_header(header, payload)
         except OSError:
             raise self.refusal(None) from None
+        self._is_reply_due = True
 
     def _receive(self) -> tuple[Reply, bytes]:
         assert self._channel
         try:
-            return self._channel.receive()
+            received = self._channel.receive()
         except (EOFError, OSError):
+            self._is_reply_due, self._ahead_of = False, None
             raise self.refusal(None) from None
+        self._is_reply_due = False
+        return received
 
     def mode(self, pointer: int, stream: int | None, is_upload: bool) -> CopyMode:
         """How a copy with this host address waits (CUDA Driver API, "API synchronization behavior")."""

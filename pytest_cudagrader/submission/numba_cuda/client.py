@@ -1,6 +1,8 @@
 """The device's client for numba, which raises numba's errors and watches NumPy's arrays."""
 
 import sys
+from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 from cuda.bindings.driver import CUresult
@@ -62,11 +64,12 @@ class Client(client.Client):
         with open(1, "wb", closefd=False) as output:
             output.write(printed)
 
-    def _send(self, header: bytes, payload: bytes | memoryview) -> None:
+    def _own_turn(self) -> AbstractContextManager[Any]:
+        """Refuse a fork before it waits for the lock, whose holder may not have been forked."""
         # numba-cuda raises the same error in `Driver._detect_fork` (cudadrv/driver.py).
         if self.is_forked:
             raise students_mistake(CudaDriverError("CUDA initialized before forking"))
-        super()._send(header, payload)
+        return self._turn
 
     def release(self, pointer: int) -> None:
         memory = self.pinned[pointer]

@@ -49,6 +49,8 @@ class Compiler:
 
     def __init__(self) -> None:
         self._pipe, theirs = Pipe()
+        # More than one answer is due if Ctrl-C cut the wait for an earlier one short.
+        self._answers_due = 0
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "0"}
         self._process = processes.Interpreter(__name__, [theirs], False, env=environment, **quiet)
@@ -64,8 +66,11 @@ class Compiler:
             job = io.BytesIO()
             _Pickler(job).dump((function, samples, capability))
             self._pipe.send((sys.path, job.getvalue()))
+            self._answers_due += 1
             with COMPILER_TIME.running():
-                answer: Finding | bool = self._pipe.recv()
+                while self._answers_due:
+                    answer: Finding | bool = self._pipe.recv()
+                    self._answers_due -= 1
         except Exception:
             return False
         return answer
