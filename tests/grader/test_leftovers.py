@@ -40,6 +40,21 @@ def test_a_leftovers_launches_and_findings_count_for_nothing(small):
     assert small.grade().score == 102
 
 
+def test_a_leftovers_refused_launch_fails_no_later_statement(small):
+    """The second launch is like the first, so the program does not wait for it."""
+    source = """
+@cuda.jit
+def spin(flag, stuck):
+    while cuda.atomic.add(flag, 0, 0) != stuck: pass
+flag = cuda.to_device(np.zeros(1, np.int32))
+for stuck in (0, 1): spin[1, 1](flag, stuck)
+FACTOR = int(cuda.to_device(np.array([2])).copy_to_host()[0])
+def f(x): return scaled(x, FACTOR)
+"""
+    graded = grade(small, SOLUTION + KERNELS + source)
+    assert graded.score == 100, said(graded)
+
+
 def test_a_statement_that_is_needed_is_named_as_the_cause(small):
     graded = grade(
         small, "FACTOR = 2 // 0\n" + RIGHT.replace("return scaled(x)", "return scaled(x, FACTOR)")

@@ -1,13 +1,15 @@
 """The front end for numba.cuda on a device."""
 
+import contextlib
 import os
 from multiprocessing.connection import Connection
 
 from numba.cuda.dispatcher import CUDADispatcher
 
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
-from pytest_cudagrader.records.pipes.submission_protocol import Call, Outcome
+from pytest_cudagrader.records.pipes.submission_protocol import Call, Outcome, RunScript
 from pytest_cudagrader.submission.numba_cuda import descendants, shim
+from pytest_cudagrader.submission.numba_cuda.client import DeviceRefusal
 from pytest_cudagrader.submission.numba_cuda.rehearsal import rehearse
 from pytest_cudagrader.submission.protocol import FrontEnd
 from pytest_cudagrader.submission.python import settings
@@ -42,9 +44,20 @@ class NumbaCuda(PythonFrontEnd):
             return super().call(job, payload)
         finally:
             self._client.withheld.end()
+            self.catch_up()
+
+    def run_program(self, job: RunScript) -> Outcome:
+        try:
+            return super().run_program(job)
+        finally:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        self._client.catch_up()
 
     def drain(self) -> tuple[Event, ...]:
-        self._client.catch_up()
+        with contextlib.suppress(DeviceRefusal):  # The device has told the grader already.
+            self.catch_up()
         return super().drain()
 
 

@@ -43,6 +43,9 @@ class Submission:
 
     importer: importing.Importer | None = None
 
+    def catch_up(self) -> None:
+        """Wait for any launch that is still under way, and raise if the device refuses it."""
+
     @acts_for_student
     def load(self, job: Import, payload: bytes) -> tuple[Outcome, bytes]:
         folder = Path(job.folder)
@@ -54,7 +57,7 @@ class Submission:
         homes = ((folder / name).parent for name in (job.file, job.adapter or job.file))
         loose = (home for home in homes if not (home / "__init__.py").exists())
         sys.path[:0] = map(str, dict.fromkeys([folder, *loose]))
-        self.importer = importer = importing.Importer(job, PROGRESS.tell)
+        self.importer = importer = importing.Importer(job, PROGRESS.tell, self.catch_up)
         importing.install(importer)
         self._module = _import(folder, Path(job.adapter or job.file), importer)
         importer.is_done, WATCH.queued = True, []

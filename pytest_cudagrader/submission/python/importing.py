@@ -28,8 +28,11 @@ from pytest_cudagrader.system import limits
 class Importer:
     """Finds and runs the student's modules. It says when each statement starts, until it `is_done`."""
 
-    def __init__(self, job: Import, tell: Callable[[Starting], None]) -> None:
-        self._job, self._folder, self._tell = job, Path(job.folder), tell
+    def __init__(
+        self, job: Import, tell: Callable[[Starting], None], catch_up: Callable[[], None]
+    ) -> None:
+        self._job, self._folder = job, Path(job.folder)
+        self._tell, self._catch_up = tell, catch_up
         self._stopped = {finding.where: finding for finding in job.stopped}
         self._running, self._spare = Starting(statement=None), 0
         self._passed_over: list[tuple[str, PassedOver]] = []
@@ -75,6 +78,14 @@ class Importer:
             self._running = outer
             self._announce()
 
+    @acts_for_student
+    def _execute_code(self, statement: Statement, module: ModuleType) -> None:
+        """A refusal of the statement's last launch must fail this statement, and not a later one."""
+        try:
+            exec(statement.code, vars(module))
+        finally:
+            self._catch_up()
+
     def _announce(self) -> None:
         if not self.is_done:
             self._tell(self._running)
@@ -98,11 +109,10 @@ class Importer:
         most = self._job.most_spare
         finding = self._stopped.get(statement.where)
         if not finding and not (is_spare and most is not None and self._spare > most):
+            running = Starting(statement=statement.where, spare=self._spare if is_spare else 0)
             try:
-                with self._started(
-                    Starting(statement=statement.where, spare=self._spare * is_spare)
-                ):
-                    exec(statement.code, vars(module))
+                with self._started(running):
+                    self._execute_code(statement, module)
                 self._make_good(module.__name__, statement.binds)
             except KeyboardInterrupt:
                 raise
