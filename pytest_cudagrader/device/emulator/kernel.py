@@ -9,7 +9,7 @@ import numpy as np
 
 from pytest_cudagrader.device.emulator.costs.blocks import Costs
 from pytest_cudagrader.device.emulator.lower.kernel import Lowered, lower
-from pytest_cudagrader.device.emulator.lower.step import WORKSPACE, Site
+from pytest_cudagrader.device.emulator.lower.step import WORKSPACE
 from pytest_cudagrader.device.emulator.memory import (
     Region,
     address_of,
@@ -24,29 +24,17 @@ from pytest_cudagrader.device.emulator.ptx.lines import VENDORS
 from pytest_cudagrader.device.emulator.ptx.linking import Program
 from pytest_cudagrader.device.emulator.ptx.loops import Loops
 from pytest_cudagrader.device.emulator.ptx.rewriting import ADDRESSED, function_address
-from pytest_cudagrader.device.emulator.ptx.syntax import (
-    TYPE_BITS,
-    Immediate,
-    Symbol,
-    Variable,
-    registers,
-)
+from pytest_cudagrader.device.emulator.ptx.syntax import TYPE_BITS, Symbol, Variable
 from pytest_cudagrader.device.emulator.runtime import layout
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    Action,
-    Atomic,
-    Collective,
-    Collision,
-    Memory,
-)
+from pytest_cudagrader.device.emulator.runtime.layout import Action, Collective, Memory
 from pytest_cudagrader.device.emulator.runtime.library import (
     fingerprint,
     load_object,
     target_machine,
 )
+from pytest_cudagrader.device.emulator.sites import describe_sites
 from pytest_cudagrader.device.emulator.variables import Globals, relocate
 from pytest_cudagrader.records.pipes.device_protocol import SourceCheck
-from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import ArrayLabel
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.caching import cached
@@ -61,9 +49,6 @@ QUICK_CHARACTERS = 400_000
 HOT_INSTRUCTIONS = 100
 # With more sites, each has only one way, to keep their table small.
 SITES_WITH_WAYS = 256
-# How strongly a repeated access that changes nothing suggests waiting; see `access.SPINNING`.
-LIKELY_POLL, POSSIBLE_POLL = 64, 1
-COMBINABLE = {Atomic.ADD, *range(Atomic.AND, Atomic.UNSIGNED_MAX + 1)}
 
 
 def _machine_code(ir: str, optimisation: int) -> bytes:
@@ -111,7 +96,7 @@ class Kernel:
             self.edge_table[field] = [edge[k] for edge in lowered.edges]
         ways = layout.WAYS if len(self.sites) <= SITES_WITH_WAYS else 1
         self.site_table = aligned_table(ways * len(self.sites), layout.SITE).reshape(ways, -1)
-        self._describe_sites()
+        describe_sites(self.site_table, lowered, self._dataflow, self.later_blocks, self.fenced)
         if not checks:
             self._price_sites()
         self.stages = aligned_table(self.site_table.size, layout.STAGE)
@@ -272,54 +257,6 @@ class Kernel:
             return [target for target in self._edges[number][:2] if target != layout.EXIT]
 
         return reachable(successors(block), successors)
-
-    def _describe_sites(self) -> None:
-        """Fill in `site_table`, the runtime's view of the sites."""
-        lines: dict[Location, int] = {}
-        swaps = {
-            s.block
-            for s in self.sites
-            if s.action == Action.ATOMIC and Atomic.MIN <= s.operation <= Atomic.CAS
-        }
-        for row, site in zip(self.site_table[0], self.sites, strict=True):
-            for field in ("action", "operation", "memory", "width", "offset"):
-                row[field] = getattr(site, field)
-            whole = site.instruction.part_of
-            row["lead"] = whole.offset - site.offset if whole else 0
-            row["alignment"] = max(whole.size if whole else site.width, 1) - 1
-            row["line"] = lines.setdefault(site.instruction.where, len(lines))
-            row["resume"] = self._edges[site.block][1]
-            used = not self._dataflow.used.isdisjoint(registers(site.instruction.targets))
-            row["result_used"], row["polls"] = used, self._polling(site) if used else 0
-            if site.action == Action.ATOMIC:
-                row["collision"] = self._collision(site)
-                row["block_scope"] = "cta" in site.instruction.modifiers
-            if swaps and site.action == Action.LOAD:
-                row["precedes_swap"] = bool(swaps & {site.block, *self.later_blocks(site.block)})
-        self.site_table[1:] = self.site_table[0]
-
-    def _collision(self, site: Site) -> Collision:
-        """How the assembler builds an atomic; measured by benchmarks/ladders/fitted/collisions.py."""
-        address, *operands = site.instruction.sources
-        is_native = site.width == 4 and site.operation != Atomic.FLOAT_ADD
-        if site.operation >= Atomic.READ:
-            return Collision.COMBINES
-        if is_native and site.operation in COMBINABLE:
-            counts = site.operation == Atomic.ADD and operands == [Immediate(1)]
-            is_uniform = self._dataflow.uniform.issuperset(registers((address,)))
-            if is_uniform or (counts and site.memory == Memory.SHARED):
-                return Collision.COMBINES
-        swaps = site.operation in (Atomic.EXCH, Atomic.CAS)
-        retries = site.memory == Memory.SHARED and not is_native and not swaps
-        return Collision.RETRIES if retries else Collision.QUEUES
-
-    def _polling(self, site: Site) -> int:
-        """How much a repeat of the site's access adds to a warp's polling score."""
-        if site.action == Action.ATOMIC:
-            extreme = Atomic.MIN <= site.operation <= Atomic.UNSIGNED_MAX
-            return POSSIBLE_POLL if extreme else LIKELY_POLL
-        volatile = self.fenced or bool({"volatile", "cv"} & set(site.instruction.modifiers))
-        return LIKELY_POLL if volatile and site.memory in (Memory.GLOBAL, Memory.SHARED) else 0
 
     @cached_property
     def is_quiet(self) -> bool:
