@@ -158,7 +158,7 @@ class EmulatedDevice(Device):
         return region.base
 
     def _plan(self, request: protocol.Launch, module: Loaded, can_race: bool) -> Plan:
-        """The plan for a request. The pipe gives one same object for each repeat of it."""
+        """The plan for a request. The pipe hands over the same object each time it is repeated."""
         plan = self._plans.get((id(request), can_race))
         if plan:
             self.count_launch()

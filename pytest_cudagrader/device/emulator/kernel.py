@@ -71,7 +71,9 @@ class Kernel:
         """A kernel with `checks` is a checked build, of which nothing is counted."""
         self.program, self.checks, self._module = program, checks, variables.module
         self._dataflow = Dataflow(self.program)
-        self.labels, self.is_units = labels, variables.unit is not None
+        self.labels = labels
+        # Only C++ is loaded as a unit: a whole file, from which its kernels are cut.
+        self.is_from_unit = variables.unit is not None
         self.arguments = self._lay_out_arguments()
         self.parameter_bytes = sum([(0, 0), *self.arguments.values()][-1]) + 8
         # The arguments' sizes, if no padding comes between them.
@@ -274,7 +276,7 @@ class Kernel:
             return None
         addresses = tuple(s.instruction.sources[0] for s in stores if s.memory == Memory.GLOBAL)
         # C++ also reaches arrays through pointers in memory, and through its own variables.
-        for address in addresses if self.is_units else ():
+        for address in addresses if self.is_from_unit else ():
             names = {root.name for root in self._dataflow.roots((address,))}
             if not names.isdisjoint(self.addresses) or not self._has_pointer(names):
                 return None

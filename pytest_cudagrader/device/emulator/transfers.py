@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from pytest_cudagrader.device.base import Answer
-from pytest_cudagrader.device.emulator.memory import DeviceMemory, Region
+from pytest_cudagrader.device.emulator.memory import WRITTEN, DeviceMemory, Region
 from pytest_cudagrader.device.emulator.runtime.layout import Memory
 from pytest_cudagrader.device.emulator.schedule import Job
 from pytest_cudagrader.device.emulator.streams import Streams, Use
@@ -92,7 +92,7 @@ class Transfers:
     def _take_turn(
         self, request: protocol.Transfer, operation: Operation, size: int
     ) -> Turn | None:
-        """Queue a copy between host and device. Keeping mapped memory level takes no turn."""
+        """Queue a copy between host and device. One that updates mapped memory takes no turn."""
         if request.mode == "mirror":
             return None
         job = Job(operation, timing.copy_ns(size, request.is_pinned, self._gpu))
@@ -135,7 +135,7 @@ class Transfers:
         self._write(target, start, size, source.data[first : first + size])
         if written is not None:
             if target.written is None:
-                target.written = np.full_like(target.data, 0xFF)
+                target.written = np.full_like(target.data, WRITTEN)
             target.written[start : start + size] = written
             self._memory.install(target)
         return Reply(ticket=ticket, written=(target.base,)), b""

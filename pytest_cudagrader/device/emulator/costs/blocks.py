@@ -58,7 +58,7 @@ def _weights(block: Block, sites: Sites, dataflow: Dataflow) -> dict[Instruction
         if fused := next((p for p in inputs if p and absorbs(instruction, p)), None):
             found[fused], found[instruction] = (
                 FREE,
-                max(found[fused], found[instruction], key=_keeps),
+                max(found[fused], found[instruction], key=_fusion_rank),
             )
         for register in registers(instruction.targets):
             producers.pop(register, None)
@@ -67,7 +67,7 @@ def _weights(block: Block, sites: Sites, dataflow: Dataflow) -> dict[Instruction
     return found
 
 
-def _keeps(weight: Weight) -> tuple[int, int]:
+def _fusion_rank(weight: Weight) -> tuple[int, int]:
     """Ranks two fused instructions. The cost is that of the multiplication, or else the larger."""
     return weight.multiply, weight.instructions
 

@@ -205,7 +205,7 @@ class _Examiner(Scene):
         if not label.shape:
             byte = fault.address - region.base
             return outside("outside-allocation", "check-index", byte=byte, size=region.size)
-        if self.kernel.is_units and sizes.counts_elements(self.execution, region, label):
+        if self.kernel.is_from_unit and sizes.counts_elements(self.execution, region, label):
             facts: dict[str, Fact] = {"array": label.name, "shape": label.shape}
             facts |= {"size": region.size, "allocation": region.allocated_at}
             return outside("outside-shape", "allocate-bytes", **facts)
@@ -225,7 +225,7 @@ class _Examiner(Scene):
 
     def bad_pointer(self, fault: FaultRow) -> Finding | None:
         """The finding for an access through a null pointer, or one into the host's memory."""
-        if not self.kernel.is_units:
+        if not self.kernel.is_from_unit:
             return None
         find, given = self.execution.find, self.execution.config.arrays
         strays = [
@@ -309,7 +309,12 @@ class _Examiner(Scene):
             region = self.execution.find(fault.address)
             remedy = FILL.get(region.memory if region else Memory.GLOBAL, "fill-global")
             label = region and label_for(self.execution, region, fault.address)
-            if self.kernel.is_units and region and label and sizes.was_copied_short(region, label):
+            if (
+                self.kernel.is_from_unit
+                and region
+                and label
+                and sizes.was_copied_short(region, label)
+            ):
                 remedy = "copy-bytes"
             alike, left_at = self.with_same_cause(fault), self.early_return(fault)
             places = [self.where(own.site) for own in alike]
@@ -362,7 +367,7 @@ class _Examiner(Scene):
         last = self.kernel.program.blocks[warp["last_block"]]
         if execution.status == Status.TRAPPED:
             trap = Finding.of("crash", "trap", kernel=self.kernel_name, block=block)
-            if self.kernel.is_units and self.sites[execution.trap_site].instruction.sources:
+            if self.kernel.is_from_unit and self.sites[execution.trap_site].instruction.sources:
                 trap = replace(trap, symptom="assertion-fails")
             elif self.kernel.has_grid_barrier and not config.cooperative:
                 trap = Finding.of("invalid-launch", "grid-sync-refused", "launch-cooperatively")

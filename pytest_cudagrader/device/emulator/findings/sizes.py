@@ -10,7 +10,7 @@ from pytest_cudagrader.records.trace import ArrayLabel
 
 
 def counts_elements(execution: Execution, region: Region, label: ArrayLabel) -> bool:
-    """Whether an allocation has a byte for each thread, or for a given count, or two's product."""
+    """Whether an allocation's size is the number of threads, an argument, or a product of two."""
     counts = [int.from_bytes(value, "little") for value in execution.arguments if len(value) <= 8]
     products = {one * other for one, other in combinations_with_replacement([1, *counts], 2)}
     threads = prod(execution.config.grid) * prod(execution.config.block)
