@@ -10,6 +10,7 @@ from pytest_cudagrader.batch.roster.downloads import Source
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.batch.roster.students import gather, with_logins
 from pytest_cudagrader.grader.course.layout import Layout
+from pytest_cudagrader.grader.sources import locating
 from pytest_cudagrader.grader.sources.members import NotCollected
 from pytest_cudagrader.grader.sources.snapshot import write_files
 from pytest_cudagrader.system.errors import UsageError
@@ -231,3 +232,12 @@ def test_a_wrong_source_is_named(tmp_path, name, words):
     write_files(WORK, tmp_path)
     with pytest.raises(UsageError, match=words):
         collect(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["work.tgz", "WORK.TGZ", "renamed.zip"])
+def test_a_tar_file_counts_at_its_unpacked_size_under_any_name(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(locating, "ARCHIVE_BYTES", 10_000)
+    for student, size in (("small", 1000), ("large", 20_000)):
+        packed = tarred({"padding.pdf": bytes(size), "inner.zip": zipped(WORK)})
+        write_files({f"{student}/{name}": packed}, tmp_path)
+    assert collect(tmp_path) == {"small": WORK, "large": "refused"}

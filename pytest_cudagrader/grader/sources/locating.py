@@ -21,6 +21,7 @@ from pytest_cudagrader.grader.sources.members import (
     NotCollected,
     archive_members,
     cannot_open,
+    is_zip,
 )
 from pytest_cudagrader.grader.sources.notebooks import LARGEST_NOTEBOOK, files_from
 from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES, MOST_FILES, Files, is_litter
@@ -97,10 +98,11 @@ def _unpacked(members: list[Member], wanted: Wanted) -> list[Member]:
             raise NotCollected("refused", "it nests too many archives, like an archive bomb")
         members = [member for member in members if not ARCHIVE.search(member.path)]
         for archive in archives:
-            inner = _checked(archive_members(archive.path, archive.read(room)), f"{archive.path}/")
-            room -= archive.size + sum(member.size for member in inner) * (
-                ".t" in archive.path[-8:]
-            )
+            data = archive.read(room)
+            inner = _checked(archive_members(archive.path, data), f"{archive.path}/")
+            room -= archive.size
+            if not is_zip(data):  # A tar file is held in memory unpacked.
+                room -= sum(member.size for member in inner)
             members += inner
     return members
 

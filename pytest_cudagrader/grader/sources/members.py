@@ -173,12 +173,16 @@ def _tar_members(name: str, data: bytes) -> Iterator[Member]:
             yield Member(_tidy(info.name), info.size, partial(archive.extractfile, info), flaw)
 
 
+def is_zip(data: bytes) -> bool:
+    return data.startswith(b"PK")
+
+
 def archive_members(name: str, data: bytes) -> Iterator[Member]:
     """The files of a zip or tar archive, told apart by content since students rename archives."""
     if kind := CLOSED_STARTS.get(data[:4]):
         raise cannot_open(name, kind)
     with unless_damaged(name):
-        if data.startswith(b"PK"):
+        if is_zip(data):
             yield from zip_members(zipfile.ZipFile(io.BytesIO(data)))
         else:
             yield from _tar_members(name, data)
