@@ -15,6 +15,7 @@ T = TypeVar("T")
 INLINE_BYTES = 1 << 14
 # So many headers are remembered, of up to this size.
 KEPT_HEADERS, KEPT_HEADER_BYTES = 1024, 4096
+TOO_LONG = "a message is too long"
 
 
 class Message(BaseModel):
@@ -45,7 +46,7 @@ def build_messages(*incoming: Any) -> None:
 
 
 class Channel(Generic[T]):
-    """One end of a pipe, which accepts only messages of the type `incoming`.
+    """One end of a pipe, which accepts `incoming` messages with up to `largest` bytes of payload.
 
     If it `remembers`, a header that comes again is not read again, but gives the same object.
     """
@@ -76,6 +77,8 @@ class Channel(Generic[T]):
         try:
             frame = self._connection.recv_bytes(max(limits.HEADER_BYTES, self._largest // 16))
             header, is_inline, payload = frame.partition(b"\0")
+            if len(payload) > self._largest:
+                raise ProtocolError(TOO_LONG)
             message = (self._read if len(header) > KEPT_HEADER_BYTES else self._read_short)(header)
             return message, payload if is_inline else self._connection.recv_bytes(self._largest)
         except ValidationError as error:
@@ -84,7 +87,7 @@ class Channel(Generic[T]):
             raise ProtocolError(f"{place}: {first['msg']}"[:200]) from None
         except OSError as error:
             if "bad message length" in str(error):
-                raise ProtocolError("a message is too long") from None
+                raise ProtocolError(TOO_LONG) from None
             raise EOFError from None
 
     def close(self) -> None:
