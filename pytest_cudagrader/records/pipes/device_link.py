@@ -13,7 +13,7 @@ from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event, Ev
 from pytest_cudagrader.records.pipes.wire import Channel
 from pytest_cudagrader.records.trace import Copy, Exchange, Launch, Timing, Trace
 from pytest_cudagrader.system import limits
-from pytest_cudagrader.system.errors import ProtocolError
+from pytest_cudagrader.system.errors import GraderError, ProtocolError
 from pytest_cudagrader.system.processes import describe_exit
 from pytest_cudagrader.system.starting.fresh import Started, Starter
 
@@ -115,12 +115,18 @@ class DeviceProcess:
 
 def lasting_device(link: Connection, hear: Callable[[Event], None]) -> DeviceProcess:
     """Start a device that lasts as long as this process, whichever thread asks for it."""
-    started: queue.Queue[DeviceProcess] = queue.Queue()
+    started: queue.Queue[DeviceProcess | Exception] = queue.Queue()
 
     def own() -> None:
-        """Never returns: on Linux a child ends with the thread that started it."""
-        started.put(DeviceProcess(Starter().start_one(None, link), hear))
-        threading.Event().wait()
+        """Outlasts the device: on Linux a child ends with the thread that started it."""
+        try:
+            started.put(DeviceProcess(Starter().start_one(None, link), hear))
+        except Exception as error:
+            started.put(error)
+        else:
+            threading.Event().wait()
 
     threading.Thread(target=own, daemon=True).start()
-    return started.get(timeout=600)
+    if isinstance(device := started.get(timeout=600), Exception):
+        raise GraderError(f"the device could not be started: {device}") from device
+    return device
