@@ -26,6 +26,7 @@ from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.sources.snapshot import hash_of
 from pytest_cudagrader.hosted.bundles.bundling import requirements_of
 from pytest_cudagrader.system.errors import UsageError
+from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import harmless
 
 
@@ -67,7 +68,8 @@ def _with_teams(folder: BatchFolder, index: Index, entries: Sequence[Entry]) -> 
 
 def _publish(folder: BatchFolder, index: Index) -> bool:
     """Write the reports and print the summary. True if all collected work was graded."""
-    published = publish(folder, index, Exports().read(folder, index))
+    with STATUS.shown_on(sys.stderr):
+        published = publish(folder, index, Exports().read(folder, index))
     print(summary(folder, index, published))
     return all(mark.status != "error" for mark in published.marks)
 
@@ -125,7 +127,9 @@ def grade_class(
         terms = BatchTerms(assignment, options.backend, seed, hidden if is_local else [])
         runner = ClusterRunner(options.cluster, choice) if options.cluster else choice.open()
         with contextlib.closing(runner):
-            coordinator = Coordinator(terms, folder, runner)
+            with STATUS.shown_on(sys.stderr):
+                STATUS.begin("trying a worker")
+                coordinator = Coordinator(terms, folder, runner)
             index.isolation = choice.isolation(coordinator.worker.layers)
             index.remarks = intake.remarks
             print(*map(harmless, intake.remarks), sep="\n", flush=True)

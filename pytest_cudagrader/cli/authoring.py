@@ -1,5 +1,6 @@
 """The commands for a course's author: from `init` and `validate` to `release` and the bundles."""
 
+import sys
 from enum import StrEnum, auto
 from pathlib import Path
 from typing import Annotated
@@ -21,6 +22,7 @@ from pytest_cudagrader.hosted.bundles import autograders, releasing
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.starting.fresh import Starter
 from pytest_cudagrader.system.starting.warm import WarmStarter
+from pytest_cudagrader.system.status import Status
 from pytest_cudagrader.system.text import harmless
 
 
@@ -65,7 +67,8 @@ def _validate(root: Path, name: str, calibrate: bool, starter: Starter, jobs: in
 
     def graded() -> tuple[Assignment, list[validating.Sample]]:
         assignment = load_with_every_case(root, name).revealed().on_backend("emulator")
-        return assignment, validating.grade_samples(assignment, starter, jobs)
+        with (status := Status()).shown_on(sys.stderr):
+            return assignment, validating.grade_samples(assignment, starter, jobs, status)
 
     assignment, samples = graded()
     if calibrate and (budgets := list(calibrating.calibrate(assignment, samples))):

@@ -1,6 +1,7 @@
 """`cudagrader doctor`: reports which back ends work on this machine."""
 
 import platform
+import sys
 from typing import Annotated
 
 import typer
@@ -12,6 +13,7 @@ from pytest_cudagrader.system import nvcc
 from pytest_cudagrader.system.errors import GraderError, UsageError
 from pytest_cudagrader.system.libcuda import Card
 from pytest_cudagrader.system.starting.fresh import Starter
+from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import harmless, table
 from pytest_cudagrader.system.toolchain import COMPILER, Obstacle, installed_version
 
@@ -22,7 +24,9 @@ WORKS = "works"
 def _try(name: str, file: str = "") -> str:
     """Run the self-test on a back end. Returns what went wrong, or ""."""
     try:
-        self_test(choose_backend(name).for_file(file), Starter())
+        with STATUS.shown_on(sys.stderr):
+            STATUS.begin("trying CUDA C++" if file else f"trying the {name}")
+            self_test(choose_backend(name).for_file(file), Starter())
     except GraderError as error:
         return str(error)
     return ""

@@ -22,6 +22,7 @@ from pytest_cudagrader.grader.reports import junit
 from pytest_cudagrader.grader.reports.html.pages import render
 from pytest_cudagrader.records.grade import Grade
 from pytest_cudagrader.system import files
+from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import number, number_or_blank, visible
 
 HEADER = ("student", "status", "score", "max_score", "name", "grader_score", "adjustments", "notes")
@@ -121,7 +122,8 @@ def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -
     (folder.path / "reports").mkdir(exist_ok=True)
 
     def suites() -> Iterator[TestSuite]:
-        for entry in index.entries:
+        for place, entry in enumerate(index.entries, 1):
+            STATUS.begin(f"report {place:,} of {len(index.entries):,}")
             mark, grade = marker.mark(entry, folder.result_of(entry))
             published.marks.append(mark)
             label = entry.person.label
@@ -145,6 +147,7 @@ def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -
     with files.writing(folder.path / "junit.xml") as file:
         file.writelines(junit.document(suites()))
     folder.keep_only("reports", set(map(_page_name, details)))
+    STATUS.begin("the class's tables")
     # An error may hide a zero that a student is dodging, so these come first.
     published.marks.sort(key=lambda mark: mark.status != "error")
     _write_grades(folder, published.marks, details)

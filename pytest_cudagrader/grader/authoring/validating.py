@@ -26,6 +26,7 @@ from pytest_cudagrader.system.front_ends import is_compiled
 from pytest_cudagrader.system.nvcc import cpp_obstacle
 from pytest_cudagrader.system.processes import usable_cores
 from pytest_cudagrader.system.starting.fresh import Starter
+from pytest_cudagrader.system.status import Status
 
 DECLARATION = re.compile(r"^(?:#|//) loses: (.+)$", re.MULTILINE)
 
@@ -81,8 +82,13 @@ def _folders(assignment: Assignment, layout: Layout) -> list[Path]:
     return [assignment.folder, home, *filter(Path.is_dir, others)]
 
 
-def grade_samples(assignment: Assignment, starter: Starter, jobs: int | None) -> list[Sample]:
-    """Grade the samples of each language. A second one is left out if it has no compiler here."""
+def grade_samples(
+    assignment: Assignment, starter: Starter, jobs: int | None, status: Status | None = None
+) -> list[Sample]:
+    """Grade the samples of each language. A second one is left out if it has no compiler here.
+
+    `status` is told which is awaited. It cannot be STATUS, which all the gradings write at once.
+    """
     work = [
         (assignment.in_language(layout), folder)
         for layout in (assignment.layouts[:1] if cpp_obstacle() else assignment.layouts)
@@ -90,8 +96,14 @@ def grade_samples(assignment: Assignment, starter: Starter, jobs: int | None) ->
     ]
     if lacking := next((folder for _, folder in work if not folder.is_dir()), None):
         raise UsageError(f"{lacking} is missing; it holds the model solution")
+    status, samples = status or Status(), list[Sample]()
+    status.begin(f"{assignment.name}, solution 1 of {len(work)}")
     with ThreadPoolExecutor(jobs or min(usable_cores(), 8)) as pool:
-        return list(pool.map(lambda job: _grade(job[0], starter, job[1]), work))
+        for sample in pool.map(lambda job: _grade(job[0], starter, job[1]), work):
+            samples.append(sample)
+            number = min(len(samples) + 1, len(work))
+            status.begin(f"{assignment.name}, solution {number} of {len(work)}")
+    return samples
 
 
 def _trivial_answers(assignment: Assignment) -> Iterator[str]:
