@@ -1,9 +1,82 @@
 """The words for students who write Python with numba.cuda."""
 
-_NO = "does not compile: "
 _READ_THEN_WRITE = "Read into a variable, call cuda.syncthreads(), and only then write."
 _BARRIER_BETWEEN = "Put cuda.syncthreads() between the two, also from one loop round to the next."
 _IN_A_WARP = " Threads of one warp need it too, or cuda.syncwarp()."
+
+# Why numba's compiler refuses a kernel.
+_NOT_COMPILED = {
+    "does-not-compile": "numba says: {detail}.",
+    "kernel-returns": "a kernel cannot return a value. Store the result in an array that is "
+    "passed in.",
+    "kernel-allocates": "a kernel cannot create or copy NumPy arrays. Use cuda.local.array "
+    "or cuda.shared.array, or pass an array in.",
+    "kernel-makes-list": "a kernel has no lists or dicts. Use a tuple for fixed values, or "
+    "cuda.local.array for ones that change.",
+    "global-list": "{name} is a list, and a kernel has no lists. Make it a tuple or a NumPy array.",
+    "global-object": "a kernel cannot use {name}, whose type is {kind}. Put the values that it "
+    "needs in plain variables or NumPy arrays, or pass them as arguments.",
+    "writes-global": "an array from outside the kernel is compiled in as a constant, and cannot "
+    "be written. Pass it as an argument.",
+    "sets-global": "a kernel cannot change a global variable. Pass a one-element array, and "
+    "store into that.",
+    "imports-in-kernel": "a kernel cannot import. Move the import to the top of the file.",
+    "host-statement": "a kernel cannot use try or with. Test for the problem with an if.",
+    "undefined-name": "the name {name} is not defined.",
+    "misspelt": "{module} has no {name}.",
+    "no-attribute": "{owner} has no .{name} in a kernel.",
+    "host-function": "{name} cannot be used in a kernel.",
+    "numpy-call": "{name} cannot be used in a kernel.",
+    "whole-arrays": "this works on a whole array, row or slice, and a kernel works on single "
+    "elements. Index each array down to one number, as in a[i] or m[i, j], in a loop if need be.",
+    "random-numbers": "a kernel cannot use random or np.random. Make states with "
+    "create_xoroshiro128p_states from numba.cuda.random, and call "
+    "xoroshiro128p_uniform_float32(states, i); or pass in an array of random numbers.",
+    "formats-text": "a kernel cannot format or join strings, nor use an f-string. Give print "
+    'the parts: print("thread", i).',
+    "prints-array": "a kernel cannot print an array. Print its elements, as in print(a[i]).",
+    "print-keywords": "in a kernel, print takes no end= or sep=.",
+    "plain-function": "{name} is an ordinary Python function. Decorate it with "
+    "@cuda.jit(device=True).",
+    "launches-in-kernel": "a kernel cannot launch a kernel. Launch both from the host, or make "
+    "the other a @cuda.jit(device=True) function and call it without [blocks, threads].",
+    "wrong-arguments": "this call does not fit the function's parameters, {parameters}.",
+    "untyped-recursion": "numba cannot work out the types of a function that calls itself. Use a "
+    "loop, or give cuda.jit the function's signature.",
+    "float-index": "an index is a float.",
+    "int-becomes-float": "{name} starts as an integer and becomes a float. Divide with // or //=: "
+    "/ always gives a float.",
+    "too-many-indices": "a {axes}-D array is given {given} indices.",
+    "too-few-indices": "a {axes}-D array needs {axes} indices here, and is given {given}. Pass "
+    "them as a tuple, such as (row, column).",
+    "no-such-axis": "this asks the shape for an axis that the array does not have. Axes count from 0.",
+    "indexes-a-number": "this indexes a single number, not an array. Look for an index too many; "
+    "to get a number back from a kernel, pass a one-element array.",
+    "stores-other-type": "this stores {value} in one element of an array of {dtype}.",
+    "calls-an-array": "an array is indexed with square brackets, not round ones.",
+    "calls-a-number": "this calls a value as if it were a function. Write a.size and a.shape "
+    "without round brackets, and * for a product.",
+    "loops-over-number": "a for loop cannot go over a number. Use range(n).",
+    "unpacks-wrongly": "the left of the = has {names} names, but the right gives {values}. "
+    "cuda.grid(n) gives n values, and a shape one for each axis.",
+    "unpacks-a-number": "the left of the = has several names, but the right is one number. "
+    "cuda.grid(n) gives n values.",
+    "atomic-arguments": "{call} takes the array and the index apart: {call}(array, index, value).",
+    "atomic-on-number": "{call} updates an element of an array, and is given a single number. "
+    "Pass a one-element array.",
+    "atomic-dtype": "{call} does not work on {dtype}. Use an array of a type that it has, such "
+    "as int32.",
+    "needs-dtype": "cuda.{memory}.array needs a dtype of a fixed width, as in "
+    "cuda.{memory}.array(32, np.float32).",
+    "shape-not-integers": "the shape of cuda.{memory}.array must be an integer or a tuple of "
+    "them. Divide with //, and use round brackets.",
+    "shape-is-worked-out": "the shape of cuda.{memory}.array cannot be worked out in the kernel. "
+    "Give {sum} a name outside it, and use that name.",
+    "variable-shape": "the shape of cuda.{memory}.array must be known when compiling. Use an "
+    "integer constant from outside the kernel, not an argument, an array's size or blockDim.",
+    "two-types": "{name} is given both {one} and {other}. A variable keeps one type in a kernel.",
+    "no-implementation": "a kernel cannot apply {operation} to {given}.",
+}
 
 SYMPTOMS = {
     "exception": "raises {summary}.",
@@ -18,91 +91,7 @@ SYMPTOMS = {
     "must-not-be-kernel": "makes {name} a kernel, but it must be an ordinary function that "
     "launches one.",
     "wrong-parameters": "defines {name} so that it cannot take {count} arguments: {detail}.",
-    # What numba's compiler refuses.
-    "does-not-compile": _NO + "numba says: {detail}.",
-    "kernel-returns": _NO + "a kernel cannot return a value. Store the result in an array that is "
-    "passed in.",
-    "kernel-allocates": _NO + "a kernel cannot create or copy NumPy arrays. Use cuda.local.array "
-    "or cuda.shared.array, or pass an array in.",
-    "kernel-makes-list": _NO + "a kernel has no lists or dicts. Use a tuple for fixed values, or "
-    "cuda.local.array for ones that change.",
-    "global-list": _NO
-    + "{name} is a list, and a kernel has no lists. Make it a tuple or a NumPy array.",
-    "global-object": _NO
-    + "a kernel cannot use {name}, whose type is {kind}. Put the values that it "
-    "needs in plain variables or NumPy arrays, or pass them as arguments.",
-    "writes-global": _NO
-    + "an array from outside the kernel is compiled in as a constant, and cannot "
-    "be written. Pass it as an argument.",
-    "sets-global": _NO + "a kernel cannot change a global variable. Pass a one-element array, and "
-    "store into that.",
-    "imports-in-kernel": _NO + "a kernel cannot import. Move the import to the top of the file.",
-    "host-statement": _NO + "a kernel cannot use try or with. Test for the problem with an if.",
-    "undefined-name": _NO + "the name {name} is not defined.",
-    "misspelt": _NO + "{module} has no {name}.",
-    "no-attribute": _NO + "{owner} has no .{name} in a kernel.",
-    "host-function": _NO + "{name} cannot be used in a kernel.",
-    "numpy-call": _NO + "{name} cannot be used in a kernel.",
-    "whole-arrays": _NO + "this works on a whole array, row or slice, and a kernel works on single "
-    "elements. Index each array down to one number, as in a[i] or m[i, j], in a loop if need be.",
-    "random-numbers": _NO + "a kernel cannot use random or np.random. Make states with "
-    "create_xoroshiro128p_states from numba.cuda.random, and call "
-    "xoroshiro128p_uniform_float32(states, i); or pass in an array of random numbers.",
-    "formats-text": _NO + "a kernel cannot format or join strings, nor use an f-string. Give print "
-    'the parts: print("thread", i).',
-    "prints-array": _NO + "a kernel cannot print an array. Print its elements, as in print(a[i]).",
-    "print-keywords": _NO + "in a kernel, print takes no end= or sep=.",
-    "plain-function": _NO + "{name} is an ordinary Python function. Decorate it with "
-    "@cuda.jit(device=True).",
-    "launches-in-kernel": _NO
-    + "a kernel cannot launch a kernel. Launch both from the host, or make "
-    "the other a @cuda.jit(device=True) function and call it without [blocks, threads].",
-    "wrong-arguments": _NO + "this call does not fit the function's parameters, {parameters}.",
-    "untyped-recursion": _NO
-    + "numba cannot work out the types of a function that calls itself. Use a "
-    "loop, or give cuda.jit the function's signature.",
-    "float-index": _NO + "an index is a float.",
-    "int-becomes-float": _NO
-    + "{name} starts as an integer and becomes a float. Divide with // or //=: "
-    "/ always gives a float.",
-    "too-many-indices": _NO + "a {axes}-D array is given {given} indices.",
-    "too-few-indices": _NO
-    + "a {axes}-D array needs {axes} indices here, and is given {given}. Pass "
-    "them as a tuple, such as (row, column).",
-    "no-such-axis": _NO
-    + "this asks the shape for an axis that the array does not have. Axes count from 0.",
-    "indexes-a-number": _NO
-    + "this indexes a single number, not an array. Look for an index too many; "
-    "to get a number back from a kernel, pass a one-element array.",
-    "stores-other-type": _NO + "this stores {value} in one element of an array of {dtype}.",
-    "calls-an-array": _NO + "an array is indexed with square brackets, not round ones.",
-    "calls-a-number": _NO + "this calls a value as if it were a function. Write a.size and a.shape "
-    "without round brackets, and * for a product.",
-    "loops-over-number": _NO + "a for loop cannot go over a number. Use range(n).",
-    "unpacks-wrongly": _NO + "the left of the = has {names} names, but the right gives {values}. "
-    "cuda.grid(n) gives n values, and a shape one for each axis.",
-    "unpacks-a-number": _NO + "the left of the = has several names, but the right is one number. "
-    "cuda.grid(n) gives n values.",
-    "atomic-arguments": _NO
-    + "{call} takes the array and the index apart: {call}(array, index, value).",
-    "atomic-on-number": _NO
-    + "{call} updates an element of an array, and is given a single number. "
-    "Pass a one-element array.",
-    "atomic-dtype": _NO
-    + "{call} does not work on {dtype}. Use an array of a type that it has, such "
-    "as int32.",
-    "needs-dtype": _NO + "cuda.{memory}.array needs a dtype of a fixed width, as in "
-    "cuda.{memory}.array(32, np.float32).",
-    "shape-not-integers": _NO + "the shape of cuda.{memory}.array must be an integer or a tuple of "
-    "them. Divide with //, and use round brackets.",
-    "shape-is-worked-out": _NO
-    + "the shape of cuda.{memory}.array cannot be worked out in the kernel. "
-    "Give {sum} a name outside it, and use that name.",
-    "variable-shape": _NO + "the shape of cuda.{memory}.array must be known when compiling. Use an "
-    "integer constant from outside the kernel, not an argument, an array's size or blockDim.",
-    "two-types": _NO + "{name} is given both {one} and {other}. A variable keeps one type in a "
-    "kernel.",
-    "no-implementation": _NO + "a kernel cannot apply {operation} to {given}.",
+    **{symptom: f"does not compile: {reason}" for symptom, reason in _NOT_COMPILED.items()},
     # Launches that numba or the driver refuses.
     "grid-not-integers": "gives the launch a grid of {sides} blocks, but it needs integers, and both / "
     "and np.ceil give floats. Round up with (n + threads - 1) // threads.",
