@@ -143,6 +143,7 @@ class Session:
             raise GraderError(
                 f"the compiler did not start within {START_SECONDS} seconds"
             ) from None
+        # This takes all that was printed so far, which is not the submission's output.
         last_words = self._output.last_line() if self._output else "see the error above."
         if isinstance(ready, Exception):
             raise GraderError(f"the compiler could not be started: {last_words}")
