@@ -55,11 +55,11 @@ def format_output(read: Reader, template: int, arguments: int) -> bytes:
             text = _hexadecimal(take("<d"))
             return padded % (text.upper() if letter == b"A" else text)
         if letter in b"fFeEgG":
-            return whole % take("<d")
+            return bytes(whole % take("<d"))
         form = INTEGERS[length]
         number = take("<" + (form if letter in b"di" else form.capitalize()))
         if letter == b"o" and b"#" in flags:  # Python's prefix would be 0o.
             return padded % (b"0%o" % number if number else b"0")
-        return whole % number
+        return bytes(whole % number)
 
     return CONVERSION.sub(convert, read_string(read, template))
