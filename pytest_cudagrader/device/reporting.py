@@ -42,9 +42,8 @@ class Reporter:
 
     def send(self, event: Event) -> None:
         with self._turn:
-            short, data = (
-                self._shortened(event, event.launch) if event.launch else event
-            ).detached()
+            shortened = self._shortened(event, event.launch) if event.launch else event
+            short, data = shortened.detached()
             self._waiting.append((short, data))
             if not event.can_wait or len(data) > INLINE_BYTES or len(self._waiting) == MOST_WAITING:
                 self.flush()

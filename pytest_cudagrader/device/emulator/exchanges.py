@@ -67,9 +67,8 @@ class Recorder:
         plain, count = bytearray(data), len(data) // WORD
         np.frombuffer(plain, np.int64, count)[places] = 0
         passed = bytearray(self._note(way, bytes(plain), self._offset(address)))
-        np.frombuffer(passed, np.int64, count)[places] = np.frombuffer(data, np.int64, count)[
-            places
-        ]
+        addresses = np.frombuffer(data, np.int64, count)[places]
+        np.frombuffer(passed, np.int64, count)[places] = addresses
         return bytes(passed)
 
     def upload(self, request: protocol.Upload, data: bytes) -> bytes:
@@ -83,9 +82,8 @@ class Recorder:
         if isinstance(request, protocol.Fill):
             self._note("command", b"", request.size, self._offset(request.address), request.value)
         else:
-            self._note(
-                "command", b"", request.size, *map(self._offset, (request.source, request.target))
-            )
+            offsets = map(self._offset, (request.source, request.target))
+            self._note("command", b"", request.size, *offsets)
 
     def constants(self, module: Module) -> None:
         """Record the data that is compiled into a module, and alter it in place."""

@@ -155,9 +155,8 @@ class Execution:
             for (start, size), value in zip(kernel.arguments.values(), given, strict=True):
                 packed[start : start + size] = value.ljust(size, b"\0")[:size]
         for k, place in enumerate(kernel.written_arguments or ()):
-            self.tables.tracked[k] = region_number(
-                int.from_bytes(packed[place : place + 8], "little")
-            )
+            address = int.from_bytes(packed[place : place + 8], "little")
+            self.tables.tracked[k] = region_number(address)
         kernel.hold_arguments(self.tables.parameters)
 
     def _make_room_for_ordering(self) -> None:
@@ -204,12 +203,8 @@ class Execution:
             number, seen = divmod(entry, 1 << SEEN_BITS)
             region = self.touched[number] = self._table_of(number).regions[number]
             self.seen[number] = seen
-            is_open = (
-                region.written is not None
-                and region.memory == Memory.GLOBAL
-                and seen != Action.LOAD
-            )
-            if is_open and region.note_if_complete():
+            is_open = region.written is not None and region.memory == Memory.GLOBAL
+            if is_open and seen != Action.LOAD and region.note_if_complete():
                 memory.install(region)
 
     @property
@@ -261,10 +256,9 @@ class Execution:
                     self.memory.free(region)
                     self.kernel.site_table["armed"] = 0
             elif self.print_room > 0:
-                thread = (
-                    self.tables.block_of(warp)["slot"] * self.tables.warps_per_block + warp["index"]
-                ) * LANES
-                self._print(int(thread) + lane, first, int(data[LANES + lane]))
+                slot = self.tables.block_of(warp)["slot"]
+                warp_number = int(slot * self.tables.warps_per_block + warp["index"])
+                self._print(warp_number * LANES + lane, first, int(data[LANES + lane]))
         if site.action in (Action.MALLOC, Action.FREE):
             warp["fuel"] -= HEAP_INSTRUCTIONS * lanes.bit_count()
 

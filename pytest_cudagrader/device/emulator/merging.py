@@ -69,13 +69,10 @@ def _runs(
         for instruction in block.instructions:
             site, changed = site_of.get(instruction), registers(instruction.targets)
             if site:
-                yield from [
-                    open_runs.pop(key) for key, run in list(open_runs.items()) if blocks(site, run)
-                ]
-                plain = (
-                    site.action in (Action.LOAD, Action.STORE)
-                    and "volatile" not in instruction.modifiers
-                )
+                ended = [key for key, run in open_runs.items() if blocks(site, run)]
+                yield from map(open_runs.pop, ended)
+                moves_data = site.action in (Action.LOAD, Action.STORE)
+                plain = moves_data and "volatile" not in instruction.modifiers
                 if plain and site.memory in (Memory.SHARED, Memory.GLOBAL):
                     open_runs.setdefault((_base(site), site.action, site.memory), []).append(site)
             yield from [open_runs.pop(key) for key in list(open_runs) if key[0] in changed]
@@ -104,6 +101,7 @@ def _merge(run: list[Site], known: Residue) -> Iterator[tuple[Span, list[Site]]]
     widest = max(spans, key=lambda span: span.size)
     if widest.size > known.modulus:
         known = Residue.of(-widest.offset, widest.size)
+    loads_shared = run[0].action == Action.LOAD and run[0].memory == Memory.SHARED
     for size in (n for n in (16, 8, 4, 2) if n <= known.modulus):
         windows: dict[tuple[int, int], list[Span]] = {}
         for span, sites in spans.items():
@@ -112,10 +110,7 @@ def _merge(run: list[Site], known: Residue) -> Iterator[tuple[Span, list[Site]]]
         for (start, _), members in windows.items():
             covered = len({span.offset + k for span in members for k in range(span.size)})
             # Three words of shared memory are loaded as four.
-            nearly = covered == 12 and (run[0].action, run[0].memory) == (
-                Action.LOAD,
-                Memory.SHARED,
-            )
+            nearly = covered == 12 and loads_shared
             if (covered == size or nearly) and all(span.size < size for span in members):
                 yield Span(start, size), [site for span in members for site in spans.pop(span)]
 

@@ -81,10 +81,8 @@ class Plan:
     def record(self, execution: Execution) -> trace.Launch:
         tables, state = execution.tables, execution.state
         slots = np.sort(tables.tallied[: execution.tallied])
-        rows, fields = (
-            tables.tallies.view(np.int64).reshape(-1, WORDS)[slots],
-            tables.launch.view(np.uint8),
-        )
+        rows = tables.tallies.view(np.int64).reshape(-1, WORDS)[slots]
+        fields = tables.launch.view(np.uint8)
         sectors = state["sm_sectors"][: self.gpu.sms]
         parts = slots, rows, tables.counts, fields[RESULTS], fields[HEAVIEST], sectors
         key = tuple(part.tobytes() for part in parts)

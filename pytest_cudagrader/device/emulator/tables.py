@@ -95,9 +95,8 @@ class Tables:
         for number, (variable, base) in self.kernel.windows.items():
             memory = WINDOWS[variable.space]
             size = shape.dynamic_shared_bytes if number == DYNAMIC_SHARED else variable.size
-            copies = shape.resident * (
-                self.warps_per_block * LANES if memory == Memory.LOCAL else 1
-            )
+            per_block = self.warps_per_block * LANES if memory == Memory.LOCAL else 1
+            copies = shape.resident * per_block
             self._take(2 * size * copies)
             if not (region := self.kernel.constants.get(number)):
                 own.append(region := Region.blank(number, memory, base, size, copies))

@@ -118,18 +118,9 @@ def accesses(execution: Execution, tallies: Sequence[Tallied]) -> tuple[Access, 
     groups: dict[object, tuple[ArrayLabel, list[Tallied]]] = {}
     for own in tallies:
         site, region = execution.kernel.sites[own.site], execution.touched[own.counts.region]
-        inside = (
-            own.worst[own.counts.worst_lanes.bit_length() - 1]
-            if region.memory == Memory.GLOBAL
-            else 0
-        )
-        label = label_for(execution, region, inside)
-        key = (
-            execution.kernel.line_of_site[own.site],
-            operation_at(site),
-            region,
-            label.name,
-            label.address,
-        )
+        last_lane = own.counts.worst_lanes.bit_length() - 1
+        inside = own.worst[last_lane] if region.memory == Memory.GLOBAL else 0
+        label, line = label_for(execution, region, inside), execution.kernel.line_of_site[own.site]
+        key = line, operation_at(site), region, label.name, label.address
         groups.setdefault(key, (label, []))[1].append(own)
     return merge_accesses(_access(execution, *group) for group in groups.values())

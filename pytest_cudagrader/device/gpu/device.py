@@ -81,18 +81,8 @@ class GpuDevice(Device):
                 return Reply(written=self._allocations_at(address)), b""
             case protocol.Load():
                 return self._load(request, payload.decode(errors="replace").split("\0")), b""
-            case protocol.FindSymbol(module=module, name=name):
-                place, size_ = ADDRESS(), ADDRESS()
-                handle = self.numbered(self._modules, module)[0]
-                call(
-                    "cuModuleGetGlobal_v2",
-                    ctypes.byref(place),
-                    ctypes.byref(size_),
-                    handle,
-                    name.encode(),
-                )
-                self._symbols[place.value] = size_.value
-                return Reply(address=place.value, size=size_.value), b""
+            case protocol.FindSymbol():
+                return self._find_symbol(request), b""
             case protocol.Launch():
                 return self._launch(request, request.split(payload)), b""
         return Reply(), b""
@@ -113,6 +103,14 @@ class GpuDevice(Device):
     def _allocations_at(self, *addresses: int) -> tuple[int, ...]:
         sizes = (self._sizes | self._symbols).items()
         return tuple(base for base, size in sizes if any(0 <= a - base < size for a in addresses))
+
+    def _find_symbol(self, request: protocol.FindSymbol) -> Reply:
+        module = self.numbered(self._modules, request.module)[0]
+        address, size = ADDRESS(), ADDRESS()
+        results = ctypes.byref(address), ctypes.byref(size)
+        self._driver.call("cuModuleGetGlobal_v2", *results, module, request.name.encode())
+        self._symbols[address.value] = size.value
+        return Reply(address=address.value, size=size.value)
 
     def _load(self, request: protocol.Load, texts: list[str]) -> Reply:
         if request.unit is None:

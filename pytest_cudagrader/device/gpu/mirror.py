@@ -78,9 +78,8 @@ class Mirror(Device):
     ) -> tuple[protocol.AnyRequest, bytes]:
         """The request and its payload, with the GPU's addresses in place of the emulator's."""
         if isinstance(request, protocol.Load):
-            return request, LONG_NUMBER.sub(
-                lambda match: b"%d" % self._moved(int(match[0])), payload
-            )
+            ptx = LONG_NUMBER.sub(lambda match: b"%d" % self._moved(int(match[0])), payload)
+            return request, ptx
         if isinstance(request, protocol.Launch):
             values = map(self._with_moved_words, request.split(payload))
             return request.model_copy(update={"watched": ()}), b"".join(values)
@@ -89,9 +88,8 @@ class Mirror(Device):
         if isinstance(request, protocol.Free):
             return protocol.Free(addresses=tuple(map(self._moved, request.addresses))), b""
         fields = {"address", "target", "source"} & vars(request).keys()
-        return request.model_copy(
-            update={f: self._moved(getattr(request, f)) for f in fields}
-        ), payload
+        moved = {name: self._moved(getattr(request, name)) for name in fields}
+        return request.model_copy(update=moved), payload
 
     def carry_out(self, request: protocol.AnyRequest, payload: bytes) -> Answer:
         reply, data = self._emulator.answer(request, payload)

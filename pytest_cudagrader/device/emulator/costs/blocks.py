@@ -24,18 +24,20 @@ ROUND = 1 << 32
 PIPES = Weight._fields[:-2]
 # The cycles for which one instruction occupies its pipe, in the quarter of an SM that has the warp.
 OCCUPIES = {"integer": 2, "multiply": 2, "float32": 1, "float64": 2, "special": 8, "memory": 4}
-# Whether each field of `Work` goes with a basic block's runs, its lanes or its divergent runs.
+# The columns of a launch's counts for each basic block: its runs, its lanes and its divergent runs.
 RUNS, LANES, DIVERGENT = range(3)
-MULTIPLIED_BY = [
-    DIVERGENT
-    if name == "divergent_branches"
-    else LANES
-    if name.startswith(("lane", "flops"))
-    else RUNS
-    for name in Work._fields
-]
 
 Sites = Mapping[Instruction, tuple[Site, Price]]
+
+
+def _multiplier(name: str) -> int:
+    """The count of a basic block that a field of `Work` is multiplied by."""
+    if name == "divergent_branches":
+        return DIVERGENT
+    return LANES if name.startswith(("lane", "flops")) else RUNS
+
+
+MULTIPLIED_BY = [_multiplier(name) for name in Work._fields]
 
 
 def _weights(block: Block, sites: Sites, dataflow: Dataflow) -> dict[Instruction, Weight]:
@@ -56,10 +58,8 @@ def _weights(block: Block, sites: Sites, dataflow: Dataflow) -> dict[Instruction
                 found[instruction] = weights.MULTIPLY  # It works the product out again, in one go.
         inputs = (producers.get(register) for register in registers(instruction.sources))
         if fused := next((p for p in inputs if p and absorbs(instruction, p)), None):
-            found[fused], found[instruction] = (
-                FREE,
-                max(found[fused], found[instruction], key=_fusion_rank),
-            )
+            found[instruction] = max(found[fused], found[instruction], key=_fusion_rank)
+            found[fused] = FREE
         for register in registers(instruction.targets):
             producers.pop(register, None)
             if not fused and dataflow.is_used_once(register):
@@ -176,11 +176,8 @@ class Costs:
         for row, block, own, cost in zip(self.table, program.blocks, weighed, costs, strict=True):
             needed = {r for i, w in own.items() if w != FREE for r in registers(i.sources)}
             row["awaits"] = not under_way.isdisjoint(needed.intersection(block.inputs()))
-            row["cycles"], row["rounds"], row["leaves"] = (
-                cost.cycles,
-                cost.rounds,
-                bool(cost.leaves),
-            )
+            row["cycles"], row["rounds"] = cost.cycles, cost.rounds
+            row["leaves"] = bool(cost.leaves)
             row["demand"] = [cost.total(unit.name.lower()) for unit in Unit]
 
         entries = [(k, where, c) for k, cost in enumerate(costs) for where, c in cost.lines.items()]

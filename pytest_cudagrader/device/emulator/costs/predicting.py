@@ -58,10 +58,9 @@ def _by_line(execution: Execution, tallies: Sequence[Tallied], gpu: Profile) -> 
         for column, count in zip(IN_WORK, traffic_of(counts), strict=True):
             row[column] += count
         if counts.collisions:
-            space = (
-                "global" if execution.touched[counts.region].memory == Memory.GLOBAL else "shared"
-            )
-            row[COLUMN[f"{space}_collisions"]] += counts.collisions
+            is_global = execution.touched[counts.region].memory == Memory.GLOBAL
+            name = "global_collisions" if is_global else "shared_collisions"
+            row[COLUMN[name]] += counts.collisions
     return rows
 
 

@@ -35,11 +35,8 @@ FILL = {Memory.SHARED: "fill-shared", Memory.LOCAL: "fill-local"}
 
 def findings(execution: Execution, kernel_name: str, checked: Checked) -> list[Finding]:
     """The findings and notes of a launch, with its trial's. If it stopped early, the last says why."""
-    if (
-        not execution.state["fault_count"]
-        and execution.status == Status.RUNNING
-        and not any(checked)
-    ):
+    is_clean = not execution.state["fault_count"] and execution.status == Status.RUNNING
+    if is_clean and not any(checked):
         return []
     return list(_Examiner(execution, kernel_name).findings(checked))
 
@@ -264,13 +261,13 @@ class _Examiner(Scene):
         serial, thread = fault.other_stamp >> SERIAL_SHIFT, fault.other_stamp % (1 << THREAD_BITS)
         other = fault._replace(site=fault.other_site, serial=serial, thread=thread)
         one, two = sorted((fault, other), key=lambda f: self.sites[f.site].action != Action.STORE)
+        is_volatile = self.is_volatile_in_warp(fault)
+        remedy = "volatile-orders-nothing" if is_volatile else self.race_remedy(one, two)
         return self.access(
             one,
             "race",
             "unordered-accesses",
-            "volatile-orders-nothing"
-            if self.is_volatile_in_warp(fault)
-            else self.race_remedy(one, two),
+            remedy,
             other_place=self.where(two.site),
             other_operation=operation_at(self.sites[two.site]),
             other_thread=self.thread(two.serial, two.thread),
@@ -285,10 +282,8 @@ class _Examiner(Scene):
             return "use-atomic"
         if same_line and all(self.sites[side.site].action != Action.LOAD for side in (one, two)):
             return "own-element"
-        is_global = one.address >> 32 != 0
-        if one.serial != two.serial or (
-            same_line and is_global and self.execution.config.grid != (1, 1, 1)
-        ):
+        all_blocks_reach = one.address >> 32 != 0 and self.execution.config.grid != (1, 1, 1)
+        if one.serial != two.serial or (same_line and all_blocks_reach):
             return "separate-blocks"
         if same_line:
             return "read-then-write-in-warp" if same_warp else "read-then-write"
@@ -320,11 +315,8 @@ class _Examiner(Scene):
             places = [self.where(own.site) for own in alike]
             facts: dict[str, Fact] = {}
             if left_at:
-                remedy, facts["other_place"], places = (
-                    "no-early-return",
-                    left_at,
-                    [*places, left_at],
-                )
+                remedy, facts["other_place"] = "no-early-return", left_at
+                places.append(left_at)
             finding = self.access(fault, "uninitialised", "reads-unwritten", remedy, **facts)
             return finding.at(*places).about(*(self.element(own.address).array for own in alike))
         use = self.where(fault.other_site)

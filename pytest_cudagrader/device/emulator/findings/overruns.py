@@ -90,11 +90,8 @@ class _Launch:
             return "index-within-block" if is_global else "enlarge-shared-array"
         if 0 < UNSIGNED_END - index < 1 << 16:
             return "unsigned-wraps"
-        if (
-            len(overrun.shape) == 1
-            and self.threads[1] > 1
-            and overrun.highest[0] > overrun.shape[0]
-        ):
+        is_flattened = len(overrun.shape) == 1 and self.threads[1] > 1
+        if is_flattened and overrun.highest[0] > overrun.shape[0]:
             return "check-flat-index"
         return "one-too-far" if overrun.highest[axis] == overrun.shape[axis] else "index-too-far"
 
@@ -116,12 +113,10 @@ def explain(overruns: Sequence[Overrun], grid: Dim3, block: Dim3) -> list[Findin
     told = [own for own in overruns if own.as_written or own.where not in lines]
     launch, causes = _Launch(grid, block, told), dict[tuple[str, Thread | None], list[Overrun]]()
     for overrun in overruns:
-        same_line = (own for own in checked if own.where == overrun.where)
-        teller = (
-            overrun
-            if overrun in told
-            else min(same_line, key=lambda own: own.element.array != overrun.element.array)
-        )
+        teller = overrun
+        if overrun not in told:
+            same_line = (own for own in checked if own.where == overrun.where)
+            teller = min(same_line, key=lambda own: own.element.array != overrun.element.array)
         remedy = launch.remedy(teller)
         is_general = remedy in ("guard-spare-threads", "swap-indices", "check-flat-index")
         causes.setdefault((remedy, None if is_general else teller.thread), []).append(overrun)

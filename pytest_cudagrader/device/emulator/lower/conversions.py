@@ -42,9 +42,8 @@ def from_integer(value: Value, source: str, bits: int, rounding: str) -> Value:
 
     def convert(x: Value) -> Value:
         if source != "u64":
-            return x.resize(32 if x.bits < 32 or source == "s32" else 64, source[0] == "s").cast(
-                "sitofp", FLOAT_TYPES[bits]
-            )
+            width = 32 if x.bits < 32 or source == "s32" else 64
+            return x.resize(width, source[0] == "s").cast("sitofp", FLOAT_TYPES[bits])
         # Halving with a sticky last bit keeps the one rounding right in every mode.
         large = x.compare("slt", 0)
         result = large.select(x >> 1 | x & 1, x).cast("sitofp", FLOAT_TYPES[bits])

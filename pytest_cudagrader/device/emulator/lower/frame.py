@@ -31,9 +31,8 @@ class Frame:
         self.size = 0
         for register in dataflow.persistent:
             self._slots[register] = self.size + LANES
-            self.size += LANES + (
-                register.bits // 8 * LANES if self._is_vector(register) else LANES
-            )
+            lane_bytes = register.bits // 8 if self._is_vector(register) else 1
+            self.size += LANES + lane_bytes * LANES
         self._values: dict[Register, Value] = {}
         self._undefined: dict[Register, Value | None] = {}
         self._changed: dict[Register, None] = {}
@@ -58,16 +57,13 @@ class Frame:
         wide = register not in self._dataflow.uniform and not is_agreed
         if register.bits == 1:
             mask = code.load("%frame", slot, "i32")
-            return (
-                mask.as_lanes() if wide else (mask & Value(code, "%mask", "i32")).compare("ne", 0)
-            )
-        own = (
-            code.pure(f"getelementptr {element}, ptr %frame, i64 %lane", "ptr")
-            if is_agreed
-            else None
-        )
-        value = code.load(own.name if own else "%frame", slot, element, wide)
-        return value.within(self._spans.get(register))
+            if wide:
+                return mask.as_lanes()
+            return (mask & Value(code, "%mask", "i32")).compare("ne", 0)
+        base = "%frame"
+        if is_agreed:
+            base = code.pure(f"getelementptr {element}, ptr %frame, i64 %lane", "ptr").name
+        return code.load(base, slot, element, wide).within(self._spans.get(register))
 
     def undefined(self, register: Register) -> Value | None:
         """The mask of lanes in which the register is undefined, or None if there can be none."""

@@ -48,9 +48,8 @@ def narrow(double: Value, type_: str, rounding: str = "rn") -> Value:
         units = scaled.intrinsic(ROUND_TO_INTEGER[rounding]).intrinsic("fabs")
         units = units.intrinsic("minnum", 4096.0).cast("fptosi", "i64")
         magnitude = (exponent - (1024 - bias) << fraction) + units
-        outward = {"rn": negative | 1, "rz": negative & 0, "rm": negative, "rp": ~negative}[
-            rounding
-        ]
+        away_from_zero = {"rn": negative | 1, "rz": negative & 0, "rm": negative, "rp": ~negative}
+        outward = away_from_zero[rounding]
         outward |= x.intrinsic("fabs").compare("oeq", float("inf"))
         largest = outward.resize(64) + (infinity(type_) - 1)
         result = (magnitude.intrinsic("umin", largest) | negative.resize(64) << 15).resize(16)

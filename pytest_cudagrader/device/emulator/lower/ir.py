@@ -150,9 +150,8 @@ class Value:
     def intrinsic(self, name: str, *others: "Value | float", flag: bool = False) -> "Value":
         """Call `llvm.<name>`. `flag` appends the `i1 false` that says no input is poison."""
         values = self.code.matched(self, *map(self.like, others))
-        suffix = (
-            ("v32" if values[0].wide else "") + ("f" if self.is_float else "i") + str(self.bits)
-        )
+        scalar = f"f{self.bits}" if self.is_float else f"i{self.bits}"
+        suffix = f"v{LANES}{scalar}" if values[0].wide else scalar
         extra = [self.code.constant(0, "i1")] if flag else []
         return self.code.call(
             f"llvm.{name}.{suffix}", self.element, values[0].wide, *values, *extra
@@ -205,9 +204,8 @@ def _simplified(a: Value, operation: str, b: Value) -> Value:
 
     numba wraps each negative index round, which all falls away for one that cannot be negative.
     """
-    if operation in ("add", "mul", "and", "or", "xor") and (
-        a.number is not None or b.wide > a.wide
-    ):
+    commutes = operation in ("add", "mul", "and", "or", "xor")
+    if commutes and (a.number is not None or b.wide > a.wide):
         a, b = b, a
     span = _span(a, operation, b)
     is_masked_out = (

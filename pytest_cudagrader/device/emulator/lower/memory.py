@@ -104,11 +104,8 @@ def is_in_memory(step: Step) -> None:
     """Whether a generic address lies in a memory. The emulator knows each variable's addresses."""
     memory = MEMORIES[step.required(*MEMORIES)]
     (address,) = step.operands("b64")
-    found = (
-        address.compare("uge", 1 << 32)
-        if memory == Memory.GLOBAL
-        else address.compare("ne", address)
-    )
+    is_global = memory == Memory.GLOBAL
+    found = address.compare("uge", 1 << 32) if is_global else address.compare("ne", address)
     for start, own in step.scope.windows.items():
         if own == memory:
             found |= (address >> WINDOW_SHIFT).compare("eq", start >> WINDOW_SHIFT)

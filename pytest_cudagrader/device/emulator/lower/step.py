@@ -88,6 +88,14 @@ class Scope:
     vote: Value | None = None
 
 
+def _real(number: int, float_bits: int) -> float:
+    """The value of an immediate: an integer as it is, or the float that has these bits."""
+    if not float_bits:
+        return number
+    data = number.to_bytes(float_bits // 8, "little")
+    return float(struct.unpack("<f" if float_bits == 32 else "<d", data)[0])
+
+
 class Step:
     """One instruction being lowered: its definition reads operands and gives results through this.
 
@@ -164,13 +172,7 @@ class Step:
             case Negated(register) if bits == 1:
                 value = ~self.read(register, type_)
             case Immediate(number, float_bits) if is_float and float_bits != bits:
-                form = {32: "<f", 64: "<d"}.get(float_bits)
-                real = (
-                    struct.unpack(form, number.to_bytes(8, "little")[: float_bits // 8])
-                    if form
-                    else [number]
-                )
-                return self.code.constant(real[0], "double").resize(bits)
+                return self.code.constant(_real(number, float_bits), "double").resize(bits)
             case Immediate(number):
                 value = self.code.constant(number != 0 if bits == 1 else number, f"i{bits}")
             case Symbol(name, offset) if name in self.scope.addresses:
@@ -188,16 +190,14 @@ class Step:
             lanes = (str(code.constant(LANE_MASKS[name](lane), "i32")) for lane in range(LANES))
             return Value(code, f"<{', '.join(lanes)}>", "i32", True)
         if base == "%tid" and axis in AXES:
-            return code.load(
-                "%warp", offset_of(WARP, "tid") + AXES[axis] * LANES * 4, "i32", True
-            ).within(10)
+            start = offset_of(WARP, "tid") + AXES[axis] * LANES * 4
+            return code.load("%warp", start, "i32", True).within(10)
         if base == "%ctaid" and axis in AXES:
             return code.load("%block", offset_of(BLOCK, "ctaid") + AXES[axis] * 4, "i32").within(31)
         if base in ("%ntid", "%nctaid") and axis in AXES:
-            shape = offset_of(LAUNCH, "block" if base == "%ntid" else "grid")
-            return code.load("%launch", shape + AXES[axis] * 4, "i32").within(
-                11 if base == "%ntid" else 31
-            )
+            shape, span = ("block", 11) if base == "%ntid" else ("grid", 31)
+            start = offset_of(LAUNCH, shape) + AXES[axis] * 4
+            return code.load("%launch", start, "i32").within(span)
         if name == "WARP_SZ":
             return code.constant(LANES, "i32")
         if name == "%warpid":

@@ -75,11 +75,9 @@ class Loops:
         block = self._program.blocks[number]
         later = reachable(block.successors, lambda own: own.successors)
         members = later & reachable([block], self._before.__getitem__)
-        return (
-            Nest(sorted(members, key=self._numbers.__getitem__), self._dataflow)
-            if members
-            else None
-        )
+        if not members:
+            return None
+        return Nest(sorted(members, key=self._numbers.__getitem__), self._dataflow)
 
     def line_of(self, number: int, runs: list[int]) -> Location:
         """The line of the loop that a block is stuck in, given how often each block has run.
