@@ -1,4 +1,4 @@
 """What any process may use: errors, limits, text, files, the toolchain, and starting processes.
 
-No other room makes a call that some operating system lacks.
+No other subpackage makes a call that some operating system lacks.
 """

@@ -115,10 +115,8 @@ def _await_end(child: int, asker: Connection) -> int | None:
         ended, status = os.waitpid(-1, os.WNOHANG)
         if ended == child:
             return status
-        if (
-            asker.fileno()
-            in select.select([asker.fileno(), woken], [], [], 0 if ended else None)[0]
-        ):
+        ready, _, _ = select.select([asker.fileno(), woken], [], [], 0 if ended else None)
+        if asker.fileno() in ready:
             return None
         with contextlib.suppress(BlockingIOError):
             os.read(woken, 1 << 16)

@@ -21,8 +21,9 @@ SET_DUMPABLE, SET_SECCOMP, SET_SUBREAPER, SET_NO_NEW_PRIVILEGES = 4, 22, 36, 38
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
 EXECUTE, WRITE, READ, LIST, TRUNCATE = (1 << n for n in (0, 1, 2, 3, 14))
 EVERYTHING = (1 << 15) - 1
-# The first Landlock ABI that can keep signals and abstract sockets within the sandbox.
-LANDLOCK_WITH_SIGNALS = 6
+# The first Landlock ABI that can keep signals and abstract sockets within the sandbox, and the
+# flags that ask for both.
+LANDLOCK_WITH_SIGNALS, SOCKETS_AND_SIGNALS = 6, 3
 
 # For each architecture: its AUDIT_ARCH value in seccomp(2), and its column in DENIED and IGNORED.
 MACHINES = {"x86_64": (0xC000003E, 0), "aarch64": (0xC00000B7, 1)}
@@ -95,7 +96,8 @@ def restrict_files(rules: Iterable[tuple[Path, int]]) -> None:
     version = landlock_version()
     # ABI 1 has 13 rights to files; ABI 2 adds REFER, and ABI 3 adds TRUNCATE.
     known = (1 << min(12 + version, 15)) - 1
-    terms = struct.pack("QQQ", known, 0, 3 * (version >= LANDLOCK_WITH_SIGNALS))
+    scopes = SOCKETS_AND_SIGNALS if version >= LANDLOCK_WITH_SIGNALS else 0
+    terms = struct.pack("QQQ", known, 0, scopes)
     ruleset = call("syscall", CREATE_RULESET, terms, len(terms), 0)
     for path, rights in rules:
         # Only some rights apply to a file that is not a directory (landlock(7)).

@@ -67,7 +67,8 @@ def _plain_line(line: str, original: str) -> str:
             return indent + target + statement
         case "run", str(file) if re.fullmatch(r"\w+\.py", file) and not indent:
             return f"from {file[:-3]} import *"
-    return f"{indent}{'pass  ' * bool(indent)}{NOT_RUN}{original.strip()}"
+    comment = NOT_RUN + original.strip()
+    return f"{indent}pass  {comment}" if indent else comment
 
 
 def without_magics(text: str) -> str:
@@ -94,10 +95,8 @@ def _write(files: dict[str, bytes], arguments: str, body: str) -> None:
         return
     for name in [word for word in words if not word.startswith("-")][:1]:
         path = PurePosixPath(name.removeprefix("/content/"))
-        if (
-            not (path.is_absolute() or ".." in path.parts or re.search(r"[\\:\0]", name))
-            and path.name
-        ):
+        is_unsafe = path.is_absolute() or ".." in path.parts or re.search(r"[\\:\0]", name)
+        if path.name and not is_unsafe:
             before = files.get(str(path), b"") if {"-a", "--append"} & set(words) else b""
             files[str(path)] = before + body.removesuffix("\n").encode(errors="replace") + b"\n"
 

@@ -43,7 +43,8 @@ def descendants(pid: int) -> list[psutil.Process]:
     found, parents = [], [pid]
     for parent in parents:
         with contextlib.suppress(OSError, psutil.Error):
-            found += [psutil.Process(parent)] if parent != pid else []
+            if parent != pid:
+                found.append(psutil.Process(parent))
             for thread in os.listdir(f"/proc/{parent}/task"):
                 with open(f"/proc/{parent}/task/{thread}/children", "rb") as file:
                     parents += map(int, file.read().split())

@@ -73,7 +73,7 @@ def separate(cell: Cell) -> None:
     """
     user, group = os.getuid(), os.getgid()
     spaces = linux.NEW_MOUNTS | linux.NEW_IPC | linux.NEW_PIDS | linux.NEW_NETWORK
-    linux.call("unshare", spaces | linux.NEW_USERS * bool(user))
+    linux.call("unshare", spaces | linux.NEW_USERS if user else spaces)
     # setgroups must be denied before gid_map is written (user_namespaces(7)).
     maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
     for name, text in maps.items() if user else ():

@@ -105,9 +105,8 @@ def compile_error(output: str, sources: Sources) -> tuple[Finding | None, bool]:
         return finding.at(anybodys or places[0]), False
     if not own and _unbalanced(sources.main):
         last = sources.main.read_text(errors="replace").rstrip().count("\n") + 1
-        return Finding.of("compile-error", "brace-left-open").at(
-            Location(str(sources.main), last)
-        ), False
+        finding = Finding.of("compile-error", "brace-left-open")
+        return finding.at(Location(str(sources.main), last)), False
     if anybodys and not own:
         finding = Finding.of(
             "interface",

@@ -100,12 +100,10 @@ class CudaCpp:
         self._dispatcher = Dispatcher(rt)
         rt.stub = Stub(scratch / STUB, self._dispatcher)
         path = ctypes.create_string_buffer(bytes(library))
-        if complaint := self._run(
-            rt.stub.address_of("open"), ctypes.addressof(path), self._allowance.grading
-        ):
-            raise GraderError(
-                f"the program cannot be loaded: {ctypes.string_at(complaint).decode()}"
-            )
+        opener, by_line = rt.stub.address_of("open"), self._allowance.grading
+        if complaint := self._run(opener, ctypes.addressof(path), by_line):
+            reason = ctypes.string_at(complaint).decode()
+            raise GraderError(f"the program cannot be loaded: {reason}")
         return built
 
     def load(self, job: Import, payload: bytes) -> tuple[Outcome, bytes]:
@@ -150,9 +148,8 @@ class CudaCpp:
                     self._rt.stub.address_of("program"), len(arguments), ctypes.addressof(array)
                 )
             except EndedEarly as ended:
-                if ended.status >= SIGNALLED and not (
-                    ended.finding and ended.finding.symptom == "exits"
-                ):
+                has_exited = ended.finding and ended.finding.symptom == "exits"
+                if ended.status >= SIGNALLED and not has_exited:
                     raise
                 status = ended.status
             except BaseException as error:  # Its line can be found only while the library is there.
@@ -170,12 +167,9 @@ class CudaCpp:
         return self._run_main(Sources(NATIVE, file, (file,)), [file.stem])
 
     def _remarks(self) -> dict[str, object]:
-        rt = self._rt
-        return (
-            {"hints": distinct(rt.hints)[:8], "unchecked": tuple(set(rt.unchecked))[:8]}
-            if rt
-            else {}
-        )
+        if not (rt := self._rt):
+            return {}
+        return {"hints": distinct(rt.hints)[:8], "unchecked": tuple(set(rt.unchecked))[:8]}
 
     def explain(self, error: BaseException) -> Outcome:
         finding: Finding | None

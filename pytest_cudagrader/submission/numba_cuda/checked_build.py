@@ -189,7 +189,8 @@ def checked_build(library: Any) -> tuple[tuple[SourceCheck, ...], bytes]:
         check, operands = json.loads(comment[1])
         places = [f"${k}" for k in range(len(operands))]
         text = f"check {', '.join([str(len(checks)), *places])}" if check else "keep $0"
-        checks.extend([SourceCheck(**check)] if check else [])
+        if check:
+            checks.append(SourceCheck(**check))
         constraints = ",".join("l" * len(operands))
         return INSTRUCTION.format(text=text, constraints=constraints, operands=", ".join(operands))
 

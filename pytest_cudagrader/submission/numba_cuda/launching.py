@@ -32,9 +32,7 @@ from pytest_cudagrader.submission.numba_cuda.compiling import (
 )
 from pytest_cudagrader.submission.numba_cuda.driver import Driver, refusal, refuse_destroyed
 from pytest_cudagrader.submission.numba_cuda.signatures import misfits
-from pytest_cudagrader.submission.python.blame import (
-    students_mistake,
-)
+from pytest_cudagrader.submission.python.blame import students_mistake
 from pytest_cudagrader.submission.python.origins import PROVIDED, caller
 from pytest_cudagrader.submission.python.other_libraries import refuse_foreign
 from pytest_cudagrader.submission.python.patching import wraps

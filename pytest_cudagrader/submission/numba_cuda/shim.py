@@ -23,10 +23,7 @@ from pytest_cudagrader.records.pipes.device_protocol import Allowance
 from pytest_cudagrader.submission.numba_cuda import checked_build, compiling, launching
 from pytest_cudagrader.submission.numba_cuda.client import Client
 from pytest_cudagrader.submission.numba_cuda.driver import CONTEXT, Driver
-from pytest_cudagrader.submission.python.blame import (
-    acts_for_student,
-    students_mistake,
-)
+from pytest_cudagrader.submission.python.blame import acts_for_student, students_mistake
 from pytest_cudagrader.submission.python.origins import caller
 from pytest_cudagrader.submission.python.other_libraries import refuse_foreign
 from pytest_cudagrader.submission.python.patching import wraps

@@ -5,7 +5,7 @@ from typing import Any
 
 from numba.cuda import types
 
-from pytest_cudagrader.records.findings import NOTE, Finding, Refused
+from pytest_cudagrader.records.findings import NOTE, Fact, Finding, Refused
 
 
 def _is_laid_out(array: Any, layout: str) -> bool:
@@ -24,6 +24,10 @@ def _differs_in_sign(one: Any, other: Any) -> bool:
     return len(widths) == 1 and all(
         isinstance(own, types.Integer | types.Boolean) for own in (one, other)
     )
+
+
+def _differs(remedy: str, /, **facts: Fact) -> Finding:
+    return Finding.of("invalid-launch", "signature-differs", remedy, **facts)
 
 
 def misfits(kernel: Any, names: Sequence[str], arguments: Sequence[Any]) -> Iterator[Finding]:
@@ -53,15 +57,11 @@ def misfits(kernel: Any, names: Sequence[str], arguments: Sequence[Any]) -> Iter
             if _differs_in_sign(given.dtype, wanted.dtype):
                 yield Finding.of(NOTE, "sign-differs", **facts)
             else:
-                yield Finding.of(
-                    "invalid-launch", "signature-differs", "match-signature", **facts
-                ).about(name)
+                yield _differs("match-signature", **facts).about(name)
         elif not _is_laid_out(array, wanted.layout):
             orders = {"C": "row after row", "F": "column after column", "A": "with gaps"}
             facts |= {
                 "given": f"an array stored {orders[given.layout]}",
                 "wanted": orders[wanted.layout],
             }
-            yield Finding.of("invalid-launch", "signature-differs", "match-layout", **facts).about(
-                name
-            )
+            yield _differs("match-layout", **facts).about(name)

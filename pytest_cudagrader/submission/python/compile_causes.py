@@ -194,22 +194,14 @@ def _attribute(text: str, line: SourceLine) -> Finding | None:
         name, owner = unknown.groups()
         module = re.match(r"Module\(<module '([\w.]+)'", owner)
         if not module:
-            remedy = (
-                "array-attributes"
-                if ARRAY.match(owner)
-                else "pick-an-axis"
-                if owner == "Dim3"
-                else ""
-            )
+            otherwise = "pick-an-axis" if owner == "Dim3" else ""
+            remedy = "array-attributes" if ARRAY.match(owner) else otherwise
             return _refusal("no-attribute", remedy, name=name, owner=plain_type(owner))
         if module[1].endswith("random"):
             return _refusal("random-numbers")
         written = (ast.unparse(own) for own in line.nodes(ast.Attribute) if own.attr == name)
-        remedy = (
-            "wait-in-kernel"
-            if (module[1], name) == ("numba.cuda", "synchronize")
-            else "call-on-host"
-        )
+        is_a_wait = (module[1], name) == ("numba.cuda", "synchronize")
+        remedy = "wait-in-kernel" if is_a_wait else "call-on-host"
         return _refusal("host-function", remedy, name=next(written, name))
     if missing := re.match(r"module '([\w.]+)' has no attribute '(\w+)'", text):
         known = {own.lower(): own for own in dir(sys.modules.get(missing[1])) if own[0] != "_"}
@@ -228,17 +220,13 @@ def _numpy(text: str, line: SourceLine) -> Finding | None:
     on_arrays = any(map(ARRAY.match, types))
     for written in line.calls():
         short = written.rpartition(".")[2]
-        aliases = ufunc and ufunc[1] == getattr(
-            getattr(sys.modules["numpy"], short, None), "__name__", ""
-        )
+        in_numpy = getattr(sys.modules["numpy"], short, None)
+        is_alias = ufunc and ufunc[1] == getattr(in_numpy, "__name__", "")
         if ALLOCATORS.fullmatch(short) and (short == name or allocates) and "cuda" not in written:
             return _refusal("kernel-allocates")
-        if aliases or (short == name and written.startswith(NUMPY)):
-            instead = (
-                f"math.{short}"
-                if hasattr(math, short) and short != "prod"
-                else FOR_ONE_NUMBER.get(short)
-            )
+        if is_alias or (short == name and written.startswith(NUMPY)):
+            is_in_math = hasattr(math, short) and short != "prod"
+            instead = f"math.{short}" if is_in_math else FOR_ONE_NUMBER.get(short)
             if instead and not on_arrays:
                 return _refusal("numpy-call", "for-one-number", name=written, instead=instead)
             return _refusal("numpy-call", "write-the-loop", name=written)

@@ -11,10 +11,7 @@ from pytest_cudagrader.records.findings import Finding, Refused
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.python import blame
-from pytest_cudagrader.submission.python.compile_errors import (
-    compile_error,
-    was_compiling,
-)
+from pytest_cudagrader.submission.python.compile_errors import compile_error, was_compiling
 from pytest_cudagrader.submission.python.launch_errors import launch_error, remedy_for
 from pytest_cudagrader.submission.python.origins import is_provided, is_students, location, nearest
 from pytest_cudagrader.submission.python.other_libraries import other_library

@@ -41,11 +41,8 @@ class Importer:
     @property
     def passed_over(self) -> tuple[PassedOver, ...]:
         found = [own for _, own in self._passed_over]
-        return tuple(
-            [p for k, p in enumerate(found) if p.is_needed or k < MOST_PASSED_OVER // 2][
-                :MOST_PASSED_OVER
-            ]
-        )
+        kept = [p for k, p in enumerate(found) if p.is_needed or k < MOST_PASSED_OVER // 2]
+        return tuple(kept[:MOST_PASSED_OVER])
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, _: object = None

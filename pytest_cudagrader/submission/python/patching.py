@@ -4,9 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from pytest_cudagrader.submission.python.blame import (
-    acts_for_student,
-)
+from pytest_cudagrader.submission.python.blame import acts_for_student
 
 
 def wraps(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:

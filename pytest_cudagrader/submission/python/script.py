@@ -6,9 +6,7 @@ import sys
 from pathlib import Path
 
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome, RunScript
-from pytest_cudagrader.submission.python.blame import (
-    acts_for_student,
-)
+from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.notebook import run_notebook
 from pytest_cudagrader.submission.python.origins import claim
 from pytest_cudagrader.system.notebooks import NOTEBOOK

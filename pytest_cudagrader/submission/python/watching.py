@@ -13,9 +13,7 @@ import numpy as np
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.submission.link.host_memory import Queued, Unwritten
-from pytest_cudagrader.submission.python.blame import (
-    acts_for_student,
-)
+from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.origins import caller
 
 # NumPy functions that look at no element, or only make views.
@@ -92,17 +90,14 @@ def _check(array: "Watched", key: Any, writing: bool) -> None:
         named = isinstance(key, str) or any(k is ... for k in keys)
         part = plain(array)[key if named else (*keys, ...)]
         WATCH.check(part if np.may_share_memory(part, plain(array)) else plain(array), writing)
-    unwritten = array.unwritten
-    if (
-        unwritten
-        and not isinstance(key, str)
-        and (flags := unwritten.flags_for(plain(array))) is not None
-    ):
+    if not (unwritten := array.unwritten) or isinstance(key, str):
+        return
+    if (flags := unwritten.flags_for(plain(array))) is not None:
         if writing:
             flags[key] = False
         elif flags[key].any():
             finding, here = unwritten.finding, caller()
-            lines = finding.lines + (here.line,) * (here.file == finding.file)
+            lines = (*finding.lines, here.line) if here.file == finding.file else finding.lines
             WATCH.note(replace(finding, lines=tuple(dict.fromkeys(lines))))
             unwritten.flags[:] = False
 

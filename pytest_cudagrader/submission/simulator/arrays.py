@@ -10,9 +10,7 @@ import numpy as np
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Element
 from pytest_cudagrader.records.trace import Operation
-from pytest_cudagrader.submission.python.blame import (
-    acts_for_student,
-)
+from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.origins import caller
 from pytest_cudagrader.submission.python.watching import WATCH
 from pytest_cudagrader.submission.simulator.integers import WIDENED

@@ -18,10 +18,7 @@ from pytest_cudagrader.records.gpus import launch_limits
 from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.pipes.device_protocol import Event
 from pytest_cudagrader.records.trace import Access, Launch, merge_accesses
-from pytest_cudagrader.submission.python.blame import (
-    AlreadyReported,
-    acts_for_student,
-)
+from pytest_cudagrader.submission.python.blame import AlreadyReported, acts_for_student
 from pytest_cudagrader.submission.python.origins import caller
 from pytest_cudagrader.submission.python.patching import wraps
 from pytest_cudagrader.submission.python.watching import WATCH
@@ -43,6 +40,13 @@ def _sample(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return np.zeros((2,) * value.ndim, value.dtype, "F" if np.isfortran(value) else "C")
     return tuple(map(_sample, value)) if type(value) is tuple else value
+
+
+def _outline(sample: Any) -> object:
+    """Enough of a sample's type to tell whether a kernel must be compiled again."""
+    if type(sample) is tuple:
+        return len(sample)
+    return type(sample), np.shape(sample), getattr(sample, "dtype", "")
 
 
 def _is_pythons_own(error: Exception) -> bool:
@@ -77,17 +81,7 @@ class Simulator:
         if self._compiler is None:
             return False
         samples = list(map(_sample, arguments))
-        key = (
-            function,
-            str(
-                [
-                    (type(s), np.shape(s), getattr(s, "dtype", ""))
-                    if type(s) is not tuple
-                    else len(s)
-                    for s in samples
-                ]
-            ),
-        )
+        key = function, str(list(map(_outline, samples)))
         if key not in self._compiles:
             self._compiles[key] = self._compiler.check(
                 function, samples, self._gpu.compute_capability

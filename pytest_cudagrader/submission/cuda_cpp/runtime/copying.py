@@ -12,7 +12,7 @@ from pytest_cudagrader.submission.link.host_memory import Unwritten, host_bytes
 # The values of `cudaMemcpyKind`, by whether the source and the target are on the device.
 KINDS = {(False, False): 0, (False, True): 1, (True, False): 2, (True, True): 3}
 NAMES = ("HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default")
-TO_DEVICE, TO_HOST, DEFAULT = 1, 2, 4
+DEFAULT = NAMES.index("Default")
 # Twice the room is more often a slip in the count than an array of shorts.
 ITEM_SIZES = (4, 8, 12, 16)
 
