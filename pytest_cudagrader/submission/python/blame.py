@@ -70,10 +70,12 @@ def numba_is_broken(error: BaseException) -> bool:
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     importers = [frame for frame in frames if "importlib" not in _package(frame)]
     # numba asks for SciPy before it finds that a kernel can do no linear algebra (np/linalg.py).
-    is_import = isinstance(error, ImportError) and "required for linear algebra" not in str(error)
-    return (is_import or isinstance(error, PermissionError)) and any(
-        map(_is_numbas, importers[-1:])
-    )
+    if isinstance(error, ImportError) and (
+        str(error.name).partition(".")[0] == "scipy" or "required for linear algebra" in str(error)
+    ):
+        return False
+    is_in_numba = any(map(_is_numbas, importers[-1:]))
+    return is_in_numba and isinstance(error, ImportError | PermissionError)
 
 
 def our_line(error: BaseException) -> str:
