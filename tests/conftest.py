@@ -1,4 +1,5 @@
 import os
+import signal
 
 import filelock
 import pytest
@@ -19,6 +20,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--thorough", action="store_true", help="also run the slow tests, and more inputs"
     )
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would every program that a test interrupts.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):

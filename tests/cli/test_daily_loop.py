@@ -59,7 +59,7 @@ def test_a_sweep_is_one_table_with_its_advice_once(tmp_path):
 @pytest.mark.skipif(sys.platform == "win32", reason="signals a process group")
 def test_ctrl_c_still_reports_what_ran(tmp_path):
     (tmp_path / "long.py").write_text(
-        STRIDED + "k[8, 32](a); cuda.synchronize(); print(flush=True)\nwhile True: pass"
+        STRIDED + "k[8, 32](a); cuda.synchronize(); print(flush=True)\nimport time; time.sleep(120)"
     )
     command = [
         sys.executable,
