@@ -4,6 +4,8 @@ import queue
 from multiprocessing import Pipe
 from types import SimpleNamespace
 
+import pytest
+
 from pytest_cudagrader.device import reporting
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.device_link import DeviceProcess
@@ -40,3 +42,16 @@ def test_a_finding_does_not_wait():
     reporter.send(Event(launch=record(0)))
     reporter.send(Event(launch=record(1), findings=(Finding.of("crash", "trap"),)))
     assert [heard.get(timeout=60).launch.kernel for _ in range(2)] == ["k0", "k1"]
+
+
+def test_a_wait_that_was_interrupted_does_not_end_the_next_one_early(monkeypatch):
+    def interrupt(**_):
+        raise KeyboardInterrupt
+
+    ours, theirs = Pipe()
+    device = DeviceProcess(SimpleNamespace(process=None, output=None, pipe=theirs), print)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(device._levels, "get", interrupt)
+        device.level(Event(), 60)
+    reporting.Reporter(Channel(ours, Allowance)).send(Event(level=True))
+    assert device.level(Event(), 0.2).symptom == "device-silent"

@@ -67,7 +67,8 @@ class DeviceProcess:
         self.process, self._output = started.process, started.output
         self._channel: Channel[Events] = Channel(started.pipe, Events, 1024 * limits.MIB)
         self._levels: queue.Queue[bool] = queue.Queue()
-        self.lost = False
+        # The allowances whose answers have not been taken. Ctrl-C can leave one behind.
+        self._unanswered, self.lost = 0, False
         threading.Thread(target=self._listen, args=(hear,), daemon=True).start()
 
     def _events(self) -> Iterator[Event]:
@@ -98,9 +99,12 @@ class DeviceProcess:
         """
         with contextlib.suppress(OSError):
             self._channel.send(allowance)
+        self._unanswered += 1
         try:
-            if self._levels.get(timeout=seconds):
-                return None
+            while self._levels.get(timeout=seconds):
+                self._unanswered -= 1
+                if not self._unanswered:
+                    return None
             self._levels.put(False)
             ending = describe_exit(self.process.wait(2) or 0)
             last_words = self._output.last_line() if self._output else ""
