@@ -21,7 +21,7 @@ from pytest_cudagrader.records.pipes.device_protocol import AxisRule, SourceChec
 from pytest_cudagrader.records.trace import Operation
 from pytest_cudagrader.submission.compiler_time import COMPILER_TIME
 from pytest_cudagrader.submission.numba_cuda.compiling import LOWERING, silenced
-from pytest_cudagrader.submission.python.origins import is_provided, is_students, location
+from pytest_cudagrader.submission.python.origins import is_students, location
 from pytest_cudagrader.submission.python.patching import wraps
 from pytest_cudagrader.system import limits
 
@@ -77,9 +77,11 @@ def _rules(index: Any, kinds: Sequence[Any]) -> Iterator[AxisRule]:
 
 
 def _is_theirs() -> bool:
-    """Whether the statement being lowered is the student's or the course's, and no library's."""
-    file = str(LOWERING[-1][1].loc.filename) if LOWERING else "<"
-    return is_students(file) or is_provided(file)
+    """Whether the statement being lowered is the student's.
+
+    A fault in the course's code is left to the ordinary build, which knows whose line called it.
+    """
+    return bool(LOWERING) and is_students(str(LOWERING[-1][1].loc.filename))
 
 
 def _comment(builder: Any, values: Sequence[Any], **check: object) -> None:
