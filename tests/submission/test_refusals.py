@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.programs import DATA, PRELUDE, words_of
+from tests.support.programs import DATA, PRELUDE, Programs, words_of
 
 TOP = """\
 WEIGHTS, TABLE, T, HALF, GLOBAL = [1.0, 2.0, 3.0], {"a": 1}, 16, 16 / 2, np.zeros(4)
@@ -18,6 +18,20 @@ def k(a, m, out, n):
 """
 JARGON = re.compile(r"0x[0-9a-f]{6}|Literal|UniTuple|reflected|FE type|<\w+ |\.py|[Ll]owering")
 LINES = (DATA / "refusals.txt").read_text().splitlines()
+
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    """A process in which no other test has used `njit`, which changes numba's errors."""
+    with Programs(tmp_path_factory.mktemp("refusals")) as runner:
+        yield runner
+
+
+def test_random_numbers_are_explained_after_njit_has_used_them(tmp_path):
+    source = "    out[i] = np.random.rand()\nimport numba\nnumba.njit(lambda: np.random.rand())()\n"
+    with Programs(tmp_path) as own:
+        (finding,) = own.run(TOP + source + "k[1, 4](a, m, out, 4)").trace.findings
+    assert "create_xoroshiro128p_states" in words_of(finding)
 
 
 @pytest.mark.parametrize("case", [line for line in LINES if not line.startswith("#")])

@@ -189,6 +189,12 @@ def _containers(text: str, line: SourceLine) -> Finding | None:
     return None
 
 
+def _random(text: str, line: SourceLine) -> Finding | None:
+    """Once `njit` has loaded its own random functions, numba tries them in kernels without end."""
+    is_random = any("random" in name.split(".")[:-1] for name in line.calls())
+    return _refusal("random-numbers") if is_random and "recursion depth" in text else None
+
+
 def _attribute(text: str, line: SourceLine) -> Finding | None:
     if unknown := re.search(r"Unknown attribute '(\w+)' of type (.+)", text):
         name, owner = unknown.groups()
@@ -262,7 +268,7 @@ def _operation(text: str, line: SourceLine) -> Finding | None:
 
 RULES: tuple[Rule, ...] = (
     *(_by_pattern, _global, _on_chip_array, _atomic, _subscript, _strings, _containers),
-    *(_attribute, _numpy, _shape, _operation),
+    *(_random, _attribute, _numpy, _shape, _operation),
 )
 
 
