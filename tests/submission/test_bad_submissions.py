@@ -110,7 +110,7 @@ BROKEN = {
     "endless kernel": (
         MODEL.replace("    total = 0\n", "    total = 0\n    while a[0, 0] >= 0: total += 1\n"),
         "timeout",
-        "instruction budget",
+        "never ends",
         "while a",
     ),
     "endless host loop": (doing("while True: pass"), "timeout", "time limit", "while True"),

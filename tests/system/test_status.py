@@ -55,14 +55,7 @@ k[1_000_000, 32](zeros(1))
 def test_a_profile_counts_the_blocks_of_a_long_launch(tmp_path):
     (tmp_path / "long.py").write_text(PRELUDE + ENDLESS_BLOCKS)
     ours, theirs = os.openpty()
-    command = [
-        sys.executable,
-        "-m",
-        "pytest_cudagrader",
-        "profile",
-        "--backend=emulator",
-        "long.py",
-    ]
+    command = sys.executable, "-m", "pytest_cudagrader", "profile", "--backend=emulator", "long.py"
     with (
         subprocess.Popen(command, cwd=tmp_path, stderr=theirs) as process,
         open(ours, "rb", 0) as shown,
