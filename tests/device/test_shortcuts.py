@@ -5,7 +5,9 @@ import pytest
 
 from pytest_cudagrader.device.emulator import kernel as kernels
 from pytest_cudagrader.device.emulator.execution import Execution
+from pytest_cudagrader.device.emulator.memory import Region
 from pytest_cudagrader.device.emulator.ptx.agreement import Agreement
+from pytest_cudagrader.device.emulator.runtime.layout import Memory
 from tests.device.test_deferred_loads import kernel as racing_kernel
 from tests.support import random_kernels
 from tests.support.device import Device
@@ -76,3 +78,11 @@ def test_lanes_that_were_wrongly_taken_to_agree_are_noticed(monkeypatch):
     device.launch(device.load(UNEQUAL_STEPS, "k"), 1, 64, out)
     assert device.download(out, 64, np.int32).tolist() == [5, 10] * 32
     assert recompiled
+
+
+@pytest.mark.parametrize(("starts", "is_complete"), [((0, 32, 64), True), ((0, 64), False)])
+def test_an_array_that_arrives_in_pieces_keeps_no_flags_once_it_is_whole(starts, is_complete):
+    region = Region.blank(1, Memory.GLOBAL, 0, 96)
+    for start in starts:
+        region.mark_written(start, start + 32)
+    assert (region.written is None) == is_complete

@@ -141,6 +141,8 @@ class Region:
             self.written = None
         elif self.written is not None:
             self.written[start:stop] = WRITTEN
+            if stop == self.size:  # A large copy comes in pieces.
+                self.note_if_complete()
 
 
 class Regions:
