@@ -161,7 +161,10 @@ def use_lines(warp: Record, site: Record, tally: Record, table: int, offset: int
         wanted = SECTORS << (sector & 3) & SECTORS >> max(4 * line + 3 - last, 0)
         stamp = i64(table)[line]
         is_hit = is_load and stamp >> SERIAL_SHIFT == serial and not wanted & ~stamp
-        if not is_hit or pressure(warp, stamp) > launch.l1_share:
+        kept = stamp >> WRITTEN & stamp >> IN_L2
+        if site.action == Action.STORE and stamp >> SERIAL_SHIFT == serial and not wanted & ~kept:
+            tally.l2_write_lines += 1
+        elif not is_hit or pressure(warp, stamp) > launch.l1_share:
             if stamp >> SERIAL_SHIFT < launch.first_serial:
                 stamp = use_cold_line(warp, site, tally, wanted)
             else:
