@@ -67,7 +67,10 @@ def build() -> bytes:
     for function in module.functions:
         if RARE.search(function.name) and b"alwaysinline" not in function.attributes:
             function.add_function_attribute("noinline")
-    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(3))
+    tuning = llvm.create_pipeline_tuning_options(3)
+    # Loops over the 32 lanes are unrolled first, and only this puts their steps into vectors again.
+    tuning.slp_vectorization = True
+    passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
     return bytes(machine.emit_object(module))
 

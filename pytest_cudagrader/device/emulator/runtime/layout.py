@@ -207,8 +207,9 @@ def _record(integers: str, **arrays: tuple[str, Any]) -> np.dtype[np.void]:
     fields = [(name, *array) for name, array in arrays.items()]
     fields += [(name, "i8", ()) for name in integers.split()]
     plain = np.dtype(fields, align=True)
-    # Whole cache lines keep every vector in a table of records aligned.
-    fields.append(("padding", "u1", 64 - plain.itemsize % 64))
+    # Whole cache lines keep every vector in a table of records aligned. An odd number of them keeps
+    # one field of all its records from crowding into the same few sets of the processor's cache.
+    fields.append(("padding", "u1", 64 * (plain.itemsize // 64 + 1 | 1) - plain.itemsize))
     return np.dtype(fields, align=True)
 
 
