@@ -37,3 +37,14 @@ def resume(warp: Record, lanes: int) -> None:
             waiting.lanes[k] &= ~lanes
             if not waiting.lanes[k]:
                 remove(waiting, k)
+
+
+@inlined("warp")
+def resume_all(warp: Record) -> None:
+    """As `resume`, for a warp whose live lanes all wait, and usually at one barrier."""
+    waiting, ready = groups_at(warp.waiting, 0), groups_at(warp.ready, 0)
+    if waiting.count != 1 or ready.count or waiting.lanes[0] != warp.live:
+        resume(warp, warp.live)
+        return
+    ready.key[0] = site_at(launch_at(warp.launch, 0).sites, waiting.key[0]).resume
+    ready.lanes[0], ready.count, waiting.count = warp.live, 1, 0

@@ -107,7 +107,7 @@ def release(launch: Record, block: Record, number: int) -> None:
             for lane in range(LANES):
                 warp.result[lane] = result
             warp.result_undefined = 0
-        groups.resume(warp, warp.live)
+        groups.resume_all(warp)
         warp.at_barrier = 0
 
 
