@@ -99,12 +99,12 @@ def _origin_of_column(runs: Sequence[Run], arrays: Sequence[np.ndarray], inputs:
             break
         fetched = [[values.read(data, dtype) for data in buffers] for buffers in paired]
         source = Source(fetched)
-        found = source.explains(codes, unexplained)
+        found = source.explains(values.signatures(codes), unexplained)
         blurred |= source.is_blurred(int(found.sum()))
         unexplained &= ~found
         if crossed and unexplained.any():
             source = Source([values.read(data, dtype) for data in pair] for pair in crossed)
-            found = source.explains(codes[:2], unexplained)
+            found = source.explains(values.signatures(codes[:2]), unexplained)
             blurred |= source.is_blurred(int(found.sum()))
             unexplained &= ~found
         if blurred or unexplained.any():
@@ -115,7 +115,7 @@ def _origin_of_column(runs: Sequence[Run], arrays: Sequence[np.ndarray], inputs:
     if not unexplained.any():
         return Origin.UNCLEAR if blurred else Origin.DEVICE
     # The host may copy some inputs into the result, such as a stencil's edge.
-    if inputs.source.explains(codes, unexplained)[unexplained].all():
+    if inputs.source.explains(values.signatures(codes), unexplained)[unexplained].all():
         return Origin.DEVICE if 2 * unexplained.sum() < varies.sum() else Origin.UNCLEAR
     # Where places shift from run to run, signatures fail, and only an absent value is evidence.
     shifts = len({c.size for c in codes}) > 1 or outline(runs[0]) != outline(runs[1])

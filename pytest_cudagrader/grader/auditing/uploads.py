@@ -6,7 +6,7 @@ the same in every run, or follow an input or an earlier download.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
@@ -22,6 +22,9 @@ SENT = "upload", "arguments", "constants"
 MOST_MISSES = 4
 # Other partners are tried on the first bytes, and no longer once so many in a row have failed.
 TRIAL_BYTES, MOST_TRIALS = 1024, 500
+
+# What an exchange holds, if its elements are of the given dtype.
+Reading = Callable[[np.dtype], np.ndarray]
 
 
 def _as_bytes(data: bytes) -> np.ndarray:
@@ -75,17 +78,22 @@ class Suspect:
         )
 
 
+def _signed(buffers: Sequence[bytes]) -> Reading:
+    """The signatures of one exchange's elements. Many sources are tried, so they are kept."""
+    return cache(lambda dtype: values.signatures([values.read(data, dtype) for data in buffers]))
+
+
 def _strike_out(
-    suspect: np.ndarray, buffers: Sequence[bytes], explain: Callable[..., np.ndarray]
+    suspect: np.ndarray, read: Reading, explain: Callable[..., np.ndarray]
 ) -> np.ndarray:
     """Clear the flags of the elements, of any dtype, that `explain` picks. Returns those cleared."""
     before = suspect.copy()
     for dtype in DTYPES:
         if not suspect.any():
             break
-        runs = [values.read(data, dtype) for data in buffers]
-        flags = suspect[: runs[0].size * dtype.itemsize].reshape(-1, dtype.itemsize)
-        flags[explain(runs, flags.any(axis=1))] = False
+        width = dtype.itemsize
+        flags = suspect[: suspect.size // width * width].view(f"u{width}")
+        flags[explain(read(dtype), flags != 0)] = 0
     return np.asarray(before & ~suspect)
 
 
@@ -148,14 +156,14 @@ class Uploads:
             return
         if data in self._downloads or not data.strip(b"\0"):
             return
-        suspect = np.ones(len(data), bool)
+        suspect, signed = np.ones(len(data), bool), _signed(column.buffers)
         if partners:
             differs = values.varying([_as_bytes(buffer) for buffer in column.buffers])
             suspect[: differs.size], suspect[differs.size :] = differs, False
         if free:
-            self._strike_inputs(column, suspect)
+            self._strike_inputs(column, signed, suspect)
         if self._may_rearrange:
-            self._strike_downloads(column, suspect)
+            self._strike_downloads(column, signed, suspect)
         if not suspect.any() or (way, data) in self._in_second:
             return
         if not (free and any(self._is_true_partner(column, twin) for twin in column.twins)):
@@ -170,7 +178,7 @@ class Uploads:
         for size in (TRIAL_BYTES, len(data)):
             pair = data[:size], twin[:size]
             differs = values.varying([_as_bytes(buffer) for buffer in pair])
-            found = _strike_out(differs, pair, source.explains)
+            found = _strike_out(differs, _signed(pair), source.explains)
             if differs.any():
                 return False
         self._swap(patch(column.way, data, twin, found))
@@ -178,13 +186,14 @@ class Uploads:
         self.blurred |= source.is_blurred(int(found.sum()))
         return True
 
-    def _strike_inputs(self, column: Column, suspect: np.ndarray) -> None:
+    def _strike_inputs(self, column: Column, signed: Reading, suspect: np.ndarray) -> None:
         inputs, buffers = self.inputs, column.buffers
 
         def in_windows(flags: np.ndarray) -> np.ndarray:
-            return _strike_out(flags, buffers[:1], lambda runs, _: inputs.windows.covers(runs[0]))
+            read = partial(values.read, buffers[0])
+            return _strike_out(flags, read, lambda codes, _: inputs.windows.covers(codes))
 
-        if buffers[1:] and (found := _strike_out(suspect, buffers, inputs.source.explains)).any():
+        if buffers[1:] and (found := _strike_out(suspect, signed, inputs.source.explains)).any():
             self._swap(patch(column.way, buffers[0], buffers[1], found))
             if inputs.source.is_blurred(int(found.sum())):
                 in_windows(found)
@@ -197,7 +206,7 @@ class Uploads:
             else:
                 suspect[:] = before
 
-    def _strike_downloads(self, column: Column, suspect: np.ndarray) -> None:
+    def _strike_downloads(self, column: Column, signed: Reading, suspect: np.ndarray) -> None:
         data, misses = column.buffers[0], 0
         for buffers in reversed(self._downloads.values()):
             if misses >= MOST_MISSES or not suspect.any():
@@ -208,6 +217,6 @@ class Uploads:
             elif len(buffers[0]) > TELLING_BYTES or suspect.sum() <= TELLING_BYTES:
                 before = suspect.sum()
                 for source in self._sources_in(buffers) if column.buffers[1:] else ():
-                    _strike_out(suspect, column.buffers, source.explains)
+                    _strike_out(suspect, signed, source.explains)
                 if 100 * suspect.sum() > 99 * before:
                     misses += 1

@@ -14,6 +14,7 @@ MIXER = 0x9E3779B97F4A7C15
 WINDOW = 24
 # Fewer matching values, or bytes, than these could be chance.
 TELLING_VALUES, TELLING_BYTES = 16, 64
+MOST_SIEVE_BITS = 24
 NOTHING = np.zeros(0, np.uint64)
 
 
@@ -92,12 +93,20 @@ class Known:
 
     def __init__(self, parts: Iterable[np.ndarray]) -> None:
         self._sorted = np.sort(np.concatenate([NOTHING, *parts]))
+        # Most hashes that are asked for are absent, which this table tells without a search.
+        self._bits = min(self._sorted.size.bit_length() + 4, MOST_SIEVE_BITS)
+        self._sieve = np.zeros(1 << self._bits, bool)
+        self._sieve[self._slots(self._sorted)] = True
+
+    def _slots(self, hashes: np.ndarray) -> np.ndarray:
+        return np.asarray(hashes * np.uint64(MIXER) >> np.uint64(64 - self._bits)).view(np.int64)
 
     def has(self, hashes: np.ndarray) -> np.ndarray:
-        if not self._sorted.size:
-            return np.zeros(hashes.size, bool)
-        places = np.searchsorted(self._sorted, hashes) % self._sorted.size
-        return np.asarray(self._sorted[places] == hashes)
+        found: np.ndarray = self._sieve[self._slots(hashes)]
+        sieved = hashes[found]
+        places = np.searchsorted(self._sorted, sieved)
+        found[found] = self._sorted.take(places, mode="clip") == sieved
+        return found
 
     def covers(self, codes: np.ndarray) -> np.ndarray:
         """A mask of the elements that lie in a known window."""
@@ -125,14 +134,14 @@ class Source(Known):
         trials = self.has(np.concatenate(jumbled))
         self.chance = float(trials.mean()) if trials.size else 0.0
 
-    def explains(self, runs: Sequence[np.ndarray], wanted: np.ndarray) -> np.ndarray:
-        """A mask of the `wanted` elements that follow these arrays.
+    def explains(self, signed: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """A mask of the `wanted` elements that, by their signatures, follow these arrays.
 
         Where chance would explain some, only a match of them all counts.
         """
         found = np.zeros(wanted.size, bool)
-        places = np.flatnonzero(wanted[: min(codes.size for codes in runs)])
-        hits = self.has(signatures([codes[places] for codes in runs]))
+        places = np.flatnonzero(wanted[: signed.size])
+        hits = self.has(signed[places])
         found[places] = hits if self.chance < 0.05 else hits.all()
         return found
 
