@@ -1,14 +1,17 @@
 """The check for host work, on exchanges that are made up for the purpose."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from pytest_cudagrader.grader.auditing import answers, values
+from pytest_cudagrader.grader.auditing.inquiry import Prober
 from pytest_cudagrader.grader.auditing.pairing import Inputs, line_up
 from pytest_cudagrader.grader.auditing.uploads import Uploads
 from pytest_cudagrader.grader.checks.provenance import Provenance, Standing, is_damning
+from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.trace import Exchange, Trace
 from tests.support.course import made_up_run
 
@@ -98,6 +101,35 @@ def test_an_extra_upload_shifts_no_partner():
     made = runs(lambda x: (*[("upload", x[0])] * int(x[0, 0] % 7), ("upload", x), x))
     assert len({len(run.trace.exchanges) for run in made}) > 1
     assert line_up(made)[-1].buffers == tuple(run.problem.inputs[0].tobytes() for run in made)
+
+
+@pytest.mark.parametrize("size", [0, 1, 1000])
+def test_a_set_of_hashes_has_its_own_and_no_others(size):
+    asked = np.random.default_rng(size).integers(1 << 64, size=50_000, dtype=np.uint64)
+    found = values.Known([asked[:size]]).has(asked)
+    assert np.flatnonzero(found).tolist() == list(range(size))
+
+
+def round_trip(patch=None, back=None, findings=()):
+    sent, back = Exchange("upload", b"junk", patch=patch), back or Exchange("download", b"answer")
+    return replace(RUN, trace=Trace(exchanges=(sent, back), findings=findings))
+
+
+@pytest.mark.parametrize(
+    ("probe", "restarts"),
+    [
+        (round_trip(patch=0), False),
+        (round_trip(back=Exchange("download", b"noise")), False),
+        (round_trip(patch=0, back=Exchange("download", b"spoilt")), True),
+        (round_trip(patch=0, findings=(Finding.of("crash", "no-result"),)), True),
+        (round_trip(back=Exchange("unrecorded", b"")), True),
+    ],
+    ids=["overwritten", "missed", "came back", "found fault", "unrecorded"],
+)
+def test_spoiling_costs_a_restart_only_if_it_could_linger(probe, restarts):
+    runner = Mock(probe=Mock(return_value=probe))
+    Prober(runner).spoil(round_trip(), [])
+    assert runner.restart.called == restarts
 
 
 def test_a_window_is_the_same_wherever_it_lies():

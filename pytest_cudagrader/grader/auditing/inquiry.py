@@ -63,10 +63,14 @@ class Prober:
 
     def damage(self, like: Run, tampering: Tampering) -> Run:
         """A probe that makes nonsense of the data, which must not linger in the program's state."""
+        is_harmed = True
         try:
-            return self.run(like, tampering)
+            run = self.run(like, tampering)
+            is_harmed = tampering.garble or not _came_to_nothing(run, like)
+            return run
         finally:
-            self._runner.restart()
+            if is_harmed:
+                self._runner.restart()
 
     def spoil(self, like: Run, patches: Sequence[Patch]) -> Run | None:
         """The run with some bytes spoilt, or None if they did not recur, and so were noise."""
@@ -81,6 +85,16 @@ class Prober:
 
 def _fired(run: Run) -> set[int]:
     return {e.patch for e in run.trace.exchanges if e.patch is not None}
+
+
+def _is_partly_recorded(run: Run) -> bool:
+    return any(exchange.way == "unrecorded" for exchange in run.trace.exchanges)
+
+
+def _came_to_nothing(spoilt: Run, like: Run) -> bool:
+    """Whether spoiling missed, or changed nothing that came back, as with an `np.empty` output."""
+    is_same = downloads(spoilt) == downloads(like) and not spoilt.trace.findings
+    return (is_same or not _fired(spoilt)) and not _is_partly_recorded(spoilt)
 
 
 def _answers_differ(one: Run, other: Run) -> bool:
@@ -218,7 +232,7 @@ def inquire(runner: Runner, marked: Run, alike: Sequence[Run]) -> Provenance:
 
     `alike` has two or three right runs with the same scalars and different arrays, or none.
     """
-    if any(e.way == "unrecorded" for run in (marked, *alike) for e in run.trace.exchanges):
+    if any(map(_is_partly_recorded, (marked, *alike))):
         return UNRECORDED
     if marked.problem.exercise.task.entry != "host" and answers.bypassed_the_device(marked):
         return Provenance(Standing.PROVEN, THROUGH_THE_HOST)
