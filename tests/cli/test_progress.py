@@ -1,8 +1,6 @@
 """The long commands say on a terminal how far they have got."""
 
-import io
 import sys
-import threading
 
 import pytest
 
@@ -10,23 +8,7 @@ from pytest_cudagrader.cli import authoring, doctor
 from pytest_cudagrader.grader.authoring import scaffolding, validating
 from pytest_cudagrader.records.grade import Grade
 from pytest_cudagrader.system import status
-
-
-class Terminal(io.StringIO):
-    def __init__(self):
-        super().__init__()
-        self._written = threading.Condition()
-
-    def isatty(self):
-        return True
-
-    def flush(self):
-        with self._written:
-            self._written.notify_all()
-
-    def await_text(self, text):
-        with self._written:
-            assert self._written.wait_for(lambda: text in self.getvalue(), 60)
+from tests.support.terminal import Terminal
 
 
 @pytest.fixture

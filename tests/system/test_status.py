@@ -1,28 +1,15 @@
 """Long work shows its progress on a terminal, and nowhere else."""
 
-import io
 import os
 import re
 import subprocess
 import sys
-import threading
 
 import pytest
 
 from pytest_cudagrader.system import status
 from tests.support.programs import PRELUDE
-
-
-class Terminal(io.StringIO):
-    def __init__(self):
-        super().__init__()
-        self.was_written = threading.Event()
-
-    def isatty(self):
-        return True
-
-    def flush(self):
-        self.was_written.set()
+from tests.support.terminal import Terminal
 
 
 def test_quick_work_shows_nothing(monkeypatch):
@@ -36,7 +23,7 @@ def test_long_work_is_shown_harmlessly_and_then_wiped(monkeypatch):
     monkeypatch.setattr(status, "QUIET_SECONDS", 0)
     with status.STATUS.shown_on(terminal := Terminal()):
         status.STATUS.begin("case \x1b[2J\n1")
-        assert terminal.was_written.wait(60)
+        terminal.await_text("case")
     shown, wiped = re.findall(r"\x1b\[K(.*?)\x1b8", terminal.getvalue())
     assert re.fullmatch(r"case [^\x1b]*1", shown)
     assert wiped == ""
