@@ -87,7 +87,7 @@ def _covered(array: np.ndarray, known: Known) -> np.ndarray:
 
 def _origin_of_column(runs: Sequence[Run], arrays: Sequence[np.ndarray], inputs: Inputs) -> Origin:
     codes = [values.code(array) for array in arrays]
-    varies = values.varying(codes)
+    varies, signed = values.varying(codes), values.signatures(codes)
     lined_up = [*line_up(runs), *line_up(runs, from_the_end=True)]
     paired = {c.buffers for c in lined_up if c.way == "download" and c.buffers[1:]}
     twinned = {(c.buffers[0], c.twins) for c in lined_up if c.way == "download"}
@@ -99,7 +99,7 @@ def _origin_of_column(runs: Sequence[Run], arrays: Sequence[np.ndarray], inputs:
             break
         fetched = [[values.read(data, dtype) for data in buffers] for buffers in paired]
         source = Source(fetched)
-        found = source.explains(values.signatures(codes), unexplained)
+        found = source.explains(signed, unexplained)
         blurred |= source.is_blurred(int(found.sum()))
         unexplained &= ~found
         if crossed and unexplained.any():
@@ -115,7 +115,7 @@ def _origin_of_column(runs: Sequence[Run], arrays: Sequence[np.ndarray], inputs:
     if not unexplained.any():
         return Origin.UNCLEAR if blurred else Origin.DEVICE
     # The host may copy some inputs into the result, such as a stencil's edge.
-    if inputs.source.explains(values.signatures(codes), unexplained)[unexplained].all():
+    if inputs.source.explains(signed, unexplained)[unexplained].all():
         return Origin.DEVICE if 2 * unexplained.sum() < varies.sum() else Origin.UNCLEAR
     # Where places shift from run to run, signatures fail, and only an absent value is evidence.
     shifts = len({c.size for c in codes}) > 1 or outline(runs[0]) != outline(runs[1])
