@@ -14,6 +14,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from measuring import MODEL, MODEL_CPP, ROOT, bench, peak_megabytes, variant
+from nbformat import v4
 
 CORES = len(os.sched_getaffinity(0))
 # In place of the usual 15, to keep the wait for the endless ones short.
@@ -30,17 +31,8 @@ def on_call(body):
 
 
 def as_notebook(source):
-    cells = [
-        {
-            "cell_type": "code",
-            "metadata": {},
-            "outputs": [],
-            "execution_count": None,
-            "source": text,
-        }
-        for text in ("!nvidia-smi", *source.split("\n\n\n"))
-    ]
-    return json.dumps({"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": cells})
+    cells = [v4.new_code_cell(text) for text in ("!nvidia-smi", *source.split("\n\n\n"))]
+    return v4.writes(v4.new_notebook(cells=cells))
 
 
 IN_PYTHON = [
