@@ -22,12 +22,16 @@ from tests.support.course import Course, cudagrader, mistake
 from tests.support.programs import DATA
 
 STORED = DATA / "format-1"
+each_release = pytest.mark.parametrize(
+    "stored", [STORED, STORED / "791f39f"], ids=["earlier", "791f39f"]
+)
 
 
-def test_a_course_grades_as_it_did_and_the_grade_file_keeps_its_fields(tmp_path):
+@each_release
+def test_a_course_grades_as_it_did_and_the_grade_file_keeps_its_fields(tmp_path, stored):
     course = Course(tmp_path)
-    shutil.copytree(STORED / "course", tmp_path, dirs_exist_ok=True)
-    then = json.loads((STORED / "grade.json").read_text())
+    shutil.copytree(stored / "course", tmp_path, dirs_exist_ok=True)
+    then = json.loads((stored / "grade.json").read_text())
     now = course.grade(mistake("no-reuse"), "--hidden").grade
     assert now.keys() >= then.keys() and now["checks"][0].keys() >= then["checks"][0].keys()
     marks = [
@@ -36,19 +40,19 @@ def test_a_course_grades_as_it_did_and_the_grade_file_keeps_its_fields(tmp_path)
     assert marks[0] == marks[1]
 
 
-def test_a_batch_folder_gives_the_marks_and_pages_that_it_did(tmp_path):
-    out = shutil.copytree(STORED / "batch", tmp_path / "batch")
+@each_release
+def test_a_batch_folder_gives_the_marks_and_pages_that_it_did(tmp_path, stored):
+    out = shutil.copytree(stored / "batch", tmp_path / "batch")
     done = cudagrader(tmp_path, "report", out)
     assert (done.returncode, "No mark has changed" in done.stdout) == (0, True)
     then, now = (
         list(csv.DictReader((f / "grades.csv").read_text().splitlines()))
-        for f in (STORED / "batch", out)
+        for f in (stored / "batch", out)
     )
     assert [{key: row[key] for key in then[0]} for row in now] == then
     page = (out / "reports/s1.html").read_text("utf-8")
-    assert all(
-        words in page for words in ("Where the answer is wrong", "worst request", "One day late")
-    )
+    assert "One day late" in page
+    assert stored != STORED or ("Where the answer is wrong" in page and "worst request" in page)
 
 
 def test_a_later_format_is_refused_and_left_alone(tmp_path):
@@ -71,14 +75,15 @@ def as_saved(model):
     return json.loads(json.dumps(model.model_dump()))
 
 
-def test_every_stored_value_survives_the_records():
-    paths = sorted(STORED.glob("batch/results/*.json"))
+@each_release
+def test_every_stored_value_survives_the_records(stored):
+    paths = sorted(stored.glob("batch/results/*.json"))
     assert paths
     for then in (json.loads(path.read_text()) for path in paths):
         result = ResultFile.model_validate(then).record()
         assert within(then, as_saved(ResultFile.of(then["student"], result)))
     for model, name in ((IndexFile, "batch/batch.json"), (GradeFile, "grade.json")):
-        then = json.loads((STORED / name).read_text())
+        then = json.loads((stored / name).read_text())
         assert within(then, as_saved(model.of(model.model_validate(then).record())))
 
 
@@ -99,8 +104,9 @@ def test_an_older_results_note_for_the_instructor_stays_theirs():
     assert len(grade.notes) == 1
 
 
-def test_the_profile_file_keeps_its_keys_and_figures(programs):
-    then = json.loads((STORED / "profile/profile.json").read_text())
+@pytest.mark.parametrize("file", ["profile/profile.json", "791f39f/profile.json"])
+def test_the_profile_file_keeps_its_keys_and_figures(programs, file):
+    then = json.loads((STORED / file).read_text())
     trace = programs.run_file(STORED / "profile/small.py").trace
     now = as_saved(
         profile_file(Profiled(Backend("emulator"), PROFILES["H100"], trace, (), False, None))
