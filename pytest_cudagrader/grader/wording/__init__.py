@@ -1,4 +1,4 @@
-"""Puts findings into words. `common` has those of every language, and each language a file.
+"""Puts findings into words. `device` and `common` serve every language, and each has a file too.
 
 Such a file has `SYMPTOMS` and `REMEDIES`. `language.py` says what their templates may hold.
 """

@@ -18,7 +18,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from pytest_cudagrader.grader.wording import common
+from pytest_cudagrader.grader.wording import common, device
 from pytest_cudagrader.records.findings import Finding, WordedFinding
 from pytest_cudagrader.records.places import Element, Location, Thread
 from pytest_cudagrader.records.trace import VERBS
@@ -103,8 +103,8 @@ class Language:
 def language_named(name: str) -> Language:
     own = import_module(f"{__package__}.{name}")
     return Language(
-        common.SYMPTOMS | own.SYMPTOMS,
-        common.REMEDIES | own.REMEDIES,
+        device.SYMPTOMS | common.SYMPTOMS | own.SYMPTOMS,
+        device.REMEDIES | common.REMEDIES | own.REMEDIES,
         getattr(own, "SUBSCRIPT_JOINT", ", "),
         getattr(own, "NAME", "python"),
     )

@@ -1,0 +1,146 @@
+"""The words, in every language, for what the device finds in kernels, launches and copies."""
+
+_ACCESS = "{operation:full_verb} {element:or memory that belongs to no array} in {thread}"
+_WAITED_AT = "is a barrier at which some threads wait"
+_ENDLESS = "Check that every loop moves towards its end."
+
+# What happened. Each reads on from the student's `file:line`.
+SYMPTOMS = {
+    # In a kernel.
+    "stray-access": _ACCESS + ".",
+    "access-after-free": _ACCESS + ", after its memory was freed.",
+    "outside-shape": _ACCESS + ", but {array} has shape {shape}.",
+    "outside-allocation": _ACCESS + ", but that is byte {byte:,} of {size:,}.",
+    "outside-dynamic-shared": _ACCESS
+    + ", but the launch gives a block {size:,} bytes of dynamic shared memory.",
+    "reaches-other-array": _ACCESS + ": the index is so far out that it reaches another array.",
+    "writes-constant": _ACCESS + ": constant memory is read-only.",
+    "misaligned-access": _ACCESS
+    + ", at an address that is no multiple of the {width} bytes it moves.",
+    "unordered-accesses": _ACCESS
+    + ", while {other_place:nearby} {other_operation:full_verb} it in {other_thread}. Nothing "
+    "orders the two, so the result depends on timing.",
+    "reads-unwritten": _ACCESS + ", but nothing has written it.",
+    "shuffles-from-absent-lane": "shuffles a value in from lane {lane}, which takes no part in the "
+    "call, and {other_place:nearby} uses it in {thread}.",
+    "waits-at-other-barrier": _WAITED_AT + ", while {thread} waits at {other_place:nearby}.",
+    "waits-in-other-round": _WAITED_AT
+    + ", while {thread} waits at another round or call of the same line.",
+    "skips-barrier": _WAITED_AT + ", but {thread} skips it and carries on.",
+    "skips-collective": "has a mask that names lane {lane}, but {thread} skips it and carries on.",
+    "caller-not-in-mask": "is called by {thread}, but the mask {mask:#010x} leaves out its lane, "
+    "{lane}.",
+    "lane-never-arrives": "waits for lane {lane}, which the mask {mask:#010x} names, but {thread} "
+    "waits somewhere else or with another mask.",
+    "trap": "stops {kernel} with a trap or a failed assertion, in block {block:point}.",
+    "out-of-instructions": "is in a loop that was still running in block {block:point} of {kernel} when the "
+    "instruction budget ran out, after {instructions:,} warp instructions.",
+    "never-ends": "is in a loop that never ends, in block {block:point} of {kernel}: nothing in it "
+    "changes its condition.",
+    "waits-for-ever": "waits in block {block:point} for a value that no running thread will change.",
+    # In launching.
+    "empty-launch": "launches {kernel} with the grid {grid} and the block {block}, but every side "
+    "must be at least 1.",
+    "too-many-threads": "launches {kernel} with {threads:,} threads in a block, where {most:,} is "
+    "the most.",
+    "side-too-long": "launches {kernel} with a {part} of {side:,} along {axis}, where {most:,} is "
+    "the most.",
+    "too-much-shared-memory": "launches {kernel} with {static:,} bytes of static and {dynamic:,} "
+    "of dynamic shared memory, where a block can have {most:,} in all.",
+    "too-many-registers": "launches {kernel} with {threads:,} threads in a block, but its "
+    "{registers} registers per thread allow only {most:,}.",
+    "past-launch-bounds": "launches {kernel} with {threads:,} threads in a block, but its launch "
+    "bounds promise at most {most:,}.",
+    "grid-not-resident": "launches {blocks:,} blocks of {kernel}, but a grid sync needs all of "
+    "them running at once, and only {most:,} fit.",
+    "too-many-launches": "makes more than {most:,} launches for one input, which is the course's limit.",
+    "undefined-device-function": "needs the device function {function}, which nothing defines.",
+    "arrays-too-large": "has {size:,} bytes of {memory} arrays in one kernel, where {most:,} is "
+    "the most.",
+    # In allocating and copying.
+    "device-memory-full": "asks for {size:,} bytes of device memory, with {free:,} free of "
+    "{capacity:,}.",
+    "copy-after-free": "copies to or from device memory that has been freed.",
+    "copy-outside-array": "copies {size:,} bytes, which reach outside the device array.",
+    "copies-unused-array": "copies back a device array that nothing has written.",
+    "copies-unwritten": "copies back {count:,} elements that nothing has written, the first being "
+    "{element}.",
+    "copies-one-unwritten": "copies back {element}, which nothing has written.",
+    "unordered-streams": "{operation:verb} {element:or a device array} on one stream, while the "
+    "work that {other_place} queued on another still {other_operation:verb} it.",
+    "host-uses-queued-memory": "{use} a host array that the work queued at {other_place} may still "
+    "be {other_use}.",
+    "event-not-recorded": "asks for the time between two events, one of which was never recorded.",
+    "read-before-arrival": "queues work that writes to a host array, and the program uses that "
+    "array without waiting for the work to end.",
+    # Notes.
+    "axes-unchecked": "launches a kernel whose indices were checked only against whole arrays, and "
+    "not axis by axis, because of {detail}.",
+    "dropped-read": "reads {element} in {thread}, but nothing has written it. The compiler has put "
+    "some value in its place.",
+    "index-wraps": _ACCESS + ". A negative index wraps round, so that is {wrapped}. If that is not "
+    "meant, guard the first threads.",
+    "assert-stops": "has an assert that fails in {thread}.",
+    "raise-stops": "raises {error} in {thread}.",
+    # On a real GPU.
+    "gpu-memory-full": "asks for {size:,} bytes more than the device has.",
+    "gpu-fault": "launches a kernel that faults on the GPU: {error}.",
+    "gpu-lost": "uses the GPU after a kernel failed on it.",
+    "gpu-hang": "launches a kernel that ran for {seconds:g} seconds on the GPU without ending.",
+}
+
+# What to try. A remedy may use its finding's facts.
+REMEDIES = {
+    "check-index": "Check how the index is computed, and guard it with an if.",
+    "guard-index": "Guard the index.",
+    "guard-each-index": "Guard each index with an if against the shape.",
+    "guard-spare-threads": "A rounded-up grid has spare threads: hold each index below its side of "
+    "the shape, in an if that joins them with and.",
+    "index-within-block": "Each block has a shared array of its own: index it by threadIdx, not by the "
+    "place in the whole grid.",
+    "unsigned-wraps": "An unsigned number, such as threadIdx.x, has gone below 0 and wrapped round: "
+    "keep the index in an int.",
+    "check-flat-index": "For rows in a flat array, check that the index is row * width + column, and "
+    "that an if holds both the row and the column below their ends.",
+    "blocks-overlap": "The blocks work on the same elements: a thread's place in the grid is "
+    "blockIdx.x * blockDim.x + threadIdx.x.",
+    "one-too-far": "That is one past the last index, {last}: look for <= where < is meant, or for a "
+    "neighbour that needs a guard of its own.",
+    "index-too-far": "The index gets as far as {highest}, and the last is {last}: check how it is "
+    "computed, and that an if guards this very index.",
+    "index-is-negative": "The index is negative: check what is subtracted, and guard the first threads.",
+    "swap-indices": "The indices would fit the other way round: swap them.",
+    "widen-scope": "An atomic for one block's threads does not protect it from other blocks: use the "
+    "one for the whole device.",
+    "no-early-return": "Threads that return at {other_place:nearby} never fill their slots. Let all "
+    "threads reach the barrier: guard the loads and the last store, and fill spare slots with 0.",
+    "enlarge-shared-array": "Make the shared array large enough for every index, halo included, or "
+    "guard it.",
+    "stops-silently": "On a GPU such a thread stops there without a word, and leaves its work undone.",
+    "pass-as-argument": "Pass an array that changes as an argument.",
+    "own-element": "Give each thread an element of its own, or let only one thread write.",
+    "all-lanes-call": "Let every lane make the call, with a neutral value such as 0 in the spare ones.",
+    "end-the-loop": _ENDLESS,
+    "end-the-wait": _ENDLESS + " If this one waits for another thread or block: the compiler reads "
+    "a plain flag only once, and blocks run in any order. Use a barrier, or two launches.",
+    "release-locks": "Release every lock on every path, and hold none across a barrier.",
+    "smaller-blocks": "Use smaller blocks, and more of them.",
+    "long-side-along-x": "Put the long side along x.",
+    "smaller-tiles": "Use smaller tiles.",
+    "grid-stride-loop": "Use a grid-stride loop.",
+    "loop-in-kernel": "Move the loop around the launch into the kernel.",
+    "check-shape": "Check the array's shape.",
+    "check-both-shapes": "Check the shapes and slices on both sides.",
+    "write-each": "Check that the kernel launched at {launch:nearby} writes each element, on every path.",
+    "grid-swapped": "The launch has threads for {reach:sides} of the {shape:sides} elements, and "
+    "would cover them with the grid's sides swapped. The first side is x.",
+    "grid-too-small": "The launch has threads for only {reach:sides} of the {shape:sides} elements: "
+    "work the grid out from the array's size, or let each thread take several.",
+    "stops-one-short": "The work stops one short of the end: look for a stray - 1 in a guard or a loop.",
+    "order-streams": "Use one stream for both, or record an event after the first and make the "
+    "second stream wait for it.",
+    # For low occupancy, by what limits it.
+    "limited by blocks": "Use larger blocks: an SM holds only so many, however small they are.",
+    "limited by threads": "Use a block size that divides the threads of an SM, such as 128 or 256.",
+    "limited by shared memory": "Use smaller tiles, or more threads for each tile.",
+}
