@@ -1,14 +1,16 @@
 """A submission's grade, and its checks. `formats/grade_file.py` says how it is stored."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 from pytest_cudagrader.records.evidence import Evidence
 from pytest_cudagrader.records.findings import WordedFinding
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.speed import Speed
 
-Status = Literal["passed", "failed", "blocked", "error"]
+Status = Literal["passed", "failed", "blocked", "error", "review"]
+# This ends the message of each check whose status is `review`.
+AWAITS_REVIEW = " The grader could not tell whether the GPU computed it, so an instructor decides."
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Check:
     """The result of one check of the rubric.
 
     `blocked` means that another check's failure left nothing to measure; `error`, that we failed.
+    `review` means that the answer is right, and earns `points` only if the instructor accepts that
+    the device computed it. The grade's `instructor_notes` have the evidence.
     """
 
     id: str
@@ -89,9 +93,27 @@ class Grade:
         return round(sum(check.max_points for check in self.checks if check.status == "error"), 2)
 
     @property
+    def has_error(self) -> bool:
+        return any(check.status == "error" for check in self.checks)
+
+    @property
+    def needs_review(self) -> bool:
+        return any(check.status == "review" for check in self.checks)
+
+    @property
     def score(self) -> float | None:
-        """The points earned, or None if we failed to grade some part.
+        """The points earned, or None if we failed to grade some part or it awaits review.
 
         An incomplete mark must not pass for a low one.
         """
-        return None if any(c.status == "error" for c in self.checks) else self.points_earned
+        return None if self.has_error or self.needs_review else self.points_earned
+
+    def accepted(self) -> Self:
+        """The grade once the instructor has reviewed the work, and found no fault with it."""
+
+        def settled(check: Check) -> Check:
+            status: Status = "passed" if check.points == check.max_points else "failed"
+            return replace(check, status=status, message=check.message.removesuffix(AWAITS_REVIEW))
+
+        checks = (settled(check) if check.status == "review" else check for check in self.checks)
+        return replace(self, checks=tuple(checks))

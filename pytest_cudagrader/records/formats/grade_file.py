@@ -8,7 +8,7 @@ from pytest_cudagrader.records.grade import Check, Grade
 
 class StoredCheck(Stored):
     id: str
-    status: Literal["passed", "failed", "blocked", "error"]
+    status: Literal["passed", "failed", "blocked", "error", "review"]
     points: float
     max_points: float
     message: str
