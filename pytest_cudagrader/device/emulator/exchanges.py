@@ -12,9 +12,10 @@ import numpy as np
 from pytest_cudagrader.device.emulator.loading import WORD, Loaded
 from pytest_cudagrader.device.emulator.memory import DeviceMemory
 from pytest_cudagrader.device.emulator.ptx.syntax import Module
+from pytest_cudagrader.records.exchanges import SPOILT, Way
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.device_protocol import Event, Tampering, digest
-from pytest_cudagrader.records.trace import SPOILT, Exchange, Way
+from pytest_cudagrader.records.trace import Exchange
 from pytest_cudagrader.system import limits
 
 NO_WORD = bytes(WORD)
@@ -70,6 +71,25 @@ class Recorder:
         addresses = np.frombuffer(data, np.int64, count)[places]
         np.frombuffer(passed, np.int64, count)[places] = addresses
         return bytes(passed)
+
+    def before(self, request: protocol.AnyRequest, payload: bytes, module: Loaded | None) -> bytes:
+        """The payload to carry a request out with. `module` is the one that a launch runs."""
+        if isinstance(request, protocol.Upload):
+            return self.upload(request, payload)
+        if module and isinstance(request, protocol.Launch):
+            return self.arguments(request, payload, module)
+        if isinstance(request, protocol.Fill | protocol.CopyWithin):
+            self.command(request)
+        return payload
+
+    def after(self, request: protocol.AnyRequest, reply: protocol.Reply, payload: bytes) -> bytes:
+        """The payload to reply with."""
+        return (
+            self.download(request, payload) if isinstance(request, protocol.Download) else payload
+        )
+
+    def finish(self, allowance: protocol.Allowance) -> None:
+        """End the record of the run that had this allowance."""
 
     def upload(self, request: protocol.Upload, data: bytes) -> bytes:
         return self._note_copy("upload", data, request.address)

@@ -15,8 +15,8 @@ from pytest_cudagrader.grader.checks.provenance import Provenance, Standing
 from pytest_cudagrader.grader.course.exercise import Problem
 from pytest_cudagrader.grader.supervisor.runner import Runner
 from pytest_cudagrader.grader.supervisor.runs import Run
+from pytest_cudagrader.records.exchanges import SPOILT
 from pytest_cudagrader.records.pipes.device_protocol import Patch, Tampering, digest
-from pytest_cudagrader.records.trace import SPOILT
 
 MOST_PROBES = 2
 # The compiler can fold an input of up to this many elements into the code, where no swap reaches.

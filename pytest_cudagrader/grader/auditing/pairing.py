@@ -11,8 +11,8 @@ import numpy as np
 from pytest_cudagrader.grader.auditing import values
 from pytest_cudagrader.grader.auditing.values import TELLING_BYTES, Known, Source
 from pytest_cudagrader.grader.supervisor.runs import Run
+from pytest_cudagrader.records.exchanges import Exchange, Way
 from pytest_cudagrader.records.pipes.arrays import bytes_of
-from pytest_cudagrader.records.trace import Exchange, Way
 
 
 def outline(run: Run) -> list[tuple[Way, int]]:
