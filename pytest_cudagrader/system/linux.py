@@ -9,8 +9,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-# Flags of unshare(2), then of mount(2).
-NEW_MOUNTS, NEW_IPC, NEW_USERS, NEW_PIDS, NEW_NETWORK = (1 << n for n in (17, 27, 28, 29, 30))
+# Flags of unshare(2) and clone(2), then of mount(2).
+NEW_MOUNTS, NEW_CGROUP, NEW_HOSTNAME = (1 << n for n in (17, 25, 26))
+NEW_IPC, NEW_USERS, NEW_PIDS, NEW_NETWORK = (1 << n for n in (27, 28, 29, 30))
+NEW_ANY = NEW_MOUNTS | NEW_CGROUP | NEW_HOSTNAME | NEW_IPC | NEW_USERS | NEW_PIDS | NEW_NETWORK
 READ_ONLY, NO_SETUID, REMOUNT, BIND, RECURSIVE, PRIVATE = (1 << n for n in (0, 1, 5, 12, 14, 18))
 # Mount flags for no setuid, no devices and no programs.
 INERT = NO_SETUID | 4 | 8
@@ -25,10 +27,10 @@ EVERYTHING = (1 << 15) - 1
 # flags that ask for both.
 LANDLOCK_WITH_SIGNALS, SOCKETS_AND_SIGNALS = 6, 3
 
-# For each architecture: its AUDIT_ARCH value in seccomp(2), and its column in DENIED and IGNORED.
+# For each architecture: its AUDIT_ARCH value in seccomp(2), and its column in the tables below.
 MACHINES = {"x86_64": (0xC000003E, 0), "aarch64": (0xC00000B7, 1)}
-# System calls that lead to the network, into other processes, or to memory that no process is
-# charged for.
+# System calls that lead to the network, into other processes or namespaces, or to memory that no
+# process is charged for.
 DENIED = {
     "socket": (41, 198),
     "io_uring_setup": (425, 425),
@@ -36,6 +38,7 @@ DENIED = {
     "process_vm_readv": (310, 270),
     "process_vm_writev": (311, 271),
     "unshare": (272, 97),
+    "setns": (308, 268),
     "add_key": (248, 217),
     "keyctl": (250, 219),
     "memfd_create": (319, 279),
@@ -44,6 +47,11 @@ DENIED = {
 }
 # Calls that succeed without effect, so that one signal to the process group ends every descendant.
 IGNORED = {"setsid": (112, 157), "setpgid": (109, 154)}
+# clone starts threads and processes, and is denied only if its flags ask for a new namespace.
+CLONE = (56, 220)
+# clone3 keeps its flags in memory, which a filter cannot read. If the call seems not to exist, the
+# C library falls back on clone.
+ABSENT = {"clone3": (435, 435)}
 
 
 def call(name: str, *arguments: Any) -> int:
@@ -109,20 +117,33 @@ def restrict_files(rules: Iterable[tuple[Path, int]]) -> None:
     os.close(ruleset)
 
 
-def filter_calls() -> None:
-    """Install a seccomp filter under which DENIED calls fail and IGNORED ones do nothing."""
-    machine, column = MACHINES[platform.machine()]
-    load, if_equal, if_at_least, give = 0x20, 0x15, 0x35, 0x06
-    # SECCOMP_RET_ALLOW, and SECCOMP_RET_ERRNO with an errno of 0, which skips the call.
-    allow, succeed = 0x7FFF0000, 0x50000
-    deny = (give, 0, 0, succeed | errno.EPERM)
+def call_filter(architecture: str) -> list[tuple[int, int, int, int]]:
+    """The sandbox's seccomp filter, in classic BPF.
+
+    An instruction is an operation, how many instructions to skip if its test is true and if it is
+    false, and an operand.
+    """
+    machine, column = MACHINES[architecture]
+    load, if_equal, if_at_least, if_any_bit, give = 0x20, 0x15, 0x35, 0x45, 0x06
+    # Offsets in struct seccomp_data. Both machines are little-endian, so the last is the lower
+    # half of the first argument, which is all that the kernel reads of clone's flags.
+    number, interface, flags = 0, 4, 16
+    # SECCOMP_RET_ALLOW, then SECCOMP_RET_ERRNO. With an errno of 0, that skips the call.
+    allow = (give, 0, 0, 0x7FFF0000)
+    skip, deny, absent = ((give, 0, 0, 0x50000 | code) for code in (0, errno.EPERM, errno.ENOSYS))
     # Calls of the machine's 32-bit interfaces have other numbers, so all such calls are denied. x32
     # shares x86-64's architecture value, and is known by __X32_SYSCALL_BIT (seccomp(2)).
-    program = [(load, 0, 0, 4), (if_equal, 1, 0, machine), deny]
-    program += [(load, 0, 0, 0), (if_at_least, 0, 1, 1 << 30), deny]
-    for calls, answer in ((DENIED, deny), (IGNORED, (give, 0, 0, succeed))):
+    program = [(load, 0, 0, interface), (if_equal, 1, 0, machine), deny]
+    program += [(load, 0, 0, number), (if_at_least, 0, 1, 1 << 30), deny]
+    for calls, answer in ((DENIED, deny), (IGNORED, skip), (ABSENT, absent)):
         for numbers in calls.values():
             program += [(if_equal, 0, 1, numbers[column]), answer]
-    program.append((give, 0, 0, allow))
+    program += [(if_equal, 0, 3, CLONE[column]), (load, 0, 0, flags)]
+    return [*program, (if_any_bit, 0, 1, NEW_ANY), deny, allow]
+
+
+def filter_calls() -> None:
+    """Put this process and all that it starts under `call_filter`, for good."""
+    program = call_filter(platform.machine())
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
     set_option(SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(code)))
