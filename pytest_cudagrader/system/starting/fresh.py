@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_cudagrader.system import cgroups
 from pytest_cudagrader.system.front_ends import CHOICE, FrontEndTraits
 from pytest_cudagrader.system.processes import Interpreter, Process
 from pytest_cudagrader.system.resources import PACKAGE
@@ -88,6 +89,17 @@ class Starter(contextlib.ExitStack):
         self._kept_bytes = ALL_BYTES if keeps_all_output else KEPT_BYTES
         self._spares: dict[str, tuple[Started, Connection]] = {}
         self.callback(self._close_spares)
+        # If the container has room for a number of bytes in this range, that is the memory limit.
+        self.container_limits = range(0)
+
+    def container_limit(self) -> int:
+        """The bytes that a submission outgrew if it was just killed for memory, or else 0.
+
+        What the container has free once the process is gone is what the process could use. The
+        result is 0 unless that stands in for the course's own limit.
+        """
+        free = cgroups.free_memory() or 0
+        return free if free in self.container_limits else 0
 
     def _close_spares(self) -> None:
         while self._spares:
