@@ -7,6 +7,7 @@ from pytest_cudagrader.batch.runners.base import Runner
 from pytest_cudagrader.batch.runners.local import LocalRunner
 from pytest_cudagrader.grader.course.config import Limits
 from pytest_cudagrader.records.pipes.wire import Message
+from pytest_cudagrader.system.starting.warm import hides_files
 
 PROTECTIONS = {
     "namespaces": "it sees only the system and Python, read-only, and no other process",
@@ -42,7 +43,7 @@ class Choice(Message):
         kept = [f"{PROTECTIONS[layer]} ({layer})" for layer in layers]
         if self.kind == "docker":
             kept.insert(0, "it gets a fresh, read-only container without a network")
-        elif not {"namespaces", "landlock"} & set(layers):
+        elif not hides_files(layers):
             reach = "every file that all users can" if "user" in layers else "and change YOUR FILES"
             kept.append(f"it CAN READ {reach}, so grade only work that you trust")
         return f"Isolation of each submission: {'; '.join(kept)}."

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from pytest_cudagrader.system import limits
-from pytest_cudagrader.system.errors import ServerEnded
+from pytest_cudagrader.system.errors import ServerEnded, UsageError
 from pytest_cudagrader.system.front_ends import CHOICE, FrontEndTraits, usual_front_end
 from pytest_cudagrader.system.processes import CAN_FORK, Interpreter
 from pytest_cudagrader.system.resources import PACKAGE
@@ -33,6 +33,21 @@ SHOWN_SETTINGS = (
     *("PATH", "HOME", "LANG", "LC_", "LD_LIBRARY_PATH", "PYTHON", "XDG_CACHE_HOME", "NUMBA_"),
     *("CUDA_", "NVIDIA_", "CUDAGRADER_CACHE", CHOICE, *GRADING_SETTINGS),
 )
+
+
+def hides_files(layers: Sequence[str]) -> bool:
+    """Whether these layers keep a process from the course's files, which makes them a sandbox."""
+    return "namespaces" in layers or "landlock" in layers
+
+
+def require_sandbox(layers: Sequence[str]) -> None:
+    """Refuse to run someone else's work with the course's secrets, unless the layers hide them."""
+    if not hides_files(layers):
+        raise UsageError(
+            "this machine has no sandbox, so a submission could read the solutions, the hidden "
+            "cases and the seed, and change your files. Use Linux 5.13 or newer, or cudagrader "
+            "batch with Docker. If you trust the work, add --no-sandbox"
+        )
 
 
 class WarmStarter(Starter):

@@ -1,0 +1,33 @@
+"""Where a course keeps its secrets, and whose work must be kept away from them."""
+
+from pathlib import Path
+
+from pytest_cudagrader.grader.course.assignment import Assignment
+from pytest_cudagrader.grader.course.layout import HIDDEN_FILE
+from pytest_cudagrader.grader.course.seeds import SEED_FILE
+
+
+def _secret_files(root: Path) -> list[Path]:
+    return [*root.glob(f"reference/*/{HIDDEN_FILE}"), *root.glob(SEED_FILE)]
+
+
+def private_paths(root: Path, seed_file: Path | None = None) -> list[Path]:
+    """What a sandbox must hide of the course in `root`.
+
+    Parts of the course are listed too, since they may be links to other places. So is the history
+    of a repository that holds the course.
+    """
+    paths = [root, root / "reference", *root.glob("reference/*"), *_secret_files(root)]
+    paths += [parent / ".git" for parent in root.resolve().parents]
+    return [path.resolve() for path in (*paths, seed_file) if path and path.exists()]
+
+
+def is_own_work(assignment: Assignment, folder: Path) -> bool:
+    """Whether a folder holds the course's own starter, or one of its reference solutions."""
+    homes = assignment.folder, assignment.reference
+    return any(folder.resolve().is_relative_to(home.resolve()) for home in homes)
+
+
+def needs_sandbox(assignment: Assignment, folder: Path) -> bool:
+    """Whether the work is someone else's, in a course that holds hidden cases or a seed."""
+    return not is_own_work(assignment, folder) and bool(_secret_files(assignment.root))
