@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass, field
 from math import prod
 
+from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.trace import ArrayLabel
 
 SIZES = {
@@ -41,10 +42,14 @@ class Pointer:
 
 @dataclass
 class Declarations:
-    """The pointers in each parameter of each kernel, and each variable's shape, by mangled name."""
+    """The pointers in each parameter of each kernel, and each variable's shape, by mangled name.
+
+    `unbuilt` has the build error for each kernel that cannot be launched because of one.
+    """
 
     kernels: dict[str, list[list[Pointer]]] = field(default_factory=dict)
     variables: dict[str, ArrayLabel] = field(default_factory=dict)
+    unbuilt: dict[str, Finding] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
