@@ -169,7 +169,11 @@ def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
         prefix = f"{function}:" if len(tasks) > 1 else ""
         labels = {case.name: case.name for case in extra}
         exercises.append(Exercise(function, prefix, task, rules, path, labels))
-    layouts, texts = read_layouts(config, path.parent), list(map(read_text, paths))
+    layouts = tuple(
+        replace(layout, model_folder=hidden_path.parent, packages=tuple(course.packages))
+        for layout in read_layouts(config, path.parent)
+    )
+    texts = list(map(read_text, paths))
     provided = {name: data for layout in layouts for name, data in layout.provided.items()}
     limits, own_device = config.limits.over(course.limits), course.devices.get(gpu.name)
     digest = rubric_hash(config, limits, gpu, own_device, texts, provided)

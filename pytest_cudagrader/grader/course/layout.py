@@ -18,6 +18,7 @@ class Layout:
 
     Tasks are looked up in the `adapter`, which is among the `provided`, or else in `file`.
     `foreign` names the files that the course provides for its other language.
+    The two folders and the course's `packages` serve to tell its failures from a student's.
     """
 
     file: str
@@ -25,6 +26,9 @@ class Layout:
     provided: Mapping[str, bytes] = field(default_factory=dict)
     flags: tuple[str, ...] = ()
     foreign: tuple[str, ...] = ()
+    starter_folder: Path | None = None
+    model_folder: Path | None = None
+    packages: tuple[str, ...] = ()
 
     def is_replaced(self, name: str) -> bool:
         """Whether a file of the course takes this one's place, on any file system."""
@@ -77,7 +81,7 @@ def _read_layout(config: FilesConfig, folder: Path, key: str, students: list[str
     if len(paths) > MOST_FILES or sum(p.stat().st_size for p in paths.values()) > MOST_BYTES:
         raise UsageError(f"{key}.provided: more than {MOST_FILES} files or {MOST_BYTES >> 20} MiB")
     provided = {name: _read(paths[name], folder) for name in sorted(paths)}
-    return Layout(config.file, config.adapter, provided, tuple(config.flags))
+    return Layout(config.file, config.adapter, provided, tuple(config.flags), starter_folder=folder)
 
 
 def read_layouts(config: AssignmentConfig, folder: Path) -> tuple[Layout, ...]:

@@ -13,9 +13,11 @@ from pytest_cudagrader.grader.course.exercise import Problem
 from pytest_cudagrader.grader.sources.reading import Snapshot
 from pytest_cudagrader.grader.sources.snapshot import sources_among, write_files
 from pytest_cudagrader.grader.supervisor.calls import answer_in, call_for, elements_in
+from pytest_cudagrader.grader.supervisor.control import Control
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.grader.supervisor.session import Confinement, Ended, Result, Session
 from pytest_cudagrader.grader.supervisor.top_level import TopLevel
+from pytest_cudagrader.records.course_failures import in_course_files
 from pytest_cudagrader.records.findings import Finding, our_failure
 from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, Tampering
@@ -57,6 +59,7 @@ class Runner(contextlib.ExitStack):
         self._sessions = self.enter_context(contextlib.ExitStack())
         self._session: Session | None = None
         self.files, self.top_level = sources_among(snapshot.files), TopLevel()
+        self._control = Control(snapshot, self._run_control)
         # What the first load gave back. It spares a later process the compiler.
         self._built = b""
         self._timeouts: dict[str, list[Finding]] = {}
@@ -122,6 +125,11 @@ class Runner(contextlib.ExitStack):
             is_ours = any(error.kind == "grader-error" for error in result.errors)
             if not is_ours and self.top_level.stop(session.running, outcome.finding):
                 return self._import(problem)
+            if layout.adapter and not session.running.statement:
+                # No statement of the student's was running, so it may be the adapter that ended.
+                error = self._terms.backend.language.word(outcome.finding).message
+                finding = in_course_files(outcome.finding, Location(layout.adapter), error)
+                result = replace(result, outcome=Ended(finding))
         else:
             self.top_level.hear(outcome.passed_over, self._relative)
             # What ran at the top level counts for nothing.
@@ -155,7 +163,14 @@ class Runner(contextlib.ExitStack):
         self.timed_out |= ran_out_of_time
         if ran_out_of_time and run.failure:
             timeouts.append(run.failure)
-        return run
+        return self._control.settle(run)
+
+    def _run_control(self, snapshot: Snapshot, problem: Problem) -> tuple[Run, list[Finding]]:
+        """Run other files in the student's place. The student's process ends before they exist."""
+        self.restart()
+        with Runner(snapshot, self._terms, self._functions) as control:
+            run, _ = control._call(problem)
+            return run, [own.finding for own in control.top_level.passed_over or ()]
 
     def probe(self, problem: Problem, tampering: Tampering, launches: int) -> Run:
         """Run a problem while the device tampers with its data. No limit counts against it."""

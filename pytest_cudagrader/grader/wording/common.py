@@ -24,6 +24,9 @@ SYMPTOMS = {
     # Our own failures and limits.
     "emulator-lacks": "needs what the emulator cannot run: {feature}.",
     "grader-lacks": "needs what the grader cannot run: {feature}.",
+    "course-fails": "fails because of the course's own files, whatever is handed in: {detail}.",
+    "course-lacks": "needs {module}, which the course's own files rely on, but which cannot be "
+    "imported on this machine: {detail}.",
     "device-failed": "met a failure in the device: {detail}",
     "front-end-failed": "met a failure in the grader, at {detail}",
 }

@@ -12,6 +12,7 @@ from pytest_cudagrader.records.pipes.submission_protocol import Outcome
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.python import blame
 from pytest_cudagrader.submission.python.compile_errors import compile_error, was_compiling
+from pytest_cudagrader.submission.python.course_files import with_course_facts
 from pytest_cudagrader.submission.python.launch_errors import launch_error, remedy_for
 from pytest_cudagrader.submission.python.origins import is_provided, is_students, location, nearest
 from pytest_cudagrader.submission.python.other_libraries import other_library
@@ -122,7 +123,8 @@ def diagnose(error: BaseException, try_toolchain: Callable[[], str] = toolchain_
         return Outcome(failed=True, findings=(error.finding.at(where),))
     if ours := _our_error(error, try_toolchain):
         return Outcome(failed=True, error=ours.at(where))
-    return Outcome(failed=True, findings=(_students_finding(error, where),))
+    finding = _students_finding(error, where)
+    return Outcome(failed=True, findings=(with_course_facts(finding, error, _text(error)),))
 
 
 def finding_for(error: BaseException, otherwise: Location) -> Finding:

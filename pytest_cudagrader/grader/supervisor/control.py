@@ -1,0 +1,140 @@
+"""Decides whether a failure is the course's, by putting other files in the student's place.
+
+The control is the starter. Since an unfinished starter can make sound course files fail, the model
+solution is asked first where the course has it. Nothing from a control's run is ever shown.
+"""
+
+import ast
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from importlib.metadata import packages_distributions
+from pathlib import Path, PurePosixPath
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from pytest_cudagrader.grader.course.exercise import Problem
+from pytest_cudagrader.grader.course.layout import CASES_FILE, HIDDEN_FILE
+from pytest_cudagrader.grader.course.packing import LEFT_OUT
+from pytest_cudagrader.grader.sources.reading import Snapshot, take_snapshot
+from pytest_cudagrader.grader.sources.snapshot import Files, hash_of, sources_among
+from pytest_cudagrader.grader.supervisor.runs import Run
+from pytest_cudagrader.records.course_failures import course_error, course_failure_in
+from pytest_cudagrader.records.findings import OUR_KINDS, Finding
+from pytest_cudagrader.records.places import Location
+from pytest_cudagrader.system.notebooks import cells_in, without_magics
+
+# Runs other files on a problem. Gives the run, and the top-level statements that failed before it.
+Attempt = Callable[[Snapshot, Problem], tuple[Run, Sequence[Finding]]]
+
+
+def _required_imports(node: ast.AST) -> Iterator[str]:
+    """The dotted names that code imports. An import within `try` is optional, and is left out."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom) and not node.level:
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    elif not isinstance(node, ast.Try):
+        for child in ast.iter_child_nodes(node):
+            yield from _required_imports(child)
+
+
+def _imported_by(files: Files) -> Iterator[str]:
+    texts = (data.decode(errors="replace") for name, data in files.items() if name.endswith(".py"))
+    for text in texts:
+        for code in cells_in(text).values() or [without_magics(text)]:
+            with contextlib.suppress(SyntaxError, ValueError):
+                yield from _required_imports(ast.parse(code))
+
+
+class Control:
+    """Turns a submission's failure into an error where the course's files are at fault."""
+
+    def __init__(self, submission: Snapshot, attempt: Attempt) -> None:
+        self._submission, self._layout, self._attempt = submission, submission.layout, attempt
+        self._verdicts: dict[tuple[Location, str], bool] = {}
+
+    def _read(self, folder: Path | None) -> Files:
+        """The files in one of the course's folders that stand where a student's would."""
+        files = take_snapshot(folder, [self._layout]).files if folder and folder.is_dir() else {}
+        others = CASES_FILE, HIDDEN_FILE, *LEFT_OUT
+        return {name: data for name, data in files.items() if name.split("/")[0] not in others}
+
+    @cached_property
+    def _starter(self) -> Files:
+        return self._read(self._layout.starter_folder)
+
+    @cached_property
+    def _model(self) -> Files:
+        return self._read(self._layout.model_folder)
+
+    def _unless_submitted(self, files: Files) -> Files:
+        """The files, or none if they are the submission itself, as when a student works in place."""
+        sources = sources_among(files)
+        submitted = {name: self._submission.files.get(name, b"") for name in sources}
+        return {} if hash_of(sources) == hash_of(submitted) else files
+
+    def _is_students_module(self, module: str) -> bool:
+        names = self._layout.file, *sources_among(self._starter), *sources_among(self._model)
+        parts = {part for name in names for part in PurePosixPath(name).with_suffix("").parts}
+        return module.rpartition(".")[2] in parts
+
+    def _course_needs(self, module: str) -> bool:
+        """Whether the course lists a module's package, or its starter or its model imports it."""
+        listed = {canonicalize_name(Requirement(text).name) for text in self._layout.packages}
+        if listed and listed & set(
+            map(canonicalize_name, packages_distributions().get(module, ()))
+        ):
+            return True
+        own = self._layout.provided, *map(self._unless_submitted, (self._starter, self._model))
+        imported = (name for files in own for name in _imported_by(files))
+        return any(f"{name}.".startswith(f"{module}.") for name in imported)
+
+    def _fails_alike(self, files: Files, problem: Problem, failure: Finding) -> bool | None:
+        """Whether these files have the same failure, or None if another one got in the way."""
+        run, passed_over = self._attempt(Snapshot(self._layout, files), problem)
+        if course_failure_in(failure) in map(course_failure_in, (run.failure, *passed_over)):
+            return True
+        return None if run.failure or run.error else False
+
+    def _is_reproduced(self, failure: Finding, problem: Problem) -> bool:
+        model = self._unless_submitted(self._model)
+        if model and (verdict := self._fails_alike(model, problem, failure)) is not None:
+            return verdict
+        # A starter's stubs give results that the course's code cannot use, and an empty file
+        # defines no name. So each is evidence only for the other kinds of failure.
+        doubt = failure.facts.get("doubt")
+        starter = {} if doubt == "result" else self._unless_submitted(self._starter)
+        empty = {} if doubt == "undefined" else {self._layout.file: b"\n"}
+        return any(
+            self._fails_alike(files, problem, failure) for files in (starter, empty) if files
+        )
+
+    def _course_error(self, failure: Finding | None, problem: Problem) -> Finding | None:
+        if not failure or failure.kind in OUR_KINDS:
+            return None
+        arose = course_failure_in(failure)
+        # An import may come late in a call, where no starter gets to. So it is judged by its name.
+        if module := str(failure.facts.get("module", "")):
+            if self._is_students_module(module):
+                return None
+            if arose or self._course_needs(module):
+                detail = failure.facts.get("summary", "")
+                lacking = Finding.of("grader-error", "course-lacks", module=module, detail=detail)
+                return lacking.at(arose[0] if arose else failure.where)
+        if arose and arose not in self._verdicts:
+            self._verdicts[arose] = self._is_reproduced(failure, problem)
+        return course_error(*arose) if arose and self._verdicts[arose] else None
+
+    def settle(self, run: Run) -> Run:
+        """The run, with an error in place of any failure that is the course's."""
+        if error := self._course_error(run.failure, run.problem):
+            others = tuple(finding for finding in run.trace.findings if finding != run.failure)
+            return replace(
+                run, failure=None, error=error, trace=replace(run.trace, findings=others)
+            )
+        if error := self._course_error(run.passed_over, run.problem):
+            return replace(run, passed_over=error)
+        return run
