@@ -18,6 +18,10 @@ def elements_in(problem: Problem) -> int:
     return sum(array.size for array in arrays_in((problem.inputs, problem.expected)))
 
 
+def bytes_in(problem: Problem) -> int:
+    return sum(array.nbytes for array in arrays_in((problem.inputs, problem.expected)))
+
+
 def call_for(problem: Problem, late: bool) -> tuple[Call, bytes]:
     exercise, arrays = problem.exercise, list[np.ndarray]()
     arguments = tuple(Argument.of(value, arrays) for value in problem.inputs)

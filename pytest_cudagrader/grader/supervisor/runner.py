@@ -12,7 +12,7 @@ from pytest_cudagrader.grader.course.config import Limits
 from pytest_cudagrader.grader.course.exercise import Problem
 from pytest_cudagrader.grader.sources.reading import Snapshot
 from pytest_cudagrader.grader.sources.snapshot import sources_among, write_files
-from pytest_cudagrader.grader.supervisor.calls import answer_in, call_for, elements_in
+from pytest_cudagrader.grader.supervisor.calls import answer_in, bytes_in, call_for, elements_in
 from pytest_cudagrader.grader.supervisor.control import Control
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.grader.supervisor.session import Confinement, Ended, Result, Session
@@ -149,6 +149,7 @@ class Runner(contextlib.ExitStack):
                 return imported, self._session is not None and self._session.ran_out_of_time
         assert self._session
         instructions = elements_in(problem) * self._terms.limits.instructions_per_element
+        changes["case_bytes"] = bytes_in(problem)
         allowance = self._allowance(instructions).model_copy(update=changes)
         result = self._session.run(*call_for(problem, late), allowance)
         run = self.top_level.explained(self._interpret(problem, result))
