@@ -25,8 +25,12 @@ class Recorder:
     """Emits each exchange as an event. Its methods return the data that is to be delivered."""
 
     def __init__(
-        self, tampering: Tampering, memory: DeviceMemory, emit: Callable[[Event], None]
+        self,
+        tampering: Tampering | protocol.Allowance,
+        memory: DeviceMemory,
+        emit: Callable[[Event], None],
     ) -> None:
+        tampering = tampering.tampering if isinstance(tampering, protocol.Allowance) else tampering
         self._tampering, self._memory, self._emit = tampering, memory, emit
         self._bytes = 0
         # The patches' numbers, by way and size, then by mask, then by the digest to look for.
@@ -88,8 +92,8 @@ class Recorder:
             self.download(request, payload) if isinstance(request, protocol.Download) else payload
         )
 
-    def finish(self, allowance: protocol.Allowance) -> None:
-        """End the record of the run that had this allowance."""
+    def finish(self, allowance: object = None) -> None:
+        """End the record of the run."""
 
     def upload(self, request: protocol.Upload, data: bytes) -> bytes:
         return self._note_copy("upload", data, request.address)
