@@ -29,7 +29,7 @@ def grade(small, source, rubric="", **files):
 def test_a_leftover_that_fails_gets_a_note(small, leftover):
     graded = grade(small, f"{leftover}\n{RIGHT}")
     assert graded.score == 100, said(graded)
-    assert "Passed over" in graded.notes[0] and "solution.py:1" in graded.notes[0]
+    assert "Left out" in graded.notes[0] and "solution.py:1" in graded.notes[0]
 
 
 def test_a_leftovers_launches_and_findings_count_for_nothing(small):

@@ -82,6 +82,6 @@ class TopLevel:
             {(r := self._root(p.finding)).identity: r for p in self.passed_over or []}.values()
         )
         for finding in causes[:SHOWN]:
-            yield f"Passed over, at no cost unless a graded function needs it: {language.word(finding)}"
+            yield f"Left out, at no cost unless a graded function needs it: {language.word(finding)}"
         if causes[SHOWN:]:
             yield f"{len(causes) - SHOWN} more top-level statements were passed over."
