@@ -284,6 +284,9 @@ class Session:
         if (code := self._host.wait(5)) is None:
             return _ended("crash", "hung-up")
         bounds = self._confinement
+        # What the compiler takes is not the program's doing.
+        if code == -KILLED and not self._is_compiling and (most := self._starter.container_limit()):
+            return _ended("crash", "fills-container", mib=most // limits.MIB)
         if code == -KILLED and bounds and most_memory < (bounds.memory_bytes + OWN_BYTES) // 2:
             return self._given_up(Finding.of("grader-error", "killed-from-outside"))
         remedy = "no-process-exit"

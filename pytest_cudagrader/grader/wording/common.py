@@ -15,6 +15,8 @@ SYMPTOMS = {
     "allows.",
     "thread-refused": "was refused a thread or a process: the grader allows {most} in all.",
     "too-much-memory": "used more than {mib:,} MiB of memory, which is the course's limit.",
+    "fills-container": "used more than the {mib:,} MiB of memory that the grader's container has "
+    "room for.",
     "still-compiling": "was still being compiled after {seconds:g} seconds, which is the limit for that.",
     "host-out-of-time": _STILL_RUNNING + " for host code.",
     "leftover-too-long": "ran for more than the {seconds} seconds that top-level test code may take.",
