@@ -104,7 +104,8 @@ def _graded(
             "tables. To get them back, give the source that had their work again, with --add."
         )
     index.warnings += teams.unshared_groups(entries)
-    folder.keep_only("similarity/submissions", {stem(e.stored_as) for e in entries if e.key})
+    collected = {stem(entry.stored_as) for entry in entries if entry.key}
+    folder.outputs.keep_only(folder.path / "similarity/submissions", collected)
     return replace(continuing.succeed(index, entries), finished=True, ignored=intake.ignored)
 
 

@@ -1,6 +1,5 @@
 """Grades a class through a runner, keeping unchanged grades and retrying doubtful ones."""
 
-import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -14,11 +13,11 @@ from pytest_cudagrader.batch.roster.students import Student
 from pytest_cudagrader.batch.runners.base import Runner
 from pytest_cudagrader.batch.terms import BatchTerms
 from pytest_cudagrader.grader.sources.members import NotCollected
-from pytest_cudagrader.grader.sources.snapshot import Files, hash_of, read_collected, write_files
+from pytest_cudagrader.grader.sources.snapshot import Files, hash_of
 from pytest_cudagrader.system.errors import GraderError, UsageError
 
 MOST_JOBS = 512
-NOT_REGRADED = "has its earlier grade, since its source is gone from similarity/submissions"
+NOT_REGRADED = "has its earlier grade, since its copy in similarity/submissions is gone or edited"
 # Called with each student's label, once there is nothing more to do for them.
 Progress = Callable[[str], None]
 
@@ -30,11 +29,6 @@ class Tally:
     graded: int = 0
     kept: int = 0
     retried: int = 0
-
-
-def _replace_sources(place: Path, files: Files) -> None:
-    shutil.rmtree(place, ignore_errors=True)
-    write_files(files, place)
 
 
 class Coordinator:
@@ -70,7 +64,7 @@ class Coordinator:
         A timeout is final only on the last try. An error never is, so the next run tries again.
         """
         label, started = entry.stored_as, time.monotonic()
-        files = read_collected(self._folder.source_folder(label))
+        files = self._folder.read_source(label)
         answer = self._ask(self._terms.job.model_copy(update={"submission": dict(files)}))
         grade, seconds = answer.grade, round(time.monotonic() - started, 2)
         settled = bool(grade and grade.score is not None and (last_try or not grade.timed_out))
@@ -92,7 +86,8 @@ class Coordinator:
         except NotCollected as trouble:
             notes = str(trouble), *student.notes
             return Entry(student.person, "", trouble.status, notes, student.hand_in)
-        _replace_sources(self._folder.source_folder(student.person.label), work.files)
+        place = self._folder.source_folder(student.person.label)
+        self._folder.outputs.write_folder(place, work.files)
         return Entry(
             student.person, self._key(work.files), None, tuple(work.notes), student.hand_in
         )
@@ -165,7 +160,9 @@ class Coordinator:
 
     def run(self, students: Sequence[Student], jobs: int | None, tell: Progress) -> list[Entry]:
         """Collects and grades the students' work, and returns an entry for each."""
-        _replace_sources(self._folder.path / "similarity/base", self._terms.starter)
+        self._folder.outputs.write_folder(
+            self._folder.path / "similarity/base", self._terms.starter
+        )
         entries: list[Entry] = []
         self.grade_all(self._to_grade(students, entries, tell), jobs, tell)
         return entries
@@ -177,9 +174,9 @@ class Coordinator:
         """
         keys, stale = {}, []
         for label, entry in {entry.stored_as: entry for entry in entries if entry.key}.items():
-            source = self._folder.source_folder(label)
-            if self._terms.wanted.file_in(source):
-                keys[label] = self._key(read_collected(source))
+            source = self._folder.read_source(label)
+            if any(file in source for file in self._fingerprints):
+                keys[label] = self._key(source)
                 if not self._keep(keyed := replace(entry, key=keys[label]), {}):
                     stale.append(keyed)
 

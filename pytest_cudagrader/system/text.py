@@ -41,6 +41,12 @@ def cut(text: str, longest: int) -> str:
     return f"{text[:half]} [{len(text) - 2 * half:,} characters cut] {text[-half:]}"
 
 
+def first_few(names: Sequence[str], most: int = 8) -> str:
+    """The names with commas between them, and a count in place of those after the first `most`."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
 def number(points: float) -> str:
     """Points, without needless zeros and never with an exponent."""
     return f"{points + 0:.2f}".rstrip("0").rstrip(".")

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pytest_cudagrader.batch.results.entries import Entry
 from pytest_cudagrader.batch.results.folder import BatchFolder
 from pytest_cudagrader.batch.roster.people import Person
-from pytest_cudagrader.system import files
 
 PAGE = "report.html"
 ADVICE = {
@@ -73,9 +72,12 @@ def write_feedback(
     for system, own in names.items():
         path = folder.path / f"{system}-feedback.zip"
         if not (readers := {name: e for name, e in zip(own, graded, strict=True) if name}):
-            path.unlink(missing_ok=True)
+            folder.outputs.remove(path)
             continue
-        with files.writing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as out:
+        with (
+            folder.outputs.writing(path) as file,
+            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as out,
+        ):
             for name, entry in readers.items():
                 text = page(teams[entry.stored_as] if entry.team else [entry])
                 out.writestr(name, RENAME + text if system == "canvas" else text)

@@ -14,10 +14,20 @@ import filelock
 
 from pytest_cudagrader.batch.results.entries import Entry, Index, Result
 from pytest_cudagrader.batch.results.formats import FORMAT, IndexFile, ResultFile
+from pytest_cudagrader.batch.results.outputs import Outputs
+from pytest_cudagrader.grader.sources.snapshot import Files, read_collected
 from pytest_cudagrader.system import files
 from pytest_cudagrader.system.errors import UsageError
 
 INDEX, SPARE_INDEX, LOCK = "batch.json", "results/batch.spare", ".lock"
+GRADES = "grades.csv"
+# The files at the top of the folder that every command writes again.
+REPORTS = (
+    *(GRADES, "index.html", "junit.xml", "canvas.csv", "moodle.csv"),
+    *("canvas-feedback.zip", "moodle-feedback.zip"),
+)
+# How `files.writing` names a file until it is complete.
+DRAFT = re.compile(rf"\..+\.\d+{re.escape(files.DRAFT)}")
 LONGEST_STEM = 60
 
 
@@ -49,6 +59,10 @@ class BatchFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.adjustments = path / "adjustments.csv"
+        self.outputs = Outputs(path)
+
+    def page_file(self, label: str) -> Path:
+        return self.path / "reports" / f"{stem(label)}.html"
 
     def result_file(self, label: str) -> Path:
         return self.path / "results" / f"{stem(label)}.json"
@@ -64,6 +78,17 @@ class BatchFolder:
         """Whether results/ holds something of ours."""
         ours = (self.read_result(path) for path in self.path.glob("results/*.json"))
         return (self.path / SPARE_INDEX).is_file() or any(ours)
+
+    def _older_outputs(self) -> Iterator[Path]:
+        """Where a release that kept no manifest would have written its files."""
+        if not self.has_results:
+            return
+        yield from (self.path / name for name in REPORTS)
+        yield from map(self.export_file, ("canvas", "moodle"))
+        yield from self.path.glob("similarity/base/**/*")
+        for result in self.path.glob("results/*.json"):
+            yield self.path / "reports" / f"{result.stem}.html"
+            yield from (self.path / "similarity/submissions" / result.stem).rglob("*")
 
     @contextlib.contextmanager
     def locked(self, create: bool = False) -> Iterator[None]:
@@ -81,12 +106,12 @@ class BatchFolder:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             with filelock.FileLock(self.path / LOCK, timeout=0):
-                for draft in (
-                    *self.path.glob(f".*{files.DRAFT}"),
-                    *self.path.glob(f"*/.*{files.DRAFT}"),
-                ):
-                    draft.unlink()
+                for draft in list(self.path.rglob(f".*{files.DRAFT}")):
+                    if DRAFT.fullmatch(draft.name):
+                        draft.unlink()
+                self.outputs.load(self._older_outputs())
                 yield
+                self.outputs.save()
         except filelock.Timeout:
             raise UsageError(f"another command is working in {self.path}") from None
         except OSError as error:
@@ -142,11 +167,8 @@ class BatchFolder:
         content = ResultFile.of(label, result).model_dump()
         files.write_text(self.result_file(label), json.dumps(content) + "\n")
 
-    def keep_only(self, folder: str, names: set[str]) -> None:
-        """Delete all but `names` from a subfolder whose files each run makes again."""
-        for path in list((self.path / folder).glob("*")):
-            if path.name not in names:
-                if path.is_dir():
-                    shutil.rmtree(path)
-                else:
-                    path.unlink()
+    def read_source(self, label: str) -> Files:
+        """A student's files as we copied them, or none if one has been edited since."""
+        place = self.source_folder(label)
+        found = {n: d for n, d in read_collected(place).items() if self.outputs.is_ours(place / n)}
+        return {} if any(self.outputs.is_edited(place / name) for name in found) else found

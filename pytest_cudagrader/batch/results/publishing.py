@@ -10,9 +10,10 @@ from urllib.parse import quote
 from junit_xml import TestSuite
 
 from pytest_cudagrader.batch.results.adjustments import read_adjustments
+from pytest_cudagrader.batch.results.edits import kept_files
 from pytest_cudagrader.batch.results.entries import Entry, Index
 from pytest_cudagrader.batch.results.feedback import write_feedback
-from pytest_cudagrader.batch.results.folder import BatchFolder, stem
+from pytest_cudagrader.batch.results.folder import GRADES, BatchFolder
 from pytest_cudagrader.batch.results.gradebooks.filling import Gradebook
 from pytest_cudagrader.batch.results.marks import Mark, Marker
 from pytest_cudagrader.batch.results.overview import Overview, distribution
@@ -37,16 +38,14 @@ class Published:
     """What `publish` reports: the marks, their changes since its last run, and warnings.
 
     `warnings` are about dropped students, adjustments and exports. `advice` says how to import.
+    `kept` says what became of the files that the instructor had changed.
     """
 
     marks: list[Mark] = field(default_factory=list)
     changes: list[tuple[str, State, State]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
-
-
-def _page_name(label: str) -> str:
-    return f"{stem(label)}.html"
+    kept: list[str] = field(default_factory=list)
 
 
 def _page(index: Index, mark: Mark, grade: Grade) -> str:
@@ -74,7 +73,7 @@ def _write_grades(
         for m in marks
     )
     table = [[*HEADER, *columns, *LAST_COLUMNS], *(list(map(visible, row)) for row in rows)]
-    files.write_text(folder.path / "grades.csv", as_csv(table))
+    folder.outputs.write(folder.path / GRADES, as_csv(table))
 
 
 def _fill_exports(
@@ -82,7 +81,7 @@ def _fill_exports(
 ) -> None:
     for system, book in books.items():
         text, problems = book.filled(published.marks)
-        files.write_text(folder.path / f"{system}.csv", text)
+        folder.outputs.write(folder.path / f"{system}.csv", text)
         published.warnings += [f"{system}.csv: {problem}" for problem in problems]
         published.advice.append(book.advice)
 
@@ -109,7 +108,7 @@ def _record_changes(folder: BatchFolder, index: Index, published: Published) -> 
         ]
         earlier = path.read_bytes() if path.exists() else as_csv([CHANGES]).encode()
         with files.writing(path) as file:
-            file.write(earlier + as_csv(rows).encode())
+            file.write(earlier.removesuffix(b"\n") + b"\n" + as_csv(rows).encode())
     return now
 
 
@@ -119,7 +118,6 @@ def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -
     published = Published(warnings=list(index.warnings))
     overview = Overview()
     details: dict[str, dict[str, str]] = {}
-    (folder.path / "reports").mkdir(exist_ok=True)
 
     def suites() -> Iterator[TestSuite]:
         for place, entry in enumerate(index.entries, 1):
@@ -133,20 +131,25 @@ def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -
             overview.add(label, grade)
             points = {c.id: "" if c.status == "error" else number(c.points) for c in grade.checks}
             details[label] = points | {"submission_hash": grade.submission_hash}
-            files.write_text(folder.path / "reports" / _page_name(label), _page(index, mark, grade))
+            page = _page(index, mark, grade)
+            folder.outputs.write(folder.page_file(label), page, unless_edited=True)
             yield junit.suite(grade, label, (mark.score, mark.max_score))
 
     def page_for(readers: Sequence[Entry]) -> str:
-        if not readers[0].team:
-            written = folder.path / "reports" / _page_name(readers[0].person.label)
+        first, written = readers[0], folder.page_file(readers[0].person.label)
+        if first.team:
+            mark, grade = marker.shared_mark(readers, folder.result_of(first))
+        elif written in folder.outputs.left:  # The instructor's edits may be private notes.
+            mark, grade = marker.mark(first, folder.result_of(first))
+        else:
             return written.read_text("utf-8")
-        mark, grade = marker.shared_mark(readers, folder.result_of(readers[0]))
         assert grade
         return _page(index, mark, grade)
 
-    with files.writing(folder.path / "junit.xml") as file:
+    with folder.outputs.writing(folder.path / "junit.xml") as file:
         file.writelines(junit.document(suites()))
-    folder.keep_only("reports", set(map(_page_name, details)))
+    pages = {label: folder.page_file(label).name for label in details}
+    folder.outputs.keep_only(folder.path / "reports", set(pages.values()))
     STATUS.begin("the class's tables")
     # An error may hide a zero that a student is dodging, so these come first.
     published.marks.sort(key=lambda mark: mark.status != "error")
@@ -172,8 +175,9 @@ def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -
         max_score=marker.max_score,
         statuses=Counter(mark.status for mark in published.marks),
         averages=(statistics.mean(scores), statistics.median(scores)) if scores else None,
-        links={label: f"reports/{quote(_page_name(label))}" for label in details},
+        links={label: f"reports/{quote(name)}" for label, name in pages.items()},
     )
-    files.write_text(folder.path / "index.html", page)
+    folder.outputs.write(folder.path / "index.html", page)
+    published.kept = list(kept_files(folder, index))
     folder.write_index(replace(index, published=states))
     return published

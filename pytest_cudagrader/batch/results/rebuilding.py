@@ -5,7 +5,14 @@ import re
 from typing import get_args
 
 from pytest_cudagrader.batch.results.entries import Entry, Index
-from pytest_cudagrader.batch.results.folder import INDEX, SPARE_INDEX, BatchFolder, DamagedIndex
+from pytest_cudagrader.batch.results.folder import (
+    GRADES,
+    INDEX,
+    SPARE_INDEX,
+    BatchFolder,
+    DamagedIndex,
+)
+from pytest_cudagrader.batch.results.outputs import unused_name
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.batch.roster.tables import Table, read_table, with_columns
 from pytest_cudagrader.grader.sources.members import Trouble
@@ -20,7 +27,7 @@ PARTLY_REBUILT = (
 
 def _last_grades(folder: BatchFolder) -> Table | None:
     with contextlib.suppress(UsageError):
-        return read_table(folder.path / "grades.csv", with_columns(["student"], ["status"]), "")
+        return read_table(folder.path / GRADES, with_columns(["student"], ["status"]), "")
     return None
 
 
@@ -74,5 +81,5 @@ def rebuild(folder: BatchFolder) -> None:
         index = None
     index = index or _from_results(folder)
     if (damaged := folder.path / INDEX).exists():
-        damaged.replace(damaged.with_name(f"{INDEX}.damaged"))
+        damaged.replace(unused_name(damaged.with_name(f"{INDEX}.damaged")))
     folder.write_index(index)

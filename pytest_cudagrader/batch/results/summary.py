@@ -10,6 +10,7 @@ from rich.console import Console
 
 from pytest_cudagrader.batch.results.entries import Index
 from pytest_cudagrader.batch.results.folder import BatchFolder
+from pytest_cudagrader.batch.results.outputs import KEPT
 from pytest_cudagrader.batch.results.publishing import Published, State
 from pytest_cudagrader.system.text import harmless, number_or_blank
 
@@ -37,12 +38,14 @@ def progress_bar(total: int) -> Iterator[Callable[[str], None]]:
         yield advance
 
 
-def _section(heading: str, lines: list[str]) -> Iterator[str]:
+def _section(
+    heading: str, lines: list[str], rest: str = "index.html has them all"
+) -> Iterator[str]:
     if lines:
         yield f"{heading}:"
         yield from (f"  {' '.join(line.split())}" for line in lines[:SHOWN])
     if len(lines) > SHOWN:
-        yield f"  and {len(lines) - SHOWN} more; index.html has them all"
+        yield f"  and {len(lines) - SHOWN} more; {rest}"
 
 
 def _state(state: State) -> str:
@@ -72,6 +75,7 @@ def summary(folder: BatchFolder, index: Index, published: Published) -> str:
         *_section("Changed", changes),
         *(["No mark has changed."] if index.published and not changes else []),
         *_section("Warnings", published.warnings),
+        *_section("Your files are kept", published.kept, f"they are all in {folder.path / KEPT}"),
         *_section("To import", published.advice),
         f"{index.assignment}: {counts}. See {folder.path / 'grades.csv'} and {folder.path / 'index.html'}.",
     ]

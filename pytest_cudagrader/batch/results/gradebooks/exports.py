@@ -9,7 +9,6 @@ from pytest_cudagrader.batch.results.gradebooks.canvas import people_in_export, 
 from pytest_cudagrader.batch.results.gradebooks.filling import Gradebook
 from pytest_cudagrader.batch.results.gradebooks.moodle import read_moodle
 from pytest_cudagrader.batch.roster.people import Person
-from pytest_cudagrader.system import files
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,4 @@ class Exports:
     def keep(self, folder: BatchFolder) -> None:
         """Copy the exports into the batch folder, so that later reports can fill them again."""
         for system, path in self.given.items():
-            data = path.read_bytes()
-            files.prepare(folder.export_file(system))
-            with files.writing(folder.export_file(system)) as file:
-                file.write(data)
+            folder.outputs.write(folder.export_file(system), path.read_bytes())
