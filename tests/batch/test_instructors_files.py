@@ -101,6 +101,13 @@ def test_nothing_is_lost_from_a_folder_that_an_older_release_wrote(term):
     assert "kept:" not in term.override("s3", 6) and contents(term.out / "kept") == kept
 
 
+def test_title_rows_of_the_adjustments_are_kept(term):
+    term.batch(CLASS)
+    (term.out / "adjustments.csv").write_text("sep=;\nAgreed in May\nstudent;kind;points;reason\n")
+    term.override("one_101", 5)
+    assert (term.out / "adjustments.csv").read_text().startswith("Agreed in May\nstudent,kind")
+
+
 def test_a_killed_run_still_knows_its_own_files(tmp_path):
     for text in ("first", "second", "third"):
         outputs = Outputs(tmp_path)

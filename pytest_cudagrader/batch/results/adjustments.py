@@ -81,12 +81,15 @@ def read_adjustments(path: Path) -> list[Adjustment]:
 
 def add_adjustment(path: Path, new: Adjustment) -> None:
     """Appends an adjustment to the table, keeping the instructor's own rows and columns."""
-    header, rows = list(COLUMNS), []
+    titles, header, rows = [], list(COLUMNS), []
     if path.exists():
         table = _table(path)
+        # Excel's `sep=;` line would be untrue of the table that we write.
+        titles = [row.cells for row in table.titles if not row[0].startswith("sep=")]
         absent = [name for name in COLUMNS if table.column(plain(name)) is None]
         header, rows = table.header + absent, [row.cells + [""] * len(absent) for row in table.rows]
     out_of = "" if new.out_of is None else number(new.out_of)
     values = new.student, new.kind, new.check, number(new.points), out_of, new.reason
     by_name = dict(zip(map(plain, COLUMNS), values, strict=True))
-    files.write_text(path, as_csv([header, *rows, [by_name.get(plain(h), "") for h in header]]))
+    rows.append([by_name.get(plain(heading), "") for heading in header])
+    files.write_text(path, as_csv([*titles, header, *rows]))

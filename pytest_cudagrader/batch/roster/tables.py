@@ -51,11 +51,15 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    """A CSV file's header and rows. Every row is as long as the header."""
+    """A CSV file's header and rows. Every row is as long as the header.
+
+    `titles` are the rows above the header.
+    """
 
     name: str
     header: list[str]
     rows: list[Row]
+    titles: Sequence[Row] = ()
 
     def column(self, *names: str) -> int | None:
         """The index of the column for the first of `names` that matches a `plain` heading."""
@@ -103,11 +107,11 @@ def read_table(path: Path, is_header: Callable[[Row, Row | None], bool], needs: 
         for k, row in enumerate(rows[:MOST_TITLE_ROWS]):
             below = rows[k + 1] if k + 1 < len(rows) else None
             if is_header(Row(row.line, list(map(plain, row.cells))), below):
-                readings.append((sum(map(bool, row.cells)), -k, rows[k:]))
+                readings.append((sum(map(bool, row.cells)), -k, rows[:k], rows[k:]))
     if not readings:
         raise NoHeader(path, needs)
-    header, *rows = max(readings, key=lambda reading: reading[:2])[2]
-    table, width = Table(str(path), header.cells, []), len(header.cells)
+    titles, (header, *rows) = max(readings, key=lambda reading: reading[:2])[2:]
+    table, width = Table(str(path), header.cells, [], titles), len(header.cells)
     for row in rows:
         if "".join(row.cells[width:]).strip():
             raise table.fault(row, "has more cells than the header; put quotes around the text")
