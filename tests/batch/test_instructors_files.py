@@ -1,6 +1,9 @@
 """A batch deletes or overwrites only what it wrote, and keeps its folder out of git."""
 
 import shutil
+import subprocess
+
+import pytest
 
 from pytest_cudagrader.batch.results.outputs import Outputs
 from pytest_cudagrader.grader.sources.snapshot import write_files
@@ -116,3 +119,17 @@ def test_a_killed_run_still_knows_its_own_files(tmp_path):
         with (tmp_path / ".manifest").open("a") as manifest:
             manifest.write('\n["grades.csv", "cut sh')
         assert not outputs.moved
+
+
+@pytest.mark.parametrize(
+    "own", [{}, {".env": b"x"}, {".gitignore": b"*.log"}], ids=["alone", "shared", "gitignore"]
+)
+def test_git_sees_only_the_instructors_unrelated_files(term, own):
+    write_files(own, term.out)
+    term.batch(CLASS, term.table("canvas", *EXPORT))
+    edit(term.out / "grades.csv", b"graded", b"seen")
+    term.override("one_101", 5)
+    command = "git init -q && git ls-files --others --exclude-standard out"
+    seen = subprocess.check_output(command, shell=True, cwd=term.course.folder, text=True)
+    assert seen.split() == [f"out/{name}" for name in own]
+    assert (term.out / ".gitignore").read_bytes().startswith(own.get(".gitignore", b""))

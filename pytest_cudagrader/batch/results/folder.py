@@ -12,9 +12,10 @@ from typing import Any
 
 import filelock
 
+from pytest_cudagrader.batch.results import git_ignore
 from pytest_cudagrader.batch.results.entries import Entry, Index, Result
 from pytest_cudagrader.batch.results.formats import FORMAT, IndexFile, ResultFile
-from pytest_cudagrader.batch.results.outputs import Outputs
+from pytest_cudagrader.batch.results.outputs import KEPT, MANIFEST, Outputs
 from pytest_cudagrader.grader.sources.snapshot import Files, read_collected
 from pytest_cudagrader.system import files
 from pytest_cudagrader.system.errors import UsageError
@@ -25,6 +26,10 @@ GRADES = "grades.csv"
 REPORTS = (
     *(GRADES, "index.html", "junit.xml", "canvas.csv", "moodle.csv"),
     *("canvas-feedback.zip", "moodle-feedback.zip"),
+)
+OUR_NAMES = (
+    *(*REPORTS, INDEX, "batch.json.damaged", "adjustments.csv", "changes.csv", LOCK, MANIFEST),
+    *("exports", "reports", "results", "similarity", KEPT),
 )
 # How `files.writing` names a file until it is complete.
 DRAFT = re.compile(rf"\..+\.\d+{re.escape(files.DRAFT)}")
@@ -141,6 +146,7 @@ class BatchFolder:
             raise DamagedIndex(self.path, "damaged") from None
 
     def write_index(self, index: Index) -> None:
+        git_ignore.ignore(self.path, OUR_NAMES)
         (self.path / "results").mkdir(exist_ok=True)
         for name in (INDEX, SPARE_INDEX):
             files.write_json(self.path / name, IndexFile.of(index).model_dump())
