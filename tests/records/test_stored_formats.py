@@ -114,7 +114,8 @@ def test_the_profile_file_keeps_its_keys_and_figures(programs, file):
     now = json.loads(json.dumps(now).replace(json.dumps(f"{STORED / 'profile'}{os.sep}")[1:-1], ""))
     # Wording may improve, and registers follow the compiler.
     del then["findings"][0]["message"], then["launches"][0]["registers_per_thread"]
-    assert within(then, now)
+    # The command adds a note on how it chose the back end.
+    assert within(then | {"notes": []}, now)
 
 
 HASHES = json.loads((STORED / "every-key/hashes.json").read_text())
