@@ -79,7 +79,9 @@ def test_no_sentence_is_left_unused():
 
 
 def test_the_device_and_the_checks_name_no_language():
-    texts = texts_in("device/", "records/", "grader/checks/", "grader/wording/common")
+    texts = texts_in(
+        "device/", "records/", "grader/checks/", "grader/wording/common", "grader/wording/device"
+    )
     # The emulator's own runtime is built by numba, with settings that have no spaces.
     assert [text for text in texts if " " in text and NAMES_A_LANGUAGE.search(text)] == []
 
