@@ -14,6 +14,7 @@ from pytest_cudagrader.device.gpu.mirror import Mirror
 from pytest_cudagrader.device.reporting import Reporter
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, AnyRequest, Event
+from pytest_cudagrader.records.pipes.tampering import Tampering
 from pytest_cudagrader.records.pipes.wire import Channel, build_messages
 from pytest_cudagrader.system import limits, processes
 from pytest_cudagrader.system.errors import ProtocolError
@@ -39,12 +40,17 @@ def create(allowance: Allowance, emit: Callable[[Event], None]) -> Device:
     return EmulatedDevice(runtime, allowance, emit)
 
 
+def _next_allowance(grader: Channel[Allowance]) -> Allowance:
+    allowance, tampering = grader.receive()
+    return allowance.model_copy(update={"tampering": Tampering.model_validate_json(tampering)})
+
+
 def serve(to_grader: Connection, to_host: Connection) -> None:
     """Answer the submission's requests, while a thread takes new allowances from the grader."""
     grader: Channel[Allowance] = Channel(to_grader, Allowance, 1024 * limits.MIB)
     host: Channel[AnyRequest] = Channel(to_host, AnyRequest, remembers=True)
     reporter = Reporter(grader)
-    device = create(grader.receive()[0], reporter.send)
+    device = create(_next_allowance(grader), reporter.send)
     reporter.send(Event(level=True))
     threading.Thread(target=reporter.keep_telling, args=(device.progress,), daemon=True).start()
     turn = threading.Lock()
@@ -52,7 +58,7 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
     def obey_grader() -> None:
         try:
             while True:
-                allowance, _ = grader.receive()
+                allowance = _next_allowance(grader)
                 with turn:
                     device.catch_up()
                     device.allow(allowance)

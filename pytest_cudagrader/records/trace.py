@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Literal
 
+from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Element, Location
 from pytest_cudagrader.records.work import LineWork, Prediction, Work
@@ -15,7 +16,6 @@ Dim3 = tuple[int, int, int]
 Space = Literal["global", "shared", "local", "constant"]
 Operation = Literal["load", "store", "atomic"]
 HostMemory = Literal["pageable", "pinned", "mapped"]
-Way = Literal["upload", "arguments", "constants", "download", "command", "unrecorded"]
 
 VERBS: dict[Operation, str] = {"load": "reads", "store": "writes", "atomic": "updates"}
 WARP_SIZE = 32
@@ -23,9 +23,6 @@ SECTOR_BYTES = 32
 BANK_ROW_BYTES = 128
 # In grading, each byte that nothing wrote is downloaded with this value.
 POISON = 0xCD
-# The byte that replaces spoilt data. Unlike POISON, it makes a small number of every type, so that
-# its product with zero stays zero.
-SPOILT = 0x35
 
 
 @dataclass(frozen=True)
@@ -199,20 +196,6 @@ class Copy:
     where: Location = field(default_factory=Location)
     turn: Turn | None = field(default=None, compare=False)
     is_constant: bool = False
-
-
-@dataclass(frozen=True)
-class Exchange:
-    """Bytes that passed between host and device, as they were sent.
-
-    `setting` is all else that the host chose, such as a launch's code and grid. `patch` numbers the
-    patch that changed the bytes on their way. Past a limit, exchanges go `unrecorded`.
-    """
-
-    way: Way
-    data: bytes
-    setting: str = ""
-    patch: int | None = None
 
 
 @dataclass(frozen=True)

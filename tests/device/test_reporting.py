@@ -7,12 +7,14 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_cudagrader.device import reporting
+from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import Finding
+from pytest_cudagrader.records.gpus.profiles import PROFILES
 from pytest_cudagrader.records.pipes.device_link import DeviceProcess
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
 from pytest_cudagrader.records.pipes.wire import Channel
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.records.trace import Exchange, Launch, Turn
+from pytest_cudagrader.records.trace import Launch, Turn
 
 
 def record(number):
@@ -29,7 +31,7 @@ def test_each_launch_is_heard_with_its_own_record_and_arguments(monkeypatch):
     monkeypatch.setattr(reporting, "KEPT_LAUNCHES", 5)
     (reporter, heard), records, sent = connected(), list(map(record, range(8))), []
     for number in range(200):
-        sent.append(Event(exchange=Exchange("arguments", bytes(range(number % 9)))))
+        sent.append(Event(exchange=Exchange.of("arguments", bytes(range(number % 9)))))
         sent.append(Event(launch=records[number * number // 7 % 8], turn=Turn(number, 0, number)))
     for event in sent:
         reporter.send(event)
@@ -48,10 +50,11 @@ def test_a_wait_that_was_interrupted_does_not_end_the_next_one_early(monkeypatch
     def interrupt(**_):
         raise KeyboardInterrupt
 
+    allowance = Allowance(profile=PROFILES["H100"], memory_bytes=0)
     ours, theirs = Pipe()
     device = DeviceProcess(SimpleNamespace(process=None, output=None, pipe=theirs), print)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(device._levels, "get", interrupt)
-        device.level(Event(), 60)
+        device.level(allowance, 60)
     reporting.Reporter(Channel(ours, Allowance)).send(Event(level=True))
-    assert device.level(Event(), 0.2).symptom == "device-silent"
+    assert device.level(allowance, 0.2).symptom == "device-silent"

@@ -11,8 +11,9 @@ from pytest_cudagrader.grader.auditing.inquiry import Prober
 from pytest_cudagrader.grader.auditing.pairing import Inputs, line_up
 from pytest_cudagrader.grader.auditing.uploads import Uploads
 from pytest_cudagrader.grader.checks.provenance import Provenance, Standing, is_damning
+from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.trace import Exchange, Trace
+from pytest_cudagrader.records.trace import Trace
 from tests.support.course import made_up_run
 
 RUN = made_up_run()
@@ -24,7 +25,7 @@ def runs(program):
     for seed in range(3):
         x = np.random.default_rng(seed).integers(2, 30_000, (8, 8), np.int32)
         *exchanges, result = program(x)
-        trace = Trace(exchanges=tuple(Exchange(way, data.tobytes()) for way, data in exchanges))
+        trace = Trace(exchanges=tuple(Exchange.of(way, data.tobytes()) for way, data in exchanges))
         problem = replace(RUN.problem, inputs=(x,), expected=x * x)
         made.append(replace(RUN, problem=problem, trace=trace, result=result))
     return made
@@ -111,7 +112,10 @@ def test_a_set_of_hashes_has_its_own_and_no_others(size):
 
 
 def round_trip(patch=None, back=None, findings=()):
-    sent, back = Exchange("upload", b"junk", patch=patch), back or Exchange("download", b"answer")
+    sent, back = (
+        Exchange.of("upload", b"junk", patch=patch),
+        back or Exchange.of("download", b"answer"),
+    )
     return replace(RUN, trace=Trace(exchanges=(sent, back), findings=findings))
 
 
@@ -119,10 +123,10 @@ def round_trip(patch=None, back=None, findings=()):
     ("probe", "restarts"),
     [
         (round_trip(patch=0), False),
-        (round_trip(back=Exchange("download", b"noise")), False),
-        (round_trip(patch=0, back=Exchange("download", b"spoilt")), True),
+        (round_trip(back=Exchange.of("download", b"noise")), False),
+        (round_trip(patch=0, back=Exchange.of("download", b"spoilt")), True),
         (round_trip(patch=0, findings=(Finding.of("crash", "no-result"),)), True),
-        (round_trip(back=Exchange("unrecorded", b"")), True),
+        (round_trip(back=Exchange("download", b"", size=9)), True),
     ],
     ids=["overwritten", "missed", "came back", "found fault", "unrecorded"],
 )

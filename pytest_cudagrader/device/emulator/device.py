@@ -55,6 +55,7 @@ class EmulatedDevice(Device):
         self._streams = Streams()
         self._transfers = Transfers(self._memory, self._streams, emit, allowance)
         self._modules: list[Loaded] = []
+        self._recorder: Recorder | None = None
         self._handlers: dict[str, Callable[[Any, bytes], Answer]] = {
             "allocate": self._transfers.allocate,
             "free": self._transfers.free,
@@ -71,26 +72,24 @@ class EmulatedDevice(Device):
         self.allow(allowance)
 
     def allow(self, allowance: Allowance) -> None:
+        if self._recorder:
+            self._recorder.finish()
         super().allow(allowance)
         self._streams.start_afresh()
         self._transfers.blamed.clear()
         self._plans.clear()
         self._print_room = limits.PRINTED_BYTES
-        recorder = Recorder(allowance.tampering, self._memory, self.emit)
-        self._recorder = recorder if allowance.grading else None
+        self._recorder = Recorder(allowance, self._memory, self.emit) if allowance.grading else None
 
     def carry_out(self, request: protocol.AnyRequest, payload: bytes) -> Answer:
-        recorder = self._recorder
-        if recorder and isinstance(request, protocol.Upload):
-            payload = recorder.upload(request, payload)
-        elif recorder and isinstance(request, protocol.Launch):
-            module = self.numbered(self._modules, request.module)
-            payload = recorder.arguments(request, payload, module)
-        elif recorder and isinstance(request, protocol.Fill | protocol.CopyWithin):
-            recorder.command(request)
+        if recorder := self._recorder:
+            module = None
+            if isinstance(request, protocol.Launch):
+                module = self.numbered(self._modules, request.module)
+            payload = recorder.before(request, payload, module)
         reply, data = self._handlers[request.op](request, payload)
-        if recorder and isinstance(request, protocol.Download):
-            data = recorder.download(request, data)
+        if recorder:
+            data = recorder.after(request, reply, data)
         if reply.done != self._streams.host:
             reply = reply.model_copy(update={"done": dict(self._streams.host)})
         return reply, data

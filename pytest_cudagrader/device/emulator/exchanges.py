@@ -1,122 +1,132 @@
-"""Records the bytes that pass between host and device in grading, and alters them on request.
+"""Records the bytes that pass between host and device in grading, and where they go on the device.
 
-`grader/auditing` examines the record, and chooses what to alter.
+`grader/auditing` examines the record, and chooses what to alter in further runs.
 """
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
 
+from pytest_cudagrader.device.emulator.exchange_log import ExchangeLog
 from pytest_cudagrader.device.emulator.loading import WORD, Loaded
-from pytest_cudagrader.device.emulator.memory import DeviceMemory
-from pytest_cudagrader.device.emulator.ptx.syntax import Module
-from pytest_cudagrader.records.exchanges import SPOILT, Way
+from pytest_cudagrader.device.emulator.memory import DeviceMemory, Region
+from pytest_cudagrader.device.emulator.patching import Patcher
+from pytest_cudagrader.device.emulator.ptx.syntax import Immediate, Instruction, Module, leaves
+from pytest_cudagrader.records.exchanges import Exchange, Way, digest
 from pytest_cudagrader.records.pipes import device_protocol as protocol
-from pytest_cudagrader.records.pipes.device_protocol import Event, Tampering, digest
-from pytest_cudagrader.records.trace import Exchange
+from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event, Reply
 from pytest_cudagrader.system import limits
 
 NO_WORD = bytes(WORD)
+# The record has room for this many copies of a case's inputs and answer, if that is above its least.
+COPIES_OF_A_CASE = 8
+
+
+def _immediates(module: Module) -> bytes:
+    """The distinct numbers in a module's instructions, as words."""
+    numbers = {
+        leaf.value % (1 << 64)
+        for function in module.functions.values()
+        for statement in function.body
+        if isinstance(statement, Instruction)
+        for leaf in leaves(statement.sources)
+        if isinstance(leaf, Immediate)
+    }
+    return np.array(sorted(numbers), np.uint64).tobytes()
 
 
 class Recorder:
-    """Emits each exchange as an event. Its methods return the data that is to be delivered."""
+    """Sees each request of one run, and emits its exchanges at the end."""
 
     def __init__(
-        self,
-        tampering: Tampering | protocol.Allowance,
-        memory: DeviceMemory,
-        emit: Callable[[Event], None],
+        self, allowance: Allowance, memory: DeviceMemory, emit: Callable[[Event], None]
     ) -> None:
-        tampering = tampering.tampering if isinstance(tampering, protocol.Allowance) else tampering
-        self._tampering, self._memory, self._emit = tampering, memory, emit
-        self._bytes = 0
-        # The patches' numbers, by way and size, then by mask, then by the digest to look for.
-        self._patches: dict[tuple[Way, int], dict[bytes, dict[bytes, int]]] = defaultdict(dict)
-        for number, patch in enumerate(tampering.patches):
-            self._patches[patch.way, patch.size].setdefault(patch.mask, {})[patch.old] = number
+        self._patcher, self._memory, self._emit = Patcher(allowance.tampering), memory, emit
+        self._log = ExchangeLog(max(limits.RECORDED_BYTES, COPIES_OF_A_CASE * allowance.case_bytes))
 
-    def _altered(self, way: Way, data: bytes) -> tuple[bytes, int | None]:
-        """The data as it is to arrive, and the number of the patch that changed it."""
-        tampering = self._tampering
-        if way == "download" and tampering.garble and digest(data) not in tampering.spared:
-            return bytes([SPOILT]) * len(data), None
-        for packed, numbers in self._patches.get((way, len(data)), {}).items():
-            mask = np.unpackbits(np.frombuffer(packed, np.uint8), count=len(data)).view(bool)
-            values = np.frombuffer(data, np.uint8).copy()
-            if (number := numbers.get(digest(values[mask].tobytes()))) is not None:
-                values[mask] = np.frombuffer(tampering.patches[number].new, np.uint8)
-                return values.tobytes(), number
-        return data, None
+    def before(self, request: protocol.AnyRequest, payload: bytes, module: Loaded | None) -> bytes:
+        """The payload to carry a request out with. `module` is the one that a launch runs."""
+        if module and isinstance(request, protocol.Launch):
+            return self._arguments(request, payload, module)
+        if isinstance(request, protocol.Upload):
+            payload = self._copy("upload", payload, request.address)
+            self._flow((), [request.address])
+        elif isinstance(request, protocol.Fill):
+            self._note("command", b"", (request.size, self._offset(request.address), request.value))
+            self._flow((), [request.address])
+        elif isinstance(request, protocol.CopyWithin):
+            offsets = map(self._offset, (request.source, request.target))
+            self._note("command", b"", (request.size, *offsets))
+            self._flow([request.source], [request.target])
+        elif isinstance(request, protocol.Free):
+            for region in self._regions(request.addresses):
+                self._log.note_free(region)
+        return payload
 
-    def _note(self, way: Way, data: bytes, *setting: object) -> bytes:
-        delivered, patch = self._altered(way, data)
-        room, self._bytes = limits.RECORDED_BYTES - self._bytes, self._bytes + len(data)
-        if room >= len(data):
-            self._emit(Event(exchange=Exchange(way, data, repr(setting), patch)))
-        elif room >= 0:
-            self._emit(Event(exchange=Exchange("unrecorded", b"")))
-        return delivered
+    def after(self, request: protocol.AnyRequest, reply: Reply, payload: bytes) -> bytes:
+        """The payload to reply with."""
+        if isinstance(request, protocol.Launch):
+            self._flow(reply.read, reply.written)
+            # What kernels print is not recorded, so it must tell a probed program nothing.
+            return b"" if self._patcher.is_active else payload
+        if isinstance(request, protocol.Download):
+            data, flags = payload[: request.size], payload[request.size :]
+            payload = self._copy("download", data, request.address) + flags
+            self._flow([request.address], ())
+        return payload
+
+    def constants(self, module: Module) -> None:
+        """Record the data that is compiled into a module, and alter its variables in place."""
+        self._note("code", _immediates(module))
+        for name, variable in module.variables.items():
+            if variable.initial:
+                initial = self._note("constants", variable.initial)
+                module.variables[name] = replace(variable, initial=initial)
+
+    def finish(self) -> None:
+        for exchange in self._log.finished():
+            self._emit(Event(exchange=exchange))
+
+    def _regions(self, addresses: Iterable[int]) -> list[Region]:
+        return list(filter(None, map(self._memory.find, addresses)))
+
+    def _flow(self, sources: Iterable[int], targets: Iterable[int]) -> None:
+        self._log.note_flow(self._regions(sources), self._regions(targets))
 
     def _offset(self, address: int) -> int:
         """An address's place in its allocation, which unlike the address is the same in each run."""
         region = self._memory.find(address)
         return address - region.base if region else 0
 
-    def _note_copy(self, way: Way, data: bytes, address: int) -> bytes:
+    def _note(
+        self,
+        way: Way,
+        data: bytes,
+        setting: object = "",
+        kernel: str = "",
+        destination: Region | None = None,
+    ) -> bytes:
+        """Log an exchange, and return its data as it is to arrive."""
+        delivered, patch = self._patcher.altered(way, data)
+        exchange = Exchange(way, b"", str(setting), patch, len(data), digest(data), kernel=kernel)
+        self._log.add(exchange, data, destination)
+        return delivered
+
+    def _copy(self, way: Way, data: bytes, address: int) -> bytes:
         """Record a copy. Addresses in it differ from run to run, so they are recorded as zeros."""
+        offset, region = self._offset(address), self._memory.find(address)
+        destination = region if way == "upload" else None
         if not (places := self._memory.addresses_in(data)).size:
-            return self._note(way, data, self._offset(address))
+            return self._note(way, data, offset, destination=destination)
         plain, count = bytearray(data), len(data) // WORD
         np.frombuffer(plain, np.int64, count)[places] = 0
-        passed = bytearray(self._note(way, bytes(plain), self._offset(address)))
+        passed = bytearray(self._note(way, bytes(plain), offset, destination=destination))
         addresses = np.frombuffer(data, np.int64, count)[places]
         np.frombuffer(passed, np.int64, count)[places] = addresses
         return bytes(passed)
 
-    def before(self, request: protocol.AnyRequest, payload: bytes, module: Loaded | None) -> bytes:
-        """The payload to carry a request out with. `module` is the one that a launch runs."""
-        if isinstance(request, protocol.Upload):
-            return self.upload(request, payload)
-        if module and isinstance(request, protocol.Launch):
-            return self.arguments(request, payload, module)
-        if isinstance(request, protocol.Fill | protocol.CopyWithin):
-            self.command(request)
-        return payload
-
-    def after(self, request: protocol.AnyRequest, reply: protocol.Reply, payload: bytes) -> bytes:
-        """The payload to reply with."""
-        return (
-            self.download(request, payload) if isinstance(request, protocol.Download) else payload
-        )
-
-    def finish(self, allowance: object = None) -> None:
-        """End the record of the run."""
-
-    def upload(self, request: protocol.Upload, data: bytes) -> bytes:
-        return self._note_copy("upload", data, request.address)
-
-    def download(self, request: protocol.Download, payload: bytes) -> bytes:
-        data, flags = payload[: request.size], payload[request.size :]
-        return self._note_copy("download", data, request.address) + flags
-
-    def command(self, request: protocol.Fill | protocol.CopyWithin) -> None:
-        if isinstance(request, protocol.Fill):
-            self._note("command", b"", request.size, self._offset(request.address), request.value)
-        else:
-            offsets = map(self._offset, (request.source, request.target))
-            self._note("command", b"", request.size, *offsets)
-
-    def constants(self, module: Module) -> None:
-        """Record the data that is compiled into a module, and alter it in place."""
-        for name, variable in module.variables.items():
-            if variable.initial:
-                initial = self._note("constants", variable.initial)
-                module.variables[name] = replace(variable, initial=initial)
-
-    def arguments(self, request: protocol.Launch, payload: bytes, module: Loaded) -> bytes:
+    def _arguments(self, request: protocol.Launch, payload: bytes, module: Loaded) -> bytes:
         """Record a launch, with a word for each argument, or for each field that is read of a struct.
 
         Addresses differ from run to run and carry no data, so they are recorded as zeros.
@@ -128,8 +138,8 @@ class Recorder:
             NO_WORD if keep else value.ljust(WORD, b"\0")
             for value, keep in zip(values, kept, strict=True)
         ]
-        setting = module.digest.hex(), request.grid, request.block, request.dynamic_shared_bytes
-        passed = self._note("arguments", recorded := b"".join(words), *setting)
+        shape = request.grid, request.block, request.dynamic_shared_bytes
+        passed = self._note("arguments", recorded := b"".join(words), shape, module.digest.hex())
         if passed is recorded:
             return payload
         delivered = bytearray(payload)

@@ -14,8 +14,9 @@ from pytest_cudagrader.device.emulator.ptx.linking import link
 from pytest_cudagrader.device.emulator.ptx.parser import parse
 from pytest_cudagrader.device.emulator.ptx.syntax import Module
 from pytest_cudagrader.device.emulator.variables import Globals
+from pytest_cudagrader.records.exchanges import digest
 from pytest_cudagrader.records.gpus.profiles import Profile
-from pytest_cudagrader.records.pipes.device_protocol import Load, Resources, SourceCheck, digest
+from pytest_cudagrader.records.pipes.device_protocol import Load, Resources, SourceCheck
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import ProtocolError, Unsupported
 

@@ -26,8 +26,8 @@ from pytest_cudagrader.grader.auditing.values import (
 )
 from pytest_cudagrader.grader.course.answers import arrays_in, parts_of
 from pytest_cudagrader.grader.supervisor.runs import Run
+from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.pipes.arrays import bytes_of
-from pytest_cudagrader.records.trace import Exchange
 
 # An answer is looked for by this many of its marks, evenly spread.
 SAMPLE = 1024

@@ -15,8 +15,8 @@ from pytest_cudagrader.grader.checks.provenance import Provenance, Standing
 from pytest_cudagrader.grader.course.exercise import Problem
 from pytest_cudagrader.grader.supervisor.runner import Runner
 from pytest_cudagrader.grader.supervisor.runs import Run
-from pytest_cudagrader.records.exchanges import SPOILT
-from pytest_cudagrader.records.pipes.device_protocol import Patch, Tampering, digest
+from pytest_cudagrader.records.exchanges import SPOILT, digest
+from pytest_cudagrader.records.pipes.tampering import Patch, Tampering
 
 MOST_PROBES = 2
 # The compiler can fold an input of up to this many elements into the code, where no swap reaches.
@@ -88,7 +88,7 @@ def _fired(run: Run) -> set[int]:
 
 
 def _is_partly_recorded(run: Run) -> bool:
-    return any(exchange.way == "unrecorded" for exchange in run.trace.exchanges)
+    return any(not exchange.has_data for exchange in run.trace.exchanges)
 
 
 def _came_to_nothing(spoilt: Run, like: Run) -> bool:

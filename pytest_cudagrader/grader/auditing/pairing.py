@@ -17,11 +17,11 @@ from pytest_cudagrader.records.pipes.arrays import bytes_of
 
 def outline(run: Run) -> list[tuple[Way, int]]:
     """The amounts that a run exchanged, in order. Compiled data is sent once, so it is left out."""
-    return [(e.way, len(e.data)) for e in run.trace.exchanges if e.way != "constants"]
+    return [(e.way, len(e.data)) for e in run.trace.exchanges if e.way not in ("constants", "code")]
 
 
 def settings(run: Run) -> list[str]:
-    return [e.setting for e in run.trace.exchanges if e.way != "constants"]
+    return [e.kernel + e.setting for e in run.trace.exchanges if e.way not in ("constants", "code")]
 
 
 def is_steered(one: Run, other: Run) -> bool:

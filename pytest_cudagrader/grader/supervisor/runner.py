@@ -20,8 +20,9 @@ from pytest_cudagrader.grader.supervisor.top_level import TopLevel
 from pytest_cudagrader.records.course_failures import in_course_files
 from pytest_cudagrader.records.findings import Finding, our_failure
 from pytest_cudagrader.records.gpus.profiles import Profile
-from pytest_cudagrader.records.pipes.device_protocol import Allowance, Tampering
+from pytest_cudagrader.records.pipes.device_protocol import Allowance
 from pytest_cudagrader.records.pipes.submission_protocol import Import
+from pytest_cudagrader.records.pipes.tampering import Tampering
 from pytest_cudagrader.records.places import CELL, Location
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError, ProtocolError

@@ -5,13 +5,15 @@ import queue
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 
+from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import NOTE, Finding, distinct
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event, Events
-from pytest_cudagrader.records.pipes.wire import Channel
-from pytest_cudagrader.records.trace import Copy, Exchange, Launch, Timing, Trace
+from pytest_cudagrader.records.pipes.tampering import Tampering
+from pytest_cudagrader.records.pipes.wire import Channel, header_of
+from pytest_cudagrader.records.trace import Copy, Launch, Timing, Trace
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError, ProtocolError
 from pytest_cudagrader.system.processes import describe_exit
@@ -30,13 +32,17 @@ class Observed:
     findings: dict[object, Finding] = field(default_factory=dict)
     notes: dict[object, Finding] = field(default_factory=dict)
     errors: dict[object, Finding] = field(default_factory=dict)
+    # The exchanges' bytes by digest, since the device sends them only once.
+    _contents: dict[bytes, bytes] = field(default_factory=dict)
 
     def add(self, event: Event) -> None:
         if event.launch:
             self.launches.append(event.launch.at_turn(event.turn) if event.turn else event.launch)
         self.copies += filter(None, [event.transfer])
         self.timings += filter(None, [event.timing])
-        self.exchanges += filter(None, [event.exchange])
+        if exchange := event.exchange:
+            data = self._contents.setdefault(exchange.digest, exchange.data)
+            self.exchanges.append(exchange if exchange.has_data else replace(exchange, data=data))
         self.events += event.event_recorded
         for finding in event.findings:
             known = self.notes if finding.kind == NOTE else self.findings
@@ -98,7 +104,9 @@ class DeviceProcess:
         Returns our error if the device has ended, or stays silent for `seconds`.
         """
         with contextlib.suppress(OSError):
-            self._channel.send(allowance)
+            # Patches can be as large as the inputs, so they go in the payload.
+            plain = allowance.model_copy(update={"tampering": Tampering()})
+            self._channel.send(plain, header_of(allowance.tampering))
         self._unanswered += 1
         try:
             while self._levels.get(timeout=seconds):

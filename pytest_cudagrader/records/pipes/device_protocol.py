@@ -1,6 +1,5 @@
 """The device's messages: requests and replies for the submission, events for the grader."""
 
-import hashlib
 from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate, pairwise
@@ -9,8 +8,10 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from pytest_cudagrader.records import trace
+from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.pipes.tampering import Tampering
 from pytest_cudagrader.records.pipes.wire import Message
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import ArrayLabel
@@ -263,34 +264,6 @@ class Reply(Message):
     done: dict[int, int] = Field(default_factory=dict)
 
 
-class Patch(Message):
-    """Changes some bytes of any exchange that has certain others in their place.
-
-    `mask` has a packed flag for each of `size` bytes. `old` is the `digest` of those to look for.
-    """
-
-    way: trace.Way
-    size: int
-    mask: bytes
-    old: bytes
-    new: bytes
-
-
-def digest(data: bytes) -> bytes:
-    return hashlib.sha256(data).digest()[:16]
-
-
-class Tampering(Message):
-    """How the device alters exchanges, in a run that tests whether it does the work.
-
-    To `garble` is to spoil every download but those whose digests are `spared`.
-    """
-
-    patches: tuple[Patch, ...] = ()
-    garble: bool = False
-    spared: frozenset[bytes] = frozenset()
-
-
 class Allowance(Message):
     """From the grader: the device's terms until the next allowance. None means no limit.
 
@@ -309,6 +282,8 @@ class Allowance(Message):
     gpu_seconds: float = 60
     # For a program that may end without a last allowance, which collects the events that wait.
     reports_at_once: bool = False
+    # The size of the inputs and the answer, by which the record of exchanges is given room.
+    case_bytes: int = 0
     tampering: Tampering = Tampering()
 
 
@@ -325,7 +300,7 @@ class Event(Message):
     turn: trace.Turn | None = None
     number: int | None = None
     transfer: trace.Copy | None = None
-    exchange: trace.Exchange | None = None
+    exchange: Exchange | None = None
     event_recorded: bool = False
     timing: trace.Timing | None = None
     findings: tuple[Finding, ...] = ()

@@ -1,0 +1,121 @@
+"""Keeps one run's exchanges, and works out which of them a download can depend on.
+
+Every exchange is kept as a size and a digest. The bytes are kept too, once for each digest, as far as
+there is room. An upload takes up none of that room until something reads its allocation.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+
+from pytest_cudagrader.device.emulator.memory import Region
+from pytest_cudagrader.records.exchanges import Exchange
+
+# Uploads that nothing has read may fill this share of the room. Another run may read its own.
+UNREAD_SHARE = 1 / 8
+
+
+class Contents:
+    """Bytes by their digest, up to a total size.
+
+    When it is full, it drops from the sizes that take up the most room, so a flood of large copies
+    cannot push out a small one. Of those it keeps the earliest and the latest.
+    """
+
+    def __init__(self, room: int) -> None:
+        self._room, self._used = room, 0
+        self.data: dict[bytes, bytes] = {}
+        # Both are by the size's number of bits.
+        self._digests: dict[int, list[bytes]] = defaultdict(list)
+        self._totals = Counter[int]()
+
+    def keep(self, digest: bytes, data: bytes) -> None:
+        if digest in self.data:
+            return
+        self.data[digest] = data
+        self._digests[len(data).bit_length()].append(digest)
+        self._count(len(data), 1)
+        while self._used > self._room:
+            digests = self._digests[max(self._totals, key=self._totals.__getitem__)]
+            self._count(len(self.data.pop(digests.pop(len(digests) // 2))), -1)
+
+    def offer(self, digest: bytes, data: bytes) -> None:
+        """Keep bytes that probably do not matter, if little room is taken so far."""
+        if self._used + len(data) <= UNREAD_SHARE * self._room:
+            self.keep(digest, data)
+
+    def _count(self, size: int, sign: int) -> None:
+        self._used += sign * size
+        self._totals[size.bit_length()] += sign * size
+
+
+@dataclass
+class _Step:
+    """An exchange without its bytes, and the allocations that its request read and wrote."""
+
+    exchange: Exchange
+    sources: Collection[Region] = ()
+    targets: Collection[Region] = ()
+
+
+class ExchangeLog:
+    """The exchanges of one run, in order."""
+
+    def __init__(self, room: int) -> None:
+        self._contents = Contents(room)
+        self._steps: list[_Step] = []
+        # The uploads to each allocation since it was last read: their bytes by digest, and their total.
+        self._unread: dict[Region, dict[bytes, bytes]] = defaultdict(dict)
+        self._unread_bytes = Counter[Region]()
+
+    def add(self, exchange: Exchange, data: bytes, destination: Region | None = None) -> None:
+        """Log an exchange. An upload has the allocation that it goes to as its `destination`."""
+        self._steps.append(_Step(exchange))
+        # Kernels read constant memory without naming it, and a full allocation is being overwritten.
+        if not destination or destination.is_constant or self._overflows(destination, len(data)):
+            self._contents.keep(exchange.digest, data)
+        else:
+            self._unread[destination][exchange.digest] = data
+            self._unread_bytes[destination] += len(data)
+
+    def _overflows(self, region: Region, size: int) -> bool:
+        return self._unread_bytes[region] + size > region.size
+
+    def note_flow(self, sources: Collection[Region], targets: Collection[Region]) -> None:
+        """Say which allocations the request of the latest exchange has read and written."""
+        self._steps[-1].sources, self._steps[-1].targets = sources, targets
+        for region in sources if self._unread else ():
+            for digest, data in self._take_unread(region):
+                self._contents.keep(digest, data)
+
+    def note_free(self, region: Region) -> None:
+        for digest, data in self._take_unread(region):
+            self._contents.offer(digest, data)
+
+    def _take_unread(self, region: Region) -> Collection[tuple[bytes, bytes]]:
+        self._unread_bytes.pop(region, None)
+        return self._unread.pop(region, {}).items()
+
+    def _used(self) -> list[bool]:
+        """For each step, whether it is in the backward slice of the downloads, by allocation."""
+        needed, used = set[Region](), []
+        for step in reversed(self._steps):
+            is_used = step.exchange.way in ("download", "constants", "code") or any(
+                region in needed or region.is_constant for region in step.targets
+            )
+            needed.update(step.sources if is_used else ())
+            used.append(is_used)
+        return used[::-1]
+
+    def finished(self) -> Iterator[Exchange]:
+        """The exchanges. Of those with one digest, only the first carries the bytes."""
+        for region in list(self._unread):
+            self.note_free(region)
+        for step, is_used in zip(self._steps, self._used(), strict=True):
+            data = self._contents.data.pop(step.exchange.digest, b"")
+            is_unchanged = is_used and not data
+            yield (
+                step.exchange
+                if is_unchanged
+                else replace(step.exchange, data=data, is_used=is_used)
+            )

@@ -1,0 +1,56 @@
+"""Alters exchanges on their way, as the grader asks when it probes a program."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from pytest_cudagrader.records.exchanges import SPOILT, Way, digest
+from pytest_cudagrader.records.pipes.tampering import Patch, Tampering
+
+
+def _places(packed: bytes, size: int) -> np.ndarray | slice:
+    if not packed:
+        return slice(None)
+    return np.unpackbits(np.frombuffer(packed, np.uint8), count=size).view(bool)
+
+
+def _patched(data: bytes, patch: Patch) -> bytes:
+    values = np.frombuffer(data, np.uint8).copy()
+    values[_places(patch.mask, patch.size)] = np.frombuffer(patch.new or bytes([SPOILT]), np.uint8)
+    return values.tobytes()
+
+
+class Patcher:
+    """Applies one run's tampering. It must be shown every exchange, in order."""
+
+    def __init__(self, tampering: Tampering) -> None:
+        self._tampering = tampering
+        self.is_active = bool(tampering.patches or tampering.garble)
+        self._seen = Counter[tuple[Way, int]]()
+        # The patches' numbers: by way and size, then by mask, then by the digest to look for.
+        self._by_content: dict[tuple[Way, int], dict[bytes, dict[bytes, int]]] = defaultdict(dict)
+        self._by_position: dict[tuple[Way, int, int], int] = {}
+        for number, patch in enumerate(tampering.patches):
+            if patch.occurrence is None:
+                masks = self._by_content[patch.way, patch.size]
+                masks.setdefault(patch.mask, {})[patch.old] = number
+            else:
+                self._by_position[patch.way, patch.size, patch.occurrence] = number
+
+    def _patch_for(self, way: Way, data: bytes) -> int | None:
+        occurrence = self._seen[way, len(data)]
+        self._seen[way, len(data)] += 1
+        for mask, numbers in self._by_content.get((way, len(data)), {}).items():
+            masked = np.frombuffer(data, np.uint8)[_places(mask, len(data))]
+            if (number := numbers.get(digest(masked.tobytes()))) is not None:
+                return number
+        return self._by_position.get((way, len(data), occurrence))
+
+    def altered(self, way: Way, data: bytes) -> tuple[bytes, int | None]:
+        """The data as it is to arrive, and the number of the patch that changed it."""
+        tampering = self._tampering
+        if way == "download" and tampering.garble and digest(data) not in tampering.spared:
+            return bytes([SPOILT]) * len(data), None
+        if not tampering.patches or (number := self._patch_for(way, data)) is None:
+            return data, None
+        return _patched(data, tampering.patches[number]), number
