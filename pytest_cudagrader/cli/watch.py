@@ -12,6 +12,7 @@ from pytest_cudagrader.cli.arguments import Name
 from pytest_cudagrader.grader.backends import Backend, choose_backend
 from pytest_cudagrader.grader.course.assignment import load_assignment
 from pytest_cudagrader.grader.course.layout import CASES_FILE
+from pytest_cudagrader.grader.course.privacy import needs_sandbox, private_paths
 from pytest_cudagrader.grader.course.reading import FILE_NAME
 from pytest_cudagrader.grader.grading import grade_submission
 from pytest_cudagrader.grader.reports import terminal
@@ -19,7 +20,7 @@ from pytest_cudagrader.grader.reports.delivering import ReportFiles
 from pytest_cudagrader.grader.sources.snapshot import saves
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.processes import interrupt_on_termination
-from pytest_cudagrader.system.starting.warm import WarmStarter
+from pytest_cudagrader.system.starting.warm import LAYERS, WarmStarter
 from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import harmless, width_of
 
@@ -65,8 +66,12 @@ def watch(
     files.prepare()
     layout = assignment.layout
     own = [assignment.folder / name for name in (CASES_FILE, *layout.provided, *layout.foreign)]
+    layers = LAYERS if needs_sandbox(assignment, folder) else ()
     interrupt_on_termination()
-    with contextlib.suppress(KeyboardInterrupt), WarmStarter(chosen.name) as starter:
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        WarmStarter(chosen.name, layers, private_paths(assignment.root)) as starter,
+    ):
         for _ in saves(folder, [assignment.root / FILE_NAME, *own]):
             try:
                 _grade(name, folder, chosen, starter, files)

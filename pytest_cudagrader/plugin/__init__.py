@@ -18,6 +18,7 @@ OPTIONS = {
     "--hidden": ("", "add the hidden cases from reference/NAME/hidden.py"),
     "--reveal": ("", "show the hidden cases' data and output too"),
     "--seed-file": ("FILE", "draw the inputs from this secret seed, as batch does"),
+    "--no-sandbox": ("", "run the submission with your own access; only for work that you trust"),
     "--grade-json": ("FILE", "write the grade to this file"),
     "--grade-html": ("FILE", "write a report with pictures to this file"),
     "--grade-junit": ("FILE", "write JUnit XML with points to this file"),
@@ -69,7 +70,8 @@ def pytest_configure(config: pytest.Config) -> None:
     starter = Starter(options.capture == "no", keeps_all_output=bool(options.cudagrader_case))
     config.add_cleanup(starter.close)
     idle = options.collectonly or options.help or hasattr(config, "workerinput")
-    if not idle:
+    # With these, the session starts the process itself, in the sandbox.
+    if not (idle or options.cudagrader_hidden or options.cudagrader_seed_file):
         starter.prepare(usual_front_end(options.cudagrader_backend))
     calm_numpy()
     gc.disable()  # Nothing that the imports make is garbage.

@@ -20,6 +20,7 @@ from pydantic import TypeAdapter
 from pytest_cudagrader.grader.backends import choose_backend
 from pytest_cudagrader.grader.checks.rubric import check_ids
 from pytest_cudagrader.grader.course.assignment import load_assignment
+from pytest_cudagrader.grader.course.privacy import needs_sandbox
 from pytest_cudagrader.grader.course.seeds import read_seed
 from pytest_cudagrader.grader.grading import grade_submission
 from pytest_cudagrader.grader.reports import terminal
@@ -29,6 +30,9 @@ from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.starting.fresh import Starter
 from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import harmless, width_of
+
+IN_SANDBOX = "The submission ran in the sandbox, which hides your files from it."
+NO_SANDBOX = "This machine has no sandbox, so the submission ran with your access to files."
 
 
 @contextlib.contextmanager
@@ -109,7 +113,7 @@ class GradingSession:
                     )
                 self.assignment = self.assignment.with_only_case(case)
             self._files.prepare()
-        self._starter = starter
+        self._starter, self._sandbox_note = starter, ""
         given = options.cudagrader_submission
         self._folder = self.assignment.folder if given is None else here / given
         if not self._folder.is_dir():
@@ -122,12 +126,27 @@ class GradingSession:
         if options.reportchars == "fE":
             options.reportchars = "N"
 
+    def _use_sandbox_if_needed(self) -> None:
+        options, assignment, folder = self._config.option, self.assignment, self._folder
+        has_secrets = options.cudagrader_hidden or options.cudagrader_seed_file
+        if has_secrets or needs_sandbox(assignment, folder):
+            # A student's own run is spared these imports.
+            from pytest_cudagrader.plugin.sandbox import refuse_options_from, start_sandbox
+            from pytest_cudagrader.system.starting.warm import hides_files
+
+            refuse_options_from(folder, self._config)
+            if not options.cudagrader_no_sandbox:
+                self._starter.close()
+                self._starter = start_sandbox(self._config, assignment, folder, self._backend.name)
+                self._sandbox_note = IN_SANDBOX if hides_files(self._starter.layers) else NO_SANDBOX
+
     @cached_property
     def grade(self) -> Grade:
         """The grade, made and delivered on first use. An xdist worker gets the controller's."""
         if self._handed_down:
             return TypeAdapter(Grade).validate_json(self._handed_down)
         with _as_pytest_errors(), STATUS.shown_on(sys.stderr):
+            self._use_sandbox_if_needed()
             grade = grade_submission(
                 self.assignment, self._folder, self._backend, self._starter, bool(self._files.html)
             )
@@ -170,5 +189,7 @@ class GradingSession:
             terminalreporter.line(line, **({style: True} if style else {}))
         if hint := terminal.hint_on_prints(grade):
             terminalreporter.line(f"\n{harmless(hint)}")
+        if self._sandbox_note:
+            terminalreporter.line(f"\n{self._sandbox_note}")
         for command in self._commands:
             terminalreporter.line(command)

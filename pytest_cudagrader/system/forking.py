@@ -36,11 +36,12 @@ def _as_socket(pipe: Connection) -> socket.socket:
 class Forked(Process):
     """A process forked by the server, confined to `cell` if one is given.
 
-    The process is handed the two `pipes`, and prints to the descriptor `output`.
+    The process is handed the two `pipes`, and prints to the descriptor `output`. With no
+    `output`, it has the server's standard streams.
     """
 
     def __init__(
-        self, server: Connection, pipes: Sequence[Connection], output: int, cell: Cell | None
+        self, server: Connection, pipes: Sequence[Connection], output: int | None, cell: Cell | None
     ) -> None:
         self._keeper, theirs = Pipe()
         self._code: int | None = None
@@ -48,7 +49,7 @@ class Forked(Process):
         try:
             with _as_socket(server) as line:
                 handles = [pipe.fileno() for pipe in (theirs, *pipes)]
-                socket.send_fds(line, [b"?"], [output, *handles])
+                socket.send_fds(line, [b"?"], handles if output is None else [*handles, output])
             theirs.close()
             self._keeper.send_bytes(json.dumps(cell and asdict(cell)).encode())
             self._keeper_id, self._reaper_id, self.pid = json.loads(self._keeper.recv_bytes())
@@ -138,14 +139,14 @@ def _end_all(child: int, reaper: int) -> None:
                 os.wait()
 
 
-def _keep(main: Main, server: socket.socket, output: int, handles: list[int]) -> None:
+def _keep(main: Main, server: socket.socket, handles: list[int]) -> None:
     """Be the keeper: fork a process to run `main`, wait, clean up, and report its exit status."""
     server.close()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     # Orphaned descendants then become the keeper's children (PR_SET_CHILD_SUBREAPER in prctl(2)).
     linux.set_option(linux.SET_SUBREAPER, 1)
-    pipes: list[Connection] = [Connection(handle) for handle in handles]
-    asker, first, second = pipes
+    pipes: list[Connection] = [Connection(handle) for handle in handles[:3]]
+    (asker, first, second), outputs = pipes, handles[3:]
     terms = json.loads(asker.recv_bytes())
     cell, reaper = terms and Cell(**terms), 0
     if cell and "namespaces" in cell.layers:
@@ -154,8 +155,9 @@ def _keep(main: Main, server: socket.socket, output: int, handles: list[int]) ->
 
     def run() -> None:
         asker.close()
-        os.dup2(output, 1)
-        os.dup2(output, 2)
+        for output in outputs:
+            os.dup2(output, 1)
+            os.dup2(output, 2)
         os.setsid()
         if cell:
             sandbox.enter(cell)
@@ -166,7 +168,8 @@ def _keep(main: Main, server: socket.socket, output: int, handles: list[int]) ->
     try:
         first.close()
         second.close()
-        os.close(output)
+        for output in outputs:
+            os.close(output)
         asker.send_bytes(json.dumps([os.getpid(), reaper, child]).encode())
         status = _await_end(child, asker)
     except ConnectionError:
@@ -187,6 +190,6 @@ def serve(requests: Connection, main: Main) -> None:
         while handles := socket.recv_fds(server, 1, 4)[1]:
             for handle in handles:
                 os.set_inheritable(handle, False)
-            _fork(lambda: _keep(main, server, handles[0], handles[1:]))
+            _fork(lambda: _keep(main, server, handles))
             for handle in handles:
                 os.close(handle)

@@ -24,8 +24,10 @@ def private_paths(root: Path, seed_file: Path | None = None) -> list[Path]:
 
 def is_own_work(assignment: Assignment, folder: Path) -> bool:
     """Whether a folder holds the course's own starter, or one of its reference solutions."""
-    homes = assignment.folder, assignment.reference
-    return any(folder.resolve().is_relative_to(home.resolve()) for home in homes)
+    place = folder.resolve()
+    return place == assignment.folder.resolve() or place.is_relative_to(
+        assignment.reference.resolve()
+    )
 
 
 def needs_sandbox(assignment: Assignment, folder: Path) -> bool:

@@ -56,7 +56,7 @@ class WarmStarter(Starter):
     Where there is no fork, it starts new interpreters and confines none. The servers for the
     `backend`'s usual front end start at once, and any other on first use. Of the layers in
     `confine`, `layers` has those that work here. No process sees what is `hidden`. A `rehearsal`
-    compiles a kernel first, which pays from the second submission on.
+    compiles a kernel first, which pays from the second submission on. See `Starter` for the rest.
     """
 
     def __init__(
@@ -65,8 +65,10 @@ class WarmStarter(Starter):
         confine: Sequence[str] = (),
         hidden: Iterable[Path] = (),
         rehearsal: bool = True,
+        interactive: bool = False,
+        keeps_all_output: bool = False,
     ) -> None:
-        super().__init__()
+        super().__init__(interactive, keeps_all_output=keeps_all_output)
         self._confine, self._hidden = tuple(confine), tuple(map(str, hidden))
         self._rehearsal = rehearsal
         self._servers: dict[str | None, tuple[Interpreter, Connection]] = {}
@@ -96,14 +98,17 @@ class WarmStarter(Starter):
         if self._confine:
             shown = (*SHOWN_SETTINGS, *(front_end.settings if front_end else ()))
             environment = {k: v for k, v in environment.items() if k.startswith(shown)}
+        # In a session of its own, a process can use the terminal but cannot type into it
+        # (TIOCSTI in ioctl_tty(2)).
+        streams = None if self._has_terminal(front_end) else subprocess.DEVNULL
         server = Interpreter(
             f"{__package__}.server",
             [theirs],
             own_group=True,
             env=environment,
             cwd=PACKAGE,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
+            stdin=streams,
+            stdout=streams,
         )
         self.callback(server.stop)
         self.callback(ours.close)
@@ -126,17 +131,17 @@ class WarmStarter(Starter):
     ) -> Started:
         if not CAN_FORK:
             return super().start_one(front_end, link, folder, on_gpu)
-        (ours, theirs), output, server = Pipe(), Output(), self._server(front_end)
+        (ours, theirs), server = Pipe(), self._server(front_end)
+        output = None if self._has_terminal(front_end) else Output(self._kept_bytes)
         # NVIDIA's driver needs the card's device files and sockets.
         confined = self._confine and not on_gpu
         threads = front_end.threads if front_end else limits.THREADS
         cell = Cell(self.layers, self._stage, str(folder or ""), self._hidden, threads)
         try:
-            return Started(
-                Forked(server, [theirs, link], output.descriptor, cell if confined else None),
-                ours,
-                output,
-            )
+            descriptor = output.descriptor if output else None
+            process = Forked(server, [theirs, link], descriptor, cell if confined else None)
         except BaseException:
-            output.close()
+            if output:
+                output.close()
             raise
+        return Started(process, ours, output)

@@ -1,0 +1,44 @@
+"""Starts the sandbox for a pytest run that has hidden cases, the seed or someone else's work."""
+
+from pathlib import Path
+
+import pytest
+
+from pytest_cudagrader.grader.course.assignment import Assignment
+from pytest_cudagrader.grader.course.privacy import is_own_work, private_paths
+from pytest_cudagrader.system.errors import UsageError
+from pytest_cudagrader.system.starting.warm import LAYERS, WarmStarter, require_sandbox
+
+
+def refuse_options_from(folder: Path, config: pytest.Config) -> None:
+    """Stop if pytest has taken options from a pytest.ini that came with the work in `folder`.
+
+    pytest looks for that file from any folder that is a separate argument, before plugins load.
+    """
+    if config.inipath and config.getini("addopts"):
+        home, here = config.inipath.parent.resolve(), config.invocation_params.dir.resolve()
+        if folder.resolve().is_relative_to(home) and not here.is_relative_to(home):
+            raise UsageError(
+                f"pytest has taken options from the submission's {config.inipath}, and options "
+                "can run code outside the sandbox. Write --submission=DIR, with the equals sign"
+            )
+
+
+def start_sandbox(
+    config: pytest.Config, assignment: Assignment, folder: Path, backend: str
+) -> WarmStarter:
+    """A starter whose processes are confined as far as this machine allows."""
+    options = config.option
+    seed_file = options.cudagrader_seed_file
+    starter = WarmStarter(
+        backend,
+        LAYERS,
+        private_paths(assignment.root, seed_file and config.invocation_params.dir / seed_file),
+        rehearsal=False,
+        interactive=options.capture == "no",
+        keeps_all_output=assignment.is_one_case,
+    )
+    config.add_cleanup(starter.close)
+    if (options.cudagrader_hidden or seed_file) and not is_own_work(assignment, folder):
+        require_sandbox(starter.layers)
+    return starter
