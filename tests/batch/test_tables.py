@@ -33,6 +33,7 @@ CANVAS = [
     ["Three", "103", "44", "s3", "G", "", "EX", ""],
     ["Four", "104", "45", "s4", "G", "", "3.00", ""],
 ]
+LEFT_OUT = "these have no score and are left out, so their marks stay as they are: "
 MOODLE = [
     [
         "Identifier",
@@ -138,11 +139,11 @@ def test_canvas_is_filled_to_its_own_scale_with_no_other_assignment(save):
         mark(1, "lost", canvas="9"),
     ]
     text, problems = book.filled(marks)
-    assert column(text, 5) == ["Manual Posting", "20.00", "18.31", "0", "EX", "3.00"]
+    assert column(text, 5) == ["Manual Posting", "20.00", "18.31", "0", "EX"]
     assert column(text, 0)[2:4] == ["Un, Élève", "'=Two"]
-    assert column(text, 2) == [row[2] for row in CANVAS[1:]]
+    assert column(text, 2) == [row[2] for row in CANVAS[1:-1]]
     assert next(csv.reader(io.StringIO(text)))[5:] == [book.table.header[6]]
-    assert problems == ["lost matches no row"]
+    assert problems == ["lost matches no row", f"{LEFT_OUT}Four"]
 
 
 @pytest.mark.parametrize(("rows", "expected"), [(MOODLE, "91.5"), (GERMAN, "45,75")])
@@ -164,8 +165,12 @@ def test_a_doubtful_match_fills_no_row(tmp_path):
         mark(3, "c", handles=("s2",)),
     ]
     text, problems = read_canvas(tmp_path / "c.csv", ["other"], "a30").filled(marks)
-    assert column(text, 5) == [row[5] for row in CANVAS[1:]]
-    assert problems == ["a matches several rows", "b and c match the same row"]
+    assert column(text, 5) == ["", "10.00"]
+    assert problems == [
+        "a matches several rows",
+        "b and c match the same row",
+        f"{LEFT_OUT}Un, Élève; =Two; Three; Four",
+    ]
     with pytest.raises(UsageError, match=r"give --column.*A30 \(5\), A3: RMM \(6\)"):
         read_canvas(tmp_path / "c.csv", ["other"], None)
 

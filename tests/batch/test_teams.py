@@ -88,7 +88,7 @@ def test_a_canvas_group_takes_its_members_from_the_roster(term):
     options = term.table("roster", *groups), term.table("canvas", *export)
     term.batch({"team_7_101_5001_rmm.py": PART}, *options)
     term.override("101", 100, "Private")
-    assert [row["A3 (9)"] for row in term.rows("canvas.csv")] == ["10.00", "10", "7.23", ""]
+    assert [row["A3 (9)"] for row in term.rows("canvas.csv")] == ["10.00", "10", "7.23"]
     scores, text = term.feedback("canvas")
     assert scores == {"team7_101_5001_report.html": "72.31"} and "Private" not in text
 

@@ -22,9 +22,8 @@ POINTS = re.compile(
     r"(?:(?!(?P=apart))(?P<separator>[.,])(?P<decimals>\d{1,2}))?"
 )
 ADVICE = (
-    "Import canvas.csv in Canvas's gradebook. It changes this assignment alone, but puts a student "
-    "without a score back to what the export had. If you have entered such marks in Canvas since, "
-    "give a new export with --canvas first."
+    "Import canvas.csv in Canvas's gradebook. It changes only this assignment, and only for the "
+    "students who have a score."
 )
 
 
@@ -77,4 +76,5 @@ def read_canvas(path: Path, titles: Sequence[str], chosen: str | None) -> Gradeb
     table = _table(path)
     column = _column(table, titles, chosen)
     written = [*(k for k in map(table.column, IDENTITY) if k is not None), column]
-    return Gradebook(table, column, written, _worth(table, column), people_in(table), ADVICE)
+    worth, people = _worth(table, column), people_in(table)
+    return Gradebook(table, column, written, worth, people, ADVICE, blank_erases=True)

@@ -26,7 +26,8 @@ class Gradebook:
     """An export, with the `column` into which the marks go, and the columns that are `written`.
 
     `advice` is what to know before importing. A gradebook that `is_capped` takes no mark above
-    the maximum, and it takes none for the rows on `locked` lines.
+    the maximum, and it takes none for the rows on `locked` lines. Where `blank_erases`, importing
+    an empty cell deletes a mark, so only the rows of students with a score are written.
     """
 
     table: Table
@@ -37,6 +38,7 @@ class Gradebook:
     advice: str
     is_capped: bool = False
     locked: set[int] = field(default_factory=set)
+    blank_erases: bool = False
 
     def claims(self, marks: Sequence[Mark]) -> tuple[dict[int, Mark], list[str]]:
         """The one mark for each of `people`, by position, and why other marks have no row."""
@@ -55,7 +57,7 @@ class Gradebook:
     def filled(self, marks: Sequence[Mark]) -> tuple[str, list[str]]:
         """The CSV text to import, and warnings about it.
 
-        A cell stays as it is if the student has no score, or is excused.
+        An excused student's cell stays as it is, and so does any other that gets no score.
         """
         claims, problems = self.claims(marks)
         if self.worth is None:
@@ -74,6 +76,14 @@ class Gradebook:
                 problems.append(f"the grade of {mark.person.label} is locked, and will be skipped")
             if mark.person.moodle and not is_called(person, mark.person.name):
                 problems.append(f"{mark.person.label} went by number to the row of {person.name}")
+        left_out = [pair for k, pair in enumerate(self.people) if k not in claims]
+        if self.blank_erases and left_out:
+            for row, _ in left_out:
+                del rows[row.line]
+            names = "; ".join(person.name or person.label for _, person in left_out)
+            problems.append(
+                f"these have no score and are left out, so their marks stay as they are: {names}"
+            )
         table = [self.table.header, *rows.values()]
         return as_csv([cells[k] for k in self.written] for cells in table), problems
 
