@@ -168,8 +168,21 @@ def report_again(out: Path, exports: Exports, rebuilding: bool = False) -> bool:
         )
 
 
+def _for_current_work(
+    acceptance: Adjustment, folder: BatchFolder, entries: Sequence[Entry]
+) -> Adjustment:
+    """The acceptance, tied to the work that a student or a team now has under review."""
+    grades = (result.grade for result in map(folder.result_of, entries) if result)
+    hashes = {grade.submission_hash for grade in grades if grade and grade.needs_review}
+    if not hashes:
+        raise UsageError(f"{acceptance.student} has no work under review; see grades.csv")
+    if len(hashes) > 1:
+        raise UsageError(f"the members of {acceptance.student} have different work; name one")
+    return replace(acceptance, submission_hash=hashes.pop())
+
+
 def adjust(out: Path, adjustment: Adjustment) -> None:
-    """Store an override or a manual mark, if it can be applied, and rewrite the reports."""
+    """Store an adjustment, if it can be applied, and rewrite the reports."""
     if adjustment.flaw:
         raise UsageError(adjustment.flaw)
     folder = BatchFolder(out)
@@ -184,6 +197,8 @@ def adjust(out: Path, adjustment: Adjustment) -> None:
         _, grade = marker.mark(entries[0], folder.result_of(entries[0]))
         if adjustment.kind == "override" and adjustment.check and grade is None:
             raise UsageError(f"{adjustment.student} has no grade; override the whole score")
+        if adjustment.kind == "accept":
+            adjustment = _for_current_work(adjustment, folder, entries)
         lasting = marker.addresses.lasting_name(adjustment.student)
         add_adjustment(folder.adjustments, replace(adjustment, student=lasting))
         _publish(folder, index)

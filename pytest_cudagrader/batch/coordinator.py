@@ -67,7 +67,7 @@ class Coordinator:
         files = self._folder.read_source(label)
         answer = self._ask(self._terms.job.model_copy(update={"submission": dict(files)}))
         grade, seconds = answer.grade, round(time.monotonic() - started, 2)
-        settled = bool(grade and grade.score is not None and (last_try or not grade.timed_out))
+        settled = bool(grade and not grade.has_error and (last_try or not grade.timed_out))
         if not self._stopping:
             self._folder.write_result(
                 label, Result(entry.key, grade, answer.failure, settled, seconds)

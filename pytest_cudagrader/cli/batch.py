@@ -154,15 +154,27 @@ def override(
 def mark(
     folder: Folder,
     student: Student,
-    name: Name,
-    points: Points,
     reason: Reason,
+    name: Annotated[
+        str, typer.Argument(metavar="[NAME]", help="What the points are for.", show_default=False)
+    ] = "",
+    points: Annotated[float | None, typer.Option(help="The points to add.")] = None,
     out_of: Annotated[
         float | None, typer.Option(help="Makes it a part that everybody needs a mark for.")
     ] = None,
+    accept: Annotated[
+        bool, typer.Option("--accept", help="Give work under review the grader's score.")
+    ] = False,
 ) -> None:
-    """Add a manual mark, a bonus or a penalty for one student or team. It survives a regrade."""
+    """Add a manual mark, a bonus or a penalty for one student or team, or accept their work."""
     from pytest_cudagrader.batch import commands
     from pytest_cudagrader.batch.results import adjustments
 
-    commands.adjust(folder, adjustments.Adjustment(student, "manual", name, points, out_of, reason))
+    if accept and (name or points is not None or out_of is not None):
+        raise UsageError("--accept takes only --reason; add a manual mark with a second command")
+    if not accept and not (name and points is not None):
+        raise UsageError("give a NAME and --points for a manual mark, or --accept to end a review")
+    kind: adjustments.Kind = "accept" if accept else "manual"
+    commands.adjust(
+        folder, adjustments.Adjustment(student, kind, name, points or 0, out_of, reason)
+    )

@@ -11,11 +11,25 @@ from pytest_cudagrader.batch.protocol import Answer
 from pytest_cudagrader.batch.runners.choosing import Choice
 from pytest_cudagrader.cli.app import app
 from pytest_cudagrader.grader.course.seeds import seed_id
+from pytest_cudagrader.grader.sources.snapshot import hash_of
+from pytest_cudagrader.records.grade import AWAITS_REVIEW
 from pytest_cudagrader.system.errors import UsageError
 from tests.support.archives import zipped
 
 # A submission's first word names the sample grade that it gets.
 FULL, PART, NONE, ERROR = b"perfect", b"partial", b"crashed", b"error"
+# This gets the partial grade, with its correctness under review on this evidence.
+REVIEW, EVIDENCE = b"review", "rmm, case one: the answer <b>changed</b> with an unread upload"
+
+
+def under_review(grade):
+    checks = (
+        replace(check, status="review", message=check.message + AWAITS_REVIEW)
+        if check.family == "correctness"
+        else check
+        for check in grade.checks
+    )
+    return replace(grade, checks=tuple(checks), instructor_notes=(EVIDENCE,))
 
 
 class Term:
@@ -34,8 +48,10 @@ class Term:
         if job.submission is None:
             return Answer(versions={})
         self.graded.append(text := job.submission["rmm.py"])
-        grade = self._grades(text.split()[0].decode())
-        return Answer(grade=replace(grade, seed_id=seed_id(job.seed)))
+        word = text.split()[0]
+        grade = self._grades((PART if word == REVIEW else word).decode())
+        grade = replace(grade, seed_id=seed_id(job.seed), submission_hash=hash_of(job.submission))
+        return Answer(grade=under_review(grade) if word == REVIEW else grade)
 
     def close(self):
         pass

@@ -2,32 +2,43 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from pytest_cudagrader.batch.roster.tables import Table, as_csv, plain, read_table, with_columns
 from pytest_cudagrader.system import files
 from pytest_cudagrader.system.text import number
 
-COLUMNS = ("student", "kind", "check", "points", "out_of", "reason")
+Kind = Literal["override", "manual", "accept"]
+KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
+COLUMNS = ("student", "kind", "check", "points", "out_of", "reason", "submission_hash")
 REQUIRED = ("student", "kind", "points", "reason")
 
 
 @dataclass(frozen=True)
 class Adjustment:
-    """One change that an instructor makes to a student's mark: an override or a manual mark.
+    """One change that an instructor makes to a student's mark.
 
     An override replaces the points of `check`, or with none the grader's whole score.
     A manual mark is added. With `out_of` it is a part of the assignment that everybody needs.
+    An acceptance ends the review of the work with this `submission_hash`, and of no other work.
     """
 
     student: str
-    kind: Literal["override", "manual"]
+    kind: Kind
     check: str
     points: float
     out_of: float | None
     reason: str
+    submission_hash: str = ""
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        """What is adjusted. Of one student's adjustments with the same subject, the last counts."""
+        return self.kind, (self.submission_hash if self.kind == "accept" else self.check).casefold()
 
     def __str__(self) -> str:
+        if self.kind == "accept":
+            return f"accepted after review ({self.reason})"
         if self.kind == "override":
             return f"{self.check or 'score'} set to {number(self.points)} ({self.reason})"
         most = "" if self.out_of is None else f" / {number(self.out_of)}"
@@ -41,6 +52,8 @@ class Adjustment:
             return "it needs a student and a reason"
         if not abs(self.points) <= 1e6 or not 0 <= (self.out_of or 0) <= 1e6:
             return "the points are out of range"
+        if self.kind == "accept" and (self.check or self.points or self.out_of is not None):
+            return "an acceptance has no check and no points; add an override to change them"
         if self.kind == "manual" and not self.check:
             return "a manual mark needs a name"
         if self.kind == "override" and self.out_of is not None:
@@ -61,17 +74,21 @@ def read_adjustments(path: Path) -> list[Adjustment]:
     if not path.exists():
         return []
     table, found = _table(path), []
-    student, kind, check, points, out_of, reason = (table.column(plain(c)) for c in COLUMNS)
+    student, kind, check, points, out_of, reason, work = (table.column(plain(c)) for c in COLUMNS)
     for row in table.rows:
-        if row[kind].lower() not in ("override", "manual"):
-            raise table.fault(row, f"kind must be override or manual, not {row[kind]!r}")
+        if row[kind].lower() not in KINDS:
+            raise table.fault(row, f"kind must be override, manual or accept, not {row[kind]!r}")
+        is_acceptance = row[kind].lower() == "accept"
+        if is_acceptance and not row[work]:
+            raise table.fault(row, "an acceptance needs the submission_hash from grades.csv")
         adjustment = Adjustment(
             row[student],
-            "override" if row[kind].lower() == "override" else "manual",
+            KINDS[row[kind].lower()],
             row[check],
-            table.number(row, points),
+            0 if is_acceptance and not row[points] else table.number(row, points),
             table.number(row, out_of) if row[out_of] else None,
             row[reason],
+            row[work],
         )
         if adjustment.flaw:
             raise table.fault(row, adjustment.flaw)
@@ -89,7 +106,8 @@ def add_adjustment(path: Path, new: Adjustment) -> None:
         absent = [name for name in COLUMNS if table.column(plain(name)) is None]
         header, rows = table.header + absent, [row.cells + [""] * len(absent) for row in table.rows]
     out_of = "" if new.out_of is None else number(new.out_of)
-    values = new.student, new.kind, new.check, number(new.points), out_of, new.reason
+    points = "" if new.kind == "accept" else number(new.points)
+    values = new.student, new.kind, new.check, points, out_of, new.reason, new.submission_hash
     by_name = dict(zip(map(plain, COLUMNS), values, strict=True))
     rows.append([by_name.get(plain(heading), "") for heading in header])
     files.write_text(path, as_csv([*titles, header, *rows]))

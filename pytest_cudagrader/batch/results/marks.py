@@ -11,6 +11,11 @@ from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.text import cut, number
 
+# The statuses that wait for the instructor, in the order in which they are listed before all others.
+# Either may hide a zero that a student is dodging.
+URGENT = ("review", "error")
+OTHER_WORK = "an earlier acceptance was for other work, so it does not count"
+
 
 @dataclass(frozen=True)
 class Mark:
@@ -33,6 +38,10 @@ class Mark:
     @property
     def remarks(self) -> str:
         return cut("; ".join(self.notes), 600)
+
+    @property
+    def rank(self) -> int:
+        return URGENT.index(self.status) if self.status in URGENT else len(URGENT)
 
 
 def _too_much(override: Adjustment, most: float) -> UsageError:
@@ -66,6 +75,10 @@ def _with_overrides(grade: Grade, adjustments: Iterable[Adjustment]) -> Grade:
 def _notes_on(entry: Entry, result: Result | None, grade: Grade | None) -> list[str]:
     """What the instructor should know of the grading: our doubts, and our first failure."""
     if grade:
+        if grade.needs_review and not grade.has_error:
+            earned = f"{number(grade.points_earned)} of {number(grade.max_score)} points"
+            doubt = f"the grader cannot tell whether the GPU computed it, and would give {earned}"
+            return [doubt, *grade.instructor_notes]
         causes = [check.message for check in grade.checks if check.status == "error"]
         if not causes:
             return list(grade.instructor_notes)
@@ -92,7 +105,7 @@ class Marker:
         for entries, _, adjustment in sorted(addressed, key=lambda found: not found[1]):
             for entry in entries:
                 own = self._own.setdefault(entry.person.label, {})
-                own[adjustment.kind, adjustment.check.casefold()] = adjustment
+                own[adjustment.subject] = adjustment
         self._parts: dict[str, float] = {}
         for key, mark in (item for own in self._own.values() for item in own.items()):
             if (
@@ -114,20 +127,26 @@ class Marker:
         return self._mark(replace(team[0], person=Person(team[0].team[0])), result, shared)
 
     def mark(self, entry: Entry, result: Result | None) -> tuple[Mark, Grade | None]:
-        """A student's final mark, and their grade with the overrides of its checks made."""
+        """A student's final mark, and their grade with any acceptance and overrides applied."""
         return self._mark(entry, result, self._own.get(entry.person.label, {}))
 
     def _mark(
         self, entry: Entry, result: Result | None, own: dict[tuple[str, str], Adjustment]
     ) -> tuple[Mark, Grade | None]:
         given = result.grade if result else None
-        grade = given and _with_overrides(given, own.values())
+        acceptance = given and given.needs_review and own.get(("accept", given.submission_hash))
+        used = tuple(a for a in own.values() if a.kind != "accept" or a is acceptance)
+        grade = given and _with_overrides(given.accepted() if acceptance else given, used)
         notes = [*_notes_on(entry, result, grade), *entry.notes]
         score = grade.score if grade else None
         if whole := own.get(("override", "")):
             score = whole.points
         status: str = "graded"
-        if score is None:
+        if score is None and grade and not grade.has_error:
+            status = "review"
+            if len(used) < len(own):
+                notes.insert(1, OTHER_WORK)
+        elif score is None:
             status = entry.trouble or "error"
         elif lacking := [part for part in self._parts if ("manual", part) not in own]:
             status, score = "unmarked", None
@@ -142,7 +161,7 @@ class Marker:
             self.max_score,
             own_score=given.score if given else None,
             notes=tuple(notes),
-            adjustments=tuple(own.values()),
+            adjustments=used,
             so_far=grade.points_earned if grade and status == "error" else None,
             team=entry.team[0] if entry.team else "",
         )

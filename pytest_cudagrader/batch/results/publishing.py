@@ -1,5 +1,6 @@
 """Writes every report of a batch from what its folder stores, with one grade in memory at a time."""
 
+import shlex
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +16,7 @@ from pytest_cudagrader.batch.results.entries import Entry, Index
 from pytest_cudagrader.batch.results.feedback import write_feedback
 from pytest_cudagrader.batch.results.folder import GRADES, BatchFolder
 from pytest_cudagrader.batch.results.gradebooks.filling import Gradebook
-from pytest_cudagrader.batch.results.marks import Mark, Marker
+from pytest_cudagrader.batch.results.marks import URGENT, Mark, Marker
 from pytest_cudagrader.batch.results.overview import Overview, distribution
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.batch.roster.tables import as_csv
@@ -46,6 +47,15 @@ class Published:
     warnings: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
+
+
+def how_to_review(folder: BatchFolder) -> list[str]:
+    """The two commands that end a review."""
+    out = shlex.quote(str(folder.path))
+    return [
+        f"cudagrader mark {out} STUDENT --accept --reason TEXT",
+        f"cudagrader override {out} STUDENT --points N --reason TEXT",
+    ]
 
 
 def _page(index: Index, mark: Mark, grade: Grade) -> str:
@@ -129,7 +139,7 @@ def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -
                 yield junit.ungraded_suite(label, f"{mark.status}: {mark.remarks}", bool(entry.key))
                 continue
             overview.add(label, grade)
-            points = {c.id: "" if c.status == "error" else number(c.points) for c in grade.checks}
+            points = {c.id: "" if c.status in URGENT else number(c.points) for c in grade.checks}
             details[label] = points | {"submission_hash": grade.submission_hash}
             page = _page(index, mark, grade)
             folder.outputs.write(folder.page_file(label), page, unless_edited=True)
@@ -151,8 +161,7 @@ def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -
     pages = {label: folder.page_file(label).name for label in details}
     folder.outputs.keep_only(folder.path / "reports", set(pages.values()))
     STATUS.begin("the class's tables")
-    # An error may hide a zero that a student is dodging, so these come first.
-    published.marks.sort(key=lambda mark: mark.status != "error")
+    published.marks.sort(key=lambda mark: mark.rank)
     _write_grades(folder, published.marks, details)
     published.warnings += [
         f"{folder.adjustments.name}: {a.student} is no one student of this class, so this is not "
@@ -171,10 +180,12 @@ def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -
         index=index,
         published=published,
         overview=overview,
+        sources={e.person.label: folder.source_folder(e.stored_as).name for e in graded},
         bands=distribution(published.marks),
         max_score=marker.max_score,
         statuses=Counter(mark.status for mark in published.marks),
         averages=(statistics.mean(scores), statistics.median(scores)) if scores else None,
+        how_to_review=how_to_review(folder),
         links={label: f"reports/{quote(name)}" for label, name in pages.items()},
     )
     folder.outputs.write(folder.path / "index.html", page)

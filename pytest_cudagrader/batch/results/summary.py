@@ -10,8 +10,9 @@ from rich.console import Console
 
 from pytest_cudagrader.batch.results.entries import Index
 from pytest_cudagrader.batch.results.folder import BatchFolder
+from pytest_cudagrader.batch.results.marks import URGENT
 from pytest_cudagrader.batch.results.outputs import KEPT
-from pytest_cudagrader.batch.results.publishing import Published, State
+from pytest_cudagrader.batch.results.publishing import Published, State, how_to_review
 from pytest_cudagrader.system.text import harmless, number_or_blank
 
 SHOWN = 40
@@ -59,14 +60,16 @@ def summary(folder: BatchFolder, index: Index, published: Published) -> str:
         f"{n} {status}" for status, n in Counter(m.status for m in marks).most_common()
     )
 
-    def unscored(errors: bool) -> list[str]:
-        chosen = (m for m in marks if m.score is None and (m.status == "error") == errors)
+    def unscored(*statuses: str) -> list[str]:
+        chosen = (m for m in marks if m.score is None and m.status in statuses)
         return [f"{m.person.label}: {m.status}: {m.remarks}" for m in chosen]
 
     changes = [f"{label}: {_state(old)} -> {_state(new)}" for label, old, new in published.changes]
     lines = [
-        *_section("Not fully graded, so look at these first", unscored(errors=True)),
-        *_section("Without a score", unscored(errors=False)),
+        *_section("For your review, with no score until you decide", unscored("review")),
+        *_section("To decide, run one of", how_to_review(folder) if unscored("review") else []),
+        *_section("Not fully graded, so look at these first", unscored("error")),
+        *_section("Without a score", unscored(*{m.status for m in marks} - set(URGENT))),
         *_section(
             "Graded, with a note",
             [f"{m.person.label}: {m.remarks}" for m in marks if m.score is not None and m.notes],
