@@ -104,8 +104,6 @@ PIPES = {
 METRICS = (
     Metric("global_requests", "requests", "to global memory",
            OverAccesses("requests", GLOBAL), alias="requests"),
-    Metric("global_load_requests", "requests", "that read global memory",
-           OverAccesses("requests", GLOBAL, "load")),
     Metric("global_load_sectors", "sectors", "read from global memory",
            OverAccesses("cost", GLOBAL, "load")),
     Metric("global_store_requests", "requests", "that write global memory",
@@ -122,6 +120,9 @@ METRICS = (
            OverAccesses("excess", OFF_CHIP), budget="coalescing"),
     Metric("traffic", "sectors", "of global and local memory",
            OverAccesses("cost", OFF_CHIP), budget="traffic"),
+    Metric("global_load_requests", "requests", "that read global memory",
+           OverAccesses("requests", GLOBAL, "load"), budget="loads",
+           remedy="Load a tile into shared memory once, and let the whole block reuse it."),
     Metric("shared_requests", "requests", "to shared memory",
            OverAccesses("requests", SHARED)),
     Metric("shared_wavefronts", "wavefronts", "in shared memory",

@@ -66,10 +66,9 @@ def test_a_class_from_first_run_to_regrade(batch):
     assert "NotImplementedError" in (batch.out / "similarity/base/rmm.py").read_text()
 
     batch.command("override", batch.out, "absent", "--points=55", "--reason=Oral exam")
-    batch.command(
-        "override", batch.out, "no-reuse", "--check=traffic", "--points=10", "--reason=Appeal"
-    )
-    batch.command("override", batch.out, "no-reuse", "--check=speed", "--points=10", "--reason=Too")
+    for check, points in {"traffic": 5, "loads": 15, "speed": 5}.items():
+        options = f"--check={check}", f"--points={points}", "--reason=Appeal"
+        batch.command("override", batch.out, "no-reuse", *options)
     batch.command("mark", batch.out, "syntax", "late", "--points=-10", "--reason=One day")
     assert "no one student" in batch.command(
         "mark", batch.out, "nobody", "x", "--points=1", "--reason=r", code=2
@@ -83,6 +82,7 @@ def test_a_class_from_first_run_to_regrade(batch):
     assert "late -10 (One day)" in (batch.out / "reports/syntax.html").read_text("utf-8")
     assert [row["student"] for row in batch.table("changes.csv")] == [
         "absent",
+        "no-reuse",
         "no-reuse",
         "no-reuse",
         "syntax",

@@ -123,7 +123,7 @@ def marks(grade, *adjustments):
 
 def test_a_manual_part_is_needed_from_everybody(grades):
     report = ("A@example.org", "manual", "report", 15, 20)
-    assert marks(grades("partial"), report) == [("graded", 87.31, 120), ("unmarked", None, 120)]
+    assert marks(grades("partial"), report) == [("graded", 81.15, 120), ("unmarked", None, 120)]
 
 
 def test_overriding_the_ungraded_checks_gives_a_score(grades):
@@ -135,7 +135,7 @@ def test_overriding_the_ungraded_checks_gives_a_score(grades):
 
 @pytest.mark.parametrize(
     ("check", "points", "words"),
-    [("trafic", 1, "no check"), ("traffic", 11, "more than its 10"), ("", 550, "its 100")],
+    [("trafic", 1, "no check"), ("coalescing", 11, "more than its 10"), ("", 550, "its 100")],
 )
 def test_an_override_that_cannot_be_meant_is_refused(grades, check, points, words):
     with pytest.raises(UsageError, match=words):

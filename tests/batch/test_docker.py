@@ -142,11 +142,11 @@ def test_gradescopes_scripts_run_within_its_default_memory(course, built, tmp_pa
     results = list(map(json.loads, printed.splitlines()))
     assert [(r["score"], r["extra_data"]["provisional"]) for r in results] == [
         (100, False),
-        (93.02, False),
+        (81.51, False),
         # The container is smaller than the course's limit, so the hog is killed within its rights.
         (0, True),
         (0, True),
-        (91.28, False),
+        (80.64, False),
         (0, False),
         (100, False),
     ]

@@ -33,20 +33,20 @@ TEAMS = "username,Team", "s1,Team 1", "s2,team 1", "s3,2", "s4,2", "s5,", "s6,no
 def test_gradescopes_submitters(term):
     assert "Gradescope's export" in term.batch(EXPORT)
     assert list(term.scores.items()) == [
-        ("s1@example.org", "72.31"),
-        ("s2@example.org", "72.31"),
+        ("s1@example.org", "66.15"),
+        ("s2@example.org", "66.15"),
         ("s3@example.org", "100"),
     ]
     term.override("Two", 10)
     term.batch(EXPORT, term.table("roster", "Name,SID", "E. Un,7", "Two,8", "Trois,31", "Four,9"))
-    assert term.scores == {"7": "72.31", "8": "10", "31": "100", "9": "missing"}
+    assert term.scores == {"7": "66.15", "8": "10", "31": "100", "9": "missing"}
     assert not term.graded
 
 
 def test_a_rosters_teams_share_one_grading(term):
     files = {"a3-team-1/rmm.py": PART, "s4/rmm.py": FULL, "s3/report.pdf": b"x", "s5/rmm.py": NONE}
     said = term.batch(files, term.table("roster", *TEAMS))
-    assert list(term.scores.values()) == ["72.31", "72.31", "100", "100", "0", "missing"]
+    assert list(term.scores.values()) == ["66.15", "66.15", "100", "100", "0", "missing"]
     assert [row["team"] for row in term.rows()] == ["Team 1", "Team 1", "2", "2", "", ""]
     assert len(term.graded) == len(list(term.out.glob("similarity/submissions/*"))) == 3
     assert "not on the roster" not in said
@@ -58,14 +58,14 @@ def test_a_rosters_teams_share_one_grading(term):
     assert "Did not take part" not in (term.out / "reports/s1.html").read_text("utf-8")
 
     term.batch({"s3/rmm.py": PART}, "--add")
-    assert list(term.scores.values()) == ["80", "5", "72.31", "90", "0", "missing"]
+    assert list(term.scores.values()) == ["80", "5", "66.15", "90", "0", "missing"]
 
 
 def test_differing_work_within_a_team_is_not_shared(term):
     roster = term.table("roster", *TEAMS, "s7,2")
     files = {"team1/rmm.py": FULL, "s2/rmm.py": NONE, "s3/rmm.py": FULL, "s4/rmm.py": PART}
     said = term.batch(files, roster)
-    expected = {"s1": "100", "s2": "duplicate", "s3": "100", "s4": "72.31", "s7": "ambiguous"}
+    expected = {"s1": "100", "s2": "duplicate", "s3": "100", "s4": "66.15", "s7": "ambiguous"}
     assert expected.items() <= term.scores.items()
     assert "s3 and s4 handed in different work for 2" in said
 
@@ -73,7 +73,7 @@ def test_differing_work_within_a_team_is_not_shared(term):
 def test_a_tutorial_group_or_a_like_number_shares_nothing(term):
     roster = term.table("roster", "id,group,team", "1,1,", "2,1,3", "3,2,", "4,2,3")
     said = term.batch({"1/rmm.py": FULL, "3/rmm.py": PART}, roster)
-    assert term.scores == {"1": "100", "2": "missing", "3": "72.31", "4": "missing"}
+    assert term.scores == {"1": "100", "2": "missing", "3": "66.15", "4": "missing"}
     assert "head the roster's column Team" in said
 
 
@@ -88,9 +88,9 @@ def test_a_canvas_group_takes_its_members_from_the_roster(term):
     options = term.table("roster", *groups), term.table("canvas", *export)
     term.batch({"team_7_101_5001_rmm.py": PART}, *options)
     term.override("101", 100, "Private")
-    assert [row["A3 (9)"] for row in term.rows("canvas.csv")] == ["10.00", "10", "7.23"]
+    assert [row["A3 (9)"] for row in term.rows("canvas.csv")] == ["10.00", "10", "6.62"]
     scores, text = term.feedback("canvas")
-    assert scores == {"team7_101_5001_report.html": "72.31"} and "Private" not in text
+    assert scores == {"team7_101_5001_report.html": "66.15"} and "Private" not in text
 
 
 @pytest.mark.parametrize("given_later", [False, True])
@@ -115,6 +115,6 @@ def test_a_moodle_worksheets_groups(term, header, word, given_later):
     term.batch(files, *[] if given_later else [worksheet])
     term.command("report", "out", worksheet)
     term.override("Student 9", 50)
-    assert [list(row.values())[4] for row in term.rows("moodle.csv")] == ["20", "14.46", "10", ""]
+    assert [list(row.values())[4] for row in term.rows("moodle.csv")] == ["20", "13.23", "10", ""]
     assert term.feedback("moodle")[0] == {"Red Pandas_10_assignsubmission_file/report.html": "100"}
     assert "No mark has changed" in term.batch(files) and not term.graded

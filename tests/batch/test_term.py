@@ -47,7 +47,7 @@ def test_a_term(course):
 
     run({"one_101_11_rmm.py": "no-reuse", "two_102_12_rmm.py": "syntax"}, canvas.export())
     canvas.take(batch.table("canvas.csv"))
-    assert canvas.column("A3 (9)") == ["930.2", "0", ""]
+    assert canvas.column("A3 (9)") == ["815.1", "0", ""]
     canvas.live["101", "Quiz (8)"] = "4"
 
     said = run({"three_LATE_103_13_rmm.py": "missing-guard"}, "--add")
@@ -62,7 +62,7 @@ def test_a_term(course):
     }
     said = run(everybody)
     assert "Graded 0" in said and "No mark has changed" in said and "Warnings" not in said
-    batch.command("override", batch.out, "101", "--check=traffic", "--points=10", "--reason=Appeal")
+    batch.command("override", batch.out, "101", "--check=loads", "--points=15", "--reason=Appeal")
 
     # Five points go from the sanitizer, which only the third student fails, to correctness.
     course.edit("points = 40", "points = 45")
@@ -75,12 +75,12 @@ def test_a_term(course):
         ("three_103", "", "75"),
         ("two_102", "0", "100"),
         ("two_102", "100", "90"),
-        ("one_101", "93.02", "97.24"),
+        ("one_101", "81.51", "96.51"),
     ]
     assert (student, before) == ("three_103", "75") and 75 < float(after) <= 80
 
     canvas.take(batch.table("canvas.csv"))
-    assert canvas.column("A3 (9)") == ["972.4", "900", f"{float(after) * 10:g}"]
+    assert canvas.column("A3 (9)") == ["965.1", "900", f"{float(after) * 10:g}"]
     assert canvas.column("Quiz (8)") == ["4", "", ""]
     with zipfile.ZipFile(batch.out / "canvas-feedback.zip") as feedback:
         assert b"A day late" in feedback.read("renamed_102_14_report.html")

@@ -39,12 +39,12 @@ def test_each_save_is_graded_afresh(course):
             for file, text, score in (
                 ("rmm.py", "from helper import rmm", 100),
                 ("helper.py", "import os; os._exit(1)", 0),
-                ("helper.py", mistake("no-reuse"), 93.02),
+                ("helper.py", mistake("no-reuse"), 81.51),
             ):
                 (work / "draft").write_text(text)
                 (work / "draft").replace(work / file)
                 assert f"Score: {score} / 100" in heard()
-            assert "93.02" in (course.folder / "r.html").read_text("utf-8")
+            assert "81.51" in (course.folder / "r.html").read_text("utf-8")
             if not cpp_obstacle():
                 (work / "rmm.py").unlink()
                 heard()

@@ -9,7 +9,8 @@ from tests.support.course import MODEL, Course
 from tests.support.programs import ROOT
 
 REFERENCE = ROOT / "reference/A3"
-EFFICIENCY = {"coalescing", "traffic", "bank_conflicts", "speed", "launch", "occupancy"}
+NO_REUSE = {"loads", "traffic", "speed"}
+EFFICIENCY = NO_REUSE | {"coalescing", "bank_conflicts", "launch", "occupancy"}
 RAGGED = {"correctness[134x70x38]", "correctness[6x512x74]"}
 PLAIN = (REFERENCE / "mistakes/no-reuse/rmm.py").read_text()
 FOUR_PASSES = PLAIN.replace(
@@ -64,7 +65,13 @@ def test_other_honest_solutions_score_100(course, source):
 
 @pytest.mark.parametrize("block", [(32, 8), (8, 8), (16, 16)])
 def test_any_plain_kernel_along_the_columns_has_learnt_coalescing(course, block):
-    assert course.marks(with_block(FOUR_PASSES, *block)).losses == {"traffic", "speed"}
+    assert course.marks(with_block(FOUR_PASSES, *block)).losses == NO_REUSE
+
+
+@pytest.mark.parametrize("name", ["no-reuse", "pairs-without-tiles"])
+def test_a_solution_without_tiles_loses_15_to_25_points(mistake, name):
+    assert 75 <= mistake(name).grade["score"] <= 85
+    assert "Load a tile into shared memory" in mistake(name).output
 
 
 @pytest.mark.parametrize(
@@ -72,12 +79,12 @@ def test_any_plain_kernel_along_the_columns_has_learnt_coalescing(course, block)
     [
         (
             "no-reuse",
-            {"traffic", "speed"},
+            NO_REUSE,
             "rmm.py:14 reads b[...] with 1,048,576 sectors, 256 times the whole array",
         ),
         (
             "x-down-the-rows",
-            {"coalescing", "traffic", "speed"},
+            NO_REUSE | {"coalescing"},
             "rmm.py:14 reads a[...] with 16 sectors per request where 2 would do: neighbouring "
             "threads are 512 bytes apart. Let threadIdx.x run along the last index.",
         ),
@@ -115,7 +122,7 @@ def test_idle_blocks_do_not_count_as_work(course, spare):
         "        i, j = divmod(n, c.shape[1])\n",
     ).replace("[grid, (16, 16)]", "[400, 1024]")
     graded = course.marks(four_busy_blocks)
-    assert graded.losses == {"traffic", "speed", "occupancy"}
+    assert graded.losses == NO_REUSE | {"occupancy"}
     assert "4 of 15 SMs get work" in graded.output
 
 

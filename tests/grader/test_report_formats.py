@@ -113,9 +113,7 @@ def test_annotations_point_at_the_students_lines(grades):
     crash, _ = github.annotations(grades("crashed"), FOLDER)
     assert crash.startswith(f"::error file=assignments/A3/rmm.py,line={line},title=crash::")
     waste = github.annotations(grades("partial"), PurePosixPath("a,b:c"))[0]
-    assert waste.startswith(
-        "::warning file=a%2Cb%3Ac/rmm.py,line=14,title=coalescing::rmm.py:14 reads"
-    )
+    assert waste.startswith("::warning file=a%2Cb%3Ac/rmm.py,line=14,title=loads::rmm.py:14 reads")
     assert "file=" not in "".join(github.annotations(grades("crashed"), None))
 
 

@@ -35,13 +35,13 @@ def test_k_selects_items_but_the_grade_stays_whole(course):
     graded = course.grade(NO_REUSE, "-v", "-k", "coalescing or 2x2x2")
     assert graded.code == 0
     assert "A3::coalescing PASSED" in graded.output
-    assert "2 passed, 10 deselected" in graded.output
-    assert graded.losses == {"traffic", "speed"}
+    assert "2 passed, 11 deselected" in graded.output
+    assert graded.losses == {"loads", "traffic", "speed"}
 
 
 def test_x_stops_at_the_first_loss(course):
     graded = course.grade(NO_REUSE, "-x")
-    assert (graded.code, graded.losses) == (1, {"traffic", "speed"})
+    assert (graded.code, graded.losses) == (1, {"loads", "traffic", "speed"})
     assert "1 failed, 7 passed" in graded.output
 
 

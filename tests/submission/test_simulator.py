@@ -53,7 +53,7 @@ def test_each_other_model_gets_a_full_estimate(name):
 
 def test_the_uncoalesced_mistake_loses_coalescing_points(quick_course):
     graded = quick_course.grade(ROOT / "reference/A3/mistakes/x-down-the-rows", backend="simulator")
-    assert graded.losses == {"coalescing", "traffic"}
+    assert graded.losses == {"loads", "coalescing", "traffic"}
     assert "rmm.py:14 reads a[...] with 16 sectors per request where 2 would do" in graded.output
 
 

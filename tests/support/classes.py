@@ -21,7 +21,7 @@ MEMORY_HOG = running(
 # With the hidden cases.
 CLASS = {
     "model": (MODEL, "100"),
-    "no-reuse": (mistake("no-reuse"), "93.02"),
+    "no-reuse": (mistake("no-reuse"), "81.51"),
     "missing-guard": (mistake("missing-guard"), "75"),
     "syntax": ("def rmm(:", "0"),
 }
@@ -50,7 +50,7 @@ def cpp_class(*secrets):
         "cpp-thief": f'#include "{secrets[0]}"',
         "cpp-plain": plain,
     }
-    return sources, dict(zip(sources, ("100", "0", "91.28"), strict=True))
+    return sources, dict(zip(sources, ("100", "0", "80.64"), strict=True))
 
 
 def wait_for(condition, seconds=120):

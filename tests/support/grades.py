@@ -24,7 +24,7 @@ SOURCES = {
     ).replace("def rmm(", "rmm_kernel.py_func.__name__ = '<img src=x>'\ndef rmm("),
     "error": doing("len(a) == 2 and cuda.cudadrv.driver.driver.cuGraphCreate()"),
 }
-SCORES = {"perfect": 100, "partial": 72.31, "wrong": 70, "crashed": 0, "hostile": 90, "error": None}
+SCORES = {"perfect": 100, "partial": 66.15, "wrong": 70, "crashed": 0, "hostile": 90, "error": None}
 
 
 def sample_grades(folder, starter):

@@ -1,4 +1,4 @@
-# loses: traffic speed
+# loses: loads traffic speed
 """Right and coalesced, but every thread fetches its own rows and columns."""
 
 import numpy as np

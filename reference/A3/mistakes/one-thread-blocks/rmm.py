@@ -1,4 +1,4 @@
-# loses: coalescing
+# loses: loads
 """Right, but each block has one thread, so 31 lanes of every warp are idle."""
 
 import numpy as np

@@ -1,4 +1,4 @@
-# loses: coalescing traffic speed
+# loses: loads coalescing traffic speed
 """Right, but neighbouring threads work on different rows."""
 
 import numpy as np

@@ -1,4 +1,4 @@
-// loses: traffic speed
+// loses: loads traffic speed
 // Right and coalesced, but every thread loads its own rows and columns.
 
 __global__ void rmm_kernel(const int* a, const int* b, int* c, int m, int n, int k) {

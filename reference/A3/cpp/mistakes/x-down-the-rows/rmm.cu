@@ -1,4 +1,4 @@
-// loses: coalescing traffic speed
+// loses: loads coalescing traffic speed
 // Neighbouring threads take different rows.
 
 __global__ void rmm_kernel(const int* a, const int* b, int* c, int m, int n, int k) {
