@@ -18,7 +18,7 @@ from pytest_cudagrader.grader.course.assignment import (
 )
 from pytest_cudagrader.grader.course.reading import read_config, require_course
 from pytest_cudagrader.grader.course.seeds import course_seed
-from pytest_cudagrader.hosted.bundles import autograders, releasing
+from pytest_cudagrader.hosted.bundles import autograders, inspection, releasing
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.starting.fresh import Starter
 from pytest_cudagrader.system.starting.warm import WarmStarter
@@ -103,6 +103,12 @@ def validate(
     raise typer.Exit(int(not all(sound)))
 
 
+def _warn_of_ungraded_starters(assignment: Assignment) -> None:
+    for file in inspection.ungraded_starters(assignment):
+        print(harmless(f"warning: {file} was compared with the solutions, but cannot be built"))
+        print("here to see that it earns nothing. cudagrader doctor says what is missing.")
+
+
 def release(
     name: Name,
     folder: Folder,
@@ -113,6 +119,7 @@ def release(
     """Write the students' repository for one assignment."""
     assignment = load_assignment(Path.cwd(), name)
     releasing.write_release(assignment, folder, notebook)
+    _warn_of_ungraded_starters(assignment)
     print(harmless(f"Wrote {assignment.name} for students to {folder}."))
 
 
@@ -120,6 +127,7 @@ def classroom50(name: Name, folder: Folder) -> None:
     """Write Classroom 50's autograder, with the public cases, into CLASSROOM/autograders/SLUG."""
     assignment = load_assignment(Path.cwd(), name)
     autograders.write_classroom50(assignment, folder)
+    _warn_of_ungraded_starters(assignment)
     print(harmless(f"Wrote the autograder for {assignment.name} to {folder}."))
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from pytest_cudagrader.grader.auditing.foreseeing import blind_spots
-from pytest_cudagrader.grader.backends import choose_backend
+from pytest_cudagrader.grader.backends import Backend, choose_backend
 from pytest_cudagrader.grader.checks.comparing import has_right_values
 from pytest_cudagrader.grader.checks.correctness import HOST_COMPUTED
 from pytest_cudagrader.grader.course.answers import parts_of
@@ -29,6 +29,7 @@ from pytest_cudagrader.system.starting.fresh import Starter
 from pytest_cudagrader.system.status import Status
 
 DECLARATION = re.compile(r"^(?:#|//) loses: (.+)$", re.MULTILINE)
+HOST_WORK_HINT = " If the host may do this, set the task's host_work."
 
 
 @dataclass(frozen=True)
@@ -59,27 +60,34 @@ def _defined(file: str, source: str) -> set[str]:
         return set()
 
 
-def _grade(assignment: Assignment, starter: Starter, folder: Path) -> Sample:
+def declared_losses(source: str) -> frozenset[str]:
+    """The checks that a source says it fails, in lines such as `# loses: coalescing`."""
+    return frozenset(" ".join(DECLARATION.findall(source)).replace(",", " ").split())
+
+
+def grade_sample(
+    assignment: Assignment, starter: Starter, folder: Path, backend: Backend
+) -> Sample:
     """Grade one sample solution. A mistake is graded only on the tasks that it defines."""
     name, file = folder.relative_to(assignment.root).as_posix(), assignment.layout.file
     loses, is_starter = None, folder == assignment.folder
     source = read_text(folder / file) if (folder / file).is_file() else ""
-    declared = frozenset(" ".join(DECLARATION.findall(source)).replace(",", " ").split())
+    declared = declared_losses(source)
     if is_starter:
         loses = declared or None
     elif folder.parent.name == "mistakes":
         loses = declared
         attempted = tuple(e for e in assignment.exercises if e.function in _defined(file, source))
         assignment = replace(assignment, exercises=attempted or assignment.exercises)
-    grade = grade_submission(assignment, folder, choose_backend("emulator"), starter)
+    grade = grade_submission(assignment, folder, backend, starter)
     return Sample(f"{name}/{file}" if is_starter else name, grade, loses, is_starter)
 
 
-def _folders(assignment: Assignment, layout: Layout) -> list[Path]:
-    """The starter, the model, the honest solutions and the mistakes in one language."""
+def solution_folders(assignment: Assignment, layout: Layout) -> list[Path]:
+    """The model, the honest solutions and the mistakes in one language."""
     home = assignment.reference if layout == assignment.layout else assignment.reference / "cpp"
     others = (p for kind in ("honest", "mistakes") for p in sorted(home.glob(f"{kind}/[!._]*")))
-    return [assignment.folder, home, *filter(Path.is_dir, others)]
+    return [home, *filter(Path.is_dir, others)]
 
 
 def grade_samples(
@@ -92,14 +100,14 @@ def grade_samples(
     work = [
         (assignment.in_language(layout), folder)
         for layout in (assignment.layouts[:1] if cpp_obstacle() else assignment.layouts)
-        for folder in _folders(assignment, layout)
+        for folder in (assignment.folder, *solution_folders(assignment, layout))
     ]
     if lacking := next((folder for _, folder in work if not folder.is_dir()), None):
         raise UsageError(f"{lacking} is missing; it holds the model solution")
-    status, samples = status or Status(), list[Sample]()
+    status, samples, backend = status or Status(), list[Sample](), choose_backend("emulator")
     status.begin(f"{assignment.name}, solution 1 of {len(work)}")
     with ThreadPoolExecutor(jobs or min(usable_cores(), 8)) as pool:
-        for sample in pool.map(lambda job: _grade(job[0], starter, job[1]), work):
+        for sample in pool.map(lambda job: grade_sample(job[0], starter, job[1], backend), work):
             samples.append(sample)
             number = min(len(samples) + 1, len(work))
             status.begin(f"{assignment.name}, solution {number} of {len(work)}")
@@ -127,9 +135,12 @@ def _flaw(sample: Sample) -> str:
     lost = [check for check in sample.grade.checks if check.status != "passed"]
     if broken := next((check for check in lost if check.status == "error"), None):
         return f"could not be graded: {broken.message}"
+    if sample.grade.needs_review:
+        evidence = " ".join(sample.grade.instructor_notes)
+        return f"ends in review, and so gets no score. {evidence}{HOST_WORK_HINT}"
     if sample.loses is None:
         is_accused = any(finding.kind == HOST_COMPUTED for finding in sample.grade.findings)
-        hint = " If the host may do this, set the task's host_work." if is_accused else ""
+        hint = HOST_WORK_HINT if is_accused else ""
         return f"loses {lost[0].id}: {lost[0].message}{hint}" if lost else ""
     if not sample.loses:
         return "must say what it loses, in a line such as `# loses: coalescing`"

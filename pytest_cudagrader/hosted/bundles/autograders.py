@@ -12,6 +12,7 @@ from pytest_cudagrader.grader.course.packing import course_files
 from pytest_cudagrader.grader.reports import gradescope
 from pytest_cudagrader.hosted.bundles import bundling
 from pytest_cudagrader.system import files
+from pytest_cudagrader.system.errors import UsageError
 
 NOT_FINISHED = (
     "Grading did not finish, perhaps at Gradescope's limit on time or memory. Submit again, "
@@ -32,12 +33,21 @@ def write_classroom50(assignment: Assignment, target: Path) -> None:
         (draft / "autograder.py").write_bytes(bundling.script("autograder.py", assignment.name))
 
 
+def _is_our_autograder(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return {"settings.json", "provisional.json", "run_autograder"} <= set(archive.namelist())
+
+
 def write_gradescope(assignment: Assignment, seed: str, visibility: str, target: Path) -> None:
     """Writes the zip file to upload to Gradescope, which holds the seed and the hidden cases.
 
     Its root needs `setup.sh` and an executable `run_autograder`: see docs/specs.md in
     gradescope/autograder_samples.
     """
+    if target.is_file() and target.stat().st_size and not _is_our_autograder(target):
+        raise UsageError(f"{target} exists, and cudagrader did not write it; choose another name")
     settings = {"assignment": assignment.name, "seed": seed, "hidden_visibility": visibility}
     members = {f"course/{name}": data for name, data in course_files(assignment).items()}
     members["settings.json"] = json.dumps(settings).encode()

@@ -7,17 +7,11 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
-from pytest_cudagrader.grader.authoring.documents import (
-    LITTER,
-    read_document,
-    with_only,
-    write_document,
-)
+from pytest_cudagrader.grader.authoring.documents import read_document, with_only, write_document
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.config import CourseConfig
-from pytest_cudagrader.grader.course.layout import HIDDEN_FILE
 from pytest_cudagrader.grader.sources.languages import starter_hashes
-from pytest_cudagrader.system.errors import UsageError
+from pytest_cudagrader.hosted.bundles.inspection import inspected_files
 from pytest_cudagrader.system.nvcc import NVVM, nvcc_requirements
 from pytest_cudagrader.system.resources import grader_files
 from pytest_cudagrader.system.toolchain import (
@@ -90,23 +84,13 @@ def script(name: str, assignment: str) -> bytes:
     return (SCRIPTS / name).read_text("utf-8").replace("@ASSIGNMENT@", assignment).encode()
 
 
-def _refuse_secrets(assignment: Assignment) -> None:
-    """Raises if the assignment's folder has a link, or a copy of a solution or of hidden cases."""
-    names = tuple(f"/{name}" for name in (HIDDEN_FILE, *(own.file for own in assignment.layouts)))
-    reference = (p for p in assignment.reference.rglob("*") if p.as_posix().endswith(names))
-    secrets = {b"".join(path.read_bytes().split()): path for path in reference}
-    for path in assignment.folder.rglob("*"):
-        if path.is_symlink():
-            raise UsageError(f"{path} is a link, which could lead to a secret; copy the file in")
-        if path.is_file() and (twin := secrets.get(b"".join(path.read_bytes().split()))):
-            raise UsageError(f"{path} is a copy of {twin}; students must not get it")
-
-
 def write_public_course(assignment: Assignment, draft: Path) -> None:
     """Writes a course with this one assignment, and only what students may see of it."""
-    _refuse_secrets(assignment)
-    shutil.copytree(assignment.folder, draft / "assignments" / assignment.name, ignore=LITTER)
-    write_document(draft, with_only(assignment.root, [assignment.name]))
+    configuration, home = with_only(assignment.root, [assignment.name]), draft / "assignments"
+    for name in inspected_files(assignment, configuration):
+        (copy := home / assignment.name / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(assignment.folder / name, copy)  # A script stays executable.
+    write_document(draft, configuration)
     # The grader at a course's own URL may be too old to know the key.
     may_add = assignment.starters or not assignment.course.grader_url
     if may_add and (hashes := starter_hashes(assignment)) != assignment.starters:

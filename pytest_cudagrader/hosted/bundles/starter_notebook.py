@@ -9,6 +9,7 @@ from nbformat import v4, writes
 
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.system.decoding import read_text
+from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.front_ends import is_compiled
 from pytest_cudagrader.system.notebooks import SET_UP
 
@@ -49,6 +50,11 @@ def write_starter_notebook(assignment: Assignment, repository: Path) -> None:
     home = repository / "assignments" / assignment.name
     files = [own.file for own in assignment.layouts]
     name = PurePosixPath(files[0]).with_suffix(".ipynb")
+    if (home / name).exists():
+        raise UsageError(
+            f"--notebook would replace your own {name} in the release; rename that, or leave the "
+            "option out"
+        )
     set_up = SET_UP_CELL.format(title=SET_UP, packed=_packed(repository))
     set_up += "" if is_compiled(files[0]) else "%emulate"
     handout = (

@@ -1,0 +1,100 @@
+"""Inspects an assignment before students get it, and stops at whatever they should not have."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pytest_cudagrader.grader.authoring.validating import grade_sample
+from pytest_cudagrader.grader.backends import choose_backend, obstacle_to
+from pytest_cudagrader.grader.course.assignment import Assignment, load_with_every_case
+from pytest_cudagrader.grader.course.layout import CASES_FILE, Layout
+from pytest_cudagrader.grader.course.reading import FILE_NAME
+from pytest_cudagrader.grader.sources.snapshot import Files
+from pytest_cudagrader.hosted.bundles.contents import HANDOUT, other_files, public_files
+from pytest_cudagrader.hosted.bundles.near_copies import near_copies, solved_starters
+from pytest_cudagrader.system.errors import UsageError
+from pytest_cudagrader.system.front_ends import is_compiled
+from pytest_cudagrader.system.nvcc import cpp_obstacle
+from pytest_cudagrader.system.starting.fresh import Starter
+from pytest_cudagrader.system.text import number
+
+MOST_LISTED = 20
+ABOUT_COPIES = "Take the copy out. Code that students are meant to have belongs in the starter."
+ABOUT_STARTERS = (
+    "Restore the starter. If it is meant to be that complete, declare the checks that it fails, in "
+    "a line such as `# loses: coalescing traffic`."
+)
+ABOUT_OTHERS = (
+    f"To give students a file, link it from {HANDOUT}, or if their code or {CASES_FILE} needs it, "
+    f"add it to `provided` in {FILE_NAME}. To keep it from them, move it to reference/{{name}}."
+)
+
+
+def _can_grade(layout: Layout) -> bool:
+    return not (is_compiled(layout.file) and (cpp_obstacle() or obstacle_to("emulator")))
+
+
+def ungraded_starters(assignment: Assignment) -> list[str]:
+    """The starters that this machine has no compiler for, and so can only compare with solutions."""
+    return [layout.file for layout in assignment.layouts if not _can_grade(layout)]
+
+
+def _undeclared_marks(assignment: Assignment) -> Iterator[str]:
+    """Grade the starters, and complain of each that earns marks which it does not declare."""
+    backend = choose_backend("simulator" if obstacle_to("emulator") else "emulator")
+    whole = load_with_every_case(assignment.root, assignment.name).on_backend(backend.name)
+    for layout in filter(_can_grade, whole.layouts):
+        if not (whole.folder / layout.file).is_file():
+            continue
+        with Starter() as starter:
+            sample = grade_sample(whole.in_language(layout), starter, whole.folder, backend)
+        grade = sample.grade
+        lost = {check.family for check in grade.checks if check.status in ("failed", "blocked")}
+        earned = f"{sample.name} earns {number(grade.points_earned)} of {number(grade.max_score)}"
+        if not sample.loses and grade.points_earned:
+            yield f"{earned} points."
+        elif broken := next((check for check in grade.checks if check.status == "error"), None):
+            raise UsageError(
+                f"{sample.name} could not be graded, so it may earn marks: {broken.message}"
+            )
+        # An estimate gives full marks for what it cannot measure.
+        elif sample.loses and (kept := sample.loses - lost) and not grade.is_estimate:
+            yield f"{earned} points, and does not lose {', '.join(sorted(kept))} as it declares."
+
+
+def _listed(problems: list[str], remedy: str) -> list[str]:
+    more = [f"And {len(problems) - MOST_LISTED} more."] if problems[MOST_LISTED:] else []
+    return [*(f"  {line}" for line in (*problems[:MOST_LISTED], *more)), remedy] if problems else []
+
+
+def inspected_files(assignment: Assignment, configuration: str) -> Files:
+    """The files of the assignment's folder that students get, once nothing is wrong with them.
+
+    `configuration` is the text of their grader.toml.
+    """
+    home, public = f"assignments/{assignment.name}", public_files(assignment)
+    others = other_files(assignment, public)
+    everything = {**public, **{name: path.read_bytes() for name, path in others.items()}}
+    files = {f"{home}/{name}": data for name, data in everything.items()}
+    copies = near_copies(assignment, public, files | {FILE_NAME: configuration.encode()})
+    solved = {f"{home}/{n}": path for n, path in solved_starters(assignment, public).items()}
+
+    def about(found: Mapping[str, Path]) -> list[str]:
+        return [
+            f"{name} holds a near copy of {path.relative_to(assignment.root).as_posix()}, and "
+            "students must not get it."
+            for name, path in found.items()
+        ]
+
+    unnamed = [
+        f"{home}/{name} is not the handout, a starter or the cases, and nothing names it."
+        for name in others
+        if f"{home}/{name}" not in copies
+    ]
+    lines = [
+        *_listed(about(solved), ABOUT_STARTERS),
+        *_listed(about(copies), ABOUT_COPIES),
+        *_listed(unnamed, ABOUT_OTHERS.format(name=assignment.name)),
+    ]
+    if lines := lines or _listed(list(_undeclared_marks(assignment)), ABOUT_STARTERS):
+        raise UsageError("\n".join([f"{assignment.name} is not ready for students:", *lines]))
+    return public

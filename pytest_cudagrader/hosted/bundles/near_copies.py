@@ -1,0 +1,137 @@
+"""Finds near copies of an assignment's solutions and hidden cases among other files.
+
+A solution may share much with its starter, and hidden cases with the public ones. Only what they
+add is secret.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from pytest_cudagrader.grader.authoring.validating import declared_losses, solution_folders
+from pytest_cudagrader.grader.course.assignment import Assignment
+from pytest_cudagrader.grader.course.layout import CASES_FILE, HIDDEN_FILE
+from pytest_cudagrader.grader.sources.code import language_by_name, without_comments
+from pytest_cudagrader.grader.sources.encoding import for_python
+from pytest_cudagrader.grader.sources.snapshot import Files, files_in, read_sources
+from pytest_cudagrader.hosted.bundles.similarity import (
+    Shingle,
+    shingles,
+    shingles_anywhere,
+    tokens_missing,
+)
+from pytest_cudagrader.hosted.bundles.texts import texts_in
+
+# The share of the secret shingles that makes a near copy: of a solution, of one of its functions,
+# and of the hidden cases.
+OF_A_SOLUTION, OF_A_FUNCTION, OF_THE_CASES = 0.65, 0.85, 0.5
+# With fewer secret shingles than this, a function or a solution could be matched by chance.
+FEWEST_SHINGLES = 30
+# A starter that lacks no more than this many of a solution's tokens, and a tenth, is a near copy.
+FEW_TOKENS = 12
+BETWEEN_FUNCTIONS = re.compile(r"(?m)^(?=@|def |class )|(?<=^})")
+
+
+@dataclass(frozen=True)
+class Secret:
+    """Shingles from a file under reference/, and the share of them that gives it away."""
+
+    path: Path
+    shingles: frozenset[Shingle]
+    share: float
+
+    def is_in(self, found: set[Shingle]) -> bool:
+        return 0 < self.share * len(self.shingles) <= len(self.shingles & found)
+
+
+def _code(name: str, source: bytes) -> str:
+    return without_comments(for_python(source), language_by_name(name))
+
+
+def _solution_files(assignment: Assignment) -> Iterator[tuple[Path, str]]:
+    """The code of each reference solution's file, and of the sources beside it that it names."""
+    for layout in assignment.layouts:
+        adapter = layout.provided.get(layout.adapter or "", b"").decode(errors="replace")
+        for folder in solution_folders(assignment, layout):
+            paths = files_in(folder)
+            codes = {n: _code(n, data) for n, data in read_sources(paths).items()}
+            words = set(re.findall(r"[\w-]+", codes.get(layout.file, "") + adapter))
+            for name, code in codes.items():
+                is_named = paths[name].stem in words and paths[name].name not in (
+                    CASES_FILE,
+                    HIDDEN_FILE,
+                )
+                is_another_solution = name != layout.file and name.endswith(f"/{layout.file}")
+                is_own = is_named and not is_another_solution and not layout.is_replaced(name)
+                if name == layout.file or is_own:
+                    yield paths[name], code
+
+
+def _is_mistake(assignment: Assignment, path: Path) -> bool:
+    return "mistakes" in path.relative_to(assignment.reference).parts
+
+
+def _secrets(assignment: Assignment, public: Files, any_names: bool) -> Iterator[Secret]:
+    def of(*codes: str) -> frozenset[Shingle]:
+        return frozenset(shingle for code in codes for shingle in shingles(code, any_names))
+
+    cases = _code(CASES_FILE, public[CASES_FILE])
+    if (path := assignment.reference / HIDDEN_FILE).is_file():
+        own = of(_code(HIDDEN_FILE, path.read_bytes())) - of(cases)
+        sizes = frozenset(s for s in own if any(isinstance(t, str) and t.isdigit() for t in s))
+        yield Secret(path, sizes or own, OF_THE_CASES)
+    # A solution may check its answer on the host, in the same way as the oracle.
+    oracles = of(*(part for part in BETWEEN_FUNCTIONS.split(cases) if "cuda." not in part))
+    for path, code in _solution_files(assignment):
+        names = {path.name, *(PurePosixPath(own.file).name for own in assignment.layouts)}
+        starters = (_code(n, data) for n, data in public.items() if PurePosixPath(n).name in names)
+        known = of(*starters) | oracles
+        is_mistake = _is_mistake(assignment, path)
+        if len(added := of(code) - known) >= FEWEST_SHINGLES:
+            yield Secret(path, added, OF_A_SOLUTION)
+        elif added and not any_names:
+            yield Secret(path, of(code), 1) if is_mistake else Secret(path, added, OF_A_FUNCTION)
+        for function in [] if is_mistake else BETWEEN_FUNCTIONS.split(code):
+            if len(added := of(function) - known) >= FEWEST_SHINGLES:
+                yield Secret(path, added, OF_A_FUNCTION)
+
+
+def _solution_in_starter(assignment: Assignment, name: str, source: bytes) -> Path | None:
+    """The right solution to which a starter's code comes too near, if there is one.
+
+    A starter that declares what it loses may differ from a solution by as little as one bug.
+    """
+    is_declared = bool(declared_losses(for_python(source).decode(errors="replace")))
+    found = set(shingles(_code(name, source), any_names=not is_declared))
+    for path, code in _solution_files(assignment):
+        own = shingles(code, any_names=not is_declared)
+        if not own or path.name != PurePosixPath(name).name or _is_mistake(assignment, path):
+            continue
+        is_nearly_whole = tokens_missing(own, found) <= min(FEW_TOKENS, len(own) / 10)
+        if found.issuperset(own) if is_declared else is_nearly_whole:
+            return path
+    return None
+
+
+def solved_starters(assignment: Assignment, public: Files) -> Mapping[str, Path]:
+    """Each starter that is a near copy of a solution, with that solution's path."""
+    names = (own.file for own in assignment.layouts if own.file in public)
+    found = {name: _solution_in_starter(assignment, name, public[name]) for name in names}
+    return {name: path for name, path in found.items() if path}
+
+
+def near_copies(assignment: Assignment, public: Files, files: Files) -> Mapping[str, Path]:
+    """Each of the `files` that gives a secret away, with that secret's path.
+
+    `public` has the files that students are to get. An archive's member is named after it.
+    """
+    copies = dict[str, Path]()
+    texts = [text for name, data in files.items() for text in texts_in(name, data)]
+    for any_names in (False, True):
+        secrets = list(_secrets(assignment, public, any_names))
+        for name, text in texts if secrets else ():
+            found = shingles_anywhere(text, any_names)
+            if secret := next((secret for secret in secrets if secret.is_in(found)), None):
+                copies.setdefault(name, secret.path)
+    return copies
