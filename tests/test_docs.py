@@ -56,7 +56,7 @@ def test_grading_a_class(course):
     run_commands(
         "grading-a-class.md",
         course.folder,
-        lambda text: text.replace("--out", "--runner local --out"),
+        lambda text: text.replace("--out", "--runner local --no-sandbox --out"),
     )
     assert batch.scores == {"s1": "85", "s2": "60"}
     assert [row["A3: RMM (6)"] for row in batch.table("canvas.csv")][2:4] == ["17", "12"]

@@ -23,6 +23,7 @@ from pytest_cudagrader.batch.runners.cluster import ClusterRunner
 from pytest_cudagrader.batch.seeding import seed_for
 from pytest_cudagrader.batch.terms import BatchTerms
 from pytest_cudagrader.grader.course.assignment import Assignment
+from pytest_cudagrader.grader.course.privacy import private_paths
 from pytest_cudagrader.grader.sources.snapshot import hash_of
 from pytest_cudagrader.hosted.bundles.bundling import requirements_of
 from pytest_cudagrader.system.errors import UsageError
@@ -42,6 +43,7 @@ class Options:
     base_image: str | None
     wheels: Path | None
     gpus: str | None
+    no_sandbox: bool
 
     def choice(self, assignment: Assignment, out: Path, with_nvcc: bool) -> Choice:
         return Choice(
@@ -123,9 +125,16 @@ def grade_class(
         seed, index.warnings = seed_for(assignment.root, options.seed_file, folder, index)
         is_local = options.runner == "local"
         choice = options.choice(assignment, out, not is_local and intake.needs_nvcc())
-        private = [assignment.root, lists.source, out, options.seed_file, lists.roster]
+        private = [
+            *private_paths(assignment.root, options.seed_file),
+            lists.source,
+            out,
+            lists.roster,
+        ]
         hidden = [str(path.resolve()) for path in (*private, *exports.given.values()) if path]
-        terms = BatchTerms(assignment, options.backend, seed, hidden if is_local else [])
+        terms = BatchTerms(
+            assignment, options.backend, seed, hidden if is_local else [], not options.no_sandbox
+        )
         runner = ClusterRunner(options.cluster, choice) if options.cluster else choice.open()
         with contextlib.closing(runner):
             with STATUS.shown_on(sys.stderr):

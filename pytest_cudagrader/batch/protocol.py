@@ -18,7 +18,8 @@ class Job(Message):
     """A request to grade one submission, with all that a worker needs to do so.
 
     `code` is the `code_hash` that the worker must have. `hidden` are folders that the submission
-    must not see, if they exist where it runs.
+    must not see, if they exist where it runs. With `needs_sandbox`, a worker that cannot hide them
+    refuses the job.
     """
 
     code: str
@@ -27,6 +28,7 @@ class Job(Message):
     seed: str
     course: dict[str, bytes]
     hidden: tuple[str, ...]
+    needs_sandbox: bool = True
     # None asks only what the worker is like.
     submission: dict[str, bytes] | None = None
 

@@ -29,7 +29,12 @@ class BatchTerms:
     """
 
     def __init__(
-        self, assignment: Assignment, backend: str, seed: str, hidden: Sequence[str]
+        self,
+        assignment: Assignment,
+        backend: str,
+        seed: str,
+        hidden: Sequence[str],
+        needs_sandbox: bool = True,
     ) -> None:
         self._assignment, self.wanted = assignment, Wanted.of(assignment)
         self.job = Job(
@@ -39,6 +44,7 @@ class BatchTerms:
             seed=seed,
             course=course_files(assignment),
             hidden=tuple(hidden),
+            needs_sandbox=needs_sandbox,
         )
 
     @property

@@ -23,7 +23,7 @@ from pytest_cudagrader.grader.supervisor.self_test import self_test
 from pytest_cudagrader.system import processes
 from pytest_cudagrader.system.errors import GraderError, UsageError
 from pytest_cudagrader.system.nvcc import cpp_obstacle
-from pytest_cudagrader.system.starting.warm import LAYERS, WarmStarter
+from pytest_cudagrader.system.starting.warm import LAYERS, WarmStarter, require_sandbox
 
 # The command-line flag for a worker that is alone in a container, for one job.
 CONTAINED = "--contained"
@@ -72,6 +72,8 @@ class Worker(contextlib.ExitStack):
             if self._contained and "user" not in starter.layers:
                 raise UsageError("the image has no Python that an unprivileged user can read")
             self._starter = starter
+        if job.needs_sandbox and not self._contained:
+            require_sandbox(self._starter.layers)
         write_files(job.course, scratch / "course")
         assignment = load_with_every_case(scratch / "course", job.assignment)
         official = assignment.seeded(job.seed).anonymous().on_backend(backend.name)

@@ -60,6 +60,13 @@ def batch(
         LayoutName | None, typer.Option(help="How SOURCE is laid out, if its names leave doubt.")
     ] = None,
     runner: Annotated[RunnerName, typer.Option(help="Where submissions run.")] = RunnerName.docker,
+    no_sandbox: Annotated[
+        bool,
+        typer.Option(
+            "--no-sandbox",
+            help="Grade locally even on a machine that has no sandbox. Only for work that you trust.",
+        ),
+    ] = False,
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Submissions at once. [default: one per core]")
     ] = None,
@@ -104,7 +111,7 @@ def batch(
         gpus = gpus or "all"
     assignment = load_with_every_case(Path.cwd(), name)
     options = commands.Options(
-        runner.value, backend, jobs, seed_file, cluster, base_image, wheels, gpus
+        runner.value, backend, jobs, seed_file, cluster, base_image, wheels, gpus, no_sandbox
     )
     lists = Lists(source, layout and layout.value, roster, commits, add)
     interrupt_on_termination()

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.support.classes import (
+    LOCAL,
     SCORES,
     SOURCES,
     Batch,
@@ -28,7 +29,7 @@ HANG = doing("time.sleep(1e6)")
 
 @pytest.fixture
 def batch(course):
-    return Batch(course, "--runner=local", "--jobs=1")
+    return Batch(course, *LOCAL, "--jobs=1")
 
 
 def test_a_class_from_first_run_to_regrade(batch):

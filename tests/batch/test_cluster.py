@@ -7,12 +7,12 @@ import sys
 
 import pytest
 
-from tests.support.classes import SCORES, SOURCES, Batch, all_gone, descendants, wait_for
+from tests.support.classes import LOCAL, SCORES, SOURCES, Batch, all_gone, descendants, wait_for
 
 
 @pytest.mark.thorough
 def test_a_worker_dying_midway_costs_nothing(course, tmp_path):
-    batch, contact = Batch(course, "--runner=local"), tmp_path / "scheduler.json"
+    batch, contact = Batch(course, *LOCAL), tmp_path / "scheduler.json"
     batch.hand_in(SOURCES | {f"more-{name}": f"{source}\n#" for name, source in SOURCES.items()})
     with contextlib.ExitStack() as stack:
 

@@ -3,7 +3,7 @@
 import zipfile
 
 from tests.support.archives import zipped
-from tests.support.classes import SOURCES, Batch
+from tests.support.classes import LOCAL, SOURCES, Batch
 
 HEADER = "Student,ID,SIS User ID,SIS Login ID,Section,Quiz (8),A3 (9),Current Score"
 IMPORTED = ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", "A3 (9)"]
@@ -34,7 +34,7 @@ class Canvas:
 
 
 def test_a_term(course):
-    batch, canvas = Batch(course, "--runner=local"), Canvas(course.folder)
+    batch, canvas = Batch(course, *LOCAL), Canvas(course.folder)
     batch.source = batch.source.with_suffix(".zip")
 
     def run(files, *options):

@@ -193,7 +193,9 @@ def test_validate_release_and_batch_follow_the_layout(tmp_path):
     (tmp_path / "class/bare").mkdir()
     shutil.copy(model, tmp_path / "class/bare")
     out = tmp_path / "out"
-    cudagrader(root, "batch", "Bodies", tmp_path / "class", "--out", out, "--runner=local")
+    cudagrader(
+        root, "batch", "Bodies", tmp_path / "class", "--out", out, "--runner=local", "--no-sandbox"
+    )
     rows = [row.split(",")[:3] for row in (out / "grades.csv").read_text("utf-8-sig").splitlines()]
     assert rows[1:] == [["bare", "graded", "100"], ["whole", "graded", "100"]]
     kept = {path.name for path in (out / "similarity/submissions").rglob("*.py")}

@@ -26,6 +26,8 @@ CLASS = {
     "syntax": ("def rmm(:", "0"),
 }
 SCORES = {name: score for name, (_, score) in CLASS.items()}
+# The tests also run on machines that have no sandbox. Where there is one, it is still used.
+LOCAL = "--runner=local", "--no-sandbox"
 SOURCES = {name: source for name, (source, _) in CLASS.items()}
 
 
