@@ -2,42 +2,113 @@
 
 It runs as root in /autograder (Gradescope, "Autograder Specifications"), after a provisional
 results.json has been written. As Gradescope's "Code Autograder Best Practices" advises, the
-submission runs as an unprivileged user, and even a failure leaves a results.json.
+submission runs as an unprivileged user, and even a failure leaves a results.json. What is printed
+here goes to a log that only staff see.
 """
 
 import json
 import time
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pytest_cudagrader.grader.course.assignment import load_with_every_case
+from pytest_cudagrader.grader.backends import choose_backend
+from pytest_cudagrader.grader.course.assignment import Assignment, load_with_every_case
+from pytest_cudagrader.grader.course.exercise import Exercise
+from pytest_cudagrader.grader.grading import grade_submission
 from pytest_cudagrader.grader.reports import gradescope
+from pytest_cudagrader.grader.supervisor.session import OWN_BYTES
 from pytest_cudagrader.hosted.uploads import grade_upload
-from pytest_cudagrader.system import files
+from pytest_cudagrader.records.grade import Grade
+from pytest_cudagrader.system import files, limits
 from pytest_cudagrader.system.errors import GraderError
+from pytest_cudagrader.system.starting.fresh import Starter
 from pytest_cudagrader.system.starting.warm import LAYERS, WarmStarter
 
+# A container with less room than this is too small to blame any program for filling it.
+LEAST_MEMORY = 128 * limits.MIB
 
-def _results(root: Path) -> dict[str, Any]:
-    started, settings = time.monotonic(), json.loads((root / "source/settings.json").read_bytes())
+
+def without_hidden_cases(assignment: Assignment) -> Assignment:
+    """A copy with only the public cases, each of which is worth what it is among all the cases."""
+
+    def public(exercise: Exercise) -> Iterator[Exercise]:
+        cases = [case for case in exercise.marked_cases if case.name not in exercise.hidden]
+        own, whole = (sum(c.weight for c in each) for each in (cases, exercise.marked_cases))
+        rules, correctness = exercise.rules, exercise.rules.correctness
+        correctness = correctness.model_copy(update={"points": correctness.points * own / whole})
+        rules = rules if any(case.efficiency for case in cases) else rules.without_efficiency()
+        rules = rules.model_copy(update={"correctness": correctness})
+        if cases:
+            yield replace(
+                exercise, task=replace(exercise.task, cases=cases), rules=rules, hidden={}
+            )
+
+    exercises = assignment.on_backend("emulator").exercises
+    return replace(assignment, exercises=tuple(own for each in exercises for own in public(each)))
+
+
+def grade_in_container(assignment: Assignment, folder: Path, starter: Starter) -> Grade:
+    """Grade an upload. Unless the course sets a memory limit, the container's may stand in for it.
+
+    Filling the container costs marks only if the course's model solution fits in it.
+    """
+    if "memory_mib" not in assignment.limits.model_fields_set:
+        most = assignment.limits.memory_mib * limits.MIB + OWN_BYTES
+        starter.container_limits = range(LEAST_MEMORY, most)
+    before = starter.times_container_filled
+    grade = grade_upload(assignment, folder, starter)
+    if (filled := starter.times_container_filled) > before and assignment.reference.is_dir():
+        backend = choose_backend("emulator")
+        model = grade_submission(
+            assignment.on_backend(backend.name), assignment.reference, backend, starter
+        )
+        if starter.times_container_filled > filled or model.has_error:
+            raise GraderError(
+                "the model solution does not run in this container either; give the autograder "
+                "more memory"
+            )
+    return grade
+
+
+def results_in_stages(
+    assignment: Assignment, folder: Path, starter: Starter, hidden_visibility: str
+) -> Iterator[dict[str, Any]]:
+    """The results to write: those of the public cases if others are withheld, then the final ones."""
+    started, public = time.monotonic(), None
+    withholds = hidden_visibility != "visible" and any(e.hidden for e in assignment.exercises)
+    if withholds and (shown := without_hidden_cases(assignment)).exercises:
+        public = grade_in_container(shown, folder, starter)
+        yield gradescope.unfinished(public, hidden_visibility)
+    grade = grade_in_container(assignment, folder, starter)
+    print(gradescope.for_the_instructor(grade))
+    yield gradescope.results(grade, time.monotonic() - started, hidden_visibility, public)
+
+
+def _results(root: Path) -> Iterator[dict[str, Any]]:
+    settings = json.loads((root / "source/settings.json").read_bytes())
     private = (root / name for name in ("source", "submission", "results"))
     with WarmStarter(confine=LAYERS, hidden=private, rehearsal=False) as starter:
         if "user" not in starter.layers:
             raise GraderError("the submission cannot be run as an unprivileged user here")
         assignment = load_with_every_case(root / "source/course", settings["assignment"])
         official = assignment.seeded(settings["seed"]).anonymous()
-        grade = grade_upload(official, root / "submission", starter)
-    return gradescope.results(grade, time.monotonic() - started, settings["hidden_visibility"])
+        visibility = settings["hidden_visibility"]
+        yield from results_in_stages(official, root / "submission", starter, visibility)
 
 
 def main() -> None:
-    target = Path("results/results.json")
+    target, results = Path("results/results.json"), None
     try:
-        files.write_json(target, _results(Path.cwd()))
+        for results in _results(Path.cwd()):
+            files.write_json(target, results)
     except Exception:
-        # The cause may quote the hidden cases, so it goes to the log that only staff see.
-        explanation = "The grader failed, which is not your fault. Tell your instructor."
-        files.write_json(target, gradescope.unmarked(explanation))
+        # The cause may quote the hidden cases, so it goes only to the log. Once the public cases
+        # are graded, even the fact of a failure would tell of a hidden case.
+        if results is None:
+            explanation = "The grader failed, which is not your fault. Tell your instructor."
+            files.write_json(target, gradescope.unmarked(explanation))
         raise
 
 

@@ -143,15 +143,15 @@ def test_gradescopes_scripts_run_within_its_default_memory(course, built, tmp_pa
     assert [(r["score"], r["extra_data"]["provisional"]) for r in results] == [
         (100, False),
         (81.51, False),
-        # The container is smaller than the course's limit, so the hog is killed within its rights.
-        (0, True),
+        # The course sets no memory limit, so the container's stands.
+        (0, False),
         (0, True),
         (80.64, False),
         (0, False),
         (100, False),
     ]
     assert [test["visibility"] for test in results[0]["tests"]].count("after_published") == 3
-    assert "out of memory" in results[2]["tests"][0]["output"]
+    assert "container has room for" in results[2]["tests"][0]["output"]
     assert "cannot be found" in results[5]["tests"][0]["output"]
 
 

@@ -182,14 +182,16 @@ def test_whole_points_stay_close_and_never_hide_a_miss(shares):
 @each_sample
 def test_gradescope(grades, name):
     grade = grades(name)
-    results = json.loads(json.dumps(gradescope.results(grade, 3.2, "after_published")))
+    results = json.loads(json.dumps(gradescope.results(grade, 3.2, "visible")))
     assert (results["score"], results["execution_time"]) == (grade.points_earned, 3)
     assert {results[key] for key in results if key.endswith("_format")} == {"text"}
     assert (results["visibility"], results["stdout_visibility"]) == ("visible", "hidden")
     assert ("provisional" in results["output"]) == (name == "error")
     assert sum(test["score"] for test in results["tests"]) == pytest.approx(results["score"])
-    assert sum(test["max_score"] for test in results["tests"]) == 100
+    graded = sum(test["max_score"] for test in results["tests"])
+    assert graded + grade.points_ungraded == pytest.approx(100)
     for test in results["tests"]:
-        assert test["visibility"] == ("after_published" if "hidden" in test["name"] else "visible")
-        assert test["status"] in ("passed", "failed") and isinstance(test["number"], str)
+        assert test["visibility"] == ("hidden" if "instructor" in test["name"] else "visible")
+        assert test.get("status") in (("passed", "failed") if test["max_score"] else (None,))
+        assert isinstance(test["number"], str)
         assert is_inert(test["output"]) and len(test["output"]) < 10_000

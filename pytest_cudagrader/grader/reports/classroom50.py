@@ -10,6 +10,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from pytest_cudagrader.grader.reports.phrases import feedback, name_as_test
+from pytest_cudagrader.grader.reports.provisional import certain_checks
 from pytest_cudagrader.records.grade import Check, Grade
 
 LONGEST = 2000
@@ -47,7 +48,8 @@ def whole_points(checks: Sequence[Check]) -> list[tuple[int, int]]:
 
 
 def result(grade: Grade, environment: Mapping[str, str], now: datetime) -> dict[str, Any]:
-    points = whole_points(grade.checks)
+    checks = certain_checks(grade)
+    points = whole_points(checks)
     tests = [
         {
             "test-name": name_as_test(check),
@@ -57,7 +59,7 @@ def result(grade: Grade, environment: Mapping[str, str], now: datetime) -> dict[
             "exact-score": check.points,
             "message": feedback(grade, check, LONGEST),
         }
-        for check, (score, most) in zip(grade.checks, points, strict=True)
+        for check, (score, most) in zip(checks, points, strict=True)
     ]
     return {
         "schema": "classroom50/result/v1",

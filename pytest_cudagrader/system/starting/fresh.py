@@ -91,6 +91,7 @@ class Starter(contextlib.ExitStack):
         self.callback(self._close_spares)
         # If the container has room for a number of bytes in this range, that is the memory limit.
         self.container_limits = range(0)
+        self.times_container_filled = 0
 
     def container_limit(self) -> int:
         """The bytes that a submission outgrew if it was just killed for memory, or else 0.
@@ -99,7 +100,10 @@ class Starter(contextlib.ExitStack):
         result is 0 unless that stands in for the course's own limit.
         """
         free = cgroups.free_memory() or 0
-        return free if free in self.container_limits else 0
+        if free not in self.container_limits:
+            return 0
+        self.times_container_filled += 1
+        return free
 
     def _close_spares(self) -> None:
         while self._spares:
