@@ -56,11 +56,15 @@ def _changes(shown: dict[str, Test], official: dict[str, Test]) -> Iterator[Test
             yield test
         elif test != before and not test.get("status") == before.get("status") == "passed":
             change = round(test["score"] - before["score"], 2)
+            total = (
+                f"So this check earns {number(test['score'])}, and not {number(before['score'])}."
+            )
+            total = total if change else "Its points stay as they were."
             yield test | {
                 "name": f"{test['name']}, on all of the cases",
                 "score": change,
                 "max_score": max(0, round(test["max_score"] - before["max_score"], 2)),
-                "output": f"This earns {number(test['score'])} points in all. {test['output']}",
+                "output": f"{test['output']}\n\n{total}",
             }
     for name, test in shown.items():
         if name not in official and test["score"]:
