@@ -1,4 +1,4 @@
-"""Gets PTX with line numbers, and the names of arrays, out of numba's compiler.
+"""Gets PTX, and the names of arrays, out of numba's compiler.
 
 Files named below are those of numba-cuda 0.30, under `numba/cuda`.
 """
@@ -7,80 +7,30 @@ import contextlib
 import itertools
 import re
 import sys
-import warnings
 from functools import cache
 from typing import Any
 
 import numpy as np
 from cuda.bindings.nvjitlink import nvJitLinkError
-from llvmlite import ir
-from numba.cuda import cgutils, codegen, cudaimpl, debuginfo, dispatcher, lowering, target
+from cuda.bindings.nvvm import nvvmError
+from numba.cuda import cgutils, codegen, cudaimpl, dispatcher, lowering, target
 from numba.cuda.core import ir as numba_ir
 from numba.cuda.core import targetconfig
 from numba.cuda.cudadrv import driver, nvvm
 
 from pytest_cudagrader.records.trace import ArrayLabel
 from pytest_cudagrader.submission.compiler_time import COMPILER_TIME
-from pytest_cudagrader.submission.python.compile_errors import compiling
+from pytest_cudagrader.submission.numba_cuda.line_tables import without_line_tables
 from pytest_cudagrader.submission.python.patching import wraps
 from pytest_cudagrader.system.errors import Unsupported
 
 LOCAL = "local"
+BUILD_ERRORS = nvvmError, nvJitLinkError
 # As `declare_vprint` (nvvmutils.py) writes it.
 VPRINTF = re.compile(r'^declare i32 @"vprintf"(\(.*\))', re.MULTILINE)
 SILENT_VPRINTF = r'define internal i32 @"vprintf"\1 alwaysinline { ret i32 0 }'
 # The statements that are being lowered, each with its lowerer, the innermost last.
 LOWERING: list[tuple[Any, Any]] = []
-
-
-def force_line_info() -> None:
-    """Make numba put source lines in all PTX, so that findings can name them."""
-    # Generated code, such as that of `vectorize`, has no source, which lowering.py warns about.
-    warnings.filterwarnings("ignore", "(?s).*Could not find source for function")
-
-    @wraps(dispatcher, "compile_cuda")
-    @compiling()
-    def with_lines(original: Any, *arguments: Any, **options: Any) -> Any:
-        """Turn on `lineinfo` where dispatcher.py calls `compile_cuda`, unless `debug` is on."""
-        return original(
-            *arguments,
-            **options | {"lineinfo": options.get("lineinfo") or not options.get("debug")},
-        )
-
-    @wraps(lowering, "get_func_def_lineno")
-    def if_found(original: Any, function: Any) -> Any:
-        """Do without the line of a `def` where misc/firstlinefinder.py cannot parse its source.
-
-        It fails on a body that is only a docstring, and on a lambda within a longer statement.
-        """
-        with contextlib.suppress(IndexError, SyntaxError):
-            return original(function)
-        return None
-
-    @wraps(debuginfo.CUDADIBuilder, "_di_subroutine_type")
-    def untyped(original: Any, builder: Any, line: int, function: Any, arguments: Any) -> Any:
-        """Leave argument types out of debug information that only gives lines.
-
-        `CUDADIBuilder._di_subroutine_type` (debuginfo.py) cannot describe every type that numba can
-        compile.
-        """
-        only_lines = builder.emission_kind == "DebugDirectivesOnly"
-        return original(builder, line, function, {} if only_lines else arguments)
-
-    @wraps(debuginfo.DIBuilder, "_set_module_flags")
-    def linkable(original: Any, builder: Any) -> None:
-        """Give the "Debug Info Version" flag merge behaviour 1, as NVRTC does.
-
-        `DIBuilder._set_module_flags` (debuginfo.py) gives it 2, and modules that disagree on the
-        behaviour do not link.
-        """
-        module, behaviour = builder.module, ir.IntType(32)
-        flags = cgutils.get_or_insert_named_metadata(module, "llvm.module.flags")
-        original(builder)
-        for k, flag in enumerate(flags.operands):
-            if getattr(flag.operands[1], "string", "") == "Debug Info Version":
-                flags.operands[k] = module.add_metadata([behaviour(1), *flag.operands[1:]])
-        flags.operands[:] = dict.fromkeys(flags.operands)
 
 
 def always_optimise() -> None:
@@ -126,7 +76,9 @@ def compile_once() -> None:
         unseen = sys._getframe(2).f_code is looking and not codegen.config.DUMP_ASSEMBLY
         if unseen and not any(map(helpers.search, library.llvm_strs)):
             return ""
-        return original(library, *arguments, **options)
+        with contextlib.suppress(*BUILD_ERRORS):
+            return original(library, *arguments, **options)
+        return original(_plain(library), *arguments, **options)
 
 
 def _assigned_name(lowerer: Any, statement: Any) -> str:
@@ -212,27 +164,37 @@ def silenced(sources: list[str]) -> list[str]:
     return [VPRINTF.sub(SILENT_VPRINTF, source) for source in sources]
 
 
+def _with_sources(library: Any, sources: list[str]) -> Any:
+    """A copy of a library that has other LLVM IR."""
+    copy = object.__new__(type(library))
+    vars(copy).update(vars(library), _llvm_strs=sources, _ptx_cache={}, _ltoir_cache={})
+    return copy
+
+
+def _plain(library: Any) -> Any:
+    return _with_sources(library, without_line_tables(library.llvm_strs))
+
+
 def without_prints(library: Any) -> Any:
     """A copy of a library in which `vprintf` does nothing, or None if it never prints.
 
     The optimiser then drops each print, with the loads and stores that only served it.
     """
     sources = silenced(library.llvm_strs)
-    if sources == library.llvm_strs:
-        return None
-    silent = object.__new__(type(library))
-    vars(silent).update(vars(library), _llvm_strs=sources, _ptx_cache={}, _ltoir_cache={})
-    return silent
+    return None if sources == library.llvm_strs else _with_sources(library, sources)
 
 
 @COMPILER_TIME.running()
 def linked_ptx(library: Any) -> list[bytes]:
-    """The PTX that the assembler would be given, as one module or, without LTO, several."""
-    try:
-        return _link(library, library._lto)
-    except nvJitLinkError:
-        # Line info, which the student never asked for, keeps some of numba's helpers from linking.
-        return _link(library, False)
+    """The PTX that the assembler would be given, as one module or, without LTO, several.
+
+    Only a failure of the plain build, which is what numba itself would make, is raised.
+    """
+    # Line tables keep some of numba's helpers from linking with LTO.
+    for optimise in dict.fromkeys((library._lto, False)):
+        with contextlib.suppress(*BUILD_ERRORS):
+            return _link(library, optimise)
+    return _link(_plain(library), library._lto)
 
 
 def _link(library: Any, optimise: bool) -> list[bytes]:

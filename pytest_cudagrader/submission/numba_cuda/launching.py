@@ -25,6 +25,7 @@ from pytest_cudagrader.submission.link.host_memory import Queued
 from pytest_cudagrader.submission.numba_cuda.checked_build import checked_build
 from pytest_cudagrader.submission.numba_cuda.client import Client
 from pytest_cudagrader.submission.numba_cuda.compiling import (
+    BUILD_ERRORS,
     array_labels,
     is_optimised,
     linked_ptx,
@@ -39,6 +40,7 @@ from pytest_cudagrader.submission.python.patching import wraps
 from pytest_cudagrader.submission.python.watching import WATCH
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import Unsupported
+from pytest_cudagrader.system.text import as_text
 
 # Parts of library paths. Code inlined from these files counts as the student's calling line.
 LIBRARIES = (
@@ -87,7 +89,12 @@ class LoadedKernel:
     @cached_property
     def checked(self) -> int:
         """The module's number, once the device has been given its checked build."""
-        checks, ptx = checked_build(self._library) if self._client.checks_axes else ((), b"")
+        try:
+            checks, ptx = checked_build(self._library) if self._client.checks_axes else ((), b"")
+        except Exception as error:  # The ordinary build is loaded already, and runs without it.
+            detail = as_text(f"{type(error).__name__}: {error}", 200)
+            WATCH.note(Finding.of(NOTE, "axes-unchecked", detail=detail).at(caller()))
+            return self.number
         if checks and len(ptx) <= limits.PTX_BYTES:
             self._client.ask(protocol.AddChecks(module=self.number, checks=checks), ptx)
         return self.number
@@ -96,7 +103,11 @@ class LoadedKernel:
     def silent(self) -> "LoadedKernel":
         """This kernel without its prints."""
         library = without_prints(self._library)
-        return LoadedKernel(self._client, library) if library else self
+        try:
+            return LoadedKernel(self._client, library) if library else self
+        except BUILD_ERRORS as error:
+            # The ordinary build cannot stand in, since its prints would be counted.
+            raise Unsupported(f"this kernel without its prints ({error})") from None
 
     def get_kernel(self, _: str) -> "LoadedKernel":
         return self

@@ -20,7 +20,7 @@ from numba.cuda.cudadrv import driver as numba_driver
 
 from pytest_cudagrader.records.findings import NOTE, Finding
 from pytest_cudagrader.records.pipes.device_protocol import Allowance
-from pytest_cudagrader.submission.numba_cuda import checked_build, compiling, launching
+from pytest_cudagrader.submission.numba_cuda import checked_build, compiling, launching, line_tables
 from pytest_cudagrader.submission.numba_cuda.client import Client
 from pytest_cudagrader.submission.numba_cuda.driver import CONTEXT, Driver
 from pytest_cudagrader.submission.python.blame import acts_for_student, students_mistake
@@ -38,7 +38,7 @@ def install(allowance: Allowance, connect: Callable[[], Connection]) -> Client:
     )
     _replace_driver(driver)
     _watch_host_arrays(driver)
-    compiling.force_line_info()
+    line_tables.force_line_info()
     if allowance.grading:
         compiling.always_optimise()
     compiling.compile_once()
