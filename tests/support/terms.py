@@ -2,6 +2,7 @@
 
 import csv
 import re
+import threading
 import zipfile
 from dataclasses import replace
 
@@ -40,6 +41,7 @@ class Term:
     def __init__(self, course, grades, monkeypatch):
         self.course, self.out, self._grades = course, course.folder / "out", grades
         self.graded, self._downloads = [], 0
+        self._turn = threading.Lock()
         monkeypatch.chdir(course.folder)
         monkeypatch.setattr(Choice, "open", lambda _: self)
         monkeypatch.setattr("pytest_cudagrader.cli.batch.interrupt_on_termination", lambda: None)
@@ -49,7 +51,8 @@ class Term:
             return Answer(versions={})
         self.graded.append(text := job.submission["rmm.py"])
         word = text.split()[0]
-        grade = self._grades((PART if word == REVIEW else word).decode())
+        with self._turn:  # A sample grade is made on first use.
+            grade = self._grades((PART if word == REVIEW else word).decode())
         grade = replace(grade, seed_id=seed_id(job.seed), submission_hash=hash_of(job.submission))
         return Answer(grade=under_review(grade) if word == REVIEW else grade)
 
