@@ -21,12 +21,13 @@ def fits(item: Item) -> bool:
 
 
 def split(items: Sequence[Item]) -> list[Part]:
-    parts: dict[str, Part] = {}
+    parts: dict[tuple[str, str], Part] = {}
     for item in items:
         found = NAME.fullmatch(item.name)
         assert found
         name, number = found["name"], found["id"] or ""
         person = Person(f"{name}_{number}" if number else name, name, moodle=number)
-        part = parts.setdefault(number or name, Part(person, item.name))
+        # A group and a participant may have one number.
+        part = parts.setdefault((name, number), Part(person, item.name))
         part.take(item, found["file"])
     return list(parts.values())
