@@ -31,6 +31,7 @@ class StoredPerson(Stored):
     moodle: str
     team: str = ""
     group: str = ""
+    mentions: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, person: Person) -> Self:
@@ -42,11 +43,12 @@ class StoredPerson(Stored):
             moodle=person.moodle,
             team=person.team,
             group=person.group,
+            mentions=person.mentions,
         )
 
     def record(self) -> Person:
-        numbers = self.canvas, self.moodle
-        return Person(self.label, self.name, self.handles, *numbers, self.team, self.group)
+        numbers, teams = (self.canvas, self.moodle), (self.team, self.group)
+        return Person(self.label, self.name, self.handles, *numbers, *teams, self.mentions)
 
 
 class StoredHandIn(Stored):

@@ -17,6 +17,8 @@ class Person:
     `label` names them in every result. `handles` are logins, addresses and student numbers.
     `canvas` is Canvas's user ID, and `moodle` is Moodle's participant number. Any member may hand
     in for a `team`. A `group` could also be a tutorial's, so it shares only work in its own name.
+    Somebody known only by a file's name has its `mentions`: the words and runs of words in it that
+    could be a name or a handle.
     """
 
     label: str
@@ -26,12 +28,23 @@ class Person:
     moodle: str = ""
     team: str = ""
     group: str = ""
+    mentions: tuple[str, ...] = ()
 
     @property
     def numbers(self) -> dict[str, str]:
         """The numbers that Canvas and Moodle know this person by, which no rename changes."""
         both = {"canvas": self.canvas, "moodle": self.moodle}
         return {system: handle_key(number) for system, number in both.items() if number}
+
+    @property
+    def words(self) -> set[str]:
+        """The words of the name and the handles, without any address's domain."""
+        texts = self.name, *(handle.partition("@")[0] for handle in self.handles)
+        return {word for text in texts for word in words_of(text)}
+
+    @property
+    def mentioned_words(self) -> set[str]:
+        return set(filter(str.isalpha, self.mentions))
 
     @property
     def teams(self) -> set[str]:
@@ -47,6 +60,7 @@ class Person:
             self.moodle or other.moodle,
             self.team or other.team,
             self.group or other.group,
+            self.mentions,
         )
 
 
@@ -59,15 +73,21 @@ def handle_key(handle: str) -> str:
     return whole[1] if whole else unicodedata.normalize("NFC", handle).strip().casefold()
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     """A name's words, without accents, or the apostrophes that file names lose."""
     letters = unicodedata.normalize("NFKD", re.sub("['\u2019`]", "", name.casefold()))
     return re.findall(r"[^\W_]+", "".join(c for c in letters if not unicodedata.combining(c)))
 
 
+def as_mentioned(handle: str) -> set[str]:
+    """The forms in which a file's name may have a handle. An address may lack its domain."""
+    forms = handle_key(handle), handle.partition("@")[0]
+    return {handle_key(" ".join(words_of(form))) for form in forms} - {""}
+
+
 def team_key(name: str) -> str:
     """The form in which teams' names are compared, so that 7, Team 07 and team_7 are one."""
-    joined = "".join(_words(name))
+    joined = "".join(words_of(name))
     return handle_key(re.sub(f"^{TEAM_WORD}(?=.)", "", joined) or name)
 
 
@@ -76,7 +96,7 @@ def spellings(name: str) -> set[str]:
 
     Canvas writes Jane Doe as doejane (`get_user_name` in its lib/content_zipper.rb).
     """
-    words = _words(name)
+    words = words_of(name)
     return {"".join(words[k:] + words[:k]) for k in range(len(words))}
 
 
@@ -86,13 +106,19 @@ def is_called(person: Person, name: str) -> bool:
     Handles count because in blind marking Moodle names a folder by its word for a participant,
     which a worksheet has in a handle (`get_student_prefix` in mod/assign/classes/downloader.php).
     """
-    known = [word for text in (person.name, *person.handles) for word in _words(text)]
-    words = set(_words(name))
+    known = [word for text in (person.name, *person.handles) for word in words_of(text)]
+    words = set(words_of(name))
     return not words or bool(words & {word.rstrip("0123456789") for word in known})
 
 
+def may_upload_as(person: Person, name: str) -> bool:
+    """Whether Canvas could give this run-together name to a person's uploads, as far as we know."""
+    letters, own = "".join(words_of(name)), [w for w in words_of(person.name) if len(w) > 1]
+    return not (letters and own) or any(w in letters for w in own) or team_key(name) in person.teams
+
+
 def _sounds_like_a_team(name: str) -> bool:
-    return any(re.fullmatch(rf"{TEAM_WORD}?\d*", word) for word in _words(name))
+    return any(re.fullmatch(rf"{TEAM_WORD}?\d*", word) for word in words_of(name))
 
 
 class Directory:
@@ -113,6 +139,8 @@ class Directory:
             yield "handle", handle_key(handle)
             if "@" in handle[1:]:
                 yield "mailbox", handle_key(handle.partition("@")[0])
+            yield from (("mention", form) for form in as_mentioned(handle))
+        yield from (("word", word) for word in person.words)
         yield from person.numbers.items()
 
     def _having(self, kind: str, *values: str) -> set[int]:
@@ -130,6 +158,42 @@ class Directory:
         doubts = self._teams, person.teams, *map(_sounds_like_a_team, (person.name, numbered.name))
         return is_called(numbered, person.name) or not any(doubts)
 
+    def _mentioned(self, person: Person) -> set[int]:
+        """Those whose handle or whole name is in the name of a person's file.
+
+        The longest mention counts: ann_lee is Ann Lee, and not whoever has the login ann.
+        """
+        hits = {
+            text: self._having("mention", text) | self._having("name", text.replace(" ", ""))
+            for text in person.mentions
+        }
+        hits = {text: found for text, found in hits.items() if found}
+        hits = {
+            text: found
+            for text, found in hits.items()
+            if not any(f" {text} " in f" {longer} " for longer in hits if longer != text)
+        }
+        words = person.mentioned_words
+
+        def is_just_a_given_name(k: int) -> bool:
+            """Whether the rest of the file's name could belong to somebody else, as in ann_smith."""
+            listed = self.people[k]
+            own = {*words_of(listed.name), *listed.mentioned_words}
+            return hits.keys() <= words & own and not words <= listed.words
+
+        if hits:
+            found = set.intersection(*hits.values()) or set.union(*hits.values())
+            if not (len(found) == 1 and is_just_a_given_name(min(found))):
+                return found
+        # A name without its middle part will do.
+        return (
+            set.intersection(*(self._having("word", w) for w in words)) if len(words) > 1 else set()
+        )
+
+    def resembling(self, person: Person) -> list[int]:
+        """Everybody who shares a word with the name of a person's file, which proves nothing."""
+        return sorted(self._having("word", *person.mentioned_words))
+
     def find(self, person: Person) -> list[int]:
         """The positions in `people` of everybody who could be `person`; several mean doubt.
 
@@ -141,10 +205,13 @@ class Directory:
                 return [
                     k for k in numbered if is_sure or self._is_participant(person, self.people[k])
                 ]
-        handles = (*person.handles, *filter(None, [person.canvas]))
+        handles = person.handles
         mailboxes = (handle.partition("@")[0] for handle in handles)
+        # A roster's IDs may be Canvas's, or student numbers of which one is the same by chance.
+        by_id = self._having("handle", person.canvas) if person.canvas else set()
         known = (
             self._having("handle", *handles)
+            | {k for k in by_id if may_upload_as(self.people[k], person.name)}
             or self._having("mailbox", *handles)
             or self._having("handle", *filter(None, mailboxes))
         )
@@ -154,4 +221,4 @@ class Directory:
             {k for k in found if not person.numbers.keys() & self.people[k].numbers.keys()}
             for found in (known, named)
         )
-        return sorted(known & named or known | named)
+        return sorted(known & named or known | named or self._mentioned(person))

@@ -5,7 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_cudagrader.batch.roster.people import Person, handle_key, team_key
+from pytest_cudagrader.batch.roster.name_columns import FAMILY_NAMES, full_name, name_columns
+from pytest_cudagrader.batch.roster.people import Person, as_mentioned, handle_key, team_key
 from pytest_cudagrader.batch.roster.tables import (
     NoHeader,
     Row,
@@ -31,7 +32,6 @@ TEAMS, GROUPS = ("team", "teamname", "teamid", "teamnumber"), ("group", "groupna
 TOTALS = ("total", "totals", "grandtotal", "sum", "count", "average")
 NO_TEAM = ("", "none", "na", "no", "solo", "alone", "individual", "tbd", "unassigned", "0")
 NAMES = ("name", "fullname", "studentname")
-GIVEN_NAMES, FAMILY_NAMES = ("firstname", "givenname"), ("lastname", "surname", "familyname")
 COMMITS = ("commit", "sha", "commitsha", "commithash", "hash", "revision", "tag")
 # A Moodle worksheet has at least this many columns. Its word for a participant is longer than the
 # letter or two before a student number.
@@ -71,14 +71,19 @@ def is_worksheet_header(row: Row, below: Row | None) -> bool:
 
 def _naming_column(table: Table, work: Sequence[Person]) -> tuple[int | None, int]:
     """The column that holds the most submissions' names, and how many it holds."""
-    handles = [{handle_key(handle) for handle in person.handles} for person in work]
+    halves = name_columns(table, table.column(*NAMES), work)
     skipped = {table.column(*names) for names in (TEAMS, GROUPS, COMMITS)}
     counts = {}
     for k in (k for k in range(len(table.header)) if k not in skipped):
         values = [handle_key(row[k]) for row in table.rows if row[k]]
         if len(distinct := set(values)) == len(values):
             distinct |= {value.partition("@")[0] for value in values}
-            counts[k] = sum(not own.isdisjoint(distinct) for own in handles)
+            forms = set() if k in halves else set().union(*map(as_mentioned, values))
+            counts[k] = sum(
+                not distinct.isdisjoint(map(handle_key, person.handles))
+                or not forms.isdisjoint(map(handle_key, person.mentions))
+                for person in work
+            )
     usual = {table.column(name) for name in HANDLES}
     best = max(counts, key=lambda k: (counts[k], k in usual), default=0)
     return (best, counts[best]) if counts.get(best) else (None, 0)
@@ -107,6 +112,12 @@ def _team(cell: str) -> str:
     return "" if plain(cell) in NO_TEAM else cell
 
 
+def _is_totals(row: Row) -> bool:
+    """Whether a row has a word such as Sum and then only figures. Sum is also a surname."""
+    first, *rest = filter(str.strip, row.cells)
+    return plain(first) in TOTALS and not any(re.match(r"\s*[^\W\d]", cell) for cell in rest)
+
+
 def people_in(table: Table, work: Sequence[Person] = ()) -> list[tuple[Row, Person]]:
     """Each row that lists somebody, with that person under a label that no other row has.
 
@@ -124,15 +135,15 @@ def people_in(table: Table, work: Sequence[Person] = ()) -> list[tuple[Row, Pers
     further = [k for k in (*map(table.column, FURTHER_HANDLES), *addresses) if k is not None]
     canvas_column = table.column(*CANVAS_IDS, "id") if canvas else table.column(*CANVAS_IDS)
     team, group = table.column(*TEAMS), _group_column(table, work, name_column)
+    name_parts = name_columns(table, name_column, () if canvas else work)
 
     def name(row: Row) -> str:
-        parts = row[table.column(*GIVEN_NAMES)], row[table.column(*FAMILY_NAMES)]
-        return row[name_column] or " ".join(filter(None, parts))
+        return full_name(row, name_parts)
 
     # Canvas's rows for the points possible and for posting have no ID (lib/gradebook_exporter.rb).
     rows = [row for row in table.rows if row[table.column("id")] or not canvas]
     rows = [row for row in rows if name(row) or any(row[k] for k in columns + further)]
-    if rows and plain(next(filter(str.strip, rows[-1].cells))) in TOTALS:
+    if rows and _is_totals(rows[-1]):
         rows.pop()
     for row, value in ((row, row[k]) for row in rows for k in columns):
         if re.fullmatch(r"\d[.,]\d+E\+\d+", value):

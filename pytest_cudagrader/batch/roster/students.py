@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
-from pytest_cudagrader.batch.roster.layouts.plain import PACKED_DATE, SPELT_DATE
+from pytest_cudagrader.batch.roster.file_names import PACKED_DATE, SPELT_DATE
 from pytest_cudagrader.batch.roster.parts import HandIn, Part
 from pytest_cudagrader.batch.roster.people import Directory, Person
 from pytest_cudagrader.grader.sources.locating import Work
@@ -92,7 +92,7 @@ def gather(
 ) -> list[Student]:
     """Matches the parts to the roster and the commits, and returns the students sorted by label.
 
-    Work that matches nobody on the roster, or several, is graded under its own name.
+    Work that matches nobody on the roster, or is in doubt, is graded under its own name.
     `unlisted` is the note for the first kind.
     """
     listed, directory = [Student(person) for person in roster or ()], Directory(roster or ())
@@ -100,7 +100,9 @@ def gather(
     for part in parts:
         person = part.person
         matches = [listed[k] for k in directory.find(person)]
-        if len(matches) == 1:
+        is_sure = len(matches) == 1
+        matches = matches or [listed[k] for k in directory.resembling(person)]
+        if is_sure:
             student = matches[0]
             # The part's label stays a handle, so marks entered under it still find the student.
             own = replace(person, handles=(*person.handles, person.label))
@@ -116,7 +118,7 @@ def gather(
             if roster:
                 student.notes = [f"could be {names}" if names else unlisted]
             for match in matches:
-                match.doubt = f"{part.origin} could be {names}"
+                match.doubt = f"{part.origin} could be {names}; put its author's ID in its name"
         student.parts.append(part)
     students = sorted([*listed, *others.values()], key=lambda s: s.person.label.casefold())
     if commits is not None:

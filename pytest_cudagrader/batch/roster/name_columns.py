@@ -1,0 +1,58 @@
+"""Finds the columns of a table that together hold each student's whole name."""
+
+import re
+from collections.abc import Sequence
+from itertools import combinations
+
+from pytest_cudagrader.batch.roster.people import Person, spellings, words_of
+from pytest_cudagrader.batch.roster.tables import Row, Table
+
+GIVEN_NAMES = (
+    *("firstname", "givenname", "forename", "first", "vorname", "prénom", "prenom", "nombre"),
+    *("voornaam", "nome"),
+)
+FAMILY_NAMES = (
+    *("lastname", "surname", "familyname", "last", "nachname", "familienname", "nom"),
+    *("nomdefamille", "apellido", "apellidos", "achternaam", "cognome", "sobrenome"),
+)
+
+
+def full_name(row: Row, columns: Sequence[int]) -> str:
+    """The cells joined, except any whose words another cell repeats, as a whole name does."""
+    cells = list(dict.fromkeys(filter(None, (row[k] for k in columns))))
+    words = [set(words_of(cell)) for cell in cells]
+    return " ".join(
+        c for c, own in zip(cells, words, strict=True) if not any(own < w for w in words)
+    )
+
+
+def _headed(table: Table, name: int | None) -> list[int]:
+    """The columns by their headings. Beside one half of a name, Name may be the other half."""
+    given, family = table.column(*GIVEN_NAMES), table.column(*FAMILY_NAMES)
+    if None not in (given, family, name) and all(row[name] for row in table.rows):
+        given = family = None
+    return [k for k in (given, name, family) if k is not None]
+
+
+def name_columns(table: Table, name: int | None, work: Sequence[Person]) -> list[int]:
+    """The columns with the usual headings, unless two others spell more of the submissions' names.
+
+    `name` is the column with a heading such as Name, if there is one.
+    """
+    texts = [(person.name or person.label, *person.mentions) for person in work]
+    spelt = [{"".join(words_of(text)) for text in own} for own in texts]
+
+    def matches(columns: Sequence[int]) -> int:
+        listed = {form for row in table.rows for form in spellings(full_name(row, columns))}
+        return sum(not own.isdisjoint(listed) for own in spelt)
+
+    def is_part_of_a_name(k: int) -> bool:
+        cells = ["".join(words_of(row[k])) for row in table.rows if row[k]]
+        if any(re.search(r"[\d@]", row[k]) for row in table.rows):
+            return False
+        return any(
+            cell in text and cell not in own for own in spelt for text in own for cell in cells
+        )
+
+    halves = filter(is_part_of_a_name, range(len(table.header)))
+    return list(max([_headed(table, name), *combinations(halves, 2)], key=matches))
