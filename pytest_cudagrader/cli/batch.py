@@ -41,6 +41,7 @@ class LayoutName(StrEnum):
     """The choices of `--layout`."""
 
     folders = auto()
+    files = auto()
     canvas = auto()
     moodle = auto()
     blackboard = auto()
@@ -99,7 +100,7 @@ def batch(
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
     ] = None,
 ) -> None:
-    """Grade a class: a folder of folders or clones, or an LMS's download."""
+    """Grade a class: a folder, clone, archive or file for each student, or an LMS's download."""
     from pytest_cudagrader.batch import commands
     from pytest_cudagrader.batch.intake import Lists
     from pytest_cudagrader.batch.results.gradebooks.exports import Exports

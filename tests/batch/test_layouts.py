@@ -78,7 +78,7 @@ def test_a_name_with_two_readings_needs_the_export(read):
         ("a_3_1_rmm.py b_3_2_rmm.py", "a_3_1_rmm.py and b_3_2_rmm.py would both be its student 3"),
         ("a_4_1_rmm.py b_5_1_rmm.py", "would both be its upload 1"),
         ("a_1_2_rmm.py B_7_assignsubmission_file/rmm.py", "from Moodle's download, but a_1_2_rmm"),
-        ("a_2026_10_05.py b_2026_10_05.py", "not loose files such as a_2026_10_05.py"),
+        ("a_2026_10_05.pdf b_2026_10_05.pdf", "only files such as a_2026_10_05.pdf"),
     ],
 )
 def test_a_doubtful_layout_stops_with_the_reason(read, names, words):

@@ -7,10 +7,10 @@ import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 from pytest_cudagrader.batch.roster.parts import Item, Part
-from pytest_cudagrader.batch.roster.people import Person
+from pytest_cudagrader.batch.roster.people import Directory, Person
 from pytest_cudagrader.grader.sources.members import NotCollected
 from pytest_cudagrader.system.decoding import NotText, decode
 from pytest_cudagrader.system.limits import MIB
@@ -36,15 +36,25 @@ def _named_by(receipt: Item, head: str) -> Person | None:
     return None
 
 
-def _title(heads: Collection[str], named: dict[str, Person]) -> str:
-    """The assignment's title with the underscore after it. Both it and a username may have more."""
+def _title(heads: Collection[str], named: dict[str, Person], known: Directory) -> str:
+    """The assignment's title with the underscore after it. Both it and a username may have more.
+
+    Without a receipt, it ends where most usernames are then `known`, or else as late as it can.
+    """
     for head, person in named.items():
         return head[: -len(person.label)]
     columns = zip(*(head.split("_")[:-1] for head in heads), strict=False)
-    return "".join(f"{words[0]}_" for words in takewhile(lambda w: len(set(w)) == 1, columns))
+    shared = takewhile(lambda words: len(set(words)) == 1, columns)
+    titles = list(accumulate(f"{words[0]}_" for words in shared)) or [""]
+
+    def matches(title: str) -> int:
+        usernames = (head.removeprefix(title) for head in heads)
+        return sum(bool(known.find(Person(name, handles=(name,)))) for name in usernames)
+
+    return best if matches(best := max(titles, key=matches)) else titles[-1]
 
 
-def split(items: Sequence[Item]) -> list[Part]:
+def split(items: Sequence[Item], known: Sequence[Person]) -> list[Part]:
     """A part for each student's latest attempt."""
     attempts: dict[str, dict[str, list[tuple[Item, str]]]] = defaultdict(lambda: defaultdict(list))
     named: dict[str, Person] = {}
@@ -56,7 +66,7 @@ def split(items: Sequence[Item]) -> list[Part]:
             files.append((item, found["file"]))
         elif person := _named_by(item, found["head"]):
             named[found["head"]] = person
-    title, parts = _title(attempts, named), []
+    title, parts = _title(attempts, named, Directory(known)), []
     for head, by_time in attempts.items():
         username = head.removeprefix(title)
         person = named.get(head) or Person(username, handles=(username,))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pytest_cudagrader.batch.roster.parts import Item, Part
-from pytest_cudagrader.batch.roster.people import Person, spellings
+from pytest_cudagrader.batch.roster.people import Person, may_upload_as, spellings
 from pytest_cudagrader.grader.sources.naming import COPY_SUFFIX
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.system.errors import UsageError
@@ -96,6 +96,9 @@ class Reader:
         passing = (list(filter(test, own)) for test in self._tests(own[0]))
         return own[0] if len(own) == 1 else next((p[0] for p in passing if len(p) == 1), None)
 
+    def best_guess(self, item: Item) -> Reading:
+        return self.likeliest(item) or self._all[item.name][0]
+
     def reading(self, item: Item) -> Reading:
         if reading := self.likeliest(item):
             return reading
@@ -114,7 +117,7 @@ def contradictions(items: Sequence[Item], known: Sequence[Person]) -> dict[str, 
     reader, found = Reader(items, known), {}
     owners: dict[object, tuple[Item, str]] = {}
     for item in items:
-        reading = reader.likeliest(item) or _readings(item)[0]
+        reading = reader.best_guess(item)
         claims = [("student", reading.user, reading.name)]
         if reading.attachment:
             claims.append(("upload", str(reading.attachment), reading.user))
@@ -145,6 +148,9 @@ def split(items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> lis
         part.attachment = str(latest.attachment or "")
         if any(reading.late for reading, _ in own):
             part.notes.append("late")
+        listed = [p for p in known if p.numbers.get("canvas") == user]
+        if listed and not any(may_upload_as(person, name) for person in listed):
+            part.notes.append(f"{item.name} went by its number to {listed[0].name}")
         taken = set()
         for reading, item in own:
             entry_name = wanted.named(reading.file).rpartition("/")[2]

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pytest_cudagrader.batch.roster.file_names import PACKED_DATE, SPELT_DATE
 from pytest_cudagrader.batch.roster.layouts import blackboard, canvas, gradescope, moodle, plain
+from pytest_cudagrader.batch.roster.layouts.canvas_lookalikes import Lookalikes
 from pytest_cudagrader.batch.roster.parts import Item, Part
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.grader.sources.wanted import Wanted
@@ -15,6 +17,7 @@ TITLES = {
     "blackboard": "Blackboard's download",
     "canvas": "Canvas's download",
     "folders": "a folder or archive for each student",
+    "files": "a file for each student",
 }
 FITS = {
     "gradescope": gradescope.fits,
@@ -42,10 +45,10 @@ def is_from_a_system(name: str) -> bool:
 def _is_dated(item: Item) -> bool:
     """Whether the numbers that could pass for Canvas's are a date, as in name_2026_10_05.zip."""
     found = canvas.NAME.fullmatch(item.name)
-    return bool(found and plain.SPELT_DATE.match(item.name, found.start("id")))
+    return bool(found and SPELT_DATE.match(item.name, found.start("id")))
 
 
-def _canvas_items(items: Sequence[Item], known: Sequence[Person]) -> list[Item]:
+def _canvas_items(items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> list[Item]:
     """The items that are Canvas's. Other names have two numbers too, so these must prove it."""
     alike = [item for item in items if canvas.fits(item) and not _is_dated(item)]
     found = [match for item in alike if (match := canvas.NAME.fullmatch(item.name))]
@@ -55,19 +58,24 @@ def _canvas_items(items: Sequence[Item], known: Sequence[Person]) -> list[Item]:
     if all(map(plain.fits, alike)) and not is_proven:
         # These are archives, so to take each for a student's own loses and merges nothing.
         is_outnumbered = sum(map(plain.fits, items)) >= 2 * len(alike)
-        all_dated = all(plain.PACKED_DATE.fullmatch(match["id"]) for match in found)
+        all_dated = all(PACKED_DATE.fullmatch(match["id"]) for match in found)
         if is_outnumbered or all_dated or 2 * len(against) > len(alike):
             return []
-    if against:
+    lookalikes = Lookalikes(alike, wanted, known)
+    if lookalikes.are_most(against):
+        return []
+    if against := against or lookalikes.doubtful:
         raise UsageError(
             f"the names are like those of a download from Canvas, but {against[min(against)]}. "
-            "Put each student's work in a folder of its own, or give --layout canvas or "
-            "--layout folders"
+            "If they are Canvas's, give its gradebook with --canvas, or --layout canvas. If each "
+            "file is another student's, give --layout files"
         )
     return alike
 
 
-def _recognise(items: Sequence[Item], known: Sequence[Person]) -> tuple[str, list[Item]]:
+def _recognise(
+    items: Sequence[Item], wanted: Wanted, known: Sequence[Person]
+) -> tuple[str, list[Item]]:
     """The layout that explains most names, and the items that it explains."""
     found = {name: list(filter(fits, items)) for name, fits in FITS.items()}
     if not any(item.file for item in found["gradescope"]):
@@ -75,9 +83,9 @@ def _recognise(items: Sequence[Item], known: Sequence[Person]) -> tuple[str, lis
     # A student's own file may be named like anything, and Blackboard's names have numbers too.
     distinct = {item.name for name in found if name != "canvas" for item in found[name]}
     if len(distinct) >= len(found["canvas"]) / 2:
-        found["canvas"] = _canvas_items([i for i in items if i.name not in distinct], known)
+        found["canvas"] = _canvas_items([i for i in items if i.name not in distinct], wanted, known)
     else:
-        found["canvas"] = _canvas_items(items, known)
+        found["canvas"] = _canvas_items(items, wanted, known)
     layout = max(found, key=lambda name: len(found[name]))
     explained = {item.name for item in found[layout]}
     for other, own in found.items():
@@ -91,7 +99,7 @@ def _recognise(items: Sequence[Item], known: Sequence[Person]) -> tuple[str, lis
 
 def _chosen(items: Sequence[Item], layout: str) -> list[Item]:
     """The items that the layout named by `--layout` explains."""
-    if layout == "folders":
+    if layout in ("folders", "files"):
         return []
     own = list(filter(FITS[layout], items))
     if not any(item.file or layout != "gradescope" for item in own):
@@ -104,19 +112,27 @@ def split(
 ) -> Split:
     """Splits a download by `layout`, or by the one that its names show.
 
-    In any layout, a further folder or archive is a student's, as when work came by mail.
+    In any layout, a further folder, archive or source file is a student's, as when work came by mail.
     """
-    layout, own = (layout, _chosen(items, layout)) if layout else _recognise(items, known)
+    layout, own = (layout, _chosen(items, layout)) if layout else _recognise(items, wanted, known)
     if layout == "canvas":
         parts = canvas.split(own, wanted, known)
+    elif layout == "blackboard":
+        parts = blackboard.split(own, known)
     else:
-        splitters = {"gradescope": gradescope, "moodle": moodle, "blackboard": blackboard}
+        splitters = {"gradescope": gradescope, "moodle": moodle}
         parts = splitters[layout].split(own) if own else []
     explained = {item.name for item in own}
     rest = [item for item in items if item.name not in explained]
-    further = [plain.part_of(item) for item in rest if plain.fits(item)]
-    words = TITLES[layout]
-    if parts and further:
-        words += f", and {len(further)} more in a folder or archive each"
-    ignored = [item.name for item in rest if not plain.fits(item)]
+    packed = list(filter(plain.fits, rest))
+    others = 0 if layout == "files" else len(parts) + len(packed)
+    loose = plain.loose_work(rest, wanted, known, others)
+    further = plain.split(packed + loose, wanted)
+    words = TITLES[layout if parts else "folders" if packed else "files"]
+    if parts and packed:
+        words += f", and {len(packed)} more in a folder or archive each"
+    if loose and (parts or packed):
+        words += f", and {len(loose)} more in a single file each"
+    taken = {part.origin for part in further}
+    ignored = [item.name for item in rest if item.name not in taken]
     return Split(sorted(parts + further, key=lambda part: part.origin), ignored, words)

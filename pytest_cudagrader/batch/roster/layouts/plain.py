@@ -1,34 +1,76 @@
-"""A folder or an archive for each student, under any name."""
+"""A folder, an archive or a single source file for each student, under any name."""
 
-import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import PurePosixPath
 
+from pytest_cudagrader.batch.roster.file_names import FileNames, stem_of
 from pytest_cudagrader.batch.roster.parts import Item, Part
-from pytest_cudagrader.batch.roster.people import Person
+from pytest_cudagrader.batch.roster.people import Directory, Person
 from pytest_cudagrader.grader.sources.members import ARCHIVE, CLOSED_ARCHIVE, LINK
 from pytest_cudagrader.grader.sources.naming import COPY_SUFFIX
-
-_YEAR, _MONTH, _DAY = r"20\d\d", r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
-# A date with its parts set apart, in any usual order, and perhaps a time after it.
-SPELT_DATE = re.compile(
-    rf"(?<![^\W_])(?:{_YEAR}[-_.]{_MONTH}|{_DAY}[-_.]{_DAY}[-_.]{_YEAR})(?:[-_.T]\d{{1,6}})*(?![^\W_])"
-)
-PACKED_DATE = re.compile(
-    rf"(?<![^\W_]){_YEAR}(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:[-_T]\d{{1,6}})?(?![^\W_])"
-)
+from pytest_cudagrader.grader.sources.wanted import Wanted
+from pytest_cudagrader.system.notebooks import NOTEBOOK
 
 
 def fits(item: Item) -> bool:
+    """Whether an item is a folder or an archive."""
     if item.file is None or item.file.flaw == LINK:
         return True
     return bool(ARCHIVE.search(item.name) or CLOSED_ARCHIVE.search(item.name))
 
 
-def part_of(item: Item) -> Part:
-    name = item.name
-    if item.file:
-        # A browser's " (1)" marks a second download, but "-1" may be part of a login.
-        name = COPY_SUFFIX.sub("", name) if "(" in name else name
-        name = CLOSED_ARCHIVE.sub("", ARCHIVE.sub("", name))
-    part = Part(Person(name, handles=(name,)), item.name)
-    part.take(item)
-    return part
+def stands_for(item: Item, wanted: Wanted) -> str:
+    """The name of the assignment's file that a loose file could be, by its ending, or ""."""
+    if fits(item):
+        return ""
+    files = [PurePosixPath(file) for file in wanted.files]
+    if NOTEBOOK.search(item.name):
+        return f"{files[0].stem}.ipynb"
+    name = item.name.casefold().removesuffix(".txt")
+    return next((file.name for file in files if name.endswith(file.suffix)), "")
+
+
+def loose_work(
+    items: Sequence[Item], wanted: Wanted, known: Sequence[Person], others: int
+) -> list[Item]:
+    """The loose files that are students' work, beside this many `others` who handed in.
+
+    Where they are the exception, a file must show that it is no script of the instructor's.
+    """
+    loose = [item for item in items if stands_for(item, wanted)]
+    if sum(not wanted.named(item.name) for item in loose) >= others:
+        return loose
+    names, directory = FileNames([item.name for item in items], wanted), Directory(known)
+
+    def is_work(name: str) -> bool:
+        is_signed = wanted.is_nearly_named(name) and names.telling_words(name)
+        return bool(is_signed or directory.find(names.owner(name)))
+
+    return [item for item in loose if is_work(item.name)]
+
+
+def _first_download(item: Item) -> str:
+    """A folder's or an archive's name, without its ending and a browser's " (1)"."""
+    if not item.file:
+        return item.name
+    # "-1" may be part of a login.
+    return stem_of(COPY_SUFFIX.sub("", item.name) if "(" in item.name else item.name)
+
+
+def split(items: Sequence[Item], wanted: Wanted) -> list[Part]:
+    """A part for each item. Only a roster can show that two are one student's."""
+    names = FileNames([item.name for item in items], wanted)
+    uses, parts = Counter(map(_first_download, items)), []
+    for item in items:
+        if file := stands_for(item, wanted):
+            person = names.owner(item.name)
+        elif item.file:
+            name = _first_download(item)
+            label = name if uses[name] == 1 else stem_of(item.name)
+            person = Person(label, handles=(name,), mentions=names.mentions(item.name))
+        else:
+            person = Person(item.name, handles=(item.name,))
+        parts.append(Part(person, item.name))
+        parts[-1].take(item, file)
+    return parts

@@ -1,0 +1,97 @@
+"""Tells Canvas's names from those that students type, such as lab_1_2310001_rmm.py.
+
+Read as Canvas's, that is upload 2310001 of user 1, and the whole class would be one student.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+
+from pytest_cudagrader.batch.roster.layouts import canvas, plain
+from pytest_cudagrader.batch.roster.parts import Item
+from pytest_cudagrader.batch.roster.people import Person, handle_key, may_upload_as, spellings
+from pytest_cudagrader.grader.sources.wanted import Wanted
+
+# Canvas renames a user's second rmm.py to rmm-1.py (`make_unique_filename` in its
+# app/models/attachment.rb).
+RENAMED = re.compile(r"-\d+(?=(\.tar)?\.\w+$)")
+Uploads = list[tuple[canvas.Reading, Item]]
+
+
+def _versions(uploads: Uploads, wanted: Wanted) -> Uploads:
+    """The uploads that could each be a student's whole work."""
+    named = [
+        (reading, item)
+        for reading, item in uploads
+        if plain.fits(item) or wanted.named(reading.file) or wanted.is_nearly_named(reading.file)
+    ]
+    return named or [pair for pair in uploads if plain.stands_for(pair[1], wanted)]
+
+
+class Lookalikes:
+    """Weighs whether files that are named like Canvas's really come from it.
+
+    `doubtful` has the reason for each file that Canvas's rules would merge with another on a guess.
+    """
+
+    def __init__(self, items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> None:
+        self._known, reader = known, canvas.Reader(items, known)
+        self._uploads = [(reader.best_guess(item), item) for item in items]
+        by_user: dict[str, Uploads] = defaultdict(list)
+        for reading, item in self._uploads:
+            by_user[reading.user].append((reading, item))
+        versions = {user: _versions(own, wanted) for user, own in by_user.items()}
+        # In a class's download, most users have a name of their own and one piece of work.
+        names = Counter(
+            own[0][0].name for own in by_user.values() if own[0][0].name not in ("", "anon")
+        )
+        usual = [
+            user
+            for user, own in by_user.items()
+            if len(versions[user]) <= 1 and names[own[0][0].name] <= 1
+        ]
+        self._is_a_class = 2 * len(usual) >= len(by_user)
+        self.doubtful: dict[str, str] = {}
+        for user, own in versions.items():
+            # Where each has another name, `canvas.contradictions` has the better reason.
+            is_one_name = len({reading.name.casefold() for reading, _ in own}) < len(own)
+            if is_one_name and not self._is_one_student(by_user[user], own):
+                reason = f"{own[0][1].name} and {own[1][1].name} could be two students' work"
+                self.doubtful |= {item.name: reason for _, item in by_user[user]}
+
+    def _is_one_student(self, uploads: Uploads, versions: Uploads) -> bool:
+        first = uploads[0][0]
+        same = [
+            person
+            for person in self._known
+            if first.user in map(handle_key, (person.canvas, *person.handles))
+            and (person.name or person.canvas)
+            and may_upload_as(person, first.name)
+        ]
+        # Somebody under this very label is only our own earlier reading of the name.
+        is_listed = any(person.label != f"{first.name}_{first.user}" for person in same)
+        if is_listed or any(r.late or r.name == "anon" or not r.attachment for r, _ in uploads):
+            return True
+        files = [reading.file for reading, _ in versions]
+        if len(set(files)) < len(files):
+            return False
+        are_renamed = len({RENAMED.sub("", file) for file in files}) == 1
+        is_user = int(first.user) >= canvas.MOST_GROUPS
+        return self._is_a_class or bool(same) or (are_renamed and is_user)
+
+    def are_most(self, contradicting: Collection[str]) -> bool:
+        """Whether most files speak against Canvas, so that each is to be one student's.
+
+        Those with a student's ID in the place of Canvas's number for an upload do. So do the
+        `contradicting` ones, if there is a class list to match them to.
+        """
+        ids = {handle_key(handle) for person in self._known for handle in person.handles}
+        names = {
+            form for person in self._known if person.handles for form in spellings(person.name)
+        }
+        against = {*self.doubtful, *(contradicting if self._known else ())} | {
+            item.name
+            for reading, item in self._uploads
+            if str(reading.attachment) in ids and not spellings(reading.name) & names
+        }
+        return 2 * len(against) > len(self._uploads)

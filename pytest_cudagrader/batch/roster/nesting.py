@@ -1,0 +1,185 @@
+"""Lists the top of a download, and opens any folder or archive that holds several students' work.
+
+Left closed, it would pass for one student's, and only its best file would get a mark.
+"""
+
+import contextlib
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from pytest_cudagrader.batch.roster.file_names import FileNames, stem_of
+from pytest_cudagrader.batch.roster.layouts import canvas, choosing, gradescope, plain
+from pytest_cudagrader.batch.roster.parts import Item
+from pytest_cudagrader.batch.roster.people import Directory, Person, team_key, words_of
+from pytest_cudagrader.grader.sources.members import (
+    ARCHIVE,
+    ARCHIVE_BYTES,
+    MOST_MEMBERS,
+    Member,
+    NotCollected,
+    archive_members,
+    folder_members,
+    path_member,
+)
+from pytest_cudagrader.grader.sources.snapshot import is_litter
+from pytest_cudagrader.grader.sources.wanted import Wanted
+
+# A word in the name of a folder that is for many students, and not for one.
+COLLECTIVE = re.compile(r"(?:class|section|tutorial|submissions|students|uploads|downloads?)\d*")
+# One student seldom keeps more versions than this side by side.
+MOST_VERSIONS = 3
+DEEPEST = 4
+
+
+def students_among(items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> set[int]:
+    """For each item that is named after a `known` student, that student's position."""
+    names, directory = FileNames([item.name for item in items], wanted), Directory(known)
+    work = (item for item in items if plain.fits(item) or plain.stands_for(item, wanted))
+    return {found[0] for item in work if (found := directory.find(names.owner(item.name)))}
+
+
+def _is_from_a_system(item: Item) -> bool:
+    return choosing.is_from_a_system(item.name)
+
+
+class Unpacker:
+    """Finds the items that stand for a student each, or for a file of one.
+
+    `opened` names the sections that were opened, and `ignored` the paths that lead outside.
+    `output` is the batch folder, which may lie in the download.
+    """
+
+    def __init__(self, wanted: Wanted, known: Sequence[Person], output: Path) -> None:
+        self._wanted, self._known, self._output = wanted, known, output
+        self._directory = Directory(known)
+        self._teams = {team for person in known for team in person.teams}
+        self.opened: list[str] = []
+        self.ignored: list[str] = []
+
+    def in_folder(self, folder: Path) -> list[Item]:
+        return self._with_sections_opened(self._unwrapped(self._on_disk(folder), is_zipped=False))
+
+    def in_zip(self, members: Iterable[Member]) -> list[Item]:
+        return self._with_sections_opened(self._unwrapped(self._grouped(members), is_zipped=True))
+
+    def _on_disk(self, folder: Path) -> list[Item]:
+        paths = [path for path in sorted(folder.iterdir()) if not is_litter(path.name)]
+        paths = [path for path in paths if path.is_symlink() or path.resolve() != self._output]
+        folders = {path for path in paths if path.is_dir() and not path.is_symlink()}
+        members = {path: path_member(path, path.name) for path in paths}
+        return [
+            Item(member.path, folder=path) if path in folders else Item(member.path, member)
+            for path, member in members.items()
+        ]
+
+    def _grouped(self, members: Iterable[Member]) -> list[Item]:
+        """An archive's members, as the files and folders at its top."""
+        files, folders = [], dict[str, Item]()
+        for member in (m for m in members if m.escapes or not is_litter(m.path)):
+            top, is_inside, rest = member.path.partition("/")
+            if not is_inside or (member.escapes and canvas.NAME.fullmatch(top)):
+                files.append(Item(member.path, member))
+            elif top in ("", "..") or top.endswith(":"):
+                self.ignored.append(f"{member.path} (refused: it leads out of the archive)")
+            else:
+                folder = folders.setdefault(top, Item(top))
+                if rest:
+                    folder.members.append(replace(member, path=rest))
+        return [*files, *folders.values()]
+
+    def _contents(self, item: Item) -> list[Item]:
+        """What lies at the top of a folder or archive. Its faults are told when it is collected."""
+        with contextlib.suppress(NotCollected, OSError):
+            if item.folder:
+                return self._on_disk(item.folder)
+            if not item.file:
+                return self._grouped(item.members)
+            if ARCHIVE.search(item.name) and not item.file.flaw:
+                members = archive_members(item.name, item.file.read(ARCHIVE_BYTES))
+                return self._grouped(islice(members, MOST_MEMBERS))
+        return []
+
+    def _has_work(self, item: Item) -> bool:
+        if item.file:
+            return plain.fits(item) or bool(plain.stands_for(item, self._wanted))
+        with contextlib.suppress(NotCollected):
+            members = folder_members(item.folder) if item.folder else item.members
+            paths = (member.path for member in islice(members, MOST_MEMBERS))
+            return any(self._wanted.named(path) or ARCHIVE.search(path) for path in paths)
+        return False
+
+    def _is_one_students(self, item: Item) -> bool:
+        """Whether an LMS or the class list says that an item is one student's or team's."""
+        if _is_from_a_system(item) or gradescope.fits(item):
+            return True
+        owner = FileNames([item.name], self._wanted).owner(item.name)
+        is_teams = any(team_key(name) in self._teams for name in (*owner.handles, *owner.mentions))
+        return is_teams or bool(self._directory.find(owner))
+
+    def _is_collective(self, item: Item, is_alone: bool) -> bool:
+        words = words_of(stem_of(item.name))
+        is_titled = is_alone and words == words_of(self._wanted.entries[0].assignment)
+        return is_titled or any(map(COLLECTIVE.fullmatch, words))
+
+    def _is_work(self, inside: list[Item]) -> bool:
+        """Whether the assignment's file, or the folder that it belongs in, is among the items."""
+        own = {"assignments", *(file.split("/")[0] for file in self._wanted.files)}
+        return any(self._wanted.named(item.name) or item.name in own for item in inside)
+
+    def _signed(self, inside: list[Item]) -> int:
+        """How many of the items have work, under a name that could be a student's."""
+        names = FileNames([item.name for item in inside], self._wanted)
+        return sum(bool(names.telling_words(i.name)) and self._has_work(i) for i in inside)
+
+    def _students_in(self, item: Item, inside: list[Item], is_alone: bool) -> int:
+        """How many students have work in an item, by the class list or by its collective name."""
+        listed = len(students_among(inside, self._wanted, self._known))
+        if self._is_work(inside) or not self._is_collective(item, is_alone):
+            return listed
+        return max(listed, self._signed(inside), sum(map(_is_from_a_system, inside)))
+
+    def _is_a_wrapper(self, item: Item, inside: list[Item], is_zipped: bool) -> bool:
+        """Whether the only item of a download holds the class, and is not its only student's.
+
+        A zip file is usually made of a folder, so that one needs the least evidence.
+        """
+        if self._students_in(item, inside, is_alone=True) > 1:
+            return True
+        if self._is_work(inside):
+            return False
+        if any(map(_is_from_a_system, inside)):
+            return True
+        if not (is_zipped or self._is_collective(item, is_alone=True)):
+            return self._signed(inside) > MOST_VERSIONS
+        has_version = any(i.file and self._wanted.is_nearly_named(i.name) for i in inside)
+        return self._signed(inside) > 1 or not has_version
+
+    def _unwrapped(self, items: list[Item], is_zipped: bool) -> list[Item]:
+        for _ in range(DEEPEST):
+            if len(items) != 1 or self._is_one_students(items[0]):
+                break
+            is_zipped, inside = is_zipped and not items[0].file, self._contents(items[0])
+            if not (inside and self._is_a_wrapper(items[0], inside, is_zipped)):
+                break
+            items = inside
+        return items
+
+    def _with_sections_opened(self, items: list[Item]) -> list[Item]:
+        """The items, with the contents of those that hold part of the class in their place."""
+        contents, counts = {}, {}
+        for k, item in enumerate(items):
+            # To read every student's archive here would take as long as collecting it.
+            may_open = self._is_collective(item, is_alone=False) or (self._known and not item.file)
+            if may_open and not self._is_one_students(item):
+                contents[k] = self._contents(item)
+                counts[k] = self._students_in(item, contents[k], is_alone=False)
+        # A section of one student is known by the larger ones beside it.
+        if max(counts.values(), default=0) <= 1:
+            return items
+        self.opened = [items[k].name for k, count in counts.items() if count]
+        return [
+            i for k, item in enumerate(items) for i in (contents[k] if counts.get(k) else [item])
+        ]
