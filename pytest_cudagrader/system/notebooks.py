@@ -1,15 +1,16 @@
 """Reads a notebook as one script, in which a comment starts each cell.
 
 The script is plain Python, so it can be stored, compared and imported like any other. Each cell keeps
-its own line numbers. IPython and nbformat are slow to import, and most work needs neither.
+its own line numbers. Cells of CUDA C++ are kept apart from the script, as programs. IPython and
+nbformat are slow to import, and most work needs neither.
 """
 
 import ast
 import re
 import shlex
 import warnings
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from pytest_cudagrader.system.decoding import decode
@@ -27,6 +28,12 @@ SET_UP = "# @title Set up the grader"
 BY_COUNT = "cudagrader_by_count"
 CELL_MAGIC = re.compile(r"((?:[ \t]*(?:#.*)?\n)*)[ \t]*%%(\w+)(.*)\n?")
 RUN_THEIR_BODY = ("time", "capture", "prun", "profile")
+# nvcc4jupyter's magics, past and present: https://nvcc4jupyter.readthedocs.io/en/latest/magics.html
+CUDA_MAGICS, WRITING_MAGICS = ("cuda", "cu", "cuda_group_save"), ("writefile", "file")
+# nvcc4jupyter builds every group together with the first of these. Its older `%%cuda --name` has
+# only one group, which it keeps in a folder with the second name.
+SHARED_GROUP, ONLY_GROUP = "shared", "src"
+TEXT_CELLS = ("markdown", "raw", "heading")
 MAY_BE_MAGIC = re.compile(r"(?m)(^|=)[ \t]*[!%?]|\?$")
 CONTINUED = re.compile(r"(?m)^[ \t]*[!%](.*\\\n)+.*$")
 CALL = re.compile(r"(\s*)(.*= *)?get_ipython\(\)\.\w+(\(.*\))")
@@ -37,11 +44,26 @@ class BrokenNotebook(UsageError):
 
 
 @dataclass(frozen=True)
+class Program:
+    """A cell of CUDA C++, as the file at `path`. `flags` are those that the cell gives nvcc."""
+
+    cell: str
+    path: str
+    source: bytes
+    flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Notebook:
-    """A notebook's code, and the files that its cells write."""
+    """A notebook's Python code, the files that its cells leave behind, and its CUDA C++.
+
+    `programs` includes each .cu file that a later cell overwrites.
+    """
 
     script: bytes
     files: dict[str, bytes]
+    programs: tuple[Program, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 def script_name(path: str) -> str:
@@ -87,39 +109,91 @@ def without_magics(text: str) -> str:
         return text
 
 
-def _write(files: dict[str, bytes], arguments: str, body: str) -> None:
-    """Carry out %%writefile. Colab's notebooks work in /content."""
+def _words(arguments: str) -> list[str]:
     try:
-        words = shlex.split(arguments)
+        return shlex.split(arguments)
     except ValueError:
-        return
-    for name in [word for word in words if not word.startswith("-")][:1]:
-        path = PurePosixPath(name.removeprefix("/content/"))
-        is_unsafe = path.is_absolute() or ".." in path.parts or re.search(r"[\\:\0]", name)
-        if path.name and not is_unsafe:
-            before = files.get(str(path), b"") if {"-a", "--append"} & set(words) else b""
-            files[str(path)] = before + body.removesuffix("\n").encode(errors="replace") + b"\n"
+        return []
 
 
-def _code_of(cell: str, files: dict[str, bytes]) -> str:
-    if cell.startswith(SET_UP):
-        return NOT_RUN + SET_UP
-    if not (magic := CELL_MAGIC.match(cell)):
-        return without_magics(cell)
-    head, body = f"{magic[1]}{NOT_RUN}%%{magic[2]}{magic[3]}", cell[magic.end() :]
-    if magic[2] in ("writefile", "file"):
-        _write(files, magic[3], body)
-    return f"{head}\n{_code_of(body, files)}" if magic[2] in RUN_THEIR_BODY else head
+def _option(words: list[str], short: str, long: str) -> str:
+    """The value of an option, given as `-n x`, `--name x` or `--name=x`, or ""."""
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        key, equals, value = word.partition("=")
+        if key in (short, long):
+            return value if equals else following
+    return ""
+
+
+def _inside(name: str) -> str:
+    """The path below the notebook's folder, or "" if it is elsewhere. Colab works in /content."""
+    path = PurePosixPath(name.removeprefix("/content/"))
+    is_unsafe = path.is_absolute() or ".." in path.parts or re.search(r"[\\:\0]", name)
+    return "" if is_unsafe or not path.name else str(path)
+
+
+class _Reader:
+    """Goes through the cells in order, and gathers the files and programs that they make."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, bytes] = {}
+        self.programs: list[Program] = []
+        self._groups: set[str] = set()
+
+    def _save(self, cell: str, name: str, source: bytes, append: bool = False) -> None:
+        if path := _inside(name):
+            before = self.files.get(path, b"") if append else b""
+            self.programs = [p for p in self.programs if (p.path, p.source) != (path, before)]
+            self.files[path] = source = before + source
+        # A program that is saved elsewhere, as on a mounted drive, is still the notebook's.
+        path = path or _inside(PurePosixPath(name).name)
+        if path.casefold().endswith(".cu"):
+            self.programs.append(Program(cell, path, source))
+
+    def _carry_out(self, cell: str, magic: str, words: list[str], head: str, body: str) -> None:
+        source = body.removesuffix("\n").encode(errors="replace") + b"\n"
+        if magic in WRITING_MAGICS:
+            name = next((word for word in words if not word.startswith("-")), "")
+            self._save(cell, name, source, append=bool({"-a", "--append"} & set(words)))
+        elif name := _option(words, "-n", "--name"):
+            self._groups.add(group := _option(words, "-g", "--group") or ONLY_GROUP)
+            self._save(cell, f"{group}/{name}", source)
+        else:
+            # Blank lines stand for the magic, so that the code keeps the cell's line numbers.
+            source = b"\n" * head.count("\n") + source
+            path = "_".join(re.findall(r"\w+", cell.rpartition(", ")[2])) + ".cu"
+            flags = _option(words, "-c", "--compiler-args").split()
+            self.programs.append(Program(cell, path, source, tuple(flags)))
+
+    def code_of(self, cell: str, text: str) -> str:
+        """The Python code in a cell's text."""
+        if text.startswith(SET_UP):
+            return NOT_RUN + SET_UP
+        if not (magic := CELL_MAGIC.match(text)):
+            return without_magics(text)
+        head, body = f"{magic[1]}{NOT_RUN}%%{magic[2]}{magic[3]}", text[magic.end() :]
+        if magic[2] in (*WRITING_MAGICS, *CUDA_MAGICS):
+            self._carry_out(cell, magic[2], _words(magic[3]), magic[0], body)
+        return f"{head}\n{self.code_of(cell, body)}" if magic[2] in RUN_THEIR_BODY else head
+
+    def shared_files(self) -> Iterator[tuple[str, bytes]]:
+        """A copy of each file of the shared group, for every group and for the `%%cuda` cells."""
+        for name, source in self.files.items():
+            group, _, own = name.partition("/")
+            if group == SHARED_GROUP and group in self._groups:
+                places = own, *(_inside(f"{other}/{own}") for other in sorted(self._groups))
+                yield from ((place, source) for place in places if place)
 
 
 def of_cells(cells: Iterable[tuple[str, str]]) -> Notebook:
     """The notebook that has these code cells, each with its name."""
-    parts, files = [], dict[str, bytes]()
+    parts, reader = [], _Reader()
     for name, cell in cells:
         if (cell := re.sub(r"\r\n?", "\n", cell)).strip():
-            code = CELL_START.sub(r"#  %% \1\n", _code_of(cell, files).rstrip() + "\n")
+            code = CELL_START.sub(r"#  %% \1\n", reader.code_of(name, cell).rstrip() + "\n")
             parts.append(f"# %% {name}\n{code}")
-    return Notebook("\n".join(parts).encode(errors="replace"), files)
+    files = dict(reader.shared_files()) | reader.files
+    return Notebook("\n".join(parts).encode(errors="replace"), files, tuple(reader.programs))
 
 
 def counted_cell(count: int) -> str:
@@ -128,7 +202,7 @@ def counted_cell(count: int) -> str:
 
 
 def read_notebook(path: str, data: bytes) -> Notebook:
-    """Cells are numbered from 1, with those of text."""
+    """Cells are numbered from 1, with those of text. One of an unknown type is taken for code."""
     import nbformat.reader
 
     name = PurePosixPath(path).name
@@ -137,14 +211,13 @@ def read_notebook(path: str, data: bytes) -> Notebook:
         with warnings.catch_warnings(action="ignore"):
             read = nbformat.convert(nbformat.reader.reads(decode(data, name)), 4)  # type: ignore[no-untyped-call]
         by_count = read.get("metadata", {}).get(BY_COUNT)
-        code = [
-            (
-                counted_cell(int(c.execution_count)) if by_count else f"{title}, cell {k}",
-                "".join(c.source),
-            )
-            for k, c in enumerate(read.cells, 1)
-            if c.cell_type == "code"
-        ]
+        code, notes = list[tuple[str, str]](), list[str]()
+        for k, cell in enumerate(read.cells, 1):
+            if (kind := str(cell.get("cell_type"))).strip().casefold() not in TEXT_CELLS:
+                own = counted_cell(int(cell.execution_count)) if by_count else f"{title}, cell {k}"
+                code.append((own, "".join(cell.source)))
+                if kind != "code":
+                    notes.append(f"{own} has the unknown type {kind[:40]!r}, and was run as code")
     except Exception:  # Each way of being wrong has another exception.
         cause = (
             "it has the marks of a git merge"
@@ -152,7 +225,7 @@ def read_notebook(path: str, data: bytes) -> Notebook:
             else "its JSON is not a notebook's"
         )
         raise BrokenNotebook(f"{name} cannot be read: {cause}") from None
-    return of_cells(code)
+    return replace(of_cells(code), notes=tuple(notes[:3]))
 
 
 def cells_in(script: str) -> dict[str, str]:

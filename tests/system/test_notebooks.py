@@ -67,3 +67,49 @@ def test_what_is_no_notebook_is_refused_by_cause(data, cause):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_notebook_may_be_saved_in_another_encoding(encoding):
     assert read_notebook("a.ipynb", notebook("x = 'é'").encode(encoding)) == read("x = 'é'")
+
+
+@pytest.mark.parametrize("magic", ["%%cuda", "%%cu", "%%cuda -t --profile", "# Task 1\n%%cuda"])
+def test_a_cuda_cell_is_a_program_that_keeps_its_lines(magic):
+    cell = f"{magic}\nint main() {{}}"
+    found = read("## Title", cell)
+    (program,) = found.programs
+    assert (program.cell, program.path, found.files) == ("a.ipynb, cell 2", "cell_2.cu", {})
+    assert program.source.splitlines().index(b"int main() {}") == cell.count("\n")
+    assert b"main" not in found.script
+
+
+def test_a_cuda_cell_has_its_compilers_flags():
+    (program,) = read('%%cuda -a "-c 1" -c "-DN=3 -O2"\nx').programs
+    assert program.flags == ("-DN=3", "-O2")
+
+
+def test_a_group_is_a_folder_with_the_shared_files_in_it():
+    found = read(
+        '%%cuda_group_save -n "k.h" -g "shared"\nh',
+        "%%cuda_group_save --group=sum --name main.cu\nm",
+        "%%cuda --name old.cu --compile true\no",
+        "%%cuda_group_save -g .. -n out.cu\nx",
+    )
+    assert found.files == {
+        **dict.fromkeys(["k.h", "shared/k.h", "sum/k.h", "src/k.h"], b"h\n"),
+        **{"sum/main.cu": b"m\n", "src/old.cu": b"o\n"},
+    }
+    assert [program.path for program in found.programs] == ["sum/main.cu", "src/old.cu", "out.cu"]
+
+
+def test_each_version_of_a_written_file_is_a_program():
+    writes = "a.cu\none", "a.cu\ntwo", "-a a.cu\nmore", "/kaggle/working/b.cu\nb", "k.h\nh"
+    found = read(*(f"%%writefile {text}" for text in writes))
+    assert [(program.path, program.source) for program in found.programs] == [
+        ("a.cu", b"one\n"),
+        ("a.cu", b"two\nmore\n"),
+        ("b.cu", b"b\n"),
+    ]
+
+
+@pytest.mark.parametrize(("kind", "is_run"), [("Code", True), ("cdoe", True), ("Markdown", False)])
+def test_a_cell_of_an_unknown_type_is_run_with_a_note(kind, is_run):
+    found = read_notebook("a.ipynb", notebook("x = 1").replace('"code"', f'"{kind}"').encode())
+    assert (b"x = 1" in found.script) == is_run
+    assert [f"cell 1 has the unknown type '{kind}'" in n for n in found.notes] == [True] * is_run
