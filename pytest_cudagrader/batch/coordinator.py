@@ -76,7 +76,12 @@ class Coordinator:
 
     def _key(self, files: Files) -> str:
         """A hash of all that decides the mark for these files."""
-        terms = next(own for file, own in self._fingerprints.items() if file in files)
+        paths = [f"/{name}" for name in files]
+        terms = b"".join(
+            own
+            for file, own in self._fingerprints.items()
+            if any(path.endswith(f"/{file}") for path in paths)
+        )
         return hash_of({"terms": terms, "work": hash_of(files).encode()})
 
     def _collect(self, student: Student) -> Entry:

@@ -86,6 +86,6 @@ class Intake(contextlib.ExitStack):
         wanted, file = Wanted.of(self._assignment), self._assignment.config.cpp.file
         for student in self.students:
             with contextlib.suppress(NotCollected):
-                if file in student.work(wanted).files:
+                if any(f"/{name}".endswith(f"/{file}") for name in student.work(wanted).files):
                     return True
-        return any(self._folder.path.glob(f"similarity/submissions/*/{file}"))
+        return any(self._folder.path.glob(f"similarity/submissions/**/{file}"))

@@ -8,6 +8,7 @@ from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.packing import course_files
 from pytest_cudagrader.grader.course.reading import FILE_NAME
 from pytest_cudagrader.grader.course.seeds import seed_id
+from pytest_cudagrader.grader.sources.candidates import MOST_CANDIDATES
 from pytest_cudagrader.grader.sources.snapshot import Files, hash_of
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.grader.supervisor.session import (
@@ -54,7 +55,7 @@ class BatchTerms:
         limits = self._assignment.limits
         run = (1 + WAITING_FACTOR) * limits.seconds_for(front_end) + limits.compile_seconds
         cases = sum(len(exercise.task.cases) for exercise in self._assignment.exercises)
-        return START_SECONDS + cases * (RUNS_PER_CASE * run + DEVICE_SECONDS)
+        return MOST_CANDIDATES * (START_SECONDS + cases * (RUNS_PER_CASE * run + DEVICE_SECONDS))
 
     @property
     def starter(self) -> Files:

@@ -17,7 +17,6 @@ from pytest_cudagrader.batch.protocol import Answer, Job, as_line, code_hash
 from pytest_cudagrader.grader.backends import Backend, choose_backend
 from pytest_cudagrader.grader.course.assignment import load_with_every_case
 from pytest_cudagrader.grader.grading import grade_submission, tool_versions
-from pytest_cudagrader.grader.sources.reading import snapshot_of
 from pytest_cudagrader.grader.sources.snapshot import write_files
 from pytest_cudagrader.grader.supervisor.self_test import self_test
 from pytest_cudagrader.system import processes
@@ -88,10 +87,14 @@ class Worker(contextlib.ExitStack):
             versions = tool_versions(assignment.course, assignment.takes_cpp)
             return Answer(versions=versions, layers=self._starter.layers)
         write_files(job.submission, scratch / "work")
-        if not self._contained:
-            self._test_once(backend.for_file(snapshot_of(assignment, scratch / "work").layout.file))
         grade = grade_submission(
-            official, scratch / "work", backend, self._starter, with_evidence=True
+            official,
+            scratch / "work",
+            backend,
+            self._starter,
+            with_evidence=True,
+            # A container's set-up was checked once, in a job of its own.
+            check_set_up=(lambda _: None) if self._contained else self._test_once,
         )
         return Answer(grade=grade)
 

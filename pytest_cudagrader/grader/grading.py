@@ -1,11 +1,12 @@
 """Grades one submission: the step that the plugin and the commands share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from pytest_cudagrader.grader.auditing.rerunning import audit, doubts, void_host_work
 from pytest_cudagrader.grader.backends import Backend
+from pytest_cudagrader.grader.best_grade import best_of, has_full_marks
 from pytest_cudagrader.grader.checks.agreement import may_reach_gpu, reconcile
 from pytest_cudagrader.grader.checks.concealing import conceal
 from pytest_cudagrader.grader.checks.correctness import Verdict, judge
@@ -14,13 +15,14 @@ from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.config import CourseConfig
 from pytest_cudagrader.grader.course.seeds import seed_id
 from pytest_cudagrader.grader.illustrating import evidence_of
-from pytest_cudagrader.grader.sources.reading import snapshot_of
+from pytest_cudagrader.grader.sources.reading import Snapshot, snapshots_of
 from pytest_cudagrader.grader.sources.snapshot import hash_of
 from pytest_cudagrader.grader.supervisor.runner import Runner, Terms
-from pytest_cudagrader.records.findings import SHOWN_NOTES, distinct
+from pytest_cudagrader.records.findings import SHOWN_NOTES, distinct, our_failure
 from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.records.speed import Speed, summarise
 from pytest_cudagrader.system import nvcc
+from pytest_cudagrader.system.errors import GraderError, UsageError
 from pytest_cudagrader.system.libcuda import Card
 from pytest_cudagrader.system.starting.fresh import Starter
 from pytest_cudagrader.system.status import STATUS
@@ -106,18 +108,13 @@ def tool_versions(course: CourseConfig, with_nvcc: bool = False) -> dict[str, st
     return {tool: installed_version(tool) for tool in tools} | versions_of(course.packages)
 
 
-def grade_submission(
+def _grade_candidate(
     assignment: Assignment,
-    folder: Path,
+    snapshot: Snapshot,
     backend: Backend,
     starter: Starter,
-    with_evidence: bool = False,
+    with_evidence: bool,
 ) -> Grade:
-    """Run and mark a folder. `assignment` is as `Assignment.on_backend` gives it.
-
-    Only a grade that is made `with_evidence` has the source and the pictures for a page.
-    """
-    snapshot = snapshot_of(assignment, folder)
     layout, tasks = snapshot.layout, tuple(e.function for e in assignment.exercises)
     assignment, backend = assignment.in_language(layout), backend.for_file(layout.file)
     versions = tool_versions(assignment.course, backend.front_end.is_compiled)
@@ -160,3 +157,36 @@ def grade_submission(
         is_one_case=assignment.is_one_case,
         evidence=evidence,
     )
+
+
+def grade_submission(
+    assignment: Assignment,
+    folder: Path,
+    backend: Backend,
+    starter: Starter,
+    with_evidence: bool = False,
+    check_set_up: Callable[[Backend], None] = lambda _: None,
+) -> Grade:
+    """Grade each file in a folder that could be the work, and keep the best.
+
+    `assignment` is as `Assignment.on_backend` gives it. Only a grade that is made `with_evidence`
+    has the source and the pictures for a page. `check_set_up` is called once for each language
+    that is to be graded, and raises GraderError if this machine cannot run it.
+    """
+    snapshots, grades = snapshots_of(assignment, folder), list[Grade]()
+    working: set[str] = set()
+    for snapshot in snapshots:
+        own_backend, own = backend.for_file(snapshot.layout.file), snapshot
+        try:
+            if (name := own_backend.front_end.name) not in working:
+                check_set_up(own_backend)
+                working.add(name)
+        except (GraderError, UsageError) as fault:
+            if not snapshots[1:]:
+                raise
+            # A language that cannot run here must not keep the other from being graded.
+            own = replace(snapshot, layout=assignment.layout, error=our_failure(fault))
+        grades.append(_grade_candidate(assignment, own, backend, starter, with_evidence))
+        if has_full_marks(grades[-1]):
+            break
+    return best_of(snapshots, grades)

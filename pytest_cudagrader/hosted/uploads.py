@@ -9,7 +9,6 @@ from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.grading import grade_submission
 from pytest_cudagrader.grader.sources.locating import locate
 from pytest_cudagrader.grader.sources.members import NotCollected, folder_members
-from pytest_cudagrader.grader.sources.reading import snapshot_of
 from pytest_cudagrader.grader.sources.snapshot import write_files
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.grader.supervisor.self_test import self_test
@@ -36,8 +35,12 @@ def grade_upload(
                 own if own.is_dir() and own.resolve().is_relative_to(folder.resolve()) else folder
             )
         backend = choose_backend("emulator")
-        self_test(backend.for_file(snapshot_of(assignment, folder).layout.file), starter)
         grade = grade_submission(
-            assignment.on_backend(backend.name), folder, backend, starter, with_evidence
+            assignment.on_backend(backend.name),
+            folder,
+            backend,
+            starter,
+            with_evidence,
+            lambda own: self_test(own, starter),
         )
     return replace(grade, notes=(*(f"Your upload: {note}." for note in notes), *grade.notes))

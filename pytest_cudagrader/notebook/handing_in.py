@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_cudagrader.grader.course.assignment import Assignment
+from pytest_cudagrader.grader.sources.code import CPP, names_defined, without_comments
 from pytest_cudagrader.grader.sources.data_files import LARGEST
 from pytest_cudagrader.grader.sources.snapshot import files_in, write_files
 from pytest_cudagrader.notebook.history import CellRun
-from pytest_cudagrader.system.notebooks import BY_COUNT, NOTEBOOK, SET_UP
+from pytest_cudagrader.system.notebooks import BY_COUNT, NOTEBOOK, SET_UP, of_cells
 
 MOST_ROUNDS = 4
 
@@ -28,6 +29,29 @@ def _as_notebook(runs: Sequence[CellRun]) -> bytes:
     ]
     whole = {"nbformat": 4, "nbformat_minor": 4, "metadata": {BY_COUNT: True}, "cells": cells}
     return json.dumps(whole).encode()
+
+
+def _cpp_functions(run: CellRun) -> set[str]:
+    programs = of_cells([("", run.text)]).programs
+    return {
+        name for own in programs for name in names_defined(without_comments(own.source, CPP), CPP)
+    }
+
+
+def _without_old_programs(runs: Sequence[CellRun]) -> list[CellRun]:
+    """The runs without the earlier states of each C++ cell, which would be graded as candidates.
+
+    Where cells have no identity, a later one that defines the same function is the same cell.
+    """
+    functions = [_cpp_functions(run) - {"main"} for run in runs]
+
+    def is_redone(k: int) -> bool:
+        return any(
+            later.identity == runs[k].identity and (later.identity or own & functions[k])
+            for later, own in zip(runs[k + 1 :], functions[k + 1 :], strict=True)
+        )
+
+    return [run for k, run in enumerate(runs) if not (functions[k] and is_redone(k))]
 
 
 def _bring_named_files(text: str, here: Path, folder: Path, left_out: set[str]) -> None:
@@ -52,7 +76,7 @@ def _bring_named_files(text: str, here: Path, folder: Path, left_out: set[str]) 
 
 def hand_in(runs: Sequence[CellRun], assignment: Assignment, folder: Path) -> None:
     """Write the cells, and what they use from the present folder, into an empty `folder`."""
-    runs = [run for run in runs if not run.text.startswith(SET_UP)]
+    runs = _without_old_programs([run for run in runs if not run.text.startswith(SET_UP)])
     entries = [Path(layout.file) for layout in assignment.layouts]
     left_out = {"assignments", "reference", *(entry.name for entry in entries)}
     _bring_named_files("\n".join(run.text for run in runs), Path.cwd(), folder, left_out)

@@ -9,8 +9,8 @@ import ast
 import re
 import shlex
 import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from pytest_cudagrader.system.decoding import decode
@@ -32,7 +32,7 @@ RUN_THEIR_BODY = ("time", "capture", "prun", "profile")
 CUDA_MAGICS, WRITING_MAGICS = ("cuda", "cu", "cuda_group_save"), ("writefile", "file")
 # nvcc4jupyter builds every group together with the first of these. Its older `%%cuda --name` has
 # only one group, which it keeps in a folder with the second name.
-SHARED_GROUP, ONLY_GROUP = "shared", "src"
+SHARED_GROUP, ONLY_GROUP = "shared/", "src"
 TEXT_CELLS = ("markdown", "raw", "heading")
 MAY_BE_MAGIC = re.compile(r"(?m)(^|=)[ \t]*[!%?]|\?$")
 CONTINUED = re.compile(r"(?m)^[ \t]*[!%](.*\\\n)+.*$")
@@ -57,13 +57,19 @@ class Program:
 class Notebook:
     """A notebook's Python code, the files that its cells leave behind, and its CUDA C++.
 
-    `programs` includes each .cu file that a later cell overwrites.
+    `programs` includes each .cu file that a later cell overwrites. `group_files` are those that
+    nvcc4jupyter keeps out of sight, in a folder for each group.
     """
 
     script: bytes
     files: dict[str, bytes]
     programs: tuple[Program, ...] = ()
+    group_files: dict[str, bytes] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+
+    @property
+    def all_files(self) -> dict[str, bytes]:
+        return self.group_files | self.files
 
 
 def script_name(path: str) -> str:
@@ -138,13 +144,15 @@ class _Reader:
     def __init__(self) -> None:
         self.files: dict[str, bytes] = {}
         self.programs: list[Program] = []
-        self._groups: set[str] = set()
+        self._grouped: dict[str, bytes] = {}
 
-    def _save(self, cell: str, name: str, source: bytes, append: bool = False) -> None:
+    def _save(
+        self, files: dict[str, bytes], cell: str, name: str, source: bytes, append: bool = False
+    ) -> None:
         if path := _inside(name):
-            before = self.files.get(path, b"") if append else b""
+            before = files.get(path, b"") if append else b""
             self.programs = [p for p in self.programs if (p.path, p.source) != (path, before)]
-            self.files[path] = source = before + source
+            files[path] = source = before + source
         # A program that is saved elsewhere, as on a mounted drive, is still the notebook's.
         path = path or _inside(PurePosixPath(name).name)
         if path.casefold().endswith(".cu"):
@@ -154,10 +162,10 @@ class _Reader:
         source = body.removesuffix("\n").encode(errors="replace") + b"\n"
         if magic in WRITING_MAGICS:
             name = next((word for word in words if not word.startswith("-")), "")
-            self._save(cell, name, source, append=bool({"-a", "--append"} & set(words)))
+            self._save(self.files, cell, name, source, append=bool({"-a", "--append"} & set(words)))
         elif name := _option(words, "-n", "--name"):
-            self._groups.add(group := _option(words, "-g", "--group") or ONLY_GROUP)
-            self._save(cell, f"{group}/{name}", source)
+            group = _option(words, "-g", "--group") or ONLY_GROUP
+            self._save(self._grouped, cell, f"{group}/{name}", source)
         else:
             # Blank lines stand for the magic, so that the code keeps the cell's line numbers.
             source = b"\n" * head.count("\n") + source
@@ -176,13 +184,16 @@ class _Reader:
             self._carry_out(cell, magic[2], _words(magic[3]), magic[0], body)
         return f"{head}\n{self.code_of(cell, body)}" if magic[2] in RUN_THEIR_BODY else head
 
-    def shared_files(self) -> Iterator[tuple[str, bytes]]:
-        """A copy of each file of the shared group, for every group and for the `%%cuda` cells."""
-        for name, source in self.files.items():
-            group, _, own = name.partition("/")
-            if group == SHARED_GROUP and group in self._groups:
-                places = own, *(_inside(f"{other}/{own}") for other in sorted(self._groups))
-                yield from ((place, source) for place in places if place)
+    def group_files(self) -> dict[str, bytes]:
+        """The groups' files, with the shared ones copied to each group and beside the other cells."""
+        folders = "", *sorted({name[: name.find("/") + 1] for name in self._grouped})
+        shared = (name for name in self._grouped if name.startswith(SHARED_GROUP))
+        copies = {
+            folder + name.removeprefix(SHARED_GROUP): self._grouped[name]
+            for name in shared
+            for folder in folders
+        }
+        return copies | self._grouped
 
 
 def of_cells(cells: Iterable[tuple[str, str]]) -> Notebook:
@@ -192,8 +203,8 @@ def of_cells(cells: Iterable[tuple[str, str]]) -> Notebook:
         if (cell := re.sub(r"\r\n?", "\n", cell)).strip():
             code = CELL_START.sub(r"#  %% \1\n", reader.code_of(name, cell).rstrip() + "\n")
             parts.append(f"# %% {name}\n{code}")
-    files = dict(reader.shared_files()) | reader.files
-    return Notebook("\n".join(parts).encode(errors="replace"), files, tuple(reader.programs))
+    script = "\n".join(parts).encode(errors="replace")
+    return Notebook(script, reader.files, tuple(reader.programs), reader.group_files())
 
 
 def counted_cell(count: int) -> str:

@@ -1,5 +1,6 @@
 """Each student's work is found however it was packed, and bad packing costs only its owner."""
 
+import json
 import subprocess
 import tarfile
 import zipfile
@@ -10,7 +11,7 @@ from pytest_cudagrader.batch.roster.downloads import Source
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.batch.roster.students import gather, with_logins
 from pytest_cudagrader.grader.course.layout import Layout
-from pytest_cudagrader.grader.sources import locating
+from pytest_cudagrader.grader.sources import archives
 from pytest_cudagrader.grader.sources.members import NotCollected
 from pytest_cudagrader.grader.sources.snapshot import write_files
 from pytest_cudagrader.system.errors import UsageError
@@ -18,6 +19,16 @@ from tests.support.archives import tarred, wanting, zipped
 
 WANTED = wanting("A3", Layout("rmm.py"), b"starter")
 WORK = {"rmm.py": b"work"}
+
+
+def both(first, second):
+    """What is collected of two versions, which are b"one" and b"two"."""
+    names = json.dumps([first, second]).encode()
+    return {
+        "rmm.py": b"one",
+        "other-candidates/2/rmm.py": b"two",
+        "other-candidates/names.json": names,
+    }
 
 
 def collect(path, roster=None, commits=None):
@@ -57,8 +68,8 @@ SUBMISSIONS = {
     "suffix": (lambda: {"rmm (2).py": b"work"}, WORK),
     "utf-16": (lambda: {"rmm.py": "work".encode("utf-16")}, WORK),
     "clone": (
-        lambda: {"assignments/A3/rmm.py": b"work", "rmm.py": b"old", ".git/rmm.py": b"x"},
-        WORK,
+        lambda: {"assignments/A3/rmm.py": b"one", "rmm.py": b"two", ".git/rmm.py": b"x"},
+        both("assignments/A3/rmm.py", "rmm.py"),
     ),
     "beside the starter": (
         lambda: {"assignments/A3/rmm.py": b"starter\r\n", "mine/rmm.py": b"work"},
@@ -77,12 +88,21 @@ SUBMISSIONS = {
     "saved as text": (lambda: {"rmm.py.txt": b"work"}, WORK),
     "near miss": (lambda: {"rmm.py": b"starter", "A3_rmm_final.py": b"work"}, WORK),
     "near miss gives way": (lambda: WORK | {"rmm2.py": b"x"}, WORK | {"rmm2.py": b"x"}),
-    "two near misses": (lambda: {"rmm_v1.py": b"one", "rmm_v2.py": b"two"}, "ambiguous"),
+    "two near misses": (
+        lambda: {"rmm_v2.py": b"one", "rmm_v1.py": b"two"},
+        both("rmm_v2.py", "rmm_v1.py"),
+    ),
     "only a test": (lambda: {"test_rmm.py": b"x", "assignments/A4/rmm_2.py": b"x"}, "missing"),
     "rar": (lambda: {"rmm.py": b"starter", "work.RAR": b"Rar!"}, "refused"),
     "7z beside the work": (lambda: WORK | {"data.7z": b"7z"}, WORK),
-    "two versions": (lambda: {"a/rmm.py": b"one", "b/rmm.py": b"two"}, "ambiguous"),
-    "a copy differs": (lambda: {"rmm.py": b"one", "rmm (1).py": b"two"}, "ambiguous"),
+    "two versions": (
+        lambda: {"a/rmm.py": b"one", "b/rmm.py": b"two"},
+        both("a/rmm.py", "b/rmm.py"),
+    ),
+    "a copy differs": (
+        lambda: {"rmm.py": b"one", "rmm (1).py": b"two"},
+        both("rmm.py", "rmm (1).py"),
+    ),
     "escaping zip": (lambda: {"a.zip": zipped(WORK | {"../../x.py": b"x"})}, "refused"),
     "absolute tar": (lambda: {"a.tar.gz": tarred(WORK | {"/tmp/x.py": b"x"})}, "refused"),
     "link in zip": (lambda: {"a.zip": zipped({"rmm.py": None})}, "refused"),
@@ -236,7 +256,7 @@ def test_a_wrong_source_is_named(tmp_path, name, words):
 
 @pytest.mark.parametrize("name", ["work.tgz", "WORK.TGZ", "renamed.zip"])
 def test_a_tar_file_counts_at_its_unpacked_size_under_any_name(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(locating, "ARCHIVE_BYTES", 10_000)
+    monkeypatch.setattr(archives, "ARCHIVE_BYTES", 10_000)
     for student, size in (("small", 1000), ("large", 20_000)):
         packed = tarred({"padding.pdf": bytes(size), "inner.zip": zipped(WORK)})
         write_files({f"{student}/{name}": packed}, tmp_path)

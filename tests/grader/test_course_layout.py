@@ -104,9 +104,10 @@ def test_a_file_in_a_folder_needs_no_adapter(small, package):
     assert small.grade().score == 100
 
 
-def test_a_file_outside_its_folder_is_told_where_to_go(course):
-    course.write({"work/ops.py": ""})
-    assert "Move ops.py to lib/ops.py." in said(course.grade())
+def test_a_file_outside_its_folder_is_graded_in_it(course):
+    course.write({"work/ops.py": OPS.format("kernel[1, 100](x, factor, out)")})
+    grade = course.grade()
+    assert (grade.score, grade.notes[0]) == (110, "ops.py was graded as lib/ops.py.")
 
 
 def test_a_provided_file_is_part_of_the_rubric(course):

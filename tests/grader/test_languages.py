@@ -4,11 +4,11 @@ import pytest
 
 from pytest_cudagrader.grader.course.assignment import load_assignment
 from pytest_cudagrader.grader.course.reading import read_config
-from pytest_cudagrader.grader.sources.languages import starter_hashes
 from pytest_cudagrader.grader.sources.locating import locate
-from pytest_cudagrader.grader.sources.members import NotCollected, folder_members
-from pytest_cudagrader.grader.sources.reading import snapshot_of
+from pytest_cudagrader.grader.sources.members import folder_members
+from pytest_cudagrader.grader.sources.reading import snapshots_of
 from pytest_cudagrader.grader.sources.snapshot import write_files
+from pytest_cudagrader.grader.sources.starters import starter_hashes
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.hosted.bundles.releasing import write_release
 from tests.support.programs import ROOT
@@ -26,13 +26,11 @@ CHOICES = [
     ({"rmm.py": WORK, "rmm.cu": CU}, "rmm.py"),
     ({"rmm.py": PY, "rmm.cu": CU}, "rmm.py"),
     ({"rmm.py": b'@cuda.jit(link=["rmm.cu"])', "rmm.cu": WORK}, "rmm.py"),
-    ({"rmm.py": WORK, "old/rmm.cu": WORK}, "rmm.py"),
-    ({"old/rmm.py": WORK, "rmm.cu": WORK}, "rmm.cu"),
 ]
 
 
 def choose_layout(assignment, folder):
-    snapshot = snapshot_of(assignment, folder)
+    (snapshot,) = snapshots_of(assignment, folder)
     return snapshot.layout, snapshot.failure
 
 
@@ -44,22 +42,6 @@ def test_an_untouched_starter_gives_way(tmp_path, files, graded):
     # A batch collects the work first, and then chooses again.
     write_files(locate(folder_members(tmp_path), Wanted.of(A3)).files, tmp_path / "collected")
     assert choose_layout(A3, tmp_path / "collected") == (layout, None)
-
-
-def test_two_changed_files_get_a_message_that_says_how_to_choose(course):
-    course.submit("# rmm.cu has more", "rmm.py")
-    graded = course.marks(course.submit("work", "rmm.cu"))
-    assert graded.kinds == ["interface"]
-    assert "Both rmm.py and rmm.cu have been changed. Delete the one" in graded.output
-    with pytest.raises(NotCollected, match=r"rmm\.py and rmm\.cu both have work") as raised:
-        locate(folder_members(course.folder / "work"), Wanted.of(A3))
-    assert raised.value.status == "ambiguous"
-
-
-def test_a_misnamed_file_is_taken_for_its_own_language(course):
-    folder = course.submit("work", "rmm_final.cu")
-    assert "no file rmm.cu" in course.marks(folder).output
-    assert list(locate(folder_members(folder), Wanted.of(A3)).files) == ["rmm.cu"]
 
 
 def test_a_release_records_the_starters_as_they_then_are(course, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from pytest_cudagrader.grader.course.assignment import load_assignment
 from pytest_cudagrader.grader.sources.locating import locate
 from pytest_cudagrader.grader.sources.members import folder_members
-from pytest_cudagrader.grader.sources.reading import snapshot_of
+from pytest_cudagrader.grader.sources.reading import snapshots_of
 from pytest_cudagrader.grader.sources.snapshot import write_files
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from tests.support.course import cudagrader
@@ -63,7 +63,7 @@ def test_an_adapter_imports_a_notebook(small):
 )
 def test_the_work_is_found_in_a_folder_and_in_a_download(tmp_path, files, graded):
     write_files({name: text.encode() for name, text in files.items()}, tmp_path)
-    for found in snapshot_of(A3, tmp_path), locate(folder_members(tmp_path), Wanted.of(A3)):
+    for found in *snapshots_of(A3, tmp_path), locate(folder_members(tmp_path), Wanted.of(A3)):
         assert b"work" in found.files[graded]
 
 

@@ -4,7 +4,7 @@ import nbformat
 import pytest
 
 from pytest_cudagrader.grader.course.assignment import load_assignment
-from pytest_cudagrader.grader.sources.reading import snapshot_of
+from pytest_cudagrader.grader.sources.reading import snapshots_of
 from pytest_cudagrader.hosted.bundles.releasing import write_release
 from tests.support.course import MODEL, Course, mistake
 from tests.support.notebooks import kernel
@@ -85,7 +85,8 @@ def test_a_released_notebook_needs_nothing_beside_it(tmp_path):
     write_release(load_assignment(ROOT, "A3"), tmp_path / "starter", with_notebook=True)
     released = load_assignment(tmp_path / "starter", "A3")
     (released.folder / "rmm.cu").write_text("work")
-    assert snapshot_of(released, released.folder).layout.file == "rmm.cu"  # The notebook gives way.
+    # The notebook holds only the starters.
+    assert [own.name for own in snapshots_of(released, released.folder)] == ["rmm.cu"]
     read = nbformat.read(released.folder / "rmm.ipynb", 4)
     nbformat.validate(read)
     cells = [cell.source for cell in read.cells if cell.cell_type == "code"]

@@ -170,18 +170,10 @@ def test_a_wrong_return_value_is_described(course, source, words):
     assert words in graded.output
 
 
-@pytest.mark.parametrize(
-    ("name", "words"),
-    [
-        ("RMM.py", "Rename RMM.py to rmm.py"),
-        ("src/rmm.py", "Move src/rmm.py up"),
-        ("notes.txt", "It holds: notes.txt"),
-    ],
-)
-def test_a_missing_file_is_named(course, name, words):
-    graded = course.marks(course.submit(MODEL, name))
+def test_a_missing_file_is_named(course):
+    graded = course.marks(course.submit("I will hand rmm.py in tomorrow.", "notes.txt"))
     assert (graded.code, graded.grade["score"]) == (1, 0)
-    assert words in graded.output
+    assert "no file rmm.py or rmm.cu. It holds: notes.txt" in graded.output
 
 
 def test_a_crash_costs_only_its_own_case(course):

@@ -30,4 +30,5 @@ def tarred(files, kind=tarfile.SYMTYPE):
 
 
 def wanting(assignment, layout, starter):
-    return Wanted((EntryFile(assignment, layout, frozenset([starter_hash(starter)])),))
+    recorded = frozenset([starter_hash(starter)])
+    return Wanted((EntryFile(assignment, layout, recorded, functions=frozenset(["rmm"])),))

@@ -91,7 +91,8 @@ def test_a_group_is_a_folder_with_the_shared_files_in_it():
         "%%cuda --name old.cu --compile true\no",
         "%%cuda_group_save -g .. -n out.cu\nx",
     )
-    assert found.files == {
+    assert not found.files
+    assert found.group_files == {
         **dict.fromkeys(["k.h", "shared/k.h", "sum/k.h", "src/k.h"], b"h\n"),
         **{"sum/main.cu": b"m\n", "src/old.cu": b"o\n"},
     }

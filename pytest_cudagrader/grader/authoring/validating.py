@@ -18,7 +18,7 @@ from pytest_cudagrader.grader.course.answers import parts_of
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.layout import Layout
 from pytest_cudagrader.grader.grading import grade_submission
-from pytest_cudagrader.grader.sources.languages import starter_hashes
+from pytest_cudagrader.grader.sources.starters import has_unrecorded_starter, starter_hashes
 from pytest_cudagrader.records.grade import Grade
 from pytest_cudagrader.system.decoding import read_text
 from pytest_cudagrader.system.errors import UsageError
@@ -173,10 +173,10 @@ def flaws(assignment: Assignment, samples: list[Sample]) -> list[str]:
 def _about_languages(assignment: Assignment) -> Iterator[str]:
     if assignment.config.cpp and (obstacle := cpp_obstacle()):
         yield f"C++ was not validated, since {obstacle.problem}. To mend that: {obstacle.remedy}"
-    if assignment.config.cpp and (hashes := starter_hashes(assignment)) != assignment.starters:
+    if assignment.config.cpp and has_unrecorded_starter(assignment):
         yield (
             "a starter has changed. Unless students get it from cudagrader release, set "
-            f"starters = {json.dumps(hashes)} in [assignments.{assignment.name}]"
+            f"starters = {json.dumps(starter_hashes(assignment))} in [assignments.{assignment.name}]"
         )
 
 

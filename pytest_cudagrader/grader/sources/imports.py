@@ -24,6 +24,26 @@ def _imported(name: str, text: str) -> Iterator[tuple[str, ...]]:
             yield *start, *filter(None, f"{source}.{own}".split("."))
 
 
+def imports_module(code: str, path: str, by_name: bool = False) -> bool:
+    """Whether Python code imports the file at `path`. With `by_name`, only `from it import` counts."""
+    *folders, module = PurePosixPath(path).with_suffix("").parts
+    for source, names in IMPORT.findall(code):
+        parts = source.split(".")
+        if module in parts:
+            return True
+        names_modules = not source.strip(".") or parts[-1] in folders
+        if names_modules and not by_name and module in re.findall(r"\w+", names):
+            return True
+    return False
+
+
+def refers_to(code: str, path: str) -> bool:
+    """Whether code imports a file, includes it, or has its name as a string, as numba's `link` has."""
+    name = re.escape(PurePosixPath(path).name)
+    is_imported = path.endswith(".py") and imports_module(code, path)
+    return is_imported or bool(re.search(rf"""["'/<]{name}["'>]""", code))
+
+
 def _added_to_path(text: str) -> list[str]:
     """The folders that a source may add to sys.path, each below some folder above it."""
     names = QUOTED_FOLDER.findall(text) if "sys.path" in text else []

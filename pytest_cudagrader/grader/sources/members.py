@@ -63,17 +63,28 @@ class Member:
     """One file of a folder, an archive or a commit, not yet read.
 
     `flaw`, if set, says why the file must not be read, in words that follow its path: "is a link".
+    `archive` is the path of the archive within the submission that holds the file, if one does.
     """
 
     path: str
     size: int
     open: Callable[[], IO[bytes] | None]
     flaw: str = ""
+    archive: str = ""
 
     @property
     def escapes(self) -> bool:
         """Whether the path is absolute, names a drive or has a `..` in it."""
         return bool(re.search(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)", self.path))
+
+    @classmethod
+    def holding(cls, path: str, data: bytes) -> "Member":
+        return cls(path, len(data), partial(io.BytesIO, data))
+
+    def start(self) -> bytes:
+        """The first bytes, which are enough to tell an archive or a notebook from a source."""
+        with unless_damaged(self.path), self.open() or io.BytesIO() as file:
+            return file.read(tarfile.BLOCKSIZE)
 
     def read(self, most: int) -> bytes:
         """The file's contents. Raises NotCollected if it is damaged, or over `most` bytes."""
@@ -90,7 +101,7 @@ def unless_damaged(name: str) -> Iterator[None]:
         yield
     except DAMAGE as error:
         reason = getattr(error, "strerror", None) or error
-        raise NotCollected("refused", f"{name} cannot be read: {reason}") from None
+        raise NotCollected("refused", f"{name} cannot be read: {reason}") from error
 
 
 def _tidy(path: str) -> str:
@@ -175,6 +186,12 @@ def _tar_members(name: str, data: bytes) -> Iterator[Member]:
 
 def is_zip(data: bytes) -> bool:
     return data.startswith(b"PK")
+
+
+def starts_as_archive(start: bytes) -> bool:
+    is_tar = start[257:262] == b"ustar"
+    is_packed = start.startswith((b"PK\3\4", b"\x1f\x8b", b"BZh", b"\xfd7zXZ"))
+    return is_tar or is_packed or start[:4] in CLOSED_STARTS
 
 
 def archive_members(name: str, data: bytes) -> Iterator[Member]:

@@ -20,6 +20,11 @@ def is_copy(name: str, wanted: str) -> bool:
     return bool(re.fullmatch(f"(?i){re.escape(file.stem)}{COPY}*{re.escape(file.suffix)}", name))
 
 
+def stem_of(name: str) -> str:
+    """A file's name without any of its extensions, as in rmm.py.txt or rmm.py-1.txt."""
+    return re.sub(rf"(?i)(?<=.)(\.[a-z]\w*+{COPY}*+)++$", "", name)
+
+
 def _words(stem: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", stem)
 

@@ -1,27 +1,48 @@
 """The files to look for in a student's work: one for each language of the assignment."""
 
 import re
+from collections.abc import Set
 from dataclasses import dataclass
+from enum import IntEnum
 from pathlib import Path, PurePosixPath
 
 from pytest_cudagrader.grader.course.assignment import Assignment
-from pytest_cudagrader.grader.course.fingerprint import starter_hash
 from pytest_cudagrader.grader.course.layout import CASES_FILE, HIDDEN_FILE, Layout
-from pytest_cudagrader.grader.sources.languages import hash_at
-from pytest_cudagrader.grader.sources.naming import is_copy, is_near_miss
+from pytest_cudagrader.grader.sources.code import language_by_name, names_defined, without_comments
+from pytest_cudagrader.grader.sources.naming import is_copy, is_near_miss, stem_of
+from pytest_cudagrader.grader.sources.snapshot import files_in
+from pytest_cudagrader.grader.sources.starters import hashes_of, holds_starters, source_at
+from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES
 from pytest_cudagrader.system.notebooks import script_name
+
+
+class Likeness(IntEnum):
+    """How like a wanted name a file's name is: rmm (1).py, rmm_final.txt, or solution.py."""
+
+    SAME, NEAR, OTHER = range(3)
 
 
 @dataclass(frozen=True)
 class EntryFile:
-    """The student's file in one language, and the hashes of its starters."""
+    """The student's file in one language.
+
+    `starters` has the recorded hashes, and `starter_code` the present starter, if we have it.
+    `functions` are the names that the tasks need from the file, as far as they are known.
+    """
 
     assignment: str
     layout: Layout
-    starters: frozenset[str]
+    starters: frozenset[str] = frozenset()
+    starter_code: str = ""
+    functions: frozenset[str] = frozenset()
 
-    def is_starter(self, text: bytes) -> bool:
-        return starter_hash(text) in self.starters
+    @property
+    def language(self) -> str:
+        return language_by_name(self.file)
+
+    def is_recorded(self, text: bytes, code: str) -> bool:
+        """Whether a source has no code, or is a starter whose hash is on record."""
+        return not code or not self.starters.isdisjoint(hashes_of(text, code))
 
     @property
     def file(self) -> str:
@@ -36,14 +57,22 @@ class EntryFile:
         """Whether a path has the wanted name, ignoring letter case and suffixes such as " (1)"."""
         return is_copy(PurePosixPath(path).name, self.file)
 
+    def is_courses(self, path: str) -> bool:
+        """Whether a path is that of the course's cases, its solutions or a file that it provides."""
+        others = *self.layout.provided, *self.layout.foreign, CASES_FILE, HIDDEN_FILE
+        name = PurePosixPath(path).name
+        is_provided = not self.is_named(path) and any(PurePosixPath(o).name == name for o in others)
+        return is_provided or f"/reference/{self.assignment}/" in f"/{path}"
+
+    def is_in_other_assignment(self, path: str) -> bool:
+        return bool(
+            re.search(rf"(?i)(^|/)assignments/(?!{re.escape(self.assignment)}/)[^/]+/", path)
+        )
+
     def is_nearly_named(self, path: str) -> bool:
         """Whether a path is a near miss, and no file of the course or of another assignment."""
-        elsewhere = re.search(rf"(^|/)assignments/(?!{re.escape(self.assignment)}/)[^/]+/", path)
-        name = PurePosixPath(path).name
-        others = *self.layout.provided, *self.layout.foreign
-        provided = any(PurePosixPath(other).name == name for other in others)
-        is_courses = provided or name in (CASES_FILE, HIDDEN_FILE)
-        return not (elsewhere or is_courses) and is_near_miss(name, self.file)
+        is_others = self.is_courses(path) or self.is_in_other_assignment(path)
+        return not is_others and is_near_miss(PurePosixPath(path).name, self.file)
 
     def is_in_folder(self, path: str) -> bool:
         return f"/{PurePosixPath(path).parent}/".casefold().endswith(f"/{self.folder}".casefold())
@@ -52,20 +81,43 @@ class EntryFile:
         return f"/{path}".endswith(f"/assignments/{self.assignment}/{self.file}")
 
 
+def _functions(layout: Layout, tasks: Set[str], starter_code: str) -> frozenset[str]:
+    """The tasks' own names, or else the names that the adapter takes from the starter."""
+    if not layout.adapter:
+        return frozenset(tasks)
+    adapter = without_comments(layout.provided[layout.adapter], language_by_name(layout.adapter))
+    defined = names_defined(starter_code, language_by_name(layout.file))
+    return frozenset(defined & set(re.findall(r"\w+", adapter)) - {"main"})
+
+
+def _code_at(path: Path) -> str:
+    return without_comments(source_at(path), language_by_name(path.name))
+
+
 @dataclass(frozen=True)
 class Wanted:
-    """The files of which a student hands in one."""
+    """The files of which a student hands in one.
+
+    `given` has the code of each source that students get with the assignment, starters included.
+    """
 
     entries: tuple[EntryFile, ...]
+    given: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, assignment: Assignment) -> "Wanted":
-        def entry(layout: Layout) -> EntryFile:
-            own = hash_at(assignment.folder / layout.file)
-            hashes = own, *assignment.starters, starter_hash(b"")
-            return EntryFile(assignment.name, layout, frozenset(hashes))
+    def of(cls, assignment: Assignment, submission: Path | None = None) -> "Wanted":
+        """`submission` is the folder to grade, if there is just one."""
+        is_untouched = holds_starters(assignment, submission)
 
-        return cls(tuple(map(entry, assignment.layouts)))
+        def entry(layout: Layout) -> EntryFile:
+            code = _code_at(assignment.folder / layout.file)
+            functions = _functions(layout, assignment.config.tasks.keys(), code)
+            recorded, starter = frozenset(assignment.starters), code if is_untouched else ""
+            return EntryFile(assignment.name, layout, recorded, starter, functions)
+
+        paths = files_in(assignment.folder) if is_untouched else {}
+        given = (_code_at(path) for name, path in paths.items() if name.endswith(SOURCE_SUFFIXES))
+        return cls(tuple(map(entry, assignment.layouts)), frozenset(given))
 
     def __str__(self) -> str:
         return " or ".join(self.files)
@@ -86,3 +138,17 @@ class Wanted:
 
     def is_nearly_named(self, path: str) -> bool:
         return any(entry.is_nearly_named(script_name(path)) for entry in self.entries)
+
+    def likeness(self, path: str) -> Likeness:
+        """Compares a file's name with the wanted ones. Any extension will do for a near one."""
+        if self.named(path):
+            return Likeness.SAME
+        stem = stem_of(PurePosixPath(path).name)
+        is_near = any(
+            is_near_miss(stem + entry.language, PurePosixPath(entry.file).name)
+            for entry in self.entries
+        )
+        return Likeness.NEAR if is_near else Likeness.OTHER
+
+    def is_courses(self, path: str) -> bool:
+        return any(entry.is_courses(path) for entry in self.entries)

@@ -39,11 +39,9 @@ STATEMENTS = {
     "too-many-files": "The submission has more than {most:,} source files.",
     "too-much-source": "The submission has over {mib} MiB of source.",
     "not-text": "{name} is not text, or is UTF-16 without a BOM; save it as UTF-8.",
-    "broken-notebook": "{detail}.",
+    "unreadable": "The submission cannot be graded: {detail}.",
     "broken-answer": "The program's answer is broken: {detail}.",
     "no-compiler": "This cannot be built here, since {problem}. To mend that: {remedy}.",
-    "two-languages": "Both {one} and {other} have been changed. Delete the one that is not to be "
-    "graded, or put its starter back.",
     "grader-failed": "The grader failed: {detail}.",
     "device-ended": "The device's process ended with {ending}. {last_words}",
     "device-silent": "The device's process stopped answering.",
@@ -62,8 +60,6 @@ REMEDIES = {
     "compile-less": "Define each kernel once, outside any loop, and keep it short.",
     "look-for-endless-loop": "Look for a loop that never ends, or a wait.",
     "replace-link": "It is a link: put the file itself there.",
-    "move-up": "Move {found} up to the top.",
-    "move-to": "Move {found} to {name}.",
     "fit-the-course": "That line is the course's, and uses your code: keep the starter's names, "
     "parameters and results. If you have, tell your instructor.",
     "rename": "Rename {found} to {name}.",

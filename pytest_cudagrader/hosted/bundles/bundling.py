@@ -10,7 +10,7 @@ from pathlib import Path
 from pytest_cudagrader.grader.authoring.documents import read_document, with_only, write_document
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.config import CourseConfig
-from pytest_cudagrader.grader.sources.languages import starter_hashes
+from pytest_cudagrader.grader.sources.starters import starter_hashes
 from pytest_cudagrader.hosted.bundles.inspection import inspected_files
 from pytest_cudagrader.system.nvcc import NVVM, nvcc_requirements
 from pytest_cudagrader.system.resources import grader_files

@@ -1,0 +1,70 @@
+"""Lists what a student sent, together with the contents of the archives among it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import islice
+
+from pytest_cudagrader.grader.sources.members import (
+    ARCHIVE_BYTES,
+    CLOSED_ARCHIVE,
+    MOST_MEMBERS,
+    Member,
+    NotCollected,
+    archive_members,
+    cannot_open,
+    is_zip,
+)
+from pytest_cudagrader.grader.sources.snapshot import is_litter
+
+DEEPEST_NESTING, MOST_ARCHIVES = 3, 16
+
+
+def checked(members: Iterable[Member], prefix: str = "") -> list[Member]:
+    """The members worth keeping. An unsafe path or a flawed member refuses the submission.
+
+    Folders, litter and virtual environments, in which links are usual, are left out.
+    """
+    listed = list(islice(members, MOST_MEMBERS + 1))
+    if len(listed) > MOST_MEMBERS:
+        raise NotCollected("refused", f"it has more than {MOST_MEMBERS:,} files")
+    marker = "pyvenv.cfg"
+    environments = tuple(m.path[: -len(marker)] for m in listed if m.path.endswith(f"/{marker}"))
+    kept = []
+    for member in listed:
+        if member.escapes:
+            raise NotCollected("refused", f"the path {member.path} leads out of the submission")
+        if member.path.endswith("/") or member.path.startswith(environments):
+            continue
+        if not any(map(is_litter, member.path.split("/"))):
+            if member.flaw:
+                raise NotCollected("refused", f"{prefix}{member.path} {member.flaw}")
+            kept.append(replace(member, path=prefix + member.path))
+    return kept
+
+
+def unpacked(
+    members: list[Member], is_archive: Callable[[Member], bool]
+) -> tuple[list[Member], list[NotCollected]]:
+    """The members with each archive replaced by its contents, and why any could not be opened."""
+    files, troubles = list[Member](), list[NotCollected]()
+    room, opened = ARCHIVE_BYTES, 0
+    pending = [(member, 0) for member in members]
+    for member, depth in pending:  # The list grows as archives are opened.
+        try:
+            if not is_archive(member):
+                files.append(member)
+                continue
+            if kind := CLOSED_ARCHIVE.search(member.path):
+                raise cannot_open(member.path, kind[1])
+            if depth == DEEPEST_NESTING or (opened := opened + 1) > MOST_ARCHIVES:
+                cause = "it nests too many archives, like an archive bomb"
+                raise NotCollected("refused", f"{member.path} was not opened: {cause}")
+            data = member.read(room)
+            room -= member.size
+            inner = checked(archive_members(member.path, data), f"{member.path}/")
+            if not is_zip(data):  # A tar file is held in memory unpacked.
+                room -= sum(own.size for own in inner)
+            pending += [(replace(own, archive=member.path), depth + 1) for own in inner]
+        except NotCollected as trouble:
+            troubles.append(trouble)
+    return files, troubles

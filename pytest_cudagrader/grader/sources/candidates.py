@@ -1,0 +1,177 @@
+"""Finds each file in a submission that could be the work, and gathers the files that it needs."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+
+from pytest_cudagrader.grader.course.layout import Layout
+from pytest_cudagrader.grader.sources.archives import checked
+from pytest_cudagrader.grader.sources.data_files import choose_data, is_data
+from pytest_cudagrader.grader.sources.encoding import for_python
+from pytest_cudagrader.grader.sources.imports import Reader, borrowed, refers_to
+from pytest_cudagrader.grader.sources.members import Member, NotCollected
+from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES, MOST_FILES, Files
+from pytest_cudagrader.grader.sources.source_files import SourceFile, SourceFinder
+from pytest_cudagrader.grader.sources.versions import starter_among, versions_among
+from pytest_cudagrader.grader.sources.wanted import Wanted
+from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES
+
+MOST_CANDIDATES, LONGEST_NAME, LARGEST_MODULE = 5, 200, MOST_BYTES // 100
+ANY_PATH = re.compile("")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One version of the work, laid out as the assignment asks. `name` is what the student calls it."""
+
+    name: str
+    layout: Layout
+    files: Files
+
+
+@dataclass(frozen=True)
+class Found:
+    """A submission's candidates, with the likeliest first, and notes on what was left out."""
+
+    candidates: list[Candidate]
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Repository:
+    """Where a submitted folder lies in the student's repository, and a way to read the rest."""
+
+    home: str = ""
+    read: Reader = lambda _: None
+
+
+def _root(source: SourceFile) -> str:
+    """The folder that stands for the assignment's, with its last slash, or ""."""
+    home, entry = source.path[: source.path.rfind("/") + 1], source.entry
+    return home[: len(home) - len(entry.folder)] if entry.is_in_folder(source.path) else home
+
+
+def _beside(members: Iterable[Member], source: SourceFile) -> dict[str, Member]:
+    """The other sources and the data files, by their paths in the course's layout.
+
+    A file that was handed in without its folder is put there, with those around it.
+    """
+    home, root, entry = source.path[: source.path.rfind("/") + 1], _root(source), source.entry
+    found = {}
+    for member in members:
+        path = member.path
+        name = entry.folder + path[len(home) :] if path.startswith(home) else path[len(root) :]
+        can_be_saved = len(name.encode()) <= LONGEST_NAME and not re.search("[\0:]", name)
+        is_taken = path == source.path or name.casefold() == entry.file.casefold()
+        is_needed = path.startswith(root) and (name.endswith(SOURCE_SUFFIXES) or is_data(name))
+        if is_needed and can_be_saved and not is_taken and not entry.layout.is_replaced(name):
+            found[name] = member
+    return found
+
+
+def _read_sources(sources: dict[str, Member]) -> dict[str, bytes]:
+    if len(sources) > MOST_FILES or sum(member.size for member in sources.values()) > MOST_BYTES:
+        limit = f"{MOST_FILES:,} files or {MOST_BYTES >> 20} MiB"
+        raise NotCollected("refused", f"it has too much source code: more than {limit}")
+    files = {name: for_python(sources[name].read(MOST_BYTES)) for name in sorted(sources)}
+    if sum(map(len, files.values())) > MOST_BYTES:
+        raise NotCollected("refused", "it has too much source code, as UTF-8")
+    return files
+
+
+def _check_names(files: Files) -> None:
+    folders = {str(parent).casefold() for name in files for parent in PurePosixPath(name).parents}
+    for name in files:
+        if name.casefold() in folders:
+            raise NotCollected("refused", f"{name} cannot be the name of a file")
+
+
+def _unused(names: set[str], files: Files, source: SourceFile) -> Iterator[str]:
+    """Those of the named files that none of the rest imports or includes."""
+    rest = (text for name, text in files.items() if name not in names)
+    code = b"\n".join(rest).decode(errors="replace") if names else ""
+    for name in names:
+        # By the assignment's own file name, the rest mean the source that is to be graded.
+        if not refers_to(source.code if source.entry.is_named(name) else code, name):
+            yield name
+
+
+def _gather(
+    source: SourceFile, members: Sequence[Member], rivals: set[str], repository: Repository
+) -> tuple[Candidate, list[str]]:
+    """A source's candidate, and notes on it. `rivals` are the paths of the other versions.
+
+    Those are left out unless some source uses them, since C++ would link them with this one.
+    """
+    entry = source.entry
+    by_path = {member.path: member for member in members}
+    archive = by_path[source.notebook or source.path].archive
+    by_path |= {
+        path: replace(Member.holding(path, data), archive=archive)
+        for path, data in source.writes.items()
+    }
+    beside = _beside((own for own in by_path.values() if own.archive == archive), source)
+    beside[entry.file] = Member.holding(source.path, source.text)
+    files = _read_sources({n: m for n, m in beside.items() if n.endswith(SOURCE_SUFFIXES)})
+    others = {name for name in files if name != entry.file and beside[name].path in rivals}
+    for name in _unused(others, {**files, **entry.layout.provided}, source):
+        del files[name], beside[name]
+
+    def module(path: str) -> bytes | None:
+        if not path.startswith(repository.home):
+            return repository.read(path)
+        member = by_path.get(path.removeprefix(repository.home))
+        is_usable = member and member.size < LARGEST_MODULE
+        return for_python(member.read(LARGEST_MODULE)) if member and is_usable else None
+
+    modules = borrowed(files, repository.home + _root(source), entry.assignment, module)
+    files |= {name: text for name, text in modules.items() if not entry.layout.is_replaced(name)}
+    sizes = {name: member.size for name, member in beside.items() if name not in files}
+    data, left_out = choose_data(sizes, files.values())
+    files |= {name: beside[name].read(MOST_BYTES) for name in data}
+    _check_names(files)
+    return Candidate(source.name, entry.layout, files), [*source.notes, *left_out]
+
+
+def _without_repeats(versions: Sequence[SourceFile]) -> list[SourceFile]:
+    """The first of each set of versions that have the same code, and the same files around them."""
+    first: dict[object, SourceFile] = {}
+    for own in versions:
+        folder = PurePosixPath(own.path).parent
+        first.setdefault((own.code, own.entry.file, folder, *own.writes.values()), own)
+    return list(first.values())
+
+
+def _names(items: Sequence[SourceFile]) -> str:
+    names = ", ".join(item.name for item in items[:MOST_CANDIDATES])
+    return f"{names} and others" if items[MOST_CANDIDATES:] else names
+
+
+def find_candidates(
+    given: Iterable[Member],
+    wanted: Wanted,
+    may_be_work: re.Pattern[str] = ANY_PATH,
+    repository: Repository | None = None,
+) -> Found:
+    """Raises NotCollected if there is nothing to grade, or the work may be in what cannot be read."""
+    finder = SourceFinder(checked(given), wanted, may_be_work)
+    versions = versions_among(finder.sources, wanted)
+    if finder.troubles and not versions:
+        raise finder.troubles[0]
+    waiting = _without_repeats(versions) or starter_among(finder.sources)
+    if not waiting:
+        held = ", ".join(member.path for member in finder.members[:5]) or "nothing"
+        raise NotCollected("missing", f"there is no {wanted}; it holds {held}")
+    rivals = {own.path for own in versions if not own.is_script}
+    candidates, notes = list[Candidate](), [str(trouble) for trouble in finder.troubles[:3]]
+    while waiting and len(candidates) < MOST_CANDIDATES:
+        source = waiting.pop(0)
+        candidate, own = _gather(source, finder.members, rivals, repository or Repository())
+        if all(replace(other, name=candidate.name) != candidate for other in candidates):
+            candidates.append(candidate)
+            notes += own
+    if waiting:
+        limit = f"only {MOST_CANDIDATES} files that could be the work are graded"
+        notes.append(f"{limit}, which leaves out {_names(waiting)}")
+    return Found(candidates, list(dict.fromkeys(notes)))

@@ -1,0 +1,224 @@
+"""Reads the files that might hold a student's work, and tells each one's type from its contents."""
+
+import codecs
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from pytest_cudagrader.grader.sources.archives import unpacked
+from pytest_cudagrader.grader.sources.code import (
+    CPP,
+    PYTHON,
+    language_by_name,
+    language_of,
+    names_defined,
+    without_comments,
+)
+from pytest_cudagrader.grader.sources.encoding import for_python
+from pytest_cudagrader.grader.sources.members import (
+    ARCHIVE,
+    CLOSED_ARCHIVE,
+    Member,
+    NotCollected,
+    starts_as_archive,
+)
+from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES
+from pytest_cudagrader.grader.sources.wanted import EntryFile, Likeness, Wanted
+from pytest_cudagrader.system.limits import MIB
+from pytest_cudagrader.system.notebooks import (
+    NOTEBOOK,
+    BrokenNotebook,
+    Program,
+    read_notebook,
+    script_name,
+)
+
+MOST_READ, MOST_NOTEBOOKS = 500, 20
+# A notebook's outputs may hold many pictures. A source under a wrong name is never that large.
+LARGEST_NOTEBOOK, LARGEST_MISNAMED = 64 * MIB, MIB
+# Documents quote code without being it, and editors and Windows leave files beside a source.
+NEVER_WORK = re.compile(
+    r"(?i)\.(md|rst|tex|html?|pdf|rtf|docx?|odt|pptx?|xlsx?|npz|log|out|diff|patch|ptx)$|[~#]$|:"
+)
+PLAIN_TEXT = re.compile(r"(?i)(^|/)[^./]+$|\.txt$")
+# The start of a JSON object, after any byte order mark, in UTF-8 or UTF-16.
+JSON_START = re.compile(rb'[\xef\xbb\xbf\xff\xfe\0\s]*\{[\0\s]*"')
+
+
+@dataclass(frozen=True, eq=False)
+class SourceFile:
+    """A text in one of the assignment's languages, from a file or from a notebook's cells.
+
+    `path` is where it lies in the submission, and `name` is what the student knows it as. One from
+    a notebook has that `notebook`'s path, and the other files that the notebook `writes`.
+    """
+
+    path: str
+    name: str
+    text: bytes
+    entry: EntryFile
+    likeness: Likeness
+    notebook: str = ""
+    writes: Mapping[str, bytes] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def code(self) -> str:
+        return without_comments(self.text, self.entry.language)
+
+    @cached_property
+    def words(self) -> set[str]:
+        return set(re.findall(r"\w+", self.code))
+
+    @cached_property
+    def functions(self) -> set[str]:
+        """The names that it defines, of those that the tasks need."""
+        return names_defined(self.code, self.entry.language) & self.entry.functions
+
+    @property
+    def is_script(self) -> bool:
+        """Whether it is a notebook's Python cells."""
+        return self.name == self.notebook
+
+
+def _named_as_archive(path: str) -> bool:
+    return bool(ARCHIVE.search(path) or CLOSED_ARCHIVE.search(path))
+
+
+def _is_text(start: bytes) -> bool:
+    return b"\0" not in start or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
+def _joined(programs: list[Program], entry: EntryFile) -> tuple[list[str], bytes]:
+    """The cells that between them hold the last definition of each task, and their code as one.
+
+    Each cell is a whole program, so all but the last have their `main` renamed.
+    """
+    cells, texts, defined = list[str](), list[bytes](), set[str]()
+    for program in reversed(programs):
+        own = names_defined(without_comments(program.source, CPP), CPP) & entry.functions
+        if own and own.isdisjoint(defined):
+            main = b"main_%d" % len(texts) if texts else b"main"
+            texts.insert(0, re.sub(rb"\bmain(?=\s*\()", main, program.source))
+            cells.insert(0, program.cell.rpartition(", ")[2])
+            defined |= own
+    return cells, b"".join(texts)
+
+
+class SourceFinder:
+    """Opens a submission's archives and notebooks, and reads whatever may be the work.
+
+    `members` has every file, and `sources` those that were read. `troubles` says what could not be.
+    """
+
+    def __init__(self, members: list[Member], wanted: Wanted, may_be_work: re.Pattern[str]) -> None:
+        """Only the files whose paths match `may_be_work` are looked into."""
+        self._wanted, self._may_be_work = wanted, may_be_work
+        self._room, self._notebooks = MOST_BYTES, 0
+        functions = sorted({name for entry in wanted.entries for name in entry.functions})
+        stems = (PurePosixPath(file).stem for file in wanted.files)
+        self._mention = re.compile("|".join(map(re.escape, (*functions, *stems))).encode())
+        self.members, self.troubles = unpacked(members, self._is_archive)
+        self.sources: list[SourceFile] = []
+        for member in self._worth_reading()[:MOST_READ]:
+            try:
+                self.sources += self._read(member)
+            except NotCollected as trouble:
+                self.troubles.append(trouble)
+
+    def _is_considered(self, path: str) -> bool:
+        is_excluded = self._wanted.is_courses(path) or NEVER_WORK.search(path)
+        return bool(self._may_be_work.match(path)) and not is_excluded
+
+    def _is_archive(self, member: Member) -> bool:
+        path = member.path
+        is_named = _named_as_archive(path)
+        is_likely = is_named or self._wanted.likeness(path) < Likeness.OTHER
+        if not (is_likely and self._is_considered(path)):
+            return False
+        if starts_as_archive(start := member.start()):
+            return True
+        if not is_named or not _is_text(start) or member.size > LARGEST_MISNAMED:
+            return is_named
+        text = for_python(member.read(LARGEST_MISNAMED))
+        return not (language_of(path, text) or JSON_START.match(start))
+
+    def _worth_reading(self) -> list[Member]:
+        """The files that could be source by their names, with the likeliest first."""
+        entry, found = self._wanted.entries[0], []
+        own = f"/assignments/{entry.assignment}/"
+        is_repository = any(own in f"/{member.path}" for member in self.members)
+        for member in self.members:
+            path, likeness = member.path, self._wanted.likeness(member.path)
+            # A folder with a wrong name may be meant for this assignment, unless that has its own.
+            if entry.is_in_other_assignment(path) and (is_repository or likeness > Likeness.SAME):
+                continue
+            is_source = language_by_name(path) or NOTEBOOK.search(path) or _named_as_archive(path)
+            is_likely = likeness < Likeness.OTHER or is_source or PLAIN_TEXT.search(path)
+            if is_likely and self._is_considered(path):
+                found.append((likeness, path.count("/"), member))
+        return [member for *_, member in sorted(found, key=lambda row: row[:2])]
+
+    def _entry_for(self, path: str, text: bytes) -> EntryFile | None:
+        """The entry file in a text's language, or else the one whose name it has."""
+        entries, language = self._wanted.entries, language_of(path, text)
+        named = next((entry for entry in entries if entry.is_named(path)), None)
+        return next((entry for entry in entries if entry.language == language), named)
+
+    def _read(self, member: Member) -> Iterator[SourceFile]:
+        path, likeness = member.path, self._wanted.likeness(member.path)
+        has_notebooks_name, start = bool(NOTEBOOK.search(path)), member.start()
+        may_be_notebook = has_notebooks_name or JSON_START.match(start)
+        most = LARGEST_NOTEBOOK if may_be_notebook else self._room
+        # A file with the right name, or a notebook's, is never passed over without a word.
+        if likeness > Likeness.SAME and not has_notebooks_name:
+            largest = most if may_be_notebook else min(most, LARGEST_MISNAMED)
+            if member.size > largest or not _is_text(start):
+                return
+        text = for_python(member.read(most))
+        if likeness == Likeness.OTHER and not self._mention.search(text):
+            return
+        has_cells = b'"cell_type"' in text
+        if may_be_notebook and (has_cells or (has_notebooks_name and not language_of(path, text))):
+            yield from self._in_notebook(path, text, likeness)
+        elif entry := self._entry_for(path, text):
+            self._room -= member.size
+            yield SourceFile(path, path, text, entry, likeness)
+
+    def _in_notebook(self, path: str, data: bytes, likeness: Likeness) -> Iterator[SourceFile]:
+        """The notebook's Python cells as one script, and each source that its other cells hold."""
+        self._notebooks += 1
+        if self._notebooks > MOST_NOTEBOOKS:
+            return
+        try:
+            notebook = read_notebook(path, data)
+        except BrokenNotebook as broken:
+            raise NotCollected("refused", str(broken)) from None
+        home = path[: path.rfind("/") + 1]
+        writes = {home + name: text for name, text in notebook.all_files.items()}
+
+        def source(
+            own: str, name: str, text: bytes, entry: EntryFile, like: Likeness
+        ) -> SourceFile:
+            return SourceFile(own, name, text, entry, like, path, writes, notebook.notes)
+
+        for entry in self._wanted.entries:
+            if entry.language == PYTHON:
+                yield source(script_name(path), path, notebook.script, entry, likeness)
+                for own, text in writes.items():
+                    if own.endswith(PYTHON) and not self._wanted.is_courses(own):
+                        yield source(
+                            own, f"{own} from {path}", text, entry, self._wanted.likeness(own)
+                        )
+                continue
+            programs = [own for own in notebook.programs if not self._wanted.is_courses(own.path)]
+            for program in programs:
+                # A cell without a name of its own goes by its notebook's.
+                like = min(self._wanted.likeness(program.path), max(likeness, Likeness.NEAR))
+                yield source(home + program.path, home + program.cell, program.source, entry, like)
+            cells, text = _joined(programs, entry)
+            if cells[1:]:
+                name = f"{path}, {' and '.join(cells)}"
+                yield source(f"{home}cells{CPP}", name, text, entry, Likeness.NEAR)
