@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_cudagrader.grader.auditing.rerunning import audit, doubts, void_host_work
+from pytest_cudagrader.grader.auditing.unwritten_memory import with_unwritten_reads
 from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.best_grade import best_of, has_full_marks
 from pytest_cudagrader.grader.checks.agreement import may_reach_gpu, reconcile
@@ -42,7 +43,7 @@ def _judge_cases(runner: Runner, assignment: Assignment, audited: bool) -> list[
     work.sort(key=lambda pair: pair[1].name in pair[0].hidden)
     for number, (exercise, case) in enumerate(work, 1):
         STATUS.begin(f"{assignment.name}, case {number} of {len(work)}")
-        verdict = judge(runner.run(exercise.problem(case)))
+        verdict = judge(with_unwritten_reads(runner, runner.run(exercise.problem(case))))
         verdicts.append(audit(runner, verdict) if audited else verdict)
     judged = {
         verdict.check_id: verdict

@@ -185,6 +185,7 @@ class Copy:
     """One copy between host and device.
 
     `unwritten` describes downloaded elements that nothing wrote: a bug only if they are used.
+    `undefined` is likewise the read of unwritten memory that some elements were computed from.
     """
 
     direction: Literal["upload", "download"]
@@ -196,6 +197,7 @@ class Copy:
     where: Location = field(default_factory=Location)
     turn: Turn | None = field(default=None, compare=False)
     is_constant: bool = False
+    undefined: Finding | None = None
 
 
 @dataclass(frozen=True)

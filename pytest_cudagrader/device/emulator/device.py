@@ -11,7 +11,7 @@ from pytest_cudagrader.device.emulator.configuration import FOREVER, Configurati
 from pytest_cudagrader.device.emulator.costs.predicting import cache_lines
 from pytest_cudagrader.device.emulator.exchanges import Recorder
 from pytest_cudagrader.device.emulator.execution import Execution, Executions
-from pytest_cudagrader.device.emulator.findings.examining import findings
+from pytest_cudagrader.device.emulator.findings.examining import examine
 from pytest_cudagrader.device.emulator.findings.subscripts import Checked
 from pytest_cudagrader.device.emulator.loading import Loaded, load
 from pytest_cudagrader.device.emulator.memory import DeviceMemory, region_number
@@ -50,10 +50,11 @@ class EmulatedDevice(Device):
         super().__init__(allowance, emit)
         self._memory = DeviceMemory(allowance.memory_bytes)
         self._executions = Executions(runtime, self._memory)
+        self._origins = self._executions.origins
         self._plans: dict[tuple[int, bool], Plan] = {}
         self._suspect_loops: dict[Location, int] = {}
         self._streams = Streams()
-        self._transfers = Transfers(self._memory, self._streams, emit, allowance)
+        self._transfers = Transfers(self._memory, self._origins, self._streams, emit, allowance)
         self._modules: list[Loaded] = []
         self._recorder: Recorder | None = None
         self._handlers: dict[str, Callable[[Any, bytes], Answer]] = {
@@ -74,6 +75,8 @@ class EmulatedDevice(Device):
     def allow(self, allowance: Allowance) -> None:
         if self._recorder:
             self._recorder.finish()
+        if (left := self._origins.end_run()) and not self.allowance.grading:
+            self.emit(Event(findings=left))
         super().allow(allowance)
         self._streams.start_afresh()
         self._transfers.blamed.clear()
@@ -181,6 +184,7 @@ class EmulatedDevice(Device):
             track_all_reads=can_race or bool(request.watched),
             workspace=self._workspace if wants_workspace else 0,
             warp_synchronous=allowance.warp_synchronous,
+            fill=allowance.tampering.unwritten_fill,
             cache_lines=cache_lines(gpu, prod(request.grid), blocks_per_sm, shared),
             suspect_loops=self._suspect_loops,
         )
@@ -234,7 +238,14 @@ class EmulatedDevice(Device):
     def _findings(
         self, request: protocol.Launch, module: Loaded, execution: Execution, checked: Checked
     ) -> list[Finding]:
-        found = findings(execution, request.name, checked)
+        found, waiting, used = examine(execution, request.name, checked)
+        for tag, finding in waiting.items():
+            self._origins.describe(tag, finding and _placed(finding, request, module))
+        if execution.state["stores_undefined"]:
+            self._origins.note_stored(execution.state["stored_tags"].nonzero()[0].tolist())
+        if execution.printed:
+            self._origins.note_result()
+        found[:0] = self._origins.report(used)
         if execution.status == Status.OUT_OF_BUDGET and self.allowance.instructions:
             self._suspect_loops.setdefault(found[-1].where, self.allowance.instructions)
         placed = (_placed(finding, request, module) for finding in found)

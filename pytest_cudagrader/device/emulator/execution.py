@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Iterator
 from functools import cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,13 @@ from pytest_cudagrader.device.emulator.memory import (
     address_of,
     region_number,
 )
+from pytest_cudagrader.device.emulator.origins import Origins
 from pytest_cudagrader.device.emulator.printing import format_output
 from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.layout import (
     LANES,
     SEEN_BITS,
+    WRITTEN,
     Action,
     Memory,
     Service,
@@ -55,11 +57,21 @@ def _scratch(size: int, purpose: str) -> np.ndarray:
     return np.frombuffer(reserve(size), np.uint8)
 
 
+class StoredRead(NamedTuple):
+    """The first read behind an undefined value, and the site that then stored the value."""
+
+    site: int
+    storing_site: int
+    serial: int
+    thread: int
+    address: int
+
+
 class Executions:
     """Runs launches, each in the tables of an earlier one where it can."""
 
     def __init__(self, runtime: Runtime, memory: DeviceMemory) -> None:
-        self._runtime, self._memory = runtime, memory
+        self._runtime, self._memory, self.origins = runtime, memory, Origins(memory)
         self._kept: dict[tuple[Kernel, Shape], Execution] = {}
         self.running: Execution | None = None
 
@@ -70,7 +82,9 @@ class Executions:
             self._kept.clear()
         key = kernel, config.shape
         is_new = key not in self._kept
-        execution = self._kept.pop(key, None) or Execution(self._runtime, self._memory, *key)
+        execution = self._kept.pop(key, None) or Execution(
+            self._runtime, self._memory, self.origins, *key
+        )
         try:
             self.running = execution
             execution.run(config, run)
@@ -91,15 +105,17 @@ class Execution:
     """A kernel with its tables, and what its latest launch did.
 
     `touched` has the regions that it used, by number, and `seen` the bits of its actions in each.
+    `stored_reads` has the undefined values that began in it and went to memory, by their tags, and
+    `printed_tags` the tags of those that it printed.
     """
 
     config: Configuration
     arguments: tuple[bytes, ...]
 
     def __init__(
-        self, runtime: Runtime, memory: DeviceMemory, kernel: Kernel, shape: Shape
+        self, runtime: Runtime, memory: DeviceMemory, origins: Origins, kernel: Kernel, shape: Shape
     ) -> None:
-        self._runtime, self.memory, self.kernel = runtime, memory, kernel
+        self._runtime, self.memory, self.origins, self.kernel = runtime, memory, origins, kernel
         self.tables = Tables(kernel, shape)
         self.state, self._record = self.tables.launch[0], self.tables.launch.view(np.uint8)
         self._address, self._service = address_of(self._record), SERVICE(self._serve)
@@ -136,7 +152,7 @@ class Execution:
             **config.cache_lines._asdict(),
             **{
                 name: getattr(config, name)
-                for name in ("grid", "block", "sms", "dynamic_shared_bytes", "workspace")
+                for name in ("grid", "block", "sms", "dynamic_shared_bytes", "workspace", "fill")
             },
         }
         for name, value in fields.items():
@@ -176,6 +192,8 @@ class Execution:
             self._blanks[config] = self._blank_record(config)
         self._record[:] = self._blanks[config]
         self.printed, self.print_room = bytearray(), run.print_bytes
+        self.stored_reads: dict[int, StoredRead] = {}
+        self.printed_tags: set[int] = set()
         self._failure: BaseException | None = None
         self._watchdog: Watchdog | None = None
         state["kernel"], state["budget"] = self.kernel.function_address, run.budget
@@ -219,6 +237,11 @@ class Execution:
                 self._prepare(first, second)
             elif service == Service.EXECUTE:
                 self._execute(self.tables.warp_at(warp_address), first, second)
+            elif service == Service.TAG_ORIGIN:
+                return self._tag_origin(self.tables.warp_at(warp_address), first, second)
+            elif service == Service.ADD_FLAGS:
+                self.memory.regions[first].add_flags()
+                self.memory.install(self.memory.regions[first])
             elif service == Service.RECOMPILE:
                 self.kernel.recompile()
                 self.state["kernel"] = self.kernel.function_address
@@ -239,6 +262,17 @@ class Execution:
             region.fit_shadow(width)
         table.install(region)
         self.kernel.site_table["armed"] = 0
+
+    def _tag_origin(self, warp: Any, lane: int, storing_site: int) -> int:
+        """The tag for the undefined value that a lane holds."""
+        site, address = int(warp["origin_site"][lane]), int(warp["origin_address"][lane])
+        region = self.find(address)
+        array = region.label.name if region and region.label else ""
+        tag = self.origins.tag_for((self.kernel.sites[site].instruction.where, array))
+        serial = int(self.tables.block_of(warp)["serial"])
+        thread = int(warp["index"] * LANES + warp["origin_lane"][lane])
+        self.stored_reads.setdefault(tag, StoredRead(site, storing_site, serial, thread, address))
+        return tag
 
     def _execute(self, warp: Any, number: int, lanes: int) -> None:
         """Carry out a trap, malloc, free or printf at site `number`, for a mask of lanes."""
@@ -280,7 +314,10 @@ class Execution:
                 Memory.SHARED: thread // LANES // self.tables.warps_per_block,
             }
             start = copy.get(region.memory, 0) * region.stride
-            return region.data[start + offset : start + min(offset + size, region.size)].tobytes()
+            span = slice(start + offset, start + min(offset + size, region.size))
+            if size <= 8 and region.written is not None:  # A number; a string's end is not known.
+                self.printed_tags.update(set(region.written[span].tolist()) - {0, WRITTEN})
+            return region.data[span].tobytes()
 
         text = format_output(read, template, arguments)
         self.printed += text[: self.print_room]

@@ -9,7 +9,7 @@ import psutil
 from numpy.typing import NDArray
 
 from pytest_cudagrader.device.emulator.runtime import layout
-from pytest_cudagrader.device.emulator.runtime.layout import Memory
+from pytest_cudagrader.device.emulator.runtime.layout import WRITTEN, Memory
 from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import ArrayLabel, Dim3
@@ -18,7 +18,6 @@ from pytest_cudagrader.system.errors import Unsupported
 from pytest_cudagrader.system.memory import reserve
 
 Bytes = NDArray[np.uint8]
-WRITTEN = 0xFF
 ADDRESS_ALIGNMENT = 256
 
 
@@ -86,7 +85,7 @@ class Region:
     shift: int = 0
     # The cache model's stamps and buckets, once a kernel has used the region.
     lines: NDArray[np.int64] | None = None
-    # A byte that was unwritten when last looked at.
+    # A byte that was unwritten or undefined when last looked at.
     gap: int = 0
     freed: bool = False
     on_heap: bool = False
@@ -128,13 +127,19 @@ class Region:
 
     def note_if_complete(self) -> bool:
         """Stop tracking which bytes are written, once all of them are. Returns whether they are."""
-        if self.written is not None and self.written[self.gap]:
-            flags = self.written[: self.size].view(np.bool_)
-            self.gap += int(flags[self.gap :].argmin())
-            if flags[self.gap]:  # A copy may have brought unwritten bytes before the last gap.
+        if self.written is not None and self.written[self.gap] == WRITTEN:
+            flags = self.written[: self.size]
+            self.gap += int(flags[self.gap :].view(np.bool_).argmin())
+            if flags[self.gap] == WRITTEN:  # Undefined values may have arrived anywhere since.
                 self.gap = int(flags.argmin())
-                self.written = None if flags[self.gap] else self.written
+                self.written = None if flags[self.gap] == WRITTEN else self.written
         return self.written is None
+
+    def add_flags(self) -> Bytes:
+        """The flags, which a wholly written region has dropped, and gets back here."""
+        if self.written is None:
+            self.written = np.full_like(self.data, WRITTEN)
+        return self.written
 
     def mark_written(self, start: int, stop: int) -> None:
         if stop - start == self.size:

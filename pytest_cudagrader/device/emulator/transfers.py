@@ -8,7 +8,8 @@ from typing import Literal
 import numpy as np
 
 from pytest_cudagrader.device.base import Answer
-from pytest_cudagrader.device.emulator.memory import WRITTEN, DeviceMemory, Region
+from pytest_cudagrader.device.emulator.memory import DeviceMemory, Region
+from pytest_cudagrader.device.emulator.origins import Origins
 from pytest_cudagrader.device.emulator.runtime.layout import Memory
 from pytest_cudagrader.device.emulator.schedule import Job
 from pytest_cudagrader.device.emulator.streams import Streams, Use
@@ -38,11 +39,13 @@ class Transfers:
     def __init__(
         self,
         memory: DeviceMemory,
+        origins: Origins,
         streams: Streams,
         emit: Callable[[Event], None],
         allowance: protocol.Allowance,
     ) -> None:
         self._memory, self._streams, self._emit = memory, streams, emit
+        self._origins = origins
         self._poison, self._gpu = allowance.grading, allowance.profile
         # The regions that a finding has said are partly unwritten.
         self.blamed: set[Region] = set()
@@ -134,9 +137,7 @@ class Transfers:
         written = None if source.written is None else source.written[first : first + size].copy()
         self._write(target, start, size, source.data[first : first + size])
         if written is not None:
-            if target.written is None:
-                target.written = np.full_like(target.data, WRITTEN)
-            target.written[start : start + size] = written
+            target.add_flags()[start : start + size] = written
             self._memory.install(target)
         return Reply(ticket=ticket, written=(target.base,)), b""
 
@@ -151,7 +152,14 @@ class Transfers:
                 if region not in self.blamed:
                     finding = _never_written(region, start, missing, request.where)
                     flags = missing.tobytes()
-        self._emit(Event(transfer=_copy(request, "download", request.size, turn, finding)))
+        copy = _copy(request, "download", request.size, turn, finding)
+        if undefined := self._origins.downloaded(region, start, request.size):
+            copy = replace(copy, undefined=undefined.finding)
+            if not self._poison:
+                finding, flags = undefined.for_host, undefined.flags
+        # The host reads mapped memory without a copy, where nothing can follow it.
+        is_lost = undefined and request.mode == "mirror" and not self._poison
+        self._emit(Event(transfer=copy, findings=(finding,) if finding and is_lost else ()))
         return Reply(ticket=turn.ticket if turn else 0, unwritten=finding), data.tobytes() + flags
 
 

@@ -220,7 +220,11 @@ class Runner(contextlib.ExitStack):
         """Turn a session's raw result into a `Run`."""
         findings = tuple(map(self._relative, result.trace.findings))
         copies = tuple(
-            replace(c, unwritten=c.unwritten and self._relative(c.unwritten))
+            replace(
+                c,
+                unwritten=c.unwritten and self._relative(c.unwritten),
+                undefined=c.undefined and self._relative(c.undefined),
+            )
             for c in result.trace.copies
         )
         output, _, dump = result.output.partition(FAULT_HANDLER)

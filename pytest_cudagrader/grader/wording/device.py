@@ -21,6 +21,9 @@ SYMPTOMS = {
     + ", while {other_place:nearby} {other_operation:full_verb} it in {other_thread}. Nothing "
     "orders the two, so the result depends on timing.",
     "reads-unwritten": _ACCESS + ", but nothing has written it.",
+    "unwritten-reaches-host": _ACCESS
+    + ", but nothing has written it. The value flows into {result:or an array}, which the host "
+    "receives; that is harmless only in padding that the host never uses.",
     "shuffles-from-absent-lane": "shuffles a value in from lane {lane}, which takes no part in the "
     "call, and {other_place:nearby} uses it in {thread}.",
     "waits-at-other-barrier": _WAITED_AT + ", while {thread} waits at {other_place:nearby}.",

@@ -21,8 +21,13 @@ class Patch(Message):
 
 
 class Tampering(Message):
-    """The `patches`, and whether to `garble`: to spoil every download whose digest is not `spared`."""
+    """The `patches`, and whether to `garble`: to spoil every download whose digest is not `spared`.
+
+    Kernels read unwritten memory as bytes of `unwritten_fill`. Unless that is 0 or 0xFF, its low four
+    bits vary from byte to byte.
+    """
 
     patches: tuple[Patch, ...] = ()
     garble: bool = False
     spared: frozenset[bytes] = frozenset()
+    unwritten_fill: int = 0

@@ -1,8 +1,9 @@
 """The findings of an ordinary launch: one for each cause among its faults."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from pytest_cudagrader.device.emulator.endless import stuck_at
 from pytest_cudagrader.device.emulator.execution import Execution
@@ -33,12 +34,30 @@ NULL_BYTES, HOST_ADDRESSES = 1 << 22, range(1 << 40, 1 << 48)
 FILL = {Memory.SHARED: "fill-shared", Memory.LOCAL: "fill-local"}
 
 
-def findings(execution: Execution, kernel_name: str, checked: Checked) -> list[Finding]:
-    """The findings and notes of a launch, with its trial's. If it stopped early, the last says why."""
+class Examined(NamedTuple):
+    """What a launch's faults come to.
+
+    `found` has its findings and notes, with its trial's. If it stopped early, the last says why.
+    `waiting` has, by tag, the finding for each undefined value that it only stored, or None if one
+    of `found` covers that value. `used` has the tags of the stored values that it went on to use.
+    """
+
+    found: list[Finding]
+    waiting: dict[int, Finding | None]
+    used: list[int]
+
+
+def examine(execution: Execution, kernel_name: str, checked: Checked) -> Examined:
     is_clean = not execution.state["fault_count"] and execution.status == Status.RUNNING
-    if is_clean and not any(checked):
-        return []
-    return list(_Examiner(execution, kernel_name).findings(checked))
+    is_known = execution.origins.described.issuperset(execution.stored_reads)
+    if is_clean and is_known and not any(checked):
+        return Examined([], {}, sorted(execution.printed_tags))
+    return _Examiner(execution, kernel_name).examine(checked)
+
+
+def _tag_of(fault: FaultRow) -> int:
+    """The tag of a read whose value was only stored, or 0 for any other fault."""
+    return fault.other_stamp if fault.kind == Fault.UNDEFINED else 0
 
 
 class _Examiner(Scene):
@@ -47,6 +66,24 @@ class _Examiner(Scene):
     def __init__(self, execution: Execution, kernel_name: str) -> None:
         super().__init__(execution)
         self.kernel_name = kernel_name
+        self.used_tags = [f.other_stamp for f in self.faults if f.kind == Fault.USES_TAG]
+        # A read whose value was stored is described like one whose value was used, but has a tag.
+        self.faults = [f for f in self.faults if f.kind != Fault.USES_TAG] + [
+            FaultRow(
+                Fault.UNDEFINED,
+                read.site,
+                read.storing_site,
+                read.serial,
+                read.thread,
+                tag,
+                read.address,
+                [],
+                [],
+                [],
+                [],
+            )
+            for tag, read in execution.stored_reads.items()
+        ]
         self.early_returns = [
             f for f in self.faults if f.kind == Fault.SKIPPED and not self.went_past(f)
         ]
@@ -84,23 +121,31 @@ class _Examiner(Scene):
         allowed = self.execution.config.warp_synchronous and fault.kind == Fault.RACE
         return allowed and self.is_volatile_in_warp(fault)
 
-    def findings(self, checked: Checked) -> Iterator[Finding]:
-        described = [self.describe(fault) for fault in self.root_causes()]
+    def examine(self, checked: Checked) -> Examined:
+        causes = self.root_causes()
+        described = [self.describe(fault) for fault in causes if not _tag_of(fault)]
+        stored = {_tag_of(fault): self.undefined(fault) for fault in causes if _tag_of(fault)}
         others = [own for own in described if isinstance(own, Finding)]
         # What else is known of a line's addresses, such as that they are freed, says more.
         known = {own.where for own in others if own.kind in ("out-of-bounds", "use-after-free")}
         strays = [own for own in checked.overruns if own.where not in known]
         strays += [own for own in described if isinstance(own, Overrun)]
-        unwritten = {a for own in others if own.kind == "uninitialised" for a in own.arrays}
-        yield from (note for note in checked.notes if unwritten.isdisjoint(note.arrays))
-        yield from overruns.explain(strays, self.execution.config.grid, self.execution.config.block)
+        reads = (own for own in (*others, *stored.values()) if own.kind == "uninitialised")
+        unwritten = {array for own in reads for array in own.arrays}
+        found = [note for note in checked.notes if unwritten.isdisjoint(note.arrays)]
+        found += overruns.explain(strays, self.execution.config.grid, self.execution.config.block)
         # A store that misses its array leaves the element that it was meant for unwritten.
         missed = {own.element.array for own in strays if own.operation == "store"}
-        yield from (
-            own for own in others if own.kind != "uninitialised" or missed.isdisjoint(own.arrays)
-        )
+
+        def is_own_cause(finding: Finding) -> bool:
+            return finding.kind != "uninitialised" or missed.isdisjoint(finding.arrays)
+
+        found += filter(is_own_cause, others)
         if self.execution.status != Status.RUNNING:
-            yield self.stopped()
+            found.append(self.stopped())
+        waiting: dict[int, Finding | None] = dict.fromkeys(self.execution.stored_reads)
+        waiting |= {tag: finding for tag, finding in stored.items() if is_own_cause(finding)}
+        return Examined(found, waiting, self.used_tags + sorted(self.execution.printed_tags))
 
     def describe(self, fault: FaultRow) -> Finding | Overrun:
         methods: dict[int, Callable[[FaultRow], Finding | Overrun]] = {
@@ -128,7 +173,7 @@ class _Examiner(Scene):
             if fault.kind < Fault.BARRIER_MISMATCH
             and fault.kind not in follows
             and not (fault.kind == Fault.UNDEFINED and self.where(fault.site) in racy)
-            and self.with_same_cause(fault)[0] is fault
+            and ((first := self.with_same_cause(fault)[0]) is fault or _tag_of(first))
         ]
 
     def with_same_cause(self, fault: FaultRow) -> list[FaultRow]:
@@ -312,7 +357,7 @@ class _Examiner(Scene):
             ):
                 remedy = "copy-bytes"
             alike, left_at = self.with_same_cause(fault), self.early_return(fault)
-            places = [self.where(own.site) for own in alike]
+            places = [self.where(own.site) for own in (fault, *alike)]
             facts: dict[str, Fact] = {}
             if left_at:
                 remedy, facts["other_place"] = "no-early-return", left_at

@@ -5,7 +5,7 @@ from math import prod
 
 from pytest_cudagrader.device.emulator.execution import Execution
 from pytest_cudagrader.device.emulator.memory import Region
-from pytest_cudagrader.device.emulator.runtime.layout import Memory
+from pytest_cudagrader.device.emulator.runtime.layout import WRITTEN, Memory
 from pytest_cudagrader.records.trace import ArrayLabel
 
 
@@ -22,4 +22,5 @@ def was_copied_short(region: Region, label: ArrayLabel) -> bool:
     """Whether just as many of an array's first bytes are written as it has elements."""
     if region.memory != Memory.GLOBAL or region.written is None or label.itemsize == 1:
         return False
-    return int(region.written[: region.size].argmin()) * label.itemsize == region.size
+    copied = int((region.written[: region.size] == WRITTEN).argmin())
+    return copied * label.itemsize == region.size

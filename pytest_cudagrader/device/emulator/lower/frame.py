@@ -1,7 +1,7 @@
 """A warp's registers: SSA values within a basic block, and slots in its frame between blocks.
 
 Beside a register's value goes the mask of lanes in which that value is undefined, because it comes
-from memory that nothing wrote. Using such a value is a fault; merely loading it is not.
+from memory that nothing wrote. `runtime.undefined` says what becomes of such values.
 """
 
 from collections.abc import Set

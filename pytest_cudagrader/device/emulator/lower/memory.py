@@ -7,6 +7,7 @@ from pytest_cudagrader.device.emulator.lower.step import Family, Step, call_runt
 from pytest_cudagrader.device.emulator.ptx.syntax import Address
 from pytest_cudagrader.device.emulator.runtime.layout import (
     STAGE,
+    WARP,
     WINDOW_SHIFT,
     Action,
     Atomic,
@@ -62,6 +63,9 @@ def request(step: Step, action: Action, operation: int = 0) -> None:
     masks = Value(code, "%mask", "i32").resize(64)
     if step.undefined:
         masks |= step.undefined.resize(64) << 32
+        if action != Action.LOAD:
+            in_address = step.undefined_in(address) or code.constant(0, "i32")
+            code.store(in_address.resize(64), "%warp", offset_of(WARP, "undefined_address"))
     step.undefined = call_runtime(code, "request", site, masks, scalar).resize(32)
 
 

@@ -8,7 +8,7 @@ from pytest_cudagrader.device.emulator.runtime.admitting import (
     region_number,
 )
 from pytest_cudagrader.device.emulator.runtime.counting import count
-from pytest_cudagrader.device.emulator.runtime.events import report, report_overrun, use_undefined
+from pytest_cudagrader.device.emulator.runtime.events import report, report_overrun
 from pytest_cudagrader.device.emulator.runtime.layout import (
     ALL_LANES,
     DATA,
@@ -33,23 +33,28 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     site_at,
     stage_at,
 )
+from pytest_cudagrader.device.emulator.runtime.undefined import (
+    mark_stored,
+    receive_loaded,
+    use_undefined,
+)
 
 # A warp whose polling score (`WARP.polls`) reaches this without changing memory is taken to be
 # waiting for another thread.
 SPINNING = 512
 
 
-@native("warp site region int int int int")
+@native("warp site region int int int")
 def write(
-    warp: Record, site: Record, region: Record, number: int, position: int, spacing: int, bad: int
+    warp: Record, site: Record, region: Record, number: int, position: int, spacing: int
 ) -> None:
     # Constant widths let LLVM make a tight loop for each of the usual two.
     if site.width == 4:
-        store(warp, site, region, number, position, spacing, bad, 4)
+        store(warp, site, region, number, position, spacing, 4)
     elif site.width == 8:
-        store(warp, site, region, number, position, spacing, bad, 8)
+        store(warp, site, region, number, position, spacing, 8)
     else:
-        store(warp, site, region, number, position, spacing, bad, site.width)
+        store(warp, site, region, number, position, spacing, site.width)
     launch_at(warp.launch, 0).changes += 1
     warp.polls = 0
 
@@ -73,19 +78,18 @@ def read(
 
 
 @native("warp site int int int")
-def note_origins(warp: Record, site: Record, number: int, address: int, found: int) -> None:
-    """Remember where lanes have picked up undefined values. An atomic that combines one uses it."""
-    rest = found
-    while rest:
-        lane = first_lane(rest)
-        rest &= rest - 1
-        warp.origin_site[lane], warp.origin_address[lane] = number, address + site.delta[lane]
-    if (
-        site.action == Action.ATOMIC
-        and site.operation != Atomic.EXCH
-        and site.operation < Atomic.READ
-    ):
-        use_undefined(warp, number, found)
+def check_operands(warp: Record, site: Record, number: int, undefined: int, spacing: int) -> int:
+    """Report the lanes whose address is `undefined`, and return the rest, whose data is.
+
+    A compare-and-swap branches on its operands. A trial follows values only through local memory.
+    """
+    is_trial = launch_at(warp.launch, 0).on_trial and not (spacing and site.action == Action.STORE)
+    used = undefined
+    if site.action != Action.LOAD and site.operation != Atomic.CAS and not is_trial:
+        used &= warp.undefined_address
+    if used:
+        use_undefined(warp, number, used)
+    return undefined & ~used
 
 
 @inlined("warp site int int int int")
@@ -112,20 +116,20 @@ def carry_out(
         and not trials.may_go_ahead(launch, site, region, position)
     ):
         return 0
-    # Local memory holds what would not fit in registers, so it may hold undefined values too.
-    if undefined & site.lanes and not (spacing and site.action == Action.STORE):
-        use_undefined(warp, number, undefined & site.lanes)
-        undefined = 0
+    undefined &= site.lanes
+    if undefined:
+        undefined = check_operands(warp, site, number, undefined, spacing)
     if site.action == Action.LOAD:
         found = read(warp, site, region, number, position, spacing)
-    elif site.action == Action.STORE:
-        write(warp, site, region, number, position, spacing, undefined)
-        return 0
-    else:
-        found = update(warp, site, region, number, position, spacing, address)
-    if found:
-        note_origins(warp, site, number, address, found)
-    return found
+        if found:
+            receive_loaded(warp, site, region, number, position, spacing, address, found)
+        return found
+    if site.action == Action.ATOMIC:
+        return update(warp, site, region, number, position, spacing, address, undefined)
+    write(warp, site, region, number, position, spacing)
+    if undefined:
+        mark_stored(warp, site, region, number, position, spacing, undefined)
+    return 0
 
 
 @native("warp site int int int")

@@ -10,9 +10,9 @@ from pytest_cudagrader.device.emulator.runtime import (
     access,
     clocks,
     counting,
-    events,
     scheduler,
     trials,
+    undefined,
     warps,
 )
 from pytest_cudagrader.device.emulator.runtime.library import target_machine
@@ -25,13 +25,14 @@ EXPORTS = {
     "cudagrader_check": trials.check,
     "cudagrader_charge": clocks.charge,
     "cudagrader_execute": warps.execute,
-    "cudagrader_use_undefined": events.use_undefined,
+    "cudagrader_use_undefined": undefined.use_undefined,
 }
 # Rare work, which is kept out of line so that the usual path stays short.
 RARE = re.compile(
-    r"\d(admit_staged|serve_apart|note_origins|read_odd_width|write|update|note_loads|catch_up|use_line"
+    r"\d(admit_staged|serve_apart|receive_loaded|read_odd_width|write|update|note_loads|catch_up|use_line"
     r"|learn_runs|queue_in_l2|extra_turns|is_all_written|may_go_ahead|use_undefined|spell_out|races_with"
-    r"|check_atomics|settle|arrive|lanes_agree|note_skippers|report)B\d"
+    r"|check_atomics|settle|arrive|lanes_agree|note_skippers|report|receive|mark_stored|mark|tag_of"
+    r"|check_operands)B\d"
 )
 
 # Adapts a C call to numba's calling convention. The runtime raises no exceptions.

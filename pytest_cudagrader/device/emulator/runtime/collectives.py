@@ -27,6 +27,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     u32,
 )
 from pytest_cudagrader.device.emulator.runtime.stamps import now
+from pytest_cudagrader.device.emulator.runtime.undefined import pass_origin, set_origin
 
 # The planes of `WARP.operands`. A 64-bit match has its high half in SECOND.
 VALUE, SECOND, CLAMP, MEMBERS = (k * LANES for k in range(4))
@@ -73,10 +74,9 @@ def shuffle(warp: Record, operation: int, lanes: int) -> None:
         warp.result[lane] = 0 if absent else operands[VALUE + source]
         warp.predicate |= valid << lane
         if absent:
-            warp.origin_site[lane], warp.origin_address[lane] = warp.site[lane], source
+            set_origin(warp, lane, warp.site[lane], source, 0)
         elif undefined >> source & 1:
-            warp.origin_site[lane] = warp.origin_site[source]
-            warp.origin_address[lane] = warp.origin_address[source]
+            pass_origin(warp, source, lane)
         warp.result_undefined |= (absent or undefined >> source & 1 != 0) << lane
 
 
@@ -149,6 +149,12 @@ def complete(warp: Record, operation: int, lanes: int) -> None:
             if lanes >> lane & 1:
                 own = operation == Collective.MATCH_ANY
                 warp.result[lane] = matching(warp, lane, lanes) if own else result
+        if operation < Collective.SYNC and warp.operand_undefined & lanes:
+            # A reduction of an undefined value is undefined in every lane.
+            warp.result_undefined |= lanes
+            for lane in range(LANES):
+                if lanes >> lane & 1:
+                    pass_origin(warp, first_lane(warp.operand_undefined & lanes), lane)
     warp.at_collective &= ~lanes
     groups.resume(warp, lanes)
 

@@ -9,7 +9,6 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     block_at,
     call4,
     fault_at,
-    first_lane,
     inlined,
     launch_at,
     native,
@@ -103,12 +102,3 @@ def report(
         fault.kind, fault.site, fault.address = kind, number, address
         fault.other_site, fault.other_stamp = other, other_stamp
         fault.serial, fault.thread = block_at(warp.block, 0).serial, warp.index * LANES + lane
-
-
-@native("warp int int")
-def use_undefined(warp: Record, number: int, lanes: int) -> int:
-    """Report that site `number` uses an undefined value in `lanes`, with the value's origin."""
-    lane = first_lane(lanes)
-    origin = warp.origin_site[lane]
-    report(warp, Fault.UNDEFINED, origin, lane, warp.origin_address[lane], number, 0)
-    return 0

@@ -45,6 +45,10 @@ FIFTHS = 5
 # The cycles that a load takes from each level, measured by benchmarks/ladders/fitted/waits.py.
 L1_CYCLES, L2_CYCLES, DRAM_CYCLES = 33, 270, 680
 
+# Each byte of memory has a flag: 0 if nothing has written it, WRITTEN if it holds a defined value, and
+# otherwise the tag of an undefined one. See `undefined`.
+WRITTEN = 0xFF
+
 # An entry of `LAUNCH.touched` has a region's number, and below it the bits of `REGION.seen`.
 SEEN_BITS = 3
 TALLIES_PER_SITE = 4
@@ -166,14 +170,16 @@ class Fault(IntEnum):
     WRONG_MEMORY = 3
     RACE = 4
     UNDEFINED = 5
-    BARRIER_MISMATCH = 6
-    SKIPPED = 7
-    NOT_IN_MASK = 8
-    NEVER_ARRIVES = 9
+    # As UNDEFINED, for a value that has been through memory. `other_stamp` has its tag.
+    USES_TAG = 6
+    BARRIER_MISMATCH = 7
+    SKIPPED = 8
+    NOT_IN_MASK = 9
+    NEVER_ARRIVES = 10
     # Only in a checked build.
-    PAST_AXIS = 10
-    WRAPS = 11
-    RAISES = 12
+    PAST_AXIS = 11
+    WRAPS = 12
+    RAISES = 13
 
 
 class Status(IntEnum):
@@ -200,6 +206,10 @@ class Service(IntEnum):
     RECOMPILE = 3
     # A block has run for long, and may be in an endless loop.
     EXAMINE_LOOP = 4
+    # A lane stores an undefined value, whose origin has no tag yet.
+    TAG_ORIGIN = 5
+    # A region that was wholly written needs its flags again.
+    ADD_FLAGS = 6
 
 
 def _record(integers: str, **arrays: tuple[str, Any]) -> np.dtype[np.void]:
@@ -213,7 +223,7 @@ def _record(integers: str, **arrays: tuple[str, Any]) -> np.dtype[np.void]:
     return np.dtype(fields, align=True)
 
 
-# One allocation or variable. `written` has a byte for each byte of `data`, or is 0 once all are
+# One allocation or variable. `written` has a flag for each byte of `data`, or is 0 once all are
 # written. Shared and local regions hold one copy per resident block or thread, `stride` bytes
 # apart. A shadow cell covers `1 << shift` bytes. Reads are left out of the shadow unless `tracked`.
 # For shared memory, `changed_in` and `examined_in` are barrier epochs, and `whole_in` is the serial
@@ -234,11 +244,12 @@ REGION = _record(
 # The site is `armed` for the alignments whose bits are set there: a request with the `pattern`, from
 # `lowest` to `highest`, is then known to be valid in `region`, and to count in `tally`. `pieces` are
 # the stretches of neighbouring lanes that use neighbouring elements, if the pattern has only a few.
+# `tag` is for the undefined values that the site has read from `tagged_region` in this launch.
 SITE = _record(
     "leader pattern armed lowest highest region tally offset priced_shift priced_size action width"
     " lanes active step polls deferred_in runs passes pieces operation memory line resume precedes_swap"
     " result_used low high skew distinct outer last_address priced_memory lead alignment collision"
-    " block_scope",
+    " block_scope tag tagged_region",
     piece_lane=("i1", MOST_PIECES),
     piece_length=("i1", MOST_PIECES),
     run_low=("i8", LANES),
@@ -287,13 +298,15 @@ FAULT = _record(
 GROUPS = _record("count", key=("i8", LANES), lanes=("i8", LANES))
 
 # One warp's state. Kernels pass values in `data`, and `address` has a new pattern's. `horizon` is the first
-# basic block at which other lanes are ready. `origin_*` say where each lane last picked up an
-# undefined value, and `synced[32 * a + b]` is the stamp before which lane b's accesses are visible
-# to lane a. The fields from `time` on belong to `clocks`, and `turn_fills` to `caches`.
+# basic block at which other lanes are ready. `origin_*` say where each lane's last undefined value
+# began, and `synced[32 * a + b]` is the stamp before which lane b's accesses are visible to lane a.
+# `undefined_address` has the lanes of a store or an atomic whose address is undefined.
+# The fields from `time` on belong to `clocks`, and `turn_fills` to `caches`.
 WARP = _record(
     "launch block frame index threads live fuel horizon polls epoch ready parked waiting"
     " at_barrier at_collective predicate new_undefined operand_undefined result_undefined last_block"
-    " last_lanes team last_poll turn_fills time loaded_at plain_time plain_loaded_at slowest_miss misses",
+    " last_lanes team last_poll turn_fills time loaded_at plain_time plain_loaded_at slowest_miss misses"
+    " undefined_address",
     address=("i8", LANES),
     data=("i8", 4 * LANES),
     operands=("i8", 4 * LANES),
@@ -303,6 +316,8 @@ WARP = _record(
     exit_block=("i8", LANES),
     origin_site=("i8", LANES),
     origin_address=("i8", LANES),
+    origin_lane=("u1", LANES),
+    origin_tag=("u1", LANES),
     synced=("i8", LANES * LANES),
 )
 # One block of threads. `start` and `epoch` are the stamps of its beginning and its latest barrier.
@@ -313,6 +328,7 @@ BLOCK = _record(
 # squares of the blocks' instructions. A checked build runs `on_trial`, and leaves each axis's indices
 # and extents in `subscripts`; see `trials`.
 # `way_rows` is the distance between a site's ways, or 0 if it has only one.
+# `stored_tags` marks the tags that it has stored in global memory, if it `stores_undefined` there.
 # `tracked` lists the regions that it may write, `touched` those that it used, and `tallied` the
 # tallies. The fields from `executed` to `total_plain_time` are all that its record depends on here.
 LAUNCH = _record(
@@ -322,7 +338,7 @@ LAUNCH = _record(
     " zeroed_count sms busy_blocks dynamic_shared_bytes deferred deferred_count muted workspace costs counts"
     " l1_share l2_share l2_lines l1_fills l2_fills cached_from on_trial undo undo_count tracked"
     " tracked_count tracks_all keeps_cells touched touched_count tallied tallied_count"
-    " buckets bucket_mask arena arena_end searches"
+    " buckets bucket_mask arena arena_end searches fill stores_undefined"
     " executed hottest_bucket longest_time total_time longest_plain_time total_plain_time",
     subscripts=("i8", 2 * CHECKED_AXES * LANES),
     heaviest=("i8", UNITS),
@@ -330,6 +346,7 @@ LAUNCH = _record(
     sm_sectors=("i8", MOST_SMS),
     grid=("u4", 3),
     block=("u4", 3),
+    stored_tags=("u1", WRITTEN + 1),
 )
 
 

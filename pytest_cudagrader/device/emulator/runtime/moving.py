@@ -9,6 +9,7 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     DATA,
     LANES,
     PLANE_BYTES,
+    WRITTEN,
     Atomic,
     Memory,
 )
@@ -26,6 +27,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
 )
 from pytest_cudagrader.device.emulator.runtime.runs import IS_STORE, add_runs
 from pytest_cudagrader.device.emulator.runtime.stamps import now, oldest_stamp
+from pytest_cudagrader.device.emulator.runtime.undefined import mark, receive, tag_of, use_undefined
 
 HALF = LANES // 2
 
@@ -33,10 +35,10 @@ HALF = LANES // 2
 @native("region")
 def is_all_written(region: Record) -> Any:
     for start in range(0, region.size, 256):
-        whole = 0xFF
+        whole = WRITTEN
         for place in range(start, min(start + 256, region.size)):
             whole &= peek(region.written + place, 1)
-        if whole != 0xFF:
+        if whole != WRITTEN:
             return False
     return True
 
@@ -56,7 +58,7 @@ def is_whole(warp: Record, region: Record) -> Any:
 def load(
     warp: Record, site: Record, region: Record, position: int, spacing: int, width: int
 ) -> int:
-    """Copy each lane's value to `WARP.data`. Returns the lanes that read unwritten bytes.
+    """Copy each lane's value to `WARP.data`. Returns the lanes whose value is undefined.
 
     `position` is the first active lane's offset in the region. `spacing` is the distance between
     the lanes' own copies of local memory, and 0 for other memories.
@@ -96,7 +98,7 @@ def load(
     return undefined
 
 
-@inlined("warp site region int int int int int")
+@inlined("warp site region int int int int")
 def store(
     warp: Record,
     site: Record,
@@ -104,7 +106,6 @@ def store(
     number: int,
     position: int,
     spacing: int,
-    undefined: int,
     width: int,
 ) -> None:
     """Write each lane's value from `WARP.data`, check for races, and mark the bytes written."""
@@ -133,10 +134,10 @@ def store(
                 races.note_store(warp, region, number, thread + lane, cell, oldest, unchanged)
         poke(data + place, width, value)
         if written:
-            poke(written + place, width, (undefined >> lane & 1) - 1)
+            poke(written + place, width, -1)
 
 
-@native("warp site region int int int int")
+@native("warp site region int int int int int")
 def update(
     warp: Record,
     site: Record,
@@ -145,8 +146,12 @@ def update(
     position: int,
     spacing: int,
     address: int,
+    given_undefined: int,
 ) -> int:
-    """Carry out an atomic, lane by lane. Returns the lanes that found unwritten bytes."""
+    """Carry out an atomic, lane by lane. Returns the lanes that found an undefined value.
+
+    What it leaves is undefined if its operand is, or if it combines that with such a value.
+    """
     launch, operands, width = launch_at(warp.launch, 0), address_of(warp) + DATA, site.width
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
     ones = -1 if width == 8 else (1 << 8 * width) - 1
@@ -159,6 +164,16 @@ def update(
         rest &= rest - 1
         place = position + site.delta[lane] + lane * spacing
         old, value = peek(region.data + place, width), peek(operands + lane * width, width)
+        tag = tag_of(warp, number, lane) if given_undefined >> lane & 1 else WRITTEN
+        flags = peek(region.written + place, width) if region.written else ones
+        if flags != ones:
+            undefined |= 1 << lane
+            old = receive(warp, number, lane, address + site.delta[lane], flags, old)
+            replaces = site.operation == Atomic.EXCH or site.operation >= Atomic.READ
+            if site.operation == Atomic.CAS or (launch.on_trial and not replaces):
+                use_undefined(warp, number, 1 << lane)
+            elif not replaces and tag == WRITTEN:
+                tag = tag_of(warp, number, lane)
         if site.operation == Atomic.FLOAT_ADD:
             new = add_floats(old, value, width, region.memory == Memory.GLOBAL)
         elif site.operation == Atomic.HALF_ADD or site.operation == Atomic.BRAIN_FLOAT_ADD:
@@ -177,10 +192,10 @@ def update(
         poke(region.data + place, width, new)
         poke(operands + lane * width, width, old)
         changes += new != old
-        if region.written:
-            undefined |= (peek(region.written + place, width) != ones) << lane
-            if site.operation != Atomic.READ:
-                poke(region.written + place, width, -1)
+        if tag != WRITTEN:
+            mark(warp, region, place, width, tag)
+        elif flags != ones and site.operation != Atomic.READ:
+            poke(region.written + place, width, -1)
     if changes:
         launch.changes += 1
         warp.polls = -site.polls

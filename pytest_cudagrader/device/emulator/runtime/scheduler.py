@@ -179,7 +179,7 @@ def start_afresh(launch: Record, tallied: int) -> None:
         clear(launch.tallies + i64(launch.tallied)[k] * TALLY_BYTES, TALLY_BYTES)
     for number in range(launch.site_count):
         site = site_at(launch.sites, number)
-        site.armed = site.deferred_in = 0
+        site.armed = site.deferred_in = site.tag = 0
     for index in range(launch.resident * launch.warps_per_block):
         warp_at(launch.warps, index).last_poll = 0
 

@@ -65,7 +65,10 @@ def _note_unwritten(rt: Runtime, unwritten: Unwritten, source: Allocation) -> No
     """
     flags, itemsize = unwritten.flags, source.itemsize or unwritten.flags.size
     elements = flags[: flags.size // itemsize * itemsize].reshape(-1, itemsize)
-    if elements.all(axis=1).any() and not rt.lines.is_called_by_library(rt.frames):
+    is_computed = not unwritten.finding.symptom.startswith(
+        "copies-"
+    )  # A kernel's read is at fault.
+    if is_computed or (elements.all(axis=1).any() and not rt.lines.is_called_by_library(rt.frames)):
         rt.findings.append(unwritten.finding)
 
 

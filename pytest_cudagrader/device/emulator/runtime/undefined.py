@@ -1,0 +1,150 @@
+"""Follows undefined values: those that come from memory that nothing wrote, or from an absent lane.
+
+In registers, a mask marks the lanes whose value is undefined, and each lane remembers the origin of
+the last such value that it received. In memory, each byte of such a value is flagged with a tag, the
+number under which `origins.Origins` knows the read that it began with.
+"""
+
+from typing import Any
+
+from pytest_cudagrader.device.emulator.runtime.admitting import region_number
+from pytest_cudagrader.device.emulator.runtime.events import ask, fault_of, report
+from pytest_cudagrader.device.emulator.runtime.layout import (
+    DATA,
+    WRITTEN,
+    Fault,
+    Memory,
+    Service,
+)
+from pytest_cudagrader.device.emulator.runtime.pointers import (
+    Record,
+    address_of,
+    block_at,
+    first_lane,
+    inlined,
+    launch_at,
+    native,
+    peek,
+    poke,
+    site_at,
+)
+
+EVERY_BYTE = 0x0101010101010101
+
+
+@inlined("warp int int int int")
+def set_origin(warp: Record, lane: int, number: int, address: int, tag: int) -> None:
+    warp.origin_site[lane], warp.origin_address[lane] = number, address
+    warp.origin_lane[lane], warp.origin_tag[lane] = lane, tag
+
+
+@inlined("warp int int")
+def pass_origin(warp: Record, source: int, lane: int) -> None:
+    """Give `lane` the origin of the undefined value that it receives from the lane `source`."""
+    warp.origin_site[lane] = warp.origin_site[source]
+    warp.origin_address[lane] = warp.origin_address[source]
+    warp.origin_lane[lane] = warp.origin_lane[source]
+    warp.origin_tag[lane] = warp.origin_tag[source]
+
+
+@native("warp int")
+def fill_at(warp: Record, address: int) -> Any:
+    """The byte that unwritten memory reads as; see `Tampering.unwritten_fill`.
+
+    Its low bits vary from place to place, so that two unwritten values do not cancel out.
+    """
+    launch = launch_at(warp.launch, 0)
+    if launch.fill == 0 or launch.fill == 0xFF:
+        return launch.fill
+    # Region numbers and serials differ from run to run, and must not change the result.
+    place = address & 0xFFFFF
+    if address < 1 << 32:
+        place += block_at(warp.block, 0).serial - launch.first_serial << 20
+    mixed = (place + 1) * 0x2545F4914F6CDD1D
+    return launch.fill ^ (mixed ^ mixed >> 29) * 0x2545F4914F6CDD1D >> 56 & 0x0F
+
+
+@native("warp int int int int int")
+def receive(warp: Record, number: int, lane: int, address: int, flags: int, value: int) -> int:
+    """Note that a lane reads an undefined `value` with these `flags`. Returns the value to use."""
+    tag = 0
+    for k in range(site_at(launch_at(warp.launch, 0).sites, number).width):
+        flag = flags >> 8 * k & 0xFF
+        if not flag:
+            value = value & ~(0xFF << 8 * k) | fill_at(warp, address + k) << 8 * k
+        elif flag != WRITTEN:
+            tag = flag
+    set_origin(warp, lane, number, address, tag)
+    return value
+
+
+@native("warp site region int int int int int")
+def receive_loaded(
+    warp: Record,
+    site: Record,
+    region: Record,
+    number: int,
+    position: int,
+    spacing: int,
+    address: int,
+    lanes: int,
+) -> None:
+    """As `receive`, for the `lanes` of a load whose values are in `WARP.data`."""
+    width = site.width
+    while lanes:
+        lane = first_lane(lanes)
+        lanes &= lanes - 1
+        flags = peek(region.written + position + site.delta[lane] + lane * spacing, width)
+        held = address_of(warp) + DATA + lane * width
+        value = receive(warp, number, lane, address + site.delta[lane], flags, peek(held, width))
+        poke(held, width, value)
+
+
+@native("warp int int")
+def tag_of(warp: Record, number: int, lane: int) -> Any:
+    """The tag for the undefined value that a lane stores at site `number`. A trial has no tags."""
+    launch = launch_at(warp.launch, 0)
+    if not warp.origin_tag[lane] and not launch.on_trial:
+        origin = site_at(launch.sites, warp.origin_site[lane])
+        source = region_number(warp.origin_address[lane])
+        if not origin.tag or origin.tagged_region != source:
+            origin.tag, origin.tagged_region = ask(warp, Service.TAG_ORIGIN, lane, number), source
+        warp.origin_tag[lane] = origin.tag
+    return warp.origin_tag[lane]
+
+
+@native("warp region int int int")
+def mark(warp: Record, region: Record, place: int, width: int, tag: int) -> None:
+    """Flag `width` bytes of a region as holding an undefined value."""
+    if region.memory == Memory.GLOBAL:
+        launch = launch_at(warp.launch, 0)
+        launch.stores_undefined = launch.stored_tags[tag] = 1
+        if not region.written:
+            ask(warp, Service.ADD_FLAGS, region_number(region.base), 0)
+    if region.written:
+        poke(region.written + place, width, tag * EVERY_BYTE)
+    region.whole_in = 0
+
+
+@native("warp site region int int int int")
+def mark_stored(
+    warp: Record, site: Record, region: Record, number: int, position: int, spacing: int, lanes: int
+) -> None:
+    """As `mark`, for the `lanes` of a store."""
+    while lanes:
+        lane = first_lane(lanes)
+        lanes &= lanes - 1
+        place = position + site.delta[lane] + lane * spacing
+        mark(warp, region, place, site.width, tag_of(warp, number, lane))
+
+
+@native("warp int int")
+def use_undefined(warp: Record, number: int, lanes: int) -> int:
+    """Report that site `number` branches on an undefined value in `lanes`, or addresses by it."""
+    lane = first_lane(lanes)
+    if warp.origin_tag[lane]:
+        fault_of(warp, Fault.USES_TAG, number, lane, warp.origin_tag[lane])
+    else:
+        origin, address = warp.origin_site[lane], warp.origin_address[lane]
+        report(warp, Fault.UNDEFINED, origin, warp.origin_lane[lane], address, number, 0)
+    return 0
