@@ -128,7 +128,7 @@ def test_another_dtype_earns_its_share_and_blocks_nothing(small):
         "def f(x): return scaled(x, {}, float)",
     )
     launch = "launch = { points = 10, max_launches = 1 }"
-    assert small.define(task, rubric=launch).grade(slip.format(2)).score == 0
+    assert small.define(task, "wrong_dtype = 0", launch).grade(slip.format(2)).score == 0
     graded = small.define(task, "wrong_dtype = 0.8", launch).grade(slip.format(2))
     assert graded.score == 90
     assert "The values are right, but f returns float64 values, where int32" in said(graded)

@@ -12,7 +12,10 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
     create_model,
+    model_serializer,
     model_validator,
 )
 
@@ -108,7 +111,17 @@ class Correctness(Scored):
 
     rtol: Annotated[float, Field(ge=0)] | None = None
     atol: Annotated[float, Field(ge=0)] | None = None
-    wrong_dtype: Annotated[float, Field(ge=0, le=1)] = 0
+    wrong_dtype: Annotated[float, Field(ge=0, le=1)] = 0.8
+
+    @model_serializer(mode="wrap")
+    def _as_hashed(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
+        """Stored hashes have `wrong_dtype` where a course states it and it is not 0."""
+        keys = dump(self)
+        if info.exclude_defaults:
+            keys.pop("wrong_dtype", None)
+            if "wrong_dtype" in self.model_fields_set and self.wrong_dtype:
+                keys["wrong_dtype"] = self.wrong_dtype
+        return keys
 
 
 class Sanitizer(Scored):
