@@ -21,8 +21,11 @@ class OverAccesses:
     spaces: tuple[Space, ...]
     operation: Operation | None = None
 
+    def includes(self, access: Access) -> bool:
+        return access.space in self.spaces and self.operation in (None, access.operation)
+
     def accesses(self, launch: Launch) -> list[Access]:
-        return launch.select(*self.spaces, operation=self.operation)
+        return list(filter(self.includes, launch.accesses))
 
     def share(self, access: Access) -> int:
         return int(getattr(access, self.figure))

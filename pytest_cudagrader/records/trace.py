@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from math import prod
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import Finding
@@ -106,13 +106,22 @@ def merge_accesses(accesses: Iterable[Access]) -> tuple[Access, ...]:
     )
 
 
+class Span(NamedTuple):
+    """The device addresses that a launch or a copy reads or writes, in one allocation."""
+
+    allocation: int
+    start: int
+    stop: int
+    is_written: bool
+
+
 @dataclass(frozen=True)
 class Turn:
     """A launch's or a copy's place among the work on all streams.
 
     `number` counts them as the host issued them, and `ticket` counts the work of one stream.
     `follows` has the last ticket that it waits for on each other stream, and `awaited` those that
-    the host has waited for since it issued the one before.
+    the host has waited for since it issued the one before. `spans` has the memory that it uses.
     """
 
     number: int
@@ -120,6 +129,7 @@ class Turn:
     ticket: int
     follows: tuple[tuple[int, int], ...] = ()
     awaited: tuple[tuple[int, int], ...] = ()
+    spans: tuple[Span, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -201,6 +211,21 @@ class Copy:
 
 
 @dataclass(frozen=True)
+class DeviceCopy:
+    """One copy within the device, or one fill of its memory, as by `cudaMemset`.
+
+    A pitched copy has several `rows`, each of `size` bytes.
+    """
+
+    kind: Literal["copy", "fill"]
+    size: int
+    stream: int = 0
+    where: Location = field(default_factory=Location)
+    turn: Turn | None = field(default=None, compare=False)
+    rows: int = 1
+
+
+@dataclass(frozen=True)
 class Timing:
     """A launch's times on a real GPU. `array_bytes` is the size of the arrays that it was given."""
 
@@ -227,3 +252,4 @@ class Trace:
     exchanges: tuple[Exchange, ...] = ()
     events: int = 0
     notes: tuple[Finding, ...] = ()
+    device_copies: tuple[DeviceCopy, ...] = ()

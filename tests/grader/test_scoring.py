@@ -14,7 +14,7 @@ from pytest_cudagrader.grader.checks.rubric import apply_rubric
 from pytest_cudagrader.grader.course.config import Budget
 from pytest_cudagrader.records.gpus.profiles import PROFILES
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.records.trace import Access, ArrayLabel, Copy, Launch, Trace
+from pytest_cudagrader.records.trace import Access, ArrayLabel, Copy, DeviceCopy, Launch, Trace
 from tests.support.course import made_up_run
 from tests.support.device import Device
 from tests.support.programs import LANGUAGE
@@ -75,8 +75,8 @@ def launches(draw):
     return launch
 
 
-def points(launches, copied=0):
-    trace = Trace(tuple(launches), (Copy("upload", copied),))
+def points(launches, copied=0, within=()):
+    trace = Trace(tuple(launches), (Copy("upload", copied),), device_copies=tuple(within))
     checks = apply_rubric([Verdict(replace(RUN, trace=trace), "", ())], PROFILES["lecture"])
     return np.array([check.points for check in checks])
 
@@ -130,6 +130,20 @@ def test_the_same_blocks_do_raise_it_once_they_work(launched):
 @given(runs, launches(), st.integers(0, 10**7))
 def test_appending_a_launch_or_a_copy_never_raises_any_check(run, launch, copied):
     assert (points([*run, launch], copied) <= points(run)).all()
+
+
+device_copies = st.builds(
+    DeviceCopy,
+    st.sampled_from(["copy", "fill"]),
+    st.integers(0, 24).flatmap(lambda bits: st.integers(1, 1 << bits)),
+    where=st.builds(Location, st.just("rmm.py"), st.integers(1, 2)),
+)
+
+
+@seeded
+@given(runs, st.lists(device_copies, max_size=5), device_copies)
+def test_appending_a_copy_within_the_device_never_raises_any_check(run, copies, copy):
+    assert (points(run, within=[*copies, copy]) <= points(run, within=copies)).all()
 
 
 def difference(result, expected, **rules):

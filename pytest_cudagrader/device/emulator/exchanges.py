@@ -57,7 +57,8 @@ class Recorder:
             self._flow((), [request.address])
         elif isinstance(request, protocol.CopyWithin):
             offsets = map(self._offset, (request.source, request.target))
-            self._note("command", b"", (request.size, *offsets))
+            shape = request.size, request.rows, request.source_pitch, request.target_pitch
+            self._note("command", b"", (*shape, *offsets))
             self._flow([request.source], [request.target])
         elif isinstance(request, protocol.Free):
             for region in self._regions(request.addresses):

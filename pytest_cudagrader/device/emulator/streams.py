@@ -17,7 +17,7 @@ from pytest_cudagrader.device.emulator.schedule import Job, Schedule
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.device_protocol import DEFAULT_STREAM, Order
 from pytest_cudagrader.records.places import Element, Location
-from pytest_cudagrader.records.trace import ArrayLabel, Operation, Turn
+from pytest_cudagrader.records.trace import ArrayLabel, Operation, Span, Turn
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import Unsupported
 
@@ -35,6 +35,10 @@ class Use:
     start: int
     stop: int
     touched: NDArray[np.bool_] | None = None
+
+    @property
+    def span(self) -> Span:
+        return Span(self.allocation, self.start, self.stop, self.operation != "load")
 
     def first_shared_byte(self, other: "Use") -> int | None:
         """The first address at which two uses conflict, or None. Two loads or atomics never do."""
@@ -110,12 +114,13 @@ class Streams:
         """When a GPU would reach an event that has just been recorded."""
         return self._schedule.time_of(self._events[event], self._held)
 
-    def turn(self, stream: int) -> Turn:
+    def turn(self, stream: int, spans: Iterable[Span] = ()) -> Turn:
         """The place of the operation that was enqueued last, which is on this stream."""
         clock = self._streams[stream]
         follows = ((s, t) for s, t in clock.items() if s != stream and t > self._held.get(s, 0))
         awaited, self._told = self._held.items() - self._told.items(), dict(self._held)
-        return Turn(next(self._turns), stream, clock[stream], tuple(follows), tuple(awaited))
+        number, ticket = next(self._turns), clock[stream]
+        return Turn(number, stream, ticket, tuple(follows), tuple(awaited), tuple(spans))
 
     def _await(self, clocks: Collection[Clock], is_promised: bool = True) -> None:
         self._join(self._held, clocks)

@@ -6,9 +6,10 @@ from math import prod
 from typing import Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from pytest_cudagrader.device.base import Answer
-from pytest_cudagrader.device.emulator.memory import DeviceMemory, Region
+from pytest_cudagrader.device.emulator.memory import WRITTEN, DeviceMemory, Region
 from pytest_cudagrader.device.emulator.origins import Origins
 from pytest_cudagrader.device.emulator.runtime.layout import Memory
 from pytest_cudagrader.device.emulator.schedule import Job
@@ -19,7 +20,15 @@ from pytest_cudagrader.records.gpus import timing
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.device_protocol import Event, Reply
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.records.trace import POISON, ArrayLabel, Copy, HostMemory, Operation, Turn
+from pytest_cudagrader.records.trace import (
+    POISON,
+    ArrayLabel,
+    Copy,
+    DeviceCopy,
+    HostMemory,
+    Operation,
+    Turn,
+)
 from pytest_cudagrader.system.errors import ProtocolError
 
 HOST_MEMORY: dict[str, HostMemory] = {
@@ -76,21 +85,39 @@ class Transfers:
             self._streams.forget(region.number)
         return Reply(), b""
 
-    def _queue(
-        self, request: protocol.Request, job: Job, *spans: tuple[Operation, int, int]
-    ) -> int:
-        """Put work on its stream, report races with other streams, and return its ticket."""
-        ticket = self._streams.enqueue(request.stream)
+    def _use(
+        self, operation: Operation, address: int, size: int, rows: int = 1, pitch: int = 0
+    ) -> Use:
+        """A use of `rows` rows of `size` bytes, which start `pitch` bytes apart."""
+        if rows > 1 and not 0 < size <= pitch:
+            raise ProtocolError("rows that are empty or overlap")
+        extent = (rows - 1) * pitch + size
+        region, _ = self._memory.span(address, extent)
+        touched = np.zeros(extent, bool) if rows > 1 else None
+        if touched is not None:
+            as_strided(touched, (rows, size), (pitch, 1))[:] = True
+        label = region.label or ArrayLabel("")
+        return Use(region.number, label, operation, address, address + extent, touched)
+
+    def _queue(self, request: protocol.Request, job: Job, *uses: Use) -> Turn:
+        """Put work on its stream, report races with other streams, and return its turn."""
+        self._streams.enqueue(request.stream)
         self._streams.spend(request.stream, job)
-        if self._streams.can_race(request.stream):
-            uses = []
-            for operation, address, size in spans:
-                region, _ = self._memory.span(address, size)
-                label = region.label or ArrayLabel("")
-                uses.append(Use(region.number, label, operation, address, address + size))
-            if findings := tuple(self._streams.conflicts(request.stream, uses, request.where)):
-                self._emit(Event(findings=findings))
-        return ticket
+        if self._streams.can_race(request.stream) and (
+            findings := tuple(self._streams.conflicts(request.stream, uses, request.where))
+        ):
+            self._emit(Event(findings=findings))
+        return self._streams.turn(request.stream, (use.span for use in uses))
+
+    def _queue_within(
+        self, request: protocol.CopyWithin | protocol.Fill, rows: int, *uses: Use
+    ) -> int:
+        """Queue and report a copy within the device, or a fill, and return its ticket."""
+        job = Job("sms", timing.dram_ns(len(uses) * rows * request.size, self._gpu))
+        turn = self._queue(request, job, *uses)
+        copy = DeviceCopy(request.op, request.size, request.stream, request.where, turn, rows)
+        self._emit(Event(device_copy=copy))
+        return turn.ticket
 
     def _take_turn(
         self, request: protocol.Transfer, operation: Operation, size: int
@@ -99,8 +126,7 @@ class Transfers:
         if request.mode == "mirror":
             return None
         job = Job(operation, timing.copy_ns(size, request.is_pinned, self._gpu))
-        self._queue(request, job, (operation, request.address, size))
-        turn = self._streams.turn(request.stream)
+        turn = self._queue(request, job, self._use(operation, request.address, size))
         if request.mode != "queued":
             self._streams.wait_for(request.stream, is_promised=request.mode == "blocking")
         return turn
@@ -120,25 +146,27 @@ class Transfers:
 
     def fill(self, request: protocol.Fill, _: bytes) -> Answer:
         region, start = self._memory.span(request.address, request.size)
-        job = Job("sms", timing.dram_ns(request.size, self._gpu))
-        ticket = self._queue(request, job, ("store", request.address, request.size))
+        ticket = self._queue_within(request, 1, self._use("store", request.address, request.size))
         self._write(region, start, request.size, request.value)
         return Reply(ticket=ticket, written=(region.base,)), b""
 
     def copy(self, request: protocol.CopyWithin, _: bytes) -> Answer:
-        size = request.size
-        (source, first), (target, start) = (
-            self._memory.span(address, size) for address in (request.source, request.target)
-        )
-        job = Job("sms", timing.dram_ns(2 * size, self._gpu))
-        ticket = self._queue(
-            request, job, ("load", request.source, size), ("store", request.target, size)
-        )
-        written = None if source.written is None else source.written[first : first + size].copy()
-        self._write(target, start, size, source.data[first : first + size])
-        if written is not None:
-            target.add_flags()[start : start + size] = written
-            self._memory.install(target)
+        size, rows = request.size, request.rows
+        load = self._use("load", request.source, size, rows, request.source_pitch)
+        store = self._use("store", request.target, size, rows, request.target_pitch)
+        ticket = self._queue_within(request, rows, load, store)
+        (source, first), (target, start) = (self._memory.span(u.start, size) for u in (load, store))
+
+        def rows_of(array: np.ndarray, offset: int, pitch: int) -> np.ndarray:
+            return as_strided(array[offset:], (rows, size), (pitch if rows > 1 else 0, 1))
+
+        read, written = (first, request.source_pitch), (start, request.target_pitch)
+        rows_of(target.data, *written)[:] = rows_of(source.data, *read)
+        if source.written is not None or target.written is not None:
+            flags = WRITTEN if source.written is None else rows_of(source.written, *read)
+            rows_of(target.add_flags(), *written)[:] = flags
+            target.note_if_complete()
+        self._memory.install(target)
         return Reply(ticket=ticket, written=(target.base,)), b""
 
     def download(self, request: protocol.Download, _: bytes) -> Answer:

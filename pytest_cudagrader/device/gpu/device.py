@@ -74,7 +74,9 @@ class GpuDevice(Device):
                 self.emit(Event(transfer=Copy("download", size, milliseconds=took)))
                 return Reply(), buffer.raw
             case protocol.CopyWithin(target=target, source=source, size=size):
-                self._time(partial(call, "cuMemcpyDtoD_v2", target, source, size))
+                for row in range(request.rows):
+                    ends = target + row * request.target_pitch, source + row * request.source_pitch
+                    self._time(partial(call, "cuMemcpyDtoD_v2", *ends, size))
                 return Reply(written=self._allocations_at(target)), b""
             case protocol.Fill(address=address, value=value, size=size):
                 self._time(partial(call, "cuMemsetD8_v2", address, value, size))

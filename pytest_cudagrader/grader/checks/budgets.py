@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pytest_cudagrader.grader.checks import advice, time_advice
+from pytest_cudagrader.grader.checks.copy_costs import CopyLine
 from pytest_cudagrader.grader.course.config import Budget
 from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.records.gpus.bottlenecks import analyse_group
@@ -71,6 +72,16 @@ def worst_lines(metric: Metric, launches: Sequence[Launch]) -> list[Remark]:
     ]
 
 
+def _costly_copies(metric: Metric, shares: dict[CopyLine, int], total: int) -> list[Remark]:
+    """The few lines whose copies add most to a metric, if they add much."""
+    ranked = sorted(shares.items(), key=lambda item: -item[1])[:SHOWN_LINES]
+    return [
+        Remark(line.where, f"{line}, which counts as {share:,} {metric.unit}.")
+        for line, share in ranked
+        if share >= SMALLEST_SHARE * total
+    ]
+
+
 def partial(
     name: str, share: float, points: float, message: str, remarks: Sequence[Remark] = ()
 ) -> Check:
@@ -82,23 +93,34 @@ def partial(
 
 
 def budget_check(
-    name: str, budget: Budget, launches: Sequence[Launch], gpu: Profile, language: Language
+    name: str,
+    budget: Budget,
+    launches: Sequence[Launch],
+    copies: Sequence[CopyLine],
+    gpu: Profile,
+    language: Language,
 ) -> Check:
-    """Score a metric's total against its budget.
+    """Score a metric's total, over kernels and copies, against its budget.
 
     The scale is logarithmic: halving the total earns the same wherever it starts.
     """
     metric = BUDGETS[name].global_only() if budget.global_only else BUDGETS[name]
-    total = metric.total(launches)
+    of_kernels = metric.total(launches)
+    of_copies = {line: line.share(metric, gpu) for line in copies}
+    total = of_kernels + sum(of_copies.values())
     span = math.log((budget.none + 1) / (budget.full + 1))
     share = math.log((budget.none + 1) / (total + 1)) / span
     summary, remarks = f"{total:,} {metric.unit}, within the budget of {budget.full:,}.", []
     if total > budget.full:
         limit = f"a budget of {budget.full:,} (no points from {budget.none:,})"
         summary = f"{total:,} {metric.unit}, against {limit}."
-        if isinstance(metric.count, Predicted):
-            remarks = _slowest_kernel(launches, gpu, language)
-        else:
-            remarks = worst_lines(metric, launches)
+        remarks = _costly_copies(metric, of_copies, total)
+        if of_kernels >= SMALLEST_SHARE * total:
+            is_time = isinstance(metric.count, Predicted)
+            remarks += (
+                _slowest_kernel(launches, gpu, language)
+                if is_time
+                else worst_lines(metric, launches)
+            )
     message = "\n".join([summary, *(remark.text for remark in remarks)])
     return replace(partial(name, share, budget.points, message, remarks), measured=total)

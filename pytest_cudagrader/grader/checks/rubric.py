@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pytest_cudagrader.grader.checks.budgets import budget_check, partial
 from pytest_cudagrader.grader.checks.concealing import without_figures
+from pytest_cudagrader.grader.checks.copy_costs import CopyLine, copy_lines
 from pytest_cudagrader.grader.checks.correctness import (
     NOT_GRADED,
     Verdict,
@@ -20,7 +21,7 @@ from pytest_cudagrader.grader.course.mistakes import blaming
 from pytest_cudagrader.grader.course.observation import CountedLaunch, Observation, observe
 from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.grade import Check, Status
-from pytest_cudagrader.records.trace import WARP_SIZE, merge_accesses
+from pytest_cudagrader.records.trace import WARP_SIZE, Access, Launch, merge_accesses
 
 NOT_CHECKED = "Not checked on the {}. The estimate takes nothing off for it."
 
@@ -43,7 +44,30 @@ class _Obstacle(NamedTuple):
     follows: str = ""
 
 
-def _obstacle(measured: Sequence[Verdict], config: TaskConfig) -> _Obstacle | None:
+def _too_sparse(launches: Sequence[Launch], copies: Sequence[CopyLine], most: int) -> str:
+    """The complaint, if kernels and narrow copies make more than `most` sparse requests."""
+    accesses = merge_accesses(access for launch in launches for access in launch.accesses)
+    sources: list[Access | CopyLine] = [*accesses, *copies]
+    sparse = sum(source.sparse_requests for source in sources)
+    if sparse <= most:
+        return ""
+    worst = max(sources, key=lambda source: source.sparse_requests)
+    if isinstance(worst, CopyLine):
+        return (
+            f"{sparse:,} requests come from narrow copies or from warps that are mostly empty, "
+            f"where {most:,} is the most. {worst}. Copy whole arrays, and rearrange them in a kernel."
+        )
+    return (
+        f"{sparse:,} requests come from warps that are mostly empty, where "
+        f"{most:,} is the most. {worst.where} runs with "
+        f"{worst.lanes / worst.requests:.0f} of {WARP_SIZE} lanes active. Use blocks of 64 to 256 "
+        "threads, and give each thread its own part of the work."
+    )
+
+
+def _obstacle(
+    measured: Sequence[Verdict], copies: Sequence[CopyLine], config: TaskConfig
+) -> _Obstacle | None:
     for verdict in measured:
         if not verdict.right and not verdict.run.error:
             message = f"Needs a right answer in {verdict.check_id}."
@@ -57,20 +81,11 @@ def _obstacle(measured: Sequence[Verdict], config: TaskConfig) -> _Obstacle | No
     for verdict in measured:
         if verdict.exercise.task.host_work == "any" and not verdict.run.trace.launches:
             return _Obstacle("blocked", f"Needs a kernel to run in {verdict.check_id}.")
-    accesses = merge_accesses(
-        a for v in measured for launch in v.run.trace.launches for a in launch.accesses
-    )
-    sparse = sum(access.sparse_requests for access in accesses)
-    if config.max_sparse_requests is None or sparse <= config.max_sparse_requests:
+    if config.max_sparse_requests is None:
         return None
-    worst = max(accesses, key=lambda access: access.sparse_requests)
-    return _Obstacle(
-        "failed",
-        f"{sparse:,} requests come from warps that are mostly empty, where "
-        f"{config.max_sparse_requests:,} is the most. {worst.where} runs with "
-        f"{worst.lanes / worst.requests:.0f} of {WARP_SIZE} lanes active. Use blocks of 64 to 256 "
-        "threads, and give each thread its own part of the work.",
-    )
+    launches = [launch for verdict in measured for launch in verdict.run.trace.launches]
+    complaint = _too_sparse(launches, copies, config.max_sparse_requests)
+    return _Obstacle("failed", complaint) if complaint else None
 
 
 def _as_credit(name: str, returned: object) -> tuple[float, str]:
@@ -123,7 +138,8 @@ def apply_rubric(verdicts: Sequence[Verdict], gpu: Profile) -> list[Check]:
     measured = [verdict for verdict in verdicts if verdict.run.problem.case.efficiency]
     traces = [verdict.run.trace for verdict in measured]
     launches = [launch for trace in traces for launch in trace.launches]
-    obstacle = _obstacle(measured, config)
+    copies = copy_lines(traces)
+    obstacle = _obstacle(measured, copies, config)
     secret = any(verdict.run.problem.is_hidden for verdict in measured)
     for name, rules in config.efficiency_checks:
         has_figures = not obstacle or obstacle.status == "failed"
@@ -137,7 +153,7 @@ def apply_rubric(verdicts: Sequence[Verdict], gpu: Profile) -> list[Check]:
             check = partial(name, 1, rules.points, NOT_CHECKED.format(backend.name))
             has_figures = False
         elif isinstance(rules, Budget):
-            check = budget_check(name, rules, launches, gpu, language)
+            check = budget_check(name, rules, launches, copies, gpu, language)
         elif isinstance(rules, LaunchRules):
             check = launch_check(rules, traces, language)
         elif isinstance(rules, OccupancyRules):

@@ -54,7 +54,7 @@ def sm_cycles(work: Work, gpu: Profile) -> dict[str, float]:
 def shared_cycles(work: Work, gpu: Profile) -> dict[str, float]:
     """The cycles that L2 and DRAM, which all SMs share, would need for this work."""
     requests = work.l2_read_lines * READ_REQUEST_CYCLES + work.l2_write_lines * WRITE_REQUEST_CYCLES
-    nanoseconds = work.dram_sectors * SECTOR_BYTES / (USABLE_DRAM * gpu.memory_bytes_per_ns)
+    nanoseconds = streaming_ns(work.dram_sectors * SECTOR_BYTES, gpu)
     return {
         "l2": (requests + work.l2_writes * WRITTEN_SECTOR_CYCLES) / gpu.sms,
         "dram": nanoseconds * gpu.clock_khz / 1e6,
@@ -117,9 +117,14 @@ def copy_ns(size: int, is_pinned: bool, gpu: Profile) -> int:
     return round(LAUNCH_NS + size / (rate if is_pinned else min(rate, PAGEABLE_BYTES_PER_NS)))
 
 
+def streaming_ns(size: int, gpu: Profile) -> float:
+    """The time in which DRAM reads or writes this many bytes."""
+    return size / (USABLE_DRAM * gpu.memory_bytes_per_ns)
+
+
 def dram_ns(size: int, gpu: Profile) -> int:
     """The time of a fill or a copy within the device, which moves this many bytes in all."""
-    return round(LAUNCH_NS + size / (USABLE_DRAM * gpu.memory_bytes_per_ns))
+    return round(LAUNCH_NS + streaming_ns(size, gpu))
 
 
 def _for_marks(demand: Demand) -> Demand:

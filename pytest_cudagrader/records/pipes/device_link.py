@@ -13,7 +13,7 @@ from pytest_cudagrader.records.findings import NOTE, Finding, distinct
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event, Events
 from pytest_cudagrader.records.pipes.tampering import Tampering
 from pytest_cudagrader.records.pipes.wire import Channel, header_of
-from pytest_cudagrader.records.trace import Copy, Launch, Timing, Trace
+from pytest_cudagrader.records.trace import Copy, DeviceCopy, Launch, Timing, Trace
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError, ProtocolError
 from pytest_cudagrader.system.processes import describe_exit
@@ -26,6 +26,7 @@ class Observed:
 
     launches: list[Launch] = field(default_factory=list)
     copies: list[Copy] = field(default_factory=list)
+    device_copies: list[DeviceCopy] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)
     exchanges: list[Exchange] = field(default_factory=list)
     events: int = 0
@@ -39,6 +40,7 @@ class Observed:
         if event.launch:
             self.launches.append(event.launch.at_turn(event.turn) if event.turn else event.launch)
         self.copies += filter(None, [event.transfer])
+        self.device_copies += filter(None, [event.device_copy])
         self.timings += filter(None, [event.timing])
         if exchange := event.exchange:
             data = self._contents.setdefault(exchange.digest, exchange.data)
@@ -63,6 +65,7 @@ class Observed:
             tuple(self.exchanges),
             self.events,
             tuple(self.notes.values()),
+            device_copies=tuple(self.device_copies),
         )
 
 

@@ -99,12 +99,18 @@ class Download(Transfer):
 
 
 class CopyWithin(Request):
-    """Copy from one device address to another."""
+    """Copy `rows` rows of `size` bytes from one device address to another.
+
+    Each pitch is the distance between the starts of the rows on that side.
+    """
 
     op: Literal["copy"] = "copy"
     target: Unsigned
     source: Unsigned
     size: Unsigned
+    rows: Annotated[int, Field(ge=1, lt=1 << 64)] = 1
+    target_pitch: Unsigned = 0
+    source_pitch: Unsigned = 0
 
 
 class Fill(Request):
@@ -300,6 +306,7 @@ class Event(Message):
     turn: trace.Turn | None = None
     number: int | None = None
     transfer: trace.Copy | None = None
+    device_copy: trace.DeviceCopy | None = None
     exchange: Exchange | None = None
     event_recorded: bool = False
     timing: trace.Timing | None = None
@@ -312,8 +319,8 @@ class Event(Message):
 
     @property
     def can_wait(self) -> bool:
-        """Whether the event only adds a launch to the record, so that nobody waits for it."""
-        return bool(self.launch or self.exchange) and not self.findings
+        """Whether the event only adds work to the record, so that nobody waits for it."""
+        return bool(self.launch or self.device_copy or self.exchange) and not self.findings
 
     def detached(self) -> tuple["Event", bytes]:
         """Split off a large exchange's bytes as a payload, which spares writing them as text."""

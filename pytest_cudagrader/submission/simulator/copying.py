@@ -6,24 +6,45 @@ import numpy as np
 from numba.cuda.simulator.cudadrv import devicearray
 
 from pytest_cudagrader.records.pipes.device_protocol import Event
-from pytest_cudagrader.records.trace import POISON, Copy, HostMemory
+from pytest_cudagrader.records.trace import POISON, Copy, DeviceCopy, HostMemory
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.origins import caller
 from pytest_cudagrader.submission.python.patching import wraps
 from pytest_cudagrader.submission.python.watching import plain
 from pytest_cudagrader.submission.simulator import streams
 from pytest_cudagrader.submission.simulator.device import ALLOCATED
-from pytest_cudagrader.submission.simulator.host_arrays import Mapped, note_use, pin_of
+from pytest_cudagrader.submission.simulator.host_arrays import Mapped, note_use, pin_of, span_of
 
 DeviceArray = devicearray.FakeCUDAArray
 
 
-def _record(direction: Any, size: int, host: Any, stream: Any) -> None:
+def _memory(array: Any) -> np.ndarray:
+    return array._ary if isinstance(array, DeviceArray) else plain(array)
+
+
+def _part(array: Any, key: Any) -> np.ndarray:
+    """The memory that a subscript names, even if that is a single element."""
+    key = key if isinstance(key, tuple) else (key,)
+    return array._ary[key if any(own is ... for own in key) else (*key, ...)]
+
+
+def _record_within(target: np.ndarray, source: Any, stream: Any) -> None:
+    """Give a copy within the device its turn."""
+    if target.size:
+        number = streams.number_of(stream)
+        streams.CLOCKS.enqueue(number)
+        turn = streams.CLOCKS.turn(number, [span_of(_memory(source), False), span_of(target, True)])
+        copy = DeviceCopy("copy", target.nbytes, number, caller(), turn)
+        streams.REPORTS.append(Event(device_copy=copy))
+
+
+def _record(direction: Any, size: int, on_device: np.ndarray, host: Any, stream: Any) -> None:
     """Give a copy its turn. Only one with pinned memory, on a stream, does not block the host."""
     if not size:
         return
     number = streams.number_of(stream)
-    ticket, turn = streams.CLOCKS.enqueue(number), streams.CLOCKS.turn(number)
+    ticket = streams.CLOCKS.enqueue(number)
+    turn = streams.CLOCKS.turn(number, [span_of(on_device, direction == "upload")])
     memory: HostMemory = "pageable"
     if stream and isinstance(host, np.ndarray) and pin_of(host):
         memory = "pinned"
@@ -59,7 +80,7 @@ def install() -> None:
             return obj
         array = _adopt(original(plain(obj)), stream)
         if copy:
-            _record("upload", array.nbytes, obj, stream)
+            _record("upload", array.nbytes, array._ary, obj, stream)
         else:
             _poison(array)
         return array
@@ -68,27 +89,29 @@ def install() -> None:
     def refill(original: Any, array: Any, ary: Any, stream: Any = 0) -> None:
         original(array, plain(ary))
         if isinstance(ary, DeviceArray | Mapped):
-            streams.CLOCKS.enqueue(streams.number_of(stream or array.stream))
+            _record_within(array._ary, ary, stream or array.stream)
         else:
-            _record("upload", array.nbytes, ary, stream or array.stream)
+            _record("upload", array.nbytes, array._ary, ary, stream or array.stream)
 
     @wraps(DeviceArray, "copy_to_host")
     def download(original: Any, array: Any, ary: Any = None, stream: Any = 0) -> Any:
         result = original(array, plain(ary))
-        _record("download", array.nbytes, ary, stream or array.stream)
+        _record("download", array.nbytes, array._ary, ary, stream or array.stream)
         return result if ary is None else ary
 
     @wraps(DeviceArray, "__getitem__")
     def fetch(original: Any, array: Any, key: Any) -> Any:
         if not isinstance(item := original(array, key), DeviceArray):
-            _record("download", array.itemsize, None, array.stream)
+            _record("download", array.itemsize, _part(array, key), None, array.stream)
         return item
 
     @wraps(DeviceArray, "__setitem__")
     def assign(original: Any, array: Any, key: Any, value: Any) -> None:
         original(array, key, value)
-        if not isinstance(value, DeviceArray | Mapped):
-            _record("upload", np.asarray(value).nbytes, None, array.stream)
+        if isinstance(value, DeviceArray | Mapped):
+            _record_within(_part(array, key), value, array.stream)
+        else:
+            _record("upload", np.asarray(value).nbytes, _part(array, key), None, array.stream)
 
     def device_array(
         shape: Any, dtype: Any = float, strides: Any = None, order: Any = "C", stream: Any = 0

@@ -11,11 +11,12 @@ from numba.cuda.simulator.cudadrv import devicearray
 from numpy.lib.array_utils import byte_bounds
 
 from pytest_cudagrader.records.pipes.device_protocol import Event
-from pytest_cudagrader.records.trace import Copy
+from pytest_cudagrader.records.trace import Copy, Span
 from pytest_cudagrader.submission.link.host_memory import Queued, host_bytes
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.origins import caller
 from pytest_cudagrader.submission.python.watching import WATCH, Watched, plain
+from pytest_cudagrader.submission.simulator.logs import Storage
 from pytest_cudagrader.submission.simulator.streams import REPORTS, publish
 
 
@@ -49,6 +50,11 @@ def _pin(array: np.ndarray, is_mapped: bool) -> Pin:
 def pin_of(array: np.ndarray) -> Pin | None:
     address = array.ctypes.data
     return next((pin for pin in list(_PINS) if 0 <= address - pin.start < pin.size), None)
+
+
+def span_of(array: np.ndarray, is_written: bool) -> Span:
+    """The addresses of an array on the simulated device, which are its addresses on the host."""
+    return Span(Storage.of("", array, "global").origin, *byte_bounds(array), is_written)
 
 
 def note_use(array: np.ndarray, writes: bool, stream: int, ticket: int) -> None:

@@ -17,6 +17,11 @@ DEFAULT = NAMES.index("Default")
 ITEM_SIZES = (4, 8, 12, 16)
 
 
+def _is_on_device(rt: Runtime, pointer: int) -> bool:
+    found = rt.allocations.find(pointer)
+    return bool(found and found.is_on_device)
+
+
 def _checked(rt: Runtime, pointer: int, size: int, side: str) -> Allocation | None:
     """The allocation that holds all of a copy's source or destination, or None for plain memory."""
     found = rt.allocations.find(pointer)
@@ -163,6 +168,21 @@ def cudaMemcpy2D(
     stream: int,
 ) -> None:
     width, height = _rows(rt, width, height, pitch, to_pitch)
+    if width and height > 1 and _is_on_device(rt, source) and _is_on_device(rt, target):
+        _check_direction(rt, kind, rt.allocations.find(source), rt.allocations.find(target))
+        _checked(rt, source, (height - 1) * pitch + width, "source")
+        _checked(rt, target, (height - 1) * to_pitch + width, "destination")
+        request = protocol.CopyWithin(
+            target=target,
+            source=source,
+            size=width,
+            rows=height,
+            target_pitch=to_pitch,
+            source_pitch=pitch,
+            stream=rt.stream(_if_async(rt, stream) or 0),
+        )
+        rt.client.ask(request)
+        return
     for row in range(height if width else 0):
         copy(rt, target + row * to_pitch, source + row * pitch, width, kind, _if_async(rt, stream))
 
