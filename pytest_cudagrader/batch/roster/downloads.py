@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_cudagrader.batch.roster import nesting
 from pytest_cudagrader.batch.roster.layouts import choosing, plain
 from pytest_cudagrader.batch.roster.parts import Item
-from pytest_cudagrader.batch.roster.people import Person
+from pytest_cudagrader.batch.roster.people import Directory, Person
 from pytest_cudagrader.grader.sources.members import (
     CLOSED_ARCHIVE,
     DAMAGE,
@@ -73,7 +73,7 @@ class Source(contextlib.ExitStack):
         file = wanted.file_in(path) if path.is_dir() else ""
         if not any(plain.fits(item) or choosing.is_from_a_system(item.name) for item in items):
             file = file or next((item.name for item in items if wanted.named(item.name)), "")
-        if file and len(nesting.students_among(items, wanted, known)) <= 1:
+        if file and len(nesting.students_among(items, wanted, Directory(known))) <= 1:
             raise UsageError(
                 f"{path} is one submission, since it has {file}; give the folder that has one for "
                 "each student. If every file here is another student's, add --layout files"

@@ -42,17 +42,17 @@ def name_columns(table: Table, name: int | None, work: Sequence[Person]) -> list
     texts = [(person.name or person.label, *person.mentions) for person in work]
     spelt = [{"".join(words_of(text)) for text in own} for own in texts]
 
+    all_spelt = " ".join(text for own in spelt for text in own)
+
     def matches(columns: Sequence[int]) -> int:
-        listed = {form for row in table.rows for form in spellings(full_name(row, columns))}
+        rows = (row for row in table.rows if all(row[k] for k in columns))
+        listed = {form for row in rows for form in spellings(full_name(row, columns))}
         return sum(not own.isdisjoint(listed) for own in spelt)
 
     def is_part_of_a_name(k: int) -> bool:
-        cells = ["".join(words_of(row[k])) for row in table.rows if row[k]]
-        if any(re.search(r"[\d@]", row[k]) for row in table.rows):
-            return False
-        return any(
-            cell in text and cell not in own for own in spelt for text in own for cell in cells
-        )
+        cells = {row[k] for row in table.rows} - {""}
+        is_text = not any(re.search(r"[\d@]", cell) for cell in cells)
+        return is_text and any("".join(words_of(cell)) in all_spelt for cell in cells)
 
     halves = filter(is_part_of_a_name, range(len(table.header)))
     return list(max([_headed(table, name), *combinations(halves, 2)], key=matches))

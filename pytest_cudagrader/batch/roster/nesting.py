@@ -34,9 +34,9 @@ MOST_VERSIONS = 3
 DEEPEST = 4
 
 
-def students_among(items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> set[int]:
-    """For each item that is named after a `known` student, that student's position."""
-    names, directory = FileNames([item.name for item in items], wanted), Directory(known)
+def students_among(items: Sequence[Item], wanted: Wanted, directory: Directory) -> set[int]:
+    """For each item that is named after a student in the directory, that student's position."""
+    names = FileNames([item.name for item in items], wanted)
     work = (item for item in items if plain.fits(item) or plain.stands_for(item, wanted))
     return {found[0] for item in work if (found := directory.find(names.owner(item.name)))}
 
@@ -136,7 +136,7 @@ class Unpacker:
 
     def _students_in(self, item: Item, inside: list[Item], is_alone: bool) -> int:
         """How many students have work in an item, by the class list or by its collective name."""
-        listed = len(students_among(inside, self._wanted, self._known))
+        listed = len(students_among(inside, self._wanted, self._directory))
         if self._is_work(inside) or not self._is_collective(item, is_alone):
             return listed
         return max(listed, self._signed(inside), sum(map(_is_from_a_system, inside)))
