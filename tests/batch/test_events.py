@@ -157,3 +157,11 @@ def test_feedback_is_named_as_each_system_reads_it(term):
 
 def test_a_refused_first_run_leaves_no_folder(term):
     assert term.batch({"notes.txt": b"x"}).startswith("error:") and not term.out.exists()
+
+
+def test_an_adjustment_may_be_typed_in_full_width_characters(term):
+    term.batch(FOLDERS)
+    row = "\uff53\uff11,override,\uff17\uff0e\uff15,r"
+    (term.out / "adjustments.csv").write_text(f"student,kind,points,reason\n{row}", "utf-8")
+    term.command("report", "out")
+    assert term.scores["s1"] == "7.5"

@@ -69,8 +69,9 @@ def handle_key(handle: str) -> str:
 
     Spreadsheets drop the leading zeros of a number, and may give it decimals.
     """
-    whole = re.fullmatch(r"0*(\d+?)([.,]0{1,2})?", handle.strip())
-    return whole[1] if whole else unicodedata.normalize("NFC", handle).strip().casefold()
+    handle = unicodedata.normalize("NFKC", handle).strip()
+    whole = re.fullmatch(r"0*(\d+?)([.,]0{1,2})?", handle)
+    return whole[1] if whole else handle.casefold()
 
 
 def words_of(name: str) -> list[str]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,7 +71,7 @@ class Table:
         return UsageError(f"{self.name}, line {row.line}: {problem}")
 
     def number(self, row: Row, column: int | None) -> float:
-        text = row[column].replace("\N{MINUS SIGN}", "-")
+        text = unicodedata.normalize("NFKC", row[column]).replace("\N{MINUS SIGN}", "-")
         if not NUMBER.fullmatch(text):
             raise self.fault(row, f"{text!r} is not a number such as 7 or 7.5")
         return float(text.replace(",", "."))
