@@ -196,7 +196,8 @@ def test_adjustments_survive_a_spreadsheet(save):
     [
         (read_roster, b"PK\x03\x04", "is a workbook"),
         (read_moodle, saved([*MOODLE, ["Total", "2"]]), "line 4: is no participant"),
-        (read_moodle, saved(MOODLE).replace(b"100.00", b"n/a"), "the same number"),
+        (read_moodle, saved(MOODLE).replace(b"100.00", b"n/a"), "the same number.*not 'n/a'"),
+        (read_commits, b"student,commit\n,abc1234", "lists nobody"),
         (read_roster, b"s1\ns2\n", "needs a header row"),
         (read_roster, b"student\n", "lists nobody"),
         (read_roster, "student\ns1".encode("utf-16-le"), "UTF-16 without a BOM"),
@@ -318,3 +319,9 @@ def test_a_roster_needs_no_heading_that_we_know(tmp_path):
 
 def test_a_row_of_totals_is_nobody(save):
     assert read_roster(save([*ROSTER, ["Total", "2", ""]])) == read_roster(save(ROSTER))
+
+
+def test_a_row_of_totals_is_not_imported_nor_taken_for_the_points_possible(save):
+    book = read_canvas(save([CANVAS[0], CANVAS[3], ["Total", *[""] * 5, "3.00", ""]]), ["A3"], None)
+    text, (problem,) = book.filled([mark(50, canvas="101")])
+    assert column(text, 5) == ["50"] and "gives no maximum" in problem

@@ -112,7 +112,7 @@ def _team(cell: str) -> str:
     return "" if plain(cell) in NO_TEAM else cell
 
 
-def _is_totals(row: Row) -> bool:
+def is_totals(row: Row) -> bool:
     """Whether a row has a word such as Sum and then only figures. Sum is also a surname."""
     first, *rest = filter(str.strip, row.cells)
     return plain(first) in TOTALS and not any(re.match(r"\s*[^\W\d]", cell) for cell in rest)
@@ -143,7 +143,7 @@ def people_in(table: Table, work: Sequence[Person] = ()) -> list[tuple[Row, Pers
     # Canvas's rows for the points possible and for posting have no ID (lib/gradebook_exporter.rb).
     rows = [row for row in table.rows if row[table.column("id")] or not canvas]
     rows = [row for row in rows if name(row) or any(row[k] for k in columns + further)]
-    if rows and _is_totals(rows[-1]):
+    if rows and is_totals(rows[-1]):
         rows.pop()
     for row, value in ((row, row[k]) for row in rows for k in columns):
         if re.fullmatch(r"\d[.,]\d+E\+\d+", value):
@@ -213,4 +213,6 @@ def how_matched(path: Path, work: Sequence[Person]) -> str:
 def read_commits(path: Path) -> list[tuple[Person, str]]:
     """Each person in a commit list, with the commit to grade."""
     table = read_table(path, with_columns(HANDLES, COMMITS), "the columns student and commit")
-    return [(person, row[table.column(*COMMITS)]) for row, person in people_in(table)]
+    if not (people := people_in(table)):
+        raise UsageError(f"{path} lists nobody")
+    return [(person, row[table.column(*COMMITS)]) for row, person in people]

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_cudagrader.batch.results.gradebooks.filling import Gradebook, Worth
 from pytest_cudagrader.batch.roster.people import Person
-from pytest_cudagrader.batch.roster.rosters import people_in
+from pytest_cudagrader.batch.roster.rosters import is_totals, people_in
 from pytest_cudagrader.batch.roster.tables import Table, plain, read_table, with_columns
 from pytest_cudagrader.system.errors import UsageError
 
@@ -29,7 +30,9 @@ ADVICE = (
 
 def _table(path: Path) -> Table:
     needs = "the columns Student, ID and Section; export it from Canvas's gradebook"
-    return read_table(path, with_columns(["student", "lastname"], ["id"], ["section"]), needs)
+    table = read_table(path, with_columns(["student", "lastname"], ["id"], ["section"]), needs)
+    # A spreadsheet's row of totals must not pass for that of the points possible.
+    return replace(table, rows=[row for row in table.rows if not is_totals(row)])
 
 
 def people_in_export(path: Path) -> list[Person]:

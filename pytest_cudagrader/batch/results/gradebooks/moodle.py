@@ -13,6 +13,7 @@ from pytest_cudagrader.batch.roster import rosters
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.batch.roster.tables import NoHeader, Table, guarded, read_table, with_columns
 from pytest_cudagrader.system.errors import UsageError
+from pytest_cudagrader.system.text import first_few
 
 # Moodle writes up to five decimals, and never sets thousands apart.
 POINTS = re.compile(r"\d+([.,]\d{1,5})?")
@@ -90,7 +91,10 @@ def read_moodle(path: Path, work: Sequence[Person] = ()) -> Gradebook:
     if maximum is not None:
         if not POINTS.fullmatch(most := _constant(table, maximum)):
             heading = table.header[maximum]
-            raise UsageError(f"{path}: {heading} must be the same number in every row")
+            values = first_few(list(dict.fromkeys(repr(row[maximum]) for row in table.rows)))
+            raise UsageError(
+                f"{path}: {heading} must be the same number in every row, not {values}"
+            )
         worth = Worth(float(most.replace(",", ".")), "," if "," in most else ".")
     # Moodle would store a comment with the apostrophe that keeps it from running as a formula.
     # A column that is left out stays as it is there.
