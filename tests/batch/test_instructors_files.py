@@ -133,3 +133,10 @@ def test_git_sees_only_the_instructors_unrelated_files(term, own):
     seen = subprocess.check_output(command, shell=True, cwd=term.course.folder, text=True)
     assert seen.split() == [f"out/{name}" for name in own]
     assert (term.out / ".gitignore").read_bytes().startswith(own.get(".gitignore", b""))
+
+
+def test_a_file_in_the_place_of_a_new_result_is_kept(term):
+    term.batch(CLASS)
+    write_files({"results/three_103.json": b"mine"}, term.out)
+    assert "kept/results/three_103.json" in term.batch({"three_103_13_rmm.py": NONE}, "--add")
+    assert contents(term.out / "kept") == {"results/three_103.json": b"mine"}

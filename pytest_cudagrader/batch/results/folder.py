@@ -170,8 +170,10 @@ class BatchFolder:
         return result if result and result.key == entry.key else None
 
     def write_result(self, label: str, result: Result) -> None:
-        content = ResultFile.of(label, result).model_dump()
-        files.write_text(self.result_file(label), json.dumps(content) + "\n")
+        path, content = self.result_file(label), ResultFile.of(label, result).model_dump()
+        if not self.read_result(path):  # Whatever has this name is then no result of ours.
+            self.outputs.keep_if_changed(path)
+        files.write_text(path, json.dumps(content) + "\n")
 
     def read_source(self, label: str) -> Files:
         """A student's files as we copied them, or none if one has been edited since."""

@@ -89,7 +89,7 @@ class Outputs:
         """Whether a file is known to differ from what we wrote there, if we wrote anything."""
         return path.is_file() and not self._recorded(path) & {_hash(path), UNRECORDED}
 
-    def _keep_if_changed(self, path: Path, *unchanged: str) -> None:
+    def keep_if_changed(self, path: Path, *unchanged: str) -> None:
         """Move a file into `kept`, unless it is as we wrote it or has one of these hashes."""
         if path.is_file() and _hash(path) not in {*self._recorded(path), *unchanged}:
             place = unused_name(self._root / KEPT / self._name(path))
@@ -107,7 +107,7 @@ class Outputs:
             draft.flush()
             digest = _hash(Path(draft.name)) or UNRECORDED
             self._append(path, digest)
-            self._keep_if_changed(path, digest)
+            self.keep_if_changed(path, digest)
         self._hashes[self._name(path)] = {digest}
 
     def write(self, path: Path, content: str | bytes, unless_edited: bool = False) -> None:
@@ -124,7 +124,7 @@ class Outputs:
         """Remove a file if we wrote it, and then any folders that this leaves empty."""
         if not self.is_ours(path):
             return
-        self._keep_if_changed(path)
+        self.keep_if_changed(path)
         path.unlink(missing_ok=True)
         del self._hashes[self._name(path)]
         self._is_changed = True
