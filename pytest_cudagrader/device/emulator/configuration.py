@@ -6,7 +6,11 @@ from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pytest_cudagrader.device.emulator.memory import region_number
+from pytest_cudagrader.device.emulator.runtime.layout import Replay
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import ArrayLabel, Dim3
 from pytest_cudagrader.system import limits
@@ -79,3 +83,6 @@ class Run(NamedTuple):
     print_bytes: int = limits.PRINTED_BYTES
     # Whether a checked build carries out its stores to global memory, and then takes them back.
     undoes: bool = False
+    # For a repeated launch: what its racing loads see, and the hash table of its racing stores.
+    replay: Replay = Replay.NONE
+    log_buckets: NDArray[np.int64] | None = None

@@ -17,6 +17,7 @@ from pytest_cudagrader.device.emulator.loading import Loaded, load
 from pytest_cudagrader.device.emulator.memory import DeviceMemory, region_number
 from pytest_cudagrader.device.emulator.plans import Plan, check_launch
 from pytest_cudagrader.device.emulator.ptx.lines import is_library
+from pytest_cudagrader.device.emulator.replays import Replays
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Memory, Status
 from pytest_cudagrader.device.emulator.runtime.library import Runtime
 from pytest_cudagrader.device.emulator.schedule import Job
@@ -80,6 +81,7 @@ class EmulatedDevice(Device):
         super().allow(allowance)
         self._streams.start_afresh()
         self._transfers.blamed.clear()
+        self._replays = Replays(self._executions, self._memory)
         self._plans.clear()
         self._print_room = limits.PRINTED_BYTES
         self._recorder = Recorder(allowance, self._memory, self.emit) if allowance.grading else None
@@ -210,8 +212,9 @@ class EmulatedDevice(Device):
         self.instructions += executed
         if self.allowance.grading:  # All of a case's launches then share the room.
             self._print_room = execution.print_room
-        found = self._findings(request, module, execution, checked)
         uses = list(footprints.uses(execution)) if plan.config.track_all_reads else []
+        # A replay overwrites the shadow memory that `uses` is read from.
+        found = self._findings(request, module, execution, checked, run)
         if can_race:
             found[:0] = streams.conflicts(request.stream, uses, request.where)
         self.afterwards = partial(self._report, plan, execution, turn, tuple(found))
@@ -236,9 +239,15 @@ class EmulatedDevice(Device):
         return reply, bytes(execution.printed)
 
     def _findings(
-        self, request: protocol.Launch, module: Loaded, execution: Execution, checked: Checked
+        self,
+        request: protocol.Launch,
+        module: Loaded,
+        execution: Execution,
+        checked: Checked,
+        run: Run,
     ) -> list[Finding]:
-        found, waiting, used = examine(execution, request.name, checked)
+        harmless = self._replays.harmless_races(execution, run)
+        found, waiting, used = examine(execution, request.name, checked, harmless)
         for tag, finding in waiting.items():
             self._origins.describe(tag, finding and _placed(finding, request, module))
         if execution.state["stores_undefined"]:

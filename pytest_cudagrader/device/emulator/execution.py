@@ -12,6 +12,7 @@ from pytest_cudagrader.device.emulator.configuration import FOREVER, Configurati
 from pytest_cudagrader.device.emulator.endless import Watchdog
 from pytest_cudagrader.device.emulator.kernel import Kernel
 from pytest_cudagrader.device.emulator.memory import (
+    Contents,
     DeviceMemory,
     Region,
     Regions,
@@ -72,18 +73,18 @@ class Executions:
 
     def __init__(self, runtime: Runtime, memory: DeviceMemory) -> None:
         self._runtime, self._memory, self.origins = runtime, memory, Origins(memory)
-        self._kept: dict[tuple[Kernel, Shape], Execution] = {}
+        self._kept: dict[tuple[Kernel, Shape, bool], Execution] = {}
         self.running: Execution | None = None
 
     def run(self, kernel: Kernel, config: Configuration, run: Run) -> "Execution":
-        """The result can be examined until the next launch."""
+        """The result can be examined until the next launch. A replay has tables of its own."""
         if self._memory.next_serial > layout.LAST_SERIAL // 2:
             self._memory.restart_serials()
             self._kept.clear()
-        key = kernel, config.shape
+        key = kernel, config.shape, bool(run.replay)
         is_new = key not in self._kept
         execution = self._kept.pop(key, None) or Execution(
-            self._runtime, self._memory, self.origins, *key
+            self._runtime, self._memory, self.origins, kernel, config.shape
         )
         try:
             self.running = execution
@@ -106,7 +107,8 @@ class Execution:
 
     `touched` has the regions that it used, by number, and `seen` the bits of its actions in each.
     `stored_reads` has the undefined values that began in it and went to memory, by their tags, and
-    `printed_tags` the tags of those that it printed.
+    `printed_tags` the tags of those that it printed. If it may have to be replayed, `originals` has
+    what each region that it wrote held before.
     """
 
     config: Configuration
@@ -175,6 +177,20 @@ class Execution:
             self.tables.tracked[k] = region_number(address)
         kernel.hold_arguments(self.tables.parameters)
 
+    def _may_race_harmlessly(self) -> bool:
+        """Whether a load that feeds only branches may read what this launch writes."""
+        read, packed = self.kernel.deciding_arguments, self._parameters
+        if read is None or not read or self.kernel.written_arguments is None:
+            return bool(self.kernel.deciding_loads)
+        regions = {region_number(int.from_bytes(packed[k : k + 8], "little")) for k in read}
+        written = regions.intersection(self.tables.tracked.tolist())
+        return not self.memory.regions.keys().isdisjoint(written)
+
+    def _make_room_for_log(self, buckets: np.ndarray) -> None:
+        log, state = _scratch(limits.ORDERING_BYTES, "replaying"), self.state
+        state["log_buckets"], state["log_mask"] = address_of(buckets), buckets.size - 1
+        state["log"], state["log_end"] = address_of(log), address_of(log) + log.size
+
     def _make_room_for_ordering(self) -> None:
         threads = prod(self.config.grid) * prod(self.config.block)
         self._buckets = np.zeros(1 << min(threads.bit_length(), 20), np.int64)
@@ -201,6 +217,12 @@ class Execution:
         state["start"] = memory.next_serial << layout.SERIAL_SHIFT
         if run.undoes:
             state["undo"] = address_of(_scratch(16 * limits.CHECKED_STORES, "undoing"))
+        self.originals: dict[Region, Contents] = {}
+        if self._may_race_harmlessly():
+            state["keeps_originals"] = True
+        if run.log_buckets is not None:
+            state["replay"] = run.replay
+            self._make_room_for_log(run.log_buckets)
         if self.kernel.fenced:
             self._make_room_for_ordering()
         self._runtime.run(self._address, self.tallied)
@@ -242,6 +264,8 @@ class Execution:
             elif service == Service.ADD_FLAGS:
                 self.memory.regions[first].add_flags()
                 self.memory.install(self.memory.regions[first])
+            elif service == Service.KEEP_ORIGINAL:
+                self.originals[self.memory.regions[first]] = self.memory.regions[first].contents()
             elif service == Service.RECOMPILE:
                 self.kernel.recompile()
                 self.state["kernel"] = self.kernel.function_address

@@ -9,7 +9,7 @@ import numpy as np
 
 from pytest_cudagrader.device.emulator.costs.blocks import Costs
 from pytest_cudagrader.device.emulator.lower.kernel import Lowered, lower
-from pytest_cudagrader.device.emulator.lower.step import WORKSPACE
+from pytest_cudagrader.device.emulator.lower.step import WORKSPACE, Site
 from pytest_cudagrader.device.emulator.memory import (
     Region,
     address_of,
@@ -20,6 +20,7 @@ from pytest_cudagrader.device.emulator.merging import prices
 from pytest_cudagrader.device.emulator.ptx.agreement import Agreement, agreement
 from pytest_cudagrader.device.emulator.ptx.blocks import reachable
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
+from pytest_cudagrader.device.emulator.ptx.decisions import feeds_only_branches
 from pytest_cudagrader.device.emulator.ptx.lines import VENDORS
 from pytest_cudagrader.device.emulator.ptx.linking import Program
 from pytest_cudagrader.device.emulator.ptx.loops import Loops
@@ -98,7 +99,9 @@ class Kernel:
             self.edge_table[field] = [edge[k] for edge in lowered.edges]
         ways = layout.WAYS if len(self.sites) <= SITES_WITH_WAYS else 1
         self.site_table = aligned_table(ways * len(self.sites), layout.SITE).reshape(ways, -1)
-        describe_sites(self.site_table, lowered, self._dataflow, self.later_blocks, self.fenced)
+        describe_sites(
+            self.site_table, program, lowered, self._dataflow, self.later_blocks, self.fenced
+        )
         if not checks:
             self._price_sites()
         self.stages = aligned_table(self.site_table.size, layout.STAGE)
@@ -270,11 +273,39 @@ class Kernel:
 
         None if that is not known. Arrays that are only read need no race checks.
         """
-        stores = [s for s in self.sites if s.action in (Action.STORE, Action.ATOMIC)]
-        addressed = any(name.endswith(ADDRESSED) for name in self.addresses)
-        if addressed or any(site.memory == Memory.GENERIC for site in stores):
+        return self._arguments_of(
+            [s for s in self.sites if s.action in (Action.STORE, Action.ATOMIC)]
+        )
+
+    @cached_property
+    def deciding_loads(self) -> set[int]:
+        """The sites of the loads that feed nothing but branches, and so may race harmlessly.
+
+        A kernel that uses the heap has none, since its launch cannot be repeated.
+        """
+        if self.checks or any(site.action in (Action.MALLOC, Action.FREE) for site in self.sites):
+            return set()
+        return {
+            number
+            for number, site in enumerate(self.sites)
+            if site.action == Action.LOAD
+            and site.memory not in (Memory.LOCAL, Memory.CONSTANT)
+            and feeds_only_branches(site.instruction, self._dataflow)
+        }
+
+    @cached_property
+    def deciding_arguments(self) -> list[int] | None:
+        """As `written_arguments`, for the `deciding_loads`. None if any is from shared memory."""
+        loads = [self.sites[number] for number in self.deciding_loads]
+        if any(site.memory == Memory.SHARED for site in loads):
             return None
-        addresses = tuple(s.instruction.sources[0] for s in stores if s.memory == Memory.GLOBAL)
+        return self._arguments_of(loads) if loads else []
+
+    def _arguments_of(self, sites: list[Site]) -> list[int] | None:
+        addressed = any(name.endswith(ADDRESSED) for name in self.addresses)
+        if addressed or any(site.memory == Memory.GENERIC for site in sites):
+            return None
+        addresses = tuple(s.instruction.sources[0] for s in sites if s.memory == Memory.GLOBAL)
         # C++ also reaches arrays through pointers in memory, and through its own variables.
         for address in addresses if self.is_from_unit else ():
             names = {root.name for root in self._dataflow.roots((address,))}

@@ -69,6 +69,13 @@ def first_address(number: int) -> int:
     return (2 * number + 1) << shift - 1
 
 
+class Contents(NamedTuple):
+    """A copy of a region's bytes and their flags."""
+
+    data: Bytes
+    written: Bytes | None
+
+
 @dataclass(eq=False)
 class Region:
     """An allocation or a variable. `data` holds copies of it, `stride` bytes apart."""
@@ -140,6 +147,17 @@ class Region:
         if self.written is None:
             self.written = np.full_like(self.data, WRITTEN)
         return self.written
+
+    def contents(self) -> Contents:
+        return Contents(self.data.copy(), None if self.written is None else self.written.copy())
+
+    def restore(self, contents: Contents) -> None:
+        self.data[:] = contents.data
+        self.written = None if contents.written is None else contents.written.copy()
+
+    def holds(self, contents: Contents) -> bool:
+        flags = (WRITTEN if f is None else f[: self.size] for f in (self.written, contents.written))
+        return np.array_equal(self.data, contents.data) and bool(np.all(np.equal(*flags)))
 
     def mark_written(self, start: int, stop: int) -> None:
         if stop - start == self.size:

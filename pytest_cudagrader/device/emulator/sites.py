@@ -6,7 +6,9 @@ import numpy as np
 
 from pytest_cudagrader.device.emulator.lower.kernel import Lowered
 from pytest_cudagrader.device.emulator.lower.step import Site
+from pytest_cudagrader.device.emulator.ptx import decisions
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
+from pytest_cudagrader.device.emulator.ptx.linking import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Immediate, registers
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Atomic, Collision, Memory
 from pytest_cudagrader.records.places import Location
@@ -18,6 +20,7 @@ COMBINABLE = {Atomic.ADD, *range(Atomic.AND, Atomic.UNSIGNED_MAX + 1)}
 
 def describe_sites(
     table: np.ndarray,
+    program: Program,
     lowered: Lowered,
     dataflow: Dataflow,
     later_blocks: Callable[[int], set[int]],
@@ -42,7 +45,75 @@ def describe_sites(
             row["block_scope"] = "cta" in site.instruction.modifiers
         if swaps and site.action == Action.LOAD:
             row["precedes_swap"] = bool(swaps & {site.block, *later_blocks(site.block)})
+    if any(map(_is_volatile, lowered.sites)):
+        describe_flags(table[0], program, lowered.sites, dataflow, later_blocks, fenced)
     table[1:] = table[0]
+
+
+def _is_volatile(site: Site) -> bool:
+    return "volatile" in site.instruction.modifiers and site.memory != Memory.LOCAL
+
+
+def _spins(site: Site, program: Program, dataflow: Dataflow, fenced: bool) -> bool:
+    """Whether a loop waits on a site: at one address or, in a kernel with fences, at any."""
+    load, loop = site.instruction, decisions.innermost_loop(program, site.block)
+    waits = decisions.decides_exit(load, loop, dataflow)
+    return waits and (fenced or decisions.has_fixed_address(load, loop))
+
+
+def _tests_once(site: Site, dataflow: Dataflow) -> bool:
+    """Whether a site only tests a value in global memory, as in `if (ready)`."""
+    return site.memory != Memory.SHARED and decisions.feeds_only_branches(
+        site.instruction, dataflow
+    )
+
+
+def describe_flags(
+    rows: np.ndarray,
+    program: Program,
+    sites: list[Site],
+    dataflow: Dataflow,
+    later_blocks: Callable[[int], set[int]],
+    fenced: bool,
+) -> None:
+    """Mark the volatile accesses through which threads signal to one another.
+
+    A volatile access is a relaxed one at system scope (PTX ISA, "ld" and "st"), so it is strong, as an
+    atomic is. The read of a flag races with no strong access, and with fences it orders a message.
+    Data that is merely volatile still needs such an order, or a barrier.
+    """
+    strong = {
+        number: site
+        for number, site in enumerate(sites)
+        if _is_volatile(site)
+        or (site.action == Action.ATOMIC and "cta" not in site.instruction.modifiers)
+    }
+    reads = {number: site for number, site in strong.items() if rows[number]["result_used"]}
+    spins = [site for site in reads.values() if _spins(site, program, dataflow, fenced)]
+    awaited = {site.instruction.sources[0] for site in spins}
+    flags = {
+        number
+        for number, site in reads.items()
+        if site.instruction.sources[0] in awaited or (fenced and _tests_once(site, dataflow))
+    }
+    memories = {sites[number].memory for number in flags}
+    # A reader needs a fence of its own, unless it reads the message with strong accesses too.
+    receivers = [k for k, site in enumerate(sites) if site.action == Action.FENCE]
+    receivers += reads.keys() - flags
+    for number, site in strong.items():
+        rows[number]["is_strong"], rows[number]["is_flag"] = True, number in flags
+        if fenced and site.action == Action.STORE:
+            may_be_polled = {
+                site.memory,
+                Memory.GENERIC,
+            } & memories or site.memory == Memory.GENERIC
+            rows[number]["synchronises"] = bool(flags and may_be_polled)
+        elif fenced and site.action == Action.LOAD and number in flags:
+            rows[number]["synchronises"] = any(
+                sites[k].block in later_blocks(site.block)
+                or (sites[k].block == site.block and k > number)
+                for k in receivers
+            )
 
 
 def _collision(site: Site, dataflow: Dataflow) -> Collision:

@@ -79,6 +79,10 @@ SYMPTOMS = {
     # Notes.
     "axes-unchecked": "launches a kernel whose indices were checked only against whole arrays, and "
     "not axis by axis, because of {detail}.",
+    "harmless-race": _ACCESS
+    + ", while {other_place:nearby} reads it in {other_thread}. Nothing orders the two, but here that "
+    "is harmless: the writers store the same value, and the launch gives the same output whether the "
+    "readers see the old value or the new one.",
     "dropped-read": "reads {element} in {thread}, but nothing has written it. The compiler has put "
     "some value in its place.",
     "index-wraps": _ACCESS + ". A negative index wraps round, so that is {wrapped}. If that is not "
@@ -115,6 +119,8 @@ REMEDIES = {
     "swap-indices": "The indices would fit the other way round: swap them.",
     "widen-scope": "An atomic for one block's threads does not protect it from other blocks: use the "
     "one for the whole device.",
+    "fence-the-flag": "A volatile flag orders nothing by itself. The writer needs a thread fence between "
+    "its data and the flag, and the reader needs one between the flag and the data.",
     "no-early-return": "Threads that return at {other_place:nearby} never fill their slots. Let all "
     "threads reach the barrier: guard the loads and the last store, and fill spare slots with 0.",
     "enlarge-shared-array": "Make the shared array large enough for every index, halo included, or "

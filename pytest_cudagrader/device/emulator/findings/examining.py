@@ -24,7 +24,7 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     Status,
 )
 from pytest_cudagrader.device.emulator.tallies import OPERATIONS, label_for, operation_at
-from pytest_cudagrader.records.findings import Fact, Finding
+from pytest_cudagrader.records.findings import NOTE, Fact, Finding
 from pytest_cudagrader.records.places import Element, Location
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import Unsupported
@@ -47,12 +47,15 @@ class Examined(NamedTuple):
     used: list[int]
 
 
-def examine(execution: Execution, kernel_name: str, checked: Checked) -> Examined:
+def examine(
+    execution: Execution, kernel_name: str, checked: Checked, harmless: list[FaultRow]
+) -> Examined:
+    """`harmless` has the races that are only worth a note."""
     is_clean = not execution.state["fault_count"] and execution.status == Status.RUNNING
     is_known = execution.origins.described.issuperset(execution.stored_reads)
     if is_clean and is_known and not any(checked):
         return Examined([], {}, sorted(execution.printed_tags))
-    return _Examiner(execution, kernel_name).examine(checked)
+    return _Examiner(execution, kernel_name, harmless).examine(checked)
 
 
 def _tag_of(fault: FaultRow) -> int:
@@ -63,7 +66,7 @@ def _tag_of(fault: FaultRow) -> int:
 class _Examiner(Scene):
     """Interprets one launch's faults, with a method for each kind."""
 
-    def __init__(self, execution: Execution, kernel_name: str) -> None:
+    def __init__(self, execution: Execution, kernel_name: str, harmless: list[FaultRow]) -> None:
         super().__init__(execution)
         self.kernel_name = kernel_name
         self.used_tags = [f.other_stamp for f in self.faults if f.kind == Fault.USES_TAG]
@@ -94,6 +97,8 @@ class _Examiner(Scene):
             and not self.is_vendors(fault)
             and not self.is_in_step(fault)
         ]
+        self.harmless = [fault for fault in self.faults if fault in harmless]
+        self.faults = [fault for fault in self.faults if fault not in harmless]
 
     def is_vendors(self, fault: FaultRow) -> bool:
         """Whether a fault lies wholly within one call of a library, which is taken to be right.
@@ -133,6 +138,10 @@ class _Examiner(Scene):
         reads = (own for own in (*others, *stored.values()) if own.kind == "uninitialised")
         unwritten = {array for own in reads for array in own.arrays}
         found = [note for note in checked.notes if unwritten.isdisjoint(note.arrays)]
+        found += (
+            replace(self.race(own), kind=NOTE, symptom="harmless-race", remedy="")
+            for own in self.harmless
+        )
         found += overruns.explain(strays, self.execution.config.grid, self.execution.config.block)
         # A store that misses its array leaves the element that it was meant for unwritten.
         missed = {own.element.array for own in strays if own.operation == "store"}
@@ -323,6 +332,9 @@ class _Examiner(Scene):
         same_warp = one.thread // LANES == two.thread // LANES
         if all(self.sites[side.site].action == Action.ATOMIC for side in (one, two)):
             return "widen-scope"
+        waited = [self.follows_volatile_flag(side.site) for side in (one, two)]
+        if any(waited) and (one.serial != two.serial or not all(waited)):
+            return "fence-the-flag"
         if same_line and self.updates_in_place(one.site, two.site):
             return "use-atomic"
         if same_line and all(self.sites[side.site].action != Action.LOAD for side in (one, two)):
@@ -333,6 +345,14 @@ class _Examiner(Scene):
         if same_line:
             return "read-then-write-in-warp" if same_warp else "read-then-write"
         return "barrier-between-in-warp" if same_warp else "barrier-between"
+
+    def follows_volatile_flag(self, number: int) -> bool:
+        """Whether a site comes after the volatile read of a flag."""
+        flags = (self.sites[k] for k in self.kernel.site_table[0]["is_flag"].nonzero()[0])
+        later = self.kernel.later_blocks
+        return any(
+            s.action == Action.LOAD and self.sites[number].block in later(s.block) for s in flags
+        )
 
     def updates_in_place(self, store: int, other: int) -> bool:
         """Whether two sites are the store and load of an update like `x[i] += 1`, or its store."""

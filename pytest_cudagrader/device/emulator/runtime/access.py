@@ -1,6 +1,6 @@
 """Carries out a warp's memory request. No address is used before it is checked against a region."""
 
-from pytest_cudagrader.device.emulator.runtime import races, trials
+from pytest_cudagrader.device.emulator.runtime import ordering, races, racing_values, trials
 from pytest_cudagrader.device.emulator.runtime.admitting import (
     admit,
     is_allowed,
@@ -68,7 +68,8 @@ def read_odd_width(warp: Record, site: Record, region: Record, position: int, sp
 def read(
     warp: Record, site: Record, region: Record, number: int, position: int, spacing: int
 ) -> int:
-    if region.tracked and not races.defer_loads(warp, site, region, number, position):
+    is_checked = region.tracked and not site.is_replayed
+    if is_checked and not races.defer_loads(warp, site, region, number, position):
         races.note_loads(warp, site, region, number, position)
     if site.width == 4:
         return load(warp, site, region, position, spacing, 4)
@@ -90,6 +91,18 @@ def check_operands(warp: Record, site: Record, number: int, undefined: int, spac
     if used:
         use_undefined(warp, number, used)
     return undefined & ~used
+
+
+@native("warp site int int")
+def pass_flag(warp: Record, site: Record, number: int, address: int) -> None:
+    """Let a volatile load acquire, or a volatile store release, as a relaxed atomic does."""
+    launch, rest, reads = launch_at(warp.launch, 0), site.lanes, int(site.action == Action.LOAD)
+    if not ordering.is_news(warp, number, address, rest) or not launch.fenced:
+        return
+    while rest:
+        lane = first_lane(rest)
+        rest &= rest - 1
+        ordering.synchronise(warp, lane, address + site.delta[lane], reads, 1 - reads)
 
 
 @inlined("warp site int int int int")
@@ -123,10 +136,18 @@ def carry_out(
         found = read(warp, site, region, number, position, spacing)
         if found:
             receive_loaded(warp, site, region, number, position, spacing, address, found)
+        if site.is_replayed:
+            racing_values.replace_loaded(warp, site, region, address)
+        if site.synchronises:
+            pass_flag(warp, site, number, address)
         return found
     if site.action == Action.ATOMIC:
         return update(warp, site, region, number, position, spacing, address, undefined)
+    if site.is_replayed:
+        racing_values.log_stores(warp, site, region, position, address)
     write(warp, site, region, number, position, spacing)
+    if site.synchronises:
+        pass_flag(warp, site, number, address)
     if undefined:
         mark_stored(warp, site, region, number, position, spacing, undefined)
     return 0

@@ -91,6 +91,9 @@ def prepare(warp: Record, site: Record, region: Record, index: int) -> None:
         return
     if site.action != Action.LOAD and region.memory != Memory.LOCAL:
         region.tracked = 1
+        is_unchanged = not region.seen & (Action.STORE | Action.ATOMIC)
+        if launch.keeps_originals and region.memory == Memory.GLOBAL and is_unchanged:
+            ask(warp, Service.KEEP_ORIGINAL, index, 0)
     is_too_coarse = region.shadow != 0 and site.width < 1 << region.shift
     lacks_lines = region.memory == Memory.GLOBAL and not region.lines
     if is_too_coarse or lacks_lines or (region.tracked and not region.shadow):

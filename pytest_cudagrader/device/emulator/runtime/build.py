@@ -32,7 +32,7 @@ RARE = re.compile(
     r"\d(admit_staged|serve_apart|receive_loaded|read_odd_width|write|update|note_loads|catch_up|use_line"
     r"|learn_runs|queue_in_l2|extra_turns|is_all_written|may_go_ahead|use_undefined|spell_out|races_with"
     r"|check_atomics|settle|arrive|lanes_agree|note_skippers|report|receive|mark_stored|mark|tag_of"
-    r"|check_operands)B\d"
+    r"|check_operands|pass_flag|log_stores|replace_loaded)B\d"
 )
 
 # Adapts a C call to numba's calling convention. The runtime raises no exceptions.

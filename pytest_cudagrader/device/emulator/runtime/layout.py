@@ -197,6 +197,14 @@ class Status(IntEnum):
     ENDLESS = 8
 
 
+class Replay(IntEnum):
+    """Which value the racing loads of a repeated launch see; see `racing_values`."""
+
+    NONE = 0
+    OLD = 1
+    NEW = 2
+
+
 class Service(IntEnum):
     """What native code asks Python to do."""
 
@@ -210,6 +218,8 @@ class Service(IntEnum):
     TAG_ORIGIN = 5
     # A region that was wholly written needs its flags again.
     ADD_FLAGS = 6
+    # A launch that may be repeated is about to write to a region for the first time.
+    KEEP_ORIGINAL = 7
 
 
 def _record(integers: str, **arrays: tuple[str, Any]) -> np.dtype[np.void]:
@@ -245,11 +255,13 @@ REGION = _record(
 # `lowest` to `highest`, is then known to be valid in `region`, and to count in `tally`. `pieces` are
 # the stretches of neighbouring lanes that use neighbouring elements, if the pattern has only a few.
 # `tag` is for the undefined values that the site has read from `tagged_region` in this launch.
+# `is_strong`, `is_flag` and `synchronises` are for volatile accesses; see `sites.describe_flags`.
 SITE = _record(
     "leader pattern armed lowest highest region tally offset priced_shift priced_size action width"
+    " is_replayed synchronises"
     " lanes active step polls deferred_in runs passes pieces operation memory line resume precedes_swap"
     " result_used low high skew distinct outer last_address priced_memory lead alignment collision"
-    " block_scope tag tagged_region",
+    " block_scope tag tagged_region is_strong is_flag",
     piece_lane=("i1", MOST_PIECES),
     piece_length=("i1", MOST_PIECES),
     run_low=("i8", LANES),
@@ -322,12 +334,15 @@ WARP = _record(
 )
 # One block of threads. `start` and `epoch` are the stamps of its beginning and its latest barrier.
 BLOCK = _record(
-    "slot serial start epoch votes sectors epoch_fills team", demand=("i8", UNITS), ctaid=("u4", 3)
+    "slot serial start barriers epoch votes sectors epoch_fills team",
+    demand=("i8", UNITS),
+    ctaid=("u4", 3),
 )
 # `heaviest` has the most that any one block asked of each unit, and `squares` the sum of the
 # squares of the blocks' instructions. A checked build runs `on_trial`, and leaves each axis's indices
 # and extents in `subscripts`; see `trials`.
 # `way_rows` is the distance between a site's ways, or 0 if it has only one.
+# The fields from `replay` to `log_mask` belong to `racing_values`.
 # `stored_tags` marks the tags that it has stored in global memory, if it `stores_undefined` there.
 # `tracked` lists the regions that it may write, `touched` those that it used, and `tallied` the
 # tallies. The fields from `executed` to `total_plain_time` are all that its record depends on here.
@@ -339,6 +354,7 @@ LAUNCH = _record(
     " l1_share l2_share l2_lines l1_fills l2_fills cached_from on_trial undo undo_count tracked"
     " tracked_count tracks_all keeps_cells touched touched_count tallied tallied_count"
     " buckets bucket_mask arena arena_end searches fill stores_undefined"
+    " keeps_originals replay replay_failed grid_barriers log log_end log_buckets log_mask"
     " executed hottest_bucket longest_time total_time longest_plain_time total_plain_time",
     subscripts=("i8", 2 * CHECKED_AXES * LANES),
     heaviest=("i8", UNITS),

@@ -156,9 +156,7 @@ def update(
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
     ones = -1 if width == 8 else (1 << 8 * width) - 1
     rest, undefined, changes = site.lanes, 0, 0
-    # A repeated poll, with no memory changed since, has no new release to acquire.
-    poll = ((launch.changes * 1_000_003 + number) * 1_000_003 + position) * 1_000_003 + rest
-    news, warp.last_poll = poll != warp.last_poll, poll
+    news = ordering.is_news(warp, number, address, rest)
     while rest:
         lane = first_lane(rest)
         rest &= rest - 1

@@ -154,6 +154,15 @@ def release_of(warp: Record, lane: int) -> Any:
     return own.release[lane]
 
 
+@inlined("warp int int int")
+def is_news(warp: Record, number: int, address: int, lanes: int) -> Any:
+    """False for a repeated poll, with no memory changed since: it has no new release to acquire."""
+    changes = launch_at(warp.launch, 0).changes
+    poll = ((changes * 1_000_003 + number) * 1_000_003 + address) * 1_000_003 + lanes
+    news, warp.last_poll = poll != warp.last_poll, poll
+    return news
+
+
 @native("warp int int int int")
 def synchronise(warp: Record, lane: int, address: int, reads: int, writes: int) -> None:
     """Note a lane's atomic at `address`: a read acquires, and a write after a fence releases."""

@@ -64,6 +64,9 @@ def races_with(warp: Record, region: Record, number: int, me: int, cell: int, pl
         return False
     if theirs.precedes_swap and mine.operation >= Atomic.MIN:
         return False
+    are_strong = mine.is_strong and theirs.is_strong
+    if are_strong and (mine.is_flag or theirs.is_flag):
+        return False
     lane = me & LANES - 1
     same_warp = (stamp ^ me) & WHO < LANES
     # A lane may read back a value that it and other lanes of its warp all stored.
@@ -71,7 +74,9 @@ def races_with(warp: Record, region: Record, number: int, me: int, cell: int, pl
         return False
     if is_known(launch, Fault.RACE, number, other):
         return True
-    if launch.fenced and ordering.is_ordered(warp, lane, stamp, int(plane >= FIRST_ATOMIC)):
+    # A volatile flag may be cleared by the thread that has seen it set.
+    is_atomic = plane >= FIRST_ATOMIC or (are_strong and mine.action == theirs.action)
+    if launch.fenced and ordering.is_ordered(warp, lane, stamp, int(is_atomic)):
         return False
     address = region.base + (cell << region.shift) % region.stride
     report(warp, Fault.RACE, number, lane, address, other, stamp)

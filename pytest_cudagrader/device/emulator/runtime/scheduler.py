@@ -56,6 +56,7 @@ def start_block(launch: Record, block: Record, linear: int) -> None:
     block.ctaid[2] = linear // (columns * rows)
     block.serial = launch.first_serial + linear
     block.start = block.epoch = block.serial << SERIAL_SHIFT
+    block.barriers = 0
     block.sectors, block.epoch_fills = 0, launch.l1_fills
     if launch.fenced:
         clear(block.team, TEAM_BYTES)
@@ -95,6 +96,7 @@ def release(launch: Record, block: Record, number: int) -> None:
     if operation != Collective.POPC:
         result = int(result == present if operation == Collective.ALL else result != 0)
     launch.clock += 1
+    block.barriers += 1
     launch.deferred_count = 0
     block.votes, block.epoch = 0, now(warp_of(launch, block, 0))
     block.epoch_fills = launch.l1_fills
@@ -152,6 +154,7 @@ def run_resident(launch: Record) -> None:
             return
         if state == AT_GRID_BARRIER:
             launch.grid_clock = launch.clock + 1
+            launch.grid_barriers += 1
             for slot in range(launch.resident):
                 block = block_at(launch.blocks, slot)
                 number = waited_site(launch, block)

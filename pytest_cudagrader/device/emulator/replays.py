@@ -1,0 +1,110 @@
+"""Decides whether a launch's races are harmless, by running it again with other timing.
+
+A race between a load and a store is harmless if its stores give each element one value, its loads feed
+nothing but branches, and the launch leaves the same bytes when those loads all see the old value as when
+they all see the new one. The textbook's breadth-first search has such a race.
+"""
+
+import numpy as np
+
+from pytest_cudagrader.device.emulator.configuration import Run
+from pytest_cudagrader.device.emulator.execution import Execution, Executions
+from pytest_cudagrader.device.emulator.findings.faults import FaultRow, Scene
+from pytest_cudagrader.device.emulator.kernel import Kernel
+from pytest_cudagrader.device.emulator.memory import Contents, DeviceMemory, Region
+from pytest_cudagrader.device.emulator.runtime.layout import Action, Fault, Replay, Status
+
+# A replay may do more work, as when no thread sees a flag that ends a search. But it may also wait
+# for ever, so it gets only so many times the launch's instructions, and so many more.
+TIMES, MORE_INSTRUCTIONS = 10, 50_000_000
+MOST_BUCKET_BITS = 22
+
+
+def _may_be_harmless(scene: Scene, fault: FaultRow) -> bool:
+    if fault.kind != Fault.RACE:
+        return False
+    load, store = sorted((fault.site, fault.other_site), key=lambda k: scene.sites[k].action)
+    return (
+        load in scene.kernel.deciding_loads
+        and scene.sites[store].action == Action.STORE
+        and scene.sites[store].width == scene.sites[load].width
+    )
+
+
+def _lines(scene: Scene, fault: FaultRow) -> object:
+    """A key for a fault's kind and source lines, whichever thread came first."""
+    sites = (fault.site, fault.other_site) if fault.kind == Fault.RACE else (fault.site,)
+    return fault.kind, frozenset(map(scene.where, sites))
+
+
+def _racing_sites(scene: Scene, races: list[FaultRow]) -> list[int]:
+    """The sites to replay. The runtime keeps only one race for each pair of source lines."""
+    racing = {
+        (scene.sites[site].action, scene.where(site))
+        for race in races
+        for site in (race.site, race.other_site)
+    }
+    return [
+        number
+        for number, site in enumerate(scene.sites)
+        if (site.action, scene.where(number)) in racing
+        and (site.action == Action.STORE or number in scene.kernel.deciding_loads)
+    ]
+
+
+class Replays:
+    """Judges the races of one run's launches."""
+
+    def __init__(self, executions: Executions, memory: DeviceMemory) -> None:
+        self._executions, self._memory = executions, memory
+        self._harmful: set[Kernel] = set()
+
+    def harmless_races(self, execution: Execution, run: Run) -> list[FaultRow]:
+        """The harmless races of a launch that has just run. Memory is left as the launch left it."""
+        state, kernel = execution.state, execution.kernel
+        if not state["fault_count"] or not state["keeps_originals"] or kernel in self._harmful:
+            return []
+        scene = Scene(execution)
+        races = [fault for fault in scene.faults if _may_be_harmless(scene, fault)]
+        is_sound = all(fault.kind in (Fault.RACE, Fault.SKIPPED) for fault in scene.faults)
+        if not races or not is_sound or execution.status != Status.RUNNING:
+            return []
+        results = {region: region.contents() for region in execution.originals}
+        kernel.site_table["is_replayed"][:, _racing_sites(scene, races)] = True
+        try:
+            if self._gives_the_same(scene, races, run, results):
+                return races
+            self._harmful.add(kernel)
+            self._restore(results)
+            return []
+        finally:
+            kernel.site_table["is_replayed"] = False
+
+    def _restore(self, contents: dict[Region, Contents]) -> None:
+        for region, own in contents.items():
+            region.restore(own)
+            self._memory.install(region)
+
+    def _gives_the_same(
+        self, scene: Scene, races: list[FaultRow], run: Run, results: dict[Region, Contents]
+    ) -> bool:
+        """Whether both replays leave `results`, to which any other region that they write is added."""
+        execution, executed = scene.execution, int(scene.execution.state["executed"])
+        known = {_lines(scene, fault) for fault in scene.faults if fault not in races}
+        buckets = np.zeros(1 << min((4 * executed).bit_length(), MOST_BUCKET_BITS), np.int64)
+        budget = min(run.budget, TIMES * executed + MORE_INSTRUCTIONS)
+        for mode in (Replay.OLD, Replay.NEW):
+            self._restore(execution.originals)
+            again = run._replace(budget=budget, replay=mode, log_buckets=buckets)
+            replay = self._executions.run(execution.kernel, execution.config, again)
+            results |= {r: own for r, own in replay.originals.items() if r not in results}
+            faults = (fault for fault in Scene(replay).faults if fault.kind != Fault.SKIPPED)
+            if (
+                replay.status != Status.RUNNING
+                or replay.state["replay_failed"]
+                or replay.printed != execution.printed
+                or not known.issuperset(_lines(scene, fault) for fault in faults)
+                or not all(region.holds(own) for region, own in results.items())
+            ):
+                return False
+        return True

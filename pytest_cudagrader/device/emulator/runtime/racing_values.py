@@ -1,0 +1,128 @@
+"""Makes racing loads see the old value, or the new one, while `emulator.replays` repeats a launch.
+
+The run that shows old values also logs each change that a racing store makes, and the run that shows
+new values reads that log. A load races with a change if no barrier comes between them. The thread
+that made the change always sees memory as it is: some thread has to be the first to store.
+"""
+
+from typing import Any
+
+from pytest_cudagrader.device.emulator.runtime.layout import DATA, LANES, Memory, Replay
+from pytest_cudagrader.device.emulator.runtime.pointers import (
+    Record,
+    address_of,
+    block_at,
+    clear,
+    first_lane,
+    i64,
+    inlined,
+    launch_at,
+    native,
+    peek,
+    poke,
+)
+
+# An element in the log's hash table: its owner is the block, if it is in shared memory. Then come the
+# one value that the racing stores give it, and its latest change.
+NEXT, ADDRESS, OWNER, VALUE, LATEST, ELEMENT_WORDS = range(6)
+# A change: the one before it, who made it after how many barriers, and what was there. The last warp
+# that stored the value again is kept too, since its lanes must read back what they have stored.
+EARLIER, BLOCK, THREAD, BARRIERS, GRID_BARRIERS, OLD, WAS_WRITTEN = range(7)
+AGAIN_BLOCK, AGAIN_WARP, AGAIN_LANES, CHANGE_WORDS = range(7, 11)
+
+
+@inlined("warp")
+def block_number(warp: Record) -> Any:
+    return block_at(warp.block, 0).serial - launch_at(warp.launch, 0).first_serial
+
+
+@inlined("launch int")
+def allocate(launch: Record, words: int) -> Any:
+    launch.log += 8 * words
+    clear(launch.log - 8 * words, 8 * words)
+    return launch.log - 8 * words
+
+
+@native("warp region int int")
+def find_element(warp: Record, region: Record, address: int, makes: int) -> Any:
+    """The log's entry for an element, or 0 if there is none and it `makes` none."""
+    launch = launch_at(warp.launch, 0)
+    owner = block_number(warp) if region.memory == Memory.SHARED else -1
+    slot = (owner * 40503 + address) * 0x2545F4914F6CDD1D >> 32 & launch.log_mask
+    found = i64(launch.log_buckets)[slot]
+    while found and (i64(found)[ADDRESS] != address or i64(found)[OWNER] != owner):
+        found = i64(found)[NEXT]
+    if makes and not found:
+        found = allocate(launch, ELEMENT_WORDS)
+        i64(found)[NEXT], i64(launch.log_buckets)[slot] = i64(launch.log_buckets)[slot], found
+        i64(found)[ADDRESS], i64(found)[OWNER] = address, owner
+    return found
+
+
+@native("warp site region int int")
+def log_stores(warp: Record, site: Record, region: Record, position: int, address: int) -> None:
+    """Log a racing store that is about to be made. Two values for one element fail the replay."""
+    launch, rest, width = launch_at(warp.launch, 0), site.lanes, site.width
+    ones, start = -1 if width == 8 else (1 << 8 * width) - 1, launch.log
+    while rest and launch.replay == Replay.OLD and region.memory != Memory.LOCAL:
+        if launch.log + 8 * (ELEMENT_WORDS + CHANGE_WORDS) > launch.log_end:
+            launch.replay_failed = 1
+            return
+        lane = first_lane(rest)
+        rest &= rest - 1
+        place, end = position + site.delta[lane], launch.log
+        value = peek(address_of(warp) + DATA + lane * width, width)
+        element = i64(find_element(warp, region, address + site.delta[lane], 1))
+        if launch.log != end:
+            element[VALUE] = value
+        launch.replay_failed |= element[VALUE] != value
+        old = peek(region.data + place, width)
+        was_written = not region.written or peek(region.written + place, width) == ones
+        change = i64(element[LATEST])
+        # Memory has yet to show what the earlier lanes of this request store.
+        is_logged = element[LATEST] != 0 and element[LATEST] >= start
+        if (old != value or not was_written) and not is_logged:
+            earlier, element[LATEST] = element[LATEST], allocate(launch, CHANGE_WORDS)
+            change = i64(element[LATEST])
+            change[EARLIER], change[OLD], change[WAS_WRITTEN] = earlier, old, was_written
+            change[BLOCK], change[THREAD] = block_number(warp), warp.index * LANES + lane
+            change[BARRIERS] = block_at(warp.block, 0).barriers
+            change[GRID_BARRIERS] = launch.grid_barriers
+        elif element[LATEST]:
+            if change[AGAIN_BLOCK] != block_number(warp) or change[AGAIN_WARP] != warp.index:
+                change[AGAIN_BLOCK], change[AGAIN_WARP] = block_number(warp), warp.index
+                change[AGAIN_LANES] = 0
+            change[AGAIN_LANES] |= 1 << lane
+
+
+@inlined("warp int int")
+def races_with_change(warp: Record, lane: int, at: int) -> Any:
+    change = i64(at)
+    if change[BLOCK] != block_number(warp):
+        return change[GRID_BARRIERS] == launch_at(warp.launch, 0).grid_barriers
+    is_own = change[THREAD] == warp.index * LANES + lane
+    return change[BARRIERS] == block_at(warp.block, 0).barriers and not is_own
+
+
+@native("warp site region int")
+def replace_loaded(warp: Record, site: Record, region: Record, address: int) -> None:
+    """Give each lane of a load that races with a change the value from before it, or after it."""
+    launch, rest = launch_at(warp.launch, 0), site.lanes
+    while rest:
+        lane = first_lane(rest)
+        rest &= rest - 1
+        element = find_element(warp, region, address + site.delta[lane], 0)
+        at = i64(element)[LATEST] if element else 0
+        while at and not races_with_change(warp, lane, at):
+            at = i64(at)[EARLIER]
+        if not at:
+            continue
+        change, held = i64(at), address_of(warp) + DATA + lane * site.width
+        is_same_warp = (
+            change[AGAIN_BLOCK] == block_number(warp) and change[AGAIN_WARP] == warp.index
+        )
+        if launch.replay == Replay.NEW:
+            poke(held, site.width, i64(element)[VALUE])
+        elif not (is_same_warp and change[AGAIN_LANES] >> lane & 1):
+            poke(held, site.width, change[OLD])
+            launch.replay_failed |= not change[WAS_WRITTEN]
