@@ -164,7 +164,7 @@ def mark(
     student: Student,
     reason: Reason,
     name: Annotated[
-        str, typer.Argument(metavar="[NAME]", help="What the points are for.", show_default=False)
+        str, typer.Argument(metavar="NAME", help="What the points are for.", show_default=False)
     ] = "",
     points: Annotated[float | None, typer.Option(help="The points to add.")] = None,
     out_of: Annotated[
