@@ -23,13 +23,36 @@ from pytest_cudagrader.records.gpus.profiles import PROFILES, Profile, memory_of
 from pytest_cudagrader.records.metrics import BUDGETS, NEEDING_A_DEVICE
 from pytest_cudagrader.system.front_ends import ENTRY_SUFFIXES, FrontEndTraits, is_compiled
 
+
+def _matching(pattern: str, description: str) -> AfterValidator:
+    """Refuses text that does not match, in words and not with the regular expression."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"should be {description}")
+        return text
+
+    return AfterValidator(check)
+
+
 Points = Annotated[float, Field(ge=0, le=1e6)]
 Count = Annotated[int, Field(ge=0, lt=1 << 60)]
 Positive = Annotated[int, Field(gt=0, lt=1 << 40)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
-Name = Annotated[str, Field(pattern=r"^\w+$")]
-ASSIGNMENT_NAME = r"^\w[\w-]*$"
-ENTRY_FILE = rf"^(\w[\w.-]*/)*\w+({'|'.join(map(re.escape, ENTRY_SUFFIXES))})$"
+Name = Annotated[str, _matching(r"\w+", "a name of letters, digits and _")]
+ASSIGNMENT_NAME = r"\w[\w-]*"
+AssignmentName = Annotated[str, _matching(ASSIGNMENT_NAME, "a name of letters, digits, _ and -")]
+EntryFile = Annotated[
+    str,
+    _matching(
+        rf"(\w[\w.-]*/)*\w[\w.-]*({'|'.join(map(re.escape, ENTRY_SUFFIXES))})",
+        f"a {' or '.join(ENTRY_SUFFIXES)} file whose name has only letters, digits, _, - and dots, "
+        'such as "lab-2.py" or "src/ops.cu" (a notebook is graded under the name of its .py file)',
+    ),
+]
+GitUrl = Annotated[
+    str, _matching(r"git\+\S+@[\w./-]+", "git+ and a repository's URL, then @ and a revision")
+]
 Capability = Literal["7.5", "8.0", "8.6", "8.7", "8.9", "9.0"]
 # For each rate of a course's device, its field of `Profile` and the factor between their units.
 RATES = {
@@ -288,13 +311,15 @@ class _Titled(Table):
 class FilesConfig(Table):
     """The student's file in one language, and what the course adds to it."""
 
-    file: Annotated[str, Field(pattern=ENTRY_FILE)]
+    file: EntryFile
     provided: list[Annotated[str, AfterValidator(_inside)]] = []
-    adapter: Annotated[str, Field(pattern=ENTRY_FILE)] | None = None
+    adapter: EntryFile | None = None
     flags: Annotated[list[str], BeforeValidator(_words)] = []
 
     @model_validator(mode="after")
     def _is_one_language(self) -> Self:
+        if self.file == self.adapter:
+            raise ValueError(f"{self.file} cannot be both the student's file and the adapter")
         if is_compiled(self.file) and not self.adapter:
             raise ValueError(f'{self.file} needs an adapter, such as adapter = "adapter.cu"')
         if self.adapter and is_compiled(self.adapter) != is_compiled(self.file):
@@ -329,11 +354,11 @@ class CourseConfig(Table):
     format: Literal[1]
     device: str = "lecture"
     compiler: dict[Literal["numba", "numba-cuda", "nvidia-nvvm", "nvidia-nvjitlink"], str] = {}
-    grader_url: Annotated[str, Field(pattern=r"^git\+\S+@[\w./-]+$")] | None = None
+    grader_url: GitUrl | None = None
     packages: list[Annotated[str, AfterValidator(_requirement)]] = []
     limits: Limits = Limits()
     devices: dict[str, Device] = {}
-    assignments: dict[Annotated[str, Field(pattern=ASSIGNMENT_NAME)], AssignmentConfig] = {}
+    assignments: dict[AssignmentName, AssignmentConfig] = {}
 
     @property
     def profiles(self) -> dict[str, Profile]:
