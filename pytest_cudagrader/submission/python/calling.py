@@ -17,23 +17,23 @@ from pytest_cudagrader.submission.progress import PROGRESS
 from pytest_cudagrader.submission.python import importing, origins
 from pytest_cudagrader.submission.python.answers import pack
 from pytest_cudagrader.submission.python.blame import acts_for_student
+from pytest_cudagrader.submission.python.shadowing import PACKAGE, Shadows
 from pytest_cudagrader.submission.python.watching import WATCH, used
 from pytest_cudagrader.system.text import as_text
 
-PACKAGE = "submission"
-
 
 @acts_for_student
-def _import(folder: Path, file: Path, importer: importing.Importer) -> ModuleType:
-    """Import a file under its dotted name, even if a module of that name is loaded already."""
-    name, path = ".".join(file.with_suffix("").parts), str(folder / file)
-    if file.parent.name and (folder / file.parent / "__init__.py").exists():
+def _import(folder: Path, file: Path, importer: importing.Importer, shadows: Shadows) -> ModuleType:
+    """Import a file under its dotted name, even if no import statement could name it."""
+    parts, path = file.with_suffix("").parts, str(folder / file)
+    name = shadows.name_for(".".join(parts))
+    is_in_package = file.parent.name and (folder / file.parent / "__init__.py").exists()
+    if is_in_package and "." not in "".join(parts):
         return importlib.import_module(name)
     module = sys.modules[name] = ModuleType(name)
     module.__file__, module.__loader__ = path, (loader := importer.loader(name, path))
     # Its folder stands for a package, so that `from . import helper` works too.
-    package = sys.modules[PACKAGE] = ModuleType(PACKAGE)
-    package.__path__, module.__package__ = [str((folder / file).parent)], PACKAGE
+    module.__package__ = PACKAGE
     loader.exec_module(module)
     return module
 
@@ -56,10 +56,13 @@ class Submission:
         # A folder that is no package holds scripts, which import one another by their bare names.
         homes = ((folder / name).parent for name in (job.file, job.adapter or job.file))
         loose = (home for home in homes if not (home / "__init__.py").exists())
-        sys.path[:0] = map(str, dict.fromkeys([folder, *loose]))
-        self.importer = importer = importing.Importer(job, PROGRESS.tell, self.catch_up)
+        folders, entry = list(dict.fromkeys([folder, *loose])), Path(job.adapter or job.file)
+        sys.path[:0] = map(str, folders)
+        shadows = Shadows(folders)
+        shadows.install((folder / entry).parent)
+        self.importer = importer = importing.Importer(job, shadows, PROGRESS.tell, self.catch_up)
         importing.install(importer)
-        self._module = _import(folder, Path(job.adapter or job.file), importer)
+        self._module = _import(folder, entry, importer, shadows)
         importer.is_done, WATCH.queued = True, []
         return Outcome(passed_over=importer.passed_over), b""
 

@@ -21,6 +21,7 @@ from pytest_cudagrader.submission.python import origins
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.diagnosis import finding_for
 from pytest_cudagrader.submission.python.needs import Statement, names_needed
+from pytest_cudagrader.submission.python.shadowing import Shadows
 from pytest_cudagrader.submission.python.statements import BrokenCell, statements_of
 from pytest_cudagrader.system import limits
 
@@ -29,9 +30,13 @@ class Importer:
     """Finds and runs the student's modules. It says when each statement starts, until it `is_done`."""
 
     def __init__(
-        self, job: Import, tell: Callable[[Starting], None], catch_up: Callable[[], None]
+        self,
+        job: Import,
+        shadows: Shadows,
+        tell: Callable[[Starting], None],
+        catch_up: Callable[[], None],
     ) -> None:
-        self._job, self._folder = job, Path(job.folder)
+        self._job, self._folder, self._shadows = job, Path(job.folder), shadows
         self._tell, self._catch_up = tell, catch_up
         self._stopped = {finding.where: finding for finding in job.stopped}
         self._running, self._spare = Starting(statement=None), 0
@@ -48,14 +53,14 @@ class Importer:
         self, name: str, path: Sequence[str] | None = None, _: object = None
     ) -> ModuleSpec | None:
         """As the usual finder, which comes after this one on `sys.meta_path`."""
-        spec = PathFinder.find_spec(name, path)
+        spec = PathFinder.find_spec(name, path or self._shadows.search_path(name))
         if spec and type(spec.loader) is SourceFileLoader:
             spec.loader = self.loader(name, spec.loader.path)
         return spec
 
     def loader(self, name: str, file: str) -> SourceFileLoader:
-        is_students = Path(file).is_relative_to(self._folder) and not origins.is_provided(file)
-        return _Loader(name, file, self) if is_students else SourceFileLoader(name, file)
+        is_in_folder = Path(file).is_relative_to(self._folder)
+        return _Loader(name, file, self) if is_in_folder else SourceFileLoader(name, file)
 
     def _roots(self, file: Path) -> set[str]:
         """The graded functions' names, and every word of the other sources that name this one."""
@@ -122,6 +127,11 @@ class Importer:
     def execute(self, module: ModuleType, text: str, file: str) -> None:
         parts = statements_of(text, file)
         statements = [part for part in parts if isinstance(part, Statement)]
+        self._shadows.redirect_imports(module, [statement.node for statement in statements])
+        if origins.is_provided(file):
+            for statement in statements:
+                self._execute_code(statement, module)
+            return
         names, needed = names_needed(statements, self._roots(Path(file)))
         for part in parts:
             if isinstance(part, BrokenCell):

@@ -25,6 +25,11 @@ class BrokenCell:
     binds: set[str]
 
 
+def names_defined_in(text: str) -> set[str]:
+    """The top-level names that code seems to define, even if it is not valid Python."""
+    return set(map("".join, DEFINED.findall(text)))
+
+
 def _singly(node: ast.stmt) -> Iterator[ast.stmt]:
     """A statement for each name of an import, so that one which is missing takes no other along."""
     if not isinstance(node, IMPORTS):
@@ -60,5 +65,5 @@ def statements_of(text: str, path: str) -> list[Statement | BrokenCell]:
             statements, flags = _parse(cell, file, flags)
             found += statements
         except (SyntaxError, ValueError) as error:
-            found.append(BrokenCell(error, set(map("".join, DEFINED.findall(cell)))))
+            found.append(BrokenCell(error, names_defined_in(cell)))
     return found
