@@ -2,6 +2,11 @@
 
 import pytest
 
+from pytest_cudagrader.grader.backends import Backend
+from pytest_cudagrader.grader.sources.reading import Snapshot
+from pytest_cudagrader.grader.supervisor.control import Control
+from pytest_cudagrader.grader.supervisor.runs import Run
+from pytest_cudagrader.records.findings import Finding
 from tests.support.small_course import KERNELS, SOLUTION, said
 
 KEYS = 'file = "solution.py"\nadapter = "adapter.py"\nprovided = ["tools.py"]'
@@ -58,6 +63,10 @@ COURSES = {
         {"work": USES_TOOLS, "model": "\n" + USES_TOOLS, "tools": "def two(): return [][0]"},
         "tools.py:1 fails because of the course's own files",
     ),
+    "an adapter's statement that uses the student's module": (
+        {"adapter": ADAPTER + "solution.NAME = solution.__name__ + 1", "work": "f = 1\n" + STUB},
+        "adapter.py:3 fails because of the course's own files",
+    ),
     "an adapter that ends the process": (
         {"adapter": "import os; os._exit(3)"},
         "adapter.py fails because of the course's own files",
@@ -83,6 +92,14 @@ STUDENTS = {
         "work": None,
         "starter": "import absent\ndouble = absent.double",
     },
+    "an import error that is only raised": {
+        "work": "def double(x): raise ImportError(name='numpy')",
+        "starter": "import numpy\n" + STUB,
+    },
+    "a module that is broken for the course's file": {
+        "work": "import sys, tools\nsys.modules['sched'] = None\ndef double(x): tools.two()",
+        "tools": "def two():\n    import sched",
+    },
     "a bad argument for a provided function": {
         "work": "import tools\ndef double(x): return tools.first(None)",
         "tools": "def first(x): return x[0]",
@@ -97,6 +114,21 @@ def test_the_students_fault_still_costs_marks(small, files):
 
 
 def test_a_listed_package_that_cannot_be_imported_is_the_courses(small):
+    """No package of this installation is broken, so the control's outcome is given."""
+    assignment = small.define("Task(lambda x: 2 * x, [ints()])", top='packages = ["Rich"]').load()
+    (exercise,) = assignment.exercises
+    failure = Finding.of("crash", "exception", module="rich", summary="ImportError")
+    run = Run(exercise.problem(exercise.task.cases[0]), Backend("emulator"), failure=failure)
+
+    def settled(*fails_alone):
+        attempt = lambda snapshot, problem: (run, fails_alone)  # noqa: E731
+        return Control(Snapshot(assignment.layout, {}), attempt).settle(run)
+
+    assert settled(failure).error.symptom == "course-lacks"
+    assert settled() == run
+
+
+def test_a_listed_package_that_the_student_breaks_is_theirs(small):
     work = "import sys; sys.modules['rich'] = None\nimport rich\ndouble = rich.double"
     graded = grade(small, work, top='packages = ["Rich"]')
-    assert graded.score is None and "needs rich" in said(graded)
+    assert graded.score == 0, said(graded)

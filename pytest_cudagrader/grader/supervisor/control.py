@@ -6,6 +6,7 @@ solution is asked first where the course has it. Nothing from a control's run is
 
 import ast
 import contextlib
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -16,10 +17,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from pytest_cudagrader.grader.course.exercise import Problem
-from pytest_cudagrader.grader.course.layout import CASES_FILE, HIDDEN_FILE
+from pytest_cudagrader.grader.course.layout import CASES_FILE, HIDDEN_FILE, Layout
 from pytest_cudagrader.grader.course.packing import LEFT_OUT
 from pytest_cudagrader.grader.sources.reading import Snapshot, take_snapshot
-from pytest_cudagrader.grader.sources.snapshot import Files, hash_of, sources_among
+from pytest_cudagrader.grader.sources.snapshot import Files, hash_of, is_litter, sources_among
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.course_failures import course_error, course_failure_in
 from pytest_cudagrader.records.findings import OUR_KINDS, Finding
@@ -28,6 +29,9 @@ from pytest_cudagrader.system.notebooks import cells_in, without_magics
 
 # Runs other files on a problem. Gives the run, and the top-level statements that failed before it.
 Attempt = Callable[[Snapshot, Problem], tuple[Run, Sequence[Finding]]]
+DOTTED_NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
+# The one file of a control that only tries an import.
+IMPORT_FILE = "control_import.py"
 
 
 def _required_imports(node: ast.AST) -> Iterator[str]:
@@ -55,12 +59,17 @@ class Control:
     def __init__(self, submission: Snapshot, attempt: Attempt) -> None:
         self._submission, self._layout, self._attempt = submission, submission.layout, attempt
         self._verdicts: dict[tuple[Location, str], bool] = {}
+        self._lacking: dict[str, bool] = {}
 
     def _read(self, folder: Path | None) -> Files:
         """The files in one of the course's folders that stand where a student's would."""
         files = take_snapshot(folder, [self._layout]).files if folder and folder.is_dir() else {}
+        return {name: data for name, data in files.items() if self._is_students(name)}
+
+    def _is_students(self, name: str) -> bool:
+        """Whether a file in the starter's or the model's folder is one that students write."""
         others = CASES_FILE, HIDDEN_FILE, *LEFT_OUT
-        return {name: data for name, data in files.items() if name.split("/")[0] not in others}
+        return name.split("/")[0] not in others and not self._layout.is_replaced(name)
 
     @cached_property
     def _starter(self) -> Files:
@@ -76,10 +85,30 @@ class Control:
         submitted = {name: self._submission.files.get(name, b"") for name in sources}
         return {} if hash_of(sources) == hash_of(submitted) else files
 
-    def _is_students_module(self, module: str) -> bool:
-        names = self._layout.file, *sources_among(self._starter), *sources_among(self._model)
-        parts = {part for name in names for part in PurePosixPath(name).with_suffix("").parts}
-        return module.rpartition(".")[2] in parts
+    @cached_property
+    def _students_modules(self) -> set[str]:
+        folders = filter(None, (self._layout.starter_folder, self._layout.model_folder))
+        found = (p.relative_to(own).as_posix() for own in folders for p in own.rglob("*.py"))
+        visible = (name for name in found if not any(map(is_litter, name.split("/"))))
+        names = self._layout.file, *filter(self._is_students, visible)
+        return {part for name in names for part in PurePosixPath(name).with_suffix("").parts}
+
+    @property
+    def expected_modules(self) -> tuple[str, ...]:
+        """The modules that students write, and that the course's files name."""
+        sources = sources_among(self._layout.provided).values()
+        named = (m for m in self._students_modules if any(m.encode() in text for text in sources))
+        return tuple(sorted(named)) if sources else ()
+
+    def _cannot_import(self, module: str, problem: Problem) -> bool:
+        """Whether importing a module also fails with none of the student's files there."""
+        if module not in self._lacking and DOTTED_NAME.fullmatch(module):
+            package, _, name = module.rpartition(".")
+            line = f"from {package} import {name}" if package else f"import {name}"
+            alone = Snapshot(Layout(IMPORT_FILE), {IMPORT_FILE: line.encode()})
+            run, passed_over = self._attempt(alone, problem)
+            self._lacking[module] = bool(passed_over or run.error)
+        return self._lacking.get(module, False)
 
     def _course_needs(self, module: str) -> bool:
         """Whether the course lists a module's package, or its starter or its model imports it."""
@@ -118,9 +147,9 @@ class Control:
         arose = course_failure_in(failure)
         # An import may come late in a call, where no starter gets to. So it is judged by its name.
         if module := str(failure.facts.get("module", "")):
-            if self._is_students_module(module):
+            if module.rpartition(".")[2] in self._students_modules:
                 return None
-            if arose or self._course_needs(module):
+            if (arose or self._course_needs(module)) and self._cannot_import(module, problem):
                 detail = failure.facts.get("summary", "")
                 lacking = Finding.of("grader-error", "course-lacks", module=module, detail=detail)
                 return lacking.at(arose[0] if arose else failure.where)

@@ -116,6 +116,7 @@ class Runner(contextlib.ExitStack):
             provided=tuple(layout.provided),
             flags=layout.flags,
             functions=self._functions or (problem.exercise.function,),
+            expected=self._control.expected_modules,
             stopped=self.top_level.stopped,
             most_spare=self.top_level.most_spare,
         )

@@ -4,13 +4,13 @@ A statement that fails or runs out is passed over. One that has to be stopped ta
 it, so the import starts again without it.
 """
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.records.findings import OUR_KINDS, Finding
+from pytest_cudagrader.records.missing_names import cause_among, missing_name
 from pytest_cudagrader.records.pipes.submission_protocol import PassedOver, Starting
 
 # For each statement that the graded functions do not need, and for all of those together.
@@ -18,17 +18,8 @@ SPARE_SECONDS, ALL_SPARE_SECONDS = 2, 8
 # Each stop costs a new process. After so many no further spare statement runs, and then none at all.
 MOST_SPARE_STOPS, MOST_STOPS = 3, 6
 SHOWN = 5
-# How Python and numba say that a name is missing.
-MISSING = re.compile(
-    r"^(?:NameError|ImportError|AttributeError|KeyError): .*?(?:name|attribute|Error:) '(\w+)'"
-)
-
-
-def _missing_name(finding: Finding) -> str:
-    if finding.symptom in ("no-function", "undefined-name"):
-        return str(finding.facts.get("name"))
-    found = MISSING.search(str(finding.facts.get("summary", "")))
-    return found[1] if found else ""
+# These come of our own budget for leftovers, and not of the course's limits.
+OUT_OF_SPARE_TIME = "leftover-too-long", "leftovers-too-long"
 
 
 @dataclass
@@ -61,21 +52,27 @@ class TopLevel:
 
     def _root(self, finding: Finding) -> Finding:
         """The statement whose failure left this one without a name, and so on back."""
-        for earlier in reversed(self.passed_over or []):
-            if _missing_name(finding) in earlier.names:
-                finding = earlier.finding
+        earlier = self.passed_over or []
+        while (k := cause_among(earlier, finding)) is not None:
+            finding, earlier = earlier[k].finding, earlier[:k]
         return finding
 
     def explained(self, run: Run) -> Run:
         """A run, with the statement that is the likely cause if it turns out wrong."""
         if run.failure and (root := self._root(run.failure)) is not run.failure:
-            cause = replace(root, facts=root.facts | {"needed": _missing_name(run.failure)})
+            cause = replace(root, facts=root.facts | {"needed": missing_name(run.failure)})
+            if cause.symptom in OUT_OF_SPARE_TIME:
+                cause = replace(cause, kind="unsupported")
             others = tuple(f for f in run.trace.findings if f != run.failure)
             run = replace(run, failure=None, trace=replace(run.trace, findings=others))
             is_ours = cause.kind in OUR_KINDS
             return replace(run, error=cause) if is_ours else replace(run, failure=cause)
-        needed = (self._root(p.finding) for p in self.passed_over or [] if p.is_needed)
-        return replace(run, passed_over=next(needed, None))
+        needed = (
+            self._root(own.finding)
+            for own in self.passed_over or []
+            if own.is_needed and run.problem.exercise.function not in own.not_needed_by
+        )
+        return replace(run, passed_over=run.passed_over or next(needed, None))
 
     def notes(self, language: Language) -> Iterator[str]:
         causes = list(

@@ -31,7 +31,7 @@ class Import(Message):
     """Load the student's `file`, or the course's `adapter` for it. All paths are within `folder`.
 
     `flags` are for the compiler. The payload is what an earlier load of the same files gave back,
-    such as their build.
+    such as their build. `expected` names the student's modules that the course's files import.
 
     Top-level statements are spare unless they define something, or the `functions` need them. Only
     the first `most_spare` of those are run, and none at the place of a finding in `stopped`.
@@ -44,6 +44,7 @@ class Import(Message):
     provided: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
     functions: tuple[str, ...] = ()
+    expected: tuple[str, ...] = ()
     stopped: tuple[Finding, ...] = ()
     most_spare: int | None = None
 
@@ -98,11 +99,15 @@ Job = Annotated[Setup | Import | Call | RunScript | SelfTest | Leave, Field(disc
 
 
 class PassedOver(Message):
-    """A top-level statement that failed, and the `names` that it was to define."""
+    """A top-level statement that failed, and the `names` that it was to define.
+
+    If it `is_needed`, that is by the graded functions other than those in `not_needed_by`.
+    """
 
     finding: Finding
     names: Annotated[tuple[str, ...], Field(max_length=100)] = ()
     is_needed: bool = False
+    not_needed_by: tuple[str, ...] = ()
 
 
 class Outcome(Message):

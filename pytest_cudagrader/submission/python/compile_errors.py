@@ -1,6 +1,7 @@
 """Boils numba's pages about a kernel that does not compile down to a line and a sentence."""
 
 import dis
+import inspect
 import linecache
 import os
 import re
@@ -42,6 +43,9 @@ def _being_compiled(error: BaseException) -> Iterator[tuple[str, int]]:
         place: Any = getattr(frame.f_locals.get("self"), "__dict__", {}).get("loc")
         if isinstance(getattr(place, "filename", None), str):
             yield place.filename, place.line
+        elif inspect.isfunction(function := frame.f_locals.get("pyfunc")):
+            # The parameter of `compile_cuda`, in numba-cuda's compiler.py.
+            yield function.__code__.co_filename, function.__code__.co_firstlineno
 
 
 def _global_uses(code: CodeType, name: str) -> Iterator[int]:

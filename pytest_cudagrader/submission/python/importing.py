@@ -1,4 +1,8 @@
-"""Imports the student's modules a statement at a time, and passes over those that fail."""
+"""Imports a submission's modules a statement at a time, and passes over those that fail.
+
+The course's modules are run in the same way, so that one broken file of the student's does not
+keep an adapter from defining the tasks that do not need it.
+"""
 
 import gc
 import re
@@ -10,7 +14,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from pytest_cudagrader.records.findings import Finding
+from pytest_cudagrader.records.course_failures import course_failure_in
+from pytest_cudagrader.records.findings import OUR_KINDS, Finding
+from pytest_cudagrader.records.missing_names import cause_among
 from pytest_cudagrader.records.pipes.submission_protocol import (
     MOST_PASSED_OVER,
     Import,
@@ -24,6 +30,9 @@ from pytest_cudagrader.submission.python.needs import Statement, names_needed
 from pytest_cudagrader.submission.python.shadowing import Shadows
 from pytest_cudagrader.submission.python.statements import BrokenCell, statements_of
 from pytest_cudagrader.system import limits
+
+# The names that a function depends on, and the statements that make or change those.
+Needs = tuple[set[str], set[Statement]]
 
 
 class Importer:
@@ -62,13 +71,20 @@ class Importer:
         is_in_folder = Path(file).is_relative_to(self._folder)
         return _Loader(name, file, self) if is_in_folder else SourceFileLoader(name, file)
 
-    def _roots(self, file: Path) -> set[str]:
-        """The graded functions' names, and every word of the other sources that name this one."""
+    def _words_of_importers(self, file: Path) -> set[str]:
+        """Every word of the other sources that name this one."""
         name = file.parent.name if file.stem == "__init__" else file.stem
         others = (p for p in self._folder.rglob("*.py") if p != file and p.name != "cases.py")
-        naming = re.compile(rf"(?m)^.*\b(import|open|with_name)\b.*\b{re.escape(name)}\b")
+        naming = re.compile(
+            rf"(?m)^.*\b(import|import_module|open|with_name)\b.*\b{re.escape(name)}\b"
+        )
         texts = filter(naming.search, (path.read_text(errors="replace") for path in others))
-        return {*self._job.functions, *re.findall(r"\w+", " ".join(texts))}
+        return set(re.findall(r"\w+", " ".join(texts)))
+
+    def _needs_in(self, file: str, statements: Sequence[Statement]) -> dict[str, Needs]:
+        """For each graded function, what it needs of a file."""
+        words = self._words_of_importers(Path(file))
+        return {name: names_needed(statements, {name, *words}) for name in self._job.functions}
 
     @contextmanager
     def _started(self, running: Starting) -> Iterator[None]:
@@ -92,9 +108,16 @@ class Importer:
         if not self.is_done:
             self._tell(self._running)
 
-    def _pass_over(self, module: str, finding: Finding, names: set[str], is_needed: bool) -> None:
-        own = PassedOver(finding=finding, names=tuple(sorted(names)[:100]), is_needed=is_needed)
-        self._passed_over.append((module, own))
+    def _pass_over(
+        self, module: ModuleType, finding: Finding, names: set[str], needed_by: Sequence[str]
+    ) -> None:
+        own = PassedOver(
+            finding=finding,
+            names=tuple(sorted(names)[:100]),
+            is_needed=bool(needed_by),
+            not_needed_by=tuple(name for name in self._job.functions if name not in needed_by),
+        )
+        self._passed_over.append((module.__name__, own))
 
     def _make_good(self, module: str, names: set[str]) -> None:
         """Forget the statements whose names a later one has defined, as when a cell is rewritten."""
@@ -105,8 +128,8 @@ class Importer:
         ]
 
     @acts_for_student
-    def _run(self, statement: Statement, module: ModuleType, is_needed: bool) -> None:
-        is_spare = not (is_needed or statement.is_definition)
+    def _run(self, statement: Statement, module: ModuleType, needed_by: Sequence[str]) -> None:
+        is_spare = not (needed_by or statement.is_definition)
         self._spare += is_spare
         most = self._job.most_spare
         finding = self._stopped.get(statement.where)
@@ -121,7 +144,36 @@ class Importer:
             except BaseException as error:
                 finding = finding_for(error, statement.where)
         if finding:
-            self._pass_over(module.__name__, finding, statement.binds, is_needed)
+            self._pass_over(module, finding, statement.provides, needed_by)
+
+    def _may_be_students(self, error: BaseException, finding: Finding, inputs: list[Any]) -> bool:
+        """Whether the student's files may have made one of the course's statements fail."""
+        absent = str(error.name) if isinstance(error, ModuleNotFoundError) else ""
+        if absent.rpartition(".")[2] in self._job.expected:
+            return True
+        arose_with_student = finding.kind not in OUR_KINDS and not course_failure_in(finding)
+        earlier = [own for _, own in self._passed_over]
+        follows = cause_among(earlier, finding) is not None
+        return arose_with_student or follows or any(map(_comes_from_student, inputs))
+
+    @acts_for_student
+    def _execute_provided(self, module: ModuleType, statements: list[Statement], file: str) -> None:
+        """Run one of the course's files. A failure that is its own is raised as usual."""
+        for statement in statements:
+            try:
+                self._execute_code(statement, module)
+            except Exception as error:
+                finding = finding_for(error, statement.where)
+                inputs = [vars(module).get(name) for name in statement.reads]
+                if not self._may_be_students(error, finding, inputs):
+                    raise
+                # A statement that defines nothing is there for its effect, which any task may need.
+                needed_by = [
+                    function
+                    for function, (_, needed) in self._needs_in(file, statements).items()
+                    if statement in needed or not statement.provides
+                ]
+                self._pass_over(module, finding, statement.provides, needed_by)
 
     @acts_for_student
     def execute(self, module: ModuleType, text: str, file: str) -> None:
@@ -129,17 +181,25 @@ class Importer:
         statements = [part for part in parts if isinstance(part, Statement)]
         self._shadows.redirect_imports(module, [statement.node for statement in statements])
         if origins.is_provided(file):
-            for statement in statements:
-                self._execute_code(statement, module)
-            return
-        names, needed = names_needed(statements, self._roots(Path(file)))
+            return self._execute_provided(module, statements, file)
+        needs = self._needs_in(file, statements)
         for part in parts:
             if isinstance(part, BrokenCell):
                 finding = finding_for(part.error, origins.location(file, 0))
-                self._pass_over(module.__name__, finding, part.binds, bool(part.binds & names))
+                needed_by = [task for task, (names, _) in needs.items() if part.binds & names]
+                self._pass_over(module, finding, part.binds, needed_by)
             else:
-                self._run(part, module, part in needed)
-        _drop_large(vars(module), names.union(*(s.reads for s in statements if s.is_definition)))
+                self._run(part, module, [task for task, (_, own) in needs.items() if part in own])
+        kept = [names for names, _ in needs.values()]
+        kept += [statement.reads for statement in statements if statement.is_definition]
+        _drop_large(vars(module), set().union(*kept))
+
+
+def _comes_from_student(value: object) -> bool:
+    """Whether a value is one of the student's modules, or a function or class from one."""
+    is_module = isinstance(value, ModuleType)
+    home = value if is_module else sys.modules.get(str(getattr(value, "__module__", "")))
+    return origins.is_students(getattr(home, "__dict__", {}).get("__file__") or "<")
 
 
 def _drop_large(variables: dict[str, Any], kept: set[str]) -> None:

@@ -51,6 +51,14 @@ class Statement:
     def binds(self) -> set[str]:
         return _names(self.code, "STORE_NAME", "STORE_GLOBAL", nested=False)
 
+    @property
+    def provides(self) -> set[str]:
+        """The names that are missing if it fails: those that it binds, and imported submodules."""
+        if not isinstance(self.node, IMPORTS):
+            return self.binds
+        imported = (alias.name for alias in self.node.names if not alias.asname)
+        return self.binds.union(*(name.split(".") for name in imported))
+
     @cached_property
     def reads(self) -> set[str]:
         return _names(self.code, "LOAD_NAME", "LOAD_GLOBAL")
