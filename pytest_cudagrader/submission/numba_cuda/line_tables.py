@@ -13,12 +13,15 @@ from llvmlite import ir
 from numba.cuda import cgutils, debuginfo, dispatcher, lowering
 from numba.cuda.core.errors import TypingError
 
-from pytest_cudagrader.submission.python.compile_errors import compiling
+from pytest_cudagrader.submission.python.compile_errors import compiling, was_compiling
 from pytest_cudagrader.submission.python.patching import wraps
 
 # In LLVM IR: the list of compile units, a variable's description, and an instruction's or a
 # function's source location.
 DEBUG_INFO = re.compile(r'(?m)^!llvm\.dbg\.cu = .*|^ *call void @"llvm\.dbg\..*|,? !dbg !\d+')
+# Types are inferred before any line table is written. After the other two, numba is in no state
+# for a second try.
+NOT_FROM_LINE_TABLES = TypingError, RecursionError, MemoryError
 
 
 def without_line_tables(sources: list[str]) -> list[str]:
@@ -42,10 +45,10 @@ def force_line_info() -> None:
             return original(*arguments, **options)
         try:
             return original(*arguments, **options | {"lineinfo": True})
-        except TypingError:  # Types are inferred before any line table is written.
-            raise
-        except Exception:
-            pass
+        except Exception as error:
+            # A device function that this one calls has had its own second try.
+            if isinstance(error, NOT_FROM_LINE_TABLES) or was_compiling(error):
+                raise
         return original(*arguments, **options)
 
     def leave_out_variables(original: Any, builder: Any, *rest: Any, **options: Any) -> None:
