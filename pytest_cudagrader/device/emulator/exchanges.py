@@ -3,8 +3,9 @@
 `grader/auditing` examines the record, and chooses what to alter in further runs.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -12,7 +13,14 @@ from pytest_cudagrader.device.emulator.exchange_log import ExchangeLog
 from pytest_cudagrader.device.emulator.loading import WORD, Loaded
 from pytest_cudagrader.device.emulator.memory import DeviceMemory, Region
 from pytest_cudagrader.device.emulator.patching import Patcher
-from pytest_cudagrader.device.emulator.ptx.syntax import Immediate, Instruction, Module, leaves
+from pytest_cudagrader.device.emulator.ptx.syntax import (
+    Address,
+    Immediate,
+    Instruction,
+    Module,
+    leaves,
+)
+from pytest_cudagrader.device.emulator.runtime.layout import GLOBAL_SHIFT
 from pytest_cudagrader.records.exchanges import Exchange, Way, digest
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event, Reply
@@ -23,17 +31,28 @@ NO_WORD = bytes(WORD)
 COPIES_OF_A_CASE = 8
 
 
+def _instructions(module: Module) -> Iterator[Instruction]:
+    statements = (s for function in module.functions.values() for s in function.body)
+    return (statement for statement in statements if isinstance(statement, Instruction))
+
+
+def _numbers(instruction: Instruction) -> list[int]:
+    return [leaf.value for leaf in leaves(instruction.sources) if isinstance(leaf, Immediate)]
+
+
 def _immediates(module: Module) -> bytes:
     """The distinct numbers in a module's instructions, as words."""
-    numbers = {
-        leaf.value % (1 << 64)
-        for function in module.functions.values()
-        for statement in function.body
-        if isinstance(statement, Instruction)
-        for leaf in leaves(statement.sources)
-        if isinstance(leaf, Immediate)
-    }
+    numbers = {number % (1 << 64) for each in _instructions(module) for number in _numbers(each)}
     return np.array(sorted(numbers), np.uint64).tobytes()
+
+
+def _code_hash(module: Module) -> str:
+    """A hash of the instructions without the symbols, which numba names anew at each compilation."""
+    code = [
+        (each.name, _numbers(each), [o.offset for o in each.sources if isinstance(o, Address)])
+        for each in _instructions(module)
+    ]
+    return digest(repr(code).encode()).hex()
 
 
 class Recorder:
@@ -44,6 +63,7 @@ class Recorder:
     ) -> None:
         self._patcher, self._memory, self._emit = Patcher(allowance.tampering), memory, emit
         self._log = ExchangeLog(max(limits.RECORDED_BYTES, COPIES_OF_A_CASE * allowance.case_bytes))
+        self._code_hashes: dict[bytes, str] = {}
 
     def before(self, request: protocol.AnyRequest, payload: bytes, module: Loaded | None) -> bytes:
         """The payload to carry a request out with. `module` is the one that a launch runs."""
@@ -115,32 +135,40 @@ class Recorder:
         return delivered
 
     def _copy(self, way: Way, data: bytes, address: int) -> bytes:
-        """Record a copy. Addresses in it differ from run to run, so they are recorded as zeros."""
+        """Record a copy. Addresses in it differ from run to run, so only their offsets are kept."""
         offset, region = self._offset(address), self._memory.find(address)
         destination = region if way == "upload" else None
         if not (places := self._memory.addresses_in(data)).size:
             return self._note(way, data, offset, destination=destination)
         plain, count = bytearray(data), len(data) // WORD
         np.frombuffer(plain, np.int64, count)[places] = 0
-        passed = bytearray(self._note(way, bytes(plain), offset, destination=destination))
         addresses = np.frombuffer(data, np.int64, count)[places]
+        # A region's base is the middle of its range, so the low bits give the offset.
+        setting = offset, digest((addresses % (1 << GLOBAL_SHIFT)).tobytes()).hex()
+        passed = bytearray(self._note(way, bytes(plain), setting, destination=destination))
         np.frombuffer(passed, np.int64, count)[places] = addresses
         return bytes(passed)
 
     def _arguments(self, request: protocol.Launch, payload: bytes, module: Loaded) -> bytes:
         """Record a launch, with a word for each argument, or for each field that is read of a struct.
 
-        Addresses differ from run to run and carry no data, so they are recorded as zeros.
+        Addresses differ from run to run, so they are recorded as zeros, with their offsets beside the
+        grid. An offset could carry a number as well as any argument.
         """
         places, is_address = module.read_parts(request.argument_sizes), self._memory.is_address
         values = [payload[place] for place in places]
-        kept = [is_address(int.from_bytes(value, "little")) for value in values]
+        numbers = [int.from_bytes(value, "little") for value in values]
+        kept = list(map(is_address, numbers))
         words = [
             NO_WORD if keep else value.ljust(WORD, b"\0")
             for value, keep in zip(values, kept, strict=True)
         ]
-        shape = request.grid, request.block, request.dynamic_shared_bytes
-        passed = self._note("arguments", recorded := b"".join(words), shape, module.digest.hex())
+        offsets = list(map(self._offset, compress(numbers, kept)))
+        setting = request.grid, request.block, request.dynamic_shared_bytes, offsets
+        if module.digest not in self._code_hashes:
+            self._code_hashes[module.digest] = _code_hash(module.variables.module)
+        recorded = b"".join(words)
+        passed = self._note("arguments", recorded, setting, self._code_hashes[module.digest])
         if passed is recorded:
             return payload
         delivered = bytearray(payload)
