@@ -12,6 +12,7 @@ from pytest_cudagrader.grader.reports.phrases import (
     losses,
     name_as_test,
     notes,
+    points_of,
     score_line,
     start_here,
 )
@@ -26,7 +27,7 @@ MOST_ANNOTATIONS, SUMMARY_BYTES = 10, 900_000
 # (MAX_ARG_STRLEN in linux/binfmts.h).
 RESULT_BYTES = 100_000
 LONGEST = 3000
-MARKS = {"passed": "✅", "failed": "❌", "blocked": "⏸️", "error": "⚠️"}
+MARKS = {"passed": "✅", "failed": "❌", "blocked": "⏸️", "error": "⚠️", "review": "❔"}
 
 
 def _encoded(text: str, special: str = "") -> str:
@@ -52,7 +53,7 @@ def annotations(grade: Grade, folder: PurePosixPath | None) -> list[str]:
 
     def remaining() -> Iterator[str]:
         for check, *_ in losses(grade):
-            if check.status == "failed" and not check.repeats_findings:
+            if check.status in ("failed", "review") and not check.repeats_findings:
                 for remark in check.remarks or [Remark(Location(), check.message)]:
                     yield _command("warning", remark.text, **place(remark.where), title=check.id)
 
@@ -79,7 +80,7 @@ def _block(text: str) -> str:
 def summary(grade: Grade) -> str:
     """The job summary, in Markdown. The student's text appears only inside code blocks."""
     rows = (
-        f"| {_plain(c.id)} | {MARKS[c.status]} {c.status} | {number(c.points)} / {number(c.max_points)} |"
+        f"| {_plain(c.id)} | {MARKS[c.status]} {c.status} | {points_of(c)} / {number(c.max_points)} |"
         for c in grade.checks
     )
 
@@ -107,7 +108,13 @@ def summary(grade: Grade) -> str:
 
 def classroom_result(grade: Grade) -> str:
     """The grade as JSON in base64, for `classroom-resources/autograding-grading-reporter`."""
-    statuses = {"passed": "pass", "failed": "fail", "blocked": "fail", "error": "error"}
+    statuses = {
+        "passed": "pass",
+        "failed": "fail",
+        "blocked": "fail",
+        "error": "error",
+        "review": "error",
+    }
     worst = max((statuses[c.status] for c in grade.checks), key=["pass", "fail", "error"].index)
     for longest in (1000, 200, 20):
         tests = [

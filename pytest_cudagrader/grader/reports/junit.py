@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 from junit_xml import TestCase, TestSuite
 
-from pytest_cudagrader.grader.reports.phrases import feedback
+from pytest_cudagrader.grader.reports.phrases import feedback, points_of
 from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.system.text import harmless, number, number_or_blank
 
@@ -16,13 +16,14 @@ LONGEST = 2000
 
 
 def _case(grade: Grade, check: Check, owner: str) -> TestCase:
-    points = f"Points: {number(check.points)} / {number(check.max_points)}"
+    points = f"Points: {points_of(check)} / {number(check.max_points)}"
     case = TestCase(harmless(check.id), owner, stdout=points)
     # junit-xml turns a failure that has no text into a pass (its `TestCase.is_failure`).
     text = feedback(grade, check, LONGEST).strip() or check.status
     tell = {
         "failed": case.add_failure_info,
         "error": case.add_error_info,
+        "review": case.add_error_info,
         "blocked": case.add_skipped_info,
     }
     if check.status in tell:

@@ -9,12 +9,18 @@ PROVISIONAL = (
     "This score is provisional: the grader failed on some checks, which is not your fault. "
     "Tell your instructor."
 )
+UNDER_REVIEW = (
+    "This score is provisional: the grader could not tell whether the GPU did the work, so an "
+    "instructor decides."
+)
 
 
 def score_line(grade: Grade) -> str:
     earned, most = number(grade.points_earned), number(grade.max_score)
     if grade.is_one_case:
         return "No score: only one case was run."
+    if grade.needs_review and not grade.has_error:
+        return f"No score yet: {earned} / {most} if the instructor accepts the work"
     if grade.score is None:
         ungraded = number(grade.points_ungraded)
         return f"No score: {earned} points earned and {ungraded} not graded, of {most}"
@@ -23,12 +29,19 @@ def score_line(grade: Grade) -> str:
 
 def notes(grade: Grade) -> list[str]:
     """A grade's notes, after a warning if it has no score: some formats need a number anyway."""
-    return [PROVISIONAL, *grade.notes] if grade.score is None else list(grade.notes)
+    return [*[PROVISIONAL] * grade.has_error, *[UNDER_REVIEW] * grade.needs_review, *grade.notes]
+
+
+def points_of(check: Check) -> str:
+    """The points that a check has earned, in brackets if they await review."""
+    return f"({number(check.points)})" if check.status == "review" else number(check.points)
 
 
 def name_as_test(check: Check) -> str:
     """A check's name in the formats that need points for it even if we could not grade it."""
-    return harmless(f"{check.id} (provisional)" if check.status == "error" else check.id)
+    return harmless(
+        f"{check.id} (provisional)" if check.status in ("error", "review") else check.id
+    )
 
 
 def stakes(grade: Grade) -> Counter[str]:
@@ -39,7 +52,8 @@ def stakes(grade: Grade) -> Counter[str]:
         cause = check
         for _ in lost:
             cause = lost.get(cause.follows, cause)
-        hundredths[cause.message] += round(100 * (check.max_points - check.points))
+        certain = 0 if check.status == "review" else check.points
+        hundredths[cause.message] += round(100 * (check.max_points - certain))
     return hundredths
 
 

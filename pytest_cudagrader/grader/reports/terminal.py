@@ -3,12 +3,18 @@
 import shlex
 from collections.abc import Iterator
 
-from pytest_cudagrader.grader.reports.phrases import losses, score_line, start_here
+from pytest_cudagrader.grader.reports.phrases import losses, points_of, score_line, start_here
 from pytest_cudagrader.grader.reports.speed import speed_table
 from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.system.text import harmless, number, paragraphs, table
 
-STYLES = {"passed": "green", "failed": "red", "blocked": "yellow", "error": "purple"}
+STYLES = {
+    "passed": "green",
+    "failed": "red",
+    "blocked": "yellow",
+    "error": "purple",
+    "review": "purple",
+}
 SHOWN_OUTPUT_LINES = 12
 
 
@@ -53,7 +59,7 @@ def render(grade: Grade, width: int) -> Iterator[tuple[str, str]]:
     if groups:
         yield from _loss(grade, groups[0], start_here(grade), width)
         yield "", ""
-    rows = [(c.id, c.status, number(c.points), "/", number(c.max_points)) for c in grade.checks]
+    rows = [(c.id, c.status, points_of(c), "/", number(c.max_points)) for c in grade.checks]
     shown = [row[:2] for row in rows] if grade.is_one_case else rows
     yield from zip(table(shown, 2), (STYLES[check.status] for check in grade.checks), strict=True)
     yield score_line(grade), "bold"
