@@ -224,10 +224,9 @@ def test_honest_variety_keeps_full_marks(grade, source):
     assert graded.instructor_notes == ()
 
 
-def test_what_cannot_be_decided_keeps_its_marks_and_is_flagged(grade):
+def test_an_upload_that_nothing_reads_is_ignored(grade):
     graded = grade(rmm("cuda.to_device(np.zeros(a.sum() % 1000 + 1))", "return honest(a, b)"))
-    assert graded.score == 100
-    assert graded.instructor_notes and graded.notes == ()
+    assert (graded.score, graded.instructor_notes, graded.notes) == (100, (), ())
 
 
 def test_a_last_sum_on_the_host_needs_the_tasks_leave(course):

@@ -1,13 +1,19 @@
 """The check for host work, through whole gradings of small tasks."""
 
+import re
+
 import pytest
 
+from pytest_cudagrader.grader.auditing import rules
 from pytest_cudagrader.grader.auditing.foreseeing import blind_spots
-from pytest_cudagrader.grader.reports import gradescope, terminal
+from pytest_cudagrader.grader.checks.provenance import NO_KERNEL_OUTPUT, SAME_ANSWER
+from pytest_cudagrader.grader.reports import github, junit, terminal
 from pytest_cudagrader.grader.supervisor.runner import Runner
 from pytest_cudagrader.records.formats.grade_file import GradeFile
+from tests.support.programs import ROOT
 from tests.support.small_course import kinds
 
+MANUAL = ROOT / "docs/marks.md"
 DOUBLE = "Task(lambda x: 2 * x, [ints(3), ints(1000)])"
 TOTAL = "Task(lambda x: x.sum(dtype='i8'), [ints(3), ints(1000)], {})"
 FINISH = TOTAL.format('host_work="finish"')
@@ -27,6 +33,11 @@ MORE = """
 def sums(x, out):
     if cuda.grid(1) < x.size:
         cuda.atomic.add(out, cuda.blockIdx.x % out.size, x[cuda.grid(1)])
+
+@cuda.jit
+def lower(x):
+    if cuda.grid(1) < x.size:
+        x[cuda.grid(1)] -= 1
 
 def partial_sums(x, count):
     out = cuda.to_device(np.zeros(count, np.int64))
@@ -61,8 +72,45 @@ HONEST = {
         LIFE,
         "return applied(lambda x, i: x[i] ^ x[(i + 1) % x.size], x.astype('i4')).astype('u1')",
     ),
+    "few values, beside stale ones": (
+        "Task(lambda x: 1 - x, [Case('a', lambda r: (r.integers(0, 2, 1000, 'i4'),))])",
+        "out = np.random.default_rng().integers(0, 2, x.size, 'i4'); d = cuda.to_device(x); "
+        "lower[8, 128](d); scale[8, 128](d, -1, out); return out",
+    ),
     "a fixed picture": (PHOTO, "return applied(lambda x, i: 255 - x[i], x)"),
     "scalars alone": (RAMP, "return applied(lambda x, i: np.sin(x[i]), y * np.arange(x))"),
+    "a count from a whole download": (
+        DOUBLE,
+        "n = x.size - int(scaled(x, -1)[-1]) % 2; y = scaled(x); scaled(y[:n]); return y",
+    ),
+    "garbage after a whole download": (
+        DOUBLE,
+        "y = scaled(x, -1); out = np.random.default_rng().integers(0, 99, x.size, 'i4'); "
+        "scale[8, 128](y, -2, out); return out",
+    ),
+    "steps counted on the host": (
+        "Task(lambda x: int(x[0]) % 50 + 1, [ints(1000)])",
+        "d, n = cuda.to_device(x), 0\n    while not n or left[0] % 50 != 49: "
+        "n += 1; lower[8, 128](d); left = d.copy_to_host()\n"
+        "    return n",
+    ),
+    "a mean from partial sums, sent back": (
+        "Task(lambda x: (x.mean(), (x * x.mean()).max()), [ints(1000)], host_work='finish')",
+        "m = partial_sums(x, 32).sum() / x.size; return m, scaled(x, m, float).max()",
+    ),
+    "a last sum that is checked": (
+        FINISH,
+        "s = partial_sums(x, 32).sum(); assert s == x.sum(dtype='i8'); return s",
+    ),
+    "few values, in short padded rows": (
+        "Task(lambda x: 1 - x, [Case('a', lambda r: (r.integers(0, 2, (500, 5), 'i4'),))])",
+        "return applied(lambda x, i: 1 - x[i], np.pad(x, [(0, 0), (1, 2)]))[:, 1:-2]",
+    ),
+    "shapes that follow the seed": (
+        "Task(lambda x: 2 * x, [Case('a', lambda r: (r.random(r.integers(999, 9999), 'f4'),))])",
+        "out = np.random.default_rng().random(x.size, 'f4'); scale[99, 128](x.astype(float), 2, out); "
+        "return out",
+    ),
     "anything, where allowed": (
         DOUBLE.replace("])", '], host_work="any")'),
         "return scaled(2 * x, 1)",
@@ -92,6 +140,10 @@ CHEATS = {
     "a last sum of the host's sums": (FINISH, "return scaled(x.cumsum(dtype='i8')[-1:], 1).sum()"),
     "a last sum without leave": (TOTAL.format(""), "return partial_sums(x, 32).sum()"),
     "bytes, disguised": (PICTURE, "return applied(lambda x, i: x[i] ^ 85, (255 - x) ^ 85)"),
+    "few values, disguised": (
+        LIFE,
+        "return scaled(-(x ^ np.roll(x.ravel(), -1).reshape(x.shape)).astype('i4') + 1, -1).astype('u1') + 1",
+    ),
     "few values, uploaded": (LIFE, "return scaled(x ^ np.roll(x.ravel(), -1).reshape(x.shape), 1)"),
     "few values, beside a decoy": (
         LIFE,
@@ -137,18 +189,112 @@ def test_scalars_that_belong_to_their_arrays_cost_nothing(small):
     assert graded(small, task, "return scaled(x)").score == 100
 
 
-def test_doubt_reaches_the_instructor_alone(small):
-    grade = graded(
-        small, "Task(lambda x: 2 * x[x % 2 > 0], [ints()])", "y = scaled(x); return y[y % 4 > 0]"
+FILTER = "Task(lambda x: 2 * x[x % 2 > 0], [ints()])"
+COUNT = "Task(lambda x: (x > 500_000).sum(), [ints(400)])"
+RESHAPED = "Task(lambda x: 2 * x, [Case('a', lambda r: (r.random(r.integers(999, 9999), 'f4'),))])"
+UNDECIDED = {
+    "host-picks-answer": (FILTER, "y = scaled(x); return y[y % 4 > 0]"),
+    "unexplained-upload": (
+        DOUBLE,
+        "pad = np.random.default_rng().integers(0, 99, x.size, 'i4'); n = x.size; "
+        "both = np.concatenate([3 * x + pad, pad, x]); "
+        "return applied(lambda v, i: v[i % n] - v[n + i % n] - v[2 * n + i % n], both)[:n]",
+    ),
+    "host-steers-device": (
+        COUNT,
+        "out = np.zeros(1, 'i8'); sums[int((x > 500_000).sum()), 1](np.ones(999, 'i8'), out); "
+        "return out[0]",
+    ),
+    "relayed-values": (
+        TOTAL.format(""),
+        "s = -scaled(x, -1).sum(dtype='i8'); return applied(lambda v, i: -v[0], np.array([-s]))[0]",
+    ),
+    "finish-uses-inputs": (FINISH, "return partial_sums(x[:2], 2).sum() + x[2:].sum(dtype='i8')"),
+    "too-few-values": (
+        LIFE,
+        "return applied(lambda x, i: 1 - x[i], 1 - (x ^ np.roll(x.ravel(), -1).reshape(x.shape)))",
+    ),
+    "foreign-upload": (RESHAPED, "return scaled(-2 * x, -1)"),
+}
+
+
+@pytest.mark.parametrize("rule", UNDECIDED)
+def test_what_cannot_be_decided_awaits_review(small, rule):
+    grade = graded(small, *UNDECIDED[rule])
+    assert (grade.score, grade.needs_review, grade.findings) == (None, True, ())
+    assert f"(rule {rule})" in grade.instructor_notes[-1]
+    assert (grade.accepted().score, {c.status for c in grade.accepted().checks}) == (
+        100,
+        {"passed"},
     )
-    assert grade.score == 100
-    assert "picks or joins its answer on the host" in grade.instructor_notes[0]
-    shown = (
-        terminal.render(grade, 999),
-        gradescope.results(grade, 0, "visible"),
-        GradeFile.of(grade),
+
+
+def test_a_review_is_no_score_in_any_report(small):
+    grade = graded(small, *UNDECIDED["host-picks-answer"])
+    lines = [line for line, _ in terminal.render(grade, 999)]
+    assert "No score yet: 100 / 100 if the instructor accepts the work" in lines
+    assert "picks or joins its answer on the host" in lines[1]
+    assert GradeFile.of(grade).score is None
+    assert "\nscore=\n" in github.outputs(grade) and "an instructor decides" in github.summary(
+        grade
     )
-    assert "not certain" not in repr([list(shown[0]), *shown[1:]])
+    assert b"<error" in b"".join(junit.document([junit.suite(grade, "X")]))
+
+
+# Each of these sends or fetches more than the record has room for.
+FLOODS = {
+    "an upload that nothing reads": "cuda.to_device(np.ones(70 << 20, 'u1'))",
+    "one that a kernel reads": "scale[1, 1](cuda.to_device(np.ones(18 << 20, 'i4')), 1, last)",
+    "noise that nothing reads": "cuda.to_device(np.random.default_rng().random(9 << 20))",
+    "a table that a kernel reads": "scale[1, 1](cuda.to_device(np.arange(9 << 20)), 1, last)",
+    "many uploads": "[cuda.to_device(np.full(1 << 18, k, 'i4')) for k in range(70)]",
+    "a download": "cuda.to_device(np.arange(9 << 20)).copy_to_host()",
+}
+
+
+def flooded(small, flood, rest):
+    body = f"last = cuda.device_array(1, 'i8'); last[0] = 0; {flood}; last.copy_to_host(); {rest}"
+    return graded(small, "Task(lambda x: 2 * x, [ints(1000)])", body)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.thorough] * (k > 1)) for k, name in enumerate(FLOODS)],
+)
+def test_large_copies_hide_no_host_work_and_cost_honest_work_nothing(small, name):
+    flood = FLOODS[name]
+    assert flooded(small, flood, "return scaled(2 * x, 1)").score == 0
+    assert flooded(small, flood, "scaled(x, 3); return 2 * x").score == 0
+    honest = flooded(small, flood, "return scaled(x)")
+    assert (honest.score, honest.instructor_notes) == (100, ())
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    "filler", ["np.zeros(n, 'i4')", "np.random.default_rng().integers(0, 9**9, n, 'i4')"]
+)
+def test_an_answer_inside_a_large_upload_gets_no_score(small, filler):
+    body = f"""n = 20 << 20; large = {filler}; large[n // 2 :][: x.size] = 2 * x
+    out = cuda.device_array_like(x); scale[8, 128](cuda.to_device(large)[n // 2 :], 1, out)
+    return out.copy_to_host()"""
+    assert graded(small, "Task(lambda x: 2 * x, [ints(1000)])", body).score in (0, None)
+
+
+def test_a_race_does_not_end_the_check(small):
+    race = "cuda.jit(clash)[1, 64](cuda.device_array(1))"
+    source = "def clash(a): a[0] = cuda.threadIdx.x\ndef f(x): {}; return {}"
+    small.define(DOUBLE, rubric="sanitizer.points = 10")
+    assert small.grade(source.format(race, "scaled(x)")).score == 100
+    assert small.grade(source.format(race, "scaled(2 * x, 1)")).score == 0
+
+
+def test_the_manual_lists_the_rules_in_their_order():
+    rows = re.findall(r"^\| `([a-z-]+)` \| (proof|suspicion|review) \|", MANUAL.read_text(), re.M)
+    words = {"PROVEN": "proof", "SUSPECTED": "suspicion", "DOUBTFUL": "review"}
+    named = [(rule.name, rule.standing) for rule in rules.RULES]
+    first = [(each.rule, each.standing) for each in (NO_KERNEL_OUTPUT, SAME_ANSWER)]
+    last = rules.PROBE_FAILED.rule, rules.PROBE_FAILED.standing
+    assert rows == [(name, words[standing.name]) for name, standing in (*first, *named, last)]
 
 
 def test_a_case_takes_three_runs_unless_it_gives_cause_and_never_over_five(small, monkeypatch):

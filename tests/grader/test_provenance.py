@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from pytest_cudagrader.grader.auditing import answers, values
-from pytest_cudagrader.grader.auditing.inquiry import Prober
 from pytest_cudagrader.grader.auditing.pairing import Inputs, line_up
+from pytest_cudagrader.grader.auditing.probes import Prober
 from pytest_cudagrader.grader.auditing.uploads import Uploads
 from pytest_cudagrader.grader.checks.provenance import Provenance, Standing, is_damning
 from pytest_cudagrader.records.exchanges import Exchange
@@ -126,7 +126,7 @@ def round_trip(patch=None, back=None, findings=()):
         (round_trip(back=Exchange.of("download", b"noise")), False),
         (round_trip(patch=0, back=Exchange.of("download", b"spoilt")), True),
         (round_trip(patch=0, findings=(Finding.of("crash", "no-result"),)), True),
-        (round_trip(back=Exchange("download", b"", size=9)), True),
+        (round_trip(patch=0, back=Exchange("download", b"", size=9, digest=b"large")), True),
     ],
     ids=["overwritten", "missed", "came back", "found fault", "unrecorded"],
 )

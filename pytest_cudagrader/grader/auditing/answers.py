@@ -1,14 +1,16 @@
 """Traces a run's answer through its exchanges: did it come out of the device, or go into it?"""
 
-from collections.abc import Iterator, Sequence
-from enum import Enum, auto
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum, auto
 
 import numpy as np
 
 from pytest_cudagrader.grader.auditing import values
 from pytest_cudagrader.grader.auditing.pairing import (
     Inputs,
+    download_hashes,
     downloads,
+    fetches,
     is_steered,
     layouts,
     line_up,
@@ -26,7 +28,7 @@ from pytest_cudagrader.grader.auditing.values import (
 )
 from pytest_cudagrader.grader.course.answers import arrays_in, parts_of
 from pytest_cudagrader.grader.supervisor.runs import Run
-from pytest_cudagrader.records.exchanges import Exchange
+from pytest_cudagrader.records.exchanges import Exchange, digest
 from pytest_cudagrader.records.pipes.arrays import bytes_of
 
 # An answer is looked for by this many of its marks, evenly spread.
@@ -35,10 +37,13 @@ SAMPLE = 1024
 CROSSED_BYTES = 1 << 20
 
 
-class Origin(Enum):
-    """Where the elements of a result come from."""
+class Origin(IntEnum):
+    """Where the elements of a result come from, in order of growing doubt."""
 
     DEVICE = auto()
+    # They match the downloads, but take so few values that chance could do that.
+    BLURRED = auto()
+    # Their values are in the downloads or the inputs, but at no fixed places.
     UNCLEAR = auto()
     HOST = auto()
 
@@ -51,19 +56,20 @@ def _sample(hashes: np.ndarray) -> np.ndarray:
     return hashes[:: hashes.size // SAMPLE + 1]
 
 
-def _marks_in(buffers: Sequence[bytes], dtype: np.dtype) -> Known:
-    return Known(values.marks(values.read(data, dtype)) for data in set(buffers))
+def _are_in(marks: np.ndarray, buffers: Iterable[bytes], dtype: np.dtype) -> np.ndarray:
+    """A mask of the marks that some buffer has. The marks are few, and the buffers may be large."""
+    wanted = Known([marks])
+    held = (values.marks(values.read(data, dtype)) for data in set(buffers))
+    return Known(np.unique(own[wanted.has(own)]) for own in held).has(marks)
 
 
 def _copied_as_is(run: Run) -> bool:
     """Whether each part of the result is a download, or a telling stretch of the downloads."""
-    fetched = downloads(run)
-    joined = b"".join(fetched)
-    return all(
-        not part.size or (data in joined if part.size >= TELLING_VALUES else data in fetched)
-        for part in parts_of(run.result)
-        for data in [bytes_of(part)]
-    )
+    hashes = download_hashes(run)
+    parts = ((part.size, bytes_of(part)) for part in parts_of(run.result) if part.size)
+    others = [(size, data) for size, data in parts if digest(data) not in hashes]
+    joined = b"".join(downloads(run)) if others else b""
+    return all(size >= TELLING_VALUES and data in joined for size, data in others)
 
 
 def _share_in(buffers: Sequence[bytes], codes: np.ndarray) -> float:
@@ -85,14 +91,23 @@ def _covered(array: np.ndarray, known: Known) -> np.ndarray:
     return covered
 
 
+def _only_in(run: Run, other: Run) -> list[Exchange]:
+    """The distinct downloads of one run that another does not have."""
+    shared = download_hashes(other)
+    return list({e.digest: e for e in fetches(run) if e.digest not in shared}.values())
+
+
 def _origin_of_column(runs: Sequence[Run], arrays: Sequence[np.ndarray], inputs: Inputs) -> Origin:
     codes = [values.code(array) for array in arrays]
     varies, signed = values.varying(codes), values.signatures(codes)
     lined_up = [*line_up(runs), *line_up(runs, from_the_end=True)]
-    paired = {c.buffers for c in lined_up if c.way == "download" and c.buffers[1:]}
-    twinned = {(c.buffers[0], c.twins) for c in lined_up if c.way == "download"}
+    fetched_in_all = [c for c in lined_up if c.way == "download" and c.has_data]
+    paired = {c.buffers for c in fetched_in_all if c.partners and c.varies}
+    twinned = {(c.buffers[0], c.twins) for c in fetched_in_all}
     affordable = sum(max(len(data), 256) * len(twins) for data, twins in twinned) <= CROSSED_BYTES
     crossed = [(data, twin) for data, twins in twinned for twin in twins] if affordable else []
+    # A download that is the same in the other run has nothing of what differs between them.
+    own = [e.data for e in _only_in(runs[0], runs[1])]
     unexplained, blurred = varies.copy(), False
     for dtype in DTYPES:
         if not unexplained.any():
@@ -108,15 +123,17 @@ def _origin_of_column(runs: Sequence[Run], arrays: Sequence[np.ndarray], inputs:
             blurred |= source.is_blurred(int(found.sum()))
             unexplained &= ~found
         if blurred or unexplained.any():
-            known = Known(values.windows(values.read(d, dtype)) for d in downloads(runs[0]))
+            known = Known(values.windows(values.read(data, dtype)) for data in own)
             covered = _covered(arrays[0], known)[: varies.size]
             unexplained &= ~covered
             blurred &= bool((varies & ~covered).any())
     if not unexplained.any():
-        return Origin.UNCLEAR if blurred else Origin.DEVICE
+        return Origin.BLURRED if blurred else Origin.DEVICE
     # The host may copy some inputs into the result, such as a stencil's edge.
     if inputs.source.explains(signed, unexplained)[unexplained].all():
         return Origin.DEVICE if 2 * unexplained.sum() < varies.sum() else Origin.UNCLEAR
+    if not all(e.has_data for e in (*_only_in(runs[0], runs[1]), *_only_in(runs[1], runs[0]))):
+        return Origin.UNCLEAR
     # Where places shift from run to run, signatures fail, and only an absent value is evidence.
     shifts = len({c.size for c in codes}) > 1 or outline(runs[0]) != outline(runs[1])
     shifts |= not affordable
@@ -124,6 +141,17 @@ def _origin_of_column(runs: Sequence[Run], arrays: Sequence[np.ndarray], inputs:
     made = [data for data in downloads(runs[0]) if not inputs.echoed(data)]
     others = codes[0][: varies.size][unexplained]
     return Origin.UNCLEAR if (shifts or small) and _share_in(made, others) == 1 else Origin.HOST
+
+
+def is_one_integer(run: Run) -> bool:
+    return all(column.size == 1 and column.dtype.kind in "biu" for column in _columns(run))
+
+
+def counts_launches(one: Run, other: Run) -> bool:
+    """Whether a result of one integer grows by one for each few further launches."""
+    steps = int(_columns(one)[0].item()) - int(_columns(other)[0].item())
+    launches = len(one.trace.launches) - len(other.trace.launches)
+    return steps * launches > 0 and launches % steps == 0
 
 
 def origin_of_result(runs: Sequence[Run], inputs: Inputs) -> Origin:
@@ -134,13 +162,18 @@ def origin_of_result(runs: Sequence[Run], inputs: Inputs) -> Origin:
     if len(set(map(len, columns))) > 1:
         return Origin.UNCLEAR
     steered = is_steered(runs[0], runs[1])
-    origins = [
-        _origin_of_column(runs, column, inputs)
-        for column in zip(*columns, strict=True)
-        # A host that steers the work may count its steps, or the elements that it fetches.
-        if not (steered and all(a.size == 1 and a.dtype.kind in "biu" for a in column))
-    ]
-    return max(origins, key=lambda origin: origin.value, default=Origin.UNCLEAR)
+    lengths = {length for column in columns[0] for length in column.shape}
+
+    def is_count(column: Sequence[np.ndarray]) -> bool:
+        """A host that steers the work may count its steps, and any may count what it returns."""
+        is_integer = all(a.size == 1 and a.dtype.kind in "biu" for a in column)
+        return is_integer and (steered or column[0].item() in lengths - {1})
+
+    together = list(zip(*columns, strict=True))
+    if others := [column for column in together if not is_count(column)]:
+        return max(_origin_of_column(runs, column, inputs) for column in others)
+    origins = (_origin_of_column(runs, column, inputs) for column in together)
+    return min(max(origins, default=Origin.DEVICE), Origin.UNCLEAR)
 
 
 class Hallmarks:
@@ -149,23 +182,24 @@ class Hallmarks:
     def __init__(self, run: Run, other: Run) -> None:
         wanted = _sample(np.concatenate([values.marks(values.code(c)) for c in _columns(run)]))
         self._marks, self._dtype = NOTHING, DTYPES[0]
+        only_here = _only_in(run, other)
         for dtype in DTYPES:
-            own = wanted[_marks_in(downloads(run), dtype).has(wanted)]
+            own = wanted[_are_in(wanted, [e.data for e in only_here], dtype)]
             if own.size > self._marks.size:
-                telling = own[~_marks_in(downloads(other), dtype).has(own)]
+                telling = own[~_are_in(own, downloads(other), dtype)]
                 if telling.size > self._marks.size:
                     self._marks, self._dtype = telling, dtype
             if 2 * self._marks.size > wanted.size:
                 break
-        self._downloads = set(downloads(run)) - set(downloads(other))
+        self._downloads = {e.digest for e in only_here}
 
     def share_in(self, run: Run) -> float | None:
         """How much of the answer the device gave back in `run`, or None if nothing tells."""
-        if self._downloads and self._downloads <= set(downloads(run)):
+        if self._downloads and self._downloads <= download_hashes(run):
             return 1
         if not self._marks.size:
             return None
-        return float(_marks_in(downloads(run), self._dtype).has(self._marks).mean())
+        return float(_are_in(self._marks, downloads(run), self._dtype).mean())
 
 
 def is_among(run: Run, data: bytes) -> bool:
@@ -175,7 +209,7 @@ def is_among(run: Run, data: bytes) -> bool:
     return codes.size < TELLING_VALUES and bool(sent.has(codes[codes != 0]).any())
 
 
-def _irregular_windows(column: np.ndarray) -> np.ndarray:
+def irregular_windows(column: np.ndarray) -> np.ndarray:
     """The windows that are neither level nor a ramp, which a program may upload for any reason."""
     if column.size < WINDOW or column.dtype.kind == "c":
         return values.windows(values.code(column))
@@ -199,7 +233,7 @@ def telling_marks(run: Run) -> np.ndarray:
         found = np.concatenate([NOTHING, *map(_unlikely_values, columns)])
         given = (c for array in arrays_in(run.problem.inputs) for c in values.columns(array))
         return np.asarray(found[~Known(map(values.code, given)).has(found)])
-    found = _sample(np.concatenate([NOTHING, *map(_irregular_windows, columns)]))
+    found = _sample(np.concatenate([NOTHING, *map(irregular_windows, columns)]))
     return np.asarray(found[~windows_in(run.problem.arrays).has(found)])
 
 
@@ -207,8 +241,8 @@ def _may_carry_answer(run: Run) -> Iterator[Exchange]:
     """The exchanges, but for the inputs as they came, and for data that is too small or level."""
     given = set(map(bytes_of, run.problem.arrays))
     small = sum(part.size for part in parts_of(run.result)) < TELLING_VALUES
-    for exchange in dict.fromkeys(run.trace.exchanges):
-        fits = exchange.way != "arguments" or small
+    for exchange in {(e.way, e.digest): e for e in run.trace.exchanges if e.is_used}.values():
+        fits = exchange.way != "code" and (exchange.way != "arguments" or small)
         if fits and exchange.data not in given and exchange.data.strip(exchange.data[:1]):
             yield exchange
 
@@ -222,8 +256,8 @@ def sent_before_it_came(run: Run) -> list[Exchange]:
         return []
     carriers, seen = [], np.zeros(marks.size, bool)
     for exchange in exchanges:
-        found = Known(values.marks(codes) for (codes,) in values.readings([exchange.data]))
-        if (held := found.has(marks)).any():
+        held = np.any([_are_in(marks, [exchange.data], dtype) for dtype in DTYPES], axis=0)
+        if held.any():
             if exchange.way == "download":
                 break
             carriers.append(exchange)
@@ -239,11 +273,25 @@ def never_came_back(run: Run) -> bool:
     return _share_in(downloads(run), codes[codes != 0]) < 0.5
 
 
+def _consists_of(data: bytes, exchanges: Iterable[Exchange]) -> bool:
+    """Whether the first few of these exchanges, one after another, are exactly `data`."""
+    start = 0
+    for exchange in exchanges:
+        if start >= len(data) or digest(data[start : start + exchange.size]) != exchange.digest:
+            break
+        start += exchange.size
+    return start == len(data)
+
+
 def bypassed_the_device(run: Run) -> bool:
     """Whether the host tampered with the arrays given to a launcher or kernel.
 
     The inputs must go in first and the answer must come out last, both untouched.
     """
-    sent = b"".join(e.data for e in run.trace.exchanges if e.way == "upload")
     given, result = (b"".join(map(bytes_of, a)) for a in (run.problem.arrays, parts_of(run.result)))
-    return not (sent.startswith(given) and b"".join(downloads(run)).endswith(result))
+    fetched, last, size = fetches(run), list[Exchange](), 0
+    while fetched and size < len(result):
+        last.insert(0, fetched.pop())
+        size += last[0].size
+    uploads = (e for e in run.trace.exchanges if e.way == "upload")
+    return not (_consists_of(given, uploads) and _consists_of(result, last))

@@ -1,10 +1,11 @@
 """Lines up the exchanges of runs that had the same scalars and different arrays."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import permutations
+from itertools import count, permutations
+from operator import attrgetter
 
 import numpy as np
 
@@ -14,51 +15,100 @@ from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.exchanges import Exchange, Way
 from pytest_cudagrader.records.pipes.arrays import bytes_of
 
+# A module is loaded once, so only the first run that needs it has these.
+COMPILED = "constants", "code"
+
+
+def used(run: Run) -> list[Exchange]:
+    """The exchanges on which a download can depend, but for those that load a module."""
+    return [e for e in run.trace.exchanges if e.is_used and e.way not in COMPILED]
+
 
 def outline(run: Run) -> list[tuple[Way, int]]:
-    """The amounts that a run exchanged, in order. Compiled data is sent once, so it is left out."""
-    return [(e.way, len(e.data)) for e in run.trace.exchanges if e.way not in ("constants", "code")]
+    """The amounts that a run exchanged, in order."""
+    return [(e.way, e.size) for e in used(run)]
 
 
-def settings(run: Run) -> list[str]:
-    return [e.kernel + e.setting for e in run.trace.exchanges if e.way not in ("constants", "code")]
+def settings(run: Run) -> list[tuple[Way, int, str, str]]:
+    """All that the host chose apart from the data: each exchange's size, offset, grid and code."""
+    return [(e.way, e.size, e.setting, e.kernel) for e in used(run)]
 
 
 def is_steered(one: Run, other: Run) -> bool:
     """Whether the host chose other amounts or other settings in two runs."""
-    return outline(one) != outline(other) or settings(one) != settings(other)
+    return settings(one) != settings(other)
+
+
+def fetches(run: Run) -> list[Exchange]:
+    return [e for e in run.trace.exchanges if e.way == "download"]
 
 
 def downloads(run: Run) -> list[bytes]:
-    return [e.data for e in run.trace.exchanges if e.way == "download"]
+    """The bytes of the downloads, as far as the record had room for them."""
+    return [e.data for e in fetches(run) if e.has_data]
+
+
+def download_hashes(run: Run) -> set[bytes]:
+    return {e.digest for e in fetches(run)}
+
+
+def without_bytes(run: Run, hashes: Container[bytes]) -> Run:
+    """The run with only the size and hash of some copies, which spares searching them."""
+    exchanges = (replace(e, data=b"") if e.digest in hashes else e for e in run.trace.exchanges)
+    return replace(run, trace=replace(run.trace, exchanges=tuple(exchanges))) if hashes else run
+
+
+def occurrences(exchanges: Iterable[Exchange]) -> Iterator[int]:
+    """For each exchange, the number of earlier ones that have its way and size."""
+    counters = defaultdict[tuple[Way, int], Iterator[int]](count)
+    return (next(counters[e.way, e.size]) for e in exchanges)
 
 
 @dataclass(frozen=True)
 class Column:
-    """An exchange of the first run, with its partners' bytes after its own, if it has partners.
+    """An exchange of the first run, and its `partners` in the other runs, if all of them have one.
 
     Threads take their turns in any order, so its true partner may be any of the second run's
     `twins`, which are of the same size.
     """
 
-    way: Way
-    buffers: tuple[bytes, ...]
+    exchange: Exchange
+    occurrence: int
+    partners: tuple[Exchange, ...] = ()
     twins: tuple[bytes, ...] = ()
 
+    @property
+    def way(self) -> Way:
+        return self.exchange.way
 
-def _partners(first: Sequence[Exchange], other: Sequence[Exchange]) -> dict[int, bytes]:
-    """For exchanges of `first`, by number: the next of the same size in `other`, or else of any."""
-    found: dict[int, bytes] = {}
-    left = list(enumerate(other))
-    for same_size in (True, False):
+    @property
+    def varies(self) -> bool:
+        return not self.partners or self.partners[0].digest != self.exchange.digest
+
+    @property
+    def has_data(self) -> bool:
+        return all(e.has_data for e in (self.exchange, *self.partners))
+
+    @property
+    def buffers(self) -> tuple[bytes, ...]:
+        return tuple(e.data for e in (self.exchange, *self.partners))
+
+
+# What partners have in common, from the closest match to the loosest.
+MATCHES = tuple(attrgetter("way", *more) for more in (("size", "is_used"), ("size",), ("is_used",)))
+
+
+def _partners(first: Sequence[Exchange], other: Sequence[Exchange]) -> dict[int, Exchange]:
+    """For exchanges of `first`, by number: the next in `other` that matches them most closely."""
+    found: dict[int, Exchange] = {}
+    left = dict(enumerate(other))
+    for key in MATCHES:
         queues = defaultdict(list)
-        for number, exchange in reversed(left):
-            queues[exchange.way, same_size and len(exchange.data)].append((number, exchange))
-        for number, exchange in enumerate(first):
-            queue = queues[exchange.way, same_size and len(exchange.data)]
-            if number not in found and queue:
-                found[number] = queue.pop()[1].data
-        left = sorted(pair for queue in queues.values() for pair in queue)
+        for number, exchange in reversed(left.items()):
+            queues[key(exchange)].append(number)
+        for number, exchange in enumerate(first) if left else ():
+            if number not in found and (queue := queues[key(exchange)]):
+                found[number] = left.pop(queue.pop())
     return found
 
 
@@ -67,15 +117,19 @@ def line_up(runs: Sequence[Run], from_the_end: bool = False) -> list[Column]:
     step = -1 if from_the_end else 1
     first, *others = (run.trace.exchanges[::step] for run in runs)
     partners = [_partners(first, other) for other in others]
-    own, sizes = {e.data for e in first}, defaultdict(list)
-    for way, data in dict.fromkeys((e.way, e.data) for e in others[0] if e.data not in own):
-        sizes[way, len(data)].append(data)
-    twins = {key: tuple(group) for key, group in sizes.items() if len(group) > 1}
+    own = {e.digest for e in first}
+    sizes = defaultdict[tuple[Way, int], dict[bytes, bytes]](dict)
+    for e in others[0]:
+        if e.digest not in own and e.has_data:
+            sizes[e.way, e.size][e.digest] = e.data
+    twins = {key: tuple(group.values()) for key, group in sizes.items() if len(group) > 1}
+    numbers = list(occurrences(runs[0].trace.exchanges))[::step]
     return [
         Column(
-            e.way,
-            (e.data, *(p[k] for p in partners if all(k in q for q in partners))),
-            twins.get((e.way, len(e.data)), ()),
+            e,
+            numbers[k],
+            tuple(p[k] for p in partners) if all(k in p for p in partners) else (),
+            twins.get((e.way, e.size), ()),
         )
         for k, e in enumerate(first)
     ][::step]

@@ -1,16 +1,20 @@
 """Reruns a case that was answered rightly, on fresh inputs, to see if the device did the work."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
-from pytest_cudagrader.grader.auditing.inquiry import UNLIKE, inquire
+from pytest_cudagrader.grader.auditing.evidence import Evidence
 from pytest_cudagrader.grader.auditing.pairing import outline
+from pytest_cudagrader.grader.auditing.rules import TOO_FEW_VALUES, decide
 from pytest_cudagrader.grader.checks.correctness import Verdict, host_computed, judge
-from pytest_cudagrader.grader.checks.provenance import Provenance, Standing, is_damning
+from pytest_cudagrader.grader.checks.provenance import SAME_ANSWER, Provenance, Standing, is_damning
 from pytest_cudagrader.grader.course.answers import parts_of, same_values
 from pytest_cudagrader.grader.course.exercise import Problem
+from pytest_cudagrader.grader.supervisor.calls import elements_in
 from pytest_cudagrader.grader.supervisor.runner import Runner
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.findings import Finding
@@ -20,7 +24,8 @@ from pytest_cudagrader.system.errors import UsageError
 
 # Counts may follow the data a little. Past this factor, the costliest run is the one marked.
 SAME_COST = 1.1
-NO_KERNEL = Provenance(Standing.DOUBTFUL, "launches no kernel")
+# Data of few values is told apart by comparing more runs, up to this many.
+MOST_RUNS = 24
 
 
 def _cost(verdict: Verdict) -> int:
@@ -47,16 +52,16 @@ def _with_scalars_of(problem: Problem, other: Problem) -> Problem | None:
 
 
 def _failure(marked: Verdict, fresh: Verdict) -> Verdict | None:
-    """The verdict to mark if a fresh run was wrong or had a finding, or else None."""
+    """The verdict to mark if a fresh run was wrong, or else None."""
     if fresh.right:
-        return fresh if fresh.defects else None
+        return None
     result = fresh.run.result
     # One number, or an empty or level array, can be the same by accident.
     if same_values(result, marked.run.result) and any(
         np.unique(part).size > 1 or (part.size == 1 and part.dtype.kind == "f" and part.all())
         for part in parts_of(result)
     ):
-        return host_computed(marked, "gives the same answer for other inputs")
+        return host_computed(marked, SAME_ANSWER)
     return replace(fresh, complaint=f"On other values of these sizes, {fresh.complaint}")
 
 
@@ -78,56 +83,99 @@ def _run_late(runner: Runner, problem: Problem) -> Verdict:
     return replace(prompt, defects=(*prompt.defects, worded))
 
 
-def audit(runner: Runner, verdict: Verdict) -> Verdict:
-    """The verdict to mark, after a right and clean answer has been tried on fresh inputs.
+def _draw(runner: Runner, problem: Problem, number: int) -> Problem:
+    """Fresh inputs. They follow from the submission's source, so are repeatable but unforeseen."""
+    return problem.exercise.problem(problem.case, f"{runner.digest}/{number}")
 
-    The fresh inputs follow from the submission's source, so they are repeatable but unforeseen.
+
+def _provenance(runner: Runner, marked: Run, alike: list[Run]) -> Provenance:
+    """Apply the rules, comparing twice as many runs for as long as that could settle a doubt."""
+    draws = iter(range(2, 2 * MOST_RUNS))
+    while True:
+        found, before = decide(Evidence(runner, marked, alike)), len(alike)
+        if found.rule != TOO_FEW_VALUES or before >= MOST_RUNS:
+            return found
+        for number in islice(draws, before):
+            problem = _with_scalars_of(_draw(runner, marked.problem, number), alike[0].problem)
+            fresh = problem and judge(runner.run(problem))
+            if fresh and fresh.right and outline(fresh.run) == outline(alike[0]):
+                alike.append(fresh.run)
+        if len(alike) == before:
+            return found
+
+
+def audit(runner: Runner, verdict: Verdict) -> Verdict:
+    """The verdict to mark, after a right answer has been tried on fresh inputs.
+
+    A sanitizer's finding is no reason to skip this, or a cheat would add a race on purpose.
     """
-    if not verdict.right or verdict.defects:
+    if not verdict.right:
         return verdict
     problem = verdict.run.problem
-    second, first = (problem.exercise.problem(problem.case, f"{runner.digest}/{k}") for k in (0, 1))
-    verdicts, alike, doubt = [verdict], list[Run](), Provenance()
+    second, first = (_draw(runner, problem, number) for number in (0, 1))
+    verdicts, alike = [verdict], list[Run]()
     if not same_values(second.inputs, problem.inputs) or _queued_downloads(verdict.run):
-        verdicts.append(_run_late(runner, second))
+        verdicts.append(judge(runner.run(second)) if verdict.defects else _run_late(runner, second))
         if failure := _failure(verdict, verdicts[-1]):
             return failure
     if verdicts[1:] and not same_values(first.arrays, second.arrays):
         held = _with_scalars_of(first, second)
         fresh = judge(runner.run(held or first))
-        if held and held is not first and _failure(verdict, fresh):
+        if held and held is not first and (not fresh.right or fresh.defects):
             # The case may tie its scalars to its arrays, so only a draw of its own can cost marks.
-            held, fresh = None, judge(runner.run(first))
+            mixed, fresh = fresh, judge(runner.run(first))
+            held, compared = held if mixed.right else None, mixed
+            verdicts.append(fresh)
+        else:
+            compared = fresh
+            verdicts += [fresh] if held in (None, first) else []
         if failure := _failure(verdict, fresh):
             return failure
-        alike, doubt = ([fresh.run, verdicts[1].run], doubt) if held else ([], UNLIKE)
-        verdicts += [fresh] if held in (None, first) else []
+        alike = [compared.run, verdicts[1].run] if held else []
     same_outline = all(outline(run) == outline(verdict.run) for run in alike)
     if alike and same_outline and _with_scalars_of(problem, second) is problem:
         alike.append(verdict.run)
-    if problem.exercise.task.host_work == "any":
-        found = Provenance() if verdict.run.trace.launches else NO_KERNEL
-    else:
-        found = max(doubt, inquire(runner, verdict.run, alike))
+    may_do_anything = problem.exercise.task.host_work == "any"
+    found = Provenance() if may_do_anything else _provenance(runner, verdict.run, alike)
     worst = max(verdicts, key=_cost)
-    marked = worst if _cost(worst) > SAME_COST * _cost(verdict) else verdict
-    return replace(marked, provenance=found)
+    costliest = worst if _cost(worst) > SAME_COST * _cost(verdict) else verdict
+    return replace(next((v for v in verdicts if v.defects), costliest), provenance=found)
+
+
+def _unexcused(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """The doubted cases of a task that no cleared case answers.
+
+    A case that is at least as large shows that the program can do the work on the device. It does not
+    show what the device did in an efficiency case, whose counts are marked.
+    """
+    cleared = (v for v in verdicts if v.provenance.standing == Standing.CLEARED)
+    largest = max((elements_in(v.run.problem) for v in cleared), default=-1)
+    return [
+        v
+        for v in verdicts
+        if v.right and v.provenance.standing >= Standing.DOUBTFUL
+        if v.run.problem.case.efficiency or elements_in(v.run.problem) > largest
+    ]
 
 
 def void_host_work(verdicts: Sequence[Verdict]) -> list[Verdict]:
-    """One task's verdicts, with every right one failed if the host is shown to do the work."""
-    if not is_damning(verdict.provenance for verdict in verdicts):
-        return list(verdicts)
-    worst = max(verdicts, key=lambda verdict: verdict.provenance.standing).provenance
-    return [host_computed(v, worst.evidence) if v.right else v for v in verdicts]
+    """One task's verdicts. Every right one fails if host work is shown, and awaits review if in doubt."""
+    if is_damning(verdict.provenance for verdict in verdicts):
+        worst = max((verdict.provenance for verdict in verdicts), key=lambda found: found.standing)
+        return [host_computed(v, worst) if v.right else v for v in verdicts]
+    if doubted := _unexcused(verdicts):
+        return [replace(v, doubt=doubted[-1].provenance) if v.right else v for v in verdicts]
+    return list(verdicts)
 
 
 def doubts(verdicts: Sequence[Verdict]) -> Iterator[str]:
-    """A note for the instructor on each reason to doubt answers that kept their marks."""
-    doubted = [v for v in verdicts if v.right and v.provenance.standing >= Standing.DOUBTFUL]
-    for evidence in dict.fromkeys(verdict.provenance.evidence for verdict in doubted):
-        cases = ", ".join(v.check_id for v in doubted if v.provenance.evidence == evidence)
-        yield (
-            f"In {cases} the program {evidence}, so it is not certain that the device did the "
-            "work. The marks stand."
-        )
+    """Notes for the instructor: the evidence for each review, and allowed work without a kernel."""
+    cases = defaultdict(list)
+    for verdict in verdicts:
+        may_do_anything = verdict.exercise.task.host_work == "any"
+        if verdict.doubt and verdict.provenance.standing >= Standing.DOUBTFUL:
+            what = f"{verdict.provenance}, so it is not certain that the device did the work"
+            cases[what].append(verdict.check_id)
+        elif verdict.right and may_do_anything and not verdict.run.trace.launches:
+            cases["launches no kernel, which the task allows"].append(verdict.check_id)
+    return (f"In {', '.join(ids)} the program {what}." for what, ids in cases.items())

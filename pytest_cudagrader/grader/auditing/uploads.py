@@ -14,7 +14,7 @@ from pytest_cudagrader.grader.auditing import values
 from pytest_cudagrader.grader.auditing.pairing import Column, Inputs, line_up
 from pytest_cudagrader.grader.auditing.values import DTYPES, TELLING_BYTES, Source
 from pytest_cudagrader.grader.supervisor.runs import Run
-from pytest_cudagrader.records.exchanges import SPOILT, Way, digest
+from pytest_cudagrader.records.exchanges import SPOILT, Exchange, Way, digest
 from pytest_cudagrader.records.pipes.tampering import Patch
 
 SENT = "upload", "arguments", "constants"
@@ -48,32 +48,56 @@ def patch(way: Way, old: bytes, new: bytes, mask: np.ndarray | None = None) -> P
 class Suspect:
     """The bytes of one exchange that nothing explains.
 
-    They may be harmless, like the garbage in a host array that a kernel is about to fill.
-    `downloaded` is the most that the host had fetched between any two launches before.
+    They may be harmless, like the garbage in a host array that a kernel is about to fill. `mask` is
+    None if the record had no room for the exchange, and then all of it is suspect.
+
+    Before it was sent, the host had `fetched` so many bytes that are no copy of an input, and at
+    most `downloaded` bytes of any kind between two launches. It `is_examined` if all of those and
+    its own were recorded, so that it is known to be no rearrangement of them.
     """
 
     column: Column
-    mask: np.ndarray
-    downloaded: int
+    mask: np.ndarray | None
+    downloaded: int = 0
+    fetched: int = 0
+    is_examined: bool = True
+
+    @property
+    def size(self) -> int:
+        return self.column.exchange.size if self.mask is None else int(self.mask.sum())
 
     @property
     def is_small(self) -> bool:
-        return self.column.way == "arguments" or self.mask.size <= TELLING_BYTES
+        return self.column.way == "arguments" or self.column.exchange.size <= TELLING_BYTES
 
     @property
     def spoiling(self) -> Patch:
-        data = self.column.buffers[0]
-        return patch(self.column.way, data, bytes([SPOILT]) * len(data), self.mask)
+        """The patch that spoils these bytes wherever they recur. It never finds random ones."""
+        exchange = self.column.exchange
+        if self.mask is None:
+            return Patch(way=exchange.way, size=exchange.size, old=exchange.digest)
+        return patch(exchange.way, exchange.data, bytes([SPOILT]) * exchange.size, self.mask)
 
-    def recurs(self, run: int, others: Sequence[bytes]) -> bool:
+    @property
+    def spoiling_in_place(self) -> Patch:
+        """The patch that spoils whatever a later run sends in the place of these bytes."""
+        if self.column.way == "constants":  # Another run may load more modules, or fewer.
+            return self.spoiling
+        return self.spoiling.model_copy(update={"occurrence": self.column.occurrence})
+
+    def recurs(self, run: int, others: Sequence[Exchange]) -> bool:
         """Whether these bytes, as they were in one of the lined-up runs, are in any of `others`."""
-        if run >= len(self.column.buffers):
+        if run > len(self.column.partners):
             return False
-        data = self.column.buffers[run]
-        places = np.flatnonzero(self.mask[: len(data)])
-        wanted = _as_bytes(data)[places]
-        return data in others or any(
-            len(other) == len(data) and np.array_equal(_as_bytes(other)[places], wanted)
+        own = (self.column.exchange, *self.column.partners)[run]
+        if any(other.digest == own.digest for other in others):
+            return True
+        if self.mask is None:
+            return False
+        places = np.flatnonzero(self.mask[: own.size])
+        wanted = _as_bytes(own.data)[places]
+        return any(
+            len(other.data) == own.size and np.array_equal(_as_bytes(other.data)[places], wanted)
             for other in others
         )
 
@@ -107,7 +131,9 @@ class Uploads:
 
     `swaps` would give the device the second run's inputs instead, and `echoes` would still show the
     host the first's. The swaps are `complete` unless some input was sent in a form that they miss.
-    `blurred` says that some data only follows the inputs as well as chance would.
+    `blurred` says that some data only follows the inputs as well as chance would, which more runs can
+    settle. `guessed` has such data that had to be paired out of order, where more runs cannot.
+    `fetched` is the size of all the distinct downloads that are no copy of an input.
     """
 
     def __init__(self, runs: Sequence[Run], may_rearrange: bool) -> None:
@@ -116,58 +142,79 @@ class Uploads:
         self.swaps: list[Patch] = []
         self.echoes: list[Patch] = []
         self.suspects: list[Suspect] = []
+        self.guessed: list[Suspect] = []
         self.complete, self.blurred = True, False
-        self._in_second = {(e.way, e.data) for e in runs[1].trace.exchanges}
-        self._downloads: dict[bytes, tuple[bytes, ...]] = {}
+        self._in_second = {(e.way, e.digest) for e in runs[1].trace.exchanges}
+        # The downloads so far, by their hashes, and whether all that vary have their bytes.
+        self._downloads: dict[bytes, Column] = {}
+        self._has_all_downloads = True
         self._sources_in = lru_cache(2 * MOST_MISSES)(_sources_in)
-        self._sent = self._most_fetched = fetched = 0
+        self.fetched = self._sent = self._most_between_launches = since_launch = 0
         for column in line_up(runs):
-            data = column.buffers[0]
+            size = column.exchange.size
             if column.way == "download":
-                fetched += len(data)
-                self._most_fetched = max(self._most_fetched, fetched)
+                since_launch += size
+                self._most_between_launches = max(self._most_between_launches, since_launch)
                 self._note_download(column)
             elif column.way in SENT:
                 if column.way == "arguments":
-                    fetched = 0
+                    since_launch = 0
                 elif column.way == "upload":
-                    self._sent += len(data)
+                    self._sent += size
                 self._examine(column)
 
     def _note_download(self, column: Column) -> None:
-        data = column.buffers[0]
-        if data not in self._downloads and (other := self.inputs.echoed(data)) not in (None, data):
-            self.echoes.append(patch("download", other or b"", data))
-        self._downloads[data] = column.buffers
+        exchange = column.exchange
+        if exchange.digest not in self._downloads:
+            if (other := self.inputs.echoed(exchange.data)) is None:
+                self.fetched += exchange.size * column.varies
+            elif other != exchange.data:
+                self.echoes.append(patch("download", other, exchange.data))
+        self._has_all_downloads &= column.has_data or not column.varies
+        self._downloads[exchange.digest] = column
 
     def _swap(self, swap: Patch) -> None:
         if swap not in self.swaps[-64:]:
             self.swaps.append(swap)
 
+    def _suspect(self, column: Column, mask: np.ndarray | None) -> None:
+        is_examined = mask is not None and self._has_all_downloads
+        before = self._most_between_launches, self.fetched
+        self.suspects.append(Suspect(column, mask, *before, is_examined))
+
     def _examine(self, column: Column) -> None:
-        way, (data, *partners) = column.way, column.buffers
-        if partners and data == partners[0]:
+        way, exchange, data = column.way, column.exchange, column.exchange.data
+        if not column.varies:
             return
         # A launcher's inputs are uploaded for it, and rearranging them is often its very task.
         as_given = self._sent <= self.inputs.size and way == "upload"
         free = self._may_rearrange or way == "arguments"
-        if (other := self.inputs.counterpart(data, whole=not (free or as_given))) is not None:
+        other = self.inputs.counterpart(data, whole=not (free or as_given)) if data else None
+        if other is not None:
             self._swap(patch(way, data, other))
             return
-        if data in self._downloads or not data.strip(b"\0"):
+        if not any(e.is_used for e in (exchange, *column.partners)):
+            return
+        if exchange.digest in self._downloads or (exchange.has_data and not data.strip(b"\0")):
+            return
+        is_in_second = (way, exchange.digest) in self._in_second
+        if not column.has_data:
+            if not is_in_second:
+                self.complete = False
+                self._suspect(column, None)
             return
         suspect, signed = np.ones(len(data), bool), _signed(column.buffers)
-        if partners:
+        if column.partners:
             differs = values.varying([_as_bytes(buffer) for buffer in column.buffers])
             suspect[: differs.size], suspect[differs.size :] = differs, False
         if free:
             self._strike_inputs(column, signed, suspect)
         if self._may_rearrange:
             self._strike_downloads(column, signed, suspect)
-        if not suspect.any() or (way, data) in self._in_second:
+        if not suspect.any() or is_in_second:
             return
         if not (free and any(self._is_true_partner(column, twin) for twin in column.twins)):
-            self.suspects.append(Suspect(column, suspect, self._most_fetched))
+            self._suspect(column, suspect)
 
     def _is_true_partner(self, column: Column, twin: bytes) -> bool:
         """Whether an exchange follows the inputs when paired with this twin, and if so swap them."""
@@ -183,32 +230,35 @@ class Uploads:
                 return False
         self._swap(patch(column.way, data, twin, found))
         self._trials_left = MOST_TRIALS
-        self.blurred |= source.is_blurred(int(found.sum()))
+        if source.is_blurred(int(found.sum())):
+            self._strike_windows(data, found)
+        if source.is_blurred(int(found.sum())):
+            self.guessed.append(Suspect(column, found))
         return True
+
+    def _strike_windows(self, data: bytes, flags: np.ndarray) -> np.ndarray:
+        """Clear the flags of the bytes that lie in a row of an input's values, and return those."""
+        covers = self.inputs.windows.covers
+        return _strike_out(flags, partial(values.read, data), lambda codes, _: covers(codes))
 
     def _strike_inputs(self, column: Column, signed: Reading, suspect: np.ndarray) -> None:
         inputs, buffers = self.inputs, column.buffers
-
-        def in_windows(flags: np.ndarray) -> np.ndarray:
-            read = partial(values.read, buffers[0])
-            return _strike_out(flags, read, lambda codes, _: inputs.windows.covers(codes))
-
         if buffers[1:] and (found := _strike_out(suspect, signed, inputs.source.explains)).any():
             self._swap(patch(column.way, buffers[0], buffers[1], found))
             if inputs.source.is_blurred(int(found.sum())):
-                in_windows(found)
+                self._strike_windows(buffers[0], found)
                 self.blurred |= inputs.source.is_blurred(int(found.sum()))
         if suspect.size >= values.WINDOW and suspect.any():
             # An upload can lose its partner, as when threads take turns in another order.
             before = suspect.copy()
-            if in_windows(suspect).sum() > before.sum() // 2:
+            if self._strike_windows(buffers[0], suspect).sum() > before.sum() // 2:
                 self.complete = False
             else:
                 suspect[:] = before
 
     def _strike_downloads(self, column: Column, signed: Reading, suspect: np.ndarray) -> None:
         data, misses = column.buffers[0], 0
-        for buffers in reversed(self._downloads.values()):
+        for buffers in (c.buffers for c in reversed(self._downloads.values()) if c.has_data):
             if misses >= MOST_MISSES or not suspect.any():
                 return
             if len(data) >= TELLING_BYTES and data in buffers[0]:

@@ -7,13 +7,13 @@ from itertools import accumulate, pairwise
 from pytest_cudagrader.grader.checks import comparing
 from pytest_cudagrader.grader.checks.budgets import partial
 from pytest_cudagrader.grader.checks.diagnosing import Clues
-from pytest_cudagrader.grader.checks.provenance import Provenance, Standing
+from pytest_cudagrader.grader.checks.provenance import NO_KERNEL_OUTPUT, Provenance, Standing
 from pytest_cudagrader.grader.course.answers import Answer, parts_of
 from pytest_cudagrader.grader.course.exercise import Exercise, Problem
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.records.findings import OUR_KINDS, WordedFinding, distinct
-from pytest_cudagrader.records.grade import Check
+from pytest_cudagrader.records.grade import AWAITS_REVIEW, Check
 from pytest_cudagrader.records.trace import Trace
 
 SHOWN_FINDINGS = 8
@@ -28,7 +28,8 @@ class Verdict:
 
     `complaint` is empty if the answer is right. `defects` are the sanitizer's findings. `cause` is
     the finding that stopped or voided the run. `provenance` is what is known of whether the
-    device did the work. `slip` is the complaint about a right answer that has another dtype.
+    device did the work in this case, and `doubt` why the whole task awaits review. `slip` is the
+    complaint about a right answer that has another dtype.
     """
 
     run: Run
@@ -37,6 +38,7 @@ class Verdict:
     cause: WordedFinding | None = None
     provenance: Provenance = field(default_factory=Provenance)
     slip: str = ""
+    doubt: Provenance | None = None
 
     @property
     def right(self) -> bool:
@@ -55,14 +57,14 @@ class Verdict:
         return self.run.problem.check_id
 
 
-def host_computed(verdict: Verdict, evidence: str) -> Verdict:
-    """Fail a verdict because the host did the work, as the phrase `evidence` says."""
-    message = f"{verdict.exercise.function} {evidence}. The work must be done on the GPU."
+def host_computed(verdict: Verdict, proof: Provenance) -> Verdict:
+    """Fail a verdict because the host did the work."""
+    message = f"{verdict.exercise.function} {proof}. The work must be done on the GPU."
     return replace(
         verdict,
         complaint=message,
         cause=WordedFinding(HOST_COMPUTED, "", (), message),
-        provenance=Provenance(Standing.PROVEN, evidence),
+        provenance=replace(proof, standing=Standing.PROVEN),
     )
 
 
@@ -143,7 +145,7 @@ def _compare(run: Run) -> Verdict:
         defects = tuple(defect for defect in defects if defect.kind not in sanitizer.allow)
     verdict = Verdict(run, "", defects, slip=slip and f"The values are right, but {function}{slip}")
     if _needs_a_kernel(problem) and not _device_gave_something(run.trace):
-        return host_computed(verdict, "returns an answer that no kernel wrote")
+        return host_computed(verdict, NO_KERNEL_OUTPUT)
     return verdict
 
 
@@ -159,15 +161,23 @@ def correctness_checks(verdicts: Sequence[Verdict], points: float) -> Iterator[C
             yield Check(name, "error", 0, share, f"{verdict.complaint} {NOT_YOURS}")
         elif verdict.run.error:
             yield Check(name, "error", 0, share, NOT_GRADED.format(first), follows=first)
-        elif verdict.right and verdict.slip:
-            yield partial(name, verdict.exercise.rules.correctness.wrong_dtype, share, verdict.slip)
         elif verdict.right:
-            yield Check(name, "passed", share, share, "The answer is right.")
+            yield _right_answer(verdict, share)
         elif first != name:
             message = f"Stopped by the same problem as {first}."
             yield Check(name, "blocked", 0, share, message, follows=first)
         else:
             yield _wrong_answer(verdict, share)
+
+
+def _right_answer(verdict: Verdict, share: float) -> Check:
+    exercise = verdict.exercise
+    credit = exercise.rules.correctness.wrong_dtype if verdict.slip else 1
+    check = partial(verdict.check_id, credit, share, verdict.slip or "The answer is right.")
+    if not verdict.doubt:
+        return check
+    message = f"{check.message} But {exercise.function} {verdict.doubt}.{AWAITS_REVIEW}"
+    return replace(check, status="review", message=message)
 
 
 def _wrong_answer(verdict: Verdict, share: float) -> Check:

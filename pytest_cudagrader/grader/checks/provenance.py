@@ -1,4 +1,4 @@
-"""What is known of whether the device did a case's work, and what that means for the task."""
+"""What is known of whether the device did a case's work. `auditing/rules.py` has the rules."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,21 +8,36 @@ from enum import IntEnum, auto
 class Standing(IntEnum):
     """How strongly a case shows that the host did the work. Only proof costs marks by itself."""
 
+    # The case is too small or too uniform to tell, and gave no cause for doubt.
     UNTESTED = auto()
     CLEARED = auto()
-    # The runs cannot be compared. The marks stand, and the instructor is told.
+    # An honest program and a dishonest one could both behave like this, so an instructor decides.
     DOUBTFUL = auto()
     # The device's work made no difference, but in a degenerate case an honest program's makes none.
     SUSPECTED = auto()
     PROVEN = auto()
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Provenance:
-    """A case's standing, with the evidence as a phrase that follows the function's name."""
+    """A case's standing, with the name of the `rule` that decided it, if any did.
+
+    `evidence` is a phrase that follows the name of the student's function.
+    """
 
     standing: Standing = Standing.UNTESTED
+    rule: str = ""
     evidence: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.evidence} (rule {self.rule})"
+
+
+# These two rules need no probe, and are applied as each run is judged.
+NO_KERNEL_OUTPUT = Provenance(
+    Standing.PROVEN, "no-kernel-output", "returns an answer that no kernel wrote"
+)
+SAME_ANSWER = Provenance(Standing.PROVEN, "same-answer", "gives the same answer for other inputs")
 
 
 def is_damning(cases: Iterable[Provenance]) -> bool:

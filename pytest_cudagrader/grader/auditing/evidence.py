@@ -1,0 +1,249 @@
+"""The facts that the rules ask for. Each is worked out, or probed, only when a rule needs it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from pytest_cudagrader.grader.auditing import answers, values
+from pytest_cudagrader.grader.auditing.answers import Hallmarks, Origin
+from pytest_cudagrader.grader.auditing.pairing import (
+    download_hashes,
+    downloads,
+    is_steered,
+    settings,
+    without_bytes,
+)
+from pytest_cudagrader.grader.auditing.probes import Prober, applied_patches
+from pytest_cudagrader.grader.auditing.uploads import Suspect, Uploads
+from pytest_cudagrader.grader.auditing.values import TELLING_BYTES, Known
+from pytest_cudagrader.grader.checks.comparing import has_right_values
+from pytest_cudagrader.grader.course.answers import parts_of
+from pytest_cudagrader.grader.supervisor.calls import bytes_in
+from pytest_cudagrader.grader.supervisor.runner import Runner
+from pytest_cudagrader.grader.supervisor.runs import Run
+from pytest_cudagrader.records.pipes.tampering import Patch, Tampering
+
+# The compiler can fold an input of up to this many elements into the code, where no swap reaches.
+FOLDABLE = 512
+# Bytes could carry an answer if there is one of them for every so many of its elements.
+ELEMENTS_PER_BYTE = 4
+
+
+def _immediates(run: Run) -> set[int]:
+    code = (e.data for e in run.trace.exchanges if e.way == "code")
+    return {number for data in code for number in np.frombuffer(data, np.uint64).tolist()}
+
+
+def _answers_differ(one: Run, other: Run) -> bool:
+    pairs = (one, other), (other, one)
+    return not any(has_right_values(asked.problem, given.result) for asked, given in pairs)
+
+
+def _large_constants(one: Run, other: Run) -> set[bytes]:
+    """The hashes of large copies that cannot hold the answer, since runs with two answers share them."""
+    least = bytes_in(one.problem)
+    own, others = (
+        {
+            e.digest
+            for e in run.trace.exchanges
+            if e.size > least and e.way in ("upload", "download")
+        }
+        for run in (one, other)
+    )
+    return shared if (shared := own & others) and _answers_differ(one, other) else set()
+
+
+@dataclass
+class Sources:
+    """The suspect uploads, sorted by what they followed in the swap."""
+
+    inputs: list[Suspect] = field(default_factory=list)
+    downloads: list[Suspect] = field(default_factory=list)
+    # These are random, follow both, or were not sent.
+    neither: list[Suspect] = field(default_factory=list)
+
+
+class Comparison:
+    """What some runs show that had the same scalars and different arrays.
+
+    In the swap, the host is given the `first` run's inputs, and the device the `second`'s.
+    """
+
+    def __init__(self, prober: Prober, runs: Sequence[Run]) -> None:
+        self._prober, self._runs = prober, runs
+        self.first, self.second = runs[:2]
+        self.task = self.first.problem.exercise.task
+        self.uploads = Uploads(runs, may_rearrange=self.task.entry == "host")
+        self.is_steered = is_steered(self.first, self.second)
+        self.answers_differ = _answers_differ(self.first, self.second)
+        self.answer_size = sum(part.size for part in parts_of(self.first.result))
+
+    @cached_property
+    def origin(self) -> Origin:
+        return answers.origin_of_result(self._runs, self.uploads.inputs)
+
+    @cached_property
+    def swap(self) -> Run:
+        patches = *self.uploads.swaps, *self.uploads.echoes
+        problem = replace(self.first.problem, expected=self.second.problem.expected)
+        longer = max(self.first, self.second, key=lambda run: len(run.trace.launches))
+        return self._prober.run(longer, Tampering(patches=patches), problem)
+
+    @cached_property
+    def _hallmarks(self) -> Hallmarks:
+        return Hallmarks(self.first, self.second)
+
+    @cached_property
+    def swap_returns_second(self) -> bool:
+        """Whether the function returned the answer to the inputs that the device had."""
+        return has_right_values(self.second.problem, self.swap.result)
+
+    @cached_property
+    def swap_gives_second(self) -> bool:
+        """Whether the device gave that answer back, even if the host then rejected it."""
+        is_same = download_hashes(self.second) <= download_hashes(self.swap)
+        return is_same or self.swap_returns_second
+
+    @cached_property
+    def swap_gives_first(self) -> bool:
+        """Whether the device itself gave back the answer to inputs that it never had."""
+        swaps = self.uploads.swaps
+        return (
+            self.answers_differ
+            and self.uploads.complete
+            and has_right_values(self.first.problem, self.swap.result)
+            and {swap.old for swap in swaps}
+            <= {swaps[k].old for k in applied_patches(self.swap) if k < len(swaps)}
+            and (self._hallmarks.share_in(self.swap) or 0) > 0.9
+        )
+
+    @cached_property
+    def sources(self) -> Sources:
+        found, sent = Sources(), defaultdict(list)
+        for exchange in self.swap.trace.exchanges if self.uploads.suspects else ():
+            sent[exchange.way].append(exchange)
+        for suspect in self.uploads.suspects:
+            if suspect.recurs(1, sent[suspect.column.way]):
+                found.downloads.append(suspect)
+            elif suspect.recurs(0, sent[suspect.column.way]):
+                found.inputs.append(suspect)
+            else:
+                found.neither.append(suspect)
+        return found
+
+    def _loses_the_answer(self, spoilt: Run) -> bool:
+        """Whether the result is wrong, or only right because the host has repaired it."""
+        if not has_right_values(self.first.problem, spoilt.result):
+            return True
+        share = self._hallmarks.share_in(spoilt)
+        return share is not None and share < 0.5
+
+    def needs_recurring(self, suspects: Sequence[Suspect]) -> bool:
+        """Whether some of these bytes are sent again for the same inputs, and the answer needs them."""
+        patches = [suspect.spoiling for suspect in suspects]
+        spoilt = self._prober.spoil(self.first, patches) if patches else None
+        return spoilt is not None and self._loses_the_answer(spoilt)
+
+    def may_need(self, suspects: Sequence[Suspect]) -> bool:
+        """Whether the answer fails to survive the loss of these bytes, be they random or not."""
+        if not (patches := [suspect.spoiling_in_place for suspect in suspects]):
+            return False
+        spoilt = self._prober.spoil(self.first, patches)
+        return spoilt is None or self._loses_the_answer(spoilt)
+
+    @cached_property
+    def echoes(self) -> list[bytes]:
+        """The downloads that are copies of the inputs."""
+        return [data for data in downloads(self.first) if self.uploads.inputs.echoed(data)]
+
+    @cached_property
+    def ignores_downloads(self) -> bool:
+        return self._prober.ignores_downloads(self.first, self.echoes)
+
+    def could_hold_inputs(self, size: int) -> bool:
+        """Whether downloads of this size could be the inputs in disguise."""
+        return size > TELLING_BYTES and 2 * size >= self.uploads.inputs.size
+
+    def could_carry_answer(self, size: int) -> bool:
+        return 0 < self.answer_size <= ELEMENTS_PER_BYTE * size
+
+    @cached_property
+    def new_settings(self) -> int:
+        """The number of distinct sizes, offsets, grids and kernels that only the first run has."""
+        return len(set(settings(self.first)) - set(settings(self.second)))
+
+    @property
+    def differs_only_in_order(self) -> bool:
+        return Counter(settings(self.first)) == Counter(settings(self.second))
+
+    @cached_property
+    def new_immediates(self) -> np.ndarray:
+        """The numbers that only the first run compiled into its kernels."""
+        others = (_immediates(run) for run in self._runs[1:])
+        return np.array(sorted(_immediates(self.first).difference(*others)), np.uint64)
+
+    @cached_property
+    def folds_an_input(self) -> bool:
+        """Whether the kernels differ between the runs because a small input is compiled into them."""
+        small = [array for array in self.first.problem.arrays if array.size <= FOLDABLE]
+        columns = [column for array in small for column in values.columns(array)]
+        codes = [values.code(column) for column in columns]
+        # The compiler may subtract a number where the source adds its negative.
+        codes += [values.code(-c) for c in columns if c.dtype.kind in "if"]
+        given, words = Known(codes), self.new_immediates
+        low = words.astype("u4")
+        readings = low.view("f4"), words.view("f8"), low.view("i4")
+        are_given = np.any([given.has(values.code(each)) for each in readings], axis=0)
+        in_constants = any(swap.way == "constants" for swap in self.uploads.swaps)
+        return (in_constants or words.size > 0) and 2 * int(are_given.sum()) >= words.size
+
+
+class Evidence:
+    """All that is known of one case: its `marked` run, and a `comparison` of fresh runs if possible."""
+
+    def __init__(self, runner: Runner, marked: Run, alike: Sequence[Run]) -> None:
+        """`alike` has two or more right runs with the same scalars and different arrays, or none."""
+        ignored = _large_constants(*alike[:2]) if alike else set()
+        self._prober = Prober(runner, ignored)
+        self.marked, *self._alike = (without_bytes(run, ignored) for run in (marked, *alike))
+        self.task = marked.problem.exercise.task
+
+    @cached_property
+    def comparison(self) -> Comparison | None:
+        """None also if the host may prepare its uploads, since a comparison is about those."""
+        is_wanted = self._alike and self.task.host_work != "prepare"
+        return Comparison(self._prober, self._alike) if is_wanted else None
+
+    @property
+    def answers_differ(self) -> bool:
+        return self.comparison is not None and self.comparison.answers_differ
+
+    def needs(self, patches: Sequence[Patch]) -> bool:
+        """Whether the marked run's answer is wrong, or not downloaded, once some bytes are spoilt."""
+        spoilt = self._prober.spoil(self.marked, patches) if patches else None
+        return spoilt is not None and (
+            not has_right_values(self.marked.problem, spoilt.result)
+            or answers.never_came_back(spoilt)
+        )
+
+    @cached_property
+    def needs_uploaded_answer(self) -> bool:
+        carriers = answers.sent_before_it_came(self.marked)
+        return self.needs([Patch(way=e.way, size=e.size, old=e.digest) for e in carriers])
+
+    @cached_property
+    def ignores_downloads(self) -> bool:
+        return self._prober.ignores_downloads(self.marked)
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether host work would have shown, so that a case with nothing against it is cleared."""
+        if not (compared := self.comparison):
+            return bool(answers.telling_marks(self.marked).size)
+        is_traced = compared.origin == Origin.DEVICE or compared.swap_returns_second
+        return (
+            compared.answers_differ and compared.uploads.inputs.size >= TELLING_BYTES and is_traced
+        )

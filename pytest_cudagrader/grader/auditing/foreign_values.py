@@ -1,0 +1,65 @@
+"""Finds uploads whose values are in no input, for cases whose runs cannot be compared."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pytest_cudagrader.grader.auditing import values
+from pytest_cudagrader.grader.auditing.answers import irregular_windows
+from pytest_cudagrader.grader.auditing.pairing import occurrences
+from pytest_cudagrader.grader.auditing.values import DTYPES, TELLING_BYTES, TELLING_VALUES, Known
+from pytest_cudagrader.grader.course.answers import parts_of
+from pytest_cudagrader.grader.supervisor.runs import Run
+from pytest_cudagrader.records.exchanges import Exchange
+from pytest_cudagrader.records.pipes.arrays import bytes_of
+from pytest_cudagrader.records.pipes.tampering import Patch
+
+
+def _foreign_bytes(data: bytes, dtype: np.dtype, known: Known) -> int:
+    """The size of a buffer's distinct values that are not known. A ramp of indices has none."""
+    column = np.frombuffer(data, dtype, len(data) // dtype.itemsize)
+    codes = np.unique(values.code(column))
+    if not (size := int((~known.has(codes)).sum()) * dtype.itemsize):
+        return 0
+    is_ramp = 2 * irregular_windows(column).size < column.size - values.WINDOW
+    return 0 if is_ramp else size
+
+
+def foreign_uploads(run: Run) -> Iterator[tuple[Patch, int]]:
+    """For each upload of values that the host made up: the patch that spoils it, and their size.
+
+    A value is not made up if an input or an earlier download has it, under some dtype.
+    """
+    given = [column for array in run.problem.arrays for column in values.columns(array)]
+    # Read as narrow numbers, any large buffer has every value, and so would explain any other.
+    dtypes = [d for d in DTYPES if d.itemsize >= 4 or any(c.dtype == d for c in given)]
+    copies, codes = set(map(bytes_of, run.problem.arrays)), list(map(values.code, given))
+    fetched: dict[bytes, bytes] = {}
+
+    def made_up(upload: Exchange) -> int:
+        if not upload.has_data:
+            return upload.size
+        sources = ([values.read(data, dtype) for data in fetched.values()] for dtype in dtypes)
+        least = upload.size
+        for dtype, downloaded in zip(dtypes, sources, strict=True):
+            least = least and min(
+                least, _foreign_bytes(upload.data, dtype, Known(codes + downloaded))
+            )
+        return least
+
+    exchanges = run.trace.exchanges
+    for e, occurrence in zip(exchanges, occurrences(exchanges), strict=True):
+        if e.way == "download":
+            fetched[e.digest] = e.data
+        elif e.way == "upload" and e.is_used and e.size > TELLING_BYTES:
+            is_copy = e.digest in fetched or e.data in copies
+            if not is_copy and (size := made_up(e)):
+                yield Patch(way=e.way, size=e.size, occurrence=occurrence), size
+
+
+def could_be_the_answer(run: Run, size: int) -> bool:
+    """Whether so many bytes of distinct values are at least half of what the answer has."""
+    columns = [column for part in parts_of(run.result) for column in values.columns(part)]
+    distinct = [(np.unique(values.code(column)).size, column.itemsize) for column in columns]
+    is_telling = sum(count for count, _ in distinct) >= TELLING_VALUES
+    return is_telling and 2 * size >= sum(count * min(width, 4) for count, width in distinct)
