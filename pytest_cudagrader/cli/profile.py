@@ -14,12 +14,14 @@ from pytest_cudagrader.cli.arguments import OUR_FAILURE
 from pytest_cudagrader.grader.backends import choose_backend
 from pytest_cudagrader.grader.course.devices import DEFAULT_DEVICE, DEVICES, choose_profile
 from pytest_cudagrader.grader.reports import profile as report
-from pytest_cudagrader.grader.supervisor.scripts import BLOCK_INSTRUCTIONS, profile_script
+from pytest_cudagrader.grader.supervisor.notebook_programs import profile_notebook
+from pytest_cudagrader.grader.supervisor.scripts import BLOCK_INSTRUCTIONS, Profiled, profile_script
 from pytest_cudagrader.records.pipes.submission_protocol import RunScript
 from pytest_cudagrader.system import files
 from pytest_cudagrader.system.errors import UsageError
+from pytest_cudagrader.system.notebooks import NOTEBOOK
 from pytest_cudagrader.system.status import STATUS
-from pytest_cudagrader.system.text import width_of
+from pytest_cudagrader.system.text import harmless, width_of
 
 COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
 STANDARDS = ("c++11", "c++14", "c++17", "c++20", "c++23")
@@ -75,6 +77,15 @@ def _job(command: list[str], is_module: bool, flags: list[str]) -> RunScript:
     return RunScript(target=target, is_module=is_module, arguments=tuple(arguments))
 
 
+def _joined_file(results: list[Profiled]) -> dict[str, object]:
+    """One profile file for all of a notebook's programs."""
+    whole, *others = (report.profile_file(result).model_dump() for result in results)
+    for other in others:
+        for key in ("findings", "launches", "timings", "notes"):
+            whole[key] = (*whole[key], *other[key])
+    return whole
+
+
 def profile(
     command: Annotated[list[str] | None, typer.Argument(metavar="SCRIPT [ARGS]...")] = None,
     module: Annotated[bool, typer.Option("-m", help="Run a module in place of a script.")] = False,
@@ -114,15 +125,31 @@ def profile(
     chosen = choose_backend(backend)
     for path in filter(None, [json, html]):
         files.prepare(path)
-    with STATUS.shown_on(sys.stderr):
-        result = profile_script(job, gpu, chosen, instructions, bool(html), warp_synchronous)
-    print(*report.render(result, width_of(sys.stderr)), sep="\n", file=sys.stderr)
-    if json:
-        files.write_json(json, report.profile_file(result).model_dump())
-    if html:
-        from pytest_cudagrader.grader.reports.html.pages import profile_page
 
-        again = shlex.join(["cudagrader", *sys.argv[1:]])
-        files.write_text(html, profile_page(result, f"Profile of {job.target}", again))
-    status = result.status or int(result.failed or bool(result.findings))
-    raise typer.Exit(OUR_FAILURE if result.errors else status)
+    def run(own: RunScript) -> Profiled:
+        with STATUS.shown_on(sys.stderr):
+            return profile_script(own, gpu, chosen, instructions, bool(html), warp_synchronous)
+
+    is_notebook = not job.is_module and NOTEBOOK.search(job.target)
+    parts = (
+        profile_notebook(job, run, not chosen.is_estimate)
+        if is_notebook
+        else [(job.target, run(job))]
+    )
+    results = []
+    for name, result in parts:
+        heading = [] if name == job.target else ["", harmless(f"== {name} ==")]
+        print(*heading, *report.render(result, width_of(sys.stderr)), sep="\n", file=sys.stderr)
+        results.append(result)
+        if html:
+            from pytest_cudagrader.grader.reports.html.pages import profile_page
+
+            again = shlex.join(["cudagrader", *sys.argv[1:]])
+            page = html.with_stem(f"{html.stem}-{len(results)}") if results[1:] else html
+            files.write_text(page, profile_page(result, f"Profile of {name}", again))
+    if json:
+        files.write_json(json, _joined_file(results))
+    statuses = (own.status or int(own.failed or bool(own.findings)) for own in results)
+    raise typer.Exit(
+        OUR_FAILURE if any(own.errors for own in results) else next(filter(None, statuses), 0)
+    )

@@ -1,5 +1,7 @@
 """Notebooks are submissions, and programs to profile."""
 
+import json
+
 import pytest
 
 from pytest_cudagrader.grader.course.assignment import load_assignment
@@ -10,7 +12,7 @@ from pytest_cudagrader.grader.sources.snapshot import write_files
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from tests.support.course import cudagrader
 from tests.support.notebooks import notebook
-from tests.support.programs import ROOT
+from tests.support.programs import ROOT, needs_nvcc
 from tests.support.small_course import KERNELS, SOLUTION, kinds, said
 
 A3 = load_assignment(ROOT, "A3")
@@ -73,3 +75,21 @@ def test_profile_runs_the_cells_and_shows_them(tmp_path):
     done = cudagrader(tmp_path, "profile", "--backend=emulator", "--html=page.html", "lab.ipynb")
     assert done.returncode == 1 and "lab.ipynb, cell 2, line 4" in done.stderr
     assert "lab.ipynb, cell 3" in (tmp_path / "page.html").read_text()
+
+
+@needs_nvcc
+def test_profile_builds_each_cuda_cell_on_its_own(tmp_path):
+    main = '#include "fill.h"\nint main() {\nint* a; cudaMalloc(&a, 128); fill<<<1, N>>>(a); }'
+    cells = (
+        "%%cuda_group_save -g shared -n fill.h\n__global__ void fill(int* a) { a[threadIdx.x] = 1; }",
+        f'%%cuda -c "-arch=sm_75 -DN=32"\n{main}',
+        f"%%writefile more.cu\n#define N 33\n{main}",
+        "!nvcc more.cu && ./a.out",
+    )
+    (tmp_path / "lab.ipynb").write_text(notebook(*cells))
+    done = cudagrader(tmp_path, "profile", "--backend=emulator", "--json=p.json", "lab.ipynb")
+    right, faulty = done.stderr.split("== lab.ipynb, cell 3 (more.cu) ==")
+    assert done.returncode == 1 and "no findings" in right and "out-of-bounds" in faulty
+    stored = json.loads((tmp_path / "p.json").read_text())
+    assert [launch["block"][0] for launch in stored["launches"]] == [32, 33]
+    assert {path.name for path in tmp_path.iterdir()} == {"lab.ipynb", "p.json"}

@@ -1,7 +1,6 @@
 """Runs any program against the device, with its input and output passed through."""
 
 import os
-import shlex
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -20,7 +19,6 @@ from pytest_cudagrader.records.pipes.device_protocol import Allowance
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome, RunScript
 from pytest_cudagrader.records.trace import Trace
 from pytest_cudagrader.system import limits
-from pytest_cudagrader.system.notebooks import NOTEBOOK, read_notebook
 from pytest_cudagrader.system.starting.fresh import Starter
 
 BLOCK_INSTRUCTIONS = 1_000_000_000
@@ -62,12 +60,6 @@ class Profiled:
     @property
     def findings(self) -> tuple[WordedFinding, ...]:
         return tuple(map(self.backend.language.word, self.trace.findings + self.errors))
-
-
-def _programs_written_by(notebook: Path) -> list[str]:
-    """The C++ programs that only a notebook's shell lines would run."""
-    files = read_notebook(notebook.name, notebook.read_bytes()).files
-    return [shlex.quote(str(notebook.parent / name)) for name in files if name.endswith(".cu")]
 
 
 def profiling_allowance(
@@ -125,7 +117,6 @@ def profile_script(
     allowance = allowance.model_copy(update={"warp_synchronous": warp_synchronous})
     home = os.path.abspath("." if job.is_module else os.path.dirname(job.target)) + os.sep
     entry = job.target.replace(".", "/") + ".py" if job.is_module else Path(job.target).name
-    written = _programs_written_by(Path(job.target)) if NOTEBOOK.search(job.target) else []
     texts = nearby_sources(Path(home), entry) if with_source else {}
     with tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True) as folder:
         settings = event_files.invite(Path(folder), allowance)
@@ -159,6 +150,5 @@ def profile_script(
     status = INTERRUPTED if interruption else None if isinstance(outcome, Ended) else outcome.status
     skipped = () if isinstance(outcome, Ended) else outcome.passed_over
     remarks = [f"Passed over: {backend.language.word(relative(own.finding))}" for own in skipped]
-    remarks += [f"It writes {name}. To profile that: cudagrader profile {name}" for name in written]
     remarks += [interruption] if interruption else []
     return Profiled(backend, gpu, trace, errors, failed, evidence, status, tuple(remarks))
