@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from pytest_cudagrader.grader.course.assignment import load_assignment
+from pytest_cudagrader.grader.sources import candidates
 from pytest_cudagrader.grader.sources.candidates import MOST_CANDIDATES
 from pytest_cudagrader.grader.sources.locating import locate
 from pytest_cudagrader.grader.sources.members import NotCollected, folder_members
@@ -195,6 +196,13 @@ def test_what_cannot_be_read_is_never_passed_over_in_silence(tmp_path, name, dat
         collect(tmp_path)
     assert name in snapshots_of(A3, tmp_path)[0].failure.facts["detail"]
     assert f"{name} cannot be read" in collect(write({"rmm.py": PY}, tmp_path)).notes[0]
+
+
+@pytest.mark.parametrize("more", [{"rmm.py": PY, "a.py": "", "b.py": ""}, {"w.7z": b"7z\xbc\xaf"}])
+def test_one_of_our_own_limits_leaves_the_score_open(tmp_path, monkeypatch, more):
+    monkeypatch.setattr(candidates, "MOST_FILES", 2)
+    (only,) = snapshots_of(A3, write({"rmm.py": PY_STARTER, **more}, tmp_path))
+    assert (only.failure, only.error.kind) == (None, "unsupported")
 
 
 def test_a_cell_of_an_unknown_type_is_graded_with_a_note(tmp_path):

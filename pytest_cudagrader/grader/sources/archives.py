@@ -10,6 +10,7 @@ from pytest_cudagrader.grader.sources.members import (
     MOST_MEMBERS,
     Member,
     NotCollected,
+    OverLimit,
     archive_members,
     cannot_open,
     is_zip,
@@ -26,7 +27,7 @@ def checked(members: Iterable[Member], prefix: str = "") -> list[Member]:
     """
     listed = list(islice(members, MOST_MEMBERS + 1))
     if len(listed) > MOST_MEMBERS:
-        raise NotCollected("refused", f"it has more than {MOST_MEMBERS:,} files")
+        raise OverLimit(f"it has more than {MOST_MEMBERS:,} files")
     marker = "pyvenv.cfg"
     environments = tuple(m.path[: -len(marker)] for m in listed if m.path.endswith(f"/{marker}"))
     kept = []
@@ -58,7 +59,7 @@ def unpacked(
                 raise cannot_open(member.path, kind[1])
             if depth == DEEPEST_NESTING or (opened := opened + 1) > MOST_ARCHIVES:
                 cause = "it nests too many archives, like an archive bomb"
-                raise NotCollected("refused", f"{member.path} was not opened: {cause}")
+                raise OverLimit(f"{member.path} was not opened: {cause}")
             data = member.read(room)
             room -= member.size
             inner = checked(archive_members(member.path, data), f"{member.path}/")

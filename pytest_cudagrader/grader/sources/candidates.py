@@ -10,7 +10,7 @@ from pytest_cudagrader.grader.sources.archives import checked
 from pytest_cudagrader.grader.sources.data_files import choose_data, is_data
 from pytest_cudagrader.grader.sources.encoding import for_python
 from pytest_cudagrader.grader.sources.imports import Reader, borrowed, refers_to
-from pytest_cudagrader.grader.sources.members import Member, NotCollected
+from pytest_cudagrader.grader.sources.members import Member, NotCollected, OverLimit
 from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES, MOST_FILES, Files
 from pytest_cudagrader.grader.sources.source_files import SourceFile, SourceFinder
 from pytest_cudagrader.grader.sources.versions import starter_among, versions_among
@@ -73,10 +73,10 @@ def _beside(members: Iterable[Member], source: SourceFile) -> dict[str, Member]:
 def _read_sources(sources: dict[str, Member]) -> dict[str, bytes]:
     if len(sources) > MOST_FILES or sum(member.size for member in sources.values()) > MOST_BYTES:
         limit = f"{MOST_FILES:,} files or {MOST_BYTES >> 20} MiB"
-        raise NotCollected("refused", f"it has too much source code: more than {limit}")
+        raise OverLimit(f"it has too much source code: more than {limit}")
     files = {name: for_python(sources[name].read(MOST_BYTES)) for name in sorted(sources)}
     if sum(map(len, files.values())) > MOST_BYTES:
-        raise NotCollected("refused", "it has too much source code, as UTF-8")
+        raise OverLimit("it has too much source code, as UTF-8")
     return files
 
 

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from pytest_cudagrader.grader.sources.candidates import MOST_CANDIDATES, Candidate, find_candidates
 from pytest_cudagrader.grader.sources.code import language_by_name, without_comments
 from pytest_cudagrader.grader.sources.imports import refers_to
-from pytest_cudagrader.grader.sources.members import Member, NotCollected
+from pytest_cudagrader.grader.sources.members import Member, OverLimit
 from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES, MOST_FILES, Files, sources_among
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.system.notebooks import script_name
@@ -63,7 +63,7 @@ def locate(given: Iterable[Member], wanted: Wanted) -> Work:
     }
     sources = sources_among(files)
     if len(sources) > MOST_FILES or sum(map(len, sources.values())) > MOST_BYTES:
-        raise NotCollected("refused", "its versions together have too much source code")
+        raise OverLimit("its versions together have too much source code")
     if others:
         files[NAMES] = json.dumps([own.name for own in found.candidates]).encode()
         return Work(files, found.notes)

@@ -53,9 +53,16 @@ class NotCollected(Exception):
         self.status: Trouble = status
 
 
+class OverLimit(NotCollected):
+    """The work is beyond one of the grader's own limits, which is no fault of the student's."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("refused", reason)
+
+
 def cannot_open(name: str, kind: str) -> NotCollected:
     problem = f"{name} is a {kind.lower()} archive, which we cannot open"
-    return NotCollected("refused", f"{problem}; unpack it, or ask for a zip file")
+    return OverLimit(f"{problem}; unpack it, or ask for a zip file")
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,7 @@ class Member:
     def read(self, most: int) -> bytes:
         """The file's contents. Raises NotCollected if it is damaged, or over `most` bytes."""
         if self.size > most:
-            raise NotCollected("refused", f"{self.path} is too large, at {self.size:,} bytes")
+            raise OverLimit(f"{self.path} is too large, at {self.size:,} bytes")
         with unless_damaged(self.path), self.open() or io.BytesIO() as file:
             return file.read(self.size)
 
@@ -174,7 +181,7 @@ def _tar_members(name: str, data: bytes) -> Iterator[Member]:
         with unpack(io.BytesIO(data)) as file:
             # Measured first, so that a bomb is never held in memory.
             if file.seek(ARCHIVE_BYTES + 1) > ARCHIVE_BYTES:
-                raise NotCollected("refused", f"{name} unpacks to too much, like an archive bomb")
+                raise OverLimit(f"{name} unpacks to too much, like an archive bomb")
             file.seek(0)
             data = file.read()
     archive = tarfile.TarFile(fileobj=io.BytesIO(data))

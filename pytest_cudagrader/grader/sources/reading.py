@@ -20,7 +20,7 @@ from pytest_cudagrader.grader.sources.candidates import (
 from pytest_cudagrader.grader.sources.code import difference, without_comments
 from pytest_cudagrader.grader.sources.encoding import for_python
 from pytest_cudagrader.grader.sources.locating import NAMES, collected_candidates
-from pytest_cudagrader.grader.sources.members import NotCollected, folder_members
+from pytest_cudagrader.grader.sources.members import NotCollected, OverLimit, folder_members
 from pytest_cudagrader.grader.sources.snapshot import Files, read_collected
 from pytest_cudagrader.grader.sources.wanted import EntryFile, Wanted
 from pytest_cudagrader.records.findings import Finding, Refused, our_failure
@@ -87,23 +87,27 @@ def _snapshot(candidate: Candidate, notes: list[str]) -> Snapshot:
     return Snapshot(layout, candidate.files, sentences, name=name)
 
 
+def _snapshots(folder: Path, wanted: Wanted, may_be_work: re.Pattern[str]) -> list[Snapshot]:
+    try:
+        found = _find(folder, wanted, may_be_work)
+    except NotCollected as trouble:
+        layout, detail = wanted.entries[0].layout, as_text(str(trouble), 600)
+        if isinstance(trouble, OverLimit) or getattr(trouble.__cause__, "errno", None):
+            return [Snapshot(layout, error=Finding.of("unsupported", "unreadable", detail=detail))]
+        if trouble.status == "missing":
+            return [Snapshot(layout, failure=_missing(folder, wanted))]
+        return [Snapshot(layout, failure=Finding.of("interface", "unreadable", detail=detail))]
+    return [_snapshot(candidate, found.notes) for candidate in found.candidates]
+
+
 def _read(folder: Path, wanted: Wanted, may_be_work: re.Pattern[str]) -> list[Snapshot]:
     """A snapshot of each candidate, or a single one that says why there is none."""
-    layout = wanted.entries[0].layout
     try:
-        try:
-            found = _find(folder, wanted, may_be_work)
-            return [_snapshot(candidate, found.notes) for candidate in found.candidates]
-        except NotCollected as trouble:
-            if isinstance(cause := trouble.__cause__, OSError) and cause.errno:
-                raise cause from None
-            unread = Finding.of("interface", "unreadable", detail=as_text(str(trouble), 600))
-            is_missing = trouble.status == "missing"
-            return [Snapshot(layout, failure=_missing(folder, wanted) if is_missing else unread)]
+        return _snapshots(folder, wanted, may_be_work)
     except Refused as refusal:
-        return [Snapshot(layout, failure=refusal.finding)]
+        return [Snapshot(wanted.entries[0].layout, error=refusal.finding)]
     except OSError as fault:
-        return [Snapshot(layout, error=our_failure(fault))]
+        return [Snapshot(wanted.entries[0].layout, error=our_failure(fault))]
 
 
 def take_snapshot(folder: Path, layouts: Sequence[Layout]) -> Snapshot:

@@ -41,7 +41,7 @@ def files_in(folder: Path) -> dict[str, Path]:
             if is_wanted and path.is_file() and not path.is_symlink():
                 (sources if is_source else others)[name] = path
         if len(sources) > MOST_FILES:
-            raise Refused("interface", "too-many-files", most=MOST_FILES)
+            raise Refused("unsupported", "too-many-files", most=MOST_FILES)
     return sources | others
 
 
@@ -52,7 +52,7 @@ def sources_among(files: Files) -> Files:
 def read_sources(paths: Mapping[str, Path]) -> dict[str, bytes]:
     sources = {name: path for name, path in paths.items() if name.endswith(SOURCE_SUFFIXES)}
     if sum(path.stat().st_size for path in sources.values()) > MOST_BYTES:
-        raise Refused("interface", "too-much-source", mib=MOST_BYTES >> 20)
+        raise Refused("unsupported", "too-much-source", mib=MOST_BYTES >> 20)
     return {name: for_python(path.read_bytes()) for name, path in sources.items()}
 
 

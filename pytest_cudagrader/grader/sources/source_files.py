@@ -22,6 +22,7 @@ from pytest_cudagrader.grader.sources.members import (
     CLOSED_ARCHIVE,
     Member,
     NotCollected,
+    OverLimit,
     starts_as_archive,
 )
 from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES
@@ -87,6 +88,10 @@ def _named_as_archive(path: str) -> bool:
     return bool(ARCHIVE.search(path) or CLOSED_ARCHIVE.search(path))
 
 
+def _named_as_source(path: str) -> bool:
+    return bool(language_by_name(path) or NOTEBOOK.search(path))
+
+
 def _is_text(start: bytes) -> bool:
     return b"\0" not in start or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
@@ -122,7 +127,12 @@ class SourceFinder:
         self._mention = re.compile("|".join(map(re.escape, (*functions, *stems))).encode())
         self.members, self.troubles = unpacked(members, self._is_archive)
         self.sources: list[SourceFile] = []
-        for member in self._worth_reading()[:MOST_READ]:
+        likely = self._worth_reading()
+        if unread := [own.path for own in likely[MOST_READ:] if _named_as_source(own.path)]:
+            self.troubles.append(
+                OverLimit(f"{unread[0]} was not read, since only {MOST_READ} files are")
+            )
+        for member in likely[:MOST_READ]:
             try:
                 self.sources += self._read(member)
             except NotCollected as trouble:
@@ -155,11 +165,11 @@ class SourceFinder:
             # A folder with a wrong name may be meant for this assignment, unless that has its own.
             if entry.is_in_other_assignment(path) and (is_repository or likeness > Likeness.SAME):
                 continue
-            is_source = language_by_name(path) or NOTEBOOK.search(path) or _named_as_archive(path)
+            is_source = _named_as_source(path) or _named_as_archive(path)
             is_likely = likeness < Likeness.OTHER or is_source or PLAIN_TEXT.search(path)
             if is_likely and self._is_considered(path):
-                found.append((likeness, path.count("/"), member))
-        return [member for *_, member in sorted(found, key=lambda row: row[:2])]
+                found.append((likeness, not is_source, path.count("/"), member))
+        return [member for *_, member in sorted(found, key=lambda row: row[:-1])]
 
     def _entry_for(self, path: str, text: bytes) -> EntryFile | None:
         """The entry file in a text's language, or else the one whose name it has."""
@@ -191,7 +201,7 @@ class SourceFinder:
         """The notebook's Python cells as one script, and each source that its other cells hold."""
         self._notebooks += 1
         if self._notebooks > MOST_NOTEBOOKS:
-            return
+            raise OverLimit(f"{path} was not read, since only {MOST_NOTEBOOKS} notebooks are")
         try:
             notebook = read_notebook(path, data)
         except BrokenNotebook as broken:
