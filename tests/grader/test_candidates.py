@@ -205,6 +205,12 @@ def test_one_of_our_own_limits_leaves_the_score_open(tmp_path, monkeypatch, more
     assert (only.failure, only.error.kind) == (None, "unsupported")
 
 
+def test_work_that_is_not_text_is_named_and_not_the_starter(tmp_path):
+    files = {"rmm.py": PY_STARTER, "rmm_final.py": PY.encode("utf-16-le")}
+    (only,) = snapshots_of(A3, write(files, tmp_path))
+    assert (only.failure.symptom, only.failure.facts["name"]) == ("not-text", "rmm_final.py")
+
+
 def test_a_cell_of_an_unknown_type_is_graded_with_a_note(tmp_path):
     work = collect(write({"rmm.ipynb": notebook(PY).replace('"code"', '"Code"')}, tmp_path))
     assert PY.encode() in work.files["rmm.py"] and "unknown type" in work.notes[0]

@@ -27,6 +27,7 @@ from pytest_cudagrader.grader.sources.members import (
 )
 from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES
 from pytest_cudagrader.grader.sources.wanted import EntryFile, Likeness, Wanted
+from pytest_cudagrader.system.front_ends import ENTRY_SUFFIXES
 from pytest_cudagrader.system.limits import MIB
 from pytest_cudagrader.system.notebooks import (
     NOTEBOOK,
@@ -182,8 +183,9 @@ class SourceFinder:
         has_notebooks_name, start = bool(NOTEBOOK.search(path)), member.start()
         may_be_notebook = has_notebooks_name or JSON_START.match(start)
         most = LARGEST_NOTEBOOK if may_be_notebook else self._room
-        # A file with the right name, or a notebook's, is never passed over without a word.
-        if likeness > Likeness.SAME and not has_notebooks_name:
+        # A file that is named as the work, or as a notebook, is never passed over without a word.
+        is_near = likeness == Likeness.NEAR and path.casefold().endswith(ENTRY_SUFFIXES)
+        if not (likeness == Likeness.SAME or is_near or has_notebooks_name):
             largest = most if may_be_notebook else min(most, LARGEST_MISNAMED)
             if member.size > largest or not _is_text(start):
                 return
