@@ -76,7 +76,7 @@ def script_name(path: str) -> str:
     return NOTEBOOK.sub(".py", path)
 
 
-def _parses(text: str) -> bool:
+def is_python(text: str) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"):
             ast.parse(text)
@@ -101,7 +101,7 @@ def _plain_line(line: str, original: str) -> str:
 
 def without_magics(text: str) -> str:
     """The code with its shell lines and magics made comments. Other faults are left as they are."""
-    if _parses(text) or not (MAY_BE_MAGIC.search(text) or text[:1].isspace()):
+    if is_python(text) or not (MAY_BE_MAGIC.search(text) or text[:1].isspace()):
         return text
     from IPython.core.inputtransformer2 import TransformerManager
 
@@ -229,12 +229,12 @@ def read_notebook(path: str, data: bytes) -> Notebook:
                 code.append((own, "".join(cell.source)))
                 if kind != "code":
                     notes.append(f"{own} has the unknown type {kind[:40]!r}, and was run as code")
-    except Exception:  # Each way of being wrong has another exception.
-        cause = (
-            "it has the marks of a git merge"
-            if b"\n<<<<<<< " in data
-            else "its JSON is not a notebook's"
-        )
+    except Exception as error:  # Each way of being wrong has another exception.
+        cause = "its JSON is not a notebook's"
+        if b"\n<<<<<<< " in data:
+            cause = "it has the marks of a git merge"
+        elif line := getattr(error.__cause__, "lineno", None):
+            cause = f"its JSON is broken at line {line}"
         raise BrokenNotebook(f"{name} cannot be read: {cause}") from None
     return replace(of_cells(code), notes=tuple(notes[:3]))
 

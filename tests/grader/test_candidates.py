@@ -32,6 +32,14 @@ def write(files, folder):
     return folder
 
 
+def exported(cell):
+    """A notebook with this cell, as Colab downloads it as a .py file."""
+    comments = "".join(f"# {line}\n" for line in cell.splitlines())
+    return (
+        f'"""Lab"""\n\n# Commented out IPython magic to ensure Python compatibility.\n{comments}\n'
+    )
+
+
 def collect(folder, assignment=A3):
     return locate(folder_members(folder), Wanted.of(assignment))
 
@@ -118,6 +126,18 @@ SUBMISSIONS = {
         [],
         ["rmm.ipynb, cell 1", "rmm.ipynb, cell 2"],
     ),
+    "a pasted cell": (
+        {"rmm.cu": f"%load_ext nvcc4jupyter\n\n%%cuda\n{CU}\n!nvcc --version"},
+        [],
+        ["rmm.cu, cell 2"],
+    ),
+    "Colab's export": ({"lab.py": exported(f"%%writefile rmm.cu\n{CU}")}, [], ["lab.py, cell 2"]),
+    "Colab's export of a timed cell": ({"rmm.py": exported(f"%%time\n{PY}")}, ["rmm.py"], []),
+    "a quoted magic": (
+        {"rmm.py": f'"""\n%%cuda\n{CU}"""\n{PY}', "rmm.cu": f"/*\n%%cuda\n*/\n{CU}"},
+        ["rmm.py"],
+        ["rmm.cu"],
+    ),
     "a group": (
         {
             "rmm.ipynb": notebook(
@@ -138,6 +158,13 @@ def test_a_folder_and_a_batch_grade_the_same_candidates(tmp_path, files, python,
     graded = (snapshots_of(A3, own) for own in (sent, write(stored, tmp_path / "job")))
     here, there = ([(s.layout.file, s.files[s.layout.file]) for s in own] for own in graded)
     assert here == there
+
+
+def test_a_cell_that_colab_commented_out_is_code_again(tmp_path):
+    assert (
+        PY.encode()
+        in collect(write({"rmm.py": exported(f"%%time\n{PY}")}, tmp_path)).files["rmm.py"]
+    )
 
 
 def test_each_candidate_has_its_own_helpers_and_not_its_rivals(tmp_path):

@@ -57,7 +57,13 @@ def test_writefile_makes_files_only_inside_the_folder():
 
 
 @pytest.mark.parametrize(
-    ("data", "cause"), [(b"", "JSON"), (b"[]", "JSON"), (b"{\n<<<<<<< HEAD\n", "git merge")]
+    ("data", "cause"),
+    [
+        (b"", "JSON"),
+        (b"[]", "JSON"),
+        (b"{\n\n,}", "broken at line 3"),
+        (b"{\n<<<<<<< HEAD\n", "git merge"),
+    ],
 )
 def test_what_is_no_notebook_is_refused_by_cause(data, cause):
     with pytest.raises(BrokenNotebook, match=cause):

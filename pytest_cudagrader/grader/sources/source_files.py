@@ -17,6 +17,7 @@ from pytest_cudagrader.grader.sources.code import (
     without_comments,
 )
 from pytest_cudagrader.grader.sources.encoding import for_python
+from pytest_cudagrader.grader.sources.flattened import flattened_notebook
 from pytest_cudagrader.grader.sources.members import (
     ARCHIVE,
     CLOSED_ARCHIVE,
@@ -32,6 +33,7 @@ from pytest_cudagrader.system.limits import MIB
 from pytest_cudagrader.system.notebooks import (
     NOTEBOOK,
     BrokenNotebook,
+    Notebook,
     Program,
     read_notebook,
     script_name,
@@ -181,7 +183,7 @@ class SourceFinder:
     def _read(self, member: Member) -> Iterator[SourceFile]:
         path, likeness = member.path, self._wanted.likeness(member.path)
         has_notebooks_name, start = bool(NOTEBOOK.search(path)), member.start()
-        may_be_notebook = has_notebooks_name or JSON_START.match(start)
+        may_be_notebook = has_notebooks_name or path.endswith(".json") or JSON_START.match(start)
         most = LARGEST_NOTEBOOK if may_be_notebook else self._room
         # A file that is named as the work, or as a notebook, is never passed over without a word.
         is_near = likeness == Likeness.NEAR and path.casefold().endswith(ENTRY_SUFFIXES)
@@ -194,20 +196,27 @@ class SourceFinder:
             return
         has_cells = b'"cell_type"' in text
         if may_be_notebook and (has_cells or (has_notebooks_name and not language_of(path, text))):
-            yield from self._in_notebook(path, text, likeness)
+            yield from self._in_notebook(path, self._open_notebook(path, text), likeness)
+        elif notebook := flattened_notebook(path, text):
+            self._room -= member.size
+            yield from self._in_notebook(path, notebook, likeness)
         elif entry := self._entry_for(path, text):
             self._room -= member.size
             yield SourceFile(path, path, text, entry, likeness)
 
-    def _in_notebook(self, path: str, data: bytes, likeness: Likeness) -> Iterator[SourceFile]:
-        """The notebook's Python cells as one script, and each source that its other cells hold."""
+    def _open_notebook(self, path: str, data: bytes) -> Notebook:
         self._notebooks += 1
         if self._notebooks > MOST_NOTEBOOKS:
             raise OverLimit(f"{path} was not read, since only {MOST_NOTEBOOKS} notebooks are")
         try:
-            notebook = read_notebook(path, data)
+            return read_notebook(path, data)
         except BrokenNotebook as broken:
             raise NotCollected("refused", str(broken)) from None
+
+    def _in_notebook(
+        self, path: str, notebook: Notebook, likeness: Likeness
+    ) -> Iterator[SourceFile]:
+        """The notebook's Python cells as one script, and each source that its other cells hold."""
         home = path[: path.rfind("/") + 1]
         writes = {home + name: text for name, text in notebook.all_files.items()}
 
