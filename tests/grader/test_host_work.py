@@ -1,5 +1,7 @@
 """The check for host work, through whole gradings of small tasks."""
 
+import base64
+import json
 import re
 
 import pytest
@@ -238,6 +240,7 @@ def test_a_review_is_no_score_in_any_report(small):
     assert "\nscore=\n" in github.outputs(grade) and "an instructor decides" in github.summary(
         grade
     )
+    assert json.loads(base64.b64decode(github.classroom_result(grade)))["tests"][0]["score"] == 0
     assert b"<error" in b"".join(junit.document([junit.suite(grade, "X")]))
 
 
