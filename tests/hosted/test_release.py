@@ -163,13 +163,25 @@ class TestNearCopies:
         files = {"cases.py": STOCK["cases.py"] + KERNEL.encode()}
         assert list(near_copies(A3, STOCK | files, files)) == ["cases.py"]
 
-    def test_other_kernels_and_other_cases_are_no_copies(self):
+    def test_other_assignments_secrets_count_but_not_an_earlier_ones_solution(self):
+        names = "A1/hidden.py", "A8/reduction.py", "A8/cpp/reduction.cu", "A2/indexing.py"
+        files = {name: (ROOT / "reference" / name).read_bytes() for name in names}
+        assert near_copies(A3, STOCK, files) == {n: ROOT / "reference" / n for n in names[:3]}
+
+    def test_the_seed_is_a_secret(self, course):
+        (course.folder / "course.seed").write_text(f"{'5eed' * 16}\n")
+        files = as_bytes({"run.sh": f"SEED={'5eed' * 16}"})
+        assert list(near_copies(changed(course, {}), STOCK, STOCK | files)) == ["run.sh"]
+
+    def test_other_kernels_and_other_cases_are_no_copies(self, course):
         # A7's kernel really is part of one of A3's honest solutions.
         others = [*ROOT.glob("reference/A[!37]*/*.py"), *ROOT.glob("reference/A[!37]*/cpp/*.cu")]
         files = {str(path): path.read_bytes() for path in others}
         files["more.py"] = re.sub(r"\d\d+", "48", HIDDEN).encode()
         files["table.csv"] = b"2, 510, 3\n" * 200_000
-        assert len(others) > 20 and near_copies(A3, STOCK, files) == {}
+        assert len(others) > 20 and not near_copies(
+            changed(course.with_reference(), {}), STOCK, files
+        )
 
     def test_what_the_starter_gives_is_no_secret(self):
         public = STOCK | as_bytes({"rmm.py": MODEL[: MODEL.index("    rows, columns =")]})

@@ -11,6 +11,7 @@ from pytest_cudagrader.grader.course.reading import FILE_NAME
 from pytest_cudagrader.grader.sources.snapshot import Files
 from pytest_cudagrader.hosted.bundles.contents import HANDOUT, other_files, public_files
 from pytest_cudagrader.hosted.bundles.near_copies import near_copies, solved_starters
+from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.front_ends import is_compiled
 from pytest_cudagrader.system.nvcc import cpp_obstacle
@@ -73,7 +74,9 @@ def inspected_files(assignment: Assignment, configuration: str) -> Files:
     """
     home, public = f"assignments/{assignment.name}", public_files(assignment)
     others = other_files(assignment, public)
-    everything = {**public, **{name: path.read_bytes() for name, path in others.items()}}
+    # These stop the release in any case. Reading the small ones only gives better advice.
+    small = {n: path.read_bytes() for n, path in others.items() if path.stat().st_size < limits.MIB}
+    everything = {**public, **small}
     files = {f"{home}/{name}": data for name, data in everything.items()}
     copies = near_copies(assignment, public, files | {FILE_NAME: configuration.encode()})
     solved = {f"{home}/{n}": path for n, path in solved_starters(assignment, public).items()}

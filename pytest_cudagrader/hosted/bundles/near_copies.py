@@ -1,4 +1,4 @@
-"""Finds near copies of an assignment's solutions and hidden cases among other files.
+"""Finds near copies of a course's solutions, hidden cases and seed among other files.
 
 A solution may share much with its starter, and hidden cases with the public ones. Only what they
 add is secret.
@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from pytest_cudagrader.grader.authoring.validating import declared_losses, solution_folders
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.layout import CASES_FILE, HIDDEN_FILE
+from pytest_cudagrader.grader.course.seeds import SEED_FILE, SHORTEST
 from pytest_cudagrader.grader.sources.code import language_by_name, without_comments
 from pytest_cudagrader.grader.sources.encoding import for_python
 from pytest_cudagrader.grader.sources.snapshot import Files, files_in, read_sources
@@ -22,6 +23,7 @@ from pytest_cudagrader.hosted.bundles.similarity import (
     tokens_missing,
 )
 from pytest_cudagrader.hosted.bundles.texts import texts_in
+from pytest_cudagrader.system.decoding import read_text
 
 # The share of the secret shingles that makes a near copy: of a solution, of one of its functions,
 # and of the hidden cases.
@@ -68,25 +70,48 @@ def _solution_files(assignment: Assignment) -> Iterator[tuple[Path, str]]:
                     yield paths[name], code
 
 
+def _later_models(assignment: Assignment) -> Iterator[tuple[Path, Path]]:
+    """The model solution and the starter of each assignment that follows this one in grader.toml.
+
+    An assignment may well provide the solution of an earlier one.
+    """
+    names = list(assignment.course.assignments)
+    for name in names[names.index(assignment.name) + 1 :]:
+        config = assignment.course.assignments[name]
+        reference, folder = (assignment.root / part / name for part in ("reference", "assignments"))
+        yield reference / config.file, folder / config.file
+        if config.cpp:
+            yield reference / "cpp" / config.cpp.file, folder / config.cpp.file
+
+
 def _is_mistake(assignment: Assignment, path: Path) -> bool:
     return "mistakes" in path.relative_to(assignment.reference).parts
 
 
+def _code_at(path: Path) -> str:
+    return _code(path.name, path.read_bytes()) if path.is_file() else ""
+
+
 def _secrets(assignment: Assignment, public: Files, any_names: bool) -> Iterator[Secret]:
+    """The secrets of the assignment, and then those of the rest of its course."""
+
     def of(*codes: str) -> frozenset[Shingle]:
         return frozenset(shingle for code in codes for shingle in shingles(code, any_names))
 
-    cases = _code(CASES_FILE, public[CASES_FILE])
-    if (path := assignment.reference / HIDDEN_FILE).is_file():
-        own = of(_code(HIDDEN_FILE, path.read_bytes())) - of(cases)
+    def hidden_cases(name: str) -> Secret:
+        path = root / "reference" / name / HIDDEN_FILE
+        own = of(_code_at(path)) - of(cases, _code_at(root / "assignments" / name / CASES_FILE))
         sizes = frozenset(s for s in own if any(isinstance(t, str) and t.isdigit() for t in s))
-        yield Secret(path, sizes or own, OF_THE_CASES)
+        return Secret(path, sizes or own, OF_THE_CASES)
+
+    root, cases = assignment.root, _code(CASES_FILE, public[CASES_FILE])
+    yield hidden_cases(assignment.name)
     # A solution may check its answer on the host, in the same way as the oracle.
     oracles = of(*(part for part in BETWEEN_FUNCTIONS.split(cases) if "cuda." not in part))
     for path, code in _solution_files(assignment):
         names = {path.name, *(PurePosixPath(own.file).name for own in assignment.layouts)}
-        starters = (_code(n, data) for n, data in public.items() if PurePosixPath(n).name in names)
-        known = of(*starters) | oracles
+        given = (_code(n, data) for n, data in public.items() if PurePosixPath(n).name in names)
+        known = of(*given) | oracles
         is_mistake = _is_mistake(assignment, path)
         if len(added := of(code) - known) >= FEWEST_SHINGLES:
             yield Secret(path, added, OF_A_SOLUTION)
@@ -95,6 +120,13 @@ def _secrets(assignment: Assignment, public: Files, any_names: bool) -> Iterator
         for function in [] if is_mistake else BETWEEN_FUNCTIONS.split(code):
             if len(added := of(function) - known) >= FEWEST_SHINGLES:
                 yield Secret(path, added, OF_A_FUNCTION)
+    if not any_names:  # Other assignments' short cases may differ from ours only in their names.
+        yield from map(hidden_cases, assignment.course.assignments)
+    starters = of(*(_code_at(assignment.folder / own.file) for own in assignment.layouts))
+    for model, starter in _later_models(assignment):
+        added = of(_code_at(model)) - of(_code_at(starter)) - starters - oracles
+        if len(added) >= FEWEST_SHINGLES:
+            yield Secret(model, added, OF_A_SOLUTION)
 
 
 def _solution_in_starter(assignment: Assignment, name: str, source: bytes) -> Path | None:
@@ -126,11 +158,13 @@ def near_copies(assignment: Assignment, public: Files, files: Files) -> Mapping[
 
     `public` has the files that students are to get. An archive's member is named after it.
     """
-    copies = dict[str, Path]()
     texts = [text for name, data in files.items() for text in texts_in(name, data)]
+    seed_file = assignment.root / SEED_FILE
+    seed = read_text(seed_file).strip() if seed_file.is_file() else ""
+    copies = {name: seed_file for name, text in texts if len(seed) >= SHORTEST and seed in text}
     for any_names in (False, True):
         secrets = list(_secrets(assignment, public, any_names))
-        for name, text in texts if secrets else ():
+        for name, text in texts:
             found = shingles_anywhere(text, any_names)
             if secret := next((secret for secret in secrets if secret.is_in(found)), None):
                 copies.setdefault(name, secret.path)

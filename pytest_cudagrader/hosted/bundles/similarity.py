@@ -20,7 +20,7 @@ TOKEN = re.compile(r"\.?\w+|[^\s,'\"\\`]")
 MARGIN = re.compile(r"(?m)^[ \t]*(?:#+|//+|\*(?= )|>>>|\.\.\.|[>+%-])")
 # In a text of more characters than this, rows of plain data are skipped to save time.
 LONG_TEXT = 1 << 20
-LINE_OF_CODE = re.compile(r"(?m)^(?=.*[a-zA-Z_]).*[=(:;].*$|^[ \t]*[{}]$")
+LINE_OF_CODE = re.compile(r"(?m)^(?=.*[a-zA-Z_])(?=.*[=(\[]|.*[:;{]\s*$).*$|^[ \t]*[{}]\s*$")
 
 
 def shingles(code: str, any_names: bool) -> list[Shingle]:
