@@ -16,7 +16,7 @@ OPTIONS = {
     "--backend": ("BACKEND", "auto (the default), gpu, emulator or simulator"),
     "--case": ("NAME", "run only this case, and show all that it prints; gives no score"),
     "--hidden": ("", "add the hidden cases from reference/NAME/hidden.py"),
-    "--reveal": ("", "show the hidden cases' data and output too"),
+    "--reveal": ("", "show the hidden cases' data and output, and notes for the instructor"),
     "--seed-file": ("FILE", "draw the inputs from this secret seed, as batch does"),
     "--no-sandbox": ("", "run the submission with your own access; only for work that you trust"),
     "--grade-json": ("FILE", "write the grade to this file"),

@@ -59,7 +59,8 @@ class CheckItem(pytest.Item):
             ("points", self.check.points),
             ("max_points", self.check.max_points),
         ]
-        if self.check.status == "error":
+        # Neither is the student's failure, so pytest's "failed" would not do. Both leave no score.
+        if self.check.status in ("error", "review"):
             pytest.fail(harmless(self.check.message), pytrace=False)
 
     def runtest(self) -> None:
@@ -180,6 +181,17 @@ class GradingSession:
             _ = self.grade
         return (yield)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(
+        self, report: pytest.TestReport
+    ) -> pytest.TestShortLogReport | None:
+        """Count a check that awaits review under that name, and not among the errors."""
+        if report.failed and report.when == "setup":
+            name = report.nodeid.partition("::")[2]
+            if any(check.id == name and check.status == "review" for check in self.grade.checks):
+                return pytest.TestShortLogReport("for review", "R", ("REVIEW", {"yellow": True}))
+        return None
+
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if "grade" not in vars(self):
             return
@@ -189,6 +201,8 @@ class GradingSession:
             terminalreporter.line(line, **({style: True} if style else {}))
         if hint := terminal.hint_on_prints(grade):
             terminalreporter.line(f"\n{harmless(hint)}")
+        for note in grade.instructor_notes if self._config.option.cudagrader_reveal else ():
+            terminalreporter.line(f"\nFor the instructor: {harmless(note)}")
         if self._sandbox_note:
             terminalreporter.line(f"\n{self._sandbox_note}")
         for command in self._commands:
