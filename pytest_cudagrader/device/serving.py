@@ -17,7 +17,7 @@ from pytest_cudagrader.records.pipes.device_protocol import Allowance, AnyReques
 from pytest_cudagrader.records.pipes.tampering import Tampering
 from pytest_cudagrader.records.pipes.wire import Channel, build_messages
 from pytest_cudagrader.system import limits, processes
-from pytest_cudagrader.system.errors import ProtocolError
+from pytest_cudagrader.system.errors import MessageTooLong, ProtocolError
 
 
 def _get_ready() -> None:
@@ -78,6 +78,9 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
                 device.catch_up()
             if device.allowance.reports_at_once:
                 reporter.flush()
+    except MessageTooLong:
+        with turn:
+            reporter.send(Event(error=Finding.of("unsupported", "long-message", receiver="device")))
     except ProtocolError as error:
         breach = Finding.of("crash", "breaks-protocol", receiver="device", detail=str(error))
         with turn:

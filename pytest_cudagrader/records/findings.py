@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
 from pytest_cudagrader.records.places import Element, Location, Thread
+from pytest_cudagrader.system import limits
 
 Fact = int | float | str | tuple[int, ...] | Location | Element | Thread
 # Our own failures and limits, which cost no marks.
@@ -69,6 +70,9 @@ class Finding(Defect):
         """The bare data, for exceptions in processes that have no wording."""
         facts = "".join(f", {name} {value}" for name, value in self.facts.items())
         return f"{self.where} {self.kind}: {self.symptom}{facts}".strip()
+
+
+THREAD_REFUSED = Finding.of("unsupported", "thread-refused", most=limits.THREADS)
 
 
 def our_failure(fault: Exception) -> Finding:

@@ -30,3 +30,10 @@ class ServerEnded(GraderError):
 
 class ProtocolError(Exception):
     """A message between our processes breaks the protocol."""
+
+
+class MessageTooLong(ProtocolError):
+    """A message is longer than its pipe accepts. That is our limit, and not the sender's fault."""
+
+    def __init__(self) -> None:
+        super().__init__("a message is too long")

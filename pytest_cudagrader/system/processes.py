@@ -21,7 +21,7 @@ CAN_FORK = sys.platform == "linux"
 
 
 class Usage(NamedTuple):
-    """The CPU time, memory and number of processes of a process and its descendants.
+    """The CPU time, memory and numbers of processes and threads of a process and its descendants.
 
     `is_waiting` says that all of them sleep of their own accord.
     """
@@ -30,6 +30,7 @@ class Usage(NamedTuple):
     resident_bytes: int
     processes: int
     is_waiting: bool
+    threads: int = 0
 
 
 def descendants(pid: int) -> list[psutil.Process]:
@@ -86,12 +87,14 @@ class Process(ABC):
     def kill(self, family: list[psutil.Process]) -> None: ...
 
     def usage(self) -> Usage:
-        seconds, memory, family = 0.0, 0, self.family()
+        seconds, memory, threads, family = 0.0, 0, 0, self.family()
         for member in family:
             with contextlib.suppress(psutil.Error):
                 seconds += sum(member.cpu_times()[:4])
                 memory += member.memory_info().rss
-        return Usage(seconds, memory, len(family), all(_is_waiting(m.pid) for m in family))
+                threads += member.num_threads()
+        is_waiting = all(_is_waiting(member.pid) for member in family)
+        return Usage(seconds, memory, len(family), is_waiting, threads)
 
     def stop(self, with_traceback: bool = False) -> None:
         """Kill the process and its descendants, and wait for its end.

@@ -58,7 +58,7 @@ def test_each_language_has_the_words_that_the_shared_code_asks_for(name):
     keys = {*language.symptoms, *language.remedies, *common.STATEMENTS}
     asked = set(texts_in("device/", "records/", "grader/checks/", "grader/supervisor/"))
     # Only Python has top-level statements.
-    asked -= set(texts_in("grader/supervisor/top_level.py"))
+    asked -= set(texts_in("grader/supervisor/top_level.py", "records/missing_names.py"))
     assert asked & {*LANGUAGE.symptoms, *LANGUAGE.remedies} <= keys
 
 

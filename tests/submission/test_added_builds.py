@@ -121,3 +121,21 @@ def test_a_failure_of_the_plain_build_is_reported(programs):
     result = programs.run(COPY.format(step="nvvm, 'compile_ir', '4copy'", shift=0))
     (finding,) = result.trace.findings
     assert result.outcome.failed and "nvvmError" in words_of(finding)
+
+
+def test_checks_that_would_not_fit_in_a_message_are_left_out(programs):
+    source = """
+from unittest import mock
+from pytest_cudagrader.submission.numba_cuda import launching
+@cuda.jit
+def fill(a):
+    a[cuda.grid(1)] = 1
+def many_checks(library, build=launching.checked_build):
+    checks, ptx = build(library)
+    return checks * 20_000, ptx
+with mock.patch.object(launching, "checked_build", many_checks):
+    fill[1, 32](zeros(32))
+"""
+    result = programs.run(source)
+    assert_clean(result)
+    assert "a message is too long" in words_of(result.trace.notes[0])

@@ -18,7 +18,7 @@ from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.grader.supervisor.session import Confinement, Ended, Result, Session
 from pytest_cudagrader.grader.supervisor.top_level import TopLevel
 from pytest_cudagrader.records.course_failures import in_course_files
-from pytest_cudagrader.records.findings import Finding, our_failure
+from pytest_cudagrader.records.findings import OUR_KINDS, Finding, our_failure
 from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.pipes.device_protocol import Allowance
 from pytest_cudagrader.records.pipes.submission_protocol import Import
@@ -231,11 +231,15 @@ class Runner(contextlib.ExitStack):
         output, _, dump = result.output.partition(FAULT_HANDLER)
         notes, outcome = tuple(map(self._relative, result.trace.notes)), result.outcome
         trace = replace(result.trace, findings=findings, copies=copies, notes=notes)
-        run = Run(problem, self._terms.backend, trace, output=output)
+        run = Run(
+            problem, self._terms.backend, trace, passed_over=result.limit_reached, output=output
+        )
         if result.errors:
             return replace(run, error=self._relative(result.errors[0]))
         if isinstance(outcome, Ended):
-            return replace(run, failure=outcome.finding.at(self._last_place(dump)))
+            ending = outcome.finding.at(self._last_place(dump))
+            is_ours = ending.kind in OUR_KINDS
+            return replace(run, error=ending) if is_ours else replace(run, failure=ending)
         if outcome.failed:
             unexplained = Finding.of("crash", "no-result")
             return replace(

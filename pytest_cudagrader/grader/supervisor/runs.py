@@ -25,7 +25,8 @@ class Run:
     returned: str = ""
     changed: tuple[str, ...] = ()
     hints: tuple[Finding, ...] = ()
-    # A top-level statement that failed, and that the function needs.
+    # What matters only if the answer is not right: a top-level statement that failed and that the
+    # function needs, or a limit of ours that the program ran into.
     passed_over: Finding | None = None
     failure: Finding | None = None
     error: Finding | None = None

@@ -10,7 +10,7 @@ from pathlib import Path
 from pytest_cudagrader.grader.supervisor.clocks import Clocks, Sample, SpareClock
 from pytest_cudagrader.grader.supervisor.top_level import ALL_SPARE_SECONDS, SPARE_SECONDS
 from pytest_cudagrader.grader.wording.language import language_named
-from pytest_cudagrader.records.findings import Fact, Finding
+from pytest_cudagrader.records.findings import THREAD_REFUSED, Fact, Finding
 from pytest_cudagrader.records.pipes.device_link import DeviceProcess, Observed
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
 from pytest_cudagrader.records.pipes.submission_protocol import (
@@ -26,7 +26,7 @@ from pytest_cudagrader.records.pipes.submission_protocol import (
 from pytest_cudagrader.records.pipes.wire import Channel, Message
 from pytest_cudagrader.records.trace import Trace
 from pytest_cudagrader.system import limits
-from pytest_cudagrader.system.errors import GraderError, ProtocolError
+from pytest_cudagrader.system.errors import GraderError, MessageTooLong, ProtocolError
 from pytest_cudagrader.system.front_ends import FrontEndTraits
 from pytest_cudagrader.system.processes import Usage, describe_exit
 from pytest_cudagrader.system.starting.fresh import Starter
@@ -62,7 +62,7 @@ class Confinement:
 class Ended:
     """The outcome of a job that the submission's process did not finish.
 
-    The finding has no source location yet.
+    The finding has no source location yet. It is of one of our kinds if the limit was ours.
     """
 
     finding: Finding
@@ -77,6 +77,7 @@ class Result:
     """All that one job produced.
 
     `errors` are our own failures and limits. `payload` has the bytes sent with the outcome.
+    `limit_reached` is a limit of ours that the job ran into, which matters only if it went wrong.
     """
 
     outcome: Outcome | Ended
@@ -84,6 +85,7 @@ class Result:
     trace: Trace
     errors: tuple[Finding, ...]
     output: str
+    limit_reached: Finding | None = None
 
 
 class Session:
@@ -104,6 +106,7 @@ class Session:
         self._output: Output | None = None
         self._device: DeviceProcess | None = None
         self._ended = self.ran_out_of_time = False
+        self._most_threads = 0
         self._is_compiling = self._has_compiled = self._is_spent = self._is_importing = False
         # The top-level statement that an import has reached.
         self.running = Starting(statement=None)
@@ -188,11 +191,12 @@ class Session:
     def run(self, job: Message, payload: bytes = b"", allowance: Allowance | None = None) -> Result:
         self._allowance = allowance or self._allowance
         self._is_importing, self.running = isinstance(job, Import), Starting(statement=None)
-        failure = self._level(PARTING_SECONDS)
+        failure, self._most_threads = self._level(PARTING_SECONDS), 0
         outcome: Outcome | Ended = Outcome(failed=True)
         if not failure:
             self._tell_host(job, payload)
             outcome, payload = self._await_outcome()
+            self._most_threads = max(self._most_threads, self._host.usage().threads)
             if isinstance(outcome, Ended):
                 self._ended, self.ran_out_of_time = True, outcome.finding.kind == "timeout"
                 self._host.stop(with_traceback=bool(self._output))
@@ -208,7 +212,13 @@ class Session:
                 if finding.where in outcome.unchecked:
                     seen.findings[key] = replace(finding, facts=finding.facts | {"unchecked": 1})
         output = self._output.take() if self._output else ""
-        return Result(outcome, payload, seen.trace, tuple(seen.errors.values()), output)
+        errors = tuple(seen.errors.values())
+        return Result(outcome, payload, seen.trace, errors, output, self._thread_limit())
+
+    def _thread_limit(self) -> Finding | None:
+        """A program may hide that it was refused a thread, so the threads are counted from here."""
+        is_reached = self._starter.layers and self._most_threads >= self._front_end.threads
+        return THREAD_REFUSED if is_reached else None
 
     def interrupt(self) -> tuple[Observed, bool]:
         """End the job, after Ctrl-C. Returns what was seen, and whether the device was still busy."""
@@ -232,6 +242,7 @@ class Session:
 
     def _sample(self) -> tuple[Sample, Usage]:
         host = self._host.usage()
+        self._most_threads = max(self._most_threads, host.threads)
         device = self._device.process.usage() if self._device else Usage(0, 0, 0, True)
         compiled, self._has_compiled = self._has_compiled or self._is_compiling, False
         waiting = host.is_waiting and device.is_waiting
@@ -250,6 +261,8 @@ class Session:
                 heard = EOFError() if exited else None
             if isinstance(heard, tuple):
                 return heard
+            if isinstance(heard, MessageTooLong):
+                return _ended("unsupported", "long-message", receiver="grader"), b""
             if isinstance(heard, ProtocolError):
                 return _ended("crash", "breaks-protocol", receiver="grader", detail=str(heard)), b""
             if heard:
@@ -326,7 +339,7 @@ def _over_size(bounds: Confinement, usage: Usage, printed: int) -> Ended | None:
             "crash", "too-much-output", "print-less", mib=bounds.output_bytes // limits.MIB
         )
     if usage.processes > limits.PROCESSES:
-        return _ended("crash", "too-many-processes", most=limits.PROCESSES)
+        return _ended("unsupported", "too-many-processes", most=limits.PROCESSES)
     if usage.resident_bytes > bounds.memory_bytes + OWN_BYTES:
         return _ended("crash", "too-much-memory", mib=bounds.memory_bytes // limits.MIB)
     return None

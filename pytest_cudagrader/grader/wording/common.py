@@ -11,9 +11,6 @@ SYMPTOMS = {
     "process-ended": "ended the whole process with {ending}.",
     "breaks-protocol": "sent the {receiver} a message that breaks its protocol ({detail}).",
     "too-much-output": "printed more than {mib} MiB of output, which is the course's limit.",
-    "too-many-processes": "started more than {most} processes, which is the most that the grader "
-    "allows.",
-    "thread-refused": "was refused a thread or a process: the grader allows {most} in all.",
     "too-much-memory": "used more than {mib:,} MiB of memory, which is the course's limit.",
     "fills-container": "used more than the {mib:,} MiB of memory that the grader's container has "
     "room for.",
@@ -24,6 +21,12 @@ SYMPTOMS = {
     "rest of that was not run.",
     "kernels-out-of-time": _STILL_RUNNING + " for the {front_end}.",
     # Our own failures and limits.
+    "too-many-processes": "started more than {most} processes, which is the most that the grader "
+    "allows.",
+    "thread-refused": "was refused a thread or a process: the grader allows {most} in all.",
+    "too-many-open-files": "has more files open at once than the grading machine allows.",
+    "no-room-for-files": "ran out of room for the files that it writes. A sandbox has {mib} MiB.",
+    "long-message": "made a request that is larger than the {receiver} accepts.",
     "emulator-lacks": "needs what the emulator cannot run: {feature}.",
     "grader-lacks": "needs what the grader cannot run: {feature}.",
     "course-fails": "fails because of the course's own files, whatever is handed in: {detail}.",

@@ -8,14 +8,13 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from pytest_cudagrader.system import limits
-from pytest_cudagrader.system.errors import ProtocolError
+from pytest_cudagrader.system.errors import MessageTooLong, ProtocolError
 
 T = TypeVar("T")
 # A payload up to this size follows its header in the same frame, after a NUL, which JSON never has.
 INLINE_BYTES = 1 << 14
 # So many headers are remembered, of up to this size.
 KEPT_HEADERS, KEPT_HEADER_BYTES = 1024, 4096
-TOO_LONG = "a message is too long"
 
 
 class Message(BaseModel):
@@ -78,7 +77,7 @@ class Channel(Generic[T]):
             frame = self._connection.recv_bytes(max(limits.HEADER_BYTES, self._largest // 16))
             header, is_inline, payload = frame.partition(b"\0")
             if len(payload) > self._largest:
-                raise ProtocolError(TOO_LONG)
+                raise MessageTooLong
             message = (self._read if len(header) > KEPT_HEADER_BYTES else self._read_short)(header)
             return message, payload if is_inline else self._connection.recv_bytes(self._largest)
         except ValidationError as error:
@@ -87,7 +86,7 @@ class Channel(Generic[T]):
             raise ProtocolError(f"{place}: {first['msg']}"[:200]) from None
         except OSError as error:
             if "bad message length" in str(error):
-                raise ProtocolError(TOO_LONG) from None
+                raise MessageTooLong from None
             raise EOFError from None
 
     def close(self) -> None:

@@ -19,6 +19,7 @@ from numba.cuda.cudadrv import devicearray, devices, driver
 
 from pytest_cudagrader.records.findings import NOTE, Finding
 from pytest_cudagrader.records.pipes import device_protocol as protocol
+from pytest_cudagrader.records.pipes.wire import header_of
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import ArrayLabel
 from pytest_cudagrader.submission.link.host_memory import Queued
@@ -39,7 +40,7 @@ from pytest_cudagrader.submission.python.other_libraries import refuse_foreign
 from pytest_cudagrader.submission.python.patching import wraps
 from pytest_cudagrader.submission.python.watching import WATCH
 from pytest_cudagrader.system import limits
-from pytest_cudagrader.system.errors import Unsupported
+from pytest_cudagrader.system.errors import MessageTooLong, Unsupported
 from pytest_cudagrader.system.text import as_text
 
 # Parts of library paths. Code inlined from these files counts as the student's calling line.
@@ -91,12 +92,16 @@ class LoadedKernel:
         """The module's number, once the device has been given its checked build."""
         try:
             checks, ptx = checked_build(self._library) if self._client.checks_axes else ((), b"")
+            request = protocol.AddChecks(module=self.number, checks=checks)
+            # The client still adds its caller's line to the header.
+            if len(ptx) > limits.PTX_BYTES or len(header_of(request)) > limits.HEADER_BYTES * 0.9:
+                raise MessageTooLong
         except Exception as error:  # The ordinary build is loaded already, and runs without it.
             detail = as_text(f"{type(error).__name__}: {error}", 200)
             WATCH.note(Finding.of(NOTE, "axes-unchecked", detail=detail).at(caller()))
             return self.number
-        if checks and len(ptx) <= limits.PTX_BYTES:
-            self._client.ask(protocol.AddChecks(module=self.number, checks=checks), ptx)
+        if checks:
+            self._client.ask(request, ptx)
         return self.number
 
     @cached_property

@@ -1,5 +1,6 @@
 """Turns an exception from the student's program into one finding, at the student's own line."""
 
+import errno
 import re
 import sys
 import traceback
@@ -7,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from numba.core.errors import NumbaError
 
-from pytest_cudagrader.records.findings import Finding, Refused
+from pytest_cudagrader.records.findings import THREAD_REFUSED, Finding, Refused
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.python import blame
@@ -55,10 +56,26 @@ def _needs_real_driver(error: BaseException) -> bool:
     return isinstance(error, not_found) and _text(error).strip().startswith('"cuda"')
 
 
+def _limit_behind(error: BaseException) -> Finding | None:
+    """The limit of the sandbox or of the machine that Python reports with this exception, if any."""
+    # A refused fork gives EAGAIN (fork(2)).
+    no_process = isinstance(error, BlockingIOError) and not hasattr(error, "characters_written")
+    if no_process or (isinstance(error, RuntimeError) and _text(error) == "can't start new thread"):
+        return THREAD_REFUSED
+    number = error.errno if isinstance(error, OSError) else None
+    if number in (errno.EMFILE, errno.ENFILE):
+        return Finding.of("unsupported", "too-many-open-files")
+    if number in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
+        return Finding.of("unsupported", "no-room-for-files", mib=limits.SCRATCH_BYTES >> 20)
+    return None
+
+
 def _our_error(error: BaseException, try_toolchain: Callable[[], str]) -> Finding | None:
     """Our own limit or failure, if one lies anywhere in the exception's chain of causes."""
     if library := next(filter(None, map(other_library, _chain(error))), ""):
         return Finding.of("unsupported", "other-library", library=library)
+    if limit := next(filter(None, map(_limit_behind, _chain(error))), None):
+        return limit
     if _needs_real_driver(error):
         return Finding.of("unsupported", "needs-real-driver")
     for cause in _chain(error):
@@ -80,14 +97,6 @@ def _our_error(error: BaseException, try_toolchain: Callable[[], str]) -> Findin
     return None
 
 
-def _was_refused_a_thread(error: BaseException) -> bool:
-    """Whether this is how Python reports the sandbox's limit (EAGAIN in fork(2))."""
-    no_thread = isinstance(error, RuntimeError) and _text(error) == "can't start new thread"
-    return no_thread or (
-        isinstance(error, BlockingIOError) and not hasattr(error, "characters_written")
-    )
-
-
 def _students_finding(error: BaseException, where: Location) -> Finding:
     if isinstance(error, SyntaxError) and is_students(error.filename or "<"):
         detail = as_text(str(error.msg), LONGEST_FACT)
@@ -100,8 +109,6 @@ def _students_finding(error: BaseException, where: Location) -> Finding:
         return finding
     if isinstance(error, NumbaError) or was_compiling(error):
         return compile_error(error, text, where)
-    if _was_refused_a_thread(error):
-        return Finding.of("crash", "thread-refused", most=limits.THREADS).at(where)
     remedy = next((remedy for type_, remedy in REMEDIES.items() if isinstance(error, type_)), "")
     if isinstance(error, NotImplementedError) and blame.passed_through_numba(error):
         remedy = ""

@@ -78,6 +78,9 @@ class Starter(contextlib.ExitStack):
     With `script_settings` the program is not being graded, and gets these on top of the user's own.
     """
 
+    # The layers of the sandbox that its processes are in.
+    layers: tuple[str, ...] = ()
+
     def __init__(
         self,
         interactive: bool = False,
