@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from pytest_cudagrader.device.emulator import execution
+from pytest_cudagrader.system import limits
 from tests.support.device import Device
 from tests.support.programs import PRELUDE, assert_clean, marked_lines, words_of
 
@@ -92,3 +94,46 @@ def test_the_device_does_no_work_past_a_launch_that_the_program_did_not_wait_for
     assert set(finding.lines) == marked_lines(PRELUDE + STEPS)
     assert len(result.trace.launches) == 4
     assert "went on" not in result.output
+
+
+# Each thread takes memory from the heap, and perhaps gives it back, until its count reaches `n`.
+HEAP = """.version 8.0\n.target sm_80\n.address_size 64
+.extern .func (.param .b64 r) malloc(.param .b64 size);
+.extern .func free(.param .b64 pointer);
+.visible .entry k(.param .u64 q) {{
+.reg .b64 %n, %count, %got; .reg .pred %p;
+ld.param.u64 %n, [q]; mov.u64 %count, 0;
+again:
+{{ .param .b64 size; .param .b64 r; st.param.b64 [size], 4;
+call.uni (r), malloc, (size); ld.param.b64 %got, [r]; }}
+{free}
+{loop}
+ret; }}"""
+FREE = "{ .param .b64 pointer; st.param.b64 [pointer], %got; call.uni free, (pointer); }"
+LOOP = "add.u64 %count, %count, 1; setp.lt.u64 %p, %count, %n; @%p bra again;"
+
+
+def heap_refusal(blocks, rounds, free=FREE, loop=LOOP, budget=100_000):
+    device = Device(instructions=budget)
+    module = device.load(HEAP.format(free=free, loop=loop), "k")
+    return device.device.answer(*device.launch_request(module, blocks, 64, (rounds,)))[0].refusal
+
+
+def test_the_heap_is_charged_for_only_in_a_long_loop(monkeypatch):
+    monkeypatch.setattr(execution, "UNCHARGED_HEAP_CALLS", 1024)
+    assert heap_refusal(16, 1, loop="") is None
+    assert heap_refusal(4, 8) is None
+    assert heap_refusal(1, 1 << 60).symptom == "out-of-instructions"
+
+
+def test_our_limit_on_allocations_is_our_error_unless_a_loop_leaks_up_to_it(monkeypatch):
+    monkeypatch.setattr(execution, "UNCHARGED_HEAP_CALLS", 256)
+    monkeypatch.setattr(limits, "ALLOCATIONS", 300)
+    assert heap_refusal(8, 1, free="").kind == "unsupported"
+    assert heap_refusal(1, 1 << 60, free="", budget=1_000_000).kind == "timeout"
+
+
+def test_a_kernel_without_a_loop_that_uses_up_the_budget_is_not_told_of_one():
+    refusal = heap_refusal(16, 1, loop="", budget=100)
+    assert (refusal.kind, refusal.symptom) == ("timeout", "too-much-work")
+    assert "in a loop" not in words_of(refusal)

@@ -221,7 +221,7 @@ class EmulatedDevice(Device):
         seen = {
             r.base: execution.seen[n]
             for n, r in execution.touched.items()
-            if r.memory == Memory.GLOBAL
+            if r.memory == Memory.GLOBAL and not r.freed
         }
         watched = set(map(region_number, request.watched))
         reply = Reply(

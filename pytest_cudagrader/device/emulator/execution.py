@@ -1,6 +1,7 @@
 """Runs a kernel's launches of one shape, serves the runtime's requests, and keeps what it observed."""
 
 import ctypes
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from math import prod
@@ -42,8 +43,9 @@ from pytest_cudagrader.system.memory import reserve
 SERVICE = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
 # Even an empty print counts as this many bytes, so that a loop of them is cut short too.
 SHORTEST_PRINT = 8
-# What a thread's malloc or free is charged: Python is slow, and the budget must still end a loop.
-HEAP_INSTRUCTIONS = 1000
+# Python serves malloc and free slowly, and the budget must still end a loop of them. So once a block
+# has made more calls than its threads make without a long loop, each counts as so many instructions.
+UNCHARGED_HEAP_CALLS, HEAP_INSTRUCTIONS = 32_768, 1000
 # Tables are kept for later launches up to these totals.
 KEPT_BYTES, KEPT_SHAPES, KEPT_CONFIGURATIONS = 64 * limits.MIB, 32, 64
 
@@ -210,6 +212,7 @@ class Execution:
         self.printed, self.print_room = bytearray(), run.print_bytes
         self.stored_reads: dict[int, StoredRead] = {}
         self.printed_tags: set[int] = set()
+        self._heap_calls: Counter[int] = Counter()
         self._failure: BaseException | None = None
         self._watchdog: Watchdog | None = None
         state["kernel"], state["budget"] = self.kernel.function_address, run.budget
@@ -304,10 +307,11 @@ class Execution:
         if site.action == Action.TRAP:
             self.trap_site, self.state["status"] = number, Status.TRAPPED
             return
+        is_looping = site.action != Action.PRINT and self._charge_heap_calls(warp, lanes)
         for lane in lanes_in(lanes):
             first, data[lane] = int(data[lane]), 0
             if site.action == Action.MALLOC:
-                data[lane] = self._malloc(first, site.instruction.where)
+                data[lane] = self._malloc(first, site.instruction.where, is_looping)
             elif site.action == Action.FREE:
                 region = self.memory.find(first)
                 if region and region.base == first and region.on_heap and not region.freed:
@@ -317,14 +321,26 @@ class Execution:
                 slot = self.tables.block_of(warp)["slot"]
                 warp_number = int(slot * self.tables.warps_per_block + warp["index"])
                 self._print(warp_number * LANES + lane, first, int(data[LANES + lane]))
-        if site.action in (Action.MALLOC, Action.FREE):
-            warp["fuel"] -= HEAP_INSTRUCTIONS * lanes.bit_count()
 
-    def _malloc(self, size: int, where: Location) -> int:
+    def _charge_heap_calls(self, warp: Any, lanes: int) -> bool:
+        """Count calls of malloc or free. Returns whether the block has made too many to go uncharged."""
+        serial = int(self.tables.block_of(warp)["serial"])
+        self._heap_calls[serial] += lanes.bit_count()
+        is_looping = self._heap_calls[serial] > UNCHARGED_HEAP_CALLS
+        if is_looping:
+            warp["fuel"] -= HEAP_INSTRUCTIONS * lanes.bit_count()
+        return is_looping
+
+    def _malloc(self, size: int, where: Location, is_looping: bool) -> int:
+        """Our limit on allocations is our error, unless one block's loop has run into it."""
         try:
             region = self.memory.allocate(size % (1 << 64), where)
-        except (Refused, Unsupported):
+        except Refused:
             return 0
+        except Unsupported:
+            if is_looping:
+                return 0
+            raise
         region.on_heap = True
         return region.base
 

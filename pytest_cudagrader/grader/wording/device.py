@@ -38,6 +38,8 @@ SYMPTOMS = {
     "trap": "stops {kernel} with a trap or a failed assertion, in block {block:point}.",
     "out-of-instructions": "is in a loop that was still running in block {block:point} of {kernel} when the "
     "instruction budget ran out, after {instructions:,} warp instructions.",
+    "too-much-work": "was running in block {block:point} of {kernel}, whose grid is {grid}, when the "
+    "instruction budget for this input ran out.",
     "never-ends": "is in a loop that never ends, in block {block:point} of {kernel}: nothing in it "
     "changes its condition.",
     "waits-for-ever": "waits in block {block:point} for a value that no running thread will change.",
@@ -129,6 +131,8 @@ REMEDIES = {
     "pass-as-argument": "Pass an array that changes as an argument.",
     "own-element": "Give each thread an element of its own, or let only one thread write.",
     "all-lanes-call": "Let every lane make the call, with a neutral value such as 0 in the spare ones.",
+    "launch-less": "The kernel has no loop: check that the grid, and the number of launches, are no "
+    "larger than the input needs.",
     "end-the-loop": _ENDLESS,
     "end-the-wait": _ENDLESS + " If this one waits for another thread or block: the compiler reads "
     "a plain flag only once, and blocks run in any order. Use a barrier, or two launches.",

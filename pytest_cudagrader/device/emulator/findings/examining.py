@@ -429,6 +429,15 @@ class _Examiner(Scene):
             elif self.kernel.has_grid_barrier and not config.cooperative:
                 trap = Finding.of("invalid-launch", "grid-sync-refused", "launch-cooperatively")
             return trap.at(self.where(execution.trap_site))
+        if execution.status == Status.OUT_OF_BUDGET and not self.kernel.loops.exist:
+            return Finding.of(
+                "timeout",
+                "too-much-work",
+                "launch-less",
+                kernel=self.kernel_name,
+                block=block,
+                grid=config.grid,
+            ).at(last.where)
         if execution.status in (Status.OUT_OF_BUDGET, Status.ENDLESS):
             only_waits = not last.instructions and last.following is last
             return Finding.of(

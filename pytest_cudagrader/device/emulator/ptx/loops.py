@@ -68,6 +68,12 @@ class Loops:
         self._can_end = reachable(ends, self._before.__getitem__)
         self.nest_of = cache(self._nest_of)
 
+    @property
+    def exist(self) -> bool:
+        """Whether any block branches backwards."""
+        numbers = self._numbers
+        return any(numbers[s] <= numbers[block] for block in numbers for s in block.successors)
+
     def has_no_way_out(self, number: int) -> bool:
         return self._program.blocks[number] not in self._can_end
 
