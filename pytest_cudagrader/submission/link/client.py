@@ -24,6 +24,8 @@ from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.processes import interrupts_put_off
 
 CHUNK = limits.PAYLOAD_BYTES // 2
+# A launch's reply lists the allocations that it used, which with a kernel's `new` may be all of them.
+REPLY_BYTES = 4 * limits.PAYLOAD_BYTES
 NO_REPLY = Reply.model_construct(done={})
 
 
@@ -174,7 +176,7 @@ class Client(ABC):
 
     def _send(self, header: bytes, payload: bytes | memoryview) -> None:
         if self._channel is None:
-            self._channel, self._owner = Channel(self._connect(), Reply), os.getpid()
+            self._channel, self._owner = Channel(self._connect(), Reply, REPLY_BYTES), os.getpid()
         try:
             self._channel.send_header(header, payload)
         except OSError:
