@@ -86,6 +86,31 @@ def test_a_finding_is_at_the_students_line(course, line, kind, place):
     assert (finding.kind, finding.file, finding.lines[0]) == (kind, "lib/ops.py", place)
 
 
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("kernel[1, 128](x, factor, out)", "This happens inside the course's code, at tools.py:5."),
+        ("unguarded[1, 128](x, factor, out)", "inside the course's code, at tools.py:9."),
+        ("crowded[1, 100](x, out)", "This happens inside the course's code, at tools.py:5."),
+        ("mixed[1, 100](x, out)", "Part of this happens inside the course's code, at tools.py:5."),
+        ("own[1, 100](x, out)", ""),
+    ],
+)
+def test_a_finding_names_the_provided_file_that_it_lies_in(course, line, words):
+    bodies = {
+        "crowded": "put(out, i // 2, x[i])",
+        "mixed": "put(out, i, x[i])\n    x[i] = out[99 - i]",
+        "own": "put(out, i, x[i])\n    x[0] = i",
+    }
+    kernels = "".join(
+        f"\n@cuda.jit\ndef {name}(x, out):\n    i = cuda.grid(1)\n    {body}"
+        for name, body in bodies.items()
+    )
+    finding = graded(course, line + kernels).findings[0]
+    assert finding.file == "lib/ops.py" and words in finding.message, finding
+    assert ("tools.py" in finding.message) == bool(words)
+
+
 def test_code_that_does_not_fit_the_adapter_is_told_so(course):
     course.write({"work/lib/ops.py": "def twice(): pass"})
     grade = course.grade()

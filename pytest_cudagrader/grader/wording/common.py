@@ -67,5 +67,8 @@ REMEDIES = {
     "parameters and results. If you have, tell your instructor.",
     "rename": "Rename {found} to {name}.",
     "folder-holds": "It holds: {found}.",
+    "in-provided": "This happens inside the course's code, at {in_provided}. If you use that code "
+    "as the handout says, tell your instructor.",
+    "partly-in-provided": "Part of this happens inside the course's code, at {partly_in_provided}.",
     "was-needed": "It was passed over, and is the likely cause of the failure: {needed} is missing.",
 }

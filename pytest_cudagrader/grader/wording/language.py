@@ -24,6 +24,8 @@ from pytest_cudagrader.records.places import Element, Location, Thread
 from pytest_cudagrader.records.trace import VERBS
 
 FULL_VERBS = VERBS | {"atomic": "atomically updates"}
+# The facts that hold a line of the course's code, and the sentence that names each.
+PROVIDED_FACTS = {"in_provided": "in-provided", "partly_in_provided": "partly-in-provided"}
 
 
 def _point(coordinates: tuple[int, ...]) -> str:
@@ -71,6 +73,9 @@ class Language:
             subject = "" if finding.file else "The program "
             symptom = subject + self.symptoms[finding.symptom]
         template = f"{symptom} {self.remedies[finding.remedy]}" if finding.remedy else symptom
+        for fact, remedy in PROVIDED_FACTS.items():
+            if getattr(finding.facts.get(fact), "file", finding.file) != finding.file:
+                template += " " + self.remedies[remedy]
         if finding.facts.get("needed"):
             template += " " + self.remedies["was-needed"]
         if finding.facts.get("unchecked"):

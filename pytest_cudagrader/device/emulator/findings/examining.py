@@ -10,6 +10,7 @@ from pytest_cudagrader.device.emulator.execution import Execution
 from pytest_cudagrader.device.emulator.findings import overruns, sizes
 from pytest_cudagrader.device.emulator.findings.faults import FaultRow, Scene
 from pytest_cudagrader.device.emulator.findings.overruns import Overrun
+from pytest_cudagrader.device.emulator.findings.provided_code import with_provided_line
 from pytest_cudagrader.device.emulator.findings.subscripts import Checked
 from pytest_cudagrader.device.emulator.memory import region_number
 from pytest_cudagrader.device.emulator.ptx.lines import VENDORS
@@ -55,7 +56,11 @@ def examine(
     is_known = execution.origins.described.issuperset(execution.stored_reads)
     if is_clean and is_known and not any(checked):
         return Examined([], {}, sorted(execution.printed_tags))
-    return _Examiner(execution, kernel_name, harmless).examine(checked)
+    examiner = _Examiner(execution, kernel_name, harmless)
+    found, waiting, used = examiner.examine(checked)
+    named = partial(with_provided_line, scene=examiner)
+    waiting = {tag: finding and named(finding) for tag, finding in waiting.items()}
+    return Examined(list(map(named, found)), waiting, used)
 
 
 def _tag_of(fault: FaultRow) -> int:

@@ -39,7 +39,12 @@ class LineTable:
         self._libraries = {f: is_library(f, libraries) for f in ("", *self._files.values())}
         self._vendors: set[tuple[str, ...]] = set()
         self._seen: dict[tuple[str, ...], Location] = {}
+        # The course's files are the libraries that are given by their whole paths.
+        paths = self._files.values()
+        self._provided = {f for f in paths if f.replace("\\", "/").endswith(tuple(libraries))}
+        self._provided_lines: dict[tuple[str, ...], Location | None] = {}
         self.current = Location()
+        self.provided_line: Location | None = None
         self.merged = self.is_vendors = False
 
     def advance(self, directive: str) -> None:
@@ -54,11 +59,13 @@ class LineTable:
             self._vendors.discard(position)
         if where.line:
             self.is_vendors = position in self._vendors
+        provided = where if where.file in self._provided else None
         if caller[0] and self._libraries[where.file]:
+            provided = provided or self._provided_lines.get(caller)
             fallback = Location(self._files.get(caller[0], ""), int(caller[1]))
             where = self._seen.get(caller, fallback)
-        self._seen[position] = where
+        self._seen[position], self._provided_lines[position] = where, provided
         # Line 0 marks code that the optimiser merged from several lines.
         self.merged = not where.line
         if where.line:
-            self.current = where
+            self.current, self.provided_line = where, provided

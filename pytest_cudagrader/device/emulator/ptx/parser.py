@@ -296,7 +296,12 @@ class _Parser:
         sources = tuple(self.separated(self.read_operand, ";"))
         lines = self.lines
         parts = opcode, tuple(modifiers), tuple(targets), sources, lines.current, guard
-        return Instruction(*parts, merged=lines.merged, is_vendors=lines.is_vendors)
+        return Instruction(
+            *parts,
+            merged=lines.merged,
+            is_vendors=lines.is_vendors,
+            provided_line=lines.provided_line,
+        )
 
     def read_operand(self) -> Operand:
         tokens = self.tokens

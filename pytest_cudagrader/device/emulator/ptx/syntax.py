@@ -100,6 +100,8 @@ class Instruction:
     part_of: Span | None = None
     # Whether it comes from one of NVIDIA's libraries of algorithms, whatever line it is given to.
     is_vendors: bool = False
+    # Its line in one of the course's files, if it has one. `where` is then the student's call.
+    provided_line: Location | None = None
 
     @property
     def name(self) -> str:
