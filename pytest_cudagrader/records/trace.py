@@ -151,6 +151,10 @@ class Launch:
     turn: Turn | None = field(default=None, compare=False)
     # The simulator makes none.
     prediction: Prediction | None = None
+    # Whether it is a library's own kernel, with no code of the student's in it.
+    is_library: bool = False
+    # The most warps of any one block that used memory, or 0 if that was not counted.
+    working_warps: int = 0
 
     @property
     def work(self) -> Work:
@@ -195,6 +199,7 @@ class Copy:
     """One copy between host and device.
 
     `unwritten` describes downloaded elements that nothing wrote: a bug only if they are used.
+    For mapped and managed memory, `size` counts only the pages that would cross, so it may be 0.
     `undefined` is likewise the read of unwritten memory that some elements were computed from.
     """
 
@@ -253,3 +258,15 @@ class Trace:
     events: int = 0
     notes: tuple[Finding, ...] = ()
     device_copies: tuple[DeviceCopy, ...] = ()
+    # The work that recorded events stood behind: a stream, and its first and last ticket.
+    before_events: tuple[tuple[int, int, int], ...] = ()
+
+    @property
+    def turns(self) -> list[Turn]:
+        """The turns of all launches and copies, in the order in which the host issued them."""
+        works: list[Launch | Copy | DeviceCopy] = [
+            *self.launches,
+            *self.copies,
+            *self.device_copies,
+        ]
+        return sorted((work.turn for work in works if work.turn), key=lambda turn: turn.number)

@@ -9,6 +9,7 @@ import numpy as np
 from pytest_cudagrader.device.emulator.configuration import Configuration
 from pytest_cudagrader.device.emulator.costs.predicting import predict
 from pytest_cudagrader.device.emulator.execution import Execution
+from pytest_cudagrader.device.emulator.libraries import is_library_code
 from pytest_cudagrader.device.emulator.ptx.lines import VENDORS
 from pytest_cudagrader.device.emulator.runtime.layout import LAUNCH, offset_of
 from pytest_cudagrader.device.emulator.tallies import WORDS, Tallied, accesses, tallied
@@ -113,6 +114,8 @@ class Plan:
             tuple(filter(None, sectors)),
             request.stream,
             prediction=prediction,
+            is_library=is_library_code(execution.kernel.costs.lines),
+            working_warps=int(execution.state["working_warps"]),
         )
 
 

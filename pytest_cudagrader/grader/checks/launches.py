@@ -1,11 +1,14 @@
-"""Scores a task's launch rules and its occupancy."""
+"""Scores a task's launch rules and its occupancy.
+
+A library's own kernels are left out of both, since the student does not choose how they are launched.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 
 from pytest_cudagrader.grader.checks.budgets import partial
 from pytest_cudagrader.grader.course.config import LaunchRules, OccupancyRules
 from pytest_cudagrader.grader.wording.language import Language
-from pytest_cudagrader.records.gpus.occupancy import of_launch
+from pytest_cudagrader.records.gpus.occupancy import of_launch, warps_per_block
 from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.grade import Check, Remark
 from pytest_cudagrader.records.places import Location
@@ -20,11 +23,15 @@ def _launching(launch: Launch, how: str) -> Remark:
     return Remark(launch.where, f"{launch.where} launches {launch.kernel} {how}")
 
 
+def _own(launches: Sequence[Launch]) -> list[Launch]:
+    return [launch for launch in launches if not launch.is_library]
+
+
 def _broken_rules(
     rules: LaunchRules, traces: Sequence[Trace], language: Language
 ) -> Iterator[Remark | None]:
     """One entry for each rule that is set: how it is broken, or None if it is kept."""
-    launches = [launch for trace in traces for launch in trace.launches]
+    launches = [launch for trace in traces for launch in _own(trace.launches)]
 
     def first(breaks: Callable[[int], bool], problem: str) -> Remark | None:
         for launch in launches:
@@ -39,7 +46,7 @@ def _broken_rules(
         problem = f"which leaves part of a warp idle. Use a multiple of {WARP_SIZE}."
         yield first(lambda n: n % WARP_SIZE > 0, problem)
     if rules.max_launches:
-        count = max(len(trace.launches) for trace in traces)
+        count = max(len(_own(trace.launches)) for trace in traces)
         problem = f"{count:,} launches, where {rules.max_launches:,} is the most. Let one grid cover all the work."
         yield Remark(Location(), problem) if count > rules.max_launches else None
     if rules.max_copied_bytes is not None:
@@ -74,6 +81,11 @@ def _worst_real(
     return ranked[-1]
 
 
+def _working_share(launch: Launch) -> float:
+    """The share of a block's warps that use memory. The others only pad it, and hide no waiting."""
+    return launch.working_warps / warps_per_block(launch.threads_per_block) or 1
+
+
 def occupancy_check(
     rules: OccupancyRules, gpu: Profile, launches: Sequence[Launch], language: Language
 ) -> Check:
@@ -86,14 +98,24 @@ def occupancy_check(
         )
         return sum(sectors >= least for sectors in launch.sm_sectors)
 
-    work, wanted = rules.real_work_sectors, rules.min_sms or gpu.sms
+    def fraction_of(launch: Launch) -> float:
+        return of_launch(gpu, launch).fraction * _working_share(launch)
+
+    launches, work, wanted = _own(launches), rules.real_work_sectors, rules.min_sms or gpu.sms
     if sum(sum(launch.sm_sectors) for launch in launches) < work:
         return partial("occupancy", 1, rules.points, "No launch is large enough for it to matter.")
-    emptiest = _worst_real(launches, lambda launch: of_launch(gpu, launch).fraction, work)
+    emptiest = _worst_real(launches, fraction_of, work)
     narrowest = _worst_real(launches, busy_sms, work)
     occupancy, sms = of_launch(gpu, emptiest), busy_sms(narrowest)
-    remarks = []
-    if occupancy.fraction < rules.min_fraction:
+    fraction, remarks = fraction_of(emptiest), []
+    if fraction < rules.min_fraction <= occupancy.fraction:
+        how = (
+            f"at {fraction:.0%} occupancy, where {rules.min_fraction:.0%} is needed: only "
+            f"{emptiest.working_warps} of a block's {warps_per_block(emptiest.threads_per_block)} "
+            "warps use memory, and idle warps do not count. Give every warp its own part of the work."
+        )
+        remarks.append(_launching(emptiest, how))
+    elif fraction < rules.min_fraction:
         how = (
             f"at {occupancy.fraction:.0%} occupancy, where {rules.min_fraction:.0%} is needed: "
             f"{occupancy.warps_per_sm} warps per SM, limited by {occupancy.limiter} "
@@ -108,8 +130,8 @@ def occupancy_check(
             "A block runs on one SM: spread the work over more blocks."
         )
         remarks.append(_launching(narrowest, how))
-    share = (min(occupancy.fraction / rules.min_fraction, 1) + min(sms / wanted, 1)) / 2
-    summary = f"{occupancy.fraction:.0%} occupancy (limited by {occupancy.limiter}); {sms} of {gpu.sms} SMs get work."
+    share = (min(fraction / rules.min_fraction, 1) + min(sms / wanted, 1)) / 2
+    summary = f"{fraction:.0%} occupancy (limited by {occupancy.limiter}); {sms} of {gpu.sms} SMs get work."
     message = "\n".join(remark.text for remark in remarks) or summary
     if not emptiest.registers_per_thread:
         message += " Registers are left out."

@@ -90,6 +90,8 @@ def finish_block(launch: Record, block: Record) -> None:
         warp = warp_at(launch.warps, index)
         time, plain_time = max(time, warp.time), max(plain_time, warp.plain_time)
         warp.time = warp.loaded_at = warp.plain_time = warp.plain_loaded_at = 0
+    launch.working_warps = max(launch.working_warps, count_lanes(block.working))
+    block.working = 0
     launch.total_time += time
     launch.total_plain_time += plain_time
     launch.longest_time = max(launch.longest_time, time)

@@ -292,6 +292,8 @@ def count(warp: Record, site: Record, region: Record, address: int, request: int
     tally.lanes += site.active
     tally.cost += cost
     tally.needed += site.needed[address & 31] * words
+    block = block_at(warp.block, 0)
+    block.working |= 1 << warp.index
     if region.memory == Memory.GLOBAL:
-        block_at(warp.block, 0).sectors += cost
+        block.sectors += cost
     count_demands(warp, site, tally, region, address, cost)

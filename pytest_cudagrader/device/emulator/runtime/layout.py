@@ -333,8 +333,9 @@ WARP = _record(
     synced=("i8", LANES * LANES),
 )
 # One block of threads. `start` and `epoch` are the stamps of its beginning and its latest barrier.
+# `working` has a bit for each of the block's warps that has used memory.
 BLOCK = _record(
-    "slot serial start barriers epoch votes sectors epoch_fills team",
+    "slot serial start barriers epoch votes sectors working epoch_fills team",
     demand=("i8", UNITS),
     ctaid=("u4", 3),
 )
@@ -355,7 +356,7 @@ LAUNCH = _record(
     " tracked_count tracks_all keeps_cells touched touched_count tallied tallied_count"
     " buckets bucket_mask arena arena_end searches fill stores_undefined"
     " keeps_originals replay replay_failed grid_barriers log log_end log_buckets log_mask"
-    " executed hottest_bucket longest_time total_time longest_plain_time total_plain_time",
+    " executed working_warps hottest_bucket longest_time total_time longest_plain_time total_plain_time",
     subscripts=("i8", 2 * CHECKED_AXES * LANES),
     heaviest=("i8", UNITS),
     squares=("f8", ()),
