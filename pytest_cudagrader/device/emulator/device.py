@@ -1,6 +1,7 @@
 """The emulator as a device: answers the submission's requests, and tells the grader what it did."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from math import prod
 from typing import Any
@@ -78,6 +79,7 @@ class EmulatedDevice(Device):
             self._recorder.finish()
         if (left := self._origins.end_run()) and not self.allowance.grading:
             self.emit(Event(findings=left))
+        self._transfers.finish()
         super().allow(allowance)
         self._streams.start_afresh()
         self._transfers.blamed.clear()
@@ -102,7 +104,8 @@ class EmulatedDevice(Device):
     def _order(self, request: protocol.Order, _: bytes) -> Answer:
         self._streams.order(request)
         if request.action == "record":
-            self.emit(Event(event_recorded=True))
+            before = self._streams.before_event(request.event)
+            self.emit(Event(event_recorded=True, before_event=before))
             return Reply(gpu_milliseconds=self._streams.nanoseconds_at(request.event) / 1e6), b""
         return Reply(), b""
 
@@ -161,9 +164,9 @@ class EmulatedDevice(Device):
         self._memory.install(region)
         return region.base
 
-    def _plan(self, request: protocol.Launch, module: Loaded, can_race: bool) -> Plan:
+    def _plan(self, request: protocol.Launch, module: Loaded, needs_footprints: bool) -> Plan:
         """The plan for a request. The pipe hands over the same object each time it is repeated."""
-        plan = self._plans.get((id(request), can_race))
+        plan = self._plans.get((id(request), needs_footprints))
         if plan:
             self.count_launch()
             return plan
@@ -183,7 +186,7 @@ class EmulatedDevice(Device):
             sms=gpu.sms,
             block_budget=allowance.block_instructions or FOREVER,
             check_locals=module.request.is_optimised,
-            track_all_reads=can_race or bool(request.watched),
+            track_all_reads=needs_footprints or bool(request.watched),
             workspace=self._workspace if wants_workspace else 0,
             warp_synchronous=allowance.warp_synchronous,
             fill=allowance.tampering.unwritten_fill,
@@ -192,13 +195,15 @@ class EmulatedDevice(Device):
         )
         if len(self._plans) == KEPT_PLANS:
             self._plans.clear()
-        plan = self._plans[id(request), can_race] = Plan(request, needs, config, gpu, blocks_per_sm)
+        plan = self._plans[id(request), needs_footprints] = Plan(
+            request, needs, config, gpu, blocks_per_sm
+        )
         return plan
 
     def _launch(self, request: protocol.Launch, arguments: bytes) -> Answer:
         module, streams = self.numbered(self._modules, request.module), self._streams
         can_race = streams.can_race(request.stream)
-        plan = self._plan(request, module, can_race)
+        plan = self._plan(request, module, can_race or self._transfers.has_pages)
         for label in request.arrays:
             if region := self._memory.find(label.address):
                 region.label, region.last_launch = label, request.where
@@ -217,6 +222,11 @@ class EmulatedDevice(Device):
         found = self._findings(request, module, execution, checked, run)
         if can_race:
             found[:0] = streams.conflicts(request.stream, uses, request.where)
+        self._transfers.note_device_work(request, uses)
+        if plan.config.track_all_reads:
+            turn = replace(turn, spans=tuple(use.span for use in uses))
+        elif self.allowance.grading:
+            turn = replace(turn, spans=tuple(footprints.whole_allocations(execution)))
         self.afterwards = partial(self._report, plan, execution, turn, tuple(found))
         seen = {
             r.base: execution.seen[n]

@@ -9,6 +9,7 @@ from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Memory
 from pytest_cudagrader.device.emulator.streams import Use
 from pytest_cudagrader.device.emulator.tallies import OPERATIONS, label_for
+from pytest_cudagrader.records.trace import Span
 
 PLANES = {
     Action.LOAD: layout.FIRST_READER,
@@ -33,3 +34,11 @@ def uses(execution: Execution) -> Iterator[Use]:
                 touched = np.repeat(used[first:end], 1 << region.shift) if gaps else None
                 label = label_for(execution, region, start)
                 yield Use(region.number, label, OPERATIONS[action], start, stop, touched)
+
+
+def whole_allocations(execution: Execution) -> Iterator[Span]:
+    """The global regions that a launch read or wrote, for one whose reads were not all tracked."""
+    for number, region in execution.touched.items():
+        for action in PLANES if region.memory == Memory.GLOBAL and not region.on_heap else ():
+            if execution.seen[number] & action:
+                yield Span(number, region.base, region.base + region.size, action != Action.LOAD)

@@ -114,6 +114,11 @@ class Streams:
         """When a GPU would reach an event that has just been recorded."""
         return self._schedule.time_of(self._events[event], self._held)
 
+    def before_event(self, event: int) -> tuple[tuple[int, int, int], ...]:
+        """The tickets that a new event follows and the host has not waited for, on each stream."""
+        tickets = ((s, self._held.get(s, 0) + 1, t) for s, t in self._events[event].items())
+        return tuple((stream, first, last) for stream, first, last in tickets if first <= last)
+
     def turn(self, stream: int, spans: Iterable[Span] = ()) -> Turn:
         """The place of the operation that was enqueued last, which is on this stream."""
         clock = self._streams[stream]

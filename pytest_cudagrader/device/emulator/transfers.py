@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from pytest_cudagrader.device.base import Answer
 from pytest_cudagrader.device.emulator.memory import WRITTEN, DeviceMemory, Region
 from pytest_cudagrader.device.emulator.origins import Origins
+from pytest_cudagrader.device.emulator.paging import Crossing, Pages
 from pytest_cudagrader.device.emulator.runtime.layout import Memory
 from pytest_cudagrader.device.emulator.schedule import Job
 from pytest_cudagrader.device.emulator.streams import Streams, Use
@@ -58,6 +59,54 @@ class Transfers:
         self._poison, self._gpu = allowance.grading, allowance.profile
         # The regions that a finding has said are partly unwritten.
         self.blamed: set[Region] = set()
+        # The regions that the host can see too, by number.
+        self._pages: dict[int, tuple[Region, Pages]] = {}
+
+    @property
+    def has_pages(self) -> bool:
+        """Whether there is mapped or managed memory, whose use `note_device_work` must hear of."""
+        return bool(self._pages)
+
+    def _report(self, crossings: list[Crossing], where: Location, stream: int = 0) -> None:
+        for direction, size in crossings:
+            copy = Copy(direction, size, stream=stream, memory="mapped", where=where)
+            self._emit(Event(transfer=copy))
+
+    def note_device_work(self, request: protocol.Request, uses: Sequence[Use]) -> None:
+        """Report the mapped and managed pages that a launch or a copy makes cross the bus."""
+        for number in sorted(self._pages.keys() & {use.allocation for use in uses}):
+            region, pages = self._pages[number]
+            used = [
+                (
+                    pages.holding(u.start - region.base, u.stop - region.base, u.touched),
+                    u.span.is_written,
+                )
+                for u in uses
+                if u.allocation == number
+            ]
+            self._report(pages.device_used(used), request.where, request.stream)
+
+    def _note_pages(
+        self, request: protocol.Transfer | protocol.Fill, size: int, data: bytes = b""
+    ) -> None:
+        """Note a fill or a transfer, before it is carried out. `data` is an upload's."""
+        region, start = self._memory.span(request.address, size)
+        if isinstance(request, protocol.Transfer) and request.mode == "mirror":
+            if region.number not in self._pages:
+                self._pages[region.number] = region, Pages(region.size, request.is_managed)
+            if data:
+                pages = self._pages[region.number][1]
+                changed = region.data[start : start + size] != np.frombuffer(data, np.uint8)
+                crossings = pages.host_wrote(pages.holding(start, start + size, changed))
+                self._report(crossings, request.where)
+        elif region.number in self._pages:
+            pages = self._pages[region.number][1]
+            pages.note_copy(pages.holding(start, start + size))
+
+    def finish(self) -> None:
+        """Report the results that the run has left in managed memory."""
+        for region, pages in self._pages.values():
+            self._report(pages.finish(), region.last_launch)
 
     def is_news(self, finding: Finding, arrays: Sequence[ArrayLabel]) -> bool:
         """Whether a kernel's finding says more than that an array is still partly unwritten."""
@@ -81,6 +130,8 @@ class Transfers:
                 or region.base != address
             ):
                 raise ProtocolError("freeing what is not an allocation")
+            if region.number in self._pages:
+                self._report(self._pages.pop(region.number)[1].finish(), region.last_launch)
             self._memory.free(region)
             self._streams.forget(region.number)
         return Reply(), b""
@@ -139,6 +190,7 @@ class Transfers:
     def upload(self, request: protocol.Upload, data: bytes) -> Answer:
         region, start = self._memory.span(request.address, len(data))
         turn = self._take_turn(request, "store", len(data))
+        self._note_pages(request, len(data), data)
         self._write(region, start, len(data), np.frombuffer(data, np.uint8))
         copy = replace(_copy(request, "upload", len(data), turn), is_constant=region.is_constant)
         self._emit(Event(transfer=copy))
@@ -147,6 +199,7 @@ class Transfers:
     def fill(self, request: protocol.Fill, _: bytes) -> Answer:
         region, start = self._memory.span(request.address, request.size)
         ticket = self._queue_within(request, 1, self._use("store", request.address, request.size))
+        self._note_pages(request, request.size)
         self._write(region, start, request.size, request.value)
         return Reply(ticket=ticket, written=(region.base,)), b""
 
@@ -155,6 +208,7 @@ class Transfers:
         load = self._use("load", request.source, size, rows, request.source_pitch)
         store = self._use("store", request.target, size, rows, request.target_pitch)
         ticket = self._queue_within(request, rows, load, store)
+        self.note_device_work(request, (load, store))
         (source, first), (target, start) = (self._memory.span(u.start, size) for u in (load, store))
 
         def rows_of(array: np.ndarray, offset: int, pitch: int) -> np.ndarray:
@@ -172,6 +226,7 @@ class Transfers:
     def download(self, request: protocol.Download, _: bytes) -> Answer:
         region, start = self._memory.span(request.address, request.size)
         turn = self._take_turn(request, "load", request.size)
+        self._note_pages(request, request.size)
         data, finding, flags = region.data[start : start + request.size], None, b""
         if region.written is not None:
             missing = region.written[start : start + request.size] == 0
@@ -200,7 +255,7 @@ def _copy(
 ) -> Copy:
     return Copy(
         direction,
-        size,
+        0 if request.mode == "mirror" else size,  # `Pages` counts what would really cross.
         unwritten,
         stream=request.stream,
         memory=HOST_MEMORY[request.mode],

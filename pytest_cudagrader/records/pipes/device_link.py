@@ -30,6 +30,7 @@ class Observed:
     timings: list[Timing] = field(default_factory=list)
     exchanges: list[Exchange] = field(default_factory=list)
     events: int = 0
+    before_events: list[tuple[int, int, int]] = field(default_factory=list)
     findings: dict[object, Finding] = field(default_factory=dict)
     notes: dict[object, Finding] = field(default_factory=dict)
     errors: dict[object, Finding] = field(default_factory=dict)
@@ -46,6 +47,7 @@ class Observed:
             data = self._contents.setdefault(exchange.digest, exchange.data)
             self.exchanges.append(exchange if exchange.has_data else replace(exchange, data=data))
         self.events += event.event_recorded
+        self.before_events += event.before_event
         for finding in event.findings:
             known = self.notes if finding.kind == NOTE else self.findings
             known.setdefault(finding.identity, finding)
@@ -66,6 +68,7 @@ class Observed:
             self.events,
             tuple(self.notes.values()),
             device_copies=tuple(self.device_copies),
+            before_events=tuple(self.before_events),
         )
 
 

@@ -77,12 +77,13 @@ class Transfer(Request):
 
     A `blocking` copy makes the host wait for the stream, and a `queued` one does not. A `staged`
     one frees the host's buffer, but may still be under way when it returns. A `mirror` keeps the two
-    copies of mapped memory equal.
+    copies of mapped memory equal, or those of managed memory if it `is_managed`.
     """
 
     address: Unsigned
     mode: CopyMode = "blocking"
     is_pinned: bool = False
+    is_managed: bool = False
 
 
 class Upload(Transfer):
@@ -309,6 +310,8 @@ class Event(Message):
     device_copy: trace.DeviceCopy | None = None
     exchange: Exchange | None = None
     event_recorded: bool = False
+    # See `Trace.before_events`.
+    before_event: tuple[tuple[int, int, int], ...] = ()
     timing: trace.Timing | None = None
     findings: tuple[Finding, ...] = ()
     error: Finding | None = None

@@ -74,6 +74,8 @@ class Client(ABC):
         self.freed: list[int] = []
         self.pinned: dict[int, np.ndarray] = {}
         self.mapped: dict[int, Mapping] = {}
+        # Those of the pinned allocations that are managed memory.
+        self.managed: set[int] = set()
 
     @abstractmethod
     def caller(self) -> Location:
@@ -204,6 +206,9 @@ class Client(ABC):
             0 <= pointer - start < memory.size for start, memory in list(self.pinned.items())
         )
 
+    def _is_managed(self, pointer: int) -> bool:
+        return any(0 <= pointer - start < self.pinned[start].size for start in list(self.managed))
+
     def upload(self, address: int, data: np.ndarray, stream: int, mode: CopyMode) -> None:
         for start in range(0, data.size, CHUNK):
             request = protocol.Upload(
@@ -211,6 +216,7 @@ class Client(ABC):
                 stream=stream,
                 mode=mode,
                 is_pinned=self._is_pinned(data.ctypes.data),
+                is_managed=mode == "mirror" and self._is_managed(data.ctypes.data),
             )
             part = data[start : start + CHUNK]
             reply, _ = self.ask(request, self.for_device(part).data)
@@ -233,6 +239,7 @@ class Client(ABC):
                 stream=stream,
                 mode=mode,
                 is_pinned=self._is_pinned(target.ctypes.data),
+                is_managed=mode == "mirror" and self._is_managed(target.ctypes.data),
             )
             reply, data = self.ask(request)
             due = reply.ticket if mode == "queued" else ticket
@@ -265,6 +272,7 @@ class Client(ABC):
 
     def release(self, pointer: int) -> None:
         """Unpin host memory, which counts as waiting for the queued work that uses it."""
+        self.managed.discard(pointer)
         memory = self.pinned.pop(pointer)
         self.withheld.release(memory)
         if mapping := self.mapped.pop(pointer, None):
@@ -279,6 +287,17 @@ class Client(ABC):
                     self.upload(mapping.address, mapping.host, 0, "mirror")
                     mapping.levelled = mapping.host.copy()
             yield
+
+    def pull_range(self, address: int, size: int) -> None:
+        """Download the part of a mapping that a copy or a fill wrote, within `device_work`."""
+        for mapping in list(self.mapped.values()):
+            if (
+                mapping.levelled is not None
+                and 0 <= (start := address - mapping.address) < mapping.host.size
+            ):
+                part = slice(start, start + size)
+                self.download(mapping.host[part], address, 0, "mirror")
+                mapping.levelled[part] = mapping.host[part]
 
     def pull_mapped(self, *addresses: int, stream: int = 0, ticket: int = 0) -> None:
         """Download each mapping that holds one of these device addresses."""

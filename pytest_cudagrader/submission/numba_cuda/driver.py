@@ -179,7 +179,9 @@ class Driver:
         return int(memory.ctypes.data)
 
     def cuMemAllocManaged(self, size: int, flags: int) -> int:
-        return self.cuMemHostAlloc(size, flags)
+        pointer: int = self.cuMemHostAlloc(size, flags)
+        self.client.managed.add(pointer)
+        return pointer
 
     def cuMemHostRegister(self, pointer: int, size: int, _: int) -> None:
         if pointer in self.client.pinned:

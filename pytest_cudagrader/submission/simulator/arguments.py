@@ -8,9 +8,15 @@ import numpy as np
 from numba import cuda
 from numba.cuda.simulator.cudadrv import devicearray
 
-from pytest_cudagrader.records.trace import Access
+from pytest_cudagrader.records.trace import Access, Span
 from pytest_cudagrader.submission.simulator.arrays import Traced
-from pytest_cudagrader.submission.simulator.host_arrays import Mapped, Pin, note_use, pin_of
+from pytest_cudagrader.submission.simulator.host_arrays import (
+    Mapped,
+    Pin,
+    note_use,
+    pin_of,
+    span_of,
+)
 from pytest_cudagrader.submission.simulator.logs import Storage
 
 
@@ -20,7 +26,8 @@ class Arguments:
     def __init__(self, stream: Any) -> None:
         self._stream = stream
         self._copies_back: list[Callable[[], object]] = []
-        self._mapped: dict[str, tuple[np.ndarray, Pin]] = {}
+        self._arrays: dict[str, np.ndarray] = {}
+        self._mapped: dict[str, Pin] = {}
 
     def prepare(self, name: str, value: Any) -> Any:
         """An argument as the kernel sees it."""
@@ -35,10 +42,10 @@ class Arguments:
             value = hint.to_device(self._copies_back, self._stream)
         if not (isinstance(value, devicearray.FakeCUDAArray) and value.ndim):
             return value
-        array = value._ary
-        if (pin := pin_of(array)) and pin.is_mapped:
-            self._mapped[name] = array, pin
-            pin.report("upload")
+        array = self._arrays[name] = value._ary
+        if (pin := pin_of(array)) and pin.pages:
+            self._mapped[name] = pin
+            pin.before_launch()
         return Traced(array, Storage.of(name, array, "global"))
 
     def capture(self, function: Any, until: ExitStack) -> None:
@@ -54,17 +61,22 @@ class Arguments:
                     until.callback(setattr, cell, "cell_contents", array)
                     cell.cell_contents = self.prepare(name, array)
 
+    def _uses(self, accesses: Iterable[Access]) -> list[tuple[str, bool]]:
+        """The name of each argument that was read or written, and which of the two."""
+        uses = {(a.array.name, a.operation != "load") for a in accesses if a.space == "global"}
+        return sorted(use for use in uses if use[0] in self._arrays)
+
+    def spans(self, accesses: Iterable[Access]) -> tuple[Span, ...]:
+        return tuple(span_of(self._arrays[name], writes) for name, writes in self._uses(accesses))
+
     def finish(self, accesses: Iterable[Access], stream: int, ticket: int) -> None:
         """Note what the launch did to mapped memory, and copy the host's arrays back."""
-        uses = {(a.array.name, a.operation != "load") for a in accesses if a.space == "global"}
-        written: dict[Pin, None] = {}
-        for name, writes in sorted(uses):
+        by_pin: dict[Pin, list[tuple[np.ndarray, bool]]] = {}
+        for name, writes in self._uses(accesses):
             if name in self._mapped:
-                array, pin = self._mapped[name]
-                note_use(array, writes, stream, ticket)
-                if writes:
-                    written[pin] = None
-        for pin in written:
-            pin.report("download", stream)
+                note_use(self._arrays[name], writes, stream, ticket)
+                by_pin.setdefault(self._mapped[name], []).append((self._arrays[name], writes))
+        for pin, uses in by_pin.items():
+            pin.after_launch(uses, stream)
         for copy_back in self._copies_back:
             copy_back()

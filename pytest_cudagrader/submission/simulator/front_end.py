@@ -31,6 +31,7 @@ class Simulated(PythonFrontEnd):
         self._simulator = Simulator(allowance.profile)
 
     def drain(self) -> tuple[Event, ...]:
+        host_arrays.finish()
         reports, streams.REPORTS[:] = tuple(streams.REPORTS), []
         streams.CLOCKS.start_afresh()
         return *reports, *super().drain()

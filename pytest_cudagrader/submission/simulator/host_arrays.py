@@ -10,6 +10,7 @@ import numpy as np
 from numba.cuda.simulator.cudadrv import devicearray
 from numpy.lib.array_utils import byte_bounds
 
+from pytest_cudagrader.device.emulator.paging import Crossing, Pages
 from pytest_cudagrader.records.pipes.device_protocol import Event
 from pytest_cudagrader.records.trace import Copy, Span
 from pytest_cudagrader.submission.link.host_memory import Queued, host_bytes
@@ -22,29 +23,54 @@ from pytest_cudagrader.submission.simulator.streams import REPORTS, publish
 
 @dataclass(eq=False)
 class Pin:
-    """A range of pinned memory. If it is mapped, `seen` is what the device last saw in it."""
+    """A range of pinned memory. If it is mapped, it has `pages`, and `seen` is their last content."""
 
     start: int
     size: int
-    is_mapped: bool
-    seen: bytes | None = None
+    pages: Pages | None
+    seen: np.ndarray | int = 0
 
-    def report(self, direction: Any, stream: int = 0) -> None:
-        """Report a change as a transfer, as the emulator does when it levels its two copies."""
-        now = host_bytes(self.start, self.size).tobytes()
-        if direction == "download" or now != self.seen:
-            copy = Copy(direction, self.size, stream=stream, memory="mapped", where=caller())
-            REPORTS.append(Event(transfer=copy))
+    def before_launch(self) -> None:
+        """Note what the host has changed since the last launch."""
+        assert self.pages
+        now = host_bytes(self.start, self.size).copy()
+        _report(self.pages.host_wrote(self.pages.holding(0, self.size, now != self.seen)))
         self.seen = now
+
+    def after_launch(self, uses: list[tuple[np.ndarray, bool]], stream: int) -> None:
+        """Note the arrays that a launch used, and whether it wrote them. All their pages count."""
+        assert self.pages
+        bounds = [([end - self.start for end in byte_bounds(a)], writes) for a, writes in uses]
+        _report(self.pages.device_used((self.pages.holding(*b), w) for b, w in bounds), stream)
+        if any(writes for _, writes in uses):
+            _report([("download", 0)], stream)  # The emulator levels its two copies here.
+        self.seen = host_bytes(self.start, self.size).copy()
 
 
 _PINS: set[Pin] = set()
 
 
-def _pin(array: np.ndarray, is_mapped: bool) -> Pin:
+def _report(crossings: list[Crossing], stream: int = 0) -> None:
+    for direction, size in crossings:
+        copy = Copy(direction, size, stream=stream, memory="mapped", where=caller())
+        REPORTS.append(Event(transfer=copy))
+
+
+def _pin(array: np.ndarray, is_mapped: bool, is_managed: bool = False) -> Pin:
     low, high = byte_bounds(array)
-    _PINS.add(pin := Pin(low, high - low, is_mapped))
+    _PINS.add(pin := Pin(low, high - low, Pages(high - low, is_managed) if is_mapped else None))
     return pin
+
+
+def _free(pin: Pin) -> None:
+    _PINS.discard(pin)
+    _report(pin.pages.finish() if pin.pages else [])
+
+
+def finish() -> None:
+    """Report the results that the run has left in managed memory."""
+    for pin in list(_PINS):
+        _report(pin.pages.finish() if pin.pages else [])
 
 
 def pin_of(array: np.ndarray) -> Pin | None:
@@ -80,11 +106,13 @@ class Mapped(Watched):
 
 
 @acts_for_student
-def _allocate(kind: type[Watched], shape: Any, dtype: Any, strides: Any, order: Any) -> Any:
+def _allocate(
+    kind: type[Watched], shape: Any, dtype: Any, strides: Any, order: Any, is_managed: bool = False
+) -> Any:
     memory = np.ndarray(shape, dtype, strides=strides, order=order)
     memory[...] = np.zeros((), dtype)
-    pin = _pin(memory, kind is Mapped)
-    weakref.finalize(memory, _PINS.discard, pin)
+    pin = _pin(memory, kind is Mapped, is_managed)
+    weakref.finalize(memory, _free, pin).atexit = False
     return memory.view(kind)
 
 
@@ -98,6 +126,13 @@ def mapped_array(
     shape: Any, dtype: Any = float, strides: Any = None, order: str = "C", *_: Any, **__: Any
 ) -> Any:
     return _allocate(Mapped, shape, dtype, strides, order)
+
+
+@acts_for_student
+def managed_array(
+    shape: Any, dtype: Any = float, strides: Any = None, order: str = "C", *_: Any, **__: Any
+) -> Any:
+    return _allocate(Mapped, shape, dtype, strides, order, is_managed=True)
 
 
 @acts_for_student
@@ -137,5 +172,5 @@ def install() -> None:
         mapped=mapped,
         mapped_array=mapped_array,
         mapped_array_like=lambda ary, *_, **__: mapped_array(*_layout(ary)),
-        managed_array=mapped_array,
+        managed_array=managed_array,
     )

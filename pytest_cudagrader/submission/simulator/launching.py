@@ -5,6 +5,7 @@ import inspect
 import threading
 import warnings
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -126,6 +127,7 @@ class Simulator:
         )
         accesses = merge_accesses(access for block_ in self._blocks for access in block_)
         shared = self._static_bytes, self._dynamic_bytes
+        turn = replace(turn, spans=given.spans(accesses))
         launch = Launch(name, caller(), grid, block, 0, *shared, 0, accesses, per_sm, stream, turn)
         streams.REPORTS.append(Event(launch=launch))
         given.finish(accesses, stream, ticket)

@@ -71,7 +71,8 @@ class Event:
 
     def record(self, stream: Any = 0) -> None:
         order("record", number_of(stream), self.handle)
-        REPORTS.append(protocol.Event(event_recorded=True))
+        before = CLOCKS.before_event(self.handle)
+        REPORTS.append(protocol.Event(event_recorded=True, before_event=before))
         self._seconds = time.perf_counter()
 
     def wait(self, stream: Any = 0) -> None:

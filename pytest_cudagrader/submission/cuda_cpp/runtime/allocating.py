@@ -30,6 +30,8 @@ def pin_new(rt: Runtime, size: int, kind: Kind) -> Allocation:
         raise CudaError(Code.OUT_OF_MEMORY, finding) from None
     memory = np.frombuffer(pages, np.uint8)
     rt.client.pinned[memory.ctypes.data] = memory
+    if kind == "managed":
+        rt.client.managed.add(memory.ctypes.data)
     return rt.allocations.add(Allocation(memory.ctypes.data, size, kind, rt.caller))
 
 

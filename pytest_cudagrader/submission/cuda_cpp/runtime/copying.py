@@ -1,13 +1,15 @@
 """Copying and filling memory. A `stream` of None stands for a call that is not asynchronous."""
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from pytest_cudagrader.records.findings import Fact, Finding
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.submission.cuda_cpp.runtime.addresses import VISIBLE_TO_BOTH, Allocation
 from pytest_cudagrader.submission.cuda_cpp.runtime.errors import Code, CudaError, invalid
 from pytest_cudagrader.submission.cuda_cpp.runtime.state import Int, Runtime, api
-from pytest_cudagrader.submission.link.host_memory import Unwritten, host_bytes
+from pytest_cudagrader.submission.link.host_memory import Queued, Unwritten, host_bytes
 
 # The values of `cudaMemcpyKind`, by whether the source and the target are on the device.
 KINDS = {(False, False): 0, (False, True): 1, (True, False): 2, (True, True): 3}
@@ -77,7 +79,26 @@ def _note_unwritten(rt: Runtime, unwritten: Unwritten, source: Allocation) -> No
         rt.findings.append(unwritten.finding)
 
 
+def _twin(rt: Runtime, pointer: int) -> int | None:
+    """The address on the device of a pointer into managed memory, or None for any other."""
+    found = rt.allocations.find(pointer)
+    mapping = rt.client.mapped.get(found.start) if found and found.kind == "managed" else None
+    return mapping.address + pointer - found.start if found and mapping else None
+
+
+@contextmanager
+def _on_managed(rt: Runtime, target: int, size: int, stream: int, waits: bool) -> Iterator[None]:
+    """Keeps the two copies of managed memory level around a copy or a fill that the device does."""
+    with rt.client.device_work():
+        yield
+        if twin := _twin(rt, target):
+            rt.client.pull_range(twin, size)
+    if waits:
+        rt.wait(protocol.Order(action="for-stream", stream=stream))
+
+
 def copy(rt: Runtime, target: int, source: int, size: int, kind: int, stream: int | None) -> None:
+    """Managed memory is the device's, unless the copy's `kind` says that it is the host's."""
     if not size:
         return
     client, number = rt.client, rt.stream(stream or 0)
@@ -86,31 +107,59 @@ def copy(rt: Runtime, target: int, source: int, size: int, kind: int, stream: in
         _check_direction(rt, kind, rt.allocations.find(source), rt.allocations.find(target))
     origin, goal = _checked(rt, source, size, "source"), _checked(rt, target, size, "destination")
     from_device, to_device = bool(origin and origin.is_on_device), bool(goal and goal.is_on_device)
-    mode = client.mode(source if to_device else target, stream, is_upload=to_device)
-    if from_device and to_device:
-        client.ask(protocol.CopyWithin(target=target, source=source, size=size, stream=number))
-        return
-    if not from_device and not to_device:
+    said = next((sides for sides, own in KINDS.items() if own == kind), (True, True))
+    from_twin, to_twin = said[0] and _twin(rt, source), said[1] and _twin(rt, target)
+    if from_twin or to_twin:
+        waits = stream is None or not (from_device or to_device)
+        with _on_managed(rt, target if to_twin else 0, size, number, waits):
+            ends = to_twin or target, from_twin or source
+            sides = bool(from_device or from_twin), bool(to_device or to_twin)
+            ticket = _move(rt, *ends, size, sides, origin, stream)
+        if ticket and to_twin and not waits:
+            client.note_queued(Queued(host_bytes(target, size), True, number, ticket, rt.caller))
+    elif from_device or to_device:
+        _move(rt, target, source, size, (from_device, to_device), origin, stream)
+    else:
         rt.wait(protocol.Order(action="for-stream", stream=number))
         ctypes.memmove(target, source, size)
-        return
+
+
+def _move(
+    rt: Runtime,
+    target: int,
+    source: int,
+    size: int,
+    sides: tuple[bool, bool],
+    origin: Allocation | None,
+    stream: int | None,
+) -> int:
+    """Has the device do a checked copy. `sides` says whether its source and its target are there.
+
+    Returns the ticket of a copy within the device, and 0 for any other.
+    """
+    client, number, to_device = rt.client, rt.stream(stream or 0), sides[1]
+    if all(sides):
+        request = protocol.CopyWithin(target=target, source=source, size=size, stream=number)
+        return client.ask(request)[0].ticket
+    mode = client.mode(source if to_device else target, stream, is_upload=to_device)
     if mode != "queued":
         rt.catch_up()
     with client.withheld.shown():
         if to_device:
             client.upload(target, host_bytes(source, size), number, mode)
-            return
+            return 0
         unwritten = client.download(host_bytes(target, size), source, number, mode)
     assert origin
     if unwritten and not rt.allowance.grading:
         _note_unwritten(rt, unwritten, origin)
-    if source != origin.start:  # The array comes back in chunks.
+    if source != origin.start:  # The array comes back in chunks, or is managed.
         rt.hints = [hint for hint in rt.hints if hint.facts["size"] != origin.size]
     elif origin.itemsize > 1 and size * origin.itemsize == origin.size:
         hint = Finding.of(
             "wrong-size", "copies-a-share", "copy-bytes", wanted=size, size=origin.size
         )
         rt.hints.append(hint.at(rt.caller))
+    return 0
 
 
 def fill(rt: Runtime, target: int, value: int, size: int, stream: int | None) -> None:
@@ -119,6 +168,9 @@ def fill(rt: Runtime, target: int, value: int, size: int, stream: int | None) ->
     goal, number = _checked(rt, target, size, "destination"), rt.stream(stream or 0)
     if goal and goal.is_on_device:
         rt.client.ask(protocol.Fill(address=target, value=value & 255, size=size, stream=number))
+    elif twin := _twin(rt, target):
+        with _on_managed(rt, target, size, number, waits=True):
+            rt.client.ask(protocol.Fill(address=twin, value=value & 255, size=size, stream=number))
     elif goal and goal.kind in VISIBLE_TO_BOTH:
         rt.wait(protocol.Order(action="for-stream", stream=number))
         ctypes.memset(target, value & 255, size)
