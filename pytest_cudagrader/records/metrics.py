@@ -111,6 +111,8 @@ METRICS = (
            OverAccesses("cost", GLOBAL, "load")),
     Metric("global_store_requests", "requests", "that write global memory",
            OverAccesses("requests", GLOBAL, "store")),
+    Metric("global_stores", "stores", "to global memory, one for each thread",
+           OverAccesses("lanes", GLOBAL, "store")),
     Metric("global_store_sectors", "sectors", "written to global memory",
            OverAccesses("cost", GLOBAL, "store")),
     Metric("global_sectors", "sectors", "of global memory",

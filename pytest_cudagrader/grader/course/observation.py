@@ -1,9 +1,10 @@
 """What an instructor's own checks and tests see of a run."""
 
 from dataclasses import dataclass, field, make_dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pytest_cudagrader.grader.course.answers import Answer
+from pytest_cudagrader.grader.course.data_flow import DataFlow
 from pytest_cudagrader.grader.course.timeline import Timeline
 from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.records.gpus.occupancy import of_launch
@@ -14,8 +15,15 @@ from pytest_cudagrader.records.trace import Dim3, Launch, Trace, Turn
 
 @dataclass(frozen=True)
 class _Work:
-    """A launch or a copy."""
+    """A launch or a copy.
 
+    `payload_bytes` is how much data it carries on the way from an upload to a download, so work on
+    scratch memory has none. `has_event` says that an event was recorded behind it, before the host
+    had waited for it.
+    """
+
+    payload_bytes: int = field(default=0, kw_only=True)
+    has_event: bool = field(default=False, kw_only=True)
     _turn: Turn | None = field(default=None, kw_only=True, repr=False, compare=False)
 
 
@@ -23,7 +31,9 @@ class _Work:
 class LaunchCounts(_Work):
     """One launch. It also has a field for each row of `records.metrics`, such as `sectors`.
 
-    `stream` is 0 for the default one. `limiter` names what bounds `predicted_ns`.
+    `stream` is 0 for the default one. `limiter` names what bounds `predicted_ns`. `is_library`
+    marks a library's own kernel. `origins` has an entry for each global array that it only reads:
+    the first upload that the array's contents derive from, or None if they derive from none.
     """
 
     kernel: str
@@ -34,6 +44,8 @@ class LaunchCounts(_Work):
     shared_bytes: int
     occupancy: float
     limiter: str = field(default="", kw_only=True)
+    is_library: bool = field(default=False, kw_only=True)
+    origins: tuple["Transfer | None", ...] = field(default=(), kw_only=True)
 
     if TYPE_CHECKING:
 
@@ -63,6 +75,16 @@ class Transfer(_Work):
 
 
 @dataclass(frozen=True)
+class CopyWithin(_Work):
+    """One copy within the device, or one fill, of `rows` rows with `size` bytes in all."""
+
+    kind: Literal["copy", "fill"]
+    size: int
+    stream: int
+    rows: int
+
+
+@dataclass(frozen=True)
 class Observation:
     """What one run returned, launched and copied.
 
@@ -76,9 +98,10 @@ class Observation:
     events: int
     findings: tuple[str, ...]
     language: str = field(default="python", kw_only=True)
+    device_copies: tuple[CopyWithin, ...] = field(default=(), kw_only=True)
     _timeline: Timeline = field(default_factory=Timeline, kw_only=True, repr=False, compare=False)
 
-    def ordered(self, one: LaunchCounts | Transfer, other: LaunchCounts | Transfer) -> bool:
+    def ordered(self, one: _Work, other: _Work) -> bool:
         """Whether one of two launches or copies must end before the other starts.
 
         A stream, an event or a wait on the host can order them. If nothing does, they may overlap.
@@ -86,7 +109,7 @@ class Observation:
         return self._timeline.are_ordered(one._turn, other._turn)
 
 
-def _counts(launch: Launch, gpu: Profile) -> LaunchCounts:
+def _counts(launch: Launch, gpu: Profile, **fields: Any) -> LaunchCounts:
     counts: LaunchCounts = CountedLaunch(
         launch.kernel,
         launch.grid,
@@ -96,29 +119,44 @@ def _counts(launch: Launch, gpu: Profile) -> LaunchCounts:
         launch.shared_bytes,
         of_launch(gpu, launch).fraction,
         limiter=launch.limiter,
-        _turn=launch.turn,
+        is_library=launch.is_library,
+        **fields,
         **{name: metric.count(launch) for name, metric in _METRICS.items()},
     )
     return counts
 
 
 def observe(result: Answer | None, trace: Trace, gpu: Profile, language: Language) -> Observation:
+    flow = DataFlow(trace)
+    timeline = Timeline(trace.turns, trace.before_events)
+
+    def place(turn: Turn | None) -> dict[str, Any]:
+        """The fields that every launch and copy has."""
+        if not turn:
+            return {}
+        payload = flow.payload_bytes[turn.number]
+        return {"payload_bytes": payload, "has_event": timeline.has_event(turn), "_turn": turn}
+
+    transfers = tuple(
+        Transfer(c.direction, c.size, c.stream, c.memory, c.is_constant, **place(c.turn))
+        for c in trace.copies
+        if c.size
+    )
+    by_turn: dict[int | None, Transfer] = {t._turn.number: t for t in transfers if t._turn}
+
+    def origins(turn: Turn | None) -> tuple[Transfer | None, ...]:
+        return tuple(map(by_turn.get, flow.origins[turn.number])) if turn else ()
+
     return Observation(
         result,
-        tuple(_counts(launch, gpu) for launch in trace.launches),
-        tuple(
-            Transfer(
-                copy.direction,
-                copy.size,
-                copy.stream,
-                copy.memory,
-                copy.is_constant,
-                _turn=copy.turn,
-            )
-            for copy in trace.copies
-        ),
+        tuple(_counts(k, gpu, origins=origins(k.turn), **place(k.turn)) for k in trace.launches),
+        transfers,
         trace.events,
         tuple(str(language.word(finding)) for finding in trace.findings),
         language=language.name,
-        _timeline=Timeline([*(w.turn for w in trace.launches), *(c.turn for c in trace.copies)]),
+        device_copies=tuple(
+            CopyWithin(c.kind, c.size * c.rows, c.stream, c.rows, **place(c.turn))
+            for c in trace.device_copies
+        ),
+        _timeline=timeline,
     )

@@ -10,15 +10,27 @@ from pytest_cudagrader.records.trace import Turn
 class Timeline:
     """The order among one run's turns."""
 
-    def __init__(self, turns: Iterable[Turn | None] = ()) -> None:
+    def __init__(
+        self, turns: Iterable[Turn] = (), before_events: Iterable[tuple[int, int, int]] = ()
+    ) -> None:
+        """The arguments are a trace's fields of the same names."""
+        # Each stream's tickets that an event stood behind.
+        self._before_events: dict[int, set[int]] = defaultdict(set)
+        reached: dict[int, int] = defaultdict(int)
+        for stream, first, last in before_events:
+            self._before_events[stream].update(range(max(first, reached[stream]), last + 1))
+            reached[stream] = max(reached[stream], last)
         # For each turn's number, that of the first one issued after the host had waited for it.
         self._settled: dict[int, int] = {}
         running: dict[int, deque[Turn]] = defaultdict(deque)
-        for turn in sorted(filter(None, turns), key=lambda turn: turn.number):
+        for turn in turns:
             for stream, ticket in turn.awaited:
                 while running[stream] and running[stream][0].ticket <= ticket:
                     self._settled[running[stream].popleft().number] = turn.number
             running[turn.stream].append(turn)
+
+    def has_event(self, turn: Turn) -> bool:
+        return turn.ticket in self._before_events[turn.stream]
 
     def are_ordered(self, one: Turn | None, other: Turn | None) -> bool:
         """Whether one must end before the other starts. What took no turn overlaps nothing."""

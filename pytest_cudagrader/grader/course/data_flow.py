@@ -1,0 +1,74 @@
+"""Follows data through one run's launches and copies, by the device addresses that each used."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from pytest_cudagrader.records.trace import Span, Trace, Turn
+
+
+class _Writers:
+    """For each range of addresses in one allocation, the number of the turn that wrote it last."""
+
+    def __init__(self) -> None:
+        self._starts: list[int] = [0, 1 << 65]
+        self._turns: list[int | None] = [None, None]
+
+    def write(self, span: Span, turn: int) -> None:
+        first, end = bisect_left(self._starts, span.start), bisect_right(self._starts, span.stop)
+        self._starts[first:end] = span.start, span.stop
+        self._turns[first:end] = turn, self._turns[end - 1]
+
+    def read(self, span: Span) -> Iterator[tuple[int, int]]:
+        """Each turn that wrote some of a span, with the number of those bytes."""
+        starts = self._starts
+        for k in range(bisect_right(starts, span.start) - 1, bisect_left(starts, span.stop)):
+            if (turn := self._turns[k]) is not None:
+                yield turn, min(starts[k + 1], span.stop) - max(starts[k], span.start)
+
+
+class DataFlow:
+    """What each turn of a run does with the data that the host uploaded.
+
+    Both tables go by the turn's number. `payload_bytes` has how much it carries on the way from an
+    upload to a download. `origins` has an entry for each allocation that it reads and does not
+    write: the number of the first upload that the contents derive from, or None.
+    """
+
+    def __init__(self, trace: Trace) -> None:
+        turns = trace.turns
+        sizes = {
+            way: {c.turn.number: c.size for c in trace.copies if c.turn and c.direction == way}
+            for way in ("upload", "download")
+        }
+        links = list(_links(turns))
+        arrived, leaving = Counter(sizes["upload"]), Counter(sizes["download"])
+        for writer, reader, size in links:
+            arrived[reader] += min(size, arrived[writer])
+        for writer, reader, size in reversed(links):
+            leaving[writer] += min(size, leaving[reader])
+        self.payload_bytes = arrived & leaving
+        self.origins = dict(_origins(turns, set(sizes["upload"])))
+
+
+def _links(turns: list[Turn]) -> Iterator[tuple[int, int, int]]:
+    """Each turn that wrote what a later one read, with that reader and the number of bytes."""
+    writers: dict[int, _Writers] = defaultdict(_Writers)
+    for turn in turns:
+        for span in sorted(turn.spans, key=lambda span: span.is_written):
+            if not span.is_written:
+                yield from ((w, turn.number, n) for w, n in writers[span.allocation].read(span))
+            elif span.start < span.stop:
+                writers[span.allocation].write(span, turn.number)
+
+
+def _origins(turns: list[Turn], uploads: set[int]) -> Iterator[tuple[int, list[int | None]]]:
+    first_upload: dict[int, int] = {}
+    for turn in turns:
+        read = {span.allocation for span in turn.spans if not span.is_written}
+        written = {span.allocation for span in turn.spans if span.is_written}
+        yield turn.number, [first_upload.get(allocation) for allocation in sorted(read - written)]
+        sources = [first_upload[allocation] for allocation in read if allocation in first_upload]
+        sources += [turn.number] if turn.number in uploads else []
+        for allocation in written if sources else ():
+            first_upload[allocation] = min(*sources, first_upload.get(allocation, turn.number))
