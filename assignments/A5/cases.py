@@ -26,10 +26,15 @@ def window(image):
 
 
 def constant_weights(run):
-    """The compiler may fold constant weights into the code, so look for their upload instead."""
-    if sum(copy.direction == "upload" and not copy.is_constant for copy in run.transfers) > 1:
+    """The compiler may fold constant weights into the code, so look for them in global memory.
+
+    The image is the first upload. An array that a kernel only reads must be it, or be made from it.
+    """
+    uploads = (t for t in run.transfers if t.direction == "upload" and not t.is_constant)
+    image = next(uploads, None)
+    if any(origin is not image for launch in run.launches for origin in launch.origins):
         way = "a __constant__ array" if run.language == "cpp" else "cuda.const.array_like(WEIGHTS)"
-        return f"The weights are copied to global memory. Use {way}."
+        return f"A kernel reads a table from global memory. For the weights, use {way}."
     return None
 
 
