@@ -2,7 +2,9 @@
 
 import difflib
 import io
+import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any, get_args
 
@@ -12,6 +14,7 @@ from pytest_cudagrader.grader.course.config import CourseConfig
 from pytest_cudagrader.records.gpus.profiles import PROFILES, find_profile
 from pytest_cudagrader.system.decoding import read_text
 from pytest_cudagrader.system.errors import UsageError
+from pytest_cudagrader.system.text import as_text
 
 FILE_NAME = "grader.toml"
 
@@ -52,6 +55,8 @@ def _explain(error: Any) -> str:
     if error["type"] == "missing":
         hint = "; start the file with format = 1" if key == "format" else ""
         return f"{key} is missing{hint}"
+    if key == "format" and error["input"] == "1":
+        return "format should be the number 1, without quotes"
     if key == "format":
         return f"format is {error['input']!r}, but this version of cudagrader reads format = 1"
     problem = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
@@ -61,10 +66,24 @@ def _explain(error: Any) -> str:
     return f"{key}: {problem}{found}"
 
 
+def _parse(text: str) -> dict[str, Any]:
+    """An error quotes its line, and names a character that only looks like one of TOML's."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        if not (place := re.search(r"line (\d+), column (\d+)", str(error))):
+            raise
+        line = text.split("\n")[int(place[1]) - 1]
+        found = line[int(place[2]) - 1 :][:1]
+        odd = "" if found.isascii() else unicodedata.name(found, "unknown character").lower()
+        hint = odd and f"; it has a {odd} there, so type that part again"
+        raise UsageError(f"{FILE_NAME}: {error}: {as_text(line.strip(), 100)}{hint}") from None
+
+
 def read_config(folder: Path) -> CourseConfig:
     try:
         lines = io.StringIO(read_text(folder / FILE_NAME), newline=None)
-        config = CourseConfig.model_validate(tomllib.loads(lines.read()))
+        config = CourseConfig.model_validate(_parse(lines.read()))
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise UsageError(f"{FILE_NAME}: {error}") from None
     except ValidationError as error:
