@@ -62,6 +62,12 @@ def test_a_missing_function_in_such_a_file_is_the_students_fault(small):
     assert graded.score == 0 and "has no attribute 'double'" in said(graded)
 
 
+def test_a_name_may_have_an_accent_as_macos_saves_it(small):
+    assert (
+        small.define(TASK, keys='file = "re\u0301duit.py"').load().layout.file == "re\u0301duit.py"
+    )
+
+
 @pytest.mark.parametrize(
     ("keys", "top", "words"),
     [

@@ -14,6 +14,9 @@ from pydantic import (
     Field,
     SerializationInfo,
     SerializerFunctionWrapHandler,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     create_model,
     model_serializer,
     model_validator,
@@ -24,34 +27,39 @@ from pytest_cudagrader.records.metrics import BUDGETS, NEEDING_A_DEVICE
 from pytest_cudagrader.system.front_ends import ENTRY_SUFFIXES, FrontEndTraits, is_compiled
 
 
-def _matching(pattern: str, description: str) -> AfterValidator:
-    """Refuses text that does not match, in words and not with the regular expression."""
+def _described(description: str) -> WrapValidator:
+    """Refuses text that does not match its pattern in words, and not with the regular expression."""
 
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"should be {description}")
-        return text
+    def check(text: object, validate: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return validate(text)
+        except ValidationError:
+            raise ValueError(f"should be {description}") from None
 
-    return AfterValidator(check)
+    return WrapValidator(check)
 
 
 Points = Annotated[float, Field(ge=0, le=1e6)]
 Count = Annotated[int, Field(ge=0, lt=1 << 60)]
 Positive = Annotated[int, Field(gt=0, lt=1 << 40)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
-Name = Annotated[str, _matching(r"\w+", "a name of letters, digits and _")]
-ASSIGNMENT_NAME = r"\w[\w-]*"
-AssignmentName = Annotated[str, _matching(ASSIGNMENT_NAME, "a name of letters, digits, _ and -")]
+Name = Annotated[str, Field(pattern=r"^\w+$"), _described("a name of letters, digits and _")]
+ASSIGNMENT_NAME = r"^\w[\w-]*$"
+AssignmentName = Annotated[
+    str, Field(pattern=ASSIGNMENT_NAME), _described("a name of letters, digits, _ and -")
+]
 EntryFile = Annotated[
     str,
-    _matching(
-        rf"(\w[\w.-]*/)*\w[\w.-]*({'|'.join(map(re.escape, ENTRY_SUFFIXES))})",
+    Field(pattern=rf"^(\w[\w.-]*/)*\w[\w.-]*({'|'.join(map(re.escape, ENTRY_SUFFIXES))})$"),
+    _described(
         f"a {' or '.join(ENTRY_SUFFIXES)} file whose name has only letters, digits, _, - and dots, "
-        'such as "lab-2.py" or "src/ops.cu" (a notebook is graded under the name of its .py file)',
+        'such as "lab-2.py" or "src/ops.cu" (a notebook is graded under the name of its .py file)'
     ),
 ]
 GitUrl = Annotated[
-    str, _matching(r"git\+\S+@[\w./-]+", "git+ and a repository's URL, then @ and a revision")
+    str,
+    Field(pattern=r"^git\+\S+@[\w./-]+$"),
+    _described("git+ and a repository's URL, then @ and a revision"),
 ]
 Capability = Literal["7.5", "8.0", "8.6", "8.7", "8.9", "9.0"]
 # For each rate of a course's device, its field of `Profile` and the factor between their units.

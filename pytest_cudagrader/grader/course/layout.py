@@ -63,7 +63,7 @@ def _read(path: Path, folder: Path) -> bytes:
 
 def _read_layout(config: FilesConfig, folder: Path, key: str, students: list[str]) -> Layout:
     """Gather the provided files. No pattern takes in the `students` files, or the cases."""
-    if config.file.casefold() in (CASES_FILE, HIDDEN_FILE):
+    if config.file in (CASES_FILE, HIDDEN_FILE):
         raise UsageError(
             f"{key}.file: {config.file} is the name of the course's file of cases; choose another"
         )
