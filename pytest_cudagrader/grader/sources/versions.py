@@ -44,7 +44,9 @@ def _uses(user: SourceFile, used: SourceFile) -> bool:
         return imports_module(user.code, used.path, by_name=True)
     # A C++ file beside the student's is linked with it, if it defines what that one lacks.
     is_beside = PurePosixPath(user.path).parent == PurePosixPath(used.path).parent
-    return is_named or (is_beside and bool(user.words & used.functions))
+    # It may be the adapter that calls them, if the tasks are spread over several files.
+    shares_tasks = user.functions and user.likeness < used.likeness
+    return is_named or (is_beside and bool(user.words & used.functions or shares_tasks))
 
 
 def _drives(source: SourceFile, sources: Sequence[SourceFile]) -> bool:
