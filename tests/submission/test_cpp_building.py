@@ -5,8 +5,8 @@ import os
 import pytest
 
 from pytest_cudagrader.grader.sources.snapshot import write_files
-from pytest_cudagrader.submission.cuda_cpp import building
-from pytest_cudagrader.submission.cuda_cpp.compile_errors import compile_error
+from pytest_cudagrader.submission.cuda_cpp import building, compiler
+from pytest_cudagrader.submission.cuda_cpp.compile_errors import compile_errors
 from pytest_cudagrader.submission.cuda_cpp.sources import Sources
 from tests.support.course import cudagrader
 from tests.support.programs import CPP, DATA, marked_lines, needs_nvcc, run_cpp, words_of
@@ -110,8 +110,8 @@ def test_what_cannot_be_built_is_named_at_its_line(tmp_path, source, kind, words
 
 
 def test_only_a_change_to_a_file_or_its_header_compiles_it_again(tmp_path, monkeypatch):
-    compiled, nvcc = [], building.Builder._nvcc
-    monkeypatch.setattr(building.Builder, "_nvcc", lambda *a: compiled.append(a[1]) or nvcc(*a))
+    compiled, nvcc = [], compiler.Compilation._nvcc
+    monkeypatch.setattr(compiler.Compilation, "_nvcc", lambda *a: compiled.append(a[1]) or nvcc(*a))
     unique = os.urandom(8).hex().encode()
 
     def build(place, header):
@@ -140,5 +140,6 @@ def test_a_forbidden_header_is_the_students_fault_only_if_it_is_not_theirs_to_re
     main = tmp_path / "rmm.cu"
     main.write_text("".join(f'#if __has_include("{name}")\n' for name in names))
     output = f"cc1plus: fatal error: {denied}: Permission denied\ncompilation terminated.\n"
-    finding, _ = compile_error(output, Sources(tmp_path, main, (main,)))
+    errors = compile_errors(output, Sources(tmp_path, main, (main,)), main)
+    finding = errors[0].finding if errors else None
     assert (finding and (finding.kind, finding.where.line)) == (line and ("compile-error", line))

@@ -74,6 +74,8 @@ SYMPTOMS = {
     "brace-left-open": "ends with a {{ that is never closed.",
     "never-defined": "needs {name}, which is declared but never defined.",
     "defined-twice": "defines {name}, which another file defines too.",
+    "variable-too-large": "declares {name} with {size:,} bytes, which makes the program too large "
+    "to be linked and loaded.",
     "no-main": "has no function main.",
     # Against the course's adapter.
     "does-not-fit": "does not fit the course's code, which at {place} has `{line}`: {detail}.",
@@ -162,6 +164,7 @@ REMEDIES = {
     "compile-less": "Include fewer libraries, and unroll less.",
     "find-header": "Put it beside your file, or name its folder with -I.",
     "define-it": "Write it, or compare its definition with its declaration.",
+    "allocate-it": "Make it smaller, or allocate it with malloc or cudaMalloc when it is needed.",
     "define-once": "Keep one, and make a function in a header inline.",
     "keep-signatures": "Keep the starter's names, parameters and results. If you have, tell your "
     "instructor.",

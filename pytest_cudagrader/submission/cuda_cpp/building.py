@@ -1,78 +1,61 @@
-"""Compiles sources with nvcc, and links them into a library that calls our runtime.
+"""Builds a program from its sources. In grading, an error costs only the code that needs it."""
 
-Each file's object is cached by all that it depends on, so an unchanged file is not compiled again.
-"""
-
-import hashlib
-import os
 import re
-import shutil
-import subprocess
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from itertools import combinations
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.submission.cuda_cpp.compile_errors import compile_error, link_error
-from pytest_cudagrader.submission.cuda_cpp.declarations import Declarations, read_declarations
-from pytest_cudagrader.submission.cuda_cpp.includes import Inclusions
-from pytest_cudagrader.submission.cuda_cpp.sources import NATIVE, Sources
-from pytest_cudagrader.system.caching import cached
-from pytest_cudagrader.system.errors import GraderError
-from pytest_cudagrader.system.nvcc import PACKAGE, cpp_obstacle, toolkit
+from pytest_cudagrader.records.places import Location
+from pytest_cudagrader.submission.cuda_cpp import link_errors
+from pytest_cudagrader.submission.cuda_cpp.compile_errors import (
+    BuildError,
+    BuildErrors,
+    BuildFailed,
+)
+from pytest_cudagrader.submission.cuda_cpp.compiler import Compilation, ObjectFile
+from pytest_cudagrader.submission.cuda_cpp.declarations import Declarations
+from pytest_cudagrader.submission.cuda_cpp.device_code import kernels_with_omissions
+from pytest_cudagrader.submission.cuda_cpp.linker import (
+    TooLarge,
+    Undefined,
+    link,
+    place_of,
+    stub_code,
+)
+from pytest_cudagrader.submission.cuda_cpp.names import demangled, short_name
+from pytest_cudagrader.submission.cuda_cpp.omissions import Omissions
+from pytest_cudagrader.submission.cuda_cpp.sources import Sources
+from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.processes import usable_cores
-from pytest_cudagrader.system.toolchain import installed_version
 
-STUB = "libcudagrader.so"
-# The functions that are sent to Python, which answers them or refuses them by name.
-FORWARDED = re.compile(r"(__cuda|cuda[A-Z]|cudagrader[A-Z]|cu[A-Z]|cublas|curand|cufft|nvrtc)\w*")
-# One macro serves every call, since each takes at most ten integers or pointers.
-FORWARDERS = """long cudagrader_call(const char *, long *);
-void cudagrader_exit(int), __cxa_finalize(void *);
-extern void *__dso_handle;
-#define HIDDEN __attribute__((weak, visibility("hidden")))
-#define FORWARD(name) HIDDEN long name(long a, long b, long c, long d, long e, long f, long g, long h, \\
-    long i, long j) { long words[] = {a, b, c, d, e, f, g, h, i, j}; return cudagrader_call(#name, words); }
-HIDDEN void exit(int status) { cudagrader_exit(status); __builtin_unreachable(); }
-void cudagrader_finish(void) { __cxa_finalize(&__dso_handle); }
-"""
-# We choose the target ourselves, and the libraries that these flags name are ours to stand in for.
-DROPPED = re.compile(
-    r"--?(arch|code|gencode|gpu-\w+|generate-code|ccbin|cudart)(=.*)?|-G|-c|-dc|-lcu\w*"
-)
-# What the emulator provides of the functions that PTX may leave undefined.
-EXTERNAL = re.compile(
-    r"\.extern\s+\.func\s*(?:\([^)]*\))?\s*(?!(?:vprintf|malloc|free|__assertfail|__cxa_pure_virtual)\b)\w"
-)
-SEPARATELY = "-rdc=true"
-# Their kernels for compute capability 9.0 use copy engines that the emulator lacks.
-ALGORITHMS, NEWEST_FOR_ALGORITHMS = ("thrust/", "cub/"), 89
-
-
-class BuildFailed(Exception):
-    """The sources do not make a program."""
-
-    def __init__(self, finding: Finding) -> None:
-        super().__init__(str(finding))
-        self.finding = finding
+# Code is left out at most so many times, since each time the file is compiled again.
+MOST_ROUNDS = 12
+# nm's letters for the definitions that may not be repeated. T is a function's.
+STRONG = "TDBR"
+# A variable of this size is the likely reason if a program cannot be loaded.
+LARGE_BYTES = 16 * limits.MIB
+# Device functions of NVIDIA's libraries, which the device refuses by name.
+RUNTIMES = re.compile(r"__|cu(da)?[A-Z]|nv")
 
 
 class Built(BaseModel):
-    """An object file or the linked library, with what is known of it."""
+    """The linked library. `left_out` has the errors of all the code that it lacks.
+
+    `too_large` is what to report if its variables do not fit into memory.
+    """
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", defer_build=True)
 
     code: bytes
-    declarations: Declarations = Declarations()
-    homes: set[str] = set()
-    undefined: set[str] = set()
-    # Whether its device code calls another file's.
-    needs_others: bool = False
+    declarations: Declarations
+    homes: set[str]
+    left_out: list[Finding]
+    too_large: Finding | None
 
     def packed(self) -> bytes:
         return self.model_dump_json().encode()
@@ -82,219 +65,225 @@ class Built(BaseModel):
         return cls.model_validate_json(data)
 
 
-def _run(*command: object, folder: Path, scratch: Path) -> tuple[bool, str]:
-    """Runs a compiler's program, and returns whether it succeeded, and what it printed."""
-    # The user's own settings for compilers must not change a mark.
-    settings = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C", "TMPDIR": str(scratch)}
-    done = subprocess.run(
-        list(map(str, command)),
-        cwd=folder,
-        env=settings,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-    )
-    return not done.returncode, done.stdout[:200_000].decode(errors="replace")
-
-
-def _failure(output: str) -> GraderError:
-    # collect2 says only that the linker failed, after the linker has said why.
-    lines = [line for line in output.splitlines() if line.strip() and "collect2:" not in line]
-    lines = lines or ["it printed nothing"]
-    telling = next((line for line in lines if "error" in line.lower()), lines[-1])
-    return GraderError(f"the C++ compiler failed: {telling.strip()[:300]}")
-
-
-@cache
-def _tools() -> bytes:
-    """Stands for the compilers and for our own part in a build."""
-    packages = PACKAGE, "nvidia-nvvm", "nvidia-cuda-runtime", "nvidia-cuda-cccl"
-    host = Path(shutil.which("g++") or "").resolve().stat()
-    own = (
-        path.read_bytes()
-        for path in sorted(NATIVE.parent.rglob("*"))
-        if path.suffix in (".py", ".h", ".c")
-    )
-    about = [*map(installed_version, packages), toolkit(), host.st_size, host.st_mtime]
-    return hashlib.sha256(repr(about).encode() + b"".join(own)).digest()
-
-
-@cache
-def stub_code() -> bytes:
-    """The library of native/stub.c."""
-
-    def make() -> bytes:
-        with tempfile.TemporaryDirectory(prefix="cudagrader-") as name:
-            options = "-shared", "-fPIC", "-O1", "-pthread", f"-Wl,-soname,{STUB}", "-o", STUB
-            source = f"-I{toolkit() / 'include'}", "-x", "c", NATIVE / "stub.c", "-ldl"
-            worked, output = _run("g++", *options, *source, folder=Path(name), scratch=Path(name))
-            if not worked:
-                raise _failure(output)
-            return Path(name, STUB).read_bytes()
-
-    if obstacle := cpp_obstacle():
-        raise BuildFailed(
-            Finding.of(
-                "grader-error", "no-compiler", problem=obstacle.problem, remedy=obstacle.remedy
-            )
-        )
-    return cached("stub", _tools(), make)
-
-
-def _own_flags(flags: Sequence[str]) -> list[str]:
-    """The flags without those that we decide, and without the values that follow them."""
-    kept, takes_value = [], False
-    for flag in flags:
-        dropped = DROPPED.fullmatch(flag)
-        if not dropped and not takes_value:
-            kept.append(flag)
-        takes_value = bool(dropped and dropped[1] and not dropped[2])
-    return kept
+class _Retry(Exception):
+    """The sources, or the choice among them, have changed."""
 
 
 class Builder:
-    """Builds one program, for a GPU of compute capability `target` such as 80, in `scratch`."""
+    """Builds one program, for a GPU of compute capability `target` such as 80, in `scratch`.
 
-    def __init__(self, sources: Sources, target: int, scratch: Path) -> None:
-        self._sources, self._target, self._scratch = sources, target, scratch
-        self._flags = _own_flags(sources.flags)
+    With `partial`, code that does not build is left out, and stops the program if it is reached.
+    Files go by their original paths, although it is their copies that are then compiled.
+    """
 
-    def _nvcc(
-        self, file: Path, flags: Sequence[str], macros: set[str], place: Path
-    ) -> tuple[bool, str]:
-        # An adapter's words are in lower case, and a student's constants in upper case.
-        undone = (
-            f"#undef {name}\n" for name in sorted(macros) if not name.isupper() and name[0] != "_"
+    def __init__(self, sources: Sources, target: int, scratch: Path, partial: bool = False) -> None:
+        self._original, self._target, self._scratch = sources, target, scratch
+        self._partial, self._omissions = partial, Omissions(sources, scratch)
+        self._objects: dict[bytes, ObjectFile] = {}
+        # The student's further sources that are linked, and those that cannot be.
+        self._spares: list[Path] = []
+        self._dropped: set[Path] = set()
+        self._is_relocatable, self._rounds = False, 0
+
+    @property
+    def _sources(self) -> Sources:
+        return self._omissions.sources
+
+    def _now(self, place: Location) -> Location:
+        return Location(self._sources.present(place.file), place.line)
+
+    def _get_past(self, errors: Sequence[BuildError], file: Path) -> None:
+        """Leaves out the code with the errors that arose in `file`, or raises BuildFailed."""
+        omissions, original = self._omissions, self._original
+        finding, required = omissions.root_of(errors[0]), original.required()
+        self._rounds += 1
+        self._partial &= self._rounds <= MOST_ROUNDS
+        if file not in required:
+            # A spare file never costs the other files anything.
+            if not (self._partial and omissions.omit(errors, kept=required)):
+                omissions.note_file(file, finding)
+                self._dropped.add(file)
+            return
+        if self._partial and omissions.omit(errors):
+            return
+        # The tasks in the student's other files may not need this one.
+        broken = Path(self._sources.present(errors[0].finding.file))
+        is_theirs = errors[0].finding.kind != "interface" and not self._sources.is_courses(
+            str(broken)
         )
-        (place / "cudagrader_undefine.h").write_text("".join(undone))
-        name = os.path.relpath(file, self._sources.folder)
-        # Thrust would take our stand-in for NVTX for the whole library.
-        ours = [f"-I{NATIVE / 'include'}", f"-I{place}", "-DCCCL_DISABLE_NVTX"]
-        if file.suffix == ".cu":
-            ours += ["-include", "cudagrader_older.h"]
-        return _run(
-            *(toolkit() / "bin/nvcc", "-ccbin", "g++", "-lineinfo", "--no-compress", "-w"),
-            *("-Xcompiler", "-fPIC,-g1,-fno-optimize-sibling-calls", *flags, *ours),
-            *("-keep", "-keep-dir", place, "-o", place / "out.o", "-c"),
-            f"./{name}" if name.startswith("-") else name,
-            folder=self._sources.folder,
-            scratch=place,
-        )
+        is_inside = broken.is_relative_to(self._sources.folder) and broken.is_file()
+        if (
+            self._partial
+            and is_theirs
+            and is_inside
+            and broken.stat().st_size
+            and original.spares()
+        ):
+            return omissions.omit_file(broken, finding)
+        raise BuildFailed(finding)
 
-    def _set_up_works(self, flags: Sequence[str], place: Path) -> tuple[bool, str]:
-        (place / "trial.cu").write_text(
-            "#include <cmath>\n#include <iostream>\n__global__ void k() {}\n"
-        )
-        return self._nvcc(place / "trial.cu", flags, set(), place)
+    def _compile(self, files: Sequence[Path]) -> dict[Path, ObjectFile]:
+        sources = self._sources
 
-    def _compile(self, file: Path, separately: bool) -> Built:
-        sources, found = self._sources, self._sources.inclusions_of(file)
-        uses_algorithms = any(name.startswith(ALGORITHMS) for name in found.others)
-        target = min(self._target, NEWEST_FOR_ALGORITHMS) if uses_algorithms else self._target
-        flags = ["-gencode", f"arch=compute_{target},code=compute_{target}", *self._flags]
-        flags += [SEPARATELY] if separately else []
-        flags += ["-Xcompiler", "-fopenmp"] if "omp.h" in found.others else []
-        students = Inclusions({p: t for p, t in found.files.items() if sources.is_students(str(p))})
-
-        def make() -> bytes:
-            with tempfile.TemporaryDirectory(dir=self._scratch) as name:
-                place = Path(name)
-                worked, output = self._nvcc(file, flags, students.macros(), place)
-                if worked:
-                    return self._read_object(place).packed()
-                finding, could_be_ours = compile_error(output, sources)
-                if finding and could_be_ours:
-                    worked, complaint = self._set_up_works(flags, place)
-                    finding, output = (finding, output) if worked else (None, complaint)
-                raise BuildFailed(finding) if finding else _failure(output)
-
-        names = (os.path.relpath(path, sources.folder) for path in found.files)
-        contents = [hashlib.sha256(text).hexdigest() for text in found.files.values()]
-        key = _tools() + repr([flags, *names, *contents, len(students.files)]).encode()
-        return Built.unpacked(cached("object", key, make) if found.is_complete else make())
-
-    def _read_object(self, place: Path) -> Built:
-        def kept(pattern: str) -> str:
-            return "".join(path.read_text(errors="replace") for path in place.glob(pattern))
-
-        _, symbols = _run("nm", "-u", "out.o", folder=place, scratch=place)
-        return Built(
-            code=(place / "out.o").read_bytes(),
-            declarations=read_declarations(kept("*.cudafe1.gpu")),
-            homes={str(self._sources.folder)},
-            undefined=set(filter(FORWARDED.fullmatch, symbols.split())),
-            needs_others=bool(EXTERNAL.search(kept("*.ptx"))),
-        )
-
-    def _compile_all(
-        self, files: Sequence[Path], separately: bool, may_fail: bool = False
-    ) -> list[Built]:
-        def attempt(file: Path) -> Built | None:
+        def attempt(file: Path) -> ObjectFile | BuildErrors:
+            present = Path(sources.present(str(file)))
+            job = Compilation(present, sources, self._target, self._is_relocatable, self._scratch)
             try:
-                return self._compile(file, separately)
-            except BuildFailed:
-                if not may_fail:
-                    raise
-            return None
+                self._objects[job.key] = self._objects.get(job.key) or job.run()
+            except BuildErrors as failure:
+                return failure
+            return self._objects[job.key]
 
         with ThreadPoolExecutor(min(usable_cores(), 4)) as pool:
-            return [built for built in pool.map(attempt, files) if built]
+            results = dict(zip(files, pool.map(attempt, files), strict=True))
+        failed = [(file, own) for file, own in results.items() if isinstance(own, BuildErrors)]
+        for file, failure in failed:
+            if (
+                not sources.inclusions_of(Path(sources.present(str(file)))).files.keys()
+                - sources.provided
+            ):
+                raise BuildFailed(failure.errors[0].finding)
+        # One file at a time, since the next may have the same errors in a header.
+        for file, failure in failed[:1]:
+            self._get_past(failure.errors, file)
+            raise _Retry
+        objects = {file: own for file, own in results.items() if isinstance(own, ObjectFile)}
+        sources.homes.update(home for own in objects.values() for home in own.homes)
+        return objects
 
-    def _link(self, objects: Sequence[Built], spares: Sequence[Built]) -> Built:
-        """Links the objects, and those of the spares that define something which they lack."""
-        everything, place = [*objects, *spares], self._scratch
-        homes = {home for built in everything for home in built.homes}
-        self._sources.homes.update(homes)
-        libraries = [flag for flag in self._flags if flag.startswith(("-l", "-L"))]
+    def _add_spare(self, symbols: Collection[str]) -> None:
+        """Adds a further source of the student's that defines any of the symbols, if one does."""
+        # An older copy of a function must not stand in for one that was left out.
+        wanted = {s for s in symbols if not self._omissions.cause_of_missing(short_name(s))}
+        words = {short_name(symbol).partition("<")[0] for symbol in wanted}
+        unused = (p for p in self._original.spares() if p not in {*self._spares, *self._dropped})
+        files = [
+            file
+            for file in unused
+            if any(self._original.mentioning(word, [file]) for word in words)
+        ]
+        for file, own in self._compile(files).items():
+            if wanted & {*own.defined, *own.device.exported}:
+                self._spares.append(file)
+                raise _Retry
 
-        def make() -> bytes:
-            names = sorted({name for built in everything for name in built.undefined})
-            (place / "forwarders.c").write_text(
-                FORWARDERS + "".join(f"FORWARD({n})\n" for n in names)
-            )
-            (place / STUB).write_bytes(stub_code())
-            paths = [f"{k}.o" for k in range(len(everything))]
-            for path, built in zip(paths, everything, strict=True):
-                (place / path).write_bytes(built.code)
-            if spares:
-                _run("ar", "rcs", "spares.a", *paths[len(objects) :], folder=place, scratch=place)
-                paths[len(objects) :] = ["spares.a"]
-            # -Bsymbolic keeps a student's global, such as `error`, from becoming libc's.
-            options = (
-                "-shared",
-                "-fPIC",
-                "-fno-builtin",
-                "-Wl,-Bsymbolic,--no-undefined,--as-needed",
-                "-fopenmp",
-            )
-            inputs = "-x", "c", "forwarders.c", "-x", "none", *paths, STUB, *libraries
-            worked, output = _run(
-                "g++", *options, *inputs, "-o", "linked", folder=place, scratch=place
-            )
-            if not worked:
-                finding = link_error(output, self._sources)
-                raise BuildFailed(finding) if finding else _failure(output)
-            return (place / "linked").read_bytes()
+    def _duplicates(self, objects: dict[Path, ObjectFile]) -> Iterator[tuple[str, Finding]]:
+        """The functions that both the course and the student define. Others are left out."""
+        for (_, first), (file, second) in combinations(objects.items(), 2):
+            for symbol in sorted(first.defined.keys() & second.defined.keys()):
+                kinds = first.defined[symbol] + second.defined[symbol]
+                if kinds.strip(STRONG) or "__device_stub_" in symbol:
+                    continue
+                places = [
+                    self._now(place_of(symbol, own, self._scratch)) for own in (first, second)
+                ]
+                finding = link_errors.defined_twice(symbol, places[0], places[1], self._sources)
+                is_callable = kinds == "TT" and not (
+                    self._is_relocatable and symbol in first.device.exported
+                )
+                if self._partial and is_callable and file not in self._spares:
+                    yield symbol, finding
+                else:
+                    self._get_past([BuildError(finding, finding.where, whole=True)], file)
+                    raise _Retry
 
-        digests = [hashlib.sha256(built.code).hexdigest() for built in everything]
-        code = cached("program", _tools() + repr([digests, len(spares), libraries]).encode(), make)
-        known = Declarations()
-        for built in everything:
-            known.kernels |= built.declarations.kernels
-            known.variables |= built.declarations.variables
-        return Built(code=code, declarations=known, homes=homes)
+    def _missing(
+        self, symbols: dict[str, Location], objects: dict[Path, ObjectFile], on_device: bool
+    ) -> Iterator[tuple[str, Finding]]:
+        """The host functions that nothing defines. Code that uses any other such name is left out."""
+        self._add_spare(symbols)
+        defined = {short_name(symbol) for own in objects.values() for symbol in own.defined}
+        for symbol, use in sorted(symbols.items()):
+            name, use = short_name(symbol), self._now(use)
+            finding = self._omissions.cause_of_missing(name) or link_errors.never_defined(
+                symbol, use, self._sources, name in defined
+            )
+            files = [*self._sources.provided, *self._sources.students_files()]
+            is_function = "(" in demangled(symbol) or self._sources.mentioning(
+                name, files, r"\s*\("
+            )
+            if self._partial and is_function and not on_device:
+                yield symbol, finding
+            else:
+                users = (
+                    f
+                    for f, own in objects.items()
+                    if symbol in {*own.undefined, *own.device.needed}
+                )
+                self._get_past([BuildError(finding, use)], next(users, self._original.main))
+                raise _Retry
+
+    def _largest(self, objects: dict[Path, ObjectFile]) -> tuple[Path, Finding]:
+        file = max(objects, key=lambda file: objects[file].largest)
+        size, symbol = objects[file].largest
+        files = self._sources.inclusions_of(Path(self._sources.present(str(file)))).files
+        ordered = sorted(files, key=lambda path: path in self._sources.provided)
+        where = link_errors.declaration_of(symbol, ordered)
+        return file, link_errors.too_large(size, symbol, where, self._sources)
+
+    def _link(self, objects: dict[Path, ObjectFile], unbuilt: dict[str, Finding]) -> bytes:
+        try:
+            return link(list(objects.values()), unbuilt, self._sources.options, self._scratch)
+        except Undefined as failure:
+            unbuilt |= dict(self._missing(failure.symbols, objects, on_device=False))
+        except TooLarge:
+            file, finding = self._largest(objects)
+            self._get_past([BuildError(finding, finding.where)], file)
+            raise _Retry from None
+        return self._link(objects, unbuilt)
+
+    def _attempt(self) -> Built:
+        self._spares = [file for file in self._spares if file not in self._dropped]
+        objects = self._compile([*self._original.compiled(), *self._spares])
+        on_device = [own.device for own in objects.values()]
+        needed = {symbol: use for own in on_device for symbol, use in own.needed.items()}
+        if needed and not self._is_relocatable:
+            self._is_relocatable = True
+            raise _Retry
+        exported = {symbol for own in on_device for symbol in own.exported}
+        lacking = {
+            s: use for s, use in needed.items() if s not in exported and not RUNTIMES.match(s)
+        }
+        unbuilt = dict(self._missing(lacking, objects, on_device=True)) if lacking else {}
+        unbuilt |= dict(self._duplicates(objects))
+        return self._finish(self._link(objects, unbuilt), objects, unbuilt)
+
+    def _finish(
+        self, code: bytes, objects: dict[Path, ObjectFile], unbuilt: dict[str, Finding]
+    ) -> Built:
+        made = self._omissions.made
+        errors = {f"cudagrader_omitted_{k}": own.finding for k, own in enumerate(made)} | unbuilt
+        kernels = kernels_with_omissions(own.device for own in objects.values())
+        errors |= {kernel: errors[mark] for kernel, mark in kernels.items() if mark in errors}
+        # CUDAGRADER_EXPECT asks for a function by its plain name.
+        for name in {"main", *self._original.expected_names()} - errors.keys():
+            errors |= {name: cause} if (cause := self._omissions.cause_of_missing(name)) else {}
+        known = Declarations(unbuilt={key: self._as_given(own) for key, own in errors.items()})
+        for own in objects.values():
+            known.kernels |= own.declarations.kernels
+            known.variables |= own.declarations.variables
+        is_large = max(own.largest[0] for own in objects.values()) >= LARGE_BYTES
+        return Built(
+            code=code,
+            declarations=known,
+            homes=self._sources.homes,
+            left_out=list({str(own): own for own in known.unbuilt.values()}.values()),
+            too_large=self._as_given(self._largest(objects)[1]) if is_large else None,
+        )
+
+    def _as_given(self, finding: Finding) -> Finding:
+        """The finding with its places in the original files, and not in their copies."""
+        self._original.homes.add(str(self._sources.folder))
+        return finding.with_paths(self._original.present)
 
     def build(self) -> Built:
         """Raises BuildFailed, or GraderError if the compiler is at fault."""
         stub_code()
-        files = self._sources.compiled()
-        objects = self._compile_all(files, False)
-        if separately := any(built.needs_others for built in objects):
-            objects = self._compile_all(files, True)
-        try:
-            return self._link(objects, [])
-        except BuildFailed as failure:
-            is_lacking = failure.finding.symptom == "never-defined"
-            if not is_lacking or not (spares := self._sources.spares()):
-                raise
-        return self._link(objects, self._compile_all(spares, separately, may_fail=True))
+        self._is_relocatable = self._original.options.is_relocatable
+        while True:
+            try:
+                return self._attempt()
+            except _Retry:
+                continue
+            except BuildFailed as failure:
+                raise BuildFailed(self._as_given(failure.finding)) from None

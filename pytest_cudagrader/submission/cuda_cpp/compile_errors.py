@@ -1,29 +1,38 @@
-"""Finds the first error in what the compiler or the linker printed, and whose line it is at."""
+"""Finds the errors in what the compiler printed, and whose line each is at."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
-from pytest_cudagrader.records.findings import Finding
+from pytest_cudagrader.records.course_failures import Doubt, in_course_files
+from pytest_cudagrader.records.findings import Fact, Finding
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.cuda_cpp.features import feature_of
-from pytest_cudagrader.submission.cuda_cpp.sources import Sources
+from pytest_cudagrader.submission.cuda_cpp.outline import Outline
+from pytest_cudagrader.submission.cuda_cpp.sources import Sources, text_of
+from pytest_cudagrader.system.errors import GraderError
 from pytest_cudagrader.system.text import as_text
 
 # nvcc's own front end writes FILE(LINE), and g++ writes FILE:LINE:COLUMN.
 ERROR = re.compile(
     r"(?m)^(?P<file>[^\n]+?)(?:\((?P<line>\d+)\)|:(?P<gnu_line>\d+)(?::\d+)?): "
-    r"(?:catastrophic |fatal )?error(?: #\d+(?:-D)?)?: (?P<text>.*)$"
+    r"(?:catastrophic |fatal )?[Ee]rror(?: #\d+(?:-D)?)?: (?P<text>.*)$"
 )
 CONTEXT = re.compile(r"at line (\d+) of (\S.*?)\s*$|^(?:.*? from )?(\S[^:\n]*):(\d+)[:,]", re.M)
+OTHER_LINE = re.compile(r" \(declared at line [^)]*\)")
+UNKNOWN = re.compile(r'identifier "\w+" is undefined')
+MOST_ERRORS = 100
 MISSING_HEADER = re.compile(r'([^\s"]+): No such file or directory|cannot open source file "(.+)"')
 # g++ gives no line when __has_include asks for a file that it may not open.
 FORBIDDEN_HEADER = re.compile(r"(?m)^cc1(?:plus)?: fatal error: (.+): Permission denied$")
-LINK_ERROR = re.compile(
-    r"(?m)^(?:\S*\bld\S*: )?(?:(?P<file>[^\n:]+):(?P<line>\d+)|.*?)(?::\([^\n]*?\))?: "
-    r"(?P<what>undefined reference to|multiple definition of) [`'](?P<name>.*?)'(?:;|$)"
+# The machine or the compiler has failed, which says nothing about the source.
+BROKE_DOWN = re.compile(
+    r"No space left|Disk quota|Cannot allocate|Resource temporarily|[Oo]ut of memory|bad_alloc"
+    r"|memory exhausted|due to signal|Killed|Segmentation fault|[Ii]nternal (compiler )?error"
+    r"|File size limit|Permission denied"
 )
-OUT_OF_ROOM = re.compile(r"No space left|Disk quota|Cannot allocate|Resource temporarily")
 REMEDIES = {
     r'calling a (constexpr )?__host__ function\("(std|thrust)::\w*(vector|string|map|set)': "pass-a-pointer",
     r'no instance of overloaded function "atomic': "atomic-address",
@@ -38,11 +47,52 @@ REMEDIES = {
 }
 
 
-def _places(output: str, first: re.Match[str]) -> Iterator[tuple[str, int]]:
-    """The first error's own line, and then those of the includes and templates that led to it."""
-    yield first["file"], int(first["line"] or first["gnu_line"])
-    following = ERROR.search(output, first.end())
-    for found in CONTEXT.finditer(output[: following.start() if following else None]):
+@dataclass(frozen=True)
+class BuildError:
+    """One error, with the compiler's own `text`. The code at `where` must go to get past it.
+
+    It `is_in_library` if it arose outside the user's files, where a broken set-up could cause it.
+    With `whole`, it is a function's definition that must go, and not just its body.
+    """
+
+    finding: Finding
+    where: Location
+    text: str = ""
+    is_in_library: bool = False
+    whole: bool = False
+
+
+class BuildErrors(Exception):
+    """A file does not compile."""
+
+    def __init__(self, errors: list[BuildError]) -> None:
+        super().__init__(str(errors[0].finding))
+        self.errors = errors
+
+
+class BuildFailed(Exception):
+    """The sources do not make a program."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(str(finding))
+        self.finding = finding
+
+
+def _telling_line(output: str) -> str:
+    # collect2 says only that the linker failed, after the linker has said why.
+    lines = [line for line in output.splitlines() if line.strip() and "collect2:" not in line]
+    lines = lines or ["it printed nothing"]
+    return next((line for line in lines if "error" in line.lower()), lines[-1]).strip()[:300]
+
+
+def tool_failure(output: str) -> GraderError:
+    return GraderError(f"the C++ compiler failed: {_telling_line(output)}")
+
+
+def _places(error: re.Match[str], context: str) -> Iterator[tuple[str, int]]:
+    """An error's own line, and then those of the includes and templates that led to it."""
+    yield error["file"], int(error["line"] or error["gnu_line"])
+    for found in CONTEXT.finditer(context):
         yield (found[2], int(found[1])) if found[1] else (found[3], int(found[4]))
 
 
@@ -52,13 +102,6 @@ def _line_of(where: Location) -> str:
     except OSError:
         return ""
     return as_text(" ".join(" ".join(lines[where.line - 1 : where.line]).split()), 200)
-
-
-def _unbalanced(path: Path) -> bool:
-    """Whether a file leaves a brace or a comment open, which spoils whatever follows it."""
-    literals = r"""(?s)//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'"""
-    text = re.sub(literals, "", path.read_text(errors="replace"))
-    return text.count("{") > text.count("}")
 
 
 def _forbidden_header(output: str, sources: Sources) -> Finding | None:
@@ -79,58 +122,83 @@ def _forbidden_header(output: str, sources: Sources) -> Finding | None:
     return None
 
 
-def compile_error(output: str, sources: Sources) -> tuple[Finding | None, bool]:
-    """The finding for a failed compile, or None if the compiler itself failed.
+def _without_folders(text: str, sources: Sources) -> str:
+    """A message that reads the same on every machine."""
+    text = re.sub(r"(?<= of )/\S*/", "", text.replace(f"{sources.folder}/", ""))
+    return as_text(text.strip(), 400).rstrip(".")
 
-    Also says whether the error lies in a library's header, where a broken set-up could cause it.
-    """
-    if forbidden := _forbidden_header(output, sources):
-        return forbidden, False
-    if not (first := ERROR.search(output)) or OUT_OF_ROOM.search(first["text"]):
-        return None, False
-    places = [Location(str(sources.folder / file), line) for file, line in _places(output, first)]
-    detail = as_text(first["text"].replace(f"{sources.folder}/", "").strip(), 400).rstrip(".")
-    is_libraries = not sources.is_users(places[0].file)
+
+def _missing_header(header: str, where: Location, sources: Sources) -> Finding:
+    if feature := feature_of(header):
+        return Finding.of("unsupported", "grader-lacks", feature=feature).at(where)
+    finding = Finding.of("compile-error", "missing-header", "find-header", header=header).at(where)
+    # If the starter includes it too, then the course should have provided it.
+    place = where if sources.is_courses(where.file) else Location(str(sources.main))
+    return in_course_files(finding, place, f"the header {header} cannot be found", "undefined")
+
+
+def _error(text: str, places: list[Location], sources: Sources, doubt: Doubt) -> BuildError:
+    detail = _without_folders(text, sources)
+    main, is_in_library = Location(str(sources.main)), not sources.is_users(places[0].file)
     own = next((place for place in places if sources.is_students(place.file)), None)
-    anybodys = own or next((place for place in places if sources.is_users(place.file)), None)
+    theirs = next((place for place in places if sources.is_courses(place.file)), None)
+    innermost = next((place for place in places if sources.is_users(place.file)), main)
+    where = own or innermost
     if missing := MISSING_HEADER.search(detail):
-        header = missing[1] or missing[2]
-        if feature := feature_of(header):
-            finding = Finding.of("unsupported", "grader-lacks", feature=feature)
-        else:
-            finding = Finding.of("compile-error", "missing-header", "find-header", header=header)
-        return finding.at(anybodys or Location(str(sources.main))), is_libraries or not own
+        finding = _missing_header(missing[1] or missing[2], innermost, sources)
+        return BuildError(finding, innermost, detail, is_in_library)
     if "kernel launch from __device__" in detail:
         finding = Finding.of("unsupported", "grader-lacks", feature="launches from within a kernel")
-        return finding.at(anybodys or places[0]), False
-    if not own and _unbalanced(sources.main):
-        last = sources.main.read_text(errors="replace").rstrip().count("\n") + 1
-        finding = Finding.of("compile-error", "brace-left-open")
-        return finding.at(Location(str(sources.main), last)), False
-    if anybodys and not own:
-        finding = Finding.of(
-            "interface",
-            "does-not-fit",
-            "keep-signatures",
-            detail=detail,
-            line=_line_of(anybodys),
-            place=anybodys,
-        )
-        return finding.at(Location(str(sources.main))), is_libraries
-    remedy = next((remedy for sign, remedy in REMEDIES.items() if re.search(sign, detail)), "")
-    finding = Finding.of("compile-error", "does-not-compile", remedy, detail=detail)
-    return finding.at(own or Location(str(sources.main))), is_libraries
+        return BuildError(finding.at(where), where, detail)
+    if not own and doubt and Outline(code := text_of(sources.main)).leaves_brace_open:
+        last = Location(main.file, code.rstrip().count("\n") + 1)
+        return BuildError(Finding.of("compile-error", "brace-left-open").at(last), last)
+    if theirs and not own:
+        facts: dict[str, Fact] = {"detail": detail, "line": _line_of(theirs), "place": theirs}
+        finding = Finding.of("interface", "does-not-fit", "keep-signatures", **facts).at(main)
+    else:
+        remedy = next((remedy for sign, remedy in REMEDIES.items() if re.search(sign, detail)), "")
+        finding = Finding.of("compile-error", "does-not-compile", remedy, detail=detail).at(where)
+    if theirs == innermost:
+        finding = in_course_files(finding, innermost, OTHER_LINE.sub("", detail), doubt)
+    return BuildError(finding, where, detail, is_in_library)
 
 
-def link_error(output: str, sources: Sources) -> Finding | None:
-    """The finding for a name that is defined twice or never, or None for any other failure."""
-    if not (found := LINK_ERROR.search(output)):
-        return None
-    name, file = as_text(found["name"], 300), sources.present(found["file"] or "")
-    is_own = bool(found["line"]) and sources.is_students(file)
-    where = Location(file, int(found["line"])) if is_own else Location(str(sources.main))
-    if found["what"].startswith("multiple"):
-        return Finding.of("compile-error", "defined-twice", "define-once", name=name).at(where)
-    if sources.is_users(file) and not is_own and sources.provided:
-        return Finding.of("interface", "never-defined", "keep-signatures", name=name).at(where)
-    return Finding.of("compile-error", "never-defined", "define-it", name=name).at(where)
+def _doubt(file: Path, sources: Sources) -> Doubt:
+    """A file that includes one of the student's may fail for a name that they were to define."""
+    return "undefined" if sources.inclusions_of(file).files.keys() - sources.provided else ""
+
+
+def compile_errors(output: str, sources: Sources, file: Path) -> list[BuildError]:
+    """The errors in what the compiler printed for `file`, in its order."""
+    if forbidden := _forbidden_header(output, sources):
+        return [BuildError(forbidden, forbidden.where)]
+    found, errors, doubt = (
+        list(islice(ERROR.finditer(output), MOST_ERRORS)),
+        [],
+        _doubt(file, sources),
+    )
+    for k, error in enumerate(found):
+        if BROKE_DOWN.search(re.sub(r'"[^"]*"|#error.*', "", error["text"])):
+            raise tool_failure(error[0])
+        # g++ tells what led to an error before it, and nvcc's front end after it.
+        before = output[found[k - 1].end() if k else 0 : error.start()]
+        after = output[error.end() : found[k + 1].start() if found[k + 1 :] else None]
+        named = _places(error, before if error["gnu_line"] else after)
+        places = [Location(sources.present(name), line) for name, line in named]
+        errors.append(_error(error["text"], places, sources, doubt))
+    # A misspelt type makes the compiler misread its line, and complain of that first.
+    first = [own for own in errors if own.where == errors[0].where and UNKNOWN.match(own.text)]
+    return first[:1] + errors if errors and "incomplete type" in errors[0].text else errors
+
+
+def unplaced_error(output: str, sources: Sources, file: Path) -> BuildError:
+    """The error of a compiler that names no line, as when the assembler refuses inline assembly."""
+    if BROKE_DOWN.search(output):
+        raise tool_failure(output)
+    detail = _without_folders(_telling_line(output), sources)
+    finding = Finding.of("compile-error", "does-not-compile", detail=detail)
+    where = Location(str(file if sources.is_students(str(file)) else sources.main))
+    if sources.is_courses(str(file)):
+        finding = in_course_files(finding, Location(str(file)), detail, _doubt(file, sources))
+    return BuildError(finding.at(where), where, detail, is_in_library=True)

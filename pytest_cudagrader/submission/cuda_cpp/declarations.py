@@ -44,7 +44,7 @@ class Pointer:
 class Declarations:
     """The pointers in each parameter of each kernel, and each variable's shape, by mangled name.
 
-    `unbuilt` has the build error for each kernel that cannot be launched because of one.
+    `unbuilt` has the build error for each kernel and function that cannot be run because of one.
     """
 
     kernels: dict[str, list[list[Pointer]]] = field(default_factory=dict)

@@ -10,18 +10,21 @@ from pathlib import Path
 
 from pytest_cudagrader.records.findings import OUR_KINDS, Finding, distinct
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
-from pytest_cudagrader.records.pipes.submission_protocol import Call, Import, Outcome, RunScript
+from pytest_cudagrader.records.pipes.submission_protocol import (
+    MOST_PASSED_OVER,
+    Call,
+    Import,
+    Outcome,
+    PassedOver,
+    RunScript,
+)
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.compiler_time import COMPILER_TIME
-from pytest_cudagrader.submission.cuda_cpp.building import (
-    STUB,
-    Builder,
-    BuildFailed,
-    Built,
-    stub_code,
-)
+from pytest_cudagrader.submission.cuda_cpp.building import Builder, Built
+from pytest_cudagrader.submission.cuda_cpp.compile_errors import BuildFailed
 from pytest_cudagrader.submission.cuda_cpp.endings import finding_for
 from pytest_cudagrader.submission.cuda_cpp.host_lines import HostLines
+from pytest_cudagrader.submission.cuda_cpp.linker import STUB, stub_code
 from pytest_cudagrader.submission.cuda_cpp.runtime.allocating import bytes_in_use
 from pytest_cudagrader.submission.cuda_cpp.runtime.dispatching import Dispatcher
 from pytest_cudagrader.submission.cuda_cpp.runtime.errors import CudaError, Stop
@@ -89,7 +92,9 @@ class CudaCpp:
         """Builds the sources unless they are `built`, and loads the program."""
         major, minor = self._allowance.profile.compute_capability
         with COMPILER_TIME.running():
-            built = built or Builder(sources, 10 * major + minor, scratch).build()
+            # Only an adapter's tasks can do without a part of the program.
+            builder = Builder(sources, 10 * major + minor, scratch, partial=bool(sources.provided))
+            built = built or builder.build()
             (scratch / STUB).write_bytes(stub_code())
         sources.homes.update(built.homes)
         (library := scratch / "program.so").write_bytes(built.code)
@@ -103,6 +108,8 @@ class CudaCpp:
         opener, by_line = rt.stub.address_of("open"), self._allowance.grading
         if complaint := self._run(opener, ctypes.addressof(path), by_line):
             reason = ctypes.string_at(complaint).decode()
+            if built.too_large and "map" in reason.rpartition("program.so")[2]:
+                raise BuildFailed(built.too_large)
             raise GraderError(f"the program cannot be loaded: {reason}")
         return built
 
@@ -112,12 +119,14 @@ class CudaCpp:
         files = dict.fromkeys(folder / name for name in (job.adapter or job.file, job.file))
         files |= dict.fromkeys(path for path in provided if path.suffix in COMPILED)
         homes = dict.fromkeys(os.path.dirname(name) or "." for name in (job.file, *job.provided))
-        flags = (*job.flags, *(f"-I{home}" for home in {".": None} | homes))
-        sources = Sources(folder, folder / job.file, tuple(files), flags, frozenset(provided))
+        searched = tuple({".": None} | homes)
+        main = folder / job.file
+        sources = Sources(folder, main, tuple(files), job.flags, frozenset(provided), searched)
         # The grader removes the folder, however this process ends.
         scratch = Path(tempfile.mkdtemp(prefix=".build-", dir=folder))
         built = self._open(sources, Built.unpacked(payload) if payload else None, scratch)
-        return Outcome(), built.packed()
+        left_out = tuple(PassedOver(finding=own) for own in built.left_out[:MOST_PASSED_OVER])
+        return Outcome(passed_over=left_out), built.packed()
 
     def call(self, job: Call, payload: bytes) -> tuple[Outcome, bytes]:
         rt = self._rt

@@ -29,24 +29,27 @@ class Inclusions:
         return {name.decode() for text in self.files.values() for name in DEFINE.findall(text)}
 
 
-def _read(path: Path) -> bytes | None:
+def read_source(path: Path) -> bytes | None:
     try:
         return path.read_bytes() if path.is_file() and path.stat().st_size <= LARGEST else None
     except OSError:
         return None
 
 
-def inclusions(source: Path, folders: Sequence[Path]) -> Inclusions:
-    """Conditions are not evaluated, so this may find more than the compiler reads, but not less."""
-    found, pending = Inclusions(), [source.resolve()]
+def inclusions(source: Path, folders: Sequence[Path], first: Sequence[Path] = ()) -> Inclusions:
+    """Conditions are not evaluated, so this may find more than the compiler reads, but not less.
+
+    The headers in `first` are those that the compiler is told to include before any source.
+    """
+    found, pending = Inclusions(), [path.resolve() for path in (*first, source)]
     while pending:
         if (path := pending.pop()) in found.files:
             continue
-        found.files[path] = _read(path) or b""
+        found.files[path] = read_source(path) or b""
         for name in (name.decode(errors="replace") for name in INCLUDE.findall(found.files[path])):
             found.is_complete &= bool(name)
             places = (folder / name for folder in (path.parent, *folders))
-            own = [place.resolve() for place in places if name and _read(place) is not None]
+            own = [place.resolve() for place in places if name and read_source(place) is not None]
             pending += own
             if not own:
                 found.others.add(name)

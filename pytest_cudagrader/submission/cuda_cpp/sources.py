@@ -1,16 +1,26 @@
 """What a program is built from, and whose each file is."""
 
 import os
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Self
 
-from pytest_cudagrader.submission.cuda_cpp.includes import Inclusions, inclusions
+from pytest_cudagrader.records.places import Location
+from pytest_cudagrader.submission.cuda_cpp.flags import Flags, read_flags
+from pytest_cudagrader.submission.cuda_cpp.includes import Inclusions, inclusions, read_source
+from pytest_cudagrader.submission.cuda_cpp.outline import Outline
 from pytest_cudagrader.system.nvcc import toolkit
 
 NATIVE = Path(__file__).with_name("native")
 COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
-MOST_SPARES = 12
+
+
+def text_of(file: Path) -> str:
+    """A file's bytes as one character each, or nothing if it cannot be read."""
+    return (read_source(file) or b"").decode("latin-1")
 
 
 @cache
@@ -24,6 +34,7 @@ def library_folders() -> tuple[str, ...]:
 class Sources:
     """The files to compile, in `folder`. `main` is the student's, and `provided` the course's.
 
+    `header_folders` are searched for headers after those that the `flags` name.
     `homes` has the folders that the same files lay in when a cached part was built.
     """
 
@@ -32,20 +43,37 @@ class Sources:
     files: tuple[Path, ...]
     flags: tuple[str, ...] = ()
     provided: frozenset[Path] = frozenset()
+    header_folders: tuple[str, ...] = ()
     homes: set[str] = field(default_factory=set)
 
     @cached_property
-    def include_folders(self) -> list[Path]:
-        pairs = zip(("", *self.flags), self.flags, strict=False)
-        named = (
-            flag[2:] if flag.startswith("-I") else flag
-            for before, flag in pairs
-            if "-I" in (before, flag[:2])
+    def options(self) -> Flags:
+        return read_flags(self.flags, self.folder)
+
+    def moved_to(self, folder: Path) -> Self:
+        """The same sources in a copy of their folder."""
+
+        def moved(path: Path) -> Path:
+            return folder / path.relative_to(self.folder)
+
+        return replace(
+            self,
+            folder=folder,
+            main=moved(self.main),
+            files=tuple(map(moved, self.files)),
+            provided=frozenset(map(moved, self.provided)),
+            homes={*self.homes, str(self.folder)},
         )
-        return [self.folder / name for name in named if name]
 
     def inclusions_of(self, file: Path) -> Inclusions:
-        return inclusions(file, self.include_folders)
+        own = (self.folder / name for name in self.header_folders)
+        folders = [*self.options.include_folders, *own]
+        first = (f / name for name in self.options.pre_included for f in (self.folder, *folders))
+        return inclusions(file, folders, [path for path in first if path.is_file()])
+
+    def required(self) -> set[Path]:
+        """The files to compile, and all of the user's that they include."""
+        return {*self.files, *(p for file in self.files for p in self.inclusions_of(file).files)}
 
     def compiled(self) -> list[Path]:
         """The files to give the compiler: those that no other of them includes."""
@@ -56,21 +84,53 @@ class Sources:
 
     def spares(self) -> list[Path]:
         """Further sources beside the student's file, which may define what it lacks."""
-        used = {path for file in self.files for path in self.inclusions_of(file).files}
+        used = self.required()
         found = (
             p for p in sorted(self.main.parent.iterdir()) if p.suffix in COMPILED and p.is_file()
         )
-        return [path for path in found if path.resolve() not in used][:MOST_SPARES]
+        return [path for path in found if path.resolve() not in used]
+
+    def students_files(self) -> list[Path]:
+        """The student's sources and headers, with the main one first."""
+        sources = self.main, *sorted(self.required()), *self.spares()
+        return [path for path in dict.fromkeys(sources) if path not in self.provided]
+
+    def mentioning(self, word: str, files: Iterable[Path], after: str = r"\b") -> list[Path]:
+        """Those of the files that have this word, followed by the pattern `after`."""
+        pattern = re.compile(rf"\b{re.escape(word)}{after}".encode())
+        return [file for file in files if any(map(pattern.search, self._own_texts(file)))]
+
+    def _own_texts(self, file: Path) -> list[bytes]:
+        """A course's file alone, or a student's with the student's headers that it includes."""
+        if file in self.provided:
+            return [read_source(file) or b""]
+        found = self.inclusions_of(file).files
+        return [text for path, text in found.items() if path not in self.provided]
+
+    def definition_of(self, name: str) -> Location:
+        """The line at which the student seems to define a function, or else their main file."""
+        for file in self.students_files():
+            if line := Outline(text_of(file)).definition_of(name):
+                return Location(str(file), line)
+        return Location(str(self.main))
+
+    def expected_names(self) -> set[str]:
+        """The words of the course's adapter, among which are the functions that it expects."""
+        return set(re.findall(r"\w+", text_of(self.files[0])))
 
     def present(self, file: str) -> str:
         """A path from a compiler, as it is now."""
-        for home in self.homes:
-            file = file.replace(f"{home}/", f"{self.folder}/", 1) if file.startswith(home) else file
+        homes = (home for home in (*self.homes, str(self.folder)) if file.startswith(f"{home}/"))
+        if home := max(homes, key=len, default=""):
+            file = f"{self.folder}{file.removeprefix(home)}"
         return os.path.normpath(self.folder / file) if file else ""
 
     def is_users(self, file: str) -> bool:
-        generated = "<" in file or ".cudafe1." in file or file.endswith("forwarders.c")
+        generated = "<" in file or ".cudafe1." in file or file.endswith(("forwarders.c", ".s"))
         return bool(file) and not generated and not any(part in file for part in library_folders())
 
+    def is_courses(self, file: str) -> bool:
+        return Path(os.path.normpath(file)) in self.provided
+
     def is_students(self, file: str) -> bool:
-        return self.is_users(file) and Path(os.path.normpath(file)) not in self.provided
+        return self.is_users(file) and not self.is_courses(file)

@@ -16,6 +16,8 @@ from pytest_cudagrader.records.pipes.device_protocol import Order
 from pytest_cudagrader.records.pipes.submission_protocol import Call, Outcome
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import POISON, Dim3
+from pytest_cudagrader.submission.cuda_cpp.host_lines import function_names
+from pytest_cudagrader.submission.cuda_cpp.names import short_name
 from pytest_cudagrader.submission.cuda_cpp.runtime.addresses import Allocation
 from pytest_cudagrader.submission.cuda_cpp.runtime.allocating import allocate, release
 from pytest_cudagrader.submission.cuda_cpp.runtime.errors import Stop
@@ -137,18 +139,32 @@ def cudagraderAnswer(rt: Runtime, pointer: int) -> None:
 
 
 @api(infallible=True)
-def cudagraderRefuse(rt: Runtime, name: int, signature: int) -> None:
-    where = _line_of(rt, _text(name))
-    symptom = "wrong-signature" if where.line else "no-such-function"
-    finding = Finding.of("interface", symptom, name=_text(name), wanted=_text(signature))
-    raise Stop(finding.at(where))
+def cudagraderUnbuilt(rt: Runtime, name: int) -> None:
+    """The program has reached code that was left out of the build."""
+    raise Stop(rt.modules.unbuilt[ctypes.string_at(name).decode(errors="replace")])
+
+
+@api(infallible=True)
+def cudagraderRequire(rt: Runtime, function: int, name: int, signature: int) -> None:
+    """Stops the program unless the student has a function that the adapter expects."""
+    plain = short_name(_text(name).strip("()")).partition("<")[0]
+    (symbol,) = function_names([function + 1]) if function else {plain}
+    error = rt.modules.unbuilt.get(symbol)
+    if error and error.symptom not in ("never-defined", "wrong-signature"):
+        raise Stop(error)
+    if error or not function:
+        where = rt.sources.definition_of(plain)
+        symptom = "wrong-signature" if where.line else "no-such-function"
+        finding = Finding.of("interface", symptom, name=_text(name), wanted=_text(signature))
+        raise Stop(finding.at(where))
 
 
 @api(infallible=True)
 def cudagraderExpectMain(rt: Runtime) -> None:
     _calls[-1].has_run_main = True
     if not rt.stub.call("find_main"):
-        raise Stop(Finding.of("interface", "no-main").at(Location(str(rt.sources.main))))
+        lacking = Finding.of("interface", "no-main").at(Location(str(rt.sources.main)))
+        raise Stop(rt.modules.unbuilt.get("main", lacking))
 
 
 def _sides(shape: int | tuple[int, ...]) -> Dim3:

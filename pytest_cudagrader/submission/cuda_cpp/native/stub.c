@@ -168,7 +168,7 @@ long cudagrader_run(long function, long first, long second, long third) {
     return 0;
 }
 
-/* Every call of the CUDA runtime comes here, from the forwarders that building.py writes. */
+/* Every call of the CUDA runtime comes here, from the forwarders that linker.py writes. */
 long cudagrader_call(const char *name, long *words) {
     void *frames[DEPTH];
     long depth = backtrace(frames, DEPTH), was = own.is_in_python;

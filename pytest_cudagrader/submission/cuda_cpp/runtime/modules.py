@@ -11,6 +11,7 @@ from pytest_cudagrader.submission.cuda_cpp.declarations import Declarations, Poi
 from pytest_cudagrader.submission.cuda_cpp.names import short_name
 from pytest_cudagrader.submission.cuda_cpp.runtime.addresses import Allocation, Allocations
 from pytest_cudagrader.submission.cuda_cpp.runtime.client import Client
+from pytest_cudagrader.submission.cuda_cpp.runtime.errors import Stop
 from pytest_cudagrader.submission.cuda_cpp.sources import Sources, library_folders
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError, Unsupported
@@ -80,6 +81,7 @@ class Modules:
         self, client: Client, known: Allocations, sources: Sources, names: Declarations
     ) -> None:
         self._client, self._allocations, self._sources, self._names = client, known, sources, names
+        self.unbuilt = names.unbuilt
         self.units: dict[int, Unit] = {}
         self.linked = Unit()
         self.kernels: dict[int, Kernel] = {}
@@ -111,6 +113,8 @@ class Modules:
         return unit.number
 
     def load(self, kernel: Kernel) -> protocol.Resources:
+        if error := self.unbuilt.get(kernel.entry):
+            raise Stop(error)
         if kernel.resources is None:
             unit, registers = self.load_unit(kernel.unit), self._max_registers
             request = protocol.Load(entry=kernel.entry, unit=unit, max_registers=registers)

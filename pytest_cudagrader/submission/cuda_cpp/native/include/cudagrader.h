@@ -33,7 +33,7 @@ extern "C" {
 void cudagraderRegisterTask(const char* name, void* call, void* function, const Value* wanted, long count);
 void* cudagraderAllocate(long bytes);
 void cudagraderAnswer(const Value* value);
-void cudagraderRefuse(const char* name, const char* signature);
+void cudagraderRequire(const void* function, const char* name, const char* signature);
 void cudagraderLaunch(const void* kernel, void** arguments, const dim3* shape, const char* name);
 void cudagraderExpectMain(void);
 int cudagrader_main(int count, char** arguments, const char* input, const char* output);
@@ -108,7 +108,7 @@ template <class Result, class... Parameters> struct Expected<Result(Parameters..
     static Pointer among(Pointer fitting, int) { return fitting; }
     static Pointer among(void (*)(Absent), long) { return nullptr; }
     Pointer found() const {
-        if (!pointer) cudagraderRefuse(name, signature);
+        cudagraderRequire((const void*)pointer, name, signature);
         return pointer;
     }
     Result operator()(Parameters... values) const { return found()(static_cast<Parameters&&>(values)...); }
@@ -123,6 +123,7 @@ template <class Result, class... Parameters> struct Expected<Result(Parameters..
         cudagraderLaunch((const void*)found(), arguments, shape, name);
     }
 };
+template <class Signature> Expected<Signature> expected(Signature*);
 
 }  // namespace detail
 
@@ -164,14 +165,26 @@ inline int run_main(std::initializer_list<const char*> arguments, const char* in
 #define CUDAGRADER_TASK(name, function) \
     static const int CUDAGRADER_JOIN(cudagrader_task_, __COUNTER__) = ::cudagrader::detail::enrol(name, function)
 
-// Declares cudagrader::student::alias as the student's `name` with just this signature. If there is
-// none, a task that calls it fails alone, and the student is shown the signature.
-#define CUDAGRADER_EXPECT_AS(alias, result, name, parameters)                                     \
-    void name(::cudagrader::detail::Absent) __attribute__((weak));                                \
+#define CUDAGRADER_DECLARE(alias, result, name, parameters, pointer)                              \
+    static const ::cudagrader::detail::Expected<result parameters>::Pointer                       \
+        cudagrader_found_##alias = pointer;                                                       \
     namespace cudagrader { namespace student {                                                    \
-    static const detail::Expected<result parameters> alias = {                                    \
-        detail::Expected<result parameters>::among(::name, 0), #name, #result " " #name #parameters}; \
+    static const decltype(detail::expected(cudagrader_found_##alias)) alias = {                   \
+        cudagrader_found_##alias, #name, #result " " #name #parameters};                          \
     } } static_assert(true, "")
-#define CUDAGRADER_EXPECT(result, name, parameters) CUDAGRADER_EXPECT_AS(name, result, name, parameters)
+
+// Declares cudagrader::student::name as the student's function with just this signature. If there
+// is none, a task that calls it fails alone, and the student is shown the signature.
+#define CUDAGRADER_EXPECT(result, name, parameters)                                               \
+    void name(::cudagrader::detail::Absent) __attribute__((weak));                                \
+    CUDAGRADER_DECLARE(name, result, name, parameters,                                            \
+                       ::cudagrader::detail::Expected<result parameters>::among(name, 0))
+
+// The same as cudagrader::student::alias, for any name: lab::scan, Filter::apply or (sum<int, 32>).
+// If the name does not compile, omissions.py puts CUDAGRADER_ABSENT_AS in this macro's place.
+#define CUDAGRADER_EXPECT_AS(alias, result, name, parameters) \
+    CUDAGRADER_DECLARE(alias, result, name, parameters, name)
+#define CUDAGRADER_ABSENT_AS(alias, result, name, parameters) \
+    CUDAGRADER_DECLARE(alias, result, name, parameters, nullptr)
 
 #endif

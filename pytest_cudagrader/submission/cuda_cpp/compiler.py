@@ -1,0 +1,223 @@
+"""Compiles one source with nvcc.
+
+Each object is cached by all that it depends on, so an unchanged file is not compiled again.
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from pytest_cudagrader.submission.cuda_cpp.compile_errors import (
+    BuildError,
+    BuildErrors,
+    compile_errors,
+    tool_failure,
+    unplaced_error,
+)
+from pytest_cudagrader.submission.cuda_cpp.declarations import Declarations, read_declarations
+from pytest_cudagrader.submission.cuda_cpp.device_code import DeviceCode, read_device_code
+from pytest_cudagrader.submission.cuda_cpp.includes import Inclusions
+from pytest_cudagrader.submission.cuda_cpp.sources import NATIVE, Sources
+from pytest_cudagrader.system.caching import cached
+from pytest_cudagrader.system.nvcc import PACKAGE, toolkit
+from pytest_cudagrader.system.toolchain import installed_version
+
+# Their kernels for compute capability 9.0 use copy engines that the emulator lacks.
+ALGORITHMS, NEWEST_FOR_ALGORITHMS = ("thrust/", "cub/"), 89
+# The oldest standard that Thrust, CUB, libcu++ and cooperative groups accept.
+NVIDIAS_STANDARD = "c++17"
+TRIAL = "#include <cmath>\n#include <iostream>\n__global__ void k() {}\n"
+
+
+class ObjectFile(BaseModel):
+    """One compiled source. `homes` has the folder in which it was compiled.
+
+    `defined` has nm's letter for each symbol that other files can use. `largest` has the size and
+    the symbol of the largest variable.
+    """
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", defer_build=True)
+
+    code: bytes
+    declarations: Declarations
+    device: DeviceCode
+    homes: set[str]
+    defined: dict[str, str]
+    undefined: set[str]
+    largest: tuple[int, str]
+
+
+@dataclass(frozen=True)
+class _Settings:
+    """What we add to a plain nvcc command, any of which a right program might not compile with."""
+
+    standard: str
+    # The macros that cudagrader.h undefines.
+    undefined: frozenset[str] = frozenset()
+    # Whether to declare the names that CUDA 13 dropped, and search the user's folders for <headers>.
+    adds_headers: bool = True
+    adds_lines: bool = True
+
+
+def run_tool(*command: object, folder: Path, scratch: Path) -> tuple[bool, str]:
+    """Runs a compiler's program, and returns whether it succeeded, and what it printed."""
+    # The user's own settings for compilers must not change a mark.
+    settings = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C", "TMPDIR": str(scratch)}
+    done = subprocess.run(
+        list(map(str, command)),
+        cwd=folder,
+        env=settings,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    printed = done.stdout[:200_000] if done.returncode else done.stdout
+    return not done.returncode, printed.decode(errors="replace")
+
+
+@cache
+def tools_digest() -> bytes:
+    """Stands for the compilers and for our own part in a build."""
+    packages = PACKAGE, "nvidia-nvvm", "nvidia-cuda-runtime", "nvidia-cuda-cccl"
+    host = Path(shutil.which("g++") or "").resolve().stat()
+    own = (
+        path.read_bytes()
+        for path in sorted(NATIVE.parent.rglob("*"))
+        if path.suffix in (".py", ".h", ".c")
+    )
+    about = [*map(installed_version, packages), toolkit(), host.st_size, host.st_mtime]
+    return hashlib.sha256(repr(about).encode() + b"".join(own)).digest()
+
+
+class Compilation:
+    """Compiles a file for a GPU of compute capability `target`, such as 80, in `scratch`."""
+
+    def __init__(
+        self, file: Path, sources: Sources, target: int, is_relocatable: bool, scratch: Path
+    ) -> None:
+        self._file, self._sources, self._scratch = file, sources, scratch
+        self._found = found = sources.inclusions_of(file)
+        if any(name.startswith(ALGORITHMS) for name in found.others):
+            target = min(target, NEWEST_FOR_ALGORITHMS)
+        self._flags = ["-gencode", f"arch=compute_{target},code=compute_{target}"]
+        self._flags += sources.options.compiling
+        self._flags += ["-rdc=true"] if is_relocatable else []
+        self._flags += ["-Xcompiler", "-fopenmp"] if "omp.h" in found.others else []
+        if any(b"CUDAGRADER_OMITTED" in text for text in found.files.values()):
+            self._flags += ["-include", "cudagrader_omitted.h"]
+        self._students = {p: t for p, t in found.files.items() if sources.is_students(str(p))}
+        names = (os.path.relpath(path, sources.folder) for path in found.files)
+        contents = [hashlib.sha256(text).hexdigest() for text in found.files.values()]
+        given = self._flags, sources.options.standard, sources.header_folders, len(self._students)
+        self.key = repr([*given, *names, *contents]).encode()
+
+    def _nvcc(self, file: Path, settings: _Settings, place: Path) -> tuple[bool, str]:
+        sources = self._sources
+        undone = (f"#undef {name}\n" for name in sorted(settings.undefined))
+        (place / "cudagrader_undefine.h").write_text("".join(undone))
+        ours = [f"-std={settings.standard}"] if settings.standard else []
+        for folder in sources.header_folders:
+            quoted = ["-Xcompiler", f'-iquote\\"{folder}\\"']
+            ours += [f"-I{folder}"] if settings.adds_headers else quoted
+        # Thrust would take our stand-in for NVTX for the whole library.
+        ours += [f"-I{NATIVE / 'include'}", f"-I{place}", "-DCCCL_DISABLE_NVTX"]
+        if settings.adds_headers and (file.suffix == ".cu" or sources.options.is_all_cuda):
+            ours += ["-include", "cudagrader_older.h"]
+        if settings.adds_lines:
+            ours += ["-lineinfo", "-Xcompiler", "-g1,-fno-optimize-sibling-calls"]
+        name = os.path.relpath(file, sources.folder)
+        return run_tool(
+            *(toolkit() / "bin/nvcc", "-ccbin", "g++", "--no-compress", "-w", *self._flags, *ours),
+            *("-Xcompiler", "-fPIC", "-keep", "-keep-dir", place, "-o", place / "out.o", "-c"),
+            f"./{name}" if name.startswith("-") else name,
+            folder=sources.folder,
+            scratch=place,
+        )
+
+    def _read_object(self, place: Path) -> ObjectFile:
+        def kept(pattern: str) -> str:
+            return "".join(path.read_text(errors="replace") for path in place.glob(pattern))
+
+        worked, table = run_tool("nm", "--portability", "out.o", folder=place, scratch=place)
+        if not worked:
+            raise tool_failure(table)
+        # Each row has a symbol's name and letter, and then its address and size if it is defined.
+        rows = [row for row in map(str.split, table.splitlines()) if row[1:]]
+        sizes = ((int(row[3], 16), row[0]) for row in rows if row[3:] and row[1] in "BbDdRrVu")
+        return ObjectFile(
+            code=(place / "out.o").read_bytes(),
+            declarations=read_declarations(kept("*.cudafe1.gpu")),
+            device=read_device_code(kept("*.ptx")),
+            homes={str(self._sources.folder)},
+            defined={name: kind for name, kind, *_ in rows if kind in "TDBRWVu"},
+            undefined={name for name, kind, *_ in rows if kind in "Uw"},
+            largest=max(sizes, default=(0, "")),
+        )
+
+    def _attempt(self, settings: _Settings) -> ObjectFile | list[BuildError]:
+        with tempfile.TemporaryDirectory(dir=self._scratch) as name:
+            worked, output = self._nvcc(self._file, settings, Path(name))
+            if worked:
+                return self._read_object(Path(name))
+        errors = compile_errors(output, self._sources, self._file)
+        return errors or [unplaced_error(output.replace(name, "."), self._sources, self._file)]
+
+    def _require_working_tools(self, settings: _Settings) -> None:
+        """Raises GraderError unless the compiler, with the course's flags, builds a trivial file."""
+        with tempfile.TemporaryDirectory(dir=self._scratch) as name:
+            (trial := Path(name, "trial.cu")).write_text(TRIAL)
+            worked, output = self._nvcc(trial, settings, Path(name))
+        if not worked:
+            raise tool_failure(output)
+
+    def _compile(self) -> ObjectFile:
+        """Tries the course's settings with our additions, and then gives up what may be in the way."""
+        macros = {name for name in Inclusions(self._students).macros() if name[0] != "_"}
+        # An adapter's words are in lower case. It may use a student's constants, in upper case.
+        words = frozenset(name for name in macros if not name.isupper())
+        settings = _Settings(self._sources.options.standard, words)
+        if isinstance(errors := self._attempt(settings), ObjectFile):
+            return errors
+
+        def improve(changed: _Settings) -> ObjectFile | None:
+            """Keeps a change of the settings if the compiler gets past the first error with it."""
+            nonlocal settings, errors
+            if isinstance(result := self._attempt(changed), ObjectFile):
+                return result
+            assert isinstance(errors, list)
+            if result[0] != errors[0] and not result[0].is_in_library:
+                settings, errors = changed, result
+            return None
+
+        if settings.standard and (built := improve(replace(settings, standard=NVIDIAS_STANDARD))):
+            return built
+        is_own = self._sources.is_students(errors[0].where.file) and not errors[0].is_in_library
+        may_clash = "cudagrader.h" in self._found.others and macros - words and not is_own
+        if may_clash and (built := improve(replace(settings, undefined=frozenset(macros)))):
+            return built
+        is_unplaced = not errors[0].where.line
+        settings = replace(settings, adds_headers=False, adds_lines=not is_unplaced)
+        if isinstance(plain := self._attempt(settings), ObjectFile):
+            return plain
+        # An error that only one of the two builds has comes from our additions, or from their lack.
+        errors = [own for own in errors if own in plain] or (
+            plain if errors[0].is_in_library else errors
+        )
+        if errors[0].is_in_library:
+            self._require_working_tools(settings)
+        raise BuildErrors(errors)
+
+    def run(self) -> ObjectFile:
+        """Raises BuildErrors, or GraderError if the compiler is at fault."""
+        if not self._found.is_complete:
+            return self._compile()
+        key = tools_digest() + self.key
+        stored = cached("object", key, lambda: self._compile().model_dump_json().encode())
+        return ObjectFile.model_validate_json(stored)

@@ -1,0 +1,130 @@
+"""Links objects into a library in which every call of the CUDA runtime goes to native/stub.c."""
+
+import hashlib
+import re
+import tempfile
+from collections.abc import Collection, Sequence
+from functools import cache
+from pathlib import Path
+
+from pytest_cudagrader.records.findings import Finding
+from pytest_cudagrader.records.places import Location
+from pytest_cudagrader.submission.cuda_cpp.compile_errors import BuildFailed, tool_failure
+from pytest_cudagrader.submission.cuda_cpp.compiler import ObjectFile, run_tool, tools_digest
+from pytest_cudagrader.submission.cuda_cpp.flags import Flags
+from pytest_cudagrader.submission.cuda_cpp.sources import NATIVE
+from pytest_cudagrader.system.caching import cached
+from pytest_cudagrader.system.nvcc import cpp_obstacle, toolkit
+
+STUB = "libcudagrader.so"
+# The functions that are sent to Python, which answers them or refuses them by name.
+FORWARDED = re.compile(r"(__cuda|cuda[A-Z]|cudagrader[A-Z]|cu[A-Z]|cublas|curand|cufft|nvrtc)\w*")
+# One macro serves every call, since each takes at most ten integers or pointers.
+FORWARDERS = """long cudagrader_call(const char *, long *);
+void cudagrader_exit(int), __cxa_finalize(void *);
+extern void *__dso_handle;
+#define HIDDEN __attribute__((weak, visibility("hidden")))
+#define FORWARD(name) HIDDEN long name(long a, long b, long c, long d, long e, long f, long g, long h, \\
+    long i, long j) { long words[] = {a, b, c, d, e, f, g, h, i, j}; return cudagrader_call(#name, words); }
+#define UNBUILT(number, symbol) void unbuilt_##number(void) __asm__(symbol); \\
+    void unbuilt_##number(void) { long words[10] = {(long)symbol}; cudagrader_call("cudagraderUnbuilt", words); }
+HIDDEN void exit(int status) { cudagrader_exit(status); __builtin_unreachable(); }
+void cudagrader_finish(void) { __cxa_finalize(&__dso_handle); }
+"""
+# -Bsymbolic keeps a student's global, such as `error`, from becoming libc's. building.py has
+# already dealt with the names that are defined twice.
+OPTIONS = (
+    *("-shared", "-fPIC", "-fno-builtin", "-fopenmp"),
+    "-Wl,-Bsymbolic,--no-undefined,--as-needed,--allow-multiple-definition,--no-demangle",
+)
+UNDEFINED = re.compile(
+    r"(?m)^(?:\S*\bld\S*: )?(?:(?P<file>[^\n:]+):(?P<line>\d+)|.*?)(?::\([^\n]*?\))?: "
+    r"undefined reference to [`'](?P<symbol>[^\n']*)'"
+)
+NO_LIBRARY = re.compile(r"cannot find -l([^\s:]+)")
+OUT_OF_REACH = re.compile(r"relocation truncated to fit|relocation overflow|offset overflow")
+
+
+class Undefined(Exception):
+    """Nothing defines these symbols. Each has a line that uses it, if the linker named one."""
+
+    def __init__(self, symbols: dict[str, Location]) -> None:
+        super().__init__(", ".join(symbols))
+        self.symbols = symbols
+
+
+class TooLarge(Exception):
+    """The variables take more than the 2 GiB that the code can address."""
+
+
+@cache
+def stub_code() -> bytes:
+    """The library of native/stub.c."""
+
+    def make() -> bytes:
+        with tempfile.TemporaryDirectory(prefix="cudagrader-") as name:
+            options = "-shared", "-fPIC", "-O1", "-pthread", f"-Wl,-soname,{STUB}", "-o", STUB
+            source = f"-I{toolkit() / 'include'}", "-x", "c", NATIVE / "stub.c", "-ldl"
+            place = Path(name)
+            worked, output = run_tool("g++", *options, *source, folder=place, scratch=place)
+            if not worked:
+                raise tool_failure(output)
+            return Path(name, STUB).read_bytes()
+
+    if obstacle := cpp_obstacle():
+        raise BuildFailed(
+            Finding.of(
+                "grader-error", "no-compiler", problem=obstacle.problem, remedy=obstacle.remedy
+            )
+        )
+    return cached("stub", tools_digest(), make)
+
+
+def link(
+    objects: Sequence[ObjectFile], unbuilt: Collection[str], flags: Flags, place: Path
+) -> bytes:
+    """Raises Undefined or TooLarge. A call of one of the `unbuilt` functions stops the program."""
+    folders = [f"-L{folder}" for folder in flags.library_folders]
+
+    def attempt(libraries: Sequence[str]) -> tuple[bool, str]:
+        paths = (f"{k}.o" for k in range(len(objects)))
+        inputs = "-x", "c", "forwarders.c", "-x", "none", *paths, STUB, *folders
+        command = "g++", *OPTIONS, *inputs, *(f"-l{name}" for name in libraries), "-o", "linked"
+        return run_tool(*command, folder=place, scratch=place)
+
+    def make() -> bytes:
+        needed = {name for own in objects for name in own.undefined} - set(unbuilt)
+        lines = [f"FORWARD({name})" for name in sorted(filter(FORWARDED.fullmatch, needed))]
+        lines += [f'UNBUILT({k}, "{symbol}")' for k, symbol in enumerate(sorted(unbuilt))]
+        (place / "forwarders.c").write_text(FORWARDERS + "\n".join(lines))
+        (place / STUB).write_bytes(stub_code())
+        for k, own in enumerate(objects):
+            (place / f"{k}.o").write_bytes(own.code)
+        worked, output = attempt(flags.libraries)
+        # A Makefile names libraries, such as GLUT, that the graded code may never call.
+        if absent := NO_LIBRARY.findall(output):
+            worked, rest = attempt([name for name in flags.libraries if name not in absent])
+            symbols = (found["symbol"] for found in UNDEFINED.finditer(rest))
+            # A library's functions have C names, which a student's seldom have.
+            output = rest if all(symbol.startswith("_Z") for symbol in symbols) else output
+        if worked:
+            return (place / "linked").read_bytes()
+        if OUT_OF_REACH.search(output):
+            raise TooLarge
+        if uses := list(UNDEFINED.finditer(output))[::-1]:
+            raise Undefined(
+                {u["symbol"]: Location(u["file"] or "", int(u["line"] or 0)) for u in uses}
+            )
+        raise tool_failure(output)
+
+    digests = [hashlib.sha256(own.code).hexdigest() for own in objects]
+    key = repr([digests, sorted(unbuilt), flags.libraries, folders]).encode()
+    return cached("program", tools_digest() + key, make)
+
+
+def place_of(symbol: str, file: ObjectFile, place: Path) -> Location:
+    """The line that defines a symbol, as the object's debugging information has it."""
+    (place / "asked.o").write_bytes(file.code)
+    _, table = run_tool("nm", "--line-numbers", "asked.o", folder=place, scratch=place)
+    found = re.search(rf"(?m) {re.escape(symbol)}\t(.+):(\d+)", table)
+    return Location(found[1], int(found[2])) if found else Location()
