@@ -8,6 +8,7 @@ from pytest_cudagrader.grader.sources.snapshot import write_files
 from pytest_cudagrader.submission.cuda_cpp import building, compiler
 from pytest_cudagrader.submission.cuda_cpp.compile_errors import compile_errors
 from pytest_cudagrader.submission.cuda_cpp.sources import Sources
+from pytest_cudagrader.system.errors import GraderError
 from tests.support.course import cudagrader
 from tests.support.programs import CPP, DATA, marked_lines, needs_nvcc, run_cpp, words_of
 
@@ -143,3 +144,25 @@ def test_a_forbidden_header_is_the_students_fault_only_if_it_is_not_theirs_to_re
     errors = compile_errors(output, Sources(tmp_path, main, (main,)), main)
     finding = errors[0].finding if errors else None
     assert (finding and (finding.kind, finding.where.line)) == (line and ("compile-error", line))
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "fatal error: /etc/shadow: Permission denied",
+        "fatal error: No space left: No such file or directory",
+        "error: static assertion failed: No space left on device",
+        "error: 'Killed' was not declared in this scope",
+    ],
+)
+def test_a_students_words_do_not_pass_for_a_failure_of_the_machine(tmp_path, error):
+    (main := tmp_path / "a.cu").touch()
+    (found,) = compile_errors(f"a.cu:1:2: {error}\n", Sources(tmp_path, main, (main,)), main)
+    assert found.finding.kind == "compile-error"
+
+
+def test_a_full_disk_is_not_the_students_error(tmp_path):
+    (main := tmp_path / "a.cu").touch()
+    output = "a.cu:9:1: fatal error: error writing to a.s: No space left on device\n"
+    with pytest.raises(GraderError, match="No space left"):
+        compile_errors(output, Sources(tmp_path, main, (main,)), main)

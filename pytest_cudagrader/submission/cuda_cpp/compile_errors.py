@@ -18,7 +18,7 @@ from pytest_cudagrader.system.text import as_text
 # nvcc's own front end writes FILE(LINE), and g++ writes FILE:LINE:COLUMN.
 ERROR = re.compile(
     r"(?m)^(?P<file>[^\n]+?)(?:\((?P<line>\d+)\)|:(?P<gnu_line>\d+)(?::\d+)?): "
-    r"(?:catastrophic |fatal )?[Ee]rror(?: #\d+(?:-D)?)?: (?P<text>.*)$"
+    r"(?P<fatal>catastrophic |fatal )?[Ee]rror(?: #\d+(?:-D)?)?: (?P<text>.*)$"
 )
 CONTEXT = re.compile(r"at line (\d+) of (\S.*?)\s*$|^(?:.*? from )?(\S[^:\n]*):(\d+)[:,]", re.M)
 OTHER_LINE = re.compile(r" \(declared at line [^)]*\)")
@@ -28,10 +28,13 @@ MISSING_HEADER = re.compile(r'([^\s"]+): No such file or directory|cannot open s
 # g++ gives no line when __has_include asks for a file that it may not open.
 FORBIDDEN_HEADER = re.compile(r"(?m)^cc1(?:plus)?: fatal error: (.+): Permission denied$")
 # The machine or the compiler has failed, which says nothing about the source.
+OUT_OF_ROOM = re.compile(
+    r"(No space left|Disk quota|Cannot allocate|Resource temporarily|[Oo]ut of memory)[\w ]*$", re.M
+)
 BROKE_DOWN = re.compile(
-    r"No space left|Disk quota|Cannot allocate|Resource temporarily|[Oo]ut of memory|bad_alloc"
-    r"|memory exhausted|due to signal|Killed|Segmentation fault|[Ii]nternal (compiler )?error"
-    r"|File size limit|Permission denied"
+    rf"{OUT_OF_ROOM.pattern}|out of memory|bad_alloc|memory exhausted|due to signal|Killed"
+    r"|Segmentation fault|[Ii]nternal (compiler )?error|File size limit|Permission denied",
+    re.M,
 )
 REMEDIES = {
     r'calling a (constexpr )?__host__ function\("(std|thrust)::\w*(vector|string|map|set)': "pass-a-pointer",
@@ -179,7 +182,7 @@ def compile_errors(output: str, sources: Sources, file: Path) -> list[BuildError
         _doubt(file, sources),
     )
     for k, error in enumerate(found):
-        if BROKE_DOWN.search(re.sub(r'"[^"]*"|#error.*', "", error["text"])):
+        if error["fatal"] and OUT_OF_ROOM.search(error["text"]) and "#error" not in error["text"]:
             raise tool_failure(error[0])
         # g++ tells what led to an error before it, and nvcc's front end after it.
         before = output[found[k - 1].end() if k else 0 : error.start()]
