@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
+from pytest_cudagrader.grader.sources.code import language_by_name
 from pytest_cudagrader.grader.sources.data_files import is_data
 from pytest_cudagrader.grader.sources.encoding import for_python, texts_of
 from pytest_cudagrader.records.findings import Refused
@@ -91,7 +92,8 @@ def saves(folder: Path, others: Sequence[Path]) -> Iterator[None]:
 
     def state() -> object:
         try:
-            paths = (path for name, path in files_in(folder).items() if not is_data(name))
+            listed = files_in(folder).items()
+            paths = (path for name, path in listed if language_by_name(name) or not is_data(name))
             found = ((path, path.stat()) for path in (*paths, *others))
             return [(path, s.st_mtime_ns, s.st_ctime_ns, s.st_size) for path, s in found]
         except (OSError, Refused) as error:
