@@ -16,6 +16,12 @@ def has_full_marks(grade: Grade) -> bool:
     return grade.score == grade.max_score
 
 
+def _as_entry_file(snapshot: Snapshot) -> str:
+    """Words that give the name under which a file was graded, if that is not its own."""
+    is_renamed = snapshot.name and script_name(snapshot.name) != snapshot.layout.file
+    return f" as {snapshot.layout.file}" if is_renamed else ""
+
+
 def _outcome(grade: Grade) -> str:
     if grade.score is not None:
         return f"scores {number(grade.score)}"
@@ -28,7 +34,8 @@ def _open_check(others: Sequence[tuple[Snapshot, Grade]], best: Grade) -> list[C
         if grade.has_error and not best.has_error:
             shown = (c for c in grade.checks if c.status == "error" and c.id not in grade.hidden)
             cause = next((check.message for check in shown), "")
-            message = f"{snapshot.name} could be your work too, but it could not be graded. {cause}"
+            failed = f"could not be graded{_as_entry_file(snapshot)}"
+            message = f"{snapshot.name} could be your work too, but it {failed}. {cause}"
             return [Check(OTHER_FILES, "error", 0, 0, message.strip())]
     for snapshot, grade in others:
         if grade.needs_review and best.score is not None:
@@ -44,10 +51,9 @@ def best_of(snapshots: Sequence[Snapshot], grades: Sequence[Grade]) -> Grade:
     """
     graded = list(zip(snapshots, grades, strict=False))
     kept, best = max(graded, key=lambda own: (own[1].points_earned, own[1].score is not None))
-    is_renamed = kept.name and script_name(kept.name) != kept.layout.file
-    said = f"{kept.name} was graded" + (f" as {kept.layout.file}" if is_renamed else "")
+    said = f"{kept.name} was graded{_as_entry_file(kept)}"
     if not snapshots[1:]:
-        return replace(best, notes=(f"{said}.", *best.notes)) if is_renamed else best
+        return replace(best, notes=(f"{said}.", *best.notes)) if _as_entry_file(kept) else best
     others = [(snapshot, grade) for snapshot, grade in graded if snapshot is not kept]
     names = "; ".join(snapshot.name for snapshot in snapshots if snapshot is not kept)
     outcomes = "; ".join(f"{snapshot.name} {_outcome(grade)}" for snapshot, grade in others)
