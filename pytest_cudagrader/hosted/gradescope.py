@@ -7,6 +7,7 @@ here goes to a log that only staff see.
 """
 
 import json
+import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -82,7 +83,8 @@ def results_in_stages(
         public = grade_in_container(shown, folder, starter)
         yield gradescope.unfinished(public, hidden_visibility)
     grade = grade_in_container(assignment, folder, starter)
-    print(gradescope.for_the_instructor(grade))
+    if advice := gradescope.for_the_instructor(grade):
+        print(advice, file=sys.stderr)
     yield gradescope.results(grade, time.monotonic() - started, hidden_visibility, public)
 
 
