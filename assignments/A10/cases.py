@@ -47,7 +47,8 @@ def overlap(run):
         return (
             f"{len(run.launches):,} launches, where {MOST_CHUNKS:,} is the most. Use larger chunks."
         )
-    if any(launch.global_stores > 0.9 * run.result.size for launch in run.launches):
+    real = (launch for launch in run.launches if launch.payload_bytes)
+    if any(launch.global_stores > 0.9 * run.result.size for launch in real):
         return (
             "One launch handles nearly all the values. Split them into chunks of about equal size."
         )

@@ -32,7 +32,8 @@ def constant_weights(run):
     """
     uploads = (t for t in run.transfers if t.direction == "upload" and not t.is_constant)
     image = next(uploads, None)
-    if any(origin is not image for launch in run.launches for origin in launch.origins):
+    own = (launch for launch in run.launches if not launch.is_library)
+    if any(origin is not image for launch in own for origin in launch.origins):
         way = "a __constant__ array" if run.language == "cpp" else "cuda.const.array_like(WEIGHTS)"
         return f"A kernel reads a table from global memory. For the weights, use {way}."
     return None

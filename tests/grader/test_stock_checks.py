@@ -72,6 +72,12 @@ def test_chunks_on_several_streams_overlap(streams):
     assert A10["overlap"](Run().chunks(*streams).seen) is None
 
 
+def test_a_kernel_that_first_zeroes_the_whole_array_costs_no_overlap():
+    run = Run()
+    run.launch(0, [], (DATA, 0, SIZE))
+    assert A10["overlap"](run.chunks(5, 6).seen) is None
+
+
 def test_kernels_that_overlap_only_the_uploads_are_enough():
     run = Run()
     for stream, piece in ((5, (DATA, 0, SIZE // 2)), (6, (DATA, SIZE // 2, SIZE))):
@@ -117,6 +123,13 @@ def test_an_event_counts_only_behind_work_that_is_under_way(stream, waits, count
         run.streams.order(Order(action="for-device"))
     run.record(stream)
     assert (A10["events"](run.seen) is None) == counts
+
+
+def test_an_event_still_counts_behind_a_copy_that_blocked_the_host():
+    run = Run().chunks(5, 6)
+    run.streams.wait_for(5)
+    run.record(5)
+    assert A10["events"](run.seen) is None
 
 
 IMAGE, RESULT = (DATA, 0, SIZE), (OUT, 0, SIZE)

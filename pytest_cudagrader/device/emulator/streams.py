@@ -72,6 +72,8 @@ class Streams:
         # the first, and times by the second.
         self.host: Clock = {}
         self._held: Clock = {}
+        # What it had waited for when it last asked to wait, which a blocking copy does not do.
+        self._synchronised: Clock = {}
         self._streams: dict[int, Clock] = defaultdict(dict)
         self._events: dict[int, Clock] = {}
         self._pending: dict[int, list[_Pending]] = defaultdict(list)
@@ -115,8 +117,8 @@ class Streams:
         return self._schedule.time_of(self._events[event], self._held)
 
     def before_event(self, event: int) -> tuple[tuple[int, int, int], ...]:
-        """The tickets that a new event follows and the host has not waited for, on each stream."""
-        tickets = ((s, self._held.get(s, 0) + 1, t) for s, t in self._events[event].items())
+        """The tickets that a new event follows and the host has not asked to wait for, by stream."""
+        tickets = ((s, self._synchronised.get(s, 0) + 1, t) for s, t in self._events[event].items())
         return tuple((stream, first, last) for stream, first, last in tickets if first <= last)
 
     def turn(self, stream: int, spans: Iterable[Span] = ()) -> Turn:
@@ -149,13 +151,15 @@ class Streams:
             self._await(self._streams.values())
         elif len(self._detached) < limits.STREAMS_AND_EVENTS:
             self._detached.add(request.stream)
+        if request.action in ("for-event", "for-stream", "for-device"):
+            self._synchronised = dict(self._held)
 
     def start_afresh(self) -> None:
         """Drop all streams and events, if the host has waited for everything."""
         if all(self._held.get(s, 0) >= clock.get(s, 0) for s, clock in self._streams.items()):
             for table in (self._streams, self._events, self._pending):
                 table.clear()
-            self.host, self._held, self._told = {}, {}, {}
+            self.host, self._held, self._synchronised, self._told = {}, {}, {}, {}
             self._schedule.start_afresh()
 
     def forget(self, allocation: int) -> None:

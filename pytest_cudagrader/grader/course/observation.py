@@ -19,7 +19,7 @@ class _Work:
 
     `payload_bytes` is how much data it carries on the way from an upload to a download, so work on
     scratch memory has none. `has_event` says that an event was recorded behind it, before the host
-    had waited for it.
+    synchronised with it.
     """
 
     payload_bytes: int = field(default=0, kw_only=True)

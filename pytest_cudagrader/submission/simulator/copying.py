@@ -10,7 +10,7 @@ from pytest_cudagrader.records.trace import POISON, Copy, DeviceCopy, HostMemory
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.origins import caller
 from pytest_cudagrader.submission.python.patching import wraps
-from pytest_cudagrader.submission.python.watching import plain
+from pytest_cudagrader.submission.python.watching import WATCH, plain
 from pytest_cudagrader.submission.simulator import streams
 from pytest_cudagrader.submission.simulator.device import ALLOCATED
 from pytest_cudagrader.submission.simulator.host_arrays import Mapped, note_use, pin_of, span_of
@@ -50,7 +50,8 @@ def _record(direction: Any, size: int, on_device: np.ndarray, host: Any, stream:
         memory = "pinned"
         note_use(host, direction == "download", number, ticket)
     else:
-        streams.order("for-stream", number)
+        streams.CLOCKS.wait_for(number)
+        WATCH.settle(streams.CLOCKS.host)
     copy = Copy(direction, int(size), stream=number, memory=memory, where=caller(), turn=turn)
     streams.REPORTS.append(Event(transfer=copy))
 
