@@ -23,8 +23,8 @@ class Patch(Message):
 class Tampering(Message):
     """The `patches`, and whether to `garble`: to spoil every download whose digest is not `spared`.
 
-    Kernels read unwritten memory as bytes of `unwritten_fill`. Unless that is 0 or 0xFF, its low four
-    bits vary from byte to byte.
+    Unless `unwritten_fill` is 0, kernels read unwritten memory as bytes of that value. Its low four bits
+    vary from byte to byte, but for 0xFF.
     """
 
     patches: tuple[Patch, ...] = ()

@@ -54,7 +54,7 @@ def fill_at(warp: Record, address: int) -> Any:
     Its low bits vary from place to place, so that two unwritten values do not cancel out.
     """
     launch = launch_at(warp.launch, 0)
-    if launch.fill == 0 or launch.fill == 0xFF:
+    if launch.fill == 0xFF:
         return launch.fill
     # Region numbers and serials differ from run to run, and must not change the result.
     place = address & 0xFFFFF
@@ -67,12 +67,12 @@ def fill_at(warp: Record, address: int) -> Any:
 @native("warp int int int int int")
 def receive(warp: Record, number: int, lane: int, address: int, flags: int, value: int) -> int:
     """Note that a lane reads an undefined `value` with these `flags`. Returns the value to use."""
-    tag = 0
-    for k in range(site_at(launch_at(warp.launch, 0).sites, number).width):
+    launch, tag = launch_at(warp.launch, 0), 0
+    for k in range(site_at(launch.sites, number).width):
         flag = flags >> 8 * k & 0xFF
-        if not flag:
+        if not flag and launch.fill:
             value = value & ~(0xFF << 8 * k) | fill_at(warp, address + k) << 8 * k
-        elif flag != WRITTEN:
+        elif flag and flag != WRITTEN:
             tag = flag
     set_origin(warp, lane, number, address, tag)
     return value
