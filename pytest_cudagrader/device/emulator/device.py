@@ -264,7 +264,8 @@ class EmulatedDevice(Device):
             self._origins.note_stored(execution.state["stored_tags"].nonzero()[0].tolist())
         if execution.printed:
             self._origins.note_result()
-        found[:0] = self._origins.report(used)
+        if used:
+            found[:0] = self._origins.report(used)
         if execution.status == Status.OUT_OF_BUDGET and self.allowance.instructions:
             self._suspect_loops.setdefault(found[-1].where, self.allowance.instructions)
         placed = (_placed(finding, request, module) for finding in found)

@@ -1,7 +1,6 @@
 """Runs a kernel's launches of one shape, serves the runtime's requests, and keeps what it observed."""
 
 import ctypes
-from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from math import prod
@@ -212,7 +211,7 @@ class Execution:
         self.printed, self.print_room = bytearray(), run.print_bytes
         self.stored_reads: dict[int, StoredRead] = {}
         self.printed_tags: set[int] = set()
-        self._heap_calls: Counter[int] = Counter()
+        self._heap_calls: dict[int, int] = {}
         self._failure: BaseException | None = None
         self._watchdog: Watchdog | None = None
         state["kernel"], state["budget"] = self.kernel.function_address, run.budget
@@ -325,7 +324,7 @@ class Execution:
     def _charge_heap_calls(self, warp: Any, lanes: int) -> bool:
         """Count calls of malloc or free. Returns whether the block has made too many to go uncharged."""
         serial = int(self.tables.block_of(warp)["serial"])
-        self._heap_calls[serial] += lanes.bit_count()
+        self._heap_calls[serial] = self._heap_calls.get(serial, 0) + lanes.bit_count()
         is_looping = self._heap_calls[serial] > UNCHARGED_HEAP_CALLS
         if is_looping:
             warp["fuel"] -= HEAP_INSTRUCTIONS * lanes.bit_count()

@@ -62,7 +62,9 @@ class Replays:
     def harmless_races(self, execution: Execution, run: Run) -> list[FaultRow]:
         """The harmless races of a launch that has just run. Memory is left as the launch left it."""
         state, kernel = execution.state, execution.kernel
-        if not state["fault_count"] or not state["keeps_originals"] or kernel in self._harmful:
+        if not kernel.deciding_loads or kernel in self._harmful:
+            return []
+        if not state["fault_count"] or not state["keeps_originals"]:
             return []
         scene = Scene(execution)
         races = [fault for fault in scene.faults if _may_be_harmless(scene, fault)]
