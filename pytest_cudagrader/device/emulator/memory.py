@@ -156,8 +156,11 @@ class Region:
         self.written = None if contents.written is None else contents.written.copy()
 
     def holds(self, contents: Contents) -> bool:
-        flags = (WRITTEN if f is None else f[: self.size] for f in (self.written, contents.written))
-        return np.array_equal(self.data, contents.data) and bool(np.all(np.equal(*flags)))
+        ours, theirs = (
+            WRITTEN if flags is None else flags[: self.size]
+            for flags in (self.written, contents.written)
+        )
+        return np.array_equal(self.data, contents.data) and bool(np.all(ours == theirs))
 
     def mark_written(self, start: int, stop: int) -> None:
         if stop - start == self.size:

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from pytest_cudagrader.device.base import Answer
-from pytest_cudagrader.device.emulator.memory import WRITTEN, DeviceMemory, Region
+from pytest_cudagrader.device.emulator.memory import DeviceMemory, Region
 from pytest_cudagrader.device.emulator.origins import Origins
 from pytest_cudagrader.device.emulator.paging import Crossing, Pages
-from pytest_cudagrader.device.emulator.runtime.layout import Memory
+from pytest_cudagrader.device.emulator.runtime.layout import WRITTEN, Memory
 from pytest_cudagrader.device.emulator.schedule import Job
 from pytest_cudagrader.device.emulator.streams import Streams, Use
 from pytest_cudagrader.records.coverage import why_missed

@@ -19,13 +19,15 @@ DeviceArray = devicearray.FakeCUDAArray
 
 
 def _memory(array: Any) -> np.ndarray:
-    return array._ary if isinstance(array, DeviceArray) else plain(array)
+    memory: np.ndarray = array._ary if isinstance(array, DeviceArray) else plain(array)
+    return memory
 
 
 def _part(array: Any, key: Any) -> np.ndarray:
     """The memory that a subscript names, even if that is a single element."""
     key = key if isinstance(key, tuple) else (key,)
-    return array._ary[key if any(own is ... for own in key) else (*key, ...)]
+    part: np.ndarray = array._ary[key if any(own is ... for own in key) else (*key, ...)]
+    return part
 
 
 def _record_within(target: np.ndarray, source: Any, stream: Any) -> None:

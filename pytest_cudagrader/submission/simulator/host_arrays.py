@@ -40,8 +40,11 @@ class Pin:
     def after_launch(self, uses: list[tuple[np.ndarray, bool]], stream: int) -> None:
         """Note the arrays that a launch used, and whether it wrote them. All their pages count."""
         assert self.pages
-        bounds = [([end - self.start for end in byte_bounds(a)], writes) for a, writes in uses]
-        _report(self.pages.device_used((self.pages.holding(*b), w) for b, w in bounds), stream)
+        used = []
+        for array, writes in uses:
+            low, high = byte_bounds(array)
+            used.append((self.pages.holding(low - self.start, high - self.start), writes))
+        _report(self.pages.device_used(used), stream)
         if any(writes for _, writes in uses):
             _report([("download", 0)], stream)  # The emulator levels its two copies here.
         self.seen = host_bytes(self.start, self.size).copy()
