@@ -190,6 +190,19 @@ def test_a_cpp_file_that_is_linked_with_the_work_is_no_candidate(tmp_path):
     assert set(only.files) == set(files)
 
 
+def test_functions_of_one_name_in_two_namespaces_are_not_two_versions(tmp_path):
+    def within(namespace):
+        return f"namespace {namespace} {{ {CU} }}"
+
+    files = {"rmm.cu": within("tiled"), "naive.cu": within("naive")}
+    (only,) = snapshots_of(A3, write(files, tmp_path / "parts"))
+    assert set(only.files) == set(files)
+    for number, other in enumerate([within("tiled") + MAIN, CU]):
+        files = {"rmm.cu": within("tiled"), "older.cu": other}
+        found = snapshots_of(A3, write(files, tmp_path / str(number)))
+        assert [set(own.files) for own in found] == [{"rmm.cu"}] * 2
+
+
 def test_a_cell_for_each_task_is_also_graded_as_one_file(tmp_path):
     cells = (f"%%cuda\n__global__ void {f}() {{}}\nint main() {{}}" for f in ("fill", "label"))
     found = snapshots_of(A1, write({"first.ipynb": notebook(*cells)}, tmp_path))

@@ -2,7 +2,12 @@
 
 import pytest
 
-from pytest_cudagrader.grader.sources.code import language_of, names_defined, without_comments
+from pytest_cudagrader.grader.sources.code import (
+    language_of,
+    names_defined,
+    qualified_names,
+    without_comments,
+)
 
 
 @pytest.mark.parametrize(
@@ -45,3 +50,10 @@ def test_a_function_that_is_only_declared_or_called_is_not_defined():
     { return called(n); }"""
     assert names_defined(cpp, ".cu") == {"k", "Tile", "made"}
     assert names_defined("from a import b\ndef f():\n  g = b()\nh = f", ".py") == {"f", "h"}
+
+
+def test_a_cpp_name_has_the_namespaces_and_classes_around_it():
+    cpp = """namespace lab { namespace naive { void scan() { if (1) {} } } struct Tile { int at() {} };
+    void Filter::apply() {} } namespace a::b { namespace { void hidden() {} } } int top() {}"""
+    expected = "lab::naive::scan lab::Tile lab::Tile::at lab::Filter::apply a::b::hidden top"
+    assert qualified_names(cpp, ".cu") == set(expected.split())

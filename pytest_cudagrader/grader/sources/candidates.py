@@ -13,7 +13,7 @@ from pytest_cudagrader.grader.sources.imports import Reader, borrowed, refers_to
 from pytest_cudagrader.grader.sources.members import Member, NotCollected, OverLimit
 from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES, MOST_FILES, Files
 from pytest_cudagrader.grader.sources.source_files import SourceFile, SourceFinder
-from pytest_cudagrader.grader.sources.versions import starter_among, versions_among
+from pytest_cudagrader.grader.sources.versions import rivals_of, starter_among, versions_among
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES
 
@@ -163,10 +163,10 @@ def find_candidates(
     if not waiting:
         held = ", ".join(member.path for member in finder.members[:5]) or "nothing"
         raise NotCollected("missing", f"there is no {wanted}; it holds {held}")
-    rivals = {own.path for own in versions if not own.is_script}
     candidates, notes = list[Candidate](), [str(trouble) for trouble in finder.troubles[:3]]
     while waiting and len(candidates) < MOST_CANDIDATES:
         source = waiting.pop(0)
+        rivals = rivals_of(source, versions)
         candidate, own = _gather(source, finder.members, rivals, repository or Repository())
         if all(replace(other, name=candidate.name) != candidate for other in candidates):
             candidates.append(candidate)

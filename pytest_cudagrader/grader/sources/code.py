@@ -27,7 +27,11 @@ TYPICAL_LINES = {
 }
 PYTHON_DEFINITION = re.compile(r"(?m)^(?:def|class)[ \t]+(\w+)|^(\w+)[ \t]*=(?!=)")
 # A name that follows a type and has parameters, or a class's name, in the text before a brace.
-CPP_DEFINITION = re.compile(r"(?<=[\w>*&)])\s*+\b(\w++)(?=\s*+\()|^\s*+(?:struct|class)\s+(\w+)")
+CPP_DEFINITION = re.compile(
+    r"(?<=[\w>*&)])\s*+\b((?:\w++::){0,8}+\w++)(?=\s*+\()|^\s*+(?:struct|class)\s+(\w+)"
+)
+CPP_SCOPE = re.compile(r"(?:\bnamespace|^\s*+(?:struct|class))\s+([\w:]+)")
+MOST_SCOPES = 8
 CPP_KEYWORDS = {"if", "for", "while", "switch", "sizeof", "constexpr", "__launch_bounds__"}
 
 
@@ -78,13 +82,32 @@ def language_of(path: str, source: bytes) -> str:
     return next((language for language in TYPICAL_LINES if typical_lines(language)), named)
 
 
-def names_defined(code: str, language: str) -> set[str]:
-    """The functions and classes that the code defines, and in Python its global variables."""
+def qualified_names(code: str, language: str) -> set[str]:
+    """The functions and classes that the code defines, and in Python its global variables.
+
+    In C++, each name has the namespaces and classes that it lies in, as in `lab::Filter::apply`.
+    """
     if language != CPP:
         return {one or other for one, other in PYTHON_DEFINITION.findall(code)}
-    heads = (part[:-1] for part in re.findall(r"[^;{}]*+.?", code) if part.endswith("{"))
-    found = (names for head in heads for names in CPP_DEFINITION.findall(head))
-    return {one or other for one, other in found} - CPP_KEYWORDS
+    names, scopes = set[str](), list[list[str]]()
+    for part in re.findall(r"[^;{}]*+.?", code):
+        if part.endswith("{"):
+            outer = scopes[-1] if scopes else []
+            found = {one or other for one, other in CPP_DEFINITION.findall(part)} - CPP_KEYWORDS
+            names |= {"::".join([*outer, name]) for name in found}
+            scopes.append([*outer, *CPP_SCOPE.findall(part)][-MOST_SCOPES:])
+        elif part.endswith("}") and scopes:
+            scopes.pop()
+    return names
+
+
+def unqualified(name: str) -> str:
+    return name.rpartition("::")[2]
+
+
+def names_defined(code: str, language: str) -> set[str]:
+    """The `qualified_names`, without their namespaces and classes."""
+    return set(map(unqualified, qualified_names(code, language)))
 
 
 def difference(code: str, starter: str) -> int:

@@ -14,6 +14,8 @@ from pytest_cudagrader.grader.sources.code import (
     language_by_name,
     language_of,
     names_defined,
+    qualified_names,
+    unqualified,
     without_comments,
 )
 from pytest_cudagrader.grader.sources.encoding import for_python
@@ -77,9 +79,24 @@ class SourceFile:
         return set(re.findall(r"\w+", self.code))
 
     @cached_property
+    def _qualified_functions(self) -> set[str]:
+        names = qualified_names(self.code, self.entry.language)
+        return {name for name in names if unqualified(name) in self.entry.functions}
+
+    @cached_property
     def functions(self) -> set[str]:
         """The names that it defines, of those that the tasks need."""
-        return names_defined(self.code, self.entry.language) & self.entry.functions
+        return set(map(unqualified, self._qualified_functions))
+
+    def shares_a_function_with(self, other: "SourceFile") -> bool:
+        """Whether both may define one function. `naive::scan` is not `tiled::scan`, but `scan` may be."""
+
+        def with_suffixes(names: set[str]) -> set[str]:
+            paths = (name.split("::") for name in names)
+            return {"::".join(path[start:]) for path in paths for start in range(len(path))}
+
+        ours, theirs = self._qualified_functions, other._qualified_functions
+        return bool(ours & with_suffixes(theirs) or theirs & with_suffixes(ours))
 
     @property
     def is_script(self) -> bool:

@@ -31,7 +31,7 @@ def _rank(source: SourceFile) -> tuple[object, ...]:
 
 def _uses(user: SourceFile, used: SourceFile) -> bool:
     """Whether one source is a part of the other's work, and not another version of it."""
-    if user.path == used.path or user.functions & used.functions or used.is_script:
+    if user.path == used.path or user.shares_a_function_with(used) or used.is_script:
         return False
     if used.notebook and used.path not in user.writes:
         return False
@@ -46,7 +46,13 @@ def _uses(user: SourceFile, used: SourceFile) -> bool:
     is_beside = PurePosixPath(user.path).parent == PurePosixPath(used.path).parent
     # It may be the adapter that calls them, if the tasks are spread over several files.
     shares_tasks = user.functions and user.likeness < used.likeness
-    return is_named or (is_beside and bool(user.words & used.functions or shares_tasks))
+    calls = user.words & (used.functions - user.functions)
+    return is_named or (is_beside and bool(calls or shares_tasks))
+
+
+def rivals_of(source: SourceFile, versions: Sequence[SourceFile]) -> set[str]:
+    """The paths of the versions that are no part of this one's work."""
+    return {own.path for own in versions if not (own.is_script or _uses(source, own))}
 
 
 def _drives(source: SourceFile, sources: Sequence[SourceFile]) -> bool:
