@@ -132,6 +132,14 @@ ONE_TASK = {
         {"lab": TWICE + OTHER_SIGNATURE, "adapter": directly(LINKING)},
         "lab.cu:10 declares negate with other parameters",
     ),
+    "a signature in a second file": (
+        {"lab": TWICE, "adapter": directly(LINKING), "files": {"negate.cu": OTHER_SIGNATURE}},
+        "negate.cu:5 declares negate with other parameters",
+    ),
+    "a function in another namespace": (
+        {"lab": f"{TWICE}namespace mine {{ {NEGATE} }}", "adapter": directly(LINKING)},
+        "needs negate(int const*, int*, int), which is declared but never defined",
+    ),
     "a host function that is only declared": (
         {"lab": "int blocks(int);\n" + TWICE + NEGATE.replace("(n + 63) / 64", "blocks(n)")},
         "lab.cu:11 needs blocks(int), which is declared but never defined",

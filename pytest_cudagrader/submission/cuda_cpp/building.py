@@ -27,7 +27,7 @@ from pytest_cudagrader.submission.cuda_cpp.linker import (
     place_of,
     stub_code,
 )
-from pytest_cudagrader.submission.cuda_cpp.names import demangled, short_name
+from pytest_cudagrader.submission.cuda_cpp.names import demangled, qualified_name, short_name
 from pytest_cudagrader.submission.cuda_cpp.omissions import Omissions
 from pytest_cudagrader.submission.cuda_cpp.sources import Sources
 from pytest_cudagrader.system import limits
@@ -187,16 +187,26 @@ class Builder:
                     self._get_past([BuildError(finding, finding.where, whole=True)], file)
                     raise _Retry
 
+    def _overload_of(self, symbol: str) -> Location | None:
+        """Where the student defines a function of this name with other parameters, if anywhere."""
+        name = qualified_name(symbol)
+        places = (
+            self._now(place_of(other, own, self._scratch))
+            for own in self._objects.values()
+            for other in own.defined
+            if other != symbol and qualified_name(other) == name
+        )
+        return next((place for place in places if self._sources.is_students(place.file)), None)
+
     def _missing(
         self, symbols: dict[str, Location], objects: dict[Path, ObjectFile], on_device: bool
     ) -> Iterator[tuple[str, Finding]]:
         """The host functions that nothing defines. Code that uses any other such name is left out."""
         self._add_spare(symbols)
-        defined = {short_name(symbol) for own in objects.values() for symbol in own.defined}
         for symbol, use in sorted(symbols.items()):
             name, use = short_name(symbol), self._now(use)
             finding = self._omissions.cause_of_missing(name) or link_errors.never_defined(
-                symbol, use, self._sources, name in defined
+                symbol, use, self._sources, self._overload_of(symbol)
             )
             files = [*self._sources.provided, *self._sources.students_files()]
             is_function = "(" in demangled(symbol) or self._sources.mentioning(

@@ -17,16 +17,20 @@ def _shown(symbol: str) -> str:
     return as_text(demangled(symbol), 300)
 
 
-def never_defined(symbol: str, use: Location, sources: Sources, is_overloaded: bool) -> Finding:
-    """`is_overloaded` says that the program defines this name with other parameters."""
+def never_defined(
+    symbol: str, use: Location, sources: Sources, overload: Location | None
+) -> Finding:
+    """`overload` is where the student defines this name with other parameters."""
     name, main = _shown(symbol), Location(str(sources.main))
     error = f"undefined reference to {name}"
     if sources.is_courses(use.file):
-        if is_overloaded and (own := sources.definition_of(short_name(symbol))).line:
+        if overload:
             finding = Finding.of(
                 "interface", "wrong-signature", name=short_name(symbol), wanted=name
             )
-            return in_course_files(finding.at(own), use, f"{error}, which has other parameters")
+            return in_course_files(
+                finding.at(overload), use, f"{error}, which has other parameters"
+            )
         finding = Finding.of("interface", "never-defined", "keep-signatures", name=name)
         return in_course_files(finding.at(main), use, error, "undefined")
     finding = Finding.of("compile-error", "never-defined", "define-it", name=name)

@@ -32,6 +32,13 @@ def _without_brackets(text: str) -> tuple[str, str]:
     return outside, arguments
 
 
+def qualified_name(name: str) -> str:
+    """A function's name with its namespaces and classes, but without its parameters."""
+    return "".join(
+        re.findall(r"[\w:]+", _without_brackets(demangled(name))[0].removesuffix("const"))[-1:]
+    )
+
+
 def short_name(name: str) -> str:
     """A kernel's or variable's own name, with its template arguments if they are short."""
     # With separate compilation, nvcc puts its file's name before a static one's.
