@@ -166,8 +166,11 @@ def bytes_in_use(rt: Runtime) -> int:
 
 @api()
 def cudaMemGetInfo(rt: Runtime, free: int, total: int) -> None:
-    rt.write(free, "Q", max(rt.allowance.memory_bytes - bytes_in_use(rt), 0))
-    rt.write(total, "Q", rt.allowance.memory_bytes)
+    """Either pointer may be null, as on a GPU."""
+    if free:
+        rt.write(free, "Q", max(rt.allowance.memory_bytes - bytes_in_use(rt), 0))
+    if total:
+        rt.write(total, "Q", rt.allowance.memory_bytes)
 
 
 @api()

@@ -97,6 +97,11 @@ int main(int count, char** arguments) {
     SHOW(cudaEventElapsedTime(&time, start, untimed));
     SHOW(cudaStreamDestroy(stream));
 
+    size_t bytes;
+    SHOW(cudaMemGetInfo(&bytes, nullptr));
+    SHOW(cudaMemGetInfo(nullptr, &bytes));
+    SHOW(cudaGetDeviceCount(nullptr));
+
     cudaDeviceProp about;
     SHOW(cudaSetDevice(5));
     SHOW(cudaGetDeviceProperties(&about, 5));
