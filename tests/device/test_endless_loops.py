@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pytest_cudagrader.device.emulator import execution
+from pytest_cudagrader.device.emulator.launch import execution
 from pytest_cudagrader.system import limits
 from tests.support.device import Device
 from tests.support.programs import PRELUDE, assert_clean, marked_lines, words_of

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from pytest_cudagrader.device.emulator.memory import DeviceMemory
-from pytest_cudagrader.device.emulator.origins import TAGS, Origins
+from pytest_cudagrader.device.emulator.memory.regions import DeviceMemory
+from pytest_cudagrader.device.emulator.memory.undefined_origins import TAGS, Origins
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.tampering import Tampering
 from pytest_cudagrader.records.places import Location

@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from pytest_cudagrader.device.emulator.printing import WIDEST, format_output
+from pytest_cudagrader.device.emulator.launch.printf import WIDEST, format_output
 
 
 def printed(template, layout, *values):

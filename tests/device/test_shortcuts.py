@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from pytest_cudagrader.device.emulator import kernel as kernels
-from pytest_cudagrader.device.emulator.execution import Execution
-from pytest_cudagrader.device.emulator.memory import Region
+from pytest_cudagrader.device.emulator.launch.execution import Execution
+from pytest_cudagrader.device.emulator.memory.regions import Region
+from pytest_cudagrader.device.emulator.modules import kernel as kernels
 from pytest_cudagrader.device.emulator.ptx.agreement import Agreement
 from pytest_cudagrader.device.emulator.runtime.layout import Memory
 from tests.device.test_deferred_loads import kernel as racing_kernel

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from pytest_cudagrader.device.emulator import loading
+from pytest_cudagrader.device.emulator.modules import loader
 from pytest_cudagrader.device.emulator.ptx.parser import parse
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.wire import Channel
@@ -91,7 +91,7 @@ def test_mutated_ptx_runs_or_is_refused(seed, monkeypatch):
     resources = protocol.Resources(
         registers=32, shared_bytes=0, local_bytes=0, constant_bytes=0, max_threads=1024
     )
-    monkeypatch.setattr(loading, "assemble", lambda *_: resources)
+    monkeypatch.setattr(loader, "assemble", lambda *_: resources)
     rng, device = random.Random(seed), Device(block_instructions=200_000)
     bystander = device.upload(np.full(1024, 7, np.int32))
     for _ in range(MUTANTS):

@@ -5,7 +5,7 @@ import runpy
 import numpy as np
 import pytest
 
-from pytest_cudagrader.device.emulator.streams import Streams
+from pytest_cudagrader.device.emulator.streams.vector_clocks import Streams
 from pytest_cudagrader.grader.course.observation import observe
 from pytest_cudagrader.records.gpus.profiles import PROFILES
 from pytest_cudagrader.records.pipes.device_link import Observed

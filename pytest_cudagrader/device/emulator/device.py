@@ -7,23 +7,23 @@ from math import prod
 from typing import Any
 
 from pytest_cudagrader.device.base import Answer, Device
-from pytest_cudagrader.device.emulator import footprints
-from pytest_cudagrader.device.emulator.configuration import FOREVER, Configuration, Run
+from pytest_cudagrader.device.emulator.audit.transfer_recorder import Recorder
 from pytest_cudagrader.device.emulator.costs.predicting import cache_lines
-from pytest_cudagrader.device.emulator.exchanges import Recorder
-from pytest_cudagrader.device.emulator.execution import Execution, Executions
 from pytest_cudagrader.device.emulator.findings.examining import examine
 from pytest_cudagrader.device.emulator.findings.subscripts import Checked
-from pytest_cudagrader.device.emulator.loading import Loaded, load
-from pytest_cudagrader.device.emulator.memory import DeviceMemory, region_number
-from pytest_cudagrader.device.emulator.plans import Plan, check_launch
+from pytest_cudagrader.device.emulator.launch import footprints
+from pytest_cudagrader.device.emulator.launch.configuration import FOREVER, Configuration, Run
+from pytest_cudagrader.device.emulator.launch.execution import Execution, Executions
+from pytest_cudagrader.device.emulator.launch.plans import Plan, check_launch
+from pytest_cudagrader.device.emulator.launch.race_replay import Replays
+from pytest_cudagrader.device.emulator.memory.regions import DeviceMemory, region_number
+from pytest_cudagrader.device.emulator.memory.transfers import Transfers
+from pytest_cudagrader.device.emulator.modules.loader import Loaded, load
 from pytest_cudagrader.device.emulator.ptx.lines import is_library
-from pytest_cudagrader.device.emulator.replays import Replays
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Memory, Status
 from pytest_cudagrader.device.emulator.runtime.library import Runtime
-from pytest_cudagrader.device.emulator.schedule import Job
-from pytest_cudagrader.device.emulator.streams import Streams
-from pytest_cudagrader.device.emulator.transfers import Transfers
+from pytest_cudagrader.device.emulator.streams.timeline import Job
+from pytest_cudagrader.device.emulator.streams.vector_clocks import Streams
 from pytest_cudagrader.records import trace
 from pytest_cudagrader.records.findings import NOTE, Finding, Refused
 from pytest_cudagrader.records.pipes import device_protocol as protocol

@@ -7,7 +7,7 @@ import numpy as np
 
 from pytest_cudagrader.device.base import Answer, Device
 from pytest_cudagrader.device.emulator.device import EmulatedDevice
-from pytest_cudagrader.device.emulator.memory import first_address, region_number
+from pytest_cudagrader.device.emulator.memory.regions import first_address, region_number
 from pytest_cudagrader.device.emulator.runtime.library import Runtime
 from pytest_cudagrader.device.gpu.device import GpuDevice
 from pytest_cudagrader.records.findings import NOTE, Refused

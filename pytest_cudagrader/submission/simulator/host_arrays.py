@@ -10,7 +10,7 @@ import numpy as np
 from numba.cuda.simulator.cudadrv import devicearray
 from numpy.lib.array_utils import byte_bounds
 
-from pytest_cudagrader.device.emulator.paging import Crossing, Pages
+from pytest_cudagrader.device.emulator.memory.page_migration import Crossing, Pages
 from pytest_cudagrader.records.pipes.device_protocol import Event
 from pytest_cudagrader.records.trace import Copy, Span
 from pytest_cudagrader.submission.link.host_memory import Queued, host_bytes

@@ -9,7 +9,7 @@ from typing import Any
 from numba import cuda
 from numba.cuda.simulator import api
 
-from pytest_cudagrader.device.emulator.streams import Streams
+from pytest_cudagrader.device.emulator.streams.vector_clocks import Streams
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.submission.python.blame import acts_for_student, students_mistake
 from pytest_cudagrader.submission.python.watching import WATCH

@@ -9,7 +9,7 @@ import numpy as np
 from pytest_cudagrader.device.emulator.costs import weights
 from pytest_cudagrader.device.emulator.costs.weights import FREE, Weight, absorbs, flops, weigh
 from pytest_cudagrader.device.emulator.lower.step import Site
-from pytest_cudagrader.device.emulator.merging import Price
+from pytest_cudagrader.device.emulator.modules.load_store_vectorizer import Price
 from pytest_cudagrader.device.emulator.ptx.blocks import Block
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
 from pytest_cudagrader.device.emulator.ptx.linking import Program

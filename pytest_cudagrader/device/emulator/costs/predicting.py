@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from math import prod, sqrt
 from operator import attrgetter
 
-from pytest_cudagrader.device.emulator.configuration import CacheLines
-from pytest_cudagrader.device.emulator.execution import Execution
+from pytest_cudagrader.device.emulator.costs.line_counters import Tallied
+from pytest_cudagrader.device.emulator.launch.configuration import CacheLines
+from pytest_cudagrader.device.emulator.launch.execution import Execution
 from pytest_cudagrader.device.emulator.runtime.layout import FIFTHS, LINE_SHIFT, Memory, Unit
-from pytest_cudagrader.device.emulator.tallies import Tallied
 from pytest_cudagrader.records.gpus import timing
 from pytest_cudagrader.records.gpus.occupancy import warps_per_block
 from pytest_cudagrader.records.gpus.profiles import Profile

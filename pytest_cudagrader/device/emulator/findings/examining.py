@@ -5,14 +5,19 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from pytest_cudagrader.device.emulator.endless import stuck_at
-from pytest_cudagrader.device.emulator.execution import Execution
+from pytest_cudagrader.device.emulator.costs.line_counters import (
+    OPERATIONS,
+    label_for,
+    operation_at,
+)
 from pytest_cudagrader.device.emulator.findings import overruns, sizes
 from pytest_cudagrader.device.emulator.findings.faults import FaultRow, Scene
 from pytest_cudagrader.device.emulator.findings.overruns import Overrun
 from pytest_cudagrader.device.emulator.findings.provided_code import with_provided_line
 from pytest_cudagrader.device.emulator.findings.subscripts import Checked
-from pytest_cudagrader.device.emulator.memory import region_number
+from pytest_cudagrader.device.emulator.launch.execution import Execution
+from pytest_cudagrader.device.emulator.launch.watchdog import stuck_at
+from pytest_cudagrader.device.emulator.memory.regions import region_number
 from pytest_cudagrader.device.emulator.ptx.lines import VENDORS
 from pytest_cudagrader.device.emulator.runtime.layout import (
     LANES,
@@ -24,7 +29,6 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     Memory,
     Status,
 )
-from pytest_cudagrader.device.emulator.tallies import OPERATIONS, label_for, operation_at
 from pytest_cudagrader.records.findings import NOTE, Fact, Finding
 from pytest_cudagrader.records.places import Element, Location
 from pytest_cudagrader.system import limits

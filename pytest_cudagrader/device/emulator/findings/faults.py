@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from pytest_cudagrader.device.emulator.execution import Execution
-from pytest_cudagrader.device.emulator.tallies import label_for
+from pytest_cudagrader.device.emulator.costs.line_counters import label_for
+from pytest_cudagrader.device.emulator.launch.execution import Execution
 from pytest_cudagrader.records.places import Element, Location, Thread
 from pytest_cudagrader.records.trace import Dim3
 

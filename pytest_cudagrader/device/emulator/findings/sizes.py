@@ -3,8 +3,8 @@
 from itertools import combinations_with_replacement
 from math import prod
 
-from pytest_cudagrader.device.emulator.execution import Execution
-from pytest_cudagrader.device.emulator.memory import Region
+from pytest_cudagrader.device.emulator.launch.execution import Execution
+from pytest_cudagrader.device.emulator.memory.regions import Region
 from pytest_cudagrader.device.emulator.runtime.layout import WRITTEN, Memory
 from pytest_cudagrader.records.trace import ArrayLabel
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from pytest_cudagrader.device.emulator.execution import Execution
 from pytest_cudagrader.device.emulator.findings.faults import FaultRow, Scene
 from pytest_cudagrader.device.emulator.findings.overruns import Overrun
+from pytest_cudagrader.device.emulator.launch.execution import Execution
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Fault, Memory
 from pytest_cudagrader.records.findings import NOTE, Finding
 from pytest_cudagrader.records.places import Element

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
-from pytest_cudagrader.device.emulator.memory import Region
+from pytest_cudagrader.device.emulator.memory.regions import Region
 from pytest_cudagrader.records.exchanges import Exchange
 
 # Uploads that nothing has read may fill this share of the room. Another run may read its own.

@@ -8,10 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pytest_cudagrader.device.emulator.configuration import FOREVER, Configuration, Run, Shape
-from pytest_cudagrader.device.emulator.endless import Watchdog
-from pytest_cudagrader.device.emulator.kernel import Kernel
-from pytest_cudagrader.device.emulator.memory import (
+from pytest_cudagrader.device.emulator.launch.block_tables import Tables
+from pytest_cudagrader.device.emulator.launch.configuration import (
+    FOREVER,
+    Configuration,
+    Run,
+    Shape,
+)
+from pytest_cudagrader.device.emulator.launch.printf import format_output
+from pytest_cudagrader.device.emulator.launch.watchdog import Watchdog
+from pytest_cudagrader.device.emulator.memory.regions import (
     Contents,
     DeviceMemory,
     Region,
@@ -19,8 +25,8 @@ from pytest_cudagrader.device.emulator.memory import (
     address_of,
     region_number,
 )
-from pytest_cudagrader.device.emulator.origins import Origins
-from pytest_cudagrader.device.emulator.printing import format_output
+from pytest_cudagrader.device.emulator.memory.undefined_origins import Origins
+from pytest_cudagrader.device.emulator.modules.kernel import Kernel
 from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.layout import (
     LANES,
@@ -32,7 +38,6 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     Status,
 )
 from pytest_cudagrader.device.emulator.runtime.library import Runtime
-from pytest_cudagrader.device.emulator.tables import Tables
 from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.system import limits

@@ -9,10 +9,10 @@ from itertools import compress
 
 import numpy as np
 
-from pytest_cudagrader.device.emulator.exchange_log import ExchangeLog
-from pytest_cudagrader.device.emulator.loading import WORD, Loaded
-from pytest_cudagrader.device.emulator.memory import DeviceMemory, Region
-from pytest_cudagrader.device.emulator.patching import Patcher
+from pytest_cudagrader.device.emulator.audit.fault_injection import Patcher
+from pytest_cudagrader.device.emulator.audit.transfer_log import ExchangeLog
+from pytest_cudagrader.device.emulator.memory.regions import DeviceMemory, Region
+from pytest_cudagrader.device.emulator.modules.loader import WORD, Loaded
 from pytest_cudagrader.device.emulator.ptx.syntax import (
     Address,
     Immediate,

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_cudagrader.device.emulator.memory import address_of
+from pytest_cudagrader.device.emulator.launch.block_tables import Tables
+from pytest_cudagrader.device.emulator.memory.regions import address_of
 from pytest_cudagrader.device.emulator.ptx.syntax import Register
 from pytest_cudagrader.device.emulator.runtime.layout import Status
-from pytest_cudagrader.device.emulator.tables import Tables
 from pytest_cudagrader.records.places import Location
 
 # The warp instructions between two looks: at least so many, and this share of those so far.

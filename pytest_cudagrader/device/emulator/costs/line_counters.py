@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pytest_cudagrader.device.emulator.execution import Execution, lanes_in
+from pytest_cudagrader.device.emulator.launch.execution import Execution, lanes_in
 from pytest_cudagrader.device.emulator.lower.step import Site
-from pytest_cudagrader.device.emulator.memory import Region
+from pytest_cudagrader.device.emulator.memory.regions import Region
 from pytest_cudagrader.device.emulator.runtime.layout import (
     ALL_LANES,
     LANES,

@@ -5,9 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from pytest_cudagrader.device.emulator.configuration import Shape
-from pytest_cudagrader.device.emulator.kernel import DYNAMIC_SHARED, WINDOWS, Kernel
-from pytest_cudagrader.device.emulator.memory import Region, Regions, address_of, aligned_table
+from pytest_cudagrader.device.emulator.launch.configuration import Shape
+from pytest_cudagrader.device.emulator.memory.regions import (
+    Region,
+    Regions,
+    address_of,
+    aligned_table,
+)
+from pytest_cudagrader.device.emulator.modules.kernel import DYNAMIC_SHARED, WINDOWS, Kernel
 from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.layout import LANES, Memory
 from pytest_cudagrader.records.trace import Dim3

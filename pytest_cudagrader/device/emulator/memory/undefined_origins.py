@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_cudagrader.device.emulator.memory import DeviceMemory, Region
+from pytest_cudagrader.device.emulator.memory.regions import DeviceMemory, Region
 from pytest_cudagrader.device.emulator.runtime.layout import WRITTEN
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Element

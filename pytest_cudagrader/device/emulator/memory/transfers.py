@@ -9,12 +9,12 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from pytest_cudagrader.device.base import Answer
-from pytest_cudagrader.device.emulator.memory import DeviceMemory, Region
-from pytest_cudagrader.device.emulator.origins import Origins
-from pytest_cudagrader.device.emulator.paging import Crossing, Pages
+from pytest_cudagrader.device.emulator.memory.page_migration import Crossing, Pages
+from pytest_cudagrader.device.emulator.memory.regions import DeviceMemory, Region
+from pytest_cudagrader.device.emulator.memory.undefined_origins import Origins
 from pytest_cudagrader.device.emulator.runtime.layout import WRITTEN, Memory
-from pytest_cudagrader.device.emulator.schedule import Job
-from pytest_cudagrader.device.emulator.streams import Streams, Use
+from pytest_cudagrader.device.emulator.streams.timeline import Job
+from pytest_cudagrader.device.emulator.streams.vector_clocks import Streams, Use
 from pytest_cudagrader.records.coverage import why_missed
 from pytest_cudagrader.records.findings import Fact, Finding
 from pytest_cudagrader.records.gpus import timing

@@ -6,14 +6,14 @@ from functools import cached_property
 from itertools import chain
 
 from pytest_cudagrader.device.assembler import assemble
-from pytest_cudagrader.device.emulator.checking import Checker
-from pytest_cudagrader.device.emulator.kernel import Kernel
-from pytest_cudagrader.device.emulator.memory import DeviceMemory
+from pytest_cudagrader.device.emulator.launch.index_check import Checker
+from pytest_cudagrader.device.emulator.memory.regions import DeviceMemory
+from pytest_cudagrader.device.emulator.modules.kernel import Kernel
+from pytest_cudagrader.device.emulator.modules.variables import Globals
 from pytest_cudagrader.device.emulator.ptx.cutting import Unit
 from pytest_cudagrader.device.emulator.ptx.linking import link
 from pytest_cudagrader.device.emulator.ptx.parser import parse
 from pytest_cudagrader.device.emulator.ptx.syntax import Module
-from pytest_cudagrader.device.emulator.variables import Globals
 from pytest_cudagrader.records.exchanges import digest
 from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.pipes.device_protocol import Load, Resources, SourceCheck

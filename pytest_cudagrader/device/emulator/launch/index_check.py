@@ -8,15 +8,15 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import compress
 
-from pytest_cudagrader.device.emulator.configuration import Configuration, Run
-from pytest_cudagrader.device.emulator.execution import Executions
 from pytest_cudagrader.device.emulator.findings.subscripts import Checked, dropped_reads, subscripts
-from pytest_cudagrader.device.emulator.kernel import Kernel
+from pytest_cudagrader.device.emulator.launch.configuration import Configuration, Run
+from pytest_cudagrader.device.emulator.launch.execution import Executions
+from pytest_cudagrader.device.emulator.modules.kernel import Kernel
+from pytest_cudagrader.device.emulator.modules.variables import Globals
 from pytest_cudagrader.device.emulator.ptx import slicing
 from pytest_cudagrader.device.emulator.ptx.linking import Program, link
 from pytest_cudagrader.device.emulator.ptx.syntax import Variable
 from pytest_cudagrader.device.emulator.runtime.layout import Memory, Status
-from pytest_cudagrader.device.emulator.variables import Globals
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.device_protocol import Load, SourceCheck
 

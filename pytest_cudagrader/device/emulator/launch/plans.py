@@ -6,13 +6,13 @@ from math import prod
 
 import numpy as np
 
-from pytest_cudagrader.device.emulator.configuration import Configuration
+from pytest_cudagrader.device.emulator.costs.line_counters import WORDS, Tallied, accesses, tallied
 from pytest_cudagrader.device.emulator.costs.predicting import predict
-from pytest_cudagrader.device.emulator.execution import Execution
-from pytest_cudagrader.device.emulator.libraries import is_library_code
+from pytest_cudagrader.device.emulator.launch.configuration import Configuration
+from pytest_cudagrader.device.emulator.launch.execution import Execution
+from pytest_cudagrader.device.emulator.modules.library_kernels import is_library_code
 from pytest_cudagrader.device.emulator.ptx.lines import VENDORS
 from pytest_cudagrader.device.emulator.runtime.layout import LAUNCH, offset_of
-from pytest_cudagrader.device.emulator.tallies import WORDS, Tallied, accesses, tallied
 from pytest_cudagrader.records import trace
 from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.gpus import launch_limits

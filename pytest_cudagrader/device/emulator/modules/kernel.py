@@ -10,13 +10,15 @@ import numpy as np
 from pytest_cudagrader.device.emulator.costs.blocks import Costs
 from pytest_cudagrader.device.emulator.lower.kernel import Lowered, lower
 from pytest_cudagrader.device.emulator.lower.step import WORKSPACE, Site
-from pytest_cudagrader.device.emulator.memory import (
+from pytest_cudagrader.device.emulator.memory.regions import (
     Region,
     address_of,
     aligned_table,
     first_address,
 )
-from pytest_cudagrader.device.emulator.merging import prices
+from pytest_cudagrader.device.emulator.modules.access_sites import describe_sites
+from pytest_cudagrader.device.emulator.modules.load_store_vectorizer import prices
+from pytest_cudagrader.device.emulator.modules.variables import Globals, relocate
 from pytest_cudagrader.device.emulator.ptx.agreement import Agreement, agreement
 from pytest_cudagrader.device.emulator.ptx.blocks import reachable
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
@@ -33,8 +35,6 @@ from pytest_cudagrader.device.emulator.runtime.library import (
     load_object,
     target_machine,
 )
-from pytest_cudagrader.device.emulator.sites import describe_sites
-from pytest_cudagrader.device.emulator.variables import Globals, relocate
 from pytest_cudagrader.records.pipes.device_protocol import SourceCheck
 from pytest_cudagrader.records.trace import ArrayLabel
 from pytest_cudagrader.system import limits

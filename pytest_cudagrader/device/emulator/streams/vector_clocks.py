@@ -13,7 +13,7 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_cudagrader.device.emulator.schedule import Job, Schedule
+from pytest_cudagrader.device.emulator.streams.timeline import Job, Schedule
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.device_protocol import DEFAULT_STREAM, Order
 from pytest_cudagrader.records.places import Element, Location

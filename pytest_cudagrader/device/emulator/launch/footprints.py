@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pytest_cudagrader.device.emulator.execution import Execution
+from pytest_cudagrader.device.emulator.costs.line_counters import OPERATIONS, label_for
+from pytest_cudagrader.device.emulator.launch.execution import Execution
 from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Memory
-from pytest_cudagrader.device.emulator.streams import Use
-from pytest_cudagrader.device.emulator.tallies import OPERATIONS, label_for
+from pytest_cudagrader.device.emulator.streams.vector_clocks import Use
 from pytest_cudagrader.records.trace import Span
 
 PLANES = {

@@ -7,11 +7,11 @@ they all see the new one. The textbook's breadth-first search has such a race.
 
 import numpy as np
 
-from pytest_cudagrader.device.emulator.configuration import Run
-from pytest_cudagrader.device.emulator.execution import Execution, Executions
 from pytest_cudagrader.device.emulator.findings.faults import FaultRow, Scene
-from pytest_cudagrader.device.emulator.kernel import Kernel
-from pytest_cudagrader.device.emulator.memory import Contents, DeviceMemory, Region
+from pytest_cudagrader.device.emulator.launch.configuration import Run
+from pytest_cudagrader.device.emulator.launch.execution import Execution, Executions
+from pytest_cudagrader.device.emulator.memory.regions import Contents, DeviceMemory, Region
+from pytest_cudagrader.device.emulator.modules.kernel import Kernel
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Fault, Replay, Status
 
 # A replay may do more work, as when no thread sees a flag that ends a search. But it may also wait

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_cudagrader.device.emulator.memory import region_number
+from pytest_cudagrader.device.emulator.memory.regions import region_number
 from pytest_cudagrader.device.emulator.runtime.layout import Replay
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import ArrayLabel, Dim3

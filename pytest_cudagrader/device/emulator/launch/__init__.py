@@ -1,0 +1,1 @@
+"""One launch, from its configuration to its results."""

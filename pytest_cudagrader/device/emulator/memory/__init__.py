@@ -1,0 +1,1 @@
+"""Device memory: allocations, copies, and the migration of mapped and managed pages."""

@@ -1,0 +1,1 @@
+"""Loading PTX: compiled kernels, their variables, and their memory instructions."""

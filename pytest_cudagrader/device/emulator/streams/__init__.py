@@ -1,0 +1,1 @@
+"""The order and the timing of work on streams."""
