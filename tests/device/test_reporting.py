@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_cudagrader.device import reporting
+from pytest_cudagrader.device import trace_sender
 from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.gpus.profiles import PROFILES
@@ -24,11 +24,11 @@ def record(number):
 def connected():
     (ours, theirs), heard = Pipe(), queue.Queue()
     DeviceProcess(SimpleNamespace(process=None, output=None, pipe=theirs), heard.put)
-    return reporting.Reporter(Channel(ours, Allowance)), heard
+    return trace_sender.Reporter(Channel(ours, Allowance)), heard
 
 
 def test_each_launch_is_heard_with_its_own_record_and_arguments(monkeypatch):
-    monkeypatch.setattr(reporting, "KEPT_LAUNCHES", 5)
+    monkeypatch.setattr(trace_sender, "KEPT_LAUNCHES", 5)
     (reporter, heard), records, sent = connected(), list(map(record, range(8))), []
     for number in range(200):
         sent.append(Event(exchange=Exchange.of("arguments", bytes(range(number % 9)))))
@@ -56,5 +56,5 @@ def test_a_wait_that_was_interrupted_does_not_end_the_next_one_early(monkeypatch
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(device._levels, "get", interrupt)
         device.level(allowance, 60)
-    reporting.Reporter(Channel(ours, Allowance)).send(Event(level=True))
+    trace_sender.Reporter(Channel(ours, Allowance)).send(Event(level=True))
     assert device.level(allowance, 0.2).symptom == "device-silent"

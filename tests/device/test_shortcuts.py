@@ -6,7 +6,7 @@ import pytest
 from pytest_cudagrader.device.emulator.launch.execution import Execution
 from pytest_cudagrader.device.emulator.memory.regions import Region
 from pytest_cudagrader.device.emulator.modules import kernel as kernels
-from pytest_cudagrader.device.emulator.ptx.agreement import Agreement
+from pytest_cudagrader.device.emulator.ptx.uniformity import Agreement
 from pytest_cudagrader.device.emulator.runtime.layout import Memory
 from tests.device.test_deferred_loads import kernel as racing_kernel
 from tests.support import random_kernels
@@ -71,7 +71,7 @@ ret; }"""
 
 def test_lanes_that_were_wrongly_taken_to_agree_are_noticed(monkeypatch):
     recompile, recompiled = kernels.Kernel.recompile, []
-    monkeypatch.setattr("pytest_cudagrader.device.emulator.ptx.agreement._apart", lambda *_: ())
+    monkeypatch.setattr("pytest_cudagrader.device.emulator.ptx.uniformity._apart", lambda *_: ())
     monkeypatch.setattr(kernels.Kernel, "recompile", lambda k: recompiled.append(recompile(k)))
     device = Device()
     out = device.upload(np.zeros(64, np.int32))

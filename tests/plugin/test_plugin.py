@@ -174,5 +174,5 @@ def test_the_grader_imports_neither_numba_nor_the_submission(course):
 
 
 def test_the_device_starts_without_importing_numba():
-    program = "import sys, pytest_cudagrader.device.serving; assert 'numba' not in sys.modules"
+    program = "import sys, pytest_cudagrader.device.server; assert 'numba' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -234,7 +234,7 @@ dot = cuda.declare_device("dot", "int32(int32)", link=cuda.CUSource(
     def test_the_device_dying_in_one_case(self, course):
         # Stands in for a crash of the emulator: ends the device that serves this very submission.
         siblings = "psutil.Process().parent().children()"
-        devices = f"[p for p in {siblings} if 'pytest_cudagrader.device.serving' in p.cmdline()]"
+        devices = f"[p for p in {siblings} if 'pytest_cudagrader.device.server' in p.cmdline()]"
         kill = f"import psutil; len(a) == 64 and {devices}[0].kill()"
         graded = course.grade(doing(kill), afresh=True)
         self.check(graded, "grader-error", "The device's process ended with SIGKILL")

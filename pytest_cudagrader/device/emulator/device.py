@@ -8,8 +8,8 @@ from typing import Any
 
 from pytest_cudagrader.device.base import Answer, Device
 from pytest_cudagrader.device.emulator.audit.transfer_recorder import Recorder
-from pytest_cudagrader.device.emulator.costs.predicting import cache_lines
-from pytest_cudagrader.device.emulator.findings.examining import examine
+from pytest_cudagrader.device.emulator.costs.prediction import cache_lines
+from pytest_cudagrader.device.emulator.findings.launch_findings import examine
 from pytest_cudagrader.device.emulator.findings.subscripts import Checked
 from pytest_cudagrader.device.emulator.launch import footprints
 from pytest_cudagrader.device.emulator.launch.configuration import FOREVER, Configuration, Run

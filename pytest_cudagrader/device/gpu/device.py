@@ -6,7 +6,7 @@ from functools import partial
 
 from pytest_cudagrader.device.assembler import assemble
 from pytest_cudagrader.device.base import Answer, Device
-from pytest_cudagrader.device.emulator.ptx.cutting import Unit
+from pytest_cudagrader.device.emulator.ptx.extract_kernel import Unit
 from pytest_cudagrader.device.gpu import modules
 from pytest_cudagrader.device.gpu.clock import Clock
 from pytest_cudagrader.records.findings import Refused

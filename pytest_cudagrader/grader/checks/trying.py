@@ -1,6 +1,6 @@
 """Prices a request's recorded addresses again, as they would be after a change to the program.
 
-The rules are those of the emulator's `runtime/counting.py`, and a test holds the two together.
+The rules are those of the emulator's `runtime/coalescing.py`, and a test holds the two together.
 """
 
 from collections import Counter

@@ -12,7 +12,7 @@ from pytest_cudagrader.device.emulator.lower.step import Site
 from pytest_cudagrader.device.emulator.modules.load_store_vectorizer import Price
 from pytest_cudagrader.device.emulator.ptx.blocks import Block
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
-from pytest_cudagrader.device.emulator.ptx.linking import Program
+from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Instruction, Register, registers
 from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Memory, Unit

@@ -13,8 +13,8 @@ from pytest_cudagrader.device.emulator.launch.configuration import Configuration
 from pytest_cudagrader.device.emulator.launch.execution import Executions
 from pytest_cudagrader.device.emulator.modules.kernel import Kernel
 from pytest_cudagrader.device.emulator.modules.variables import Globals
-from pytest_cudagrader.device.emulator.ptx import slicing
-from pytest_cudagrader.device.emulator.ptx.linking import Program, link
+from pytest_cudagrader.device.emulator.ptx import program_slice
+from pytest_cudagrader.device.emulator.ptx.linker import Program, link
 from pytest_cudagrader.device.emulator.ptx.syntax import Variable
 from pytest_cudagrader.device.emulator.runtime.layout import Memory, Status
 from pytest_cudagrader.records.findings import Finding
@@ -40,7 +40,7 @@ class Checker:
 
     def _linked(self) -> Program:
         program = link(self._variables.module, self._request.entry)
-        slicing.drop(program, "keep", "printf")
+        program_slice.drop(program, "keep", "printf")
         return program
 
     def _compiled(self, program: Program) -> Kernel:
@@ -49,7 +49,7 @@ class Checker:
     @cached_property
     def _sliced(self) -> Kernel:
         program = self._linked()
-        slicing.keep_subscripts(program)
+        program_slice.keep_subscripts(program)
         return self._compiled(program)
 
     def check(

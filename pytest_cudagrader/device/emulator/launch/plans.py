@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from pytest_cudagrader.device.emulator.costs.line_counters import WORDS, Tallied, accesses, tallied
-from pytest_cudagrader.device.emulator.costs.predicting import predict
+from pytest_cudagrader.device.emulator.costs.prediction import predict
 from pytest_cudagrader.device.emulator.launch.configuration import Configuration
 from pytest_cudagrader.device.emulator.launch.execution import Execution
 from pytest_cudagrader.device.emulator.modules.library_kernels import is_library_code

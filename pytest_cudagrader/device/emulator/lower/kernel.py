@@ -22,11 +22,11 @@ from pytest_cudagrader.device.emulator.lower import (
 from pytest_cudagrader.device.emulator.lower.frame import Frame
 from pytest_cudagrader.device.emulator.lower.ir import Code, Value
 from pytest_cudagrader.device.emulator.lower.step import Scope, Site, Step, call_runtime
-from pytest_cudagrader.device.emulator.ptx.agreement import Agreement
 from pytest_cudagrader.device.emulator.ptx.blocks import WAITS, Block
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
-from pytest_cudagrader.device.emulator.ptx.linking import Program
+from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Instruction, Register, registers
+from pytest_cudagrader.device.emulator.ptx.uniformity import Agreement
 from pytest_cudagrader.device.emulator.runtime.layout import (
     EXIT,
     LANES,

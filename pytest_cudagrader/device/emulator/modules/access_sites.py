@@ -6,9 +6,9 @@ import numpy as np
 
 from pytest_cudagrader.device.emulator.lower.kernel import Lowered
 from pytest_cudagrader.device.emulator.lower.step import Site
-from pytest_cudagrader.device.emulator.ptx import decisions
+from pytest_cudagrader.device.emulator.ptx import control_loads
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
-from pytest_cudagrader.device.emulator.ptx.linking import Program
+from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Immediate, registers
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Atomic, Collision, Memory
 from pytest_cudagrader.records.places import Location
@@ -56,14 +56,14 @@ def _is_volatile(site: Site) -> bool:
 
 def _spins(site: Site, program: Program, dataflow: Dataflow, fenced: bool) -> bool:
     """Whether a loop waits on a site: at one address or, in a kernel with fences, at any."""
-    load, loop = site.instruction, decisions.innermost_loop(program, site.block)
-    waits = decisions.decides_exit(load, loop, dataflow)
-    return waits and (fenced or decisions.has_fixed_address(load, loop))
+    load, loop = site.instruction, control_loads.innermost_loop(program, site.block)
+    waits = control_loads.decides_exit(load, loop, dataflow)
+    return waits and (fenced or control_loads.has_fixed_address(load, loop))
 
 
 def _tests_once(site: Site, dataflow: Dataflow) -> bool:
     """Whether a site only tests a value in global memory, as in `if (ready)`."""
-    return site.memory != Memory.SHARED and decisions.feeds_only_branches(
+    return site.memory != Memory.SHARED and control_loads.feeds_only_branches(
         site.instruction, dataflow
     )
 

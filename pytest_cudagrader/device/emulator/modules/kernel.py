@@ -19,15 +19,15 @@ from pytest_cudagrader.device.emulator.memory.regions import (
 from pytest_cudagrader.device.emulator.modules.access_sites import describe_sites
 from pytest_cudagrader.device.emulator.modules.load_store_vectorizer import prices
 from pytest_cudagrader.device.emulator.modules.variables import Globals, relocate
-from pytest_cudagrader.device.emulator.ptx.agreement import Agreement, agreement
 from pytest_cudagrader.device.emulator.ptx.blocks import reachable
+from pytest_cudagrader.device.emulator.ptx.control_loads import feeds_only_branches
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
-from pytest_cudagrader.device.emulator.ptx.decisions import feeds_only_branches
 from pytest_cudagrader.device.emulator.ptx.lines import VENDORS
-from pytest_cudagrader.device.emulator.ptx.linking import Program
+from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.loops import Loops
-from pytest_cudagrader.device.emulator.ptx.rewriting import ADDRESSED, function_address
+from pytest_cudagrader.device.emulator.ptx.rewrites import ADDRESSED, function_address
 from pytest_cudagrader.device.emulator.ptx.syntax import TYPE_BITS, Symbol, Variable
+from pytest_cudagrader.device.emulator.ptx.uniformity import Agreement, agreement
 from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Collective, Memory
 from pytest_cudagrader.device.emulator.runtime.library import (

@@ -15,7 +15,7 @@ from pytest_cudagrader.device.emulator.lower.step import Site
 from pytest_cudagrader.device.emulator.ptx.alignment import WIDEST, Alignment, Residue
 from pytest_cudagrader.device.emulator.ptx.blocks import Block
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
-from pytest_cudagrader.device.emulator.ptx.linking import Program
+from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Address, Operand, Span, registers
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Collective, Memory
 

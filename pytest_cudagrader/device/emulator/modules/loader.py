@@ -10,8 +10,8 @@ from pytest_cudagrader.device.emulator.launch.index_check import Checker
 from pytest_cudagrader.device.emulator.memory.regions import DeviceMemory
 from pytest_cudagrader.device.emulator.modules.kernel import Kernel
 from pytest_cudagrader.device.emulator.modules.variables import Globals
-from pytest_cudagrader.device.emulator.ptx.cutting import Unit
-from pytest_cudagrader.device.emulator.ptx.linking import link
+from pytest_cudagrader.device.emulator.ptx.extract_kernel import Unit
+from pytest_cudagrader.device.emulator.ptx.linker import link
 from pytest_cudagrader.device.emulator.ptx.parser import parse
 from pytest_cudagrader.device.emulator.ptx.syntax import Module
 from pytest_cudagrader.records.exchanges import digest

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pytest_cudagrader.device.emulator.memory.regions import DeviceMemory, Region
-from pytest_cudagrader.device.emulator.ptx.rewriting import function_address
+from pytest_cudagrader.device.emulator.ptx.rewrites import function_address
 from pytest_cudagrader.device.emulator.ptx.syntax import Module, Relocation
 from pytest_cudagrader.records.places import Location
 

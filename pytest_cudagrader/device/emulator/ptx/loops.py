@@ -4,7 +4,7 @@ from functools import cache
 
 from pytest_cudagrader.device.emulator.ptx.blocks import Block, reachable
 from pytest_cudagrader.device.emulator.ptx.dataflow import IMPURE, Dataflow
-from pytest_cudagrader.device.emulator.ptx.linking import Program
+from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import (
     Instruction,
     Register,

@@ -1,13 +1,13 @@
 """Carries out a warp's memory request. No address is used before it is checked against a region."""
 
-from pytest_cudagrader.device.emulator.runtime import ordering, races, racing_values, trials
-from pytest_cudagrader.device.emulator.runtime.admitting import (
+from pytest_cudagrader.device.emulator.runtime import dry_run, happens_before, races, racing_values
+from pytest_cudagrader.device.emulator.runtime.bounds_check import (
     admit,
     is_allowed,
     numbered,
     region_number,
 )
-from pytest_cudagrader.device.emulator.runtime.counting import count
+from pytest_cudagrader.device.emulator.runtime.coalescing import count
 from pytest_cudagrader.device.emulator.runtime.events import report, report_overrun
 from pytest_cudagrader.device.emulator.runtime.layout import (
     ALL_LANES,
@@ -18,7 +18,7 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     Fault,
     Memory,
 )
-from pytest_cudagrader.device.emulator.runtime.moving import load, store, update
+from pytest_cudagrader.device.emulator.runtime.load_store import load, store, update
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     Record,
     address_of,
@@ -97,12 +97,12 @@ def check_operands(warp: Record, site: Record, number: int, undefined: int, spac
 def pass_flag(warp: Record, site: Record, number: int, address: int) -> None:
     """Let a volatile load acquire, or a volatile store release, as a relaxed atomic does."""
     launch, rest, reads = launch_at(warp.launch, 0), site.lanes, int(site.action == Action.LOAD)
-    if not ordering.is_news(warp, number, address, rest) or not launch.fenced:
+    if not happens_before.is_news(warp, number, address, rest) or not launch.fenced:
         return
     while rest:
         lane = first_lane(rest)
         rest &= rest - 1
-        ordering.synchronise(warp, lane, address + site.delta[lane], reads, 1 - reads)
+        happens_before.synchronise(warp, lane, address + site.delta[lane], reads, 1 - reads)
 
 
 @inlined("warp site int int int int")
@@ -126,7 +126,7 @@ def carry_out(
     elif (
         launch.on_trial
         and region.memory == Memory.GLOBAL
-        and not trials.may_go_ahead(launch, site, region, position)
+        and not dry_run.may_go_ahead(launch, site, region, position)
     ):
         return 0
     undefined &= site.lanes

@@ -9,9 +9,9 @@ import llvmlite.binding as llvm
 from pytest_cudagrader.device.emulator.runtime import (
     access,
     clocks,
-    counting,
+    coalescing,
+    dry_run,
     scheduler,
-    trials,
     undefined,
     warps,
 )
@@ -19,10 +19,10 @@ from pytest_cudagrader.device.emulator.runtime.library import target_machine
 
 # Each takes a record's address and some integers, and returns an integer.
 EXPORTS = {
-    "cudagrader_price": counting.price_alone,
+    "cudagrader_price": coalescing.price_alone,
     "cudagrader_run": scheduler.run,
     "cudagrader_request": access.request,
-    "cudagrader_check": trials.check,
+    "cudagrader_check": dry_run.check,
     "cudagrader_charge": clocks.charge,
     "cudagrader_execute": warps.execute,
     "cudagrader_use_undefined": undefined.use_undefined,

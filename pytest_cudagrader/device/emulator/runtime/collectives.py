@@ -6,7 +6,7 @@ has exited (PTX ISA, "shfl.sync", "match.sync" and "redux.sync").
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime import groups
+from pytest_cudagrader.device.emulator.runtime import lane_groups
 from pytest_cudagrader.device.emulator.runtime.atomics import combine
 from pytest_cudagrader.device.emulator.runtime.events import report
 from pytest_cudagrader.device.emulator.runtime.layout import (
@@ -156,7 +156,7 @@ def complete(warp: Record, operation: int, lanes: int) -> None:
                 if lanes >> lane & 1:
                     pass_origin(warp, first_lane(warp.operand_undefined & lanes), lane)
     warp.at_collective &= ~lanes
-    groups.resume(warp, lanes)
+    lane_groups.resume(warp, lanes)
 
 
 @native("warp int")
@@ -198,5 +198,5 @@ def arrive(warp: Record, number: int, lanes: int) -> None:
                 report(warp, Fault.NOT_IN_MASK, number, lane, members, -1, 0)
     warp.operand_undefined = warp.operand_undefined & ~lanes | warp.new_undefined & lanes
     warp.at_collective |= lanes
-    groups.add(groups_at(warp.waiting, 0), number, lanes)
+    lane_groups.add(groups_at(warp.waiting, 0), number, lanes)
     settle(warp, 0)

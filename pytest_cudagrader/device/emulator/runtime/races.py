@@ -7,7 +7,7 @@ the oldest access that is not yet ordered, and the newest. The definition of a r
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime import ordering
+from pytest_cudagrader.device.emulator.runtime import happens_before
 from pytest_cudagrader.device.emulator.runtime.events import is_known, report
 from pytest_cudagrader.device.emulator.runtime.layout import (
     DEFERRED_WORDS,
@@ -39,7 +39,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     site_at,
     warp_at,
 )
-from pytest_cudagrader.device.emulator.runtime.runs import add_runs, entry, use_planes
+from pytest_cudagrader.device.emulator.runtime.shadow_intervals import add_runs, entry, use_planes
 from pytest_cudagrader.device.emulator.runtime.stamps import (
     THREAD_MASK,
     WHO,
@@ -76,7 +76,7 @@ def races_with(warp: Record, region: Record, number: int, me: int, cell: int, pl
         return True
     # A volatile flag may be cleared by the thread that has seen it set.
     is_atomic = plane >= FIRST_ATOMIC or (are_strong and mine.action == theirs.action)
-    if launch.fenced and ordering.is_ordered(warp, lane, stamp, int(is_atomic)):
+    if launch.fenced and happens_before.is_ordered(warp, lane, stamp, int(is_atomic)):
         return False
     address = region.base + (cell << region.shift) % region.stride
     report(warp, Fault.RACE, number, lane, address, other, stamp)
@@ -212,7 +212,7 @@ def note_store(
     if region.seen & UPDATED and entry(region, FIRST_ATOMIC, cell)[0] >= oldest:
         if is_unlock(warp, region, cell, oldest):
             address = region.base + (cell << region.shift) % region.stride
-            ordering.synchronise(warp, me & LANES - 1, address, 0, 1)
+            happens_before.synchronise(warp, me & LANES - 1, address, 0, 1)
             latest = entry(region, LAST_ATOMIC, cell)
             latest[0] = me
             return

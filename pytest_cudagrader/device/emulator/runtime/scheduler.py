@@ -2,7 +2,13 @@
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime import admitting, caches, clocks, groups, trials
+from pytest_cudagrader.device.emulator.runtime import (
+    bounds_check,
+    caches,
+    clocks,
+    dry_run,
+    lane_groups,
+)
 from pytest_cudagrader.device.emulator.runtime.collectives import note_skippers
 from pytest_cudagrader.device.emulator.runtime.events import ask, report
 from pytest_cudagrader.device.emulator.runtime.layout import (
@@ -65,7 +71,7 @@ def start_block(launch: Record, block: Record, linear: int) -> None:
         warp.live, warp.last_lanes, warp.polls = warp.threads, warp.threads, 0
         if launch.fenced:
             clear(warp.team, TEAM_BYTES)
-        groups.add(groups_at(warp.ready, 0), launch.entry, warp.threads)
+        lane_groups.add(groups_at(warp.ready, 0), launch.entry, warp.threads)
 
 
 @native("launch block")
@@ -109,7 +115,7 @@ def release(launch: Record, block: Record, number: int) -> None:
             for lane in range(LANES):
                 warp.result[lane] = result
             warp.result_undefined = 0
-        groups.resume_all(warp)
+        lane_groups.resume_all(warp)
         warp.at_barrier = 0
 
 
@@ -210,6 +216,6 @@ def run(launch: Record, tallied: int, _: int) -> int:
                 launch.busy_blocks += 1
         if launch.status != Status.RUNNING:
             break
-    trials.take_back(launch)
-    admitting.let_go(launch)
+    dry_run.take_back(launch)
+    bounds_check.let_go(launch)
     return 0

@@ -7,7 +7,7 @@ number under which `origins.Origins` knows the read that it began with.
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime.admitting import region_number
+from pytest_cudagrader.device.emulator.runtime.bounds_check import region_number
 from pytest_cudagrader.device.emulator.runtime.events import ask, fault_of, report
 from pytest_cudagrader.device.emulator.runtime.layout import (
     DATA,

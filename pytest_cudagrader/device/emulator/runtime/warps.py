@@ -1,6 +1,6 @@
 """Runs one warp for a turn, always at the first basic block that any of its lanes is at."""
 
-from pytest_cudagrader.device.emulator.runtime import collectives, groups, ordering
+from pytest_cudagrader.device.emulator.runtime import collectives, happens_before, lane_groups
 from pytest_cudagrader.device.emulator.runtime.access import SPINNING
 from pytest_cudagrader.device.emulator.runtime.events import ask
 from pytest_cudagrader.device.emulator.runtime.layout import (
@@ -40,7 +40,7 @@ def execute(warp: Record, number: int, lanes: int) -> int:
     site = site_at(launch.sites, number)
     if site.action == Action.FENCE:
         if launch.fenced:
-            ordering.fence(warp, lanes, site.operation)
+            happens_before.fence(warp, lanes, site.operation)
     elif not launch.muted or site.action != Action.PRINT:
         ask(warp, Service.EXECUTE, number, lanes)
     return 0
@@ -64,10 +64,10 @@ def send(warp: Record, source: int, target: int, lanes: int) -> None:
         if warp.at_collective:
             collectives.settle(warp, 0)
     elif warp.polls >= SPINNING and target <= source:
-        groups.add(groups_at(warp.parked, 0), target, lanes)
+        lane_groups.add(groups_at(warp.parked, 0), target, lanes)
         warp.polls = 0
     else:
-        groups.add(groups_at(warp.ready, 0), target, lanes)
+        lane_groups.add(groups_at(warp.ready, 0), target, lanes)
 
 
 @native("warp int int")
@@ -97,7 +97,7 @@ def take_turn(warp: Record) -> bool:
     launch = launch_at(warp.launch, 0)
     ready, parked = groups_at(warp.ready, 0), groups_at(warp.parked, 0)
     for k in range(parked.count):
-        groups.add(ready, parked.key[k], parked.lanes[k])
+        lane_groups.add(ready, parked.key[k], parked.lanes[k])
     parked.count, warp.fuel, warp.turn_fills = 0, QUANTUM, launch.l1_fills
     while warp.fuel > 0 and launch.status == Status.RUNNING:
         if not ready.count:
@@ -109,7 +109,7 @@ def take_turn(warp: Record) -> bool:
             horizon = min(horizon, max(ready.key[k], ready.key[first]))
             first = k if ready.key[k] < ready.key[first] else first
         block, lanes = ready.key[first], ready.lanes[first]
-        groups.remove(ready, first)
+        lane_groups.remove(ready, first)
         warp.horizon = -1 if warp.polls >= SPINNING else horizon
 
         have_met = lanes & ~warp.last_lanes and edge_at(launch.edges, block).agreed_count
@@ -130,6 +130,6 @@ def take_turn(warp: Record) -> bool:
         else:
             block_at(warp.block, 0).votes += count_lanes(held)
             warp.at_barrier |= lanes
-            groups.add(groups_at(warp.waiting, 0), edge.site, lanes)
+            lane_groups.add(groups_at(warp.waiting, 0), edge.site, lanes)
     launch.executed += QUANTUM - warp.fuel
     return bool(warp.live != warp.at_barrier)

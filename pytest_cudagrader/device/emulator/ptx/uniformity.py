@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from pytest_cudagrader.device.emulator.ptx.blocks import reachable
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
-from pytest_cudagrader.device.emulator.ptx.linking import Program
+from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Register, registers
 
 # The analysis takes time with the square of the basic blocks, at worst.

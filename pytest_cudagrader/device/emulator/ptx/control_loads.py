@@ -2,7 +2,7 @@
 
 from pytest_cudagrader.device.emulator.ptx.blocks import WAITS, Block, reachable
 from pytest_cudagrader.device.emulator.ptx.dataflow import IMPURE, Dataflow
-from pytest_cudagrader.device.emulator.ptx.linking import Program
+from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Instruction, Register, registers
 
 COMPARISONS = ("setp", "set")

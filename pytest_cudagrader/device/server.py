@@ -11,7 +11,7 @@ from pytest_cudagrader.device.emulator.device import EmulatedDevice
 from pytest_cudagrader.device.emulator.runtime.library import BUILDING, load_runtime
 from pytest_cudagrader.device.gpu.device import GpuDevice
 from pytest_cudagrader.device.gpu.mirror import Mirror
-from pytest_cudagrader.device.reporting import Reporter
+from pytest_cudagrader.device.trace_sender import Reporter
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, AnyRequest, Event
 from pytest_cudagrader.records.pipes.tampering import Tampering

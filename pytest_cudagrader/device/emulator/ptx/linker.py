@@ -15,7 +15,7 @@ from pytest_cudagrader.device.emulator.ptx.blocks import (
     postorder,
     reachable,
 )
-from pytest_cudagrader.device.emulator.ptx.rewriting import Rewriter
+from pytest_cudagrader.device.emulator.ptx.rewrites import Rewriter
 from pytest_cudagrader.device.emulator.ptx.syntax import (
     TYPE_BITS,
     Address,

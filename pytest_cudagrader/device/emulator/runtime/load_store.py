@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime import ordering, races
+from pytest_cudagrader.device.emulator.runtime import happens_before, races
 from pytest_cudagrader.device.emulator.runtime.atomics import add_floats, add_halves, combine
 from pytest_cudagrader.device.emulator.runtime.layout import (
     ALL_LANES,
@@ -25,7 +25,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     peek,
     poke,
 )
-from pytest_cudagrader.device.emulator.runtime.runs import IS_STORE, add_runs
+from pytest_cudagrader.device.emulator.runtime.shadow_intervals import IS_STORE, add_runs
 from pytest_cudagrader.device.emulator.runtime.stamps import now, oldest_stamp
 from pytest_cudagrader.device.emulator.runtime.undefined import mark, receive, tag_of, use_undefined
 
@@ -156,7 +156,7 @@ def update(
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
     ones = -1 if width == 8 else (1 << 8 * width) - 1
     rest, undefined, changes = site.lanes, 0, 0
-    news = ordering.is_news(warp, number, address, rest)
+    news = happens_before.is_news(warp, number, address, rest)
     while rest:
         lane = first_lane(rest)
         rest &= rest - 1
@@ -181,7 +181,7 @@ def update(
             new = combine(site.operation, width, old, value, replacement) & ones
         if launch.fenced and (news or new != old):
             writes = old == value if site.operation == Atomic.CAS else site.operation != Atomic.READ
-            ordering.synchronise(
+            happens_before.synchronise(
                 warp, lane, address + site.delta[lane], site.result_used, int(writes)
             )
         if region.tracked:

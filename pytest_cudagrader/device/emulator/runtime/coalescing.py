@@ -6,13 +6,13 @@ are tested against an H100's, in tests/data/h100.
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime.caches import use_lines
-from pytest_cudagrader.device.emulator.runtime.clocks import wait_for_passes
-from pytest_cudagrader.device.emulator.runtime.collisions import (
+from pytest_cudagrader.device.emulator.runtime.atomic_conflicts import (
     extra_turns,
     passes_in_shared,
     queue_in_l2,
 )
+from pytest_cudagrader.device.emulator.runtime.caches import use_lines
+from pytest_cudagrader.device.emulator.runtime.clocks import wait_for_passes
 from pytest_cudagrader.device.emulator.runtime.layout import (
     ALL_LANES,
     IRREGULAR,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from pytest_cudagrader.device.emulator.ptx.blocks import WAITS, reachable
-from pytest_cudagrader.device.emulator.ptx.linking import Program
+from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Instruction, Register, registers
 
 SPACES = ("global", "shared", "local", "const")

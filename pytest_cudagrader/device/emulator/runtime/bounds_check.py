@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime import races, runs
-from pytest_cudagrader.device.emulator.runtime.counting import (
+from pytest_cudagrader.device.emulator.runtime import races, shadow_intervals
+from pytest_cudagrader.device.emulator.runtime.coalescing import (
     learn_pattern,
     prepare_count,
     repeats_pattern,
@@ -99,7 +99,7 @@ def prepare(warp: Record, site: Record, region: Record, index: int) -> None:
     if is_too_coarse or lacks_lines or (region.tracked and not region.shadow):
         races.catch_up(launch)
         if is_too_coarse:
-            runs.spell_out_all(region, launch.start)
+            shadow_intervals.spell_out_all(region, launch.start)
         ask(warp, Service.PREPARE_REGION, index, site.width)
 
 
