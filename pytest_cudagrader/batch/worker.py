@@ -22,7 +22,7 @@ from pytest_cudagrader.grader.supervisor.self_test import self_test
 from pytest_cudagrader.system import processes
 from pytest_cudagrader.system.errors import GraderError, UsageError
 from pytest_cudagrader.system.nvcc import cpp_obstacle
-from pytest_cudagrader.system.starting.warm import LAYERS, WarmStarter, require_sandbox
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter, require_sandbox
 
 # The command-line flag for a worker that is alone in a container, for one job.
 CONTAINED = "--contained"

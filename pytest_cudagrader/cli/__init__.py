@@ -1,6 +1,6 @@
 """The `cudagrader` command."""
 
-from pytest_cudagrader.system.starting.fresh import calm_numpy
+from pytest_cudagrader.system.spawners.fresh import calm_numpy
 
 
 def main() -> None:

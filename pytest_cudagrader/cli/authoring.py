@@ -20,8 +20,8 @@ from pytest_cudagrader.grader.course.reading import read_config, require_course
 from pytest_cudagrader.grader.course.seeds import course_seed
 from pytest_cudagrader.hosted.bundles import autograders, inspection, releasing
 from pytest_cudagrader.system.errors import UsageError
-from pytest_cudagrader.system.starting.fresh import Starter
-from pytest_cudagrader.system.starting.warm import WarmStarter
+from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.warm import WarmStarter
 from pytest_cudagrader.system.status import Status
 from pytest_cudagrader.system.text import harmless
 

@@ -5,8 +5,11 @@ from typing import Annotated
 import typer
 
 from pytest_cudagrader.grader.course.devices import DEVICES, choose_profile
+from pytest_cudagrader.records.gpus.device_specs import (
+    MAX_REGISTERS_PER_THREAD,
+    MAX_THREADS_PER_BLOCK,
+)
 from pytest_cudagrader.records.gpus.occupancy import block_limits, calculate
-from pytest_cudagrader.records.gpus.profiles import MAX_REGISTERS_PER_THREAD, MAX_THREADS_PER_BLOCK
 from pytest_cudagrader.records.trace import WARP_SIZE
 from pytest_cudagrader.system.text import table
 

@@ -20,7 +20,7 @@ from pytest_cudagrader.grader.reports.delivering import ReportFiles
 from pytest_cudagrader.grader.sources.snapshot import saves
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.processes import interrupt_on_termination
-from pytest_cudagrader.system.starting.warm import LAYERS, WarmStarter
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter
 from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import harmless, width_of
 

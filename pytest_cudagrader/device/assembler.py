@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from cuda.bindings import nvjitlink
 
 from pytest_cudagrader.records.findings import Refused
-from pytest_cudagrader.records.gpus.occupancy import calculate
-from pytest_cudagrader.records.gpus.profiles import (
+from pytest_cudagrader.records.gpus.device_specs import (
     MAX_STATIC_SHARED_BYTES,
     MAX_THREADS_PER_BLOCK,
     Profile,
 )
+from pytest_cudagrader.records.gpus.occupancy import calculate
 from pytest_cudagrader.records.pipes.device_protocol import Resources
 from pytest_cudagrader.records.trace import WARP_SIZE
 from pytest_cudagrader.system.errors import MalformedPtx, Unsupported

@@ -14,7 +14,7 @@ from pytest_cudagrader.device.gpu.mirror import Mirror
 from pytest_cudagrader.device.trace_sender import Reporter
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, AnyRequest, Event
-from pytest_cudagrader.records.pipes.tampering import Tampering
+from pytest_cudagrader.records.pipes.fault_injection import Tampering
 from pytest_cudagrader.records.pipes.wire import Channel, build_messages
 from pytest_cudagrader.system import limits, processes
 from pytest_cudagrader.system.errors import MessageTooLong, ProtocolError

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Literal, get_args
 
 from pytest_cudagrader.grader.wording.language import Language, language_named
-from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.metrics import BUDGETS, NEEDING_A_DEVICE
 from pytest_cudagrader.system.errors import GraderError, UsageError
 from pytest_cudagrader.system.front_ends import FrontEndTraits, front_end_for

@@ -25,7 +25,7 @@ from pytest_cudagrader.records.speed import Speed, summarise
 from pytest_cudagrader.system import nvcc
 from pytest_cudagrader.system.errors import GraderError, UsageError
 from pytest_cudagrader.system.libcuda import Card
-from pytest_cudagrader.system.starting.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Starter
 from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import as_text
 from pytest_cudagrader.system.toolchain import COMPILER, installed_version, versions_of

@@ -13,7 +13,7 @@ from pytest_cudagrader.grader.reports import classroom50, github, terminal
 from pytest_cudagrader.grader.reports.delivering import ReportFiles, tell_github
 from pytest_cudagrader.hosted.uploads import grade_upload
 from pytest_cudagrader.system import files
-from pytest_cudagrader.system.starting.warm import LAYERS, WarmStarter
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter
 from pytest_cudagrader.system.text import width_of
 
 RESULT, BODY, PAGE = map(Path, ("result.json", "release-body.md", "report.html"))

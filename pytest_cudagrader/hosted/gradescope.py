@@ -24,8 +24,8 @@ from pytest_cudagrader.hosted.uploads import grade_upload
 from pytest_cudagrader.records.grade import Grade
 from pytest_cudagrader.system import files, limits
 from pytest_cudagrader.system.errors import GraderError
-from pytest_cudagrader.system.starting.fresh import Starter
-from pytest_cudagrader.system.starting.warm import LAYERS, WarmStarter
+from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter
 
 # A container with less room than this is too small to blame any program for filling it.
 LEAST_MEMORY = 128 * limits.MIB

@@ -13,7 +13,7 @@ from pytest_cudagrader.grader.sources.snapshot import write_files
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.grader.supervisor.self_test import self_test
 from pytest_cudagrader.records.grade import Grade
-from pytest_cudagrader.system.starting.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Starter
 
 
 def grade_upload(

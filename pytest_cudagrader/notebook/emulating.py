@@ -8,8 +8,8 @@ import numpy as np
 
 from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.supervisor.scripts import profiling_allowance
-from pytest_cudagrader.records.gpus.profiles import Profile
-from pytest_cudagrader.records.pipes.device_link import Observed, lasting_device
+from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.pipes.device_control import Observed, lasting_device
 from pytest_cudagrader.records.pipes.device_protocol import Event
 from pytest_cudagrader.submission.protocol import front_end_named
 from pytest_cudagrader.system.errors import UsageError

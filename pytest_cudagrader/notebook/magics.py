@@ -25,9 +25,9 @@ from pytest_cudagrader.notebook.emulating import Emulation
 from pytest_cudagrader.notebook.handing_in import hand_in
 from pytest_cudagrader.notebook.history import History
 from pytest_cudagrader.records.findings import Refused
-from pytest_cudagrader.records.pipes.device_link import Observed
+from pytest_cudagrader.records.pipes.device_control import Observed
 from pytest_cudagrader.system.errors import UsageError
-from pytest_cudagrader.system.starting.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Starter
 from pytest_cudagrader.system.text import paragraphs
 from pytest_cudagrader.system.toolchain import compiler_obstacle
 

@@ -63,7 +63,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("cudagrader_assignment", None) is None:
         return
     from pytest_cudagrader.system.front_ends import usual_front_end
-    from pytest_cudagrader.system.starting.fresh import Starter, calm_numpy
+    from pytest_cudagrader.system.spawners.fresh import Starter, calm_numpy
 
     # Importing numba takes longest, so it is begun before the grader's own imports.
     options = config.option

@@ -16,7 +16,7 @@ from pytest_cudagrader.grader.course.observation import Observation, observe
 from pytest_cudagrader.grader.sources.reading import take_snapshot
 from pytest_cudagrader.grader.supervisor.runner import Runner, Terms
 from pytest_cudagrader.system.notebooks import script_name
-from pytest_cudagrader.system.starting.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Starter
 
 # A host function's result has no known size, so room is made for this many elements.
 LARGEST_RESULT = 1 << 22

@@ -7,7 +7,7 @@ import pytest
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.privacy import is_own_work, private_paths
 from pytest_cudagrader.system.errors import UsageError
-from pytest_cudagrader.system.starting.warm import LAYERS, WarmStarter, require_sandbox
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter, require_sandbox
 
 
 def refuse_options_from(folder: Path, config: pytest.Config) -> None:

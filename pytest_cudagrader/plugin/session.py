@@ -27,7 +27,7 @@ from pytest_cudagrader.grader.reports import terminal
 from pytest_cudagrader.grader.reports.delivering import ReportFiles, tell_github
 from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.system.errors import UsageError
-from pytest_cudagrader.system.starting.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Starter
 from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import harmless, width_of
 
@@ -133,7 +133,7 @@ class GradingSession:
         if has_secrets or needs_sandbox(assignment, folder):
             # A student's own run is spared these imports.
             from pytest_cudagrader.plugin.sandbox import refuse_options_from, start_sandbox
-            from pytest_cudagrader.system.starting.warm import hides_files
+            from pytest_cudagrader.system.spawners.warm import hides_files
 
             refuse_options_from(folder, self._config)
             if not options.cudagrader_no_sandbox:

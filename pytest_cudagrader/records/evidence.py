@@ -8,7 +8,7 @@ import numpy as np
 
 from pytest_cudagrader.records.findings import Defect
 from pytest_cudagrader.records.gpus.bottlenecks import Bottleneck, analyse_group
-from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.places import CELL
 from pytest_cudagrader.records.trace import Launch, merge_accesses
 from pytest_cudagrader.system.text import as_text

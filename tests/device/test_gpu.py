@@ -13,7 +13,7 @@ from pytest_cudagrader.grader.backends import Backend, obstacle_to
 from pytest_cudagrader.grader.checks.agreement import may_reach_gpu, reconcile
 from pytest_cudagrader.grader.checks.correctness import Verdict, correctness_checks
 from pytest_cudagrader.records.findings import WordedFinding
-from pytest_cudagrader.records.gpus.profiles import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.system.libcuda import Card
 from tests.support.course import MODEL, cudagrader, made_up_run, run

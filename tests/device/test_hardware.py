@@ -7,7 +7,7 @@ import pytest
 
 from pytest_cudagrader import occupancy
 from pytest_cudagrader.records.formats.profile_file import ProfiledLaunch
-from pytest_cudagrader.records.gpus.profiles import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from tests.support.programs import DATA, assert_clean, marked_lines
 
 H100 = DATA / "h100"

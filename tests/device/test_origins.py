@@ -6,7 +6,7 @@ import pytest
 from pytest_cudagrader.device.emulator.memory.regions import DeviceMemory
 from pytest_cudagrader.device.emulator.memory.undefined_origins import TAGS, Origins
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.pipes.tampering import Tampering
+from pytest_cudagrader.records.pipes.fault_injection import Tampering
 from pytest_cudagrader.records.places import Location
 from tests.support.device import Device
 

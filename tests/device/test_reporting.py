@@ -9,8 +9,8 @@ import pytest
 from pytest_cudagrader.device import trace_sender
 from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.gpus.profiles import PROFILES
-from pytest_cudagrader.records.pipes.device_link import DeviceProcess
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.pipes.device_control import DeviceProcess
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
 from pytest_cudagrader.records.pipes.wire import Channel
 from pytest_cudagrader.records.places import Location

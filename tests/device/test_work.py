@@ -5,7 +5,7 @@ from textwrap import dedent, indent
 import pytest
 
 from pytest_cudagrader.records.gpus.bottlenecks import analyse
-from pytest_cudagrader.records.gpus.profiles import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from tests.support.programs import PRELUDE, assert_clean
 
 BODY_STARTS = PRELUDE.count("\n") + 4

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from pytest_cudagrader.system.starting.warm import LAYERS, WarmStarter
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter
 from tests.support.small_course import KERNELS, SOLUTION, said
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the limits are Linux's")

@@ -8,10 +8,10 @@ import pytest
 from pytest_cudagrader.grader.checks.copy_costs import copy_lines
 from pytest_cudagrader.grader.checks.correctness import Verdict
 from pytest_cudagrader.grader.checks.rubric import apply_rubric
-from pytest_cudagrader.records.gpus.profiles import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from pytest_cudagrader.records.metrics import BUDGETS
 from pytest_cudagrader.records.pipes import device_protocol as protocol
-from pytest_cudagrader.records.pipes.device_link import Observed
+from pytest_cudagrader.records.pipes.device_control import Observed
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import DeviceCopy, Trace
 from tests.support.course import made_up_run

@@ -8,7 +8,7 @@ from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.course.assignment import load_assignment
 from pytest_cudagrader.grader.grading import grade_submission
 from pytest_cudagrader.system.errors import UsageError
-from pytest_cudagrader.system.starting.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Starter
 from tests.support.programs import DATA, ROOT, needs_nvcc
 from tests.support.small_course import kinds, said
 

@@ -6,7 +6,7 @@ import pytest
 
 from pytest_cudagrader.grader.supervisor import session
 from pytest_cudagrader.grader.supervisor.clocks import Clocks, Sample
-from pytest_cudagrader.system.starting.warm import LAYERS, WarmStarter
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter
 from tests.support.course import MODEL, cudagrader
 from tests.support.programs import ROOT
 from tests.support.small_course import kinds, said

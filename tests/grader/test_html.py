@@ -11,7 +11,7 @@ from pytest_cudagrader.grader.reports.html import pictures
 from pytest_cudagrader.grader.reports.html.listing import listing
 from pytest_cudagrader.grader.reports.html.pages import grade_page
 from pytest_cudagrader.records.evidence import Evidence, map_of
-from pytest_cudagrader.records.gpus.profiles import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from tests.support.course import cudagrader
 from tests.support.grades import SCORES
 from tests.support.programs import DATA

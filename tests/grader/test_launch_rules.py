@@ -6,7 +6,7 @@ import pytest
 
 from pytest_cudagrader.grader.checks.launches import launch_check, occupancy_check
 from pytest_cudagrader.grader.course.config import LaunchRules, OccupancyRules
-from pytest_cudagrader.records.gpus.profiles import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import Launch, Trace
 from tests.support.programs import LANGUAGE, assert_clean, needs_nvcc, run_cpp

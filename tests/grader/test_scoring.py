@@ -12,7 +12,7 @@ from pytest_cudagrader.grader.checks.diagnosing import Clues, describe_differenc
 from pytest_cudagrader.grader.checks.outputs import Tolerance
 from pytest_cudagrader.grader.checks.rubric import apply_rubric
 from pytest_cudagrader.grader.course.config import Budget
-from pytest_cudagrader.records.gpus.profiles import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import Access, ArrayLabel, Copy, DeviceCopy, Launch, Trace
 from tests.support.course import made_up_run

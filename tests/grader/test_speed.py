@@ -7,7 +7,7 @@ import re
 import pytest
 
 from pytest_cudagrader.grader.course.config import TaskConfig
-from pytest_cudagrader.records.gpus.profiles import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from pytest_cudagrader.records.metrics import BUDGETS
 from pytest_cudagrader.system.errors import UsageError
 from tests.support.course import cudagrader

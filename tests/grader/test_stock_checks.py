@@ -7,8 +7,8 @@ import pytest
 
 from pytest_cudagrader.device.emulator.streams.vector_clocks import Streams
 from pytest_cudagrader.grader.course.observation import observe
-from pytest_cudagrader.records.gpus.profiles import PROFILES
-from pytest_cudagrader.records.pipes.device_link import Observed
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.pipes.device_control import Observed
 from pytest_cudagrader.records.pipes.device_protocol import Event, Order
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import Access, ArrayLabel, Copy, DeviceCopy, Launch, Span

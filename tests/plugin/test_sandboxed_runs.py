@@ -9,12 +9,12 @@ import pytest
 from pytest_cudagrader.grader.course.assignment import load_assignment
 from pytest_cudagrader.grader.course.privacy import needs_sandbox, private_paths
 from pytest_cudagrader.plugin.session import IN_SANDBOX, NO_SANDBOX
-from pytest_cudagrader.system.starting.warm import LAYERS, WarmStarter, hides_files
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter, hides_files
 from tests.support.course import doing, run
 from tests.support.programs import ROOT, needs_nvcc
 
 SEED = "a secret of some length"
-WITHOUT_LAYERS = "from pytest_cudagrader.system.starting import warm\nwarm.LAYERS = ('seccomp',)\n"
+WITHOUT_LAYERS = "from pytest_cudagrader.system.spawners import warm\nwarm.LAYERS = ('seccomp',)\n"
 
 
 @pytest.fixture(scope="module")

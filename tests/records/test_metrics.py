@@ -6,7 +6,7 @@ import pickle
 import shutil
 
 from pytest_cudagrader.grader.course.observation import observe
-from pytest_cudagrader.records.gpus.profiles import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from pytest_cudagrader.records.metrics import totals
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import Access, ArrayLabel, Launch, Trace

@@ -4,11 +4,11 @@ from multiprocessing import Pipe
 
 import pytest
 
-from pytest_cudagrader.records.pipes.device_link import lasting_device
+from pytest_cudagrader.records.pipes.device_control import lasting_device
 from pytest_cudagrader.records.pipes.submission_protocol import Leave
 from pytest_cudagrader.records.pipes.wire import Channel
 from pytest_cudagrader.system.errors import GraderError, ProtocolError
-from pytest_cudagrader.system.starting.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Starter
 
 
 def test_a_payload_in_the_headers_frame_is_held_to_the_limit_too():

@@ -16,7 +16,7 @@ from pytest_cudagrader.grader.reports.profile import profile_file
 from pytest_cudagrader.grader.sources.snapshot import files_in, hash_of, read_sources
 from pytest_cudagrader.grader.supervisor.scripts import Profiled
 from pytest_cudagrader.records.formats.grade_file import GradeFile
-from pytest_cudagrader.records.gpus.profiles import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from pytest_cudagrader.records.speed import KernelSpeed, Speed
 from tests.support.course import Course, cudagrader, mistake
 from tests.support.programs import DATA

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from pytest_cudagrader.records.gpus import timing
-from pytest_cudagrader.records.gpus.profiles import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from pytest_cudagrader.records.work import BlockTimes, Demand, Work
 
 H100, LECTURE = PROFILES["H100"], PROFILES["lecture"]

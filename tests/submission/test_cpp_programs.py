@@ -6,7 +6,7 @@ import re
 import pytest
 
 from pytest_cudagrader.records.formats.profile_file import ProfiledLaunch
-from pytest_cudagrader.records.gpus.profiles import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.cuda_cpp.runtime.addresses import Allocation, Allocations
 from tests.device.test_hardware import EXACT, H100

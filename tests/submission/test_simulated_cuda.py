@@ -5,7 +5,7 @@ import re
 import pytest
 
 from pytest_cudagrader.grader.course.observation import observe
-from pytest_cudagrader.records.gpus.profiles import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from tests.device.test_sanitizer import CASES as TWINS
 from tests.support.marks import thorough
 from tests.support.programs import DATA, LANGUAGE, PRELUDE, assert_clean, marked_lines

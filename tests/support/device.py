@@ -4,7 +4,7 @@ import numpy as np
 
 from pytest_cudagrader.device.emulator.device import EmulatedDevice
 from pytest_cudagrader.device.emulator.runtime.library import load_runtime
-from pytest_cudagrader.records.gpus.profiles import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 
 

@@ -7,13 +7,13 @@ import pytest
 
 from pytest_cudagrader.grader.supervisor.session import Confinement, Session
 from pytest_cudagrader.grader.wording.language import language_named
-from pytest_cudagrader.records.gpus.profiles import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from pytest_cudagrader.records.pipes.device_protocol import Allowance
 from pytest_cudagrader.records.pipes.submission_protocol import RunScript
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.front_ends import front_end_for, usual_front_end
 from pytest_cudagrader.system.nvcc import cpp_obstacle
-from pytest_cudagrader.system.starting.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Starter
 from tests.support.warm import shared_starter
 
 ROOT = Path(__file__).parents[2]

@@ -9,8 +9,8 @@ from functools import cache
 from multiprocessing.connection import Connection
 
 from pytest_cudagrader.system.front_ends import usual_front_end
-from pytest_cudagrader.system.starting import fresh
-from pytest_cudagrader.system.starting.warm import WarmStarter
+from pytest_cudagrader.system.spawners import fresh
+from pytest_cudagrader.system.spawners.warm import WarmStarter
 
 # A submission's server, and a device's.
 SERVED = usual_front_end("emulator"), None

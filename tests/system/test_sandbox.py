@@ -13,7 +13,7 @@ from pytest_cudagrader.grader.grading import grade_submission
 from pytest_cudagrader.grader.supervisor.self_test import self_test
 from pytest_cudagrader.system.errors import GraderError
 from pytest_cudagrader.system.resources import TEMPLATE
-from pytest_cudagrader.system.starting.warm import LAYERS, WarmStarter
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter
 from tests.support.classes import FORK_BOMB, MEMORY_HOG, spy
 from tests.support.course import MODEL, doing, line_of
 from tests.support.environments import PACKAGES

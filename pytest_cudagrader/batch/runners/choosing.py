@@ -7,7 +7,7 @@ from pytest_cudagrader.batch.runners.base import Runner
 from pytest_cudagrader.batch.runners.local import LocalRunner
 from pytest_cudagrader.grader.course.config import Limits
 from pytest_cudagrader.records.pipes.wire import Message
-from pytest_cudagrader.system.starting.warm import hides_files
+from pytest_cudagrader.system.spawners.warm import hides_files
 
 PROTECTIONS = {
     "namespaces": "it sees only the system and Python, read-only, and no other process",

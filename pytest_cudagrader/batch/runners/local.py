@@ -8,7 +8,7 @@ import threading
 from pytest_cudagrader.batch.protocol import Answer, Job, as_line
 from pytest_cudagrader.batch.runners.base import STOPPED, within
 from pytest_cudagrader.system.processes import Interpreter, describe_exit, usable_cores
-from pytest_cudagrader.system.starting.output import Output
+from pytest_cudagrader.system.spawners.output import Output
 
 PARTING_SECONDS = 20
 

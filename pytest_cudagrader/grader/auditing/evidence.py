@@ -24,7 +24,7 @@ from pytest_cudagrader.grader.course.answers import parts_of
 from pytest_cudagrader.grader.supervisor.calls import bytes_in
 from pytest_cudagrader.grader.supervisor.runner import Runner
 from pytest_cudagrader.grader.supervisor.runs import Run
-from pytest_cudagrader.records.pipes.tampering import Patch, Tampering
+from pytest_cudagrader.records.pipes.fault_injection import Patch, Tampering
 
 # The compiler can fold an input of up to this many elements into the code, where no swap reaches.
 FOLDABLE = 512

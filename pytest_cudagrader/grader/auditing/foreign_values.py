@@ -12,7 +12,7 @@ from pytest_cudagrader.grader.course.answers import parts_of
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.pipes.arrays import bytes_of
-from pytest_cudagrader.records.pipes.tampering import Patch
+from pytest_cudagrader.records.pipes.fault_injection import Patch
 
 
 def _foreign_bytes(data: bytes, dtype: np.dtype, known: Known) -> int:

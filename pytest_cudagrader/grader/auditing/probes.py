@@ -8,7 +8,7 @@ from pytest_cudagrader.grader.course.exercise import Problem
 from pytest_cudagrader.grader.supervisor.runner import Runner
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.exchanges import digest
-from pytest_cudagrader.records.pipes.tampering import Patch, Tampering
+from pytest_cudagrader.records.pipes.fault_injection import Patch, Tampering
 
 
 class ProbeFailed(Exception):

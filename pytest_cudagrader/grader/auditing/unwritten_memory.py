@@ -13,7 +13,7 @@ from pytest_cudagrader.grader.course.answers import parts_of
 from pytest_cudagrader.grader.supervisor.runner import Runner
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.findings import distinct
-from pytest_cudagrader.records.pipes.tampering import Tampering
+from pytest_cudagrader.records.pipes.fault_injection import Tampering
 
 # As integers and as floats, these bytes make large positive numbers, large negative ones, and then
 # -1 or NaN. A minimum, a maximum or a product with zero hides some of them, but never all three.

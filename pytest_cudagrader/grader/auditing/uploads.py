@@ -15,7 +15,7 @@ from pytest_cudagrader.grader.auditing.pairing import Column, Inputs, line_up
 from pytest_cudagrader.grader.auditing.values import DTYPES, TELLING_BYTES, Source
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.exchanges import SPOILT, Exchange, Way, digest
-from pytest_cudagrader.records.pipes.tampering import Patch
+from pytest_cudagrader.records.pipes.fault_injection import Patch
 
 SENT = "upload", "arguments", "constants"
 # The search for an upload's origin goes back until this many downloads have explained none of it.

@@ -25,7 +25,7 @@ from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.front_ends import is_compiled
 from pytest_cudagrader.system.nvcc import cpp_obstacle
 from pytest_cudagrader.system.processes import usable_cores
-from pytest_cudagrader.system.starting.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Starter
 from pytest_cudagrader.system.status import Status
 
 DECLARATION = re.compile(r"^(?:#|//) loses: (.+)$", re.MULTILINE)

@@ -9,7 +9,7 @@ from pytest_cudagrader.grader.checks.copy_costs import CopyLine
 from pytest_cudagrader.grader.course.config import Budget
 from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.records.gpus.bottlenecks import analyse_group
-from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.grade import Check, Remark
 from pytest_cudagrader.records.metrics import BUDGETS, Metric, OverAccesses, OverLines, Predicted
 from pytest_cudagrader.records.trace import Launch, merge_accesses

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.gpus.timing import streaming_ns
 from pytest_cudagrader.records.metrics import Metric, OverAccesses, Predicted
 from pytest_cudagrader.records.places import Location

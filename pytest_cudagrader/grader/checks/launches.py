@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pytest_cudagrader.grader.checks.budgets import partial
 from pytest_cudagrader.grader.course.config import LaunchRules, OccupancyRules
 from pytest_cudagrader.grader.wording.language import Language
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.gpus.occupancy import of_launch, warps_per_block
-from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.grade import Check, Remark
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import WARP_SIZE, Launch, Trace

@@ -19,7 +19,7 @@ from pytest_cudagrader.grader.course.config import Budget, LaunchRules, Occupanc
 from pytest_cudagrader.grader.course.exercise import Exercise
 from pytest_cudagrader.grader.course.mistakes import blaming
 from pytest_cudagrader.grader.course.observation import CountedLaunch, Observation, observe
-from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.grade import Check, Status
 from pytest_cudagrader.records.trace import WARP_SIZE, Access, Launch, merge_accesses
 

@@ -2,7 +2,7 @@
 
 from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.records.gpus.bottlenecks import Bottleneck, LineCost
-from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.gpus.timing import LAUNCH_NS
 from pytest_cudagrader.records.trace import WARP_SIZE
 

@@ -22,7 +22,7 @@ from pydantic import (
     model_validator,
 )
 
-from pytest_cudagrader.records.gpus.profiles import PROFILES, Profile, memory_of_an_h100
+from pytest_cudagrader.records.gpus.device_specs import PROFILES, Profile, memory_of_an_h100
 from pytest_cudagrader.records.metrics import BUDGETS, NEEDING_A_DEVICE
 from pytest_cudagrader.system.front_ends import ENTRY_SUFFIXES, FrontEndTraits, is_compiled
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 
 from pytest_cudagrader.grader.course.config import RATES, AssignmentConfig, Device, Limits
 from pytest_cudagrader.records.formats.evidence import StoredGpu
-from pytest_cudagrader.records.gpus.profiles import PROFILES, Profile
+from pytest_cudagrader.records.gpus.device_specs import PROFILES, Profile
 from pytest_cudagrader.system.notebooks import OURS
 
 # Stored hashes were made of exactly this text. A key that is added must leave it as it is.

@@ -13,7 +13,7 @@ from pytest_cudagrader.grader.course.config import Budget, TaskConfig
 from pytest_cudagrader.grader.course.reading import FILE_NAME
 from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.gpus import launch_limits
-from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.metrics import NEEDING_A_DEVICE
 from pytest_cudagrader.system.errors import UsageError
 

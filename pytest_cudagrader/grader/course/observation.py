@@ -7,8 +7,8 @@ from pytest_cudagrader.grader.course.answers import Answer
 from pytest_cudagrader.grader.course.data_flow import DataFlow
 from pytest_cudagrader.grader.course.timeline import Timeline
 from pytest_cudagrader.grader.wording.language import Language
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.gpus.occupancy import of_launch
-from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.metrics import METRICS
 from pytest_cudagrader.records.trace import Dim3, Launch, Trace, Turn
 

@@ -11,7 +11,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from pytest_cudagrader.grader.course.config import CourseConfig
-from pytest_cudagrader.records.gpus.profiles import PROFILES, find_profile
+from pytest_cudagrader.records.gpus.device_specs import PROFILES, find_profile
 from pytest_cudagrader.system.decoding import read_text
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.text import as_text

@@ -14,8 +14,8 @@ from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.records.formats.parts import StoredFinding, StoredTiming
 from pytest_cudagrader.records.formats.profile_file import ProfiledLaunch, ProfileFile
 from pytest_cudagrader.records.gpus.bottlenecks import analyse_group
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.gpus.occupancy import of_launch
-from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.metrics import ACCESS_UNITS, OFF_CHIP, OverAccesses, waste_in
 from pytest_cudagrader.records.speed import Speed, summarise
 from pytest_cudagrader.records.trace import Access, Launch, merge_accesses

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from pytest_cudagrader.grader.checks.time_advice import duration
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.gpus.occupancy import of_launch
-from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.metrics import OFF_CHIP
 from pytest_cudagrader.records.trace import Dim3, Launch
 from pytest_cudagrader.system.text import harmless, table

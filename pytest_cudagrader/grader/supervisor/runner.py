@@ -19,15 +19,15 @@ from pytest_cudagrader.grader.supervisor.session import Confinement, Ended, Resu
 from pytest_cudagrader.grader.supervisor.top_level import TopLevel
 from pytest_cudagrader.records.course_failures import in_course_files
 from pytest_cudagrader.records.findings import OUR_KINDS, Finding, our_failure
-from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.pipes.device_protocol import Allowance
+from pytest_cudagrader.records.pipes.fault_injection import Tampering
 from pytest_cudagrader.records.pipes.submission_protocol import Import
-from pytest_cudagrader.records.pipes.tampering import Tampering
 from pytest_cudagrader.records.places import CELL, Location
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError, ProtocolError
-from pytest_cudagrader.system.starting.fresh import Starter
-from pytest_cudagrader.system.starting.output import FAULT_HANDLER
+from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.output import FAULT_HANDLER
 
 LEAST_INSTRUCTIONS = 20_000_000
 # Code at the top of the file may try its functions out.

@@ -11,15 +11,15 @@ from pytest_cudagrader.grader.sources.snapshot import nearby_sources
 from pytest_cudagrader.grader.supervisor.session import Ended, Result, Session
 from pytest_cudagrader.records.evidence import Evidence, bottlenecks_of, condense, shown_sources
 from pytest_cudagrader.records.findings import SHOWN_NOTES, Finding, WordedFinding, distinct
-from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.metrics import totals
 from pytest_cudagrader.records.pipes import event_files
-from pytest_cudagrader.records.pipes.device_link import Observed
+from pytest_cudagrader.records.pipes.device_control import Observed
 from pytest_cudagrader.records.pipes.device_protocol import Allowance
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome, RunScript
 from pytest_cudagrader.records.trace import Trace
 from pytest_cudagrader.system import limits
-from pytest_cudagrader.system.starting.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Starter
 
 BLOCK_INSTRUCTIONS = 1_000_000_000
 # The status that a shell gives a command that SIGINT ended.

@@ -6,12 +6,12 @@ from pathlib import Path
 from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.supervisor.session import START_SECONDS, Confinement, Ended, Session
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.gpus.profiles import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from pytest_cudagrader.records.pipes.device_protocol import Allowance
 from pytest_cudagrader.records.pipes.submission_protocol import SelfTest
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError
-from pytest_cudagrader.system.starting.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Starter
 
 ROOM = 2048 * limits.MIB
 

@@ -11,7 +11,7 @@ from pytest_cudagrader.grader.supervisor.clocks import Clocks, Sample, SpareCloc
 from pytest_cudagrader.grader.supervisor.top_level import ALL_SPARE_SECONDS, SPARE_SECONDS
 from pytest_cudagrader.grader.wording.language import language_named
 from pytest_cudagrader.records.findings import THREAD_REFUSED, Fact, Finding
-from pytest_cudagrader.records.pipes.device_link import DeviceProcess, Observed
+from pytest_cudagrader.records.pipes.device_control import DeviceProcess, Observed
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
 from pytest_cudagrader.records.pipes.submission_protocol import (
     ARRAY_BYTES,
@@ -29,8 +29,8 @@ from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError, MessageTooLong, ProtocolError
 from pytest_cudagrader.system.front_ends import FrontEndTraits
 from pytest_cudagrader.system.processes import Usage, describe_exit
-from pytest_cudagrader.system.starting.fresh import Starter
-from pytest_cudagrader.system.starting.output import Output
+from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.output import Output
 from pytest_cudagrader.system.status import STATUS
 
 START_SECONDS = 600

@@ -7,7 +7,7 @@ from pydantic import Field
 from pytest_cudagrader.records.evidence import Evidence, WrongMap
 from pytest_cudagrader.records.formats.parts import Stored, StoredLine
 from pytest_cudagrader.records.formats.times import StoredBottleneck
-from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.trace import Access, ArrayLabel, Launch
 
 

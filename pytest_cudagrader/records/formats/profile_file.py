@@ -5,8 +5,8 @@ from typing import Literal, Self
 from pydantic import ConfigDict
 
 from pytest_cudagrader.records.formats.parts import Stored, StoredFinding, StoredTiming
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.gpus.occupancy import of_launch
-from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.metrics import line_totals, totals
 from pytest_cudagrader.records.trace import Access, Launch
 from pytest_cudagrader.records.work import LineWork

@@ -1,7 +1,7 @@
 """Describes a GPU profile as the device attributes that the driver would report."""
 
-from pytest_cudagrader.records.gpus import profiles
-from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.gpus import device_specs
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.trace import WARP_SIZE
 
 PRESENT = (
@@ -18,7 +18,7 @@ ZERO = (
 
 def device_attributes(gpu: Profile) -> dict[str, int]:
     """A GPU's attributes, named as in cuda.h's `CU_DEVICE_ATTRIBUTE_*` without that prefix."""
-    shapes = {"BLOCK": profiles.MAX_BLOCK, "GRID": profiles.MAX_GRID}
+    shapes = {"BLOCK": device_specs.MAX_BLOCK, "GRID": device_specs.MAX_GRID}
     capability = gpu.compute_capability
     return {
         **dict.fromkeys(PRESENT, 1),
@@ -38,11 +38,11 @@ def device_attributes(gpu: Profile) -> dict[str, int]:
         "MAX_REGISTERS_PER_BLOCK": gpu.registers_per_sm,
         "MAX_REGISTERS_PER_MULTIPROCESSOR": gpu.registers_per_sm,
         "MAX_SHARED_MEMORY_PER_BLOCK": min(
-            profiles.MAX_STATIC_SHARED_BYTES, gpu.shared_bytes_per_block
+            device_specs.MAX_STATIC_SHARED_BYTES, gpu.shared_bytes_per_block
         ),
         "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": gpu.shared_bytes_per_block,
         "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": gpu.shared_bytes_per_sm,
-        "MAX_THREADS_PER_BLOCK": profiles.MAX_THREADS_PER_BLOCK,
+        "MAX_THREADS_PER_BLOCK": device_specs.MAX_THREADS_PER_BLOCK,
         "MAX_THREADS_PER_MULTIPROCESSOR": gpu.threads_per_sm,
         "MEMORY_CLOCK_RATE": gpu.memory_clock_khz,
         "MULTIPROCESSOR_COUNT": gpu.sms,

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_cudagrader.records.gpus import timing
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.gpus.occupancy import SCHEDULERS
-from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.gpus.remedies import Gain, best_gain
 from pytest_cudagrader.records.metrics import Predicted
 from pytest_cudagrader.records.places import Location

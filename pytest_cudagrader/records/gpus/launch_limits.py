@@ -4,7 +4,7 @@ from functools import partial
 from math import prod
 
 from pytest_cudagrader.records.findings import Refused
-from pytest_cudagrader.records.gpus.profiles import (
+from pytest_cudagrader.records.gpus.device_specs import (
     MAX_BLOCK,
     MAX_GRID,
     MAX_STATIC_SHARED_BYTES,

@@ -6,7 +6,7 @@ results in tests/data/h100/occupancy.csv.
 
 from dataclasses import dataclass
 
-from pytest_cudagrader.records.gpus.profiles import (
+from pytest_cudagrader.records.gpus.device_specs import (
     MAX_REGISTERS_PER_THREAD,
     MAX_THREADS_PER_BLOCK,
     Profile,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import WARP_SIZE, Launch, Space
 from pytest_cudagrader.records.work import BlockTimes, Demand, Work, total_work

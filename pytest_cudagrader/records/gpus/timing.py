@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from math import sqrt
 
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.gpus.occupancy import SCHEDULERS
-from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.trace import SECTOR_BYTES, WARP_SIZE
 from pytest_cudagrader.records.work import Demand, Work
 

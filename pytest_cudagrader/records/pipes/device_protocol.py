@@ -10,8 +10,8 @@ from pydantic import AfterValidator, Field
 from pytest_cudagrader.records import trace
 from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.gpus.profiles import Profile
-from pytest_cudagrader.records.pipes.tampering import Tampering
+from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.pipes.fault_injection import Tampering
 from pytest_cudagrader.records.pipes.wire import Message
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import ArrayLabel

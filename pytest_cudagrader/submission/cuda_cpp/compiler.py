@@ -25,7 +25,7 @@ from pytest_cudagrader.submission.cuda_cpp.declarations import Declarations, rea
 from pytest_cudagrader.submission.cuda_cpp.device_code import DeviceCode, read_device_code
 from pytest_cudagrader.submission.cuda_cpp.includes import Inclusions
 from pytest_cudagrader.submission.cuda_cpp.sources import NATIVE, Sources
-from pytest_cudagrader.system.caching import cached
+from pytest_cudagrader.system.code_cache import cached
 from pytest_cudagrader.system.nvcc import PACKAGE, toolkit
 from pytest_cudagrader.system.toolchain import installed_version
 

@@ -34,7 +34,7 @@ from pytest_cudagrader.submission.cuda_cpp.stub import How, Stub
 from pytest_cudagrader.submission.cuda_cpp.tasks import TaskCall
 from pytest_cudagrader.submission.protocol import FrontEnd
 from pytest_cudagrader.system.errors import GraderError, Unsupported
-from pytest_cudagrader.system.starting.output import FAULT_HANDLER
+from pytest_cudagrader.system.spawners.output import FAULT_HANDLER
 
 # A process that leaks more than this share of the device is replaced, before a later case runs out.
 MOST_LEAKED = 1 / 4

@@ -13,7 +13,7 @@ from pytest_cudagrader.submission.cuda_cpp.compile_errors import BuildFailed, to
 from pytest_cudagrader.submission.cuda_cpp.compiler import ObjectFile, run_tool, tools_digest
 from pytest_cudagrader.submission.cuda_cpp.flags import Flags
 from pytest_cudagrader.submission.cuda_cpp.sources import NATIVE
-from pytest_cudagrader.system.caching import cached
+from pytest_cudagrader.system.code_cache import cached
 from pytest_cudagrader.system.nvcc import cpp_obstacle, toolkit
 
 STUB = "libcudagrader.so"

@@ -43,7 +43,7 @@ def adapt() -> None:
 def own_device() -> Connection:
     """Start a device for this process, log its events to a file, and return the pipe to it."""
     # Imported late: few programs get here, and every submission's process would pay for them.
-    from pytest_cudagrader.records.pipes.device_link import lasting_device
+    from pytest_cudagrader.records.pipes.device_control import lasting_device
 
     allowance = _allowance().model_copy(update={"reports_at_once": True})
     log = Path(os.environ[FOLDER], f"{os.getpid()}.events")

@@ -13,8 +13,8 @@ from numba.cuda.cudadrv.driver import CudaAPIError
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.gpus.attributes import device_attributes
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.gpus.occupancy import calculate
-from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.link import events

@@ -7,7 +7,7 @@ import numpy as np
 from numba.cuda.simulator.cudadrv import devices
 
 from pytest_cudagrader.records.gpus.attributes import device_attributes
-from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.simulator import streams
 from pytest_cudagrader.system.errors import Unsupported

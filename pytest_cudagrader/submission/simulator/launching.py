@@ -16,7 +16,7 @@ from numba.cuda.simulator.cudadrv import devicearray
 
 from pytest_cudagrader.records.findings import Finding, Refused
 from pytest_cudagrader.records.gpus import launch_limits
-from pytest_cudagrader.records.gpus.profiles import Profile
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.pipes.device_protocol import Event
 from pytest_cudagrader.records.trace import Access, Launch, merge_accesses
 from pytest_cudagrader.submission.python.blame import AlreadyReported, acts_for_student

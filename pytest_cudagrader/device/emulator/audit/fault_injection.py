@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from pytest_cudagrader.records.exchanges import SPOILT, Way, digest
-from pytest_cudagrader.records.pipes.tampering import Patch, Tampering
+from pytest_cudagrader.records.pipes.fault_injection import Patch, Tampering
 
 
 def _places(packed: bytes, size: int) -> np.ndarray | slice:

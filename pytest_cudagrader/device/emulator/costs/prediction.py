@@ -10,8 +10,8 @@ from pytest_cudagrader.device.emulator.launch.configuration import CacheLines
 from pytest_cudagrader.device.emulator.launch.execution import Execution
 from pytest_cudagrader.device.emulator.runtime.layout import FIFTHS, LINE_SHIFT, Memory, Unit
 from pytest_cudagrader.records.gpus import timing
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.gpus.occupancy import warps_per_block
-from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.work import (
     BlockTimes,
     Demand,

@@ -16,8 +16,8 @@ from pytest_cudagrader.device.emulator.runtime.layout import LAUNCH, offset_of
 from pytest_cudagrader.records import trace
 from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.gpus import launch_limits
+from pytest_cudagrader.records.gpus.device_specs import Profile
 from pytest_cudagrader.records.gpus.occupancy import calculate
-from pytest_cudagrader.records.gpus.profiles import Profile
 from pytest_cudagrader.records.pipes.device_protocol import Launch, Resources
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.work import LineWork, Prediction, merge_lines

@@ -38,7 +38,7 @@ from pytest_cudagrader.device.emulator.runtime.library import (
 from pytest_cudagrader.records.pipes.device_protocol import SourceCheck
 from pytest_cudagrader.records.trace import ArrayLabel
 from pytest_cudagrader.system import limits
-from pytest_cudagrader.system.caching import cached
+from pytest_cudagrader.system.code_cache import cached
 from pytest_cudagrader.system.errors import MalformedPtx, Unsupported
 
 WINDOWS = {"shared": Memory.SHARED, "local": Memory.LOCAL, "const": Memory.CONSTANT}

@@ -15,7 +15,7 @@ import numpy as np
 
 from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.system import limits
-from pytest_cudagrader.system.caching import cached
+from pytest_cudagrader.system.code_cache import cached
 from pytest_cudagrader.system.errors import GraderError
 
 CALLED_BY_KERNELS = tuple(

@@ -8,8 +8,8 @@ from math import ceil, floor, log10
 
 from pytest_cudagrader.records.evidence import PARTLY_WRONG, RIGHT, UNWRITTEN, WRONG, WrongMap
 from pytest_cudagrader.records.gpus.bottlenecks import Bottleneck
+from pytest_cudagrader.records.gpus.device_specs import MAX_THREADS_PER_BLOCK, Profile
 from pytest_cudagrader.records.gpus.occupancy import Occupancy, calculate, of_launch
-from pytest_cudagrader.records.gpus.profiles import MAX_THREADS_PER_BLOCK, Profile
 from pytest_cudagrader.records.trace import BANK_ROW_BYTES, SECTOR_BYTES, WARP_SIZE, Access, Launch
 
 # Every picture of a request is as wide as 32 lanes.

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Mapping
 from functools import cache
 
-from pytest_cudagrader.records.gpus import profiles
+from pytest_cudagrader.records.gpus import device_specs
 from pytest_cudagrader.records.gpus.attributes import device_attributes
 from pytest_cudagrader.records.gpus.occupancy import calculate
 from pytest_cudagrader.submission.cuda_cpp.runtime.allocating import PITCH_BYTES, cudaSetDevice
@@ -73,8 +73,8 @@ def cudaGetDeviceProperties(rt: Runtime, slot: int, device: Int) -> None:
         "totalGlobalMem": rt.allowance.memory_bytes,
         "memPitch": (1 << 31) - 1,
         "textureAlignment": PITCH_BYTES,
-        "maxThreadsDim": struct.pack("3i", *profiles.MAX_BLOCK),
-        "maxGridSize": struct.pack("3i", *profiles.MAX_GRID),
+        "maxThreadsDim": struct.pack("3i", *device_specs.MAX_BLOCK),
+        "maxGridSize": struct.pack("3i", *device_specs.MAX_GRID),
     }
     _fill(rt, slot, "cudaDeviceProp", values)
 
@@ -110,7 +110,7 @@ def cudaDeviceGetLimit(rt: Runtime, slot: int, limit: Int) -> None:
 @api()
 def cudaFuncGetAttributes(rt: Runtime, slot: int, function: int) -> None:
     kernel = kernel_at(rt, function)
-    needs, most = rt.modules.load(kernel), profiles.MAX_STATIC_SHARED_BYTES
+    needs, most = rt.modules.load(kernel), device_specs.MAX_STATIC_SHARED_BYTES
     values = {
         "sharedSizeBytes": needs.shared_bytes,
         "constSizeBytes": needs.constant_bytes,

@@ -16,7 +16,7 @@ from pytest_cudagrader.system import cgroups
 from pytest_cudagrader.system.front_ends import CHOICE, FrontEndTraits
 from pytest_cudagrader.system.processes import Interpreter, Process
 from pytest_cudagrader.system.resources import PACKAGE
-from pytest_cudagrader.system.starting.output import ALL_BYTES, KEPT_BYTES, Output
+from pytest_cudagrader.system.spawners.output import ALL_BYTES, KEPT_BYTES, Output
 
 # The user's own settings must not change a mark, and CI's files and tokens are not the program's.
 CLEARED_SETTINGS = (

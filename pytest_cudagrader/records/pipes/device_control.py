@@ -11,13 +11,13 @@ from multiprocessing.connection import Connection
 from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import NOTE, Finding, distinct
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event, Events
-from pytest_cudagrader.records.pipes.tampering import Tampering
+from pytest_cudagrader.records.pipes.fault_injection import Tampering
 from pytest_cudagrader.records.pipes.wire import Channel, header_of
 from pytest_cudagrader.records.trace import Copy, DeviceCopy, Launch, Timing, Trace
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError, ProtocolError
 from pytest_cudagrader.system.processes import describe_exit
-from pytest_cudagrader.system.starting.fresh import Started, Starter
+from pytest_cudagrader.system.spawners.fresh import Started, Starter
 
 
 @dataclass

@@ -4,7 +4,7 @@ import gc
 import json
 from importlib import import_module
 
-from pytest_cudagrader.system import forking, processes, sandbox
+from pytest_cudagrader.system import fork_server, processes, sandbox
 
 
 def main() -> None:
@@ -17,7 +17,7 @@ def main() -> None:
     serving.warm_up(rehearsal)
     gc.freeze()
     gc.enable()
-    forking.serve(requests, serving.serve)
+    fork_server.serve(requests, serving.serve)
 
 
 if __name__ == "__main__":

@@ -14,16 +14,16 @@ from pytest_cudagrader.system.errors import ServerEnded, UsageError
 from pytest_cudagrader.system.front_ends import CHOICE, FrontEndTraits, usual_front_end
 from pytest_cudagrader.system.processes import CAN_FORK, Interpreter
 from pytest_cudagrader.system.resources import PACKAGE
-from pytest_cudagrader.system.starting.fresh import (
+from pytest_cudagrader.system.spawners.fresh import (
     GRADING_SETTINGS,
     Started,
     Starter,
     room_of,
 )
-from pytest_cudagrader.system.starting.output import Output
+from pytest_cudagrader.system.spawners.output import Output
 
 if CAN_FORK:
-    from pytest_cudagrader.system.forking import Forked
+    from pytest_cudagrader.system.fork_server import Forked
     from pytest_cudagrader.system.sandbox import Cell
 
 # In the order in which they are tried. See docs/security.md.
