@@ -7,25 +7,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pytest_cudagrader.batch.class_seed import seed_for
 from pytest_cudagrader.batch.coordinator import Coordinator
 from pytest_cudagrader.batch.intake import Intake, Lists
-from pytest_cudagrader.batch.results import continuing, teams
+from pytest_cudagrader.batch.job_settings import BatchTerms
+from pytest_cudagrader.batch.results import merge, teams
 from pytest_cudagrader.batch.results.adjustments import Adjustment, add_adjustment, read_adjustments
 from pytest_cudagrader.batch.results.entries import Entry, Index
 from pytest_cudagrader.batch.results.folder import BatchFolder, stem
 from pytest_cudagrader.batch.results.gradebooks.exports import Exports
 from pytest_cudagrader.batch.results.marks import Marker
-from pytest_cudagrader.batch.results.publishing import publish
-from pytest_cudagrader.batch.results.rebuilding import rebuild
+from pytest_cudagrader.batch.results.recovery import rebuild
+from pytest_cudagrader.batch.results.report_writer import publish
 from pytest_cudagrader.batch.results.summary import progress_bar, summary
-from pytest_cudagrader.batch.runners.choosing import Choice
 from pytest_cudagrader.batch.runners.cluster import ClusterRunner
-from pytest_cudagrader.batch.seeding import seed_for
-from pytest_cudagrader.batch.terms import BatchTerms
+from pytest_cudagrader.batch.runners.runner_settings import Choice
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.privacy import private_paths
 from pytest_cudagrader.grader.sources.snapshot import hash_of
-from pytest_cudagrader.hosted.bundles.bundling import requirements_of
+from pytest_cudagrader.hosted.bundles.shared_files import requirements_of
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import harmless
@@ -94,13 +94,13 @@ def _graded(
         entries = coordinator.run(intake.students, jobs, advance)
     entries = _with_teams(folder, index, teams.share_out(entries, (), intake.submitters))
     if intake.is_added:
-        entries, carried = continuing.added(index.entries, entries)
+        entries, carried = merge.added(index.entries, entries)
         carried, stale = coordinator.carry(carried)
         if stale:
             with progress_bar(len(stale)) as advance:
                 coordinator.grade_all(stale, jobs, advance)
         entries += carried
-    elif dropped := continuing.dropped(index.entries, entries):
+    elif dropped := merge.dropped(index.entries, entries):
         index.warnings.append(
             f"This source has nothing from {', '.join(dropped)}, whose marks have left the "
             "tables. To get them back, give the source that had their work again, with --add."
@@ -108,7 +108,7 @@ def _graded(
     index.warnings += teams.unshared_groups(entries)
     collected = {stem(entry.stored_as) for entry in entries if entry.key}
     folder.outputs.keep_only(folder.path / "similarity/submissions", collected)
-    return replace(continuing.succeed(index, entries), finished=True, ignored=intake.ignored)
+    return replace(merge.succeed(index, entries), finished=True, ignored=intake.ignored)
 
 
 def grade_class(
@@ -172,9 +172,7 @@ def report_again(out: Path, exports: Exports, rebuilding: bool = False) -> bool:
         index = _finished_index(folder)
         exports.read(folder, index)
         exports.keep(folder)
-        return _publish(
-            folder, continuing.succeed(index, _with_teams(folder, index, index.entries))
-        )
+        return _publish(folder, merge.succeed(index, _with_teams(folder, index, index.entries)))
 
 
 def _for_current_work(

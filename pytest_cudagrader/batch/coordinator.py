@@ -6,12 +6,12 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pytest_cudagrader.batch.job_settings import BatchTerms
 from pytest_cudagrader.batch.protocol import Answer, Job
 from pytest_cudagrader.batch.results.entries import Entry, Result
 from pytest_cudagrader.batch.results.folder import BatchFolder
 from pytest_cudagrader.batch.roster.students import Student
 from pytest_cudagrader.batch.runners.base import Runner
-from pytest_cudagrader.batch.terms import BatchTerms
 from pytest_cudagrader.grader.sources.members import NotCollected
 from pytest_cudagrader.grader.sources.snapshot import Files, hash_of
 from pytest_cudagrader.system.errors import GraderError, UsageError

@@ -4,10 +4,10 @@ import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_cudagrader.batch.results.continuing import as_roster
 from pytest_cudagrader.batch.results.entries import Index
 from pytest_cudagrader.batch.results.folder import BatchFolder
 from pytest_cudagrader.batch.results.gradebooks.exports import Exports
+from pytest_cudagrader.batch.results.merge import as_roster
 from pytest_cudagrader.batch.roster.downloads import Source
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.batch.roster.rosters import how_matched, read_commits, read_roster

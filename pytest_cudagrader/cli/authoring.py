@@ -18,7 +18,7 @@ from pytest_cudagrader.grader.course.assignment import (
 )
 from pytest_cudagrader.grader.course.reading import read_config, require_course
 from pytest_cudagrader.grader.course.seeds import course_seed
-from pytest_cudagrader.hosted.bundles import autograders, inspection, releasing
+from pytest_cudagrader.hosted.bundles import autograders, inspection, starter_repository
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.spawners.fresh import Starter
 from pytest_cudagrader.system.spawners.warm import WarmStarter
@@ -118,7 +118,7 @@ def release(
 ) -> None:
     """Write the students' repository for one assignment."""
     assignment = load_assignment(Path.cwd(), name)
-    releasing.write_release(assignment, folder, notebook)
+    starter_repository.write_release(assignment, folder, notebook)
     _warn_of_ungraded_starters(assignment)
     print(harmless(f"Wrote {assignment.name} for students to {folder}."))
 

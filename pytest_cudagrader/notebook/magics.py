@@ -21,8 +21,8 @@ from pytest_cudagrader.grader.reports import profile as profile_report
 from pytest_cudagrader.grader.reports import terminal
 from pytest_cudagrader.grader.reports.html import pages
 from pytest_cudagrader.grader.supervisor.scripts import Profiled, evidence_for
-from pytest_cudagrader.notebook.emulating import Emulation
-from pytest_cudagrader.notebook.handing_in import hand_in
+from pytest_cudagrader.notebook.cell_submission import hand_in
+from pytest_cudagrader.notebook.emulation import Emulation
 from pytest_cudagrader.notebook.history import History
 from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.pipes.device_control import Observed

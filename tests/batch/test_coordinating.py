@@ -7,16 +7,16 @@ from dataclasses import replace
 import pytest
 
 from pytest_cudagrader.batch.coordinator import Coordinator
+from pytest_cudagrader.batch.job_settings import BatchTerms
 from pytest_cudagrader.batch.protocol import Answer
 from pytest_cudagrader.batch.results.adjustments import Adjustment
 from pytest_cudagrader.batch.results.entries import Entry, Index, Result
 from pytest_cudagrader.batch.results.folder import BatchFolder, stem
 from pytest_cudagrader.batch.results.marks import Marker
-from pytest_cudagrader.batch.results.publishing import publish
+from pytest_cudagrader.batch.results.report_writer import publish
 from pytest_cudagrader.batch.roster.downloads import Source
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.batch.roster.students import gather, with_logins
-from pytest_cudagrader.batch.terms import BatchTerms
 from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.course.assignment import load_with_every_case
 from pytest_cudagrader.grader.grading import grade_submission

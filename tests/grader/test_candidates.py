@@ -12,8 +12,8 @@ from pytest_cudagrader.grader.sources.members import NotCollected, folder_member
 from pytest_cudagrader.grader.sources.reading import snapshots_of
 from pytest_cudagrader.grader.sources.snapshot import hash_of, read_collected, write_files
 from pytest_cudagrader.grader.sources.wanted import Wanted
-from pytest_cudagrader.hosted.bundles.releasing import write_release
-from pytest_cudagrader.notebook.handing_in import hand_in
+from pytest_cudagrader.hosted.bundles.starter_repository import write_release
+from pytest_cudagrader.notebook.cell_submission import hand_in
 from pytest_cudagrader.notebook.history import CellRun
 from tests.support.archives import tarred, zipped
 from tests.support.notebooks import notebook

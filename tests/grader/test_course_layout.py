@@ -8,7 +8,7 @@ import pytest
 from pytest_cudagrader.grader.course.layout import Layout
 from pytest_cudagrader.grader.sources.locating import locate
 from pytest_cudagrader.grader.sources.members import folder_members
-from pytest_cudagrader.hosted.bundles import autograders, releasing
+from pytest_cudagrader.hosted.bundles import autograders, starter_repository
 from pytest_cudagrader.system.errors import UsageError
 from tests.support.archives import wanting
 from tests.support.course import cudagrader
@@ -188,7 +188,7 @@ def test_an_upload_is_put_into_the_courses_layout(small, sent, kept):
 class TestPackages:
     def test_they_are_in_the_starter_and_the_bundles(self, small, tmp_path):
         assignment = small.define(TASK, top='packages = ["rich >= 13"]').load()
-        releasing.write_release(assignment, tmp_path / "starter")
+        starter_repository.write_release(assignment, tmp_path / "starter")
         autograders.write_classroom50(assignment, tmp_path / "c50")
         autograders.write_gradescope(assignment, "seed", "visible", tmp_path / "gs.zip")
         for folder in (tmp_path / "starter", tmp_path / "c50", zipfile.Path(tmp_path / "gs.zip")):

@@ -10,7 +10,7 @@ from pytest_cudagrader.grader.sources.reading import snapshots_of
 from pytest_cudagrader.grader.sources.snapshot import write_files
 from pytest_cudagrader.grader.sources.starters import starter_hashes
 from pytest_cudagrader.grader.sources.wanted import Wanted
-from pytest_cudagrader.hosted.bundles.releasing import write_release
+from pytest_cudagrader.hosted.bundles.starter_repository import write_release
 from tests.support.programs import ROOT
 
 A3 = load_assignment(ROOT, "A3")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_cudagrader.batch.terms import BatchTerms
+from pytest_cudagrader.batch.job_settings import BatchTerms
 
 DOUBLE = "Task(lambda x: 2 * x, [ints()])"
 

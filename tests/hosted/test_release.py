@@ -18,7 +18,7 @@ from pytest_cudagrader.grader.sources.snapshot import write_files
 from pytest_cudagrader.hosted.bundles import autograders, inspection
 from pytest_cudagrader.hosted.bundles.contents import other_files, public_files
 from pytest_cudagrader.hosted.bundles.near_copies import near_copies, solved_starters
-from pytest_cudagrader.hosted.bundles.releasing import write_release
+from pytest_cudagrader.hosted.bundles.starter_repository import write_release
 from pytest_cudagrader.system.errors import UsageError
 from tests.support.course import MODEL, cudagrader, doing, mistake
 from tests.support.programs import ROOT, needs_nvcc

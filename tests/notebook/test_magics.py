@@ -5,7 +5,7 @@ import pytest
 
 from pytest_cudagrader.grader.course.assignment import load_assignment
 from pytest_cudagrader.grader.sources.reading import snapshots_of
-from pytest_cudagrader.hosted.bundles.releasing import write_release
+from pytest_cudagrader.hosted.bundles.starter_repository import write_release
 from tests.support.course import MODEL, Course, mistake
 from tests.support.notebooks import kernel
 from tests.support.programs import ROOT

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typer.testing import CliRunner
 
 from pytest_cudagrader.batch.protocol import Answer
-from pytest_cudagrader.batch.runners.choosing import Choice
+from pytest_cudagrader.batch.runners.runner_settings import Choice
 from pytest_cudagrader.cli.app import app
 from pytest_cudagrader.grader.course.seeds import seed_id
 from pytest_cudagrader.grader.sources.snapshot import hash_of

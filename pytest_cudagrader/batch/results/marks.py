@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from pytest_cudagrader.batch.results.addressing import AddressBook
 from pytest_cudagrader.batch.results.adjustments import Adjustment
 from pytest_cudagrader.batch.results.entries import Entry, Index, Result
+from pytest_cudagrader.batch.results.student_lookup import AddressBook
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.system.errors import UsageError

@@ -12,7 +12,7 @@ from pytest_cudagrader.batch.results.entries import Index
 from pytest_cudagrader.batch.results.folder import BatchFolder
 from pytest_cudagrader.batch.results.marks import URGENT
 from pytest_cudagrader.batch.results.outputs import KEPT
-from pytest_cudagrader.batch.results.publishing import Published, State, how_to_review
+from pytest_cudagrader.batch.results.report_writer import Published, State, how_to_review
 from pytest_cudagrader.system.text import harmless, number_or_blank
 
 SHOWN = 40

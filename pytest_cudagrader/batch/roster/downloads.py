@@ -5,8 +5,8 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_cudagrader.batch.roster import nesting
-from pytest_cudagrader.batch.roster.layouts import choosing, plain
+from pytest_cudagrader.batch.roster import nested_downloads
+from pytest_cudagrader.batch.roster.layouts import detection, plain
 from pytest_cudagrader.batch.roster.parts import Item
 from pytest_cudagrader.batch.roster.people import Directory, Person
 from pytest_cudagrader.grader.sources.members import (
@@ -38,7 +38,7 @@ class Source(contextlib.ExitStack):
     ) -> None:
         super().__init__()
         self._wanted = wanted
-        unpacker = nesting.Unpacker(wanted, known, output.resolve())
+        unpacker = nested_downloads.Unpacker(wanted, known, output.resolve())
         try:
             if path.is_dir():
                 items = unpacker.in_folder(path)
@@ -48,7 +48,7 @@ class Source(contextlib.ExitStack):
                 items = unpacker.in_zip(zip_members(self.enter_context(zipfile.ZipFile(path))))
             if layout != "files":
                 self._refuse_one_submission(path, items, known)
-            split = choosing.split(items, wanted, known, layout)
+            split = detection.split(items, wanted, known, layout)
         except UsageError:
             raise
         except (*DAMAGE, NotCollected) as error:
@@ -71,9 +71,9 @@ class Source(contextlib.ExitStack):
         """Stops if the assignment's own file lies at the top, and not among students' files."""
         wanted = self._wanted
         file = wanted.file_in(path) if path.is_dir() else ""
-        if not any(plain.fits(item) or choosing.is_from_a_system(item.name) for item in items):
+        if not any(plain.fits(item) or detection.is_from_a_system(item.name) for item in items):
             file = file or next((item.name for item in items if wanted.named(item.name)), "")
-        if file and len(nesting.students_among(items, wanted, Directory(known))) <= 1:
+        if file and len(nested_downloads.students_among(items, wanted, Directory(known))) <= 1:
             raise UsageError(
                 f"{path} is one submission, since it has {file}; give the folder that has one for "
                 "each student. If every file here is another student's, add --layout files"

@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_cudagrader.batch.protocol import Answer, Job
 from pytest_cudagrader.batch.runners.base import STOPPED, Runner
-from pytest_cudagrader.batch.runners.choosing import Choice
+from pytest_cudagrader.batch.runners.runner_settings import Choice
 from pytest_cudagrader.system.errors import UsageError
 
 CONNECT_SECONDS = 20

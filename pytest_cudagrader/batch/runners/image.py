@@ -12,7 +12,7 @@ import docker.errors
 
 from pytest_cudagrader.batch.protocol import code_hash
 from pytest_cudagrader.grader.sources.snapshot import hash_of
-from pytest_cudagrader.hosted.bundles.bundling import write_requirements
+from pytest_cudagrader.hosted.bundles.shared_files import write_requirements
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.resources import top_file
 from pytest_cudagrader.system.text import COLOUR, harmless

@@ -10,7 +10,7 @@ from pytest_cudagrader.grader.authoring.documents import new_folder
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.packing import course_files
 from pytest_cudagrader.grader.reports import gradescope
-from pytest_cudagrader.hosted.bundles import bundling
+from pytest_cudagrader.hosted.bundles import shared_files
 from pytest_cudagrader.system import files
 from pytest_cudagrader.system.errors import UsageError
 
@@ -27,10 +27,10 @@ def write_classroom50(assignment: Assignment, target: Path) -> None:
     so the folder has what students get, and nothing more.
     """
     with new_folder(target) as draft:
-        bundling.write_public_course(assignment, draft)
-        pins = bundling.requirements_of(assignment.course, assignment.takes_cpp)
-        bundling.write_requirements(draft, pins)
-        (draft / "autograder.py").write_bytes(bundling.script("autograder.py", assignment.name))
+        shared_files.write_public_course(assignment, draft)
+        pins = shared_files.requirements_of(assignment.course, assignment.takes_cpp)
+        shared_files.write_requirements(draft, pins)
+        (draft / "autograder.py").write_bytes(shared_files.script("autograder.py", assignment.name))
 
 
 def _is_our_autograder(path: Path) -> bool:
@@ -54,10 +54,10 @@ def write_gradescope(assignment: Assignment, seed: str, visibility: str, target:
     # Gradescope wants results even from a run that dies (its docs/best_practices.md).
     members["provisional.json"] = json.dumps(gradescope.unmarked(NOT_FINISHED)).encode()
     scripts = {"setup.sh": "setup.sh", "run_autograder": "run_autograder.sh"}
-    members |= {name: bundling.script(file, assignment.name) for name, file in scripts.items()}
+    members |= {name: shared_files.script(file, assignment.name) for name, file in scripts.items()}
     with tempfile.TemporaryDirectory(prefix="cudagrader-") as folder:
-        pins = bundling.requirements_of(assignment.course, assignment.takes_cpp)
-        bundling.write_requirements(Path(folder), pins)
+        pins = shared_files.requirements_of(assignment.course, assignment.takes_cpp)
+        shared_files.write_requirements(Path(folder), pins)
         for path in filter(Path.is_file, Path(folder).rglob("*")):
             members[path.relative_to(folder).as_posix()] = path.read_bytes()
     files.prepare(target)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_cudagrader.batch.results.gradebooks.filling import Gradebook, Worth
+from pytest_cudagrader.batch.results.gradebooks.import_table import Gradebook, Worth
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.batch.roster.rosters import is_totals, people_in
 from pytest_cudagrader.batch.roster.tables import Table, plain, read_table, with_columns

@@ -6,7 +6,7 @@ from pathlib import Path
 from pytest_cudagrader.batch.results.entries import Index
 from pytest_cudagrader.batch.results.folder import BatchFolder
 from pytest_cudagrader.batch.results.gradebooks.canvas import people_in_export, read_canvas
-from pytest_cudagrader.batch.results.gradebooks.filling import Gradebook
+from pytest_cudagrader.batch.results.gradebooks.import_table import Gradebook
 from pytest_cudagrader.batch.results.gradebooks.moodle import read_moodle
 from pytest_cudagrader.batch.roster.people import Person
 

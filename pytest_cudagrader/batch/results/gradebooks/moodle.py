@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_cudagrader.batch.results.gradebooks.filling import Gradebook, Worth
+from pytest_cudagrader.batch.results.gradebooks.import_table import Gradebook, Worth
 from pytest_cudagrader.batch.roster import rosters
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.batch.roster.tables import NoHeader, Table, guarded, read_table, with_columns

@@ -5,7 +5,7 @@ from pathlib import Path
 from pytest_cudagrader.grader.authoring.documents import GITIGNORE, new_folder
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.sources.snapshot import write_files
-from pytest_cudagrader.hosted.bundles import bundling
+from pytest_cudagrader.hosted.bundles import shared_files
 from pytest_cudagrader.system.resources import top_file
 from pytest_cudagrader.system.toolchain import IN_DOCKER
 
@@ -46,15 +46,15 @@ def write_release(assignment: Assignment, target: Path, with_notebook: bool = Fa
     readme += ABOUT_CPP if assignment.takes_cpp else ""
     readme += ABOUT_NOTEBOOK.format(name=name) if with_notebook else ""
     with new_folder(target) as draft:
-        bundling.write_public_course(assignment, draft)
-        pins = bundling.requirements_of(course, assignment.takes_cpp)
-        bundling.write_requirements(draft, pins, course.grader_url)
+        shared_files.write_public_course(assignment, draft)
+        pins = shared_files.requirements_of(course, assignment.takes_cpp)
+        shared_files.write_requirements(draft, pins, course.grader_url)
         files = {
             "README.md": readme.encode(),
             "pytest.ini": b"[pytest]\n",
             ".gitignore": f"{GITIGNORE}/report.html\n".encode(),
-            "compose.yaml": bundling.script("compose.yaml", name),
-            ".github/workflows/classroom.yml": bundling.script("classroom.yml", name),
+            "compose.yaml": shared_files.script("compose.yaml", name),
+            ".github/workflows/classroom.yml": shared_files.script("classroom.yml", name),
             ".github/actions/cudagrader/action.yml": top_file("action.yml").read_bytes(),
         }
         write_files(files, draft)

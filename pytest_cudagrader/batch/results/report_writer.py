@@ -15,7 +15,7 @@ from pytest_cudagrader.batch.results.edits import kept_files
 from pytest_cudagrader.batch.results.entries import Entry, Index
 from pytest_cudagrader.batch.results.feedback import write_feedback
 from pytest_cudagrader.batch.results.folder import GRADES, BatchFolder
-from pytest_cudagrader.batch.results.gradebooks.filling import Gradebook
+from pytest_cudagrader.batch.results.gradebooks.import_table import Gradebook
 from pytest_cudagrader.batch.results.marks import URGENT, Mark, Marker
 from pytest_cudagrader.batch.results.overview import Overview, distribution
 from pytest_cudagrader.batch.roster.people import Person

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from pytest_cudagrader.batch.roster.file_names import FileNames, stem_of
-from pytest_cudagrader.batch.roster.layouts import canvas, choosing, gradescope, plain
+from pytest_cudagrader.batch.roster.layouts import canvas, detection, gradescope, plain
 from pytest_cudagrader.batch.roster.parts import Item
 from pytest_cudagrader.batch.roster.people import Directory, Person, team_key, words_of
 from pytest_cudagrader.grader.sources.members import (
@@ -42,7 +42,7 @@ def students_among(items: Sequence[Item], wanted: Wanted, directory: Directory) 
 
 
 def _is_from_a_system(item: Item) -> bool:
-    return choosing.is_from_a_system(item.name)
+    return detection.is_from_a_system(item.name)
 
 
 class Unpacker:

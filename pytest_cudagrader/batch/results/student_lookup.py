@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 
-from pytest_cudagrader.batch.results.continuing import identity
 from pytest_cudagrader.batch.results.entries import Entry, Index
+from pytest_cudagrader.batch.results.merge import identity
 from pytest_cudagrader.batch.roster.people import Directory, Person, handle_key, team_key
 
 
