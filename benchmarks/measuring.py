@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from pytest_cudagrader.grader.course.reading import read_config
+from pytest_cudagrader.grader.course.config_file import read_config
 from pytest_cudagrader.hosted.bundles.shared_files import requirements_of
 
 HERE = Path(__file__).parent

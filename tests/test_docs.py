@@ -11,7 +11,7 @@ import pytest
 import typer.main
 
 from pytest_cudagrader.cli.app import app
-from pytest_cudagrader.grader.checks.comparing import has_right_values
+from pytest_cudagrader.grader.checks.answer_comparison import has_right_values
 from pytest_cudagrader.grader.course.config import TaskConfig
 from pytest_cudagrader.grader.course.exercise import Exercise
 from pytest_cudagrader.plugin import OPTIONS

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from pytest_cudagrader.batch.protocol import Job, code_hash
 from pytest_cudagrader.grader.course.assignment import Assignment
-from pytest_cudagrader.grader.course.packing import course_files
-from pytest_cudagrader.grader.course.reading import FILE_NAME
+from pytest_cudagrader.grader.course.config_file import FILE_NAME
 from pytest_cudagrader.grader.course.seeds import seed_id
+from pytest_cudagrader.grader.course.serialization import course_files
 from pytest_cudagrader.grader.sources.candidates import MOST_CANDIDATES
 from pytest_cudagrader.grader.sources.snapshot import Files, hash_of
 from pytest_cudagrader.grader.sources.wanted import Wanted

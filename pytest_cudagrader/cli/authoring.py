@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from pytest_cudagrader.cli.arguments import Folder, Language, Name, SeedFile
-from pytest_cudagrader.grader.authoring import calibrating, scaffolding, validating
+from pytest_cudagrader.grader.authoring import calibration, scaffold, validation
 from pytest_cudagrader.grader.backends import choose_backend
 from pytest_cudagrader.grader.course.assignment import (
     Assignment,
@@ -16,7 +16,7 @@ from pytest_cudagrader.grader.course.assignment import (
     load_assignment,
     load_with_every_case,
 )
-from pytest_cudagrader.grader.course.reading import read_config, require_course
+from pytest_cudagrader.grader.course.config_file import read_config, require_course
 from pytest_cudagrader.grader.course.seeds import course_seed
 from pytest_cudagrader.hosted.bundles import autograders, inspection, starter_repository
 from pytest_cudagrader.system.errors import UsageError
@@ -46,7 +46,7 @@ def init(
     wanted = None
     if assignments is not None:
         wanted = [name for name in assignments.replace(",", " ").split() if name != "none"]
-    names = scaffolding.start_course(folder, wanted)
+    names = scaffold.start_course(folder, wanted)
     print(
         harmless(f"Started a course in {folder}, with {', '.join(names) or 'no assignment yet'}.")
     )
@@ -57,7 +57,7 @@ def new(
     language: Annotated[Language, typer.Option(help="What students write.")] = Language.python,
 ) -> None:
     """Add a small, working assignment, to be changed into your own."""
-    scaffolding.add_assignment(require_course(Path.cwd()), name, language)
+    scaffold.add_assignment(require_course(Path.cwd()), name, language)
     print(f"Added assignments/{name}, reference/{name} and a rubric in grader.toml.")
     print(f"After each change, run: cudagrader validate {name}")
 
@@ -65,23 +65,23 @@ def new(
 def _validate(root: Path, name: str, calibrate: bool, starter: Starter, jobs: int | None) -> bool:
     """Validate one assignment and print the verdict. Returns whether it is sound."""
 
-    def graded() -> tuple[Assignment, list[validating.Sample]]:
+    def graded() -> tuple[Assignment, list[validation.Sample]]:
         assignment = load_with_every_case(root, name).revealed().on_backend("emulator")
         with (status := Status()).shown_on(sys.stderr):
-            return assignment, validating.grade_samples(assignment, starter, jobs, status)
+            return assignment, validation.grade_samples(assignment, starter, jobs, status)
 
     assignment, samples = graded()
-    if calibrate and (budgets := list(calibrating.calibrate(assignment, samples))):
+    if calibrate and (budgets := list(calibration.calibrate(assignment, samples))):
         print(*(f"{name} {line}" for line in budgets), sep="\n")
         assignment, samples = graded()
-    flaws = validating.flaws(assignment, samples)
+    flaws = validation.flaws(assignment, samples)
     mistakes = sum(sample.loses is not None for sample in samples)
     starters = sum(sample.is_starter for sample in samples)
     own = "the starter" if starters == 1 else "both starters"
     honest = len(samples) - mistakes - starters
     summary = f"is sound: {own}, {honest} honest and {mistakes} mistaken solutions"
     verdict = f"{name} {'is not sound:' if flaws else summary}"
-    warnings = [f"warning: {text}" for text in validating.warnings(assignment, samples)]
+    warnings = [f"warning: {text}" for text in validation.warnings(assignment, samples)]
     print(harmless("\n  ".join([verdict, *flaws, *warnings])), flush=True)
     return not flaws
 

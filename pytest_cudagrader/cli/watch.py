@@ -11,12 +11,12 @@ import typer
 from pytest_cudagrader.cli.arguments import Name
 from pytest_cudagrader.grader.backends import Backend, choose_backend
 from pytest_cudagrader.grader.course.assignment import load_assignment
+from pytest_cudagrader.grader.course.config_file import FILE_NAME
 from pytest_cudagrader.grader.course.layout import CASES_FILE
 from pytest_cudagrader.grader.course.privacy import needs_sandbox, private_paths
-from pytest_cudagrader.grader.course.reading import FILE_NAME
 from pytest_cudagrader.grader.grading import grade_submission
 from pytest_cudagrader.grader.reports import terminal
-from pytest_cudagrader.grader.reports.delivering import ReportFiles
+from pytest_cudagrader.grader.reports.delivery import ReportFiles
 from pytest_cudagrader.grader.sources.snapshot import saves
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.processes import interrupt_on_termination

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pytest_cudagrader.grader.sources.reading import Snapshot
+from pytest_cudagrader.grader.sources.submission_reader import Snapshot
 from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.system.notebooks import script_name
 from pytest_cudagrader.system.text import number

@@ -4,20 +4,20 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_cudagrader.grader.auditing.rerunning import audit, doubts, void_host_work
-from pytest_cudagrader.grader.auditing.unwritten_memory import with_unwritten_reads
+from pytest_cudagrader.grader.audit.reruns import audit, doubts, void_host_work
+from pytest_cudagrader.grader.audit.unwritten_memory import with_unwritten_reads
 from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.best_grade import best_of, has_full_marks
 from pytest_cudagrader.grader.checks.agreement import may_reach_gpu, reconcile
-from pytest_cudagrader.grader.checks.concealing import conceal
 from pytest_cudagrader.grader.checks.correctness import Verdict, judge
+from pytest_cudagrader.grader.checks.redaction import conceal
 from pytest_cudagrader.grader.checks.rubric import apply_rubric
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.config import CourseConfig
 from pytest_cudagrader.grader.course.seeds import seed_id
-from pytest_cudagrader.grader.illustrating import evidence_of
-from pytest_cudagrader.grader.sources.reading import Snapshot, snapshots_of
+from pytest_cudagrader.grader.report_data import evidence_of
 from pytest_cudagrader.grader.sources.snapshot import hash_of
+from pytest_cudagrader.grader.sources.submission_reader import Snapshot, snapshots_of
 from pytest_cudagrader.grader.supervisor.runner import Runner, Terms
 from pytest_cudagrader.records.findings import SHOWN_NOTES, distinct, our_failure
 from pytest_cudagrader.records.grade import Check, Grade

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pytest_cudagrader.grader.course.assignment import load_assignment
 from pytest_cudagrader.grader.reports import classroom50, github, terminal
-from pytest_cudagrader.grader.reports.delivering import ReportFiles, tell_github
+from pytest_cudagrader.grader.reports.delivery import ReportFiles, tell_github
 from pytest_cudagrader.hosted.uploads import grade_upload
 from pytest_cudagrader.system import files
 from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter

@@ -7,9 +7,9 @@ from pathlib import Path
 from pytest_cudagrader.grader.backends import choose_backend
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.grading import grade_submission
-from pytest_cudagrader.grader.sources.locating import locate
 from pytest_cudagrader.grader.sources.members import NotCollected, folder_members
 from pytest_cudagrader.grader.sources.snapshot import write_files
+from pytest_cudagrader.grader.sources.submission_files import locate
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.grader.supervisor.self_test import self_test
 from pytest_cudagrader.records.grade import Grade

@@ -13,7 +13,7 @@ from pytest_cudagrader.grader.course.devices import choose_profile
 from pytest_cudagrader.grader.course.exercise import Exercise
 from pytest_cudagrader.grader.course.layout import Layout
 from pytest_cudagrader.grader.course.observation import Observation, observe
-from pytest_cudagrader.grader.sources.reading import take_snapshot
+from pytest_cudagrader.grader.sources.submission_reader import take_snapshot
 from pytest_cudagrader.grader.supervisor.runner import Runner, Terms
 from pytest_cudagrader.system.notebooks import script_name
 from pytest_cudagrader.system.spawners.fresh import Starter

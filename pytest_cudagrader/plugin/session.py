@@ -24,7 +24,7 @@ from pytest_cudagrader.grader.course.privacy import needs_sandbox
 from pytest_cudagrader.grader.course.seeds import read_seed
 from pytest_cudagrader.grader.grading import grade_submission
 from pytest_cudagrader.grader.reports import terminal
-from pytest_cudagrader.grader.reports.delivering import ReportFiles, tell_github
+from pytest_cudagrader.grader.reports.delivery import ReportFiles, tell_github
 from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.spawners.fresh import Starter

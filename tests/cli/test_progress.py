@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from pytest_cudagrader.cli import authoring, doctor
-from pytest_cudagrader.grader.authoring import scaffolding, validating
+from pytest_cudagrader.grader.authoring import scaffold, validation
 from pytest_cudagrader.records.grade import Grade
 from pytest_cudagrader.system import status
 from tests.support.terminal import Terminal
@@ -18,8 +18,8 @@ def terminal(monkeypatch):
 
 
 def test_validate_counts_the_solutions(tmp_path, terminal, monkeypatch):
-    scaffolding.start_course(tmp_path, [])
-    scaffolding.add_assignment(tmp_path, "Scale")
+    scaffold.start_course(tmp_path, [])
+    scaffold.add_assignment(tmp_path, "Scale")
     numbers = iter(range(1, 6))
 
     def grade_once_shown(*_):
@@ -27,7 +27,7 @@ def test_validate_counts_the_solutions(tmp_path, terminal, monkeypatch):
         terminal.await_text(f"Scale, solution {next(numbers)} of 5")
         return Grade("Scale", "emulator", "lecture", (), (), {})
 
-    monkeypatch.setattr(validating, "grade_submission", grade_once_shown)
+    monkeypatch.setattr(validation, "grade_submission", grade_once_shown)
     monkeypatch.setattr(sys, "stderr", terminal)
     authoring._validate(tmp_path, "Scale", False, None, jobs=1)
     assert "a case" not in terminal.getvalue()

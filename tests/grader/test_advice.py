@@ -7,9 +7,9 @@ import pytest
 
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Memory
 from pytest_cudagrader.device.emulator.runtime.library import load_runtime
-from pytest_cudagrader.grader.checks import advice, trying
-from pytest_cudagrader.grader.checks.diagnosing import Clues, describe_difference
+from pytest_cudagrader.grader.checks import advice, what_if
 from pytest_cudagrader.grader.checks.outputs import Tolerance
+from pytest_cudagrader.grader.checks.wrong_answers import Clues, describe_difference
 from tests.support.programs import LANGUAGE
 
 TILE = """
@@ -39,10 +39,10 @@ def test_a_trial_is_priced_as_the_emulator_would():
         ]
         action = Action.LOAD if is_load else Action.STORE
         assert (
-            trying.wavefronts(lanes, width, is_load)
+            what_if.wavefronts(lanes, width, is_load)
             == runtime.price(lanes, width, Memory.SHARED, action)[0]
         )
-        assert trying.sectors(lanes) == runtime.price(lanes, width, Memory.GLOBAL, action)[0]
+        assert what_if.sectors(lanes) == runtime.price(lanes, width, Memory.GLOBAL, action)[0]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from pytest_cudagrader.grader.best_grade import best_of
 from pytest_cudagrader.grader.course.layout import Layout
-from pytest_cudagrader.grader.sources.reading import Snapshot
+from pytest_cudagrader.grader.sources.submission_reader import Snapshot
 from pytest_cudagrader.records.grade import Check, Grade
 from tests.support.notebooks import notebook
 from tests.support.small_course import KERNELS, SOLUTION

@@ -7,10 +7,10 @@ import pytest
 from pytest_cudagrader.grader.course.assignment import load_assignment
 from pytest_cudagrader.grader.sources import candidates
 from pytest_cudagrader.grader.sources.candidates import MOST_CANDIDATES
-from pytest_cudagrader.grader.sources.locating import locate
 from pytest_cudagrader.grader.sources.members import NotCollected, folder_members
-from pytest_cudagrader.grader.sources.reading import snapshots_of
 from pytest_cudagrader.grader.sources.snapshot import hash_of, read_collected, write_files
+from pytest_cudagrader.grader.sources.submission_files import locate
+from pytest_cudagrader.grader.sources.submission_reader import snapshots_of
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.hosted.bundles.starter_repository import write_release
 from pytest_cudagrader.notebook.cell_submission import hand_in

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_cudagrader.grader.course.reading import read_config
+from pytest_cudagrader.grader.course.config_file import read_config
 from pytest_cudagrader.system.errors import UsageError
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_cudagrader.grader.backends import Backend
-from pytest_cudagrader.grader.sources.reading import Snapshot
+from pytest_cudagrader.grader.sources.submission_reader import Snapshot
 from pytest_cudagrader.grader.supervisor.control import Control
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.findings import Finding

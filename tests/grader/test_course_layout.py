@@ -6,8 +6,8 @@ import zipfile
 import pytest
 
 from pytest_cudagrader.grader.course.layout import Layout
-from pytest_cudagrader.grader.sources.locating import locate
 from pytest_cudagrader.grader.sources.members import folder_members
+from pytest_cudagrader.grader.sources.submission_files import locate
 from pytest_cudagrader.hosted.bundles import autograders, starter_repository
 from pytest_cudagrader.system.errors import UsageError
 from tests.support.archives import wanting

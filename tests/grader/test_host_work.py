@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from pytest_cudagrader.grader.auditing import rules
-from pytest_cudagrader.grader.auditing.foreseeing import blind_spots
+from pytest_cudagrader.grader.audit import rules
+from pytest_cudagrader.grader.audit.blind_spots import blind_spots
 from pytest_cudagrader.grader.checks.provenance import NO_KERNEL_OUTPUT, SAME_ANSWER
 from pytest_cudagrader.grader.reports import github, junit, terminal
 from pytest_cudagrader.grader.supervisor.runner import Runner

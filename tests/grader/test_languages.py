@@ -3,12 +3,12 @@
 import pytest
 
 from pytest_cudagrader.grader.course.assignment import load_assignment
-from pytest_cudagrader.grader.course.reading import read_config
-from pytest_cudagrader.grader.sources.locating import locate
+from pytest_cudagrader.grader.course.config_file import read_config
 from pytest_cudagrader.grader.sources.members import folder_members
-from pytest_cudagrader.grader.sources.reading import snapshots_of
 from pytest_cudagrader.grader.sources.snapshot import write_files
 from pytest_cudagrader.grader.sources.starters import starter_hashes
+from pytest_cudagrader.grader.sources.submission_files import locate
+from pytest_cudagrader.grader.sources.submission_reader import snapshots_of
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.hosted.bundles.starter_repository import write_release
 from tests.support.programs import ROOT

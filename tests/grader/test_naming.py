@@ -3,9 +3,9 @@
 import pytest
 
 from pytest_cudagrader.grader.course.layout import Layout
-from pytest_cudagrader.grader.sources.locating import locate
+from pytest_cudagrader.grader.sources.file_names import is_copy, is_near_miss
 from pytest_cudagrader.grader.sources.members import NotCollected, folder_members
-from pytest_cudagrader.grader.sources.naming import is_copy, is_near_miss
+from pytest_cudagrader.grader.sources.submission_files import locate
 from tests.support.archives import wanting
 
 

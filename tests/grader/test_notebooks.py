@@ -5,10 +5,10 @@ import json
 import pytest
 
 from pytest_cudagrader.grader.course.assignment import load_assignment
-from pytest_cudagrader.grader.sources.locating import locate
 from pytest_cudagrader.grader.sources.members import folder_members
-from pytest_cudagrader.grader.sources.reading import snapshots_of
 from pytest_cudagrader.grader.sources.snapshot import write_files
+from pytest_cudagrader.grader.sources.submission_files import locate
+from pytest_cudagrader.grader.sources.submission_reader import snapshots_of
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from tests.support.course import cudagrader
 from tests.support.notebooks import notebook

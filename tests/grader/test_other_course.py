@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_cudagrader.grader.auditing.foreseeing import blind_spots
+from pytest_cudagrader.grader.audit.blind_spots import blind_spots
 from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.course.assignment import load_assignment
 from pytest_cudagrader.grader.grading import grade_submission

@@ -6,10 +6,10 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from pytest_cudagrader.grader.auditing import answers, values
-from pytest_cudagrader.grader.auditing.pairing import Inputs, line_up
-from pytest_cudagrader.grader.auditing.probes import Prober
-from pytest_cudagrader.grader.auditing.uploads import Uploads
+from pytest_cudagrader.grader.audit import answers, values
+from pytest_cudagrader.grader.audit.probes import Prober
+from pytest_cudagrader.grader.audit.trace_alignment import Inputs, line_up
+from pytest_cudagrader.grader.audit.uploads import Uploads
 from pytest_cudagrader.grader.checks.provenance import Provenance, Standing, is_damning
 from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import Finding

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_cudagrader.grader.checks.correctness import Verdict
-from pytest_cudagrader.grader.checks.diagnosing import Clues, describe_difference
 from pytest_cudagrader.grader.checks.outputs import Tolerance
 from pytest_cudagrader.grader.checks.rubric import apply_rubric
+from pytest_cudagrader.grader.checks.wrong_answers import Clues, describe_difference
 from pytest_cudagrader.grader.course.config import Budget
 from pytest_cudagrader.records.gpus.device_specs import PROFILES
 from pytest_cudagrader.records.places import Location

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pytest_cudagrader.grader.checks.comparing import has_right_values
+from pytest_cudagrader.grader.checks.answer_comparison import has_right_values
 from pytest_cudagrader.records.pipes.arrays import Argument, Array, bytes_of, read_arrays
 from pytest_cudagrader.system.errors import UsageError
 from tests.support.small_course import said

@@ -70,7 +70,7 @@ def test_no_sentence_is_left_unused():
             "submission/",
             "grader/checks/",
             "grader/s",
-            "grader/auditing/",
+            "grader/audit/",
             "grader/wording/language.py",
         )
     )

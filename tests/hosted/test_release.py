@@ -13,7 +13,7 @@ import zipfile
 import pytest
 
 from pytest_cudagrader.grader.course.assignment import load_assignment
-from pytest_cudagrader.grader.course.reading import read_config
+from pytest_cudagrader.grader.course.config_file import read_config
 from pytest_cudagrader.grader.sources.snapshot import write_files
 from pytest_cudagrader.hosted.bundles import autograders, inspection
 from pytest_cudagrader.hosted.bundles.contents import other_files, public_files

@@ -4,7 +4,7 @@ import nbformat
 import pytest
 
 from pytest_cudagrader.grader.course.assignment import load_assignment
-from pytest_cudagrader.grader.sources.reading import snapshots_of
+from pytest_cudagrader.grader.sources.submission_reader import snapshots_of
 from pytest_cudagrader.hosted.bundles.starter_repository import write_release
 from tests.support.course import MODEL, Course, mistake
 from tests.support.notebooks import kernel

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_cudagrader.grader.authoring.validating import Sample, flaws
+from pytest_cudagrader.grader.authoring.validation import Sample, flaws
 from pytest_cudagrader.grader.course.assignment import load_assignment
 from pytest_cudagrader.records.grade import Check, Grade
 from tests.support.course import run

@@ -16,7 +16,7 @@ import docker
 import filelock
 
 from pytest_cudagrader.batch.runners.image import ensure_image
-from pytest_cudagrader.grader.course.reading import read_config
+from pytest_cudagrader.grader.course.config_file import read_config
 from pytest_cudagrader.hosted.bundles.shared_files import requirements_of
 from pytest_cudagrader.system import nvcc
 from tests.support.programs import ROOT

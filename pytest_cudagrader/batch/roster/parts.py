@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_cudagrader.batch.roster.people import Person
-from pytest_cudagrader.grader.sources.locating import Work, locate
 from pytest_cudagrader.grader.sources.members import (
     Member,
     NotCollected,
     commit_members,
     folder_members,
 )
+from pytest_cudagrader.grader.sources.submission_files import Work, locate
 from pytest_cudagrader.grader.sources.wanted import Wanted
 
 

@@ -9,9 +9,9 @@ from itertools import takewhile
 from pytest_cudagrader.batch.roster.file_names import PACKED_DATE, SPELT_DATE
 from pytest_cudagrader.batch.roster.parts import HandIn, Part
 from pytest_cudagrader.batch.roster.people import Directory, Person
-from pytest_cudagrader.grader.sources.locating import Work
 from pytest_cudagrader.grader.sources.members import NotCollected
 from pytest_cudagrader.grader.sources.snapshot import hash_of
+from pytest_cudagrader.grader.sources.submission_files import Work
 from pytest_cudagrader.grader.sources.wanted import Wanted
 
 NOT_ON_ROSTER, NEW = "not on the roster", "new to the class"

@@ -9,7 +9,7 @@ from typing import Any
 
 import tomlkit
 
-from pytest_cudagrader.grader.course.reading import FILE_NAME
+from pytest_cudagrader.grader.course.config_file import FILE_NAME
 from pytest_cudagrader.system import files
 from pytest_cudagrader.system.decoding import read_text
 from pytest_cudagrader.system.errors import UsageError

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pytest_cudagrader.grader.checks import trying
+from pytest_cudagrader.grader.checks import what_if
 from pytest_cudagrader.records.metrics import Metric, OverAccesses
 from pytest_cudagrader.records.trace import (
     BANK_ROW_BYTES,
@@ -48,7 +48,7 @@ def _strides(access: Access) -> list[int]:
 def _runs_along_rows(other: Access, access: Access) -> bool:
     """Whether another access of some weight is coalesced in the direction that `access` is not."""
     is_alike = other.space == "global" and len(_strides(other)) == len(_strides(access))
-    is_along = trying.usual_step(other) == other.width and other.array.name != access.array.name
+    is_along = what_if.usual_step(other) == other.width and other.array.name != access.array.name
     return is_alike and is_along and 2 * other.requests >= access.requests
 
 
@@ -57,7 +57,7 @@ def _across_rows(access: Access, launch: Launch, step: int, apart: str) -> Remed
     strides, array, block = _strides(access), access.array, launch.block
     row_bytes = strides[1] if strides[1:] else step
     in_row = min(row_bytes // access.width, WARP_SIZE)
-    along = trying.sectors_in_rows(access, in_row, row_bytes)
+    along = what_if.sectors_in_rows(access, in_row, row_bytes)
     if block[0] == 1 and block[1] > 1:
         return Remedy(
             apart, "The block is 1 thread wide: make it 32 wide in x, along the rows.", along
@@ -69,7 +69,7 @@ def _across_rows(access: Access, launch: Launch, step: int, apart: str) -> Remed
     if any(_runs_along_rows(other, access) for other in launch.accesses):
         change = "Swapping x and y would only move the waste: go through a tile in shared memory."
         return Remedy(apart, change, along)
-    along = trying.sectors_in_rows(access, min(in_row, block[0]), row_bytes)
+    along = what_if.sectors_in_rows(access, min(in_row, block[0]), row_bytes)
     if strides[1:]:
         index = "last" if abs(array.strides[-1]) == strides[0] else "first"
         return Remedy(apart, f"Let threadIdx.x run along the {index} index.", along)
@@ -81,7 +81,7 @@ def _across_rows(access: Access, launch: Launch, step: int, apart: str) -> Remed
 
 def _strided(access: Access, launch: Launch, step: int) -> Remedy:
     strides, apart = _strides(access), f"neighbouring threads are {step:,} bytes apart."
-    together = trying.sectors_in_rows(access, WARP_SIZE, 0)
+    together = what_if.sectors_in_rows(access, WARP_SIZE, 0)
     if step == access.array.itemsize:
         return Remedy(
             f"its elements have {step} bytes each, and are moved {access.width} bytes at a time.",
@@ -105,11 +105,11 @@ def _in_part_sectors(access: Access, launch: Launch) -> Remedy:
     (width, height, depth), strides = launch.block, _strides(access)
     rows = min(-(-WARP_SIZE // width), height * depth)
     row_bytes = strides[1] if strides[1:] else WARP_SIZE * access.width
-    if width % WARP_SIZE and rows > 1 and len(trying.steps(access)) > 1:
+    if width % WARP_SIZE and rows > 1 and len(what_if.steps(access)) > 1:
         cause = f"a warp covers {rows} rows of the block, which is {width} wide, and uses part of a sector in each."
-        if trying.usual_step(access) == 0:
+        if what_if.usual_step(access) == 0:
             return Remedy(cause, "Make the block 32 wide in x.", 1)
-        wide = trying.sectors_in_rows(access, min(row_bytes // access.width, WARP_SIZE), row_bytes)
+        wide = what_if.sectors_in_rows(access, min(row_bytes // access.width, WARP_SIZE), row_bytes)
         return Remedy(
             cause, "Make the block 32 wide in x, or load a tile into shared memory.", wide
         )
@@ -121,17 +121,17 @@ def _in_part_sectors(access: Access, launch: Launch) -> Remedy:
         return Remedy(cause)  # A stencil: to shift one neighbour into place shifts the others out.
     else:
         change = "Shift the start."
-    return Remedy(cause, change, trying.sectors_in_rows(access, WARP_SIZE, 0))
+    return Remedy(cause, change, what_if.sectors_in_rows(access, WARP_SIZE, 0))
 
 
 def _why_sectors_are_wasted(access: Access, launch: Launch) -> str:
-    step = trying.usual_step(access)
+    step = what_if.usual_step(access)
     if step is None:
         return "its threads use scattered addresses."
     remedy = (
         _strided(access, launch, step) if step > access.width else _in_part_sectors(access, launch)
     )
-    return remedy.against(trying.sectors(access.worst, access.array.address))
+    return remedy.against(what_if.sectors(access.worst, access.array.address))
 
 
 def _per_request(access: Access, unit: str) -> str:
@@ -145,30 +145,30 @@ def explain_waste(access: Access, launch: Launch) -> str:
 
 
 def _without_conflicts(access: Access, launch: Launch) -> Remedy:
-    step, array = trying.usual_step(access), access.array
-    if not step or len(trying.steps(access)) > MOST_STEPS or not array.shape:
+    step, array = what_if.usual_step(access), access.array
+    if not step or len(what_if.steps(access)) > MOST_STEPS or not array.shape:
         return Remedy("several threads use different words of one bank.")
     cause = f"neighbouring threads are {step:,} bytes apart, and the banks repeat every {BANK_ROW_BYTES}."
     alike = [own for own in launch.select("shared") if own.array.name == array.name] or [access]
     apart = step // max(array.itemsize, 1)
     row = array.shape[-1] if array.shape[1:] else apart if apart >= WARP_SIZE // 2 else 0
-    if row and (gap := trying.best_gap(access, alike, row)):
+    if row and (gap := what_if.best_gap(access, alike, row)):
         change = f"Pad the rows to {row + gap} elements."
         if not array.shape[1:]:
             change = (
                 f"Pad the rows of {row} to {row + gap} elements, in the size and in each index."
             )
-        return Remedy(cause, change, trying.laid_out(access, trying.with_gaps(row, gap)))
+        return Remedy(cause, change, what_if.laid_out(access, what_if.with_gaps(row, gap)))
     if step <= access.width or (array.shape[1:] and apart % row == 0 and alike[1:]):
         return Remedy(cause)
-    lanes = [lane * access.width for lane in range(len(trying.active(access.worst)))]
-    together = trying.wavefronts(lanes, access.width, access.operation == "load")
+    lanes = [lane * access.width for lane in range(len(what_if.active(access.worst)))]
+    together = what_if.wavefronts(lanes, access.width, access.operation == "load")
     return Remedy(cause, "Let neighbouring threads take neighbouring elements.", together)
 
 
 def explain_conflicts(access: Access, launch: Launch) -> str:
     """Advice on an access with bank conflicts."""
-    before = trying.laid_out(access, trying.with_gaps(1, 0))
+    before = what_if.laid_out(access, what_if.with_gaps(1, 0))
     return f"{_per_request(access, 'wavefronts')}: {_without_conflicts(access, launch).against(before)}"
 
 
@@ -181,7 +181,7 @@ def explain_traffic(access: Access, launch: Launch) -> str:
             "variables, or shared memory."
         )
     times = access.cost * SECTOR_BYTES / max(len(access.array.extent), SECTOR_BYTES)
-    is_broadcast = trying.usual_step(access) == 0
+    is_broadcast = what_if.usual_step(access) == 0
     if access.excess and (times < 2 or (access.excess > 2 * access.needed and not is_broadcast)):
         return (
             f"{moved}, {access.excess:,} of them wasted: {_why_sectors_are_wasted(access, launch)}"

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 
-from pytest_cudagrader.grader.checks import comparing
+from pytest_cudagrader.grader.checks import answer_comparison
 from pytest_cudagrader.grader.checks.budgets import partial
-from pytest_cudagrader.grader.checks.diagnosing import Clues
 from pytest_cudagrader.grader.checks.provenance import NO_KERNEL_OUTPUT, Provenance, Standing
+from pytest_cudagrader.grader.checks.wrong_answers import Clues
 from pytest_cudagrader.grader.course.answers import Answer, parts_of
 from pytest_cudagrader.grader.course.exercise import Exercise, Problem
 from pytest_cudagrader.grader.supervisor.runs import Run
@@ -98,7 +98,7 @@ def _describe(expected: Answer, language: Language) -> str:
 def _used_unwritten(run: Run) -> tuple[WordedFinding, ...]:
     """The finding for the last copy of unwritten elements, if some are among the wrong ones."""
     assert run.result is not None
-    parts = comparing.wrong_parts(run.problem, run.result)
+    parts = answer_comparison.wrong_parts(run.problem, run.result)
     if not any((wrong & unwritten).any() for wrong, unwritten in parts):
         return ()
     word = run.backend.language.word
@@ -130,11 +130,13 @@ def _compare(run: Run) -> Verdict:
         return Verdict(run, complaint, defects)
     # A finding is a better explanation than any that the values give.
     clues = Clues(problem.arrays, [(launch.grid, launch.block) for launch in run.trace.launches])
-    difference = comparing.wrong_values(problem, run.result, language, None if defects else clues)
+    difference = answer_comparison.wrong_values(
+        problem, run.result, language, None if defects else clues
+    )
     if difference:
         difference += "".join(f"\nLikely cause: {language.word(hint)}" for hint in run.hints[:1])
         return Verdict(run, function + difference, defects or _used_unwritten(run))
-    slip = comparing.wrong_dtype(problem, run.result, language)
+    slip = answer_comparison.wrong_dtype(problem, run.result, language)
     if slip and not rules.wrong_dtype:
         return Verdict(run, function + slip, defects)
     if run.changed:

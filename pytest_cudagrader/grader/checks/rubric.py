@@ -6,7 +6,6 @@ from numbers import Real
 from typing import NamedTuple
 
 from pytest_cudagrader.grader.checks.budgets import budget_check, partial
-from pytest_cudagrader.grader.checks.concealing import without_figures
 from pytest_cudagrader.grader.checks.copy_costs import CopyLine, copy_lines
 from pytest_cudagrader.grader.checks.correctness import (
     NOT_GRADED,
@@ -15,6 +14,7 @@ from pytest_cudagrader.grader.checks.correctness import (
     sanitizer_check,
 )
 from pytest_cudagrader.grader.checks.launches import launch_check, occupancy_check
+from pytest_cudagrader.grader.checks.redaction import without_figures
 from pytest_cudagrader.grader.course.config import Budget, LaunchRules, OccupancyRules, TaskConfig
 from pytest_cudagrader.grader.course.exercise import Exercise
 from pytest_cudagrader.grader.course.mistakes import blaming

@@ -12,11 +12,11 @@ from pytest_cudagrader.grader.course.config import (
     CourseConfig,
     Limits,
 )
+from pytest_cudagrader.grader.course.config_file import read_config, require_course
 from pytest_cudagrader.grader.course.exercise import Exercise
 from pytest_cudagrader.grader.course.fingerprint import rubric_hash
 from pytest_cudagrader.grader.course.layout import CASES_FILE, HIDDEN_FILE, Layout, read_layouts
 from pytest_cudagrader.grader.course.mistakes import blaming, check_definition
-from pytest_cudagrader.grader.course.reading import read_config, require_course
 from pytest_cudagrader.records.gpus.device_specs import Profile, find_profile
 from pytest_cudagrader.system.decoding import read_text
 from pytest_cudagrader.system.errors import UsageError

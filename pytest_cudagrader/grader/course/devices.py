@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pytest_cudagrader.grader.course.reading import find_course, read_config
+from pytest_cudagrader.grader.course.config_file import find_course, read_config
 from pytest_cudagrader.records.gpus.device_specs import PROFILES, Profile, find_profile
 from pytest_cudagrader.records.gpus.occupancy import Occupancy, calculate
 from pytest_cudagrader.system.errors import UsageError

@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_cudagrader.grader.course.cases import Case, Task, is_stand_in
 from pytest_cudagrader.grader.course.config import Budget, TaskConfig
-from pytest_cudagrader.grader.course.reading import FILE_NAME
+from pytest_cudagrader.grader.course.config_file import FILE_NAME
 from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.gpus import launch_limits
 from pytest_cudagrader.records.gpus.device_specs import Profile

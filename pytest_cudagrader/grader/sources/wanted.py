@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.layout import CASES_FILE, HIDDEN_FILE, Layout
 from pytest_cudagrader.grader.sources.code import language_by_name, names_defined, without_comments
-from pytest_cudagrader.grader.sources.naming import is_copy, is_near_miss, stem_of
+from pytest_cudagrader.grader.sources.file_names import is_copy, is_near_miss, stem_of
 from pytest_cudagrader.grader.sources.snapshot import files_in
 from pytest_cudagrader.grader.sources.starters import hashes_of, holds_starters, source_at
 from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES

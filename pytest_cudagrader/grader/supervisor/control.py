@@ -18,9 +18,9 @@ from packaging.utils import canonicalize_name
 
 from pytest_cudagrader.grader.course.exercise import Problem
 from pytest_cudagrader.grader.course.layout import CASES_FILE, HIDDEN_FILE, Layout
-from pytest_cudagrader.grader.course.packing import LEFT_OUT
-from pytest_cudagrader.grader.sources.reading import Snapshot, take_snapshot
+from pytest_cudagrader.grader.course.serialization import LEFT_OUT
 from pytest_cudagrader.grader.sources.snapshot import Files, hash_of, is_litter, sources_among
+from pytest_cudagrader.grader.sources.submission_reader import Snapshot, take_snapshot
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.course_failures import course_error, course_failure_in
 from pytest_cudagrader.records.findings import OUR_KINDS, Finding

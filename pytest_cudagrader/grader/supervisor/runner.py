@@ -10,8 +10,8 @@ from pathlib import Path
 from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.course.config import Limits
 from pytest_cudagrader.grader.course.exercise import Problem
-from pytest_cudagrader.grader.sources.reading import Snapshot
 from pytest_cudagrader.grader.sources.snapshot import sources_among, write_files
+from pytest_cudagrader.grader.sources.submission_reader import Snapshot
 from pytest_cudagrader.grader.supervisor.calls import answer_in, bytes_in, call_for, elements_in
 from pytest_cudagrader.grader.supervisor.control import Control
 from pytest_cudagrader.grader.supervisor.runs import Run

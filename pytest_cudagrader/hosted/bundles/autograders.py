@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest_cudagrader.grader.authoring.documents import new_folder
 from pytest_cudagrader.grader.course.assignment import Assignment
-from pytest_cudagrader.grader.course.packing import course_files
+from pytest_cudagrader.grader.course.serialization import course_files
 from pytest_cudagrader.grader.reports import gradescope
 from pytest_cudagrader.hosted.bundles import shared_files
 from pytest_cudagrader.system import files

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from pytest_cudagrader.grader.authoring.validating import grade_sample
+from pytest_cudagrader.grader.authoring.validation import grade_sample
 from pytest_cudagrader.grader.backends import choose_backend, obstacle_to
 from pytest_cudagrader.grader.course.assignment import Assignment, load_with_every_case
+from pytest_cudagrader.grader.course.config_file import FILE_NAME
 from pytest_cudagrader.grader.course.layout import CASES_FILE, Layout
-from pytest_cudagrader.grader.course.reading import FILE_NAME
 from pytest_cudagrader.grader.sources.snapshot import Files
 from pytest_cudagrader.hosted.bundles.contents import HANDOUT, other_files, public_files
 from pytest_cudagrader.hosted.bundles.near_copies import near_copies, solved_starters

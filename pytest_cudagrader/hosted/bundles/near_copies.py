@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from pytest_cudagrader.grader.authoring.validating import declared_losses, solution_folders
+from pytest_cudagrader.grader.authoring.validation import declared_losses, solution_folders
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.layout import CASES_FILE, HIDDEN_FILE
 from pytest_cudagrader.grader.course.seeds import SEED_FILE, SHORTEST

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from pytest_cudagrader.batch.roster.parts import Item, Part
 from pytest_cudagrader.batch.roster.people import Person, may_upload_as, spellings
-from pytest_cudagrader.grader.sources.naming import COPY_SUFFIX
+from pytest_cudagrader.grader.sources.file_names import COPY_SUFFIX
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.system.errors import UsageError
 

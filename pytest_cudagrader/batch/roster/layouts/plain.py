@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from pytest_cudagrader.batch.roster.file_names import FileNames, stem_of
 from pytest_cudagrader.batch.roster.parts import Item, Part
 from pytest_cudagrader.batch.roster.people import Directory, Person
+from pytest_cudagrader.grader.sources.file_names import COPY_SUFFIX
 from pytest_cudagrader.grader.sources.members import ARCHIVE, CLOSED_ARCHIVE, LINK
-from pytest_cudagrader.grader.sources.naming import COPY_SUFFIX
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.system.notebooks import NOTEBOOK
 

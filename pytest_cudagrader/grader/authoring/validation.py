@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_cudagrader.grader.auditing.foreseeing import blind_spots
+from pytest_cudagrader.grader.audit.blind_spots import blind_spots
 from pytest_cudagrader.grader.backends import Backend, choose_backend
-from pytest_cudagrader.grader.checks.comparing import has_right_values
+from pytest_cudagrader.grader.checks.answer_comparison import has_right_values
 from pytest_cudagrader.grader.checks.correctness import HOST_COMPUTED
 from pytest_cudagrader.grader.course.answers import parts_of
 from pytest_cudagrader.grader.course.assignment import Assignment

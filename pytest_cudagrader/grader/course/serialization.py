@@ -1,7 +1,7 @@
 """What another process needs to grade an assignment, hidden cases included."""
 
 from pytest_cudagrader.grader.course.assignment import Assignment
-from pytest_cudagrader.grader.course.reading import FILE_NAME
+from pytest_cudagrader.grader.course.config_file import FILE_NAME
 from pytest_cudagrader.system.errors import UsageError
 
 LEFT_OUT = ("honest", "mistakes", "__pycache__")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pytest_cudagrader.grader.checks import outputs
-from pytest_cudagrader.grader.checks.diagnosing import Clues, describe_difference
+from pytest_cudagrader.grader.checks.wrong_answers import Clues, describe_difference
 from pytest_cudagrader.grader.course.answers import Answer, parts_of
 from pytest_cudagrader.grader.course.exercise import Problem
 from pytest_cudagrader.grader.course.mistakes import blaming

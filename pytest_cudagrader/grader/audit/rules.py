@@ -7,13 +7,13 @@ can depend are ignored throughout, and so is anything that is the same for all i
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pytest_cudagrader.grader.auditing import answers
-from pytest_cudagrader.grader.auditing.answers import Origin
-from pytest_cudagrader.grader.auditing.evidence import FOLDABLE, Comparison, Evidence
-from pytest_cudagrader.grader.auditing.foreign_values import could_be_the_answer, foreign_uploads
-from pytest_cudagrader.grader.auditing.probes import ProbeFailed
-from pytest_cudagrader.grader.auditing.uploads import Suspect
-from pytest_cudagrader.grader.auditing.values import TELLING_BYTES, TELLING_VALUES
+from pytest_cudagrader.grader.audit import answers
+from pytest_cudagrader.grader.audit.answers import Origin
+from pytest_cudagrader.grader.audit.evidence import FOLDABLE, Comparison, Evidence
+from pytest_cudagrader.grader.audit.foreign_values import could_be_the_answer, foreign_uploads
+from pytest_cudagrader.grader.audit.probes import ProbeFailed
+from pytest_cudagrader.grader.audit.uploads import Suspect
+from pytest_cudagrader.grader.audit.values import TELLING_BYTES, TELLING_VALUES
 from pytest_cudagrader.grader.checks.provenance import Provenance, Standing
 
 Test = Callable[[Evidence], bool]

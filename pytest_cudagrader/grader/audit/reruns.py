@@ -7,9 +7,9 @@ from itertools import islice
 
 import numpy as np
 
-from pytest_cudagrader.grader.auditing.evidence import Evidence
-from pytest_cudagrader.grader.auditing.pairing import outline
-from pytest_cudagrader.grader.auditing.rules import TOO_FEW_VALUES, decide
+from pytest_cudagrader.grader.audit.evidence import Evidence
+from pytest_cudagrader.grader.audit.rules import TOO_FEW_VALUES, decide
+from pytest_cudagrader.grader.audit.trace_alignment import outline
 from pytest_cudagrader.grader.checks.correctness import Verdict, host_computed, judge
 from pytest_cudagrader.grader.checks.provenance import SAME_ANSWER, Provenance, Standing, is_damning
 from pytest_cudagrader.grader.course.answers import parts_of, same_values

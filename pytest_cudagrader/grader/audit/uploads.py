@@ -10,9 +10,9 @@ from functools import cache, lru_cache, partial
 
 import numpy as np
 
-from pytest_cudagrader.grader.auditing import values
-from pytest_cudagrader.grader.auditing.pairing import Column, Inputs, line_up
-from pytest_cudagrader.grader.auditing.values import DTYPES, TELLING_BYTES, Source
+from pytest_cudagrader.grader.audit import values
+from pytest_cudagrader.grader.audit.trace_alignment import Column, Inputs, line_up
+from pytest_cudagrader.grader.audit.values import DTYPES, TELLING_BYTES, Source
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.exchanges import SPOILT, Exchange, Way, digest
 from pytest_cudagrader.records.pipes.fault_injection import Patch

@@ -15,7 +15,7 @@ from pytest_cudagrader.grader.authoring.documents import (
 )
 from pytest_cudagrader.grader.course.assignment import find_name
 from pytest_cudagrader.grader.course.config import ASSIGNMENT_NAME
-from pytest_cudagrader.grader.course.reading import FILE_NAME, read_config
+from pytest_cudagrader.grader.course.config_file import FILE_NAME, read_config
 from pytest_cudagrader.grader.course.seeds import SEED_FILE
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.resources import PACKAGE, STOCK, TEMPLATE

@@ -9,8 +9,8 @@ from operator import attrgetter
 
 import numpy as np
 
-from pytest_cudagrader.grader.auditing import values
-from pytest_cudagrader.grader.auditing.values import TELLING_BYTES, Known, Source
+from pytest_cudagrader.grader.audit import values
+from pytest_cudagrader.grader.audit.values import TELLING_BYTES, Known, Source
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.exchanges import Exchange, Way
 from pytest_cudagrader.records.pipes.arrays import bytes_of

@@ -19,9 +19,9 @@ from pytest_cudagrader.grader.sources.candidates import (
 )
 from pytest_cudagrader.grader.sources.code import difference, without_comments
 from pytest_cudagrader.grader.sources.encoding import for_python
-from pytest_cudagrader.grader.sources.locating import NAMES, collected_candidates
 from pytest_cudagrader.grader.sources.members import NotCollected, OverLimit, folder_members
 from pytest_cudagrader.grader.sources.snapshot import Files, read_collected
+from pytest_cudagrader.grader.sources.submission_files import NAMES, collected_candidates
 from pytest_cudagrader.grader.sources.wanted import EntryFile, Wanted
 from pytest_cudagrader.records.findings import Finding, Refused, our_failure
 from pytest_cudagrader.system.decoding import NotText, decode

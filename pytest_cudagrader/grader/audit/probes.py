@@ -2,8 +2,8 @@
 
 from collections.abc import Container, Sequence
 
-from pytest_cudagrader.grader.auditing.pairing import download_hashes, without_bytes
-from pytest_cudagrader.grader.checks.comparing import has_right_values
+from pytest_cudagrader.grader.audit.trace_alignment import download_hashes, without_bytes
+from pytest_cudagrader.grader.checks.answer_comparison import has_right_values
 from pytest_cudagrader.grader.course.exercise import Problem
 from pytest_cudagrader.grader.supervisor.runner import Runner
 from pytest_cudagrader.grader.supervisor.runs import Run

@@ -5,8 +5,8 @@ from enum import IntEnum, auto
 
 import numpy as np
 
-from pytest_cudagrader.grader.auditing import values
-from pytest_cudagrader.grader.auditing.pairing import (
+from pytest_cudagrader.grader.audit import values
+from pytest_cudagrader.grader.audit.trace_alignment import (
     Inputs,
     download_hashes,
     downloads,
@@ -17,8 +17,8 @@ from pytest_cudagrader.grader.auditing.pairing import (
     outline,
     windows_in,
 )
-from pytest_cudagrader.grader.auditing.uploads import SENT
-from pytest_cudagrader.grader.auditing.values import (
+from pytest_cudagrader.grader.audit.uploads import SENT
+from pytest_cudagrader.grader.audit.values import (
     DTYPES,
     NOTHING,
     TELLING_VALUES,

@@ -8,7 +8,7 @@ unwritten memory, and the read is a finding only if the answer changes.
 import sys
 from dataclasses import replace
 
-from pytest_cudagrader.grader.checks import comparing
+from pytest_cudagrader.grader.checks import answer_comparison
 from pytest_cudagrader.grader.course.answers import parts_of
 from pytest_cudagrader.grader.supervisor.runner import Runner
 from pytest_cudagrader.grader.supervisor.runs import Run
@@ -24,7 +24,7 @@ def _outcome(run: Run) -> object:
     """A value that is equal for two runs with right answers, or with the same wrong one."""
     if run.result is None or run.failure:
         return None
-    if comparing.has_right_values(run.problem, run.result):
+    if answer_comparison.has_right_values(run.problem, run.result):
         return True
     return [part.tobytes() for part in parts_of(run.result)]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from pytest_cudagrader.grader.checks.comparing import wrong_parts
+from pytest_cudagrader.grader.checks.answer_comparison import wrong_parts
 from pytest_cudagrader.grader.checks.correctness import Verdict
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.sources.encoding import texts_of

@@ -7,19 +7,19 @@ from functools import cached_property
 
 import numpy as np
 
-from pytest_cudagrader.grader.auditing import answers, values
-from pytest_cudagrader.grader.auditing.answers import Hallmarks, Origin
-from pytest_cudagrader.grader.auditing.pairing import (
+from pytest_cudagrader.grader.audit import answers, values
+from pytest_cudagrader.grader.audit.answers import Hallmarks, Origin
+from pytest_cudagrader.grader.audit.probes import Prober, applied_patches
+from pytest_cudagrader.grader.audit.trace_alignment import (
     download_hashes,
     downloads,
     is_steered,
     settings,
     without_bytes,
 )
-from pytest_cudagrader.grader.auditing.probes import Prober, applied_patches
-from pytest_cudagrader.grader.auditing.uploads import Suspect, Uploads
-from pytest_cudagrader.grader.auditing.values import TELLING_BYTES, Known
-from pytest_cudagrader.grader.checks.comparing import has_right_values
+from pytest_cudagrader.grader.audit.uploads import Suspect, Uploads
+from pytest_cudagrader.grader.audit.values import TELLING_BYTES, Known
+from pytest_cudagrader.grader.checks.answer_comparison import has_right_values
 from pytest_cudagrader.grader.course.answers import parts_of
 from pytest_cudagrader.grader.supervisor.calls import bytes_in
 from pytest_cudagrader.grader.supervisor.runner import Runner

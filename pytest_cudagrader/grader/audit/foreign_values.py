@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pytest_cudagrader.grader.auditing import values
-from pytest_cudagrader.grader.auditing.answers import irregular_windows
-from pytest_cudagrader.grader.auditing.pairing import occurrences
-from pytest_cudagrader.grader.auditing.values import DTYPES, TELLING_BYTES, TELLING_VALUES, Known
+from pytest_cudagrader.grader.audit import values
+from pytest_cudagrader.grader.audit.answers import irregular_windows
+from pytest_cudagrader.grader.audit.trace_alignment import occurrences
+from pytest_cudagrader.grader.audit.values import DTYPES, TELLING_BYTES, TELLING_VALUES, Known
 from pytest_cudagrader.grader.course.answers import parts_of
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.exchanges import Exchange

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pytest_cudagrader.grader.auditing import values
-from pytest_cudagrader.grader.auditing.values import TELLING_VALUES, Source
-from pytest_cudagrader.grader.checks.comparing import has_right_values
+from pytest_cudagrader.grader.audit import values
+from pytest_cudagrader.grader.audit.values import TELLING_VALUES, Source
+from pytest_cudagrader.grader.checks.answer_comparison import has_right_values
 from pytest_cudagrader.grader.course.answers import parts_of, same_values
 from pytest_cudagrader.grader.course.cases import Case
 from pytest_cudagrader.grader.course.exercise import Exercise

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import tomlkit
 
 from pytest_cudagrader.grader.authoring.documents import read_document, write_document
-from pytest_cudagrader.grader.authoring.validating import Sample
+from pytest_cudagrader.grader.authoring.validation import Sample
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.config import Budget
 from pytest_cudagrader.system.errors import UsageError
