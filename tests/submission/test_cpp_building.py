@@ -5,7 +5,7 @@ import os
 import pytest
 
 from pytest_cudagrader.grader.sources.snapshot import write_files
-from pytest_cudagrader.submission.cuda_cpp import building, compiler
+from pytest_cudagrader.submission.cuda_cpp import builder, compiler
 from pytest_cudagrader.submission.cuda_cpp.compile_errors import compile_errors
 from pytest_cudagrader.submission.cuda_cpp.sources import Sources
 from pytest_cudagrader.system.errors import GraderError
@@ -118,7 +118,7 @@ def test_only_a_change_to_a_file_or_its_header_compiles_it_again(tmp_path, monke
     def build(place, header):
         folder = tmp_path / place
         write_files({"a.cu": b'#include "a.h"\n// ' + unique, "a.h": header}, folder)
-        building.Builder(Sources(folder, folder / "a.cu", (folder / "a.cu",)), 80, folder).build()
+        builder.Builder(Sources(folder, folder / "a.cu", (folder / "a.cu",)), 80, folder).build()
         return len(compiled)
 
     assert [build("one", b"int x;"), build("two", b"int x;"), build("two", b"int y;")] == [1, 1, 2]

@@ -20,9 +20,9 @@ from pytest_cudagrader.records.pipes.submission_protocol import (
 )
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.compiler_time import COMPILER_TIME
-from pytest_cudagrader.submission.cuda_cpp.building import Builder, Built
+from pytest_cudagrader.submission.cuda_cpp.builder import Builder, Built
 from pytest_cudagrader.submission.cuda_cpp.compile_errors import BuildFailed
-from pytest_cudagrader.submission.cuda_cpp.endings import finding_for
+from pytest_cudagrader.submission.cuda_cpp.exit_causes import finding_for
 from pytest_cudagrader.submission.cuda_cpp.host_lines import HostLines
 from pytest_cudagrader.submission.cuda_cpp.linker import STUB, stub_code
 from pytest_cudagrader.submission.cuda_cpp.runtime.allocating import bytes_in_use

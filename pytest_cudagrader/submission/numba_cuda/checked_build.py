@@ -20,9 +20,9 @@ from numba.cuda.np import arrayobj
 from pytest_cudagrader.records.pipes.device_protocol import AxisRule, SourceCheck
 from pytest_cudagrader.records.trace import Operation
 from pytest_cudagrader.submission.compiler_time import COMPILER_TIME
-from pytest_cudagrader.submission.numba_cuda.compiling import LOWERING, silenced
+from pytest_cudagrader.submission.numba_cuda.compilation import LOWERING, silenced
 from pytest_cudagrader.submission.python.origins import is_students, location
-from pytest_cudagrader.submission.python.patching import wraps
+from pytest_cudagrader.submission.python.patches import wraps
 from pytest_cudagrader.system import limits
 
 COMMENT = re.compile(r"(?m)^\s*; cudagrader (\[.*\])(?:, !dbg !\d+)?$")

@@ -16,7 +16,7 @@ from pytest_cudagrader.submission.link import client
 from pytest_cudagrader.submission.link.host_memory import Queued
 from pytest_cudagrader.submission.python.blame import AlreadyReported, students_mistake
 from pytest_cudagrader.submission.python.origins import caller
-from pytest_cudagrader.submission.python.watching import WATCH
+from pytest_cudagrader.submission.python.watched_arrays import WATCH
 
 CODES = {
     "out-of-memory": CUresult.CUDA_ERROR_OUT_OF_MEMORY,

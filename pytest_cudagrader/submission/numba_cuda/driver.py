@@ -22,7 +22,7 @@ from pytest_cudagrader.submission.link.host_memory import Unwritten, host_bytes
 from pytest_cudagrader.submission.numba_cuda.client import Client
 from pytest_cudagrader.submission.python.blame import acts_for_student, students_mistake
 from pytest_cudagrader.submission.python.origins import caller
-from pytest_cudagrader.submission.python.watching import WATCH
+from pytest_cudagrader.submission.python.watched_arrays import WATCH
 from pytest_cudagrader.system.errors import Unsupported
 
 CONTEXT, LEGACY_STREAM = binding.CUcontext(1), int(binding.CU_STREAM_LEGACY)

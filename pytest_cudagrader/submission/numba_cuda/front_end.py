@@ -8,9 +8,9 @@ from numba.cuda.dispatcher import CUDADispatcher
 
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
 from pytest_cudagrader.records.pipes.submission_protocol import Call, Outcome, RunScript
-from pytest_cudagrader.submission.numba_cuda import descendants, shim
+from pytest_cudagrader.submission.numba_cuda import child_processes, shim
 from pytest_cudagrader.submission.numba_cuda.client import DeviceRefusal
-from pytest_cudagrader.submission.numba_cuda.rehearsal import rehearse
+from pytest_cudagrader.submission.numba_cuda.warmup import rehearse
 from pytest_cudagrader.submission.protocol import FrontEnd
 from pytest_cudagrader.submission.python import settings
 from pytest_cudagrader.submission.python.front_end import PythonFrontEnd, set_up_python
@@ -33,10 +33,10 @@ class NumbaCuda(PythonFrontEnd):
         def connect() -> Connection:
             # Only this process is sure to `drain` before it ends.
             self._client.runs_ahead = os.getpid() == own_id
-            return to_device if os.getpid() == own_id else descendants.own_device()
+            return to_device if os.getpid() == own_id else child_processes.own_device()
 
         self._client = shim.install(allowance, connect)
-        descendants.pass_on_shim()
+        child_processes.pass_on_shim()
 
     def call(self, job: Call, payload: bytes) -> tuple[Outcome, bytes]:
         self._client.silent, self._client.withheld.active = job.silent, job.late

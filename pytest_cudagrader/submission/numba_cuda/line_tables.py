@@ -14,7 +14,7 @@ from numba.cuda import cgutils, debuginfo, dispatcher, lowering
 from numba.cuda.core.errors import TypingError
 
 from pytest_cudagrader.submission.python.compile_errors import compiling, was_compiling
-from pytest_cudagrader.submission.python.patching import wraps
+from pytest_cudagrader.submission.python.patches import wraps
 
 # In LLVM IR: the list of compile units, a variable's description, and an instruction's or a
 # function's source location.

@@ -20,14 +20,19 @@ from numba.cuda.cudadrv import driver as numba_driver
 
 from pytest_cudagrader.records.findings import NOTE, Finding
 from pytest_cudagrader.records.pipes.device_protocol import Allowance
-from pytest_cudagrader.submission.numba_cuda import checked_build, compiling, launching, line_tables
+from pytest_cudagrader.submission.numba_cuda import (
+    checked_build,
+    compilation,
+    launches,
+    line_tables,
+)
 from pytest_cudagrader.submission.numba_cuda.client import Client
 from pytest_cudagrader.submission.numba_cuda.driver import CONTEXT, Driver
 from pytest_cudagrader.submission.python.blame import acts_for_student, students_mistake
 from pytest_cudagrader.submission.python.origins import caller
 from pytest_cudagrader.submission.python.other_libraries import refuse_foreign
-from pytest_cudagrader.submission.python.patching import wraps
-from pytest_cudagrader.submission.python.watching import WATCH, Watched, watched
+from pytest_cudagrader.submission.python.patches import wraps
+from pytest_cudagrader.submission.python.watched_arrays import WATCH, Watched, watched
 from pytest_cudagrader.system.errors import Unsupported
 
 
@@ -40,13 +45,13 @@ def install(allowance: Allowance, connect: Callable[[], Connection]) -> Client:
     _watch_host_arrays(driver)
     line_tables.force_line_info()
     if allowance.grading:
-        compiling.always_optimise()
-    compiling.compile_once()
-    compiling.compare_flags_quickly()
-    compiling.record_array_names()
+        compilation.always_optimise()
+    compilation.compile_once()
+    compilation.compare_flags_quickly()
+    compilation.record_array_names()
     checked_build.mark_checks()
     driver.client.checks_axes = allowance.device != "gpu"
-    launching.install(driver)
+    launches.install(driver)
     return driver.client
 
 
@@ -103,7 +108,7 @@ def _replace_driver(driver: Driver) -> None:
     @wraps(numba_driver.Context, "create_module_image")
     def only_ours(original: Any, context: Any, image: Any, *callbacks: Any, **options: Any) -> Any:
         """Let `Context.create_module_image` (cudadrv/driver.py) load only a `LoadedKernel`."""
-        if not isinstance(image, launching.LoadedKernel):
+        if not isinstance(image, launches.LoadedKernel):
             raise Unsupported("loading machine code, as numba's NRT allocator does")
         return original(context, image, *callbacks, **options)
 

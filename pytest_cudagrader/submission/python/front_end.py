@@ -8,10 +8,10 @@ from numba.core.dispatcher import Dispatcher
 from pytest_cudagrader.records.pipes.device_protocol import Event
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome, RunScript
 from pytest_cudagrader.submission.python import self_test, settings
-from pytest_cudagrader.submission.python.calling import Submission
 from pytest_cudagrader.submission.python.diagnosis import diagnose
 from pytest_cudagrader.submission.python.script import run_script
-from pytest_cudagrader.submission.python.watching import WATCH
+from pytest_cudagrader.submission.python.task_calls import Submission
+from pytest_cudagrader.submission.python.watched_arrays import WATCH
 
 
 def set_up_python() -> None:

@@ -8,7 +8,7 @@ from numba.core import config, event
 from pytest_cudagrader.records.places import CELL
 from pytest_cudagrader.submission.compiler_time import COMPILER_TIME
 from pytest_cudagrader.submission.python.blame import acts_for_student
-from pytest_cudagrader.submission.python.patching import wraps
+from pytest_cudagrader.submission.python.patches import wraps
 
 
 class _Listener(event.Listener):  # type: ignore[misc]

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pytest_cudagrader.submission.python.blame import acts_for_student
-from pytest_cudagrader.submission.python.needs import IMPORTS, Statement
+from pytest_cudagrader.submission.python.statement_dependencies import IMPORTS, Statement
 from pytest_cudagrader.system.notebooks import cells_in, without_magics
 
 DEFINED = re.compile(r"(?m)^(?:(?:def|class) +(\w+)|(\w+) *=)")

@@ -12,7 +12,7 @@ from pytest_cudagrader.records.places import Element
 from pytest_cudagrader.records.trace import Operation
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.origins import caller
-from pytest_cudagrader.submission.python.watching import WATCH
+from pytest_cudagrader.submission.python.watched_arrays import WATCH
 from pytest_cudagrader.submission.simulator.integers import WIDENED
 from pytest_cudagrader.submission.simulator.logs import Storage, expression_at
 from pytest_cudagrader.submission.simulator.threads import current

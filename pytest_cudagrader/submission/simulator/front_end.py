@@ -7,14 +7,14 @@ from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
 from pytest_cudagrader.submission.protocol import FrontEnd
 from pytest_cudagrader.submission.python.front_end import PythonFrontEnd, set_up_python
 from pytest_cudagrader.submission.simulator import (
-    copying,
     device,
+    device_arrays,
     host_arrays,
     kernel_api,
     names,
     streams,
 )
-from pytest_cudagrader.submission.simulator.launching import Simulator
+from pytest_cudagrader.submission.simulator.launches import Simulator
 
 
 class Simulated(PythonFrontEnd):
@@ -25,7 +25,7 @@ class Simulated(PythonFrontEnd):
 
     def set_up(self, allowance: Allowance, to_device: Connection) -> None:
         set_up_python()
-        for part in (kernel_api, names, streams, host_arrays, copying):
+        for part in (kernel_api, names, streams, host_arrays, device_arrays):
             part.install()
         device.install(allowance.profile, allowance.memory_bytes)
         self._simulator = Simulator(allowance.profile)

@@ -16,7 +16,7 @@ from pytest_cudagrader.records.trace import Copy, Span
 from pytest_cudagrader.submission.link.host_memory import Queued, host_bytes
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.origins import caller
-from pytest_cudagrader.submission.python.watching import WATCH, Watched, plain
+from pytest_cudagrader.submission.python.watched_arrays import WATCH, Watched, plain
 from pytest_cudagrader.submission.simulator.logs import Storage
 from pytest_cudagrader.submission.simulator.streams import REPORTS, publish
 

@@ -12,7 +12,7 @@ from numba.cuda.simulator import kernelapi
 
 from pytest_cudagrader.records.trace import POISON
 from pytest_cudagrader.submission.python.blame import acts_for_student
-from pytest_cudagrader.submission.python.patching import wraps
+from pytest_cudagrader.submission.python.patches import wraps
 from pytest_cudagrader.submission.simulator.arrays import Traced
 from pytest_cudagrader.submission.simulator.collectives import Collectives
 from pytest_cudagrader.submission.simulator.integers import Bits

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Location, Thread
 from pytest_cudagrader.records.trace import WARP_SIZE
-from pytest_cudagrader.submission.python.watching import WATCH
+from pytest_cudagrader.submission.python.watched_arrays import WATCH
 from pytest_cudagrader.submission.simulator.logs import Log
 
 

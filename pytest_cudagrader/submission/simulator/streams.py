@@ -12,7 +12,7 @@ from numba.cuda.simulator import api
 from pytest_cudagrader.device.emulator.streams.vector_clocks import Streams
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.submission.python.blame import acts_for_student, students_mistake
-from pytest_cudagrader.submission.python.watching import WATCH
+from pytest_cudagrader.submission.python.watched_arrays import WATCH
 
 CLOCKS = Streams()
 # What the grader is still to be told.

@@ -20,9 +20,9 @@ class AdaptOnImport:
         def execute_and_adapt(module: Any) -> None:
             execute(module)
             if not module.config.ENABLE_CUDASIM:
-                from pytest_cudagrader.submission.numba_cuda import descendants
+                from pytest_cudagrader.submission.numba_cuda import child_processes
 
-                descendants.adapt()
+                child_processes.adapt()
 
         spec.loader.exec_module = execute_and_adapt
         return spec  # type: ignore[no-any-return]

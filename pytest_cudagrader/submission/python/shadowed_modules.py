@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from pytest_cudagrader.submission.python.blame import acts_for_student
-from pytest_cudagrader.submission.python.patching import wraps
+from pytest_cudagrader.submission.python.patches import wraps
 from pytest_cudagrader.submission.python.statements import names_defined_in
 
 PACKAGE = "_submission"

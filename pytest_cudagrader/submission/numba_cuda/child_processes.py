@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
 from pytest_cudagrader.records.pipes.event_files import FOLDER, TERMS
-from pytest_cudagrader.submission.python.watching import WATCH
+from pytest_cudagrader.submission.python.watched_arrays import WATCH
 from pytest_cudagrader.system.errors import Unsupported
 
 PATIENCE_SECONDS = 600

@@ -9,8 +9,8 @@ from pytest_cudagrader.records.pipes.device_protocol import Event
 from pytest_cudagrader.records.trace import POISON, Copy, DeviceCopy, HostMemory
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.origins import caller
-from pytest_cudagrader.submission.python.patching import wraps
-from pytest_cudagrader.submission.python.watching import WATCH, plain
+from pytest_cudagrader.submission.python.patches import wraps
+from pytest_cudagrader.submission.python.watched_arrays import WATCH, plain
 from pytest_cudagrader.submission.simulator import streams
 from pytest_cudagrader.submission.simulator.device import ALLOCATED
 from pytest_cudagrader.submission.simulator.host_arrays import Mapped, note_use, pin_of, span_of

@@ -21,13 +21,13 @@ from pytest_cudagrader.records.pipes.device_protocol import Event
 from pytest_cudagrader.records.trace import Access, Launch, merge_accesses
 from pytest_cudagrader.submission.python.blame import AlreadyReported, acts_for_student
 from pytest_cudagrader.submission.python.origins import caller
-from pytest_cudagrader.submission.python.patching import wraps
-from pytest_cudagrader.submission.python.watching import WATCH
+from pytest_cudagrader.submission.python.patches import wraps
+from pytest_cudagrader.submission.python.watched_arrays import WATCH
 from pytest_cudagrader.submission.simulator import kernel_api, streams
 from pytest_cudagrader.submission.simulator.arguments import Arguments
 from pytest_cudagrader.submission.simulator.compiler import Compiler
-from pytest_cudagrader.submission.simulator.counting import Counter
 from pytest_cudagrader.submission.simulator.threads import Carrier, Crew
+from pytest_cudagrader.submission.simulator.warp_requests import Counter
 from pytest_cudagrader.system.errors import Unsupported
 from pytest_cudagrader.system.toolchain import compiler_obstacle
 

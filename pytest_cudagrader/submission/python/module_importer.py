@@ -26,8 +26,8 @@ from pytest_cudagrader.records.pipes.submission_protocol import (
 from pytest_cudagrader.submission.python import origins
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.diagnosis import finding_for
-from pytest_cudagrader.submission.python.needs import Statement, names_needed
-from pytest_cudagrader.submission.python.shadowing import Shadows
+from pytest_cudagrader.submission.python.shadowed_modules import Shadows
+from pytest_cudagrader.submission.python.statement_dependencies import Statement, names_needed
 from pytest_cudagrader.submission.python.statements import BrokenCell, statements_of
 from pytest_cudagrader.system import limits
 

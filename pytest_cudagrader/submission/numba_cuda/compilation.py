@@ -21,7 +21,7 @@ from numba.cuda.cudadrv import driver, nvvm
 from pytest_cudagrader.records.trace import ArrayLabel
 from pytest_cudagrader.submission.compiler_time import COMPILER_TIME
 from pytest_cudagrader.submission.numba_cuda.line_tables import without_line_tables
-from pytest_cudagrader.submission.python.patching import wraps
+from pytest_cudagrader.submission.python.patches import wraps
 from pytest_cudagrader.system.errors import Unsupported
 
 LOCAL = "local"

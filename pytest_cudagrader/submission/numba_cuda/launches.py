@@ -25,7 +25,7 @@ from pytest_cudagrader.records.trace import ArrayLabel
 from pytest_cudagrader.submission.link.host_memory import Queued
 from pytest_cudagrader.submission.numba_cuda.checked_build import checked_build
 from pytest_cudagrader.submission.numba_cuda.client import Client
-from pytest_cudagrader.submission.numba_cuda.compiling import (
+from pytest_cudagrader.submission.numba_cuda.compilation import (
     BUILD_ERRORS,
     array_labels,
     is_optimised,
@@ -37,8 +37,8 @@ from pytest_cudagrader.submission.numba_cuda.signatures import misfits
 from pytest_cudagrader.submission.python.blame import students_mistake
 from pytest_cudagrader.submission.python.origins import PROVIDED, caller
 from pytest_cudagrader.submission.python.other_libraries import refuse_foreign
-from pytest_cudagrader.submission.python.patching import wraps
-from pytest_cudagrader.submission.python.watching import WATCH
+from pytest_cudagrader.submission.python.patches import wraps
+from pytest_cudagrader.submission.python.watched_arrays import WATCH
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import MessageTooLong, Unsupported
 from pytest_cudagrader.system.text import as_text

@@ -14,16 +14,18 @@ from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.pipes.arrays import Array, read_arrays
 from pytest_cudagrader.records.pipes.submission_protocol import Call, Import, Outcome
 from pytest_cudagrader.submission.progress import PROGRESS
-from pytest_cudagrader.submission.python import importing, origins
+from pytest_cudagrader.submission.python import module_importer, origins
 from pytest_cudagrader.submission.python.answers import pack
 from pytest_cudagrader.submission.python.blame import acts_for_student
-from pytest_cudagrader.submission.python.shadowing import PACKAGE, Shadows
-from pytest_cudagrader.submission.python.watching import WATCH, used
+from pytest_cudagrader.submission.python.shadowed_modules import PACKAGE, Shadows
+from pytest_cudagrader.submission.python.watched_arrays import WATCH, used
 from pytest_cudagrader.system.text import as_text
 
 
 @acts_for_student
-def _import(folder: Path, file: Path, importer: importing.Importer, shadows: Shadows) -> ModuleType:
+def _import(
+    folder: Path, file: Path, importer: module_importer.Importer, shadows: Shadows
+) -> ModuleType:
     """Import a file under its dotted name, even if no import statement could name it."""
     parts, path = file.with_suffix("").parts, str(folder / file)
     name = shadows.name_for(".".join(parts))
@@ -41,7 +43,7 @@ def _import(folder: Path, file: Path, importer: importing.Importer, shadows: Sha
 class Submission:
     """The student's module, which is imported once and then called for each case."""
 
-    importer: importing.Importer | None = None
+    importer: module_importer.Importer | None = None
 
     def catch_up(self) -> None:
         """Wait for any launch that is still under way, and raise if the device refuses it."""
@@ -60,8 +62,10 @@ class Submission:
         sys.path[:0] = map(str, folders)
         shadows = Shadows(folders)
         shadows.install((folder / entry).parent)
-        self.importer = importer = importing.Importer(job, shadows, PROGRESS.tell, self.catch_up)
-        importing.install(importer)
+        self.importer = importer = module_importer.Importer(
+            job, shadows, PROGRESS.tell, self.catch_up
+        )
+        module_importer.install(importer)
         self._module = _import(folder, entry, importer, shadows)
         importer.is_done, WATCH.queued = True, []
         return Outcome(passed_over=importer.passed_over), b""
