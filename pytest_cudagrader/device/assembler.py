@@ -10,7 +10,7 @@ from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.gpus.device_specs import (
     MAX_STATIC_SHARED_BYTES,
     MAX_THREADS_PER_BLOCK,
-    Profile,
+    DeviceSpec,
 )
 from pytest_cudagrader.records.gpus.occupancy import calculate
 from pytest_cudagrader.records.pipes.device_protocol import Resources
@@ -73,7 +73,7 @@ def load_assembler() -> None:
         _link([GRID_SYNC], ["-arch=sm_80", "-no-cache"])
 
 
-def assemble(modules: Sequence[str], entry: str, gpu: Profile, max_registers: int) -> Resources:
+def assemble(modules: Sequence[str], entry: str, gpu: DeviceSpec, max_registers: int) -> Resources:
     """The registers and memory that the kernel `entry` needs on `gpu`, from the linker's log."""
     major, minor = gpu.compute_capability
     architecture = f"sm_{major}{minor}a" if major >= 9 else f"sm_{major}{minor}"

@@ -7,8 +7,8 @@ from typing import TypeVar
 from pytest_cudagrader.records.findings import Finding, Refused
 from pytest_cudagrader.records.pipes.device_protocol import (
     Allocate,
-    Allowance,
     AnyRequest,
+    DeviceConfig,
     Event,
     Reply,
 )
@@ -22,16 +22,16 @@ Answer = tuple[Reply, bytes]
 class Device(ABC):
     """Answers a submission's requests within an allowance, and emits events for the grader."""
 
-    def __init__(self, allowance: Allowance, emit: Callable[[Event], None]) -> None:
-        self.allowance, self.emit = allowance, emit
+    def __init__(self, device_config: DeviceConfig, emit: Callable[[Event], None]) -> None:
+        self.device_config, self.emit = device_config, emit
         self.launches = self.instructions = 0
         # Once true, only a new process can serve further work.
         self.lost = False
         self.afterwards: Callable[[], None] | None = None
 
-    def allow(self, allowance: Allowance) -> None:
+    def allow(self, device_config: DeviceConfig) -> None:
         """Adopt a new allowance, and count launches and instructions from zero."""
-        self.allowance, self.launches, self.instructions = allowance, 0, 0
+        self.device_config, self.launches, self.instructions = device_config, 0, 0
 
     @abstractmethod
     def carry_out(self, request: AnyRequest, payload: bytes) -> Answer:
@@ -85,9 +85,9 @@ class Device(ABC):
 
     def count_launch(self) -> None:
         self.launches += 1
-        if self.allowance.launches and self.launches > self.allowance.launches:
+        if self.device_config.launches and self.launches > self.device_config.launches:
             raise Refused(
-                "timeout", "too-many-launches", "loop-in-kernel", most=self.allowance.launches
+                "timeout", "too-many-launches", "loop-in-kernel", most=self.device_config.launches
             )
 
     @staticmethod

@@ -13,7 +13,7 @@ from pytest_cudagrader.device.gpu.device import GpuDevice
 from pytest_cudagrader.device.gpu.mirror import Mirror
 from pytest_cudagrader.device.trace_sender import Reporter
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.pipes.device_protocol import Allowance, AnyRequest, Event
+from pytest_cudagrader.records.pipes.device_protocol import AnyRequest, DeviceConfig, Event
 from pytest_cudagrader.records.pipes.fault_injection import Tampering
 from pytest_cudagrader.records.pipes.wire import Channel, build_messages
 from pytest_cudagrader.system import limits, processes
@@ -21,7 +21,7 @@ from pytest_cudagrader.system.errors import MessageTooLong, ProtocolError
 
 
 def _get_ready() -> None:
-    build_messages(Allowance, AnyRequest)
+    build_messages(DeviceConfig, AnyRequest)
     load_assembler()
 
 
@@ -31,23 +31,23 @@ def warm_up(rehearsal: bool) -> None:
     _get_ready()
 
 
-def create(allowance: Allowance, emit: Callable[[Event], None]) -> Device:
-    if allowance.device == "gpu":
-        return GpuDevice(allowance, emit)
+def create(device_config: DeviceConfig, emit: Callable[[Event], None]) -> Device:
+    if device_config.device == "gpu":
+        return GpuDevice(device_config, emit)
     runtime = load_runtime(lambda: emit(Event(notice=BUILDING)))
-    if allowance.device == "mirror":
-        return Mirror(allowance, emit, runtime)
-    return EmulatedDevice(runtime, allowance, emit)
+    if device_config.device == "mirror":
+        return Mirror(device_config, emit, runtime)
+    return EmulatedDevice(runtime, device_config, emit)
 
 
-def _next_allowance(grader: Channel[Allowance]) -> Allowance:
-    allowance, tampering = grader.receive()
-    return allowance.model_copy(update={"tampering": Tampering.model_validate_json(tampering)})
+def _next_allowance(grader: Channel[DeviceConfig]) -> DeviceConfig:
+    device_config, tampering = grader.receive()
+    return device_config.model_copy(update={"tampering": Tampering.model_validate_json(tampering)})
 
 
 def serve(to_grader: Connection, to_host: Connection) -> None:
     """Answer the submission's requests, while a thread takes new allowances from the grader."""
-    grader: Channel[Allowance] = Channel(to_grader, Allowance, 1024 * limits.MIB)
+    grader: Channel[DeviceConfig] = Channel(to_grader, DeviceConfig, 1024 * limits.MIB)
     host: Channel[AnyRequest] = Channel(to_host, AnyRequest, remembers=True)
     reporter = Reporter(grader)
     device = create(_next_allowance(grader), reporter.send)
@@ -58,10 +58,10 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
     def obey_grader() -> None:
         try:
             while True:
-                allowance = _next_allowance(grader)
+                device_config = _next_allowance(grader)
                 with turn:
                     device.catch_up()
-                    device.allow(allowance)
+                    device.allow(device_config)
                     reporter.send(Event(level=True, lost=device.lost))
         finally:
             os._exit(0)
@@ -76,7 +76,7 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
             host.send(*answer)
             with turn:
                 device.catch_up()
-            if device.allowance.reports_at_once:
+            if device.device_config.reports_at_once:
                 reporter.flush()
     except MessageTooLong:
         with turn:

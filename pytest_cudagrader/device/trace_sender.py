@@ -4,7 +4,12 @@ import threading
 import time
 from collections.abc import Callable
 
-from pytest_cudagrader.records.pipes.device_protocol import KEPT_LAUNCHES, Allowance, Event, Events
+from pytest_cudagrader.records.pipes.device_protocol import (
+    KEPT_LAUNCHES,
+    DeviceConfig,
+    Event,
+    Events,
+)
 from pytest_cudagrader.records.pipes.wire import INLINE_BYTES, Channel
 from pytest_cudagrader.records.trace import Launch
 
@@ -18,7 +23,7 @@ class Reporter:
     Events that can wait are sent together, since waking the grader costs more than a small launch.
     """
 
-    def __init__(self, grader: Channel[Allowance]) -> None:
+    def __init__(self, grader: Channel[DeviceConfig]) -> None:
         self._grader, self._turn = grader, threading.RLock()
         # By `id`. Holding a record keeps its id from being given to another.
         self._sent: dict[int, tuple[int, Launch]] = {}

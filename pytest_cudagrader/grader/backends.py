@@ -6,7 +6,7 @@ from functools import cache
 from typing import Literal, get_args
 
 from pytest_cudagrader.grader.wording.language import Language, language_named
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.metrics import BUDGETS, NEEDING_A_DEVICE
 from pytest_cudagrader.system.errors import GraderError, UsageError
 from pytest_cudagrader.system.front_ends import FrontEndTraits, front_end_for
@@ -84,7 +84,7 @@ class Backend:
             return [*self.notes, f"For the exact mark, run in your starter: {IN_DOCKER}"]
         return self.notes
 
-    def target(self, gpu: Profile) -> Profile:
+    def target(self, gpu: DeviceSpec) -> DeviceSpec:
         """The course's GPU, compiled for no newer an architecture than the card can run."""
         if self.card is None:
             return gpu

@@ -8,7 +8,7 @@ import numpy as np
 
 from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.supervisor.scripts import profiling_allowance
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.pipes.device_control import Observed, lasting_device
 from pytest_cudagrader.records.pipes.device_protocol import Event
 from pytest_cudagrader.submission.protocol import front_end_named
@@ -33,7 +33,7 @@ def _check_numba_is_unused(backend: Backend) -> None:
 class Emulation:
     """The device of this process. It lasts until the notebook's kernel ends."""
 
-    def __init__(self, gpu: Profile, backend: Backend) -> None:
+    def __init__(self, gpu: DeviceSpec, backend: Backend) -> None:
         _check_numba_is_unused(backend)
         self.gpu, self.backend = gpu, backend
         self._allowance = profiling_allowance(gpu, backend)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pytest_cudagrader.records.findings import Defect
 from pytest_cudagrader.records.gpus.bottlenecks import Bottleneck, analyse_group
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.places import CELL
 from pytest_cudagrader.records.trace import Launch, merge_accesses
 from pytest_cudagrader.system.text import as_text
@@ -41,7 +41,7 @@ class Evidence:
     The launches are those of `cases`. Nothing here comes from a hidden case.
     """
 
-    gpu: Profile
+    gpu: DeviceSpec
     sources: dict[str, str]
     launches: tuple[Launch, ...] = ()
     cases: tuple[str, ...] = ()
@@ -85,7 +85,7 @@ def _busiest_alike(launches: Iterable[Launch]) -> list[list[Launch]]:
 
 
 def bottlenecks_of(
-    launches: Iterable[Launch], gpu: Profile, relative: Callable[[str], str]
+    launches: Iterable[Launch], gpu: DeviceSpec, relative: Callable[[str], str]
 ) -> tuple[Bottleneck, ...]:
     """Where the time goes in each group of launches that `condense` keeps."""
     groups = _busiest_alike(launch for launch in launches if launch.prediction)

@@ -4,7 +4,7 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Protocol
 
-from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
 from pytest_cudagrader.records.pipes.submission_protocol import Call, Import, Outcome, RunScript
 
 
@@ -17,7 +17,7 @@ class FrontEnd(Protocol):
     def warm_up(self, rehearsal: bool) -> None:
         """Before forking, load what a sandbox would hide. A `rehearsal` also compiles a kernel."""
 
-    def set_up(self, allowance: Allowance, to_device: Connection) -> None:
+    def set_up(self, device_config: DeviceConfig, to_device: Connection) -> None:
         """Connect to the device. This comes once, before any other job."""
 
     def load(self, job: Import, payload: bytes) -> tuple[Outcome, bytes]:

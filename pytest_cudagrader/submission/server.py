@@ -83,7 +83,7 @@ def serve(to_grader: Connection, to_device: Connection) -> None:
         if isinstance(job, Leave):
             return
         if isinstance(job, Setup):
-            front_end.set_up(job.allowance, to_device)
+            front_end.set_up(job.device_config, to_device)
             if job.folder:
                 os.chdir(job.folder)
             if job.memory_bytes:

@@ -64,7 +64,7 @@ def test_a_loop_that_used_up_one_budget_gets_no_more_of_a_larger_one():
     module, counter = device.load(COUNTING, "k"), device.upload(np.zeros(1, np.uint64))
     spent = []
     for budget in (1_000_000, 1_000_000_000):
-        device.device.allow(device.device.allowance.model_copy(update={"instructions": budget}))
+        device.device.allow(device.device.device_config.model_copy(update={"instructions": budget}))
         reply, _ = device.device.answer(*device.launch_request(module, 1, 1, (counter, 1 << 60)))
         assert (reply.refusal.kind, reply.refusal.where.line) == ("timeout", 7)
         spent.append(device.device.instructions)

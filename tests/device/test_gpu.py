@@ -13,7 +13,7 @@ from pytest_cudagrader.grader.backends import Backend, obstacle_to
 from pytest_cudagrader.grader.checks.agreement import may_reach_gpu, reconcile
 from pytest_cudagrader.grader.checks.correctness import Verdict, correctness_checks
 from pytest_cudagrader.records.findings import WordedFinding
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.system.libcuda import Card
 from tests.support.course import MODEL, cudagrader, made_up_run, run
@@ -71,7 +71,7 @@ def test_a_faulty_kernel_is_kept_from_the_card():
 
 
 def test_ptx_is_fitted_to_an_older_card_and_driver():
-    gpu = Backend("gpu", card=COLAB).target(PROFILES["H100"])
+    gpu = Backend("gpu", card=COLAB).target(DEVICE_SPECS["H100"])
     assert (gpu.compute_capability, gpu.sms) == ((7, 5), 132)
     ptx = ".version 9.5\n.target sm_90a\n.address_size 64\n.visible .entry k() { ret; }"
     fitted = [modules.fit_to_card(text, COLAB) for text in (ptx, modules.GRID_SYNC)]
@@ -202,7 +202,9 @@ def test_profile_keeps_a_faulty_launch_from_the_card(tmp_path):
 
 @needs_gpu
 def test_the_card_takes_ptx_as_a_cuda_12_driver_would_be_given_it():
-    device = GpuDevice(protocol.Allowance(profile=PROFILES["H100"], memory_bytes=1 << 20), print)
+    device = GpuDevice(
+        protocol.DeviceConfig(profile=DEVICE_SPECS["H100"], memory_bytes=1 << 20), print
+    )
     device._card = replace(COLAB, compute_capability=min(device._card.compute_capability, (7, 5)))
     ptx = ".version 8.8\n.target sm_90a\n.address_size 64\n.visible .entry k() { ret; }"
     assert device.carry_out(protocol.Load(entry="k"), ptx.encode())[0].resources

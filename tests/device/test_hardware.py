@@ -7,7 +7,7 @@ import pytest
 
 from pytest_cudagrader import occupancy
 from pytest_cudagrader.records.formats.profile_file import ProfiledLaunch
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from tests.support.programs import DATA, assert_clean, marked_lines
 
 H100 = DATA / "h100"
@@ -34,7 +34,8 @@ def test_result_and_counts_equal_the_h100s(programs, path):
     assert_clean(result)
     assert result.output.splitlines()[-1] == record["result"]
     launches = [
-        ProfiledLaunch.of(launch, PROFILES["H100"]).model_dump() for launch in result.trace.launches
+        ProfiledLaunch.of(launch, DEVICE_SPECS["H100"]).model_dump()
+        for launch in result.trace.launches
     ]
     for ours, theirs in zip(json.loads(json.dumps(launches)), record["launches"], strict=True):
         if ours["kernel"] in REJOINS_LATE:

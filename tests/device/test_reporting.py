@@ -9,9 +9,9 @@ import pytest
 from pytest_cudagrader.device import trace_sender
 from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.pipes.device_control import DeviceProcess
-from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
 from pytest_cudagrader.records.pipes.wire import Channel
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import Launch, Turn
@@ -24,7 +24,7 @@ def record(number):
 def connected():
     (ours, theirs), heard = Pipe(), queue.Queue()
     DeviceProcess(SimpleNamespace(process=None, output=None, pipe=theirs), heard.put)
-    return trace_sender.Reporter(Channel(ours, Allowance)), heard
+    return trace_sender.Reporter(Channel(ours, DeviceConfig)), heard
 
 
 def test_each_launch_is_heard_with_its_own_record_and_arguments(monkeypatch):
@@ -50,11 +50,11 @@ def test_a_wait_that_was_interrupted_does_not_end_the_next_one_early(monkeypatch
     def interrupt(**_):
         raise KeyboardInterrupt
 
-    allowance = Allowance(profile=PROFILES["H100"], memory_bytes=0)
+    device_config = DeviceConfig(profile=DEVICE_SPECS["H100"], memory_bytes=0)
     ours, theirs = Pipe()
     device = DeviceProcess(SimpleNamespace(process=None, output=None, pipe=theirs), print)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(device._levels, "get", interrupt)
-        device.level(allowance, 60)
-    trace_sender.Reporter(Channel(ours, Allowance)).send(Event(level=True))
-    assert device.level(allowance, 0.2).symptom == "device-silent"
+        device.level(device_config, 60)
+    trace_sender.Reporter(Channel(ours, DeviceConfig)).send(Event(level=True))
+    assert device.level(device_config, 0.2).symptom == "device-silent"

@@ -5,7 +5,7 @@ from textwrap import dedent, indent
 import pytest
 
 from pytest_cudagrader.records.gpus.bottlenecks import analyse
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from tests.support.programs import PRELUDE, assert_clean
 
 BODY_STARTS = PRELUDE.count("\n") + 4
@@ -105,7 +105,7 @@ WIDE = "2048, 256"
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_remedy_gains_what_the_mended_kernel_does(launched, problem, limiter, slow, mended):
-    before, after = (analyse(launched(*own, 2**19), PROFILES["H100"]) for own in (slow, mended))
+    before, after = (analyse(launched(*own, 2**19), DEVICE_SPECS["H100"]) for own in (slow, mended))
     assert (before.limiter, before.gain.problem) == (limiter, problem)
     assert before.nanoseconds > 2 * after.nanoseconds
     assert before.gain.nanoseconds == pytest.approx(after.nanoseconds, rel=0.25)
@@ -114,5 +114,5 @@ def test_a_remedy_gains_what_the_mended_kernel_does(launched, problem, limiter, 
 
 def test_the_line_that_costs_most_comes_first(launched):
     launch = launched("y = x[i] + 1\ny = math.log(math.sqrt(y) / y)\nout[i] = y", WIDE, 2**19)
-    worst = analyse(launch, PROFILES["H100"]).lines[0]
+    worst = analyse(launch, DEVICE_SPECS["H100"]).lines[0]
     assert (worst.where.line, worst.share > 0.5) == (BODY_STARTS + 1, True)

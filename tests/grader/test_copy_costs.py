@@ -8,7 +8,7 @@ import pytest
 from pytest_cudagrader.grader.checks.copy_costs import copy_lines
 from pytest_cudagrader.grader.checks.correctness import Verdict
 from pytest_cudagrader.grader.checks.rubric import apply_rubric
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.metrics import BUDGETS
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.device_control import Observed
@@ -18,7 +18,7 @@ from tests.support.course import made_up_run
 from tests.support.device import Device
 from tests.support.programs import assert_clean, needs_nvcc, run_cpp
 
-GPU = PROFILES["lecture"]
+GPU = DEVICE_SPECS["lecture"]
 
 
 def totals(trace):

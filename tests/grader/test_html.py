@@ -11,7 +11,7 @@ from pytest_cudagrader.grader.reports.html import pictures
 from pytest_cudagrader.grader.reports.html.listing import listing
 from pytest_cudagrader.grader.reports.html.pages import grade_page
 from pytest_cudagrader.records.evidence import Evidence, map_of
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from tests.support.course import cudagrader
 from tests.support.grades import SCORES
 from tests.support.programs import DATA
@@ -169,7 +169,7 @@ def test_a_long_source_is_cut_and_lines_are_counted_as_python_does():
     lines, left_out = listing(
         "a.py",
         "a = '\f\u2028'\r\n" + "b" * 9999 + "\r" + "c\n" * 2000,
-        Evidence(PROFILES["lecture"], {}, language="numba_cuda"),
+        Evidence(DEVICE_SPECS["lecture"], {}, language="numba_cuda"),
         (),
     )
     texts = ["".join(text for _, text in line.pieces) for line in lines]

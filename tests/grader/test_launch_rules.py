@@ -6,7 +6,7 @@ import pytest
 
 from pytest_cudagrader.grader.checks.launches import launch_check, occupancy_check
 from pytest_cudagrader.grader.course.config import LaunchRules, OccupancyRules
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import Launch, Trace
 from tests.support.programs import LANGUAGE, assert_clean, needs_nvcc, run_cpp
@@ -20,7 +20,7 @@ def points(*launches):
     occupancy = OccupancyRules(points=10, min_fraction=0.75, real_work_sectors=700)
     return (
         launch_check(rules, [Trace(launches)], LANGUAGE).points,
-        occupancy_check(occupancy, PROFILES["lecture"], launches, LANGUAGE).points,
+        occupancy_check(occupancy, DEVICE_SPECS["lecture"], launches, LANGUAGE).points,
     )
 
 

@@ -12,7 +12,7 @@ from pytest_cudagrader.grader.checks.outputs import Tolerance
 from pytest_cudagrader.grader.checks.rubric import apply_rubric
 from pytest_cudagrader.grader.checks.wrong_answers import Clues, describe_difference
 from pytest_cudagrader.grader.course.config import Budget
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import Access, ArrayLabel, Copy, DeviceCopy, Launch, Trace
 from tests.support.course import made_up_run
@@ -77,7 +77,7 @@ def launches(draw):
 
 def points(launches, copied=0, within=()):
     trace = Trace(tuple(launches), (Copy("upload", copied),), device_copies=tuple(within))
-    checks = apply_rubric([Verdict(replace(RUN, trace=trace), "", ())], PROFILES["lecture"])
+    checks = apply_rubric([Verdict(replace(RUN, trace=trace), "", ())], DEVICE_SPECS["lecture"])
     return np.array([check.points for check in checks])
 
 
@@ -110,7 +110,7 @@ spare: setp.ne.u64 %p, %t, 0; @%p st.global.u32 [%a], %sum; ret; }"""
 
 @pytest.fixture(scope="module")
 def launched():
-    device = Device(profile=PROFILES["lecture"])
+    device = Device(profile=DEVICE_SPECS["lecture"])
     module, data = device.load(SPARE_BLOCKS, "k"), device.upload(np.zeros(1 << 16, np.int32))
     return lambda blocks, busy, token=0: [device.launch(module, blocks, 256, data, busy, token)]
 

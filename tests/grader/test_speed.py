@@ -7,7 +7,7 @@ import re
 import pytest
 
 from pytest_cudagrader.grader.course.config import TaskConfig
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.metrics import BUDGETS
 from pytest_cudagrader.system.errors import UsageError
 from tests.support.course import cudagrader
@@ -163,7 +163,7 @@ def test_a_courses_device_has_an_h100s_rates_for_each_sm_unless_it_states_its_ow
         return small.define("Task(np.negative, [ints()])", top=top).load()
 
     bare, stated = loaded(""), loaded("clock_mhz = 1500\nmemory_gb_per_second = 448")
-    assert 2 * bare.gpu.memory_bytes_per_ns == PROFILES["H100"].memory_bytes_per_ns
+    assert 2 * bare.gpu.memory_bytes_per_ns == DEVICE_SPECS["H100"].memory_bytes_per_ns
     assert (stated.gpu.clock_khz, round(stated.gpu.memory_bytes_per_ns)) == (1_500_000, 448)
     assert bare.rubric_hash != stated.rubric_hash
 

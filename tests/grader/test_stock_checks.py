@@ -7,7 +7,7 @@ import pytest
 
 from pytest_cudagrader.device.emulator.streams.vector_clocks import Streams
 from pytest_cudagrader.grader.course.observation import observe
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.pipes.device_control import Observed
 from pytest_cudagrader.records.pipes.device_protocol import Event, Order
 from pytest_cudagrader.records.places import Location
@@ -63,7 +63,7 @@ class Run:
     @property
     def seen(self):
         return observe(
-            np.zeros(SIZE // 4, np.int32), self.observed.trace, PROFILES["H100"], LANGUAGE
+            np.zeros(SIZE // 4, np.int32), self.observed.trace, DEVICE_SPECS["H100"], LANGUAGE
         )
 
 

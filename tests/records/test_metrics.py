@@ -6,7 +6,7 @@ import pickle
 import shutil
 
 from pytest_cudagrader.grader.course.observation import observe
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.metrics import totals
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import Access, ArrayLabel, Launch, Trace
@@ -51,7 +51,7 @@ def test_each_metric_adds_up_its_own_accesses():
 
 
 def test_an_observation_is_plain_data_with_the_released_names():
-    (counts,) = observe(None, Trace((LAUNCH,)), PROFILES["T4"], LANGUAGE).launches
+    (counts,) = observe(None, Trace((LAUNCH,)), DEVICE_SPECS["T4"], LANGUAGE).launches
     assert (counts.requests, counts.sectors, counts.wasted_sectors) == (7, 7000, 6300)
     assert dataclasses.asdict(counts).items() >= totals(LAUNCH).items()
     assert pickle.loads(pickle.dumps(counts)) == counts

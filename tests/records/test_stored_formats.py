@@ -16,7 +16,7 @@ from pytest_cudagrader.grader.reports.profile import profile_file
 from pytest_cudagrader.grader.sources.snapshot import files_in, hash_of, read_sources
 from pytest_cudagrader.grader.supervisor.scripts import Profiled
 from pytest_cudagrader.records.formats.grade_file import GradeFile
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.speed import KernelSpeed, Speed
 from tests.support.course import Course, cudagrader, mistake
 from tests.support.programs import DATA
@@ -109,7 +109,7 @@ def test_the_profile_file_keeps_its_keys_and_figures(programs, file):
     then = json.loads((STORED / file).read_text())
     trace = programs.run_file(STORED / "profile/small.py").trace
     now = as_saved(
-        profile_file(Profiled(Backend("emulator"), PROFILES["H100"], trace, (), False, None))
+        profile_file(Profiled(Backend("emulator"), DEVICE_SPECS["H100"], trace, (), False, None))
     )
     now = json.loads(json.dumps(now).replace(json.dumps(f"{STORED / 'profile'}{os.sep}")[1:-1], ""))
     # Wording may improve, and registers follow the compiler.

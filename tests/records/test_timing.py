@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 from pytest_cudagrader.records.gpus import timing
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.work import BlockTimes, Demand, Work
 
-H100, LECTURE = PROFILES["H100"], PROFILES["lecture"]
+H100, LECTURE = DEVICE_SPECS["H100"], DEVICE_SPECS["lecture"]
 BRIEF = BlockTimes(10, 10)
 MANY = 10**10
 
@@ -31,7 +31,7 @@ def demand(blocks=1320, times=BRIEF, atomic_turns=0, **work):
     ],
 )
 def test_each_gpu_has_its_published_peaks(name, gb_per_second, tflops):
-    gpu = PROFILES[name]
+    gpu = DEVICE_SPECS[name]
     assert gpu.memory_bytes_per_ns == pytest.approx(gb_per_second, rel=0.01)
     assert 2 * gpu.float32_per_sm * gpu.sms * gpu.clock_khz / 1e9 == pytest.approx(tflops, rel=0.01)
 
@@ -59,7 +59,7 @@ def test_the_resource_most_in_demand_is_the_limiter(limiter, asked):
 
 
 def test_a_long_read_runs_at_nearly_the_peak_bandwidth():
-    for gpu in PROFILES.values():
+    for gpu in DEVICE_SPECS.values():
         rate = 32 * MANY / timing.predicted_ns(demand(dram_reads=MANY), gpu)
         assert 0.8 < rate / gpu.memory_bytes_per_ns < 1
 
@@ -69,7 +69,7 @@ def test_float64_is_far_slower_only_where_the_gpu_has_few_lanes_for_it():
         single, double = (demand(**{pipe: MANY}) for pipe in ("float32", "float64"))
         return round(timing.predicted_ns(double, gpu) / timing.predicted_ns(single, gpu))
 
-    assert [slowdown(PROFILES[name]) for name in ("H100", "T4", "L4")] == [2, 32, 64]
+    assert [slowdown(DEVICE_SPECS[name]) for name in ("H100", "T4", "L4")] == [2, 32, 64]
 
 
 def test_marks_leave_out_the_launch_and_a_part_filled_last_wave():

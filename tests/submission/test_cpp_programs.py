@@ -6,7 +6,7 @@ import re
 import pytest
 
 from pytest_cudagrader.records.formats.profile_file import ProfiledLaunch
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.cuda_cpp.runtime.addresses import Allocation, Allocations
 from tests.device.test_hardware import EXACT, H100
@@ -46,7 +46,7 @@ def test_result_and_counts_equal_the_h100s(name):
     assert result.output.splitlines()[-1] == record["result"]
     if name not in OTHER_COUNTS:
         for launch, theirs in zip(result.trace.launches, record["launches"], strict=True):
-            ours = ProfiledLaunch.of(launch, PROFILES["H100"]).model_dump(mode="json")
+            ours = ProfiledLaunch.of(launch, DEVICE_SPECS["H100"]).model_dump(mode="json")
             assert {key: ours[key] for key in EXACT} == {key: theirs[key] for key in EXACT}
 
 

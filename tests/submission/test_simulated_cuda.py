@@ -5,7 +5,7 @@ import re
 import pytest
 
 from pytest_cudagrader.grader.course.observation import observe
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from tests.device.test_sanitizer import CASES as TWINS
 from tests.support.marks import thorough
 from tests.support.programs import DATA, LANGUAGE, PRELUDE, assert_clean, marked_lines
@@ -27,7 +27,7 @@ VISIBLE = {
 def seen_of(result):
     """The output, and what an instructor's check sees of the transfers and their order."""
     assert_clean(result)
-    run = observe(None, result.trace, PROFILES["H100"], LANGUAGE)
+    run = observe(None, result.trace, DEVICE_SPECS["H100"], LANGUAGE)
     work = *run.launches, *run.transfers
     return {
         "output": result.output,

@@ -4,17 +4,17 @@ import numpy as np
 
 from pytest_cudagrader.device.emulator.device import EmulatedDevice
 from pytest_cudagrader.device.emulator.runtime.library import load_runtime
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 
 
 class Device:
     def __init__(self, **terms):
         self.events = []
-        allowance = protocol.Allowance(
-            **{"profile": PROFILES["H100"], "memory_bytes": 1 << 28} | terms
+        device_config = protocol.DeviceConfig(
+            **{"profile": DEVICE_SPECS["H100"], "memory_bytes": 1 << 28} | terms
         )
-        self.device = EmulatedDevice(load_runtime(), allowance, self.events.append)
+        self.device = EmulatedDevice(load_runtime(), device_config, self.events.append)
 
     def ask(self, request, payload=b""):
         reply, data = self.device.answer(request, payload)

@@ -7,8 +7,8 @@ import pytest
 
 from pytest_cudagrader.grader.supervisor.session import Confinement, Session
 from pytest_cudagrader.grader.wording.language import language_named
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
-from pytest_cudagrader.records.pipes.device_protocol import Allowance
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
 from pytest_cudagrader.records.pipes.submission_protocol import RunScript
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.front_ends import front_end_for, usual_front_end
@@ -40,14 +40,14 @@ class Programs(contextlib.ExitStack):
 
     def run_file(self, path, *arguments):
         if self.session is None or not self.session.alive:
-            allowance = Allowance(
-                profile=PROFILES["H100"],
+            device_config = DeviceConfig(
+                profile=DEVICE_SPECS["H100"],
                 memory_bytes=1024 * limits.MIB,
                 block_instructions=50_000_000,
             )
             confinement = Confinement(self.folder, 120, 4096 * limits.MIB, limits.MIB)
             self.session = self.enter_context(
-                Session(self.front_end, allowance, Starter(), confinement)
+                Session(self.front_end, device_config, Starter(), confinement)
             )
         return self.session.run(RunScript(target=str(path), is_module=False, arguments=arguments))
 
@@ -59,12 +59,14 @@ class Programs(contextlib.ExitStack):
 
 
 def run_cpp(path, *arguments, sources=(), flags=(), **allowed):
-    allowance = Allowance(profile=PROFILES["H100"], memory_bytes=1024 * limits.MIB, **allowed)
+    device_config = DeviceConfig(
+        profile=DEVICE_SPECS["H100"], memory_bytes=1024 * limits.MIB, **allowed
+    )
     confinement = Confinement(path.parent, 120, 4096 * limits.MIB, limits.MIB)
     job = RunScript(
         target=str(path), is_module=False, arguments=arguments, sources=sources, flags=flags
     )
-    with Session(CPP, allowance, shared_starter(), confinement) as session:
+    with Session(CPP, device_config, shared_starter(), confinement) as session:
         return session.run(job)
 
 

@@ -28,7 +28,7 @@ from pytest_cudagrader.records import trace
 from pytest_cudagrader.records.findings import NOTE, Finding, Refused
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.device_protocol import (
-    Allowance,
+    DeviceConfig,
     Event,
     Reply,
 )
@@ -47,16 +47,16 @@ class EmulatedDevice(Device):
     """A device that runs kernels on the CPU, checking and counting their accesses."""
 
     def __init__(
-        self, runtime: Runtime, allowance: Allowance, emit: Callable[[Event], None]
+        self, runtime: Runtime, device_config: DeviceConfig, emit: Callable[[Event], None]
     ) -> None:
-        super().__init__(allowance, emit)
-        self._memory = DeviceMemory(allowance.memory_bytes)
+        super().__init__(device_config, emit)
+        self._memory = DeviceMemory(device_config.memory_bytes)
         self._executions = Executions(runtime, self._memory)
         self._origins = self._executions.origins
         self._plans: dict[tuple[int, bool], Plan] = {}
         self._suspect_loops: dict[Location, int] = {}
         self._streams = Streams()
-        self._transfers = Transfers(self._memory, self._origins, self._streams, emit, allowance)
+        self._transfers = Transfers(self._memory, self._origins, self._streams, emit, device_config)
         self._modules: list[Loaded] = []
         self._recorder: Recorder | None = None
         self._handlers: dict[str, Callable[[Any, bytes], Answer]] = {
@@ -72,21 +72,23 @@ class EmulatedDevice(Device):
             "launch": self._launch,
             "order": self._order,
         }
-        self.allow(allowance)
+        self.allow(device_config)
 
-    def allow(self, allowance: Allowance) -> None:
+    def allow(self, device_config: DeviceConfig) -> None:
         if self._recorder:
             self._recorder.finish()
-        if (left := self._origins.end_run()) and not self.allowance.grading:
+        if (left := self._origins.end_run()) and not self.device_config.grading:
             self.emit(Event(findings=left))
         self._transfers.finish()
-        super().allow(allowance)
+        super().allow(device_config)
         self._streams.start_afresh()
         self._transfers.blamed.clear()
         self._replays = Replays(self._executions, self._memory)
         self._plans.clear()
         self._print_room = limits.PRINTED_BYTES
-        self._recorder = Recorder(allowance, self._memory, self.emit) if allowance.grading else None
+        self._recorder = (
+            Recorder(device_config, self._memory, self.emit) if device_config.grading else None
+        )
 
     def carry_out(self, request: protocol.AnyRequest, payload: bytes) -> Answer:
         if recorder := self._recorder:
@@ -114,7 +116,9 @@ class EmulatedDevice(Device):
             raise Unsupported(f"more than {limits.MODULES:,} compiled kernels")
         home = None if request.unit is None else self.numbered(self._modules, request.unit)
         note = self._recorder.constants if self._recorder else lambda _: None
-        self._modules.append(load(request, ptx, home, self._memory, self.allowance.profile, note))
+        self._modules.append(
+            load(request, ptx, home, self._memory, self.device_config.profile, note)
+        )
         return Reply(module=len(self._modules) - 1, resources=self._modules[-1].resources), b""
 
     def _add_checks(self, request: protocol.AddChecks, ptx: bytes) -> Answer:
@@ -133,7 +137,7 @@ class EmulatedDevice(Device):
 
     def _checked(self, module: Loaded, config: Configuration, run: Run, where: Location) -> Checked:
         """What the module's checked build finds. Data that is tampered with would mislead it."""
-        tampering = self.allowance.tampering
+        tampering = self.device_config.tampering
         if not module.checker or tampering.patches or tampering.garble:
             return Checked()
         ordinary = module.kernel
@@ -172,7 +176,7 @@ class EmulatedDevice(Device):
             return plan
         if not (needs := module.resources):
             raise ProtocolError("launching a unit")
-        allowance, gpu = self.allowance, self.allowance.profile
+        device_config, gpu = self.device_config, self.device_config.profile
         blocks_per_sm = check_launch(request, needs, gpu)
         self.count_launch()
         shared = needs.shared_bytes + request.dynamic_shared_bytes
@@ -184,12 +188,12 @@ class EmulatedDevice(Device):
             request.cooperative,
             request.arrays,
             sms=gpu.sms,
-            block_budget=allowance.block_instructions or FOREVER,
+            block_budget=device_config.block_instructions or FOREVER,
             check_locals=module.request.is_optimised,
             track_all_reads=needs_footprints or bool(request.watched),
             workspace=self._workspace if wants_workspace else 0,
-            warp_synchronous=allowance.warp_synchronous,
-            fill=allowance.tampering.unwritten_fill,
+            warp_synchronous=device_config.warp_synchronous,
+            fill=device_config.tampering.unwritten_fill,
             cache_lines=cache_lines(gpu, prod(request.grid), blocks_per_sm, shared),
             suspect_loops=self._suspect_loops,
         )
@@ -208,14 +212,14 @@ class EmulatedDevice(Device):
             if region := self._memory.find(label.address):
                 region.label, region.last_launch = label, request.where
                 region.launch_shape = request.grid, request.block
-        budget = (self.allowance.instructions or FOREVER) - self.instructions
+        budget = (self.device_config.instructions or FOREVER) - self.instructions
         run = Run(request.split(arguments), budget, self._print_room)
         checked = self._checked(module, plan.config, run, request.where)
         ticket, turn = streams.enqueue(request.stream), streams.turn(request.stream)
         execution = self._executions.run(module.kernel, plan.config, run)
         executed, has_ended = int(execution.state["executed"]), execution.status == Status.RUNNING
         self.instructions += executed
-        if self.allowance.grading:  # All of a case's launches then share the room.
+        if self.device_config.grading:  # All of a case's launches then share the room.
             self._print_room = execution.print_room
         uses = list(footprints.uses(execution)) if plan.config.track_all_reads else []
         # A replay overwrites the shadow memory that `uses` is read from.
@@ -225,7 +229,7 @@ class EmulatedDevice(Device):
         self._transfers.note_device_work(request, uses)
         if plan.config.track_all_reads:
             turn = replace(turn, spans=tuple(use.span for use in uses))
-        elif self.allowance.grading:
+        elif self.device_config.grading:
             turn = replace(turn, spans=tuple(footprints.whole_allocations(execution)))
         self.afterwards = partial(self._report, plan, execution, turn, tuple(found))
         seen = {
@@ -266,8 +270,8 @@ class EmulatedDevice(Device):
             self._origins.note_result()
         if used:
             found[:0] = self._origins.report(used)
-        if execution.status == Status.OUT_OF_BUDGET and self.allowance.instructions:
-            self._suspect_loops.setdefault(found[-1].where, self.allowance.instructions)
+        if execution.status == Status.OUT_OF_BUDGET and self.device_config.instructions:
+            self._suspect_loops.setdefault(found[-1].where, self.device_config.instructions)
         placed = (_placed(finding, request, module) for finding in found)
         return [finding for finding in placed if self._transfers.is_news(finding, request.arrays)]
 

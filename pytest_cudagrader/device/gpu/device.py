@@ -12,7 +12,7 @@ from pytest_cudagrader.device.gpu.clock import Clock
 from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.gpus import launch_limits
 from pytest_cudagrader.records.pipes import device_protocol as protocol
-from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event, Reply
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event, Reply
 from pytest_cudagrader.records.trace import POISON, Copy, Timing
 from pytest_cudagrader.system.errors import ProtocolError
 from pytest_cudagrader.system.libcuda import Driver, DriverError
@@ -28,11 +28,11 @@ ADDRESS = ctypes.c_uint64
 class GpuDevice(Device):
     """A device backed by a real GPU. `elapsed` adds up the milliseconds of its work."""
 
-    def __init__(self, allowance: Allowance, emit: Callable[[Event], None]) -> None:
-        super().__init__(allowance, emit)
+    def __init__(self, device_config: DeviceConfig, emit: Callable[[Event], None]) -> None:
+        super().__init__(device_config, emit)
         self._driver = Driver()
         self._card = self._driver.card()
-        self._clock = Clock(self._driver, allowance.gpu_seconds)
+        self._clock = Clock(self._driver, device_config.gpu_seconds)
         self._sizes: dict[int, int] = {}
         self._modules: list[tuple[int, int]] = []
         self._units: dict[int, Unit] = {}
@@ -95,10 +95,12 @@ class GpuDevice(Device):
         return took
 
     def _allocate(self, size: int) -> int:
-        if sum(self._sizes.values()) + size > self.allowance.memory_bytes:
+        if sum(self._sizes.values()) + size > self.device_config.memory_bytes:
             raise Refused("out-of-memory", "gpu-memory-full", size=size)
         address = int(self._driver.fetch("cuMemAlloc_v2", ADDRESS, max(size, 1)))
-        self._driver.call("cuMemsetD8_v2", address, POISON if self.allowance.grading else 0, size)
+        self._driver.call(
+            "cuMemsetD8_v2", address, POISON if self.device_config.grading else 0, size
+        )
         self._sizes[address] = size
         return address
 
@@ -127,7 +129,9 @@ class GpuDevice(Device):
             self._modules.append((module, 0))
             return Reply(module=len(self._modules) - 1)
         # The program is told the figures of the course's GPU, as it was on the emulator.
-        resources = assemble(texts, request.entry, self.allowance.profile, request.max_registers)
+        resources = assemble(
+            texts, request.entry, self.device_config.profile, request.max_registers
+        )
         function = self._driver.fetch(
             "cuModuleGetFunction", ADDRESS, module, request.entry.encode()
         )

@@ -12,7 +12,7 @@ from pytest_cudagrader.device.emulator.runtime.library import Runtime
 from pytest_cudagrader.device.gpu.device import GpuDevice
 from pytest_cudagrader.records.findings import NOTE, Refused
 from pytest_cudagrader.records.pipes import device_protocol as protocol
-from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
 from pytest_cudagrader.system.errors import GraderError
 
 # A device array that a kernel uses as a global has its address written into the PTX.
@@ -28,13 +28,13 @@ class Mirror(Device):
 
     def __init__(
         self,
-        allowance: Allowance,
+        device_config: DeviceConfig,
         emit: Callable[[Event], None],
         runtime: Runtime,
     ) -> None:
-        super().__init__(allowance, emit)
-        self._emulator = EmulatedDevice(runtime, allowance, self._hear_emulator)
-        self._gpu = GpuDevice(allowance, emit)
+        super().__init__(device_config, emit)
+        self._emulator = EmulatedDevice(runtime, device_config, self._hear_emulator)
+        self._gpu = GpuDevice(device_config, emit)
         self._on_gpu: dict[int, int] = {}
         self._trusted = True
 
@@ -44,9 +44,9 @@ class Mirror(Device):
             self.emit(Event(notice=STOPPED))
         self.emit(event.model_copy(update={"transfer": None}))
 
-    def allow(self, allowance: Allowance) -> None:
+    def allow(self, device_config: DeviceConfig) -> None:
         for device in (self._emulator, self._gpu):
-            device.allow(allowance)
+            device.allow(device_config)
 
     def progress(self) -> tuple[int, int] | None:
         return self._emulator.progress()

@@ -9,7 +9,7 @@ from pytest_cudagrader.grader.checks.copy_costs import CopyLine
 from pytest_cudagrader.grader.course.config import Budget
 from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.records.gpus.bottlenecks import analyse_group
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.grade import Check, Remark
 from pytest_cudagrader.records.metrics import BUDGETS, Metric, OverAccesses, OverLines, Predicted
 from pytest_cudagrader.records.trace import Launch, merge_accesses
@@ -33,7 +33,9 @@ def _busiest_lines(metric: Metric, count: OverLines, launches: Sequence[Launch])
     ]
 
 
-def _slowest_kernel(launches: Sequence[Launch], gpu: Profile, language: Language) -> list[Remark]:
+def _slowest_kernel(
+    launches: Sequence[Launch], gpu: DeviceSpec, language: Language
+) -> list[Remark]:
     """Where the time goes in the kernel that takes most of it, and what to try."""
     kernels: dict[str, list[Launch]] = {}
     for launch in launches:
@@ -97,7 +99,7 @@ def budget_check(
     budget: Budget,
     launches: Sequence[Launch],
     copies: Sequence[CopyLine],
-    gpu: Profile,
+    gpu: DeviceSpec,
     language: Language,
 ) -> Check:
     """Score a metric's total, over kernels and copies, against its budget.

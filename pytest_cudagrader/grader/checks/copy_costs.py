@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.timing import streaming_ns
 from pytest_cudagrader.records.metrics import Metric, OverAccesses, Predicted
 from pytest_cudagrader.records.places import Location
@@ -74,7 +74,7 @@ class CopyLine:
     def sparse_requests(self) -> int:
         return sum(access.sparse_requests for access in self.accesses)
 
-    def share(self, metric: Metric, gpu: Profile) -> int:
+    def share(self, metric: Metric, gpu: DeviceSpec) -> int:
         """What these copies add to a metric's total. They run no instructions."""
         if isinstance(count := metric.count, OverAccesses):
             return sum(map(count.share, filter(count.includes, self.accesses)))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pytest_cudagrader.grader.checks.budgets import partial
 from pytest_cudagrader.grader.course.config import LaunchRules, OccupancyRules
 from pytest_cudagrader.grader.wording.language import Language
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import of_launch, warps_per_block
 from pytest_cudagrader.records.grade import Check, Remark
 from pytest_cudagrader.records.places import Location
@@ -87,7 +87,7 @@ def _working_share(launch: Launch) -> float:
 
 
 def occupancy_check(
-    rules: OccupancyRules, gpu: Profile, launches: Sequence[Launch], language: Language
+    rules: OccupancyRules, gpu: DeviceSpec, launches: Sequence[Launch], language: Language
 ) -> Check:
     """Score occupancy: half for the warps on each SM, and half for the SMs that get work."""
 

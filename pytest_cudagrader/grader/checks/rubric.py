@@ -19,7 +19,7 @@ from pytest_cudagrader.grader.course.config import Budget, LaunchRules, Occupanc
 from pytest_cudagrader.grader.course.exercise import Exercise
 from pytest_cudagrader.grader.course.mistakes import blaming
 from pytest_cudagrader.grader.course.observation import CountedLaunch, Observation, observe
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.grade import Check, Status
 from pytest_cudagrader.records.trace import WARP_SIZE, Access, Launch, merge_accesses
 
@@ -113,7 +113,7 @@ def _noting(run: Observation, read: set[str]) -> Observation:
     return replace(run, launches=tuple(noting(**vars(launch)) for launch in run.launches))
 
 
-def _custom_check(name: str, points: float, measured: Sequence[Verdict], gpu: Profile) -> Check:
+def _custom_check(name: str, points: float, measured: Sequence[Verdict], gpu: DeviceSpec) -> Check:
     """Run one of the instructor's own checks on the efficiency cases. The worst one counts."""
     exercise, backend = measured[0].exercise, measured[0].run.backend
     unmeasured, read = backend.unmeasured, set[str]()
@@ -128,7 +128,7 @@ def _custom_check(name: str, points: float, measured: Sequence[Verdict], gpu: Pr
     return partial(name, share, points, complaint or "The rule is kept.")
 
 
-def apply_rubric(verdicts: Sequence[Verdict], gpu: Profile) -> list[Check]:
+def apply_rubric(verdicts: Sequence[Verdict], gpu: DeviceSpec) -> list[Check]:
     """Score every check of one task, from that task's verdicts."""
     exercise, backend = verdicts[0].exercise, verdicts[0].run.backend
     config, prefix, language = exercise.rules, exercise.prefix, backend.language

@@ -2,7 +2,7 @@
 
 from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.records.gpus.bottlenecks import Bottleneck, LineCost
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.timing import LAUNCH_NS
 from pytest_cudagrader.records.trace import WARP_SIZE
 
@@ -40,7 +40,7 @@ def duration(nanoseconds: float) -> str:
     return f"{nanoseconds:.0f} ns"
 
 
-def trust(gpu: Profile) -> str:
+def trust(gpu: DeviceSpec) -> str:
     """How far predicted times can be believed."""
     if gpu.name == "H100":
         return "Times are predicted, not measured."

@@ -17,7 +17,7 @@ from pytest_cudagrader.grader.course.exercise import Exercise
 from pytest_cudagrader.grader.course.fingerprint import rubric_hash
 from pytest_cudagrader.grader.course.layout import CASES_FILE, HIDDEN_FILE, Layout, read_layouts
 from pytest_cudagrader.grader.course.mistakes import blaming, check_definition
-from pytest_cudagrader.records.gpus.device_specs import Profile, find_profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec, find_profile
 from pytest_cudagrader.system.decoding import read_text
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.front_ends import is_compiled
@@ -35,7 +35,7 @@ class Assignment:
     root: Path
     course: CourseConfig
     config: AssignmentConfig
-    gpu: Profile
+    gpu: DeviceSpec
     exercises: tuple[Exercise, ...]
     rubric_hash: str
     layouts: tuple[Layout, ...]

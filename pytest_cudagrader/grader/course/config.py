@@ -22,7 +22,7 @@ from pydantic import (
     model_validator,
 )
 
-from pytest_cudagrader.records.gpus.device_specs import PROFILES, Profile, memory_of_an_h100
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS, DeviceSpec, memory_of_an_h100
 from pytest_cudagrader.records.metrics import BUDGETS, NEEDING_A_DEVICE
 from pytest_cudagrader.system.front_ends import ENTRY_SUFFIXES, FrontEndTraits, is_compiled
 
@@ -62,10 +62,10 @@ GitUrl = Annotated[
     _described("git+ and a repository's URL, then @ and a revision"),
 ]
 Capability = Literal["7.5", "8.0", "8.6", "8.7", "8.9", "9.0"]
-# For each rate of a course's device, its field of `Profile` and the factor between their units.
+# For each rate of a course's device, its field of `DeviceSpec` and the factor between their units.
 RATES = {
     "clock_mhz": ("clock_khz", 1000),
-    "memory_gb_per_second": ("memory_clock_khz", 4e6 / Profile.memory_bus_bits),
+    "memory_gb_per_second": ("memory_clock_khz", 4e6 / DeviceSpec.memory_bus_bits),
     "l2_mib": ("l2_bytes", 1 << 20),
     "l1_kib": ("l1_bytes", 1 << 10),
     **{key: (key, 1) for key in ("link_gb_per_second", "float32_per_sm", "float64_per_sm")},
@@ -121,14 +121,14 @@ class Device(Table):
 
     @property
     def rates(self) -> dict[str, int]:
-        """The rates that the table states, as fields of `Profile`."""
+        """The rates that the table states, as fields of `DeviceSpec`."""
         stated = ((name, getattr(self, key), scale) for key, (name, scale) in RATES.items())
         return {name: round(value * scale) for name, value, scale in stated if value}
 
-    def profile(self, name: str) -> Profile:
+    def profile(self, name: str) -> DeviceSpec:
         major, minor = map(int, self.compute_capability.split("."))
         sizes = self.model_dump(exclude={"compute_capability", *RATES})
-        return Profile(name, (major, minor), **sizes, **memory_of_an_h100(self.sms) | self.rates)
+        return DeviceSpec(name, (major, minor), **sizes, **memory_of_an_h100(self.sms) | self.rates)
 
 
 class Scored(Table):
@@ -369,5 +369,5 @@ class CourseConfig(Table):
     assignments: dict[AssignmentName, AssignmentConfig] = {}
 
     @property
-    def profiles(self) -> dict[str, Profile]:
-        return {name: device.profile(name) for name, device in self.devices.items()} | PROFILES
+    def profiles(self) -> dict[str, DeviceSpec]:
+        return {name: device.profile(name) for name, device in self.devices.items()} | DEVICE_SPECS

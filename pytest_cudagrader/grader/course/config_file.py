@@ -11,7 +11,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from pytest_cudagrader.grader.course.config import CourseConfig
-from pytest_cudagrader.records.gpus.device_specs import PROFILES, find_profile
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS, find_profile
 from pytest_cudagrader.system.decoding import read_text
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.text import as_text
@@ -93,7 +93,7 @@ def read_config(folder: Path) -> CourseConfig:
         )
         raise UsageError(f"{FILE_NAME}: {_explain(first)}") from None
     for name in config.devices:
-        if name.casefold() in map(str.casefold, PROFILES):
+        if name.casefold() in map(str.casefold, DEVICE_SPECS):
             raise UsageError(f"{FILE_NAME}: devices.{name} is built in; choose another name")
     named = {f"assignments.{name}.device": a.device for name, a in config.assignments.items()}
     for key, device in {"device": config.device, **named}.items():

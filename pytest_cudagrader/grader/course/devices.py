@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pytest_cudagrader.grader.course.config_file import find_course, read_config
-from pytest_cudagrader.records.gpus.device_specs import PROFILES, Profile, find_profile
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS, DeviceSpec, find_profile
 from pytest_cudagrader.records.gpus.occupancy import Occupancy, calculate
 from pytest_cudagrader.system.errors import UsageError
 
@@ -11,7 +11,7 @@ DEFAULT_DEVICE = "H100"
 DEVICES = f"{', '.join(PROFILES)}, or one from grader.toml."
 
 
-def choose_profile(name: str | None) -> Profile:
+def choose_profile(name: str | None) -> DeviceSpec:
     """The named GPU profile. The default is the course's device, or outside a course the H100."""
     try:
         if name is not None:

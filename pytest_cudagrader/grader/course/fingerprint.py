@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 
 from pytest_cudagrader.grader.course.config import RATES, AssignmentConfig, Device, Limits
 from pytest_cudagrader.records.formats.evidence import StoredGpu
-from pytest_cudagrader.records.gpus.device_specs import PROFILES, Profile
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS, DeviceSpec
 from pytest_cudagrader.system.notebooks import OURS
 
 # Stored hashes were made of exactly this text. A key that is added must leave it as it is.
@@ -30,8 +30,8 @@ NOMINAL = {
 }
 
 
-def _gpu_terms(gpu: Profile, own: Device | None) -> list[str]:
-    is_real = gpu.name in PROFILES and gpu.name != "lecture"
+def _gpu_terms(gpu: DeviceSpec, own: Device | None) -> list[str]:
+    is_real = gpu.name in DEVICE_SPECS and gpu.name != "lecture"
     text = GPU_TEXT.format_map(dict(StoredGpu.of(gpu)) | ({} if is_real else NOMINAL))
     rates = own.model_dump(include=set(RATES), exclude_none=True) if own else {}
     return [text, *(f"{key}={value}" for key, value in rates.items())]
@@ -40,7 +40,7 @@ def _gpu_terms(gpu: Profile, own: Device | None) -> list[str]:
 def rubric_hash(
     config: AssignmentConfig,
     limits: Limits,
-    gpu: Profile,
+    gpu: DeviceSpec,
     own_device: Device | None,
     files: Iterable[str],
     provided: Mapping[str, bytes],

@@ -13,7 +13,7 @@ from pytest_cudagrader.grader.course.config import Budget, TaskConfig
 from pytest_cudagrader.grader.course.config_file import FILE_NAME
 from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.gpus import launch_limits
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.metrics import NEEDING_A_DEVICE
 from pytest_cudagrader.system.errors import UsageError
 
@@ -84,7 +84,7 @@ def _mistake_in_task(task: Task) -> str:
     return ""
 
 
-def _misfit(task: Task, rules: TaskConfig, gpu: Profile) -> str:
+def _misfit(task: Task, rules: TaskConfig, gpu: DeviceSpec) -> str:
     """How a task and its rubric fail to fit each other, or ""."""
     if odd := set(task.checks) ^ set(rules.custom):
         return f"the check {min(odd)} must be both in its checks and under custom in {FILE_NAME}"
@@ -100,7 +100,7 @@ def _misfit(task: Task, rules: TaskConfig, gpu: Profile) -> str:
     return ""
 
 
-def check_definition(function: str, task: Task, rules: TaskConfig, gpu: Profile) -> None:
+def check_definition(function: str, task: Task, rules: TaskConfig, gpu: DeviceSpec) -> None:
     """Raise a usage error for the first mistake in a task, its cases or its rubric."""
     if mistake := _mistake_in_task(task):
         raise UsageError(f"{task.defined_at}: task {function}: {mistake}")

@@ -7,7 +7,7 @@ from pytest_cudagrader.grader.course.answers import Answer
 from pytest_cudagrader.grader.course.data_flow import DataFlow
 from pytest_cudagrader.grader.course.timeline import Timeline
 from pytest_cudagrader.grader.wording.language import Language
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import of_launch
 from pytest_cudagrader.records.metrics import METRICS
 from pytest_cudagrader.records.trace import Dim3, Launch, Trace, Turn
@@ -109,7 +109,7 @@ class Observation:
         return self._timeline.are_ordered(one._turn, other._turn)
 
 
-def _counts(launch: Launch, gpu: Profile, **fields: Any) -> LaunchCounts:
+def _counts(launch: Launch, gpu: DeviceSpec, **fields: Any) -> LaunchCounts:
     counts: LaunchCounts = CountedLaunch(
         launch.kernel,
         launch.grid,
@@ -126,7 +126,9 @@ def _counts(launch: Launch, gpu: Profile, **fields: Any) -> LaunchCounts:
     return counts
 
 
-def observe(result: Answer | None, trace: Trace, gpu: Profile, language: Language) -> Observation:
+def observe(
+    result: Answer | None, trace: Trace, gpu: DeviceSpec, language: Language
+) -> Observation:
     flow = DataFlow(trace)
     timeline = Timeline(trace.turns, trace.before_events)
 

@@ -14,7 +14,7 @@ from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.records.formats.parts import StoredFinding, StoredTiming
 from pytest_cudagrader.records.formats.profile_file import ProfiledLaunch, ProfileFile
 from pytest_cudagrader.records.gpus.bottlenecks import analyse_group
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import of_launch
 from pytest_cudagrader.records.metrics import ACCESS_UNITS, OFF_CHIP, OverAccesses, waste_in
 from pytest_cudagrader.records.speed import Speed, summarise
@@ -62,7 +62,7 @@ def _row(access: Access) -> list[str]:
     return [*cells, "", "", "", f"{access.excess:,}"]
 
 
-def _time(group: Sequence[Launch], gpu: Profile, language: Language) -> list[str]:
+def _time(group: Sequence[Launch], gpu: DeviceSpec, language: Language) -> list[str]:
     """The paragraphs on the predicted time of launches that are alike."""
     own = analyse_group(group, gpu)
     each = f" each, {time_advice.duration(own.total_ns)} in all" if group[1:] else ""
@@ -102,7 +102,7 @@ def _details(
         yield from paragraphs(text, width, "  ")
 
 
-def _heading(group: Sequence[Launch], gpu: Profile, width: int) -> Iterator[str]:
+def _heading(group: Sequence[Launch], gpu: DeviceSpec, width: int) -> Iterator[str]:
     launch, occupancy = group[0], of_launch(gpu, group[0])
     times = f", {len(group):,} launches together" if group[1:] else ""
     yield from paragraphs(

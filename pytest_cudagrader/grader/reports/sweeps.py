@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from pytest_cudagrader.grader.checks.time_advice import duration
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import of_launch
 from pytest_cudagrader.records.metrics import OFF_CHIP
 from pytest_cudagrader.records.trace import Dim3, Launch
@@ -33,7 +33,7 @@ def _sides(shape: Dim3) -> str:
     return "x".join(map(str, shape[: 3 if shape[2] > 1 else 2 if shape[1] > 1 else 1]))
 
 
-def _row(group: Sequence[Launch], gpu: Profile, is_fastest: bool) -> list[str]:
+def _row(group: Sequence[Launch], gpu: DeviceSpec, is_fastest: bool) -> list[str]:
     launch = group[0]
     far = [access for own in group for access in own.select(*OFF_CHIP)]
     near = [access for own in group for access in own.select("shared")]
@@ -47,7 +47,7 @@ def _row(group: Sequence[Launch], gpu: Profile, is_fastest: bool) -> list[str]:
     ]
 
 
-def sweep_table(groups: Sequence[Sequence[Launch]], gpu: Profile) -> list[str]:
+def sweep_table(groups: Sequence[Sequence[Launch]], gpu: DeviceSpec) -> list[str]:
     """A row for each group of launches that are alike, with the figures of one launch."""
     fastest, first = min(groups, key=mean_ns), groups[0][0]
     shown = [own for k, own in enumerate(groups) if k < SHOWN_ROWS or own is fastest]

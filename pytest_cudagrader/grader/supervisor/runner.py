@@ -19,8 +19,8 @@ from pytest_cudagrader.grader.supervisor.session import Confinement, Ended, Resu
 from pytest_cudagrader.grader.supervisor.top_level import TopLevel
 from pytest_cudagrader.records.course_failures import in_course_files
 from pytest_cudagrader.records.findings import OUR_KINDS, Finding, our_failure
-from pytest_cudagrader.records.gpus.device_specs import Profile
-from pytest_cudagrader.records.pipes.device_protocol import Allowance
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
 from pytest_cudagrader.records.pipes.fault_injection import Tampering
 from pytest_cudagrader.records.pipes.submission_protocol import Import
 from pytest_cudagrader.records.places import CELL, Location
@@ -41,7 +41,7 @@ TRACEBACK_LINE = re.compile(r'File "([^"\n]+)", line (\d+) in ')
 class Terms:
     """What a submission runs under: the GPU, the limits, the back end and the process starter."""
 
-    gpu: Profile
+    gpu: DeviceSpec
     limits: Limits
     backend: Backend
     starter: Starter
@@ -77,9 +77,9 @@ class Runner(contextlib.ExitStack):
         contents = b"\0".join(self.files.values())
         self.digest = hashlib.sha256(contents.replace(b"\r\n", b"\n")).hexdigest()
 
-    def _allowance(self, instructions: int) -> Allowance:
+    def _allowance(self, instructions: int) -> DeviceConfig:
         terms = self._terms
-        return Allowance(
+        return DeviceConfig(
             profile=terms.backend.target(terms.gpu),
             device=terms.backend.name,
             gpu_seconds=terms.limits.gpu_seconds,
@@ -152,8 +152,8 @@ class Runner(contextlib.ExitStack):
         assert self._session
         instructions = elements_in(problem) * self._terms.limits.instructions_per_element
         changes["case_bytes"] = bytes_in(problem)
-        allowance = self._allowance(instructions).model_copy(update=changes)
-        result = self._session.run(*call_for(problem, late), allowance)
+        device_config = self._allowance(instructions).model_copy(update=changes)
+        result = self._session.run(*call_for(problem, late), device_config)
         run = self.top_level.explained(self._interpret(problem, result))
         return run, self._session.ran_out_of_time
 

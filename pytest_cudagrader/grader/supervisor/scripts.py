@@ -11,11 +11,11 @@ from pytest_cudagrader.grader.sources.snapshot import nearby_sources
 from pytest_cudagrader.grader.supervisor.session import Ended, Result, Session
 from pytest_cudagrader.records.evidence import Evidence, bottlenecks_of, condense, shown_sources
 from pytest_cudagrader.records.findings import SHOWN_NOTES, Finding, WordedFinding, distinct
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.metrics import totals
 from pytest_cudagrader.records.pipes import event_files
 from pytest_cudagrader.records.pipes.device_control import Observed
-from pytest_cudagrader.records.pipes.device_protocol import Allowance
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome, RunScript
 from pytest_cudagrader.records.trace import Trace
 from pytest_cudagrader.system import limits
@@ -36,7 +36,7 @@ class Profiled:
     """
 
     backend: Backend
-    gpu: Profile
+    gpu: DeviceSpec
     trace: Trace
     errors: tuple[Finding, ...]
     failed: bool
@@ -63,9 +63,9 @@ class Profiled:
 
 
 def profiling_allowance(
-    gpu: Profile, backend: Backend, block_instructions: int = BLOCK_INSTRUCTIONS
-) -> Allowance:
-    return Allowance(
+    gpu: DeviceSpec, backend: Backend, block_instructions: int = BLOCK_INSTRUCTIONS
+) -> DeviceConfig:
+    return DeviceConfig(
         profile=backend.target(gpu),
         memory_bytes=DEVICE_BYTES,
         block_instructions=block_instructions,
@@ -75,7 +75,7 @@ def profiling_allowance(
 
 def evidence_for(
     trace: Trace,
-    gpu: Profile,
+    gpu: DeviceSpec,
     backend: Backend,
     texts: Mapping[str, str],
     entry: str,
@@ -105,7 +105,7 @@ def _run(session: Session, job: RunScript) -> tuple[Result, Observed, str]:
 
 def profile_script(
     job: RunScript,
-    gpu: Profile,
+    gpu: DeviceSpec,
     backend: Backend,
     block_instructions: int = BLOCK_INSTRUCTIONS,
     with_source: bool = False,
@@ -113,15 +113,15 @@ def profile_script(
 ) -> Profiled:
     """Run a script, and gather the launches and findings of its process and its children."""
     backend = backend.for_file("" if job.is_module else job.target)
-    allowance = profiling_allowance(gpu, backend, block_instructions)
-    allowance = allowance.model_copy(update={"warp_synchronous": warp_synchronous})
+    device_config = profiling_allowance(gpu, backend, block_instructions)
+    device_config = device_config.model_copy(update={"warp_synchronous": warp_synchronous})
     home = os.path.abspath("." if job.is_module else os.path.dirname(job.target)) + os.sep
     entry = job.target.replace(".", "/") + ".py" if job.is_module else Path(job.target).name
     texts = nearby_sources(Path(home), entry) if with_source else {}
     with tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True) as folder:
-        settings = event_files.invite(Path(folder), allowance)
+        settings = event_files.invite(Path(folder), device_config)
         starter = Starter(script_settings=settings)
-        with Session(backend.front_end, allowance, starter) as session:
+        with Session(backend.front_end, device_config, starter) as session:
             result, others, interruption = _run(session, job)
         for event in event_files.events(Path(folder)):
             others.add(event)

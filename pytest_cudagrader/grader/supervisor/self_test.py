@@ -6,8 +6,8 @@ from pathlib import Path
 from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.supervisor.session import START_SECONDS, Confinement, Ended, Session
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.gpus.device_specs import PROFILES
-from pytest_cudagrader.records.pipes.device_protocol import Allowance
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
 from pytest_cudagrader.records.pipes.submission_protocol import SelfTest
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError
@@ -17,14 +17,14 @@ ROOM = 2048 * limits.MIB
 
 
 def self_test(backend: Backend, starter: Starter) -> None:
-    allowance = Allowance(
-        profile=backend.target(PROFILES["T4"]), memory_bytes=ROOM, device=backend.name
+    device_config = DeviceConfig(
+        profile=backend.target(DEVICE_SPECS["T4"]), memory_bytes=ROOM, device=backend.name
     )
     with (
         tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True) as folder,
         Session(
             backend.front_end,
-            allowance,
+            device_config,
             starter,
             Confinement(Path(folder), START_SECONDS, ROOM, ROOM),
         ) as session,

@@ -12,7 +12,7 @@ from pytest_cudagrader.grader.supervisor.top_level import ALL_SPARE_SECONDS, SPA
 from pytest_cudagrader.grader.wording.language import language_named
 from pytest_cudagrader.records.findings import THREAD_REFUSED, Fact, Finding
 from pytest_cudagrader.records.pipes.device_control import DeviceProcess, Observed
-from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
 from pytest_cudagrader.records.pipes.submission_protocol import (
     ARRAY_BYTES,
     Compiling,
@@ -94,11 +94,11 @@ class Session:
     def __init__(
         self,
         front_end: FrontEndTraits,
-        allowance: Allowance,
+        device_config: DeviceConfig,
         starter: Starter,
         confinement: Confinement | None = None,
     ) -> None:
-        self._allowance, self._confinement = allowance, confinement
+        self._allowance, self._confinement = device_config, confinement
         self._front_end, self._starter = front_end, starter
         self._observed = Observed()
         self._outcomes: queue.Queue[tuple[Outcome, bytes] | Exception] = queue.Queue(2)
@@ -136,7 +136,7 @@ class Session:
             self._device = DeviceProcess(pair.device, self._hear_device)
         memory = self._confinement.memory_bytes if self._confinement else 0
         self._tell_host(
-            Setup(allowance=self._allowance, memory_bytes=memory, folder=str(folder or ""))
+            Setup(device_config=self._allowance, memory_bytes=memory, folder=str(folder or ""))
         )
         if failure := self._level(START_SECONDS):
             raise GraderError(language_named(self._front_end.language).word(failure).message)
@@ -188,8 +188,10 @@ class Session:
         """Renew the device's allowance, and catch up on its events. Returns its failure, if any."""
         return self._device.level(self._allowance, seconds) if self._device else None
 
-    def run(self, job: Message, payload: bytes = b"", allowance: Allowance | None = None) -> Result:
-        self._allowance = allowance or self._allowance
+    def run(
+        self, job: Message, payload: bytes = b"", device_config: DeviceConfig | None = None
+    ) -> Result:
+        self._allowance = device_config or self._allowance
         self._is_importing, self.running = isinstance(job, Import), Starting(statement=None)
         failure, self._most_threads = self._level(PARTING_SECONDS), 0
         outcome: Outcome | Ended = Outcome(failed=True)

@@ -7,7 +7,7 @@ from pydantic import Field
 from pytest_cudagrader.records.evidence import Evidence, WrongMap
 from pytest_cudagrader.records.formats.parts import Stored, StoredLine
 from pytest_cudagrader.records.formats.times import StoredBottleneck
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.trace import Access, ArrayLabel, Launch
 
 
@@ -27,7 +27,7 @@ class StoredGpu(Stored):
     l2_bytes: int
 
     @classmethod
-    def of(cls, gpu: Profile) -> Self:
+    def of(cls, gpu: DeviceSpec) -> Self:
         return cls(
             name=gpu.name,
             compute_capability=gpu.compute_capability,
@@ -44,8 +44,8 @@ class StoredGpu(Stored):
             l2_bytes=gpu.l2_bytes,
         )
 
-    def record(self) -> Profile:
-        return Profile(
+    def record(self) -> DeviceSpec:
+        return DeviceSpec(
             name=self.name,
             compute_capability=self.compute_capability,
             sms=self.sms,

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import ConfigDict
 
 from pytest_cudagrader.records.formats.parts import Stored, StoredFinding, StoredTiming
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import of_launch
 from pytest_cudagrader.records.metrics import line_totals, totals
 from pytest_cudagrader.records.trace import Access, Launch
@@ -80,7 +80,7 @@ class ProfiledLaunch(Stored):
     lines: tuple[ProfiledLine, ...] = ()
 
     @classmethod
-    def of(cls, launch: Launch, gpu: Profile) -> Self:
+    def of(cls, launch: Launch, gpu: DeviceSpec) -> Self:
         occupancy = of_launch(gpu, launch)
         return cls(
             kernel=launch.kernel,

@@ -1,7 +1,7 @@
 """Describes a GPU profile as the device attributes that the driver would report."""
 
 from pytest_cudagrader.records.gpus import device_specs
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.trace import WARP_SIZE
 
 PRESENT = (
@@ -16,7 +16,7 @@ ZERO = (
 )
 
 
-def device_attributes(gpu: Profile) -> dict[str, int]:
+def device_attributes(gpu: DeviceSpec) -> dict[str, int]:
     """A GPU's attributes, named as in cuda.h's `CU_DEVICE_ATTRIBUTE_*` without that prefix."""
     shapes = {"BLOCK": device_specs.MAX_BLOCK, "GRID": device_specs.MAX_GRID}
     capability = gpu.compute_capability

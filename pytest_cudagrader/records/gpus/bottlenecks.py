@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_cudagrader.records.gpus import timing
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import SCHEDULERS
 from pytest_cudagrader.records.gpus.remedies import Gain, best_gain
 from pytest_cudagrader.records.metrics import Predicted
@@ -78,7 +78,7 @@ class Bottleneck:
         return replace(self, where=self.where.with_path(convert), lines=lines, gain=gain)
 
 
-def _uses(launch: Launch, where: Location, work: Work, gpu: Profile) -> dict[str, float]:
+def _uses(launch: Launch, where: Location, work: Work, gpu: DeviceSpec) -> dict[str, float]:
     """How much a line uses each resource, in units that differ from one resource to another."""
     atomics = launch.select("global", operation="atomic")
     return timing.sm_cycles(work, gpu) | {
@@ -88,7 +88,7 @@ def _uses(launch: Launch, where: Location, work: Work, gpu: Profile) -> dict[str
     }
 
 
-def _line_costs(launch: Launch, cycles: dict[str, float], gpu: Profile) -> tuple[LineCost, ...]:
+def _line_costs(launch: Launch, cycles: dict[str, float], gpu: DeviceSpec) -> tuple[LineCost, ...]:
     """Share the time out among the resources as `timing` combines them, and each among its users."""
     uses = [_uses(launch, line.where, line.work, gpu) for line in launch.lines]
     whole = sum(time**4 for time in cycles.values()) or 1
@@ -112,7 +112,7 @@ def _line_costs(launch: Launch, cycles: dict[str, float], gpu: Profile) -> tuple
     return tuple(cost for cost in costs[:MOST_LINES] if cost.share >= SMALLEST_SHARE)
 
 
-def _roofline(work: Work, gpu: Profile) -> Roofline:
+def _roofline(work: Work, gpu: DeviceSpec) -> Roofline:
     if 200 * work.flops < work.lane_instructions or not work.flops:
         kind, operations, lanes = "instructions", work.lane_instructions, SCHEDULERS * WARP_SIZE
     elif 2 * work.flops64 > work.flops:
@@ -124,7 +124,7 @@ def _roofline(work: Work, gpu: Profile) -> Roofline:
     return Roofline(kind, operations, moved, peak, gpu.memory_bytes_per_ns)
 
 
-def analyse(launch: Launch, gpu: Profile, for_marks: bool = False) -> Bottleneck:
+def analyse(launch: Launch, gpu: DeviceSpec, for_marks: bool = False) -> Bottleneck:
     """Take apart a launch's predicted time, or else the time that the `speed` budget counts."""
     assert launch.prediction
     demand = launch.prediction.demand
@@ -146,7 +146,7 @@ def analyse(launch: Launch, gpu: Profile, for_marks: bool = False) -> Bottleneck
     )
 
 
-def analyse_group(group: Sequence[Launch], gpu: Profile, for_marks: bool = False) -> Bottleneck:
+def analyse_group(group: Sequence[Launch], gpu: DeviceSpec, for_marks: bool = False) -> Bottleneck:
     """Take apart the slowest of some launches of one kernel."""
     time = Predicted("marked_ns" if for_marks else "nanoseconds")
     slowest = analyse(max(group, key=time), gpu, for_marks)

@@ -16,7 +16,7 @@ H100_SMS = 132
 
 
 @dataclass(frozen=True)
-class Profile:
+class DeviceSpec:
     """The limits, sizes and rates of one model of GPU."""
 
     name: str
@@ -49,8 +49,8 @@ class Profile:
 def memory_of_an_h100(sms: int) -> dict[str, int]:
     """The fields that give a GPU as much bandwidth and L2 for each SM as an H100 has."""
     return {
-        "memory_clock_khz": Profile.memory_clock_khz * sms // H100_SMS,
-        "l2_bytes": Profile.l2_bytes * sms // H100_SMS >> 10 << 10,
+        "memory_clock_khz": DeviceSpec.memory_clock_khz * sms // H100_SMS,
+        "l2_bytes": DeviceSpec.l2_bytes * sms // H100_SMS >> 10 << 10,
     }
 
 
@@ -71,27 +71,27 @@ def _rates(
 
 
 # fmt: off
-PROFILES = {
+DEVICE_SPECS = {
     profile.name: profile
     for profile in (
-        Profile("T4", (7, 5), 40, 1024, 16, 65_536, 65_536,
+        DeviceSpec("T4", (7, 5), 40, 1024, 16, 65_536, 65_536,
                 **_rates(1590, 5001, 256, 4, 96, 64, 2), link_gb_per_second=16),
-        Profile("A100", (8, 0), 108, 2048, 32, 167_936, 166_912, 1024,
+        DeviceSpec("A100", (8, 0), 108, 2048, 32, 167_936, 166_912, 1024,
                 **_rates(1410, 1215, 5120, 40, 192, 64, 32), link_gb_per_second=32),
-        Profile("RTX3090", (8, 6), 82, 1536, 16, 102_400, 101_376, 1024,
+        DeviceSpec("RTX3090", (8, 6), 82, 1536, 16, 102_400, 101_376, 1024,
                 **_rates(1695, 9751, 384, 6, 128, 128, 2), link_gb_per_second=32),
-        Profile("L4", (8, 9), 58, 1536, 24, 102_400, 101_376, 1024,
+        DeviceSpec("L4", (8, 9), 58, 1536, 24, 102_400, 101_376, 1024,
                 **_rates(2040, 6251, 192, 48, 128, 128, 2), link_gb_per_second=32),
-        Profile("H100", (9, 0), H100_SMS, 2048, 32, 233_472, 232_448, 1024),
+        DeviceSpec("H100", (9, 0), H100_SMS, 2048, 32, 233_472, 232_448, 1024),
         # The teaching GPU of EPFL's CS-302; its shared memory is our choice. It is compiled as 8.0
         # because for 7.5, with half the threads per SM, the assembler spends more registers.
-        Profile("lecture", (8, 0), 15, 2048, 16, 49_152, 49_152, **memory_of_an_h100(15)),
+        DeviceSpec("lecture", (8, 0), 15, 2048, 16, 49_152, 49_152, **memory_of_an_h100(15)),
     )
 }
 # fmt: on
 
 
-def find_profile(name: str, profiles: Mapping[str, Profile] = PROFILES) -> Profile:
+def find_profile(name: str, profiles: Mapping[str, DeviceSpec] = DEVICE_SPECS) -> DeviceSpec:
     for known, profile in profiles.items():
         if known.casefold() == name.casefold():
             return profile

@@ -9,7 +9,7 @@ from pytest_cudagrader.records.gpus.device_specs import (
     MAX_GRID,
     MAX_STATIC_SHARED_BYTES,
     MAX_THREADS_PER_BLOCK,
-    Profile,
+    DeviceSpec,
 )
 from pytest_cudagrader.records.trace import WARP_SIZE, Dim3
 
@@ -41,7 +41,7 @@ def check_shape(kernel: str, grid: Dim3, block: Dim3) -> None:
 
 
 def check_shared_memory(
-    kernel: str, gpu: Profile, static: int, dynamic: int, allowed: int = 0
+    kernel: str, gpu: DeviceSpec, static: int, dynamic: int, allowed: int = 0
 ) -> None:
     """Refuse more shared memory than a block gets: 48 KiB, or with the dynamic part `allowed`."""
     opted_in = static + allowed if allowed else 0

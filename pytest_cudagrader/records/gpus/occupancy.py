@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pytest_cudagrader.records.gpus.device_specs import (
     MAX_REGISTERS_PER_THREAD,
     MAX_THREADS_PER_BLOCK,
-    Profile,
+    DeviceSpec,
 )
 from pytest_cudagrader.records.trace import WARP_SIZE, Launch
 
@@ -41,7 +41,9 @@ def warps_per_block(threads: int) -> int:
     return -(-threads // WARP_SIZE)
 
 
-def block_limits(gpu: Profile, threads: int, registers: int, shared_bytes: int) -> dict[str, int]:
+def block_limits(
+    gpu: DeviceSpec, threads: int, registers: int, shared_bytes: int
+) -> dict[str, int]:
     """The blocks per SM that each resource in use would allow by itself."""
     warps = warps_per_block(threads)
     fits = threads <= MAX_THREADS_PER_BLOCK
@@ -59,7 +61,7 @@ def block_limits(gpu: Profile, threads: int, registers: int, shared_bytes: int) 
     return limits
 
 
-def calculate(gpu: Profile, threads: int, registers: int, shared_bytes: int) -> Occupancy:
+def calculate(gpu: DeviceSpec, threads: int, registers: int, shared_bytes: int) -> Occupancy:
     """The occupancy for `threads` and `shared_bytes` per block, and `registers` per thread."""
     if threads < 1 or registers < 0 or shared_bytes < 0:
         raise ValueError("threads must be positive, and registers and shared bytes not negative")
@@ -69,7 +71,7 @@ def calculate(gpu: Profile, threads: int, registers: int, shared_bytes: int) -> 
     return Occupancy(limits[limiter], warps, warps * WARP_SIZE / gpu.threads_per_sm, limiter)
 
 
-def of_launch(gpu: Profile, launch: Launch) -> Occupancy:
+def of_launch(gpu: DeviceSpec, launch: Launch) -> Occupancy:
     return calculate(
         gpu, launch.threads_per_block, launch.registers_per_thread, launch.shared_bytes
     )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import WARP_SIZE, Launch, Space
 from pytest_cudagrader.records.work import BlockTimes, Demand, Work, total_work
@@ -72,13 +72,13 @@ def _in_float32(launch: Launch, demand: Demand) -> Iterator[Trial]:
         yield "float64", worst.where, _with_total(demand, single)
 
 
-def _joined(demand: Demand, gpu: Profile) -> Demand:
+def _joined(demand: Demand, gpu: DeviceSpec) -> Demand:
     """The same warps in blocks of a good size, as far as each SM still gets one."""
     joined = min(GOOD_BLOCK_WARPS // demand.warps_per_block, demand.blocks // gpu.sms)
     return replace(demand, blocks=demand.blocks // max(joined, 1))
 
 
-def _with_full_warps(launch: Launch, demand: Demand, gpu: Profile) -> Iterator[Trial]:
+def _with_full_warps(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterator[Trial]:
     work = demand.total
     fullness = work.lane_instructions / (WARP_SIZE * work.instructions)
     fuller = _with_total(demand, _scaled(work, ARITHMETIC, fullness))
@@ -106,7 +106,7 @@ def _timed(demand: Demand, *times: BlockTimes) -> Demand:
     return replace(demand, times=times[0], plain_times=times[1])
 
 
-def _with_other_grids(launch: Launch, demand: Demand, gpu: Profile) -> Iterator[Trial]:
+def _with_other_grids(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterator[Trial]:
     yield "small-blocks", launch.where, _joined(demand, gpu)
     if (room := gpu.sms * demand.blocks_per_sm) >= 4 * demand.blocks:
         # A thread's work is split no further than to one access of each array.
@@ -119,7 +119,7 @@ def _with_other_grids(launch: Launch, demand: Demand, gpu: Profile) -> Iterator[
             yield "few-blocks", launch.where, _timed(wider, *times)
 
 
-def _with_fewer_atomics(launch: Launch, demand: Demand, gpu: Profile) -> Iterator[Trial]:
+def _with_fewer_atomics(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterator[Trial]:
     """Let as many blocks as fill the GPU update each element of the array once."""
     if atomics := launch.select("global", operation="atomic"):
         worst = max(atomics, key=lambda access: access.lanes)
@@ -132,7 +132,9 @@ def _with_fewer_atomics(launch: Launch, demand: Demand, gpu: Profile) -> Iterato
         )
 
 
-def best_gain(launch: Launch, gpu: Profile, time: Callable[[Demand, Profile], int]) -> Gain | None:
+def best_gain(
+    launch: Launch, gpu: DeviceSpec, time: Callable[[Demand, DeviceSpec], int]
+) -> Gain | None:
     """The remedy that saves most of a launch's `time`, if any saves enough."""
     if not launch.prediction or not launch.work.instructions:
         return None

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from math import sqrt
 
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import SCHEDULERS
 from pytest_cudagrader.records.trace import SECTOR_BYTES, WARP_SIZE
 from pytest_cudagrader.records.work import Demand, Work
@@ -37,7 +37,7 @@ BUSIEST_SM = 3
 INTEGER_PER_SM, SPECIAL_PER_SM = 110, 16
 
 
-def sm_cycles(work: Work, gpu: Profile) -> dict[str, float]:
+def sm_cycles(work: Work, gpu: DeviceSpec) -> dict[str, float]:
     """The cycles that each resource of one SM would need for this work."""
     at_peak = {
         "instructions": work.instructions / SCHEDULERS,
@@ -51,7 +51,7 @@ def sm_cycles(work: Work, gpu: Profile) -> dict[str, float]:
     return {name: cycles / USABLE_SM for name, cycles in at_peak.items()}
 
 
-def shared_cycles(work: Work, gpu: Profile) -> dict[str, float]:
+def shared_cycles(work: Work, gpu: DeviceSpec) -> dict[str, float]:
     """The cycles that L2 and DRAM, which all SMs share, would need for this work."""
     requests = work.l2_read_lines * READ_REQUEST_CYCLES + work.l2_write_lines * WRITE_REQUEST_CYCLES
     nanoseconds = streaming_ns(work.dram_sectors * SECTOR_BYTES, gpu)
@@ -66,7 +66,7 @@ def _together(cycles: Iterable[float]) -> float:
     return sqrt(sqrt(sum(time * time * time * time for time in cycles)))
 
 
-def _bounds(demand: Demand, share: float, gpu: Profile) -> dict[str, float]:
+def _bounds(demand: Demand, share: float, gpu: DeviceSpec) -> dict[str, float]:
     """The cycles that each resource would need, if the busiest SM has this share of the work."""
     total, heaviest = sm_cycles(demand.total, gpu), sm_cycles(demand.heaviest, gpu)
     found = {name: max(total[name] * share, heaviest[name]) for name in total}
@@ -79,13 +79,13 @@ def _bounds(demand: Demand, share: float, gpu: Profile) -> dict[str, float]:
     }
 
 
-def within_the_launch(work: Work, gpu: Profile) -> Work:
+def within_the_launch(work: Work, gpu: DeviceSpec) -> Work:
     """The work without those writes to DRAM that are still in L2 when the kernel ends."""
     kept = min(USABLE_L2 * gpu.l2_bytes / SECTOR_BYTES / max(work.dram_sectors, 1), 1)
     return work._replace(dram_writes=round(work.dram_writes * (1 - kept)))
 
 
-def bounds(demand: Demand, gpu: Profile) -> dict[str, float]:
+def bounds(demand: Demand, gpu: DeviceSpec) -> dict[str, float]:
     """The cycles that each resource would need for a launch, by the name of that limiter."""
     each, work = -(-demand.blocks // gpu.sms), demand.total
     busiest = each + BUSIEST_SM * demand.unevenness * sqrt(min(each, demand.blocks_per_sm))
@@ -97,7 +97,7 @@ def bounds(demand: Demand, gpu: Profile) -> dict[str, float]:
     return _bounds(demand, busiest / demand.blocks, gpu)
 
 
-def predict(demand: Demand, gpu: Profile) -> tuple[int, str]:
+def predict(demand: Demand, gpu: DeviceSpec) -> tuple[int, str]:
     """A launch's nanoseconds with cold caches, and its limiter."""
     found = bounds(demand, gpu)
     cycles = _together(found.values()) + (COLD_CYCLES if demand.total.instructions else 0)
@@ -107,22 +107,22 @@ def predict(demand: Demand, gpu: Profile) -> tuple[int, str]:
     return round(LAUNCH_NS + cycles * 1e6 / gpu.clock_khz), max(found, key=found.__getitem__)
 
 
-def predicted_ns(demand: Demand, gpu: Profile) -> int:
+def predicted_ns(demand: Demand, gpu: DeviceSpec) -> int:
     return predict(demand, gpu)[0]
 
 
-def copy_ns(size: int, is_pinned: bool, gpu: Profile) -> int:
+def copy_ns(size: int, is_pinned: bool, gpu: DeviceSpec) -> int:
     """The time of a copy between host and device."""
     rate = USABLE_LINK * gpu.link_gb_per_second
     return round(LAUNCH_NS + size / (rate if is_pinned else min(rate, PAGEABLE_BYTES_PER_NS)))
 
 
-def streaming_ns(size: int, gpu: Profile) -> float:
+def streaming_ns(size: int, gpu: DeviceSpec) -> float:
     """The time in which DRAM reads or writes this many bytes."""
     return size / (USABLE_DRAM * gpu.memory_bytes_per_ns)
 
 
-def dram_ns(size: int, gpu: Profile) -> int:
+def dram_ns(size: int, gpu: DeviceSpec) -> int:
     """The time of a fill or a copy within the device, which moves this many bytes in all."""
     return round(LAUNCH_NS + streaming_ns(size, gpu))
 
@@ -133,7 +133,7 @@ def _for_marks(demand: Demand) -> Demand:
     return replace(demand, total=work, times=demand.plain_times)
 
 
-def marked_bounds(demand: Demand, gpu: Profile) -> dict[str, float]:
+def marked_bounds(demand: Demand, gpu: DeviceSpec) -> dict[str, float]:
     """As `bounds`, for marks, which follow the time that the work would take at full size.
 
     So the work is spread evenly, though no SM has less than the heaviest block. Each bound only
@@ -142,6 +142,6 @@ def marked_bounds(demand: Demand, gpu: Profile) -> dict[str, float]:
     return _bounds(_for_marks(demand), 1 / gpu.sms, gpu)
 
 
-def marked_ns(demand: Demand, gpu: Profile) -> int:
+def marked_ns(demand: Demand, gpu: DeviceSpec) -> int:
     """The time that the `speed` budget adds up. It leaves out the fixed cost of a launch."""
     return round(_together(marked_bounds(demand, gpu).values()) * 1e6 / gpu.clock_khz)

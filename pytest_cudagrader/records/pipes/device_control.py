@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 
 from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import NOTE, Finding, distinct
-from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event, Events
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event, Events
 from pytest_cudagrader.records.pipes.fault_injection import Tampering
 from pytest_cudagrader.records.pipes.wire import Channel, header_of
 from pytest_cudagrader.records.trace import Copy, DeviceCopy, Launch, Timing, Trace
@@ -104,15 +104,15 @@ class DeviceProcess:
                     hear(event)
         self._levels.put(False)
 
-    def level(self, allowance: Allowance, seconds: float) -> Finding | None:
+    def level(self, device_config: DeviceConfig, seconds: float) -> Finding | None:
         """Renew the allowance, and wait until all of the device's earlier events are heard.
 
         Returns our error if the device has ended, or stays silent for `seconds`.
         """
         with contextlib.suppress(OSError):
             # Patches can be as large as the inputs, so they go in the payload.
-            plain = allowance.model_copy(update={"tampering": Tampering()})
-            self._channel.send(plain, header_of(allowance.tampering))
+            plain = device_config.model_copy(update={"tampering": Tampering()})
+            self._channel.send(plain, header_of(device_config.tampering))
         self._unanswered += 1
         try:
             while self._levels.get(timeout=seconds):

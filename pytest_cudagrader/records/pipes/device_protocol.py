@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 from pytest_cudagrader.records import trace
 from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.pipes.fault_injection import Tampering
 from pytest_cudagrader.records.pipes.wire import Message
 from pytest_cudagrader.records.places import Location
@@ -271,13 +271,13 @@ class Reply(Message):
     done: dict[int, int] = Field(default_factory=dict)
 
 
-class Allowance(Message):
+class DeviceConfig(Message):
     """From the grader: the device's terms until the next allowance. None means no limit.
 
     For `grading`, unwritten bytes are downloaded as POISON, and exchanges are recorded.
     """
 
-    profile: Profile
+    profile: DeviceSpec
     memory_bytes: int
     instructions: int | None = None
     block_instructions: int | None = None

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
 
 FOLDER = "CUDAGRADER_EVENTS"
 TERMS = "allowance.json"
 
 
-def invite(folder: Path, allowance: Allowance) -> dict[str, str]:
+def invite(folder: Path, device_config: DeviceConfig) -> dict[str, str]:
     """Write the allowance to the folder, and return the variable that leads children there."""
-    (folder / TERMS).write_text(allowance.model_dump_json())
+    (folder / TERMS).write_text(device_config.model_dump_json())
     return {FOLDER: str(folder)}
 
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.arrays import Argument, Array
-from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
 from pytest_cudagrader.records.pipes.wire import Message
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.system import limits
@@ -22,7 +22,7 @@ class Setup(Message):
     """
 
     op: Literal["setup"] = "setup"
-    allowance: Allowance
+    device_config: DeviceConfig
     memory_bytes: int = 0
     folder: str = ""
 

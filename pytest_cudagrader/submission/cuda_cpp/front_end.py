@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from pytest_cudagrader.records.findings import OUR_KINDS, Finding, distinct
-from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
 from pytest_cudagrader.records.pipes.submission_protocol import (
     MOST_PASSED_OVER,
     Call,
@@ -60,8 +60,8 @@ class CudaCpp:
         with contextlib.suppress(BuildFailed, GraderError):  # A build meets it again, and says so.
             stub_code()
 
-    def set_up(self, allowance: Allowance, to_device: Connection) -> None:
-        self._allowance, self._to_device = allowance, to_device
+    def set_up(self, device_config: DeviceConfig, to_device: Connection) -> None:
+        self._allowance, self._to_device = device_config, to_device
 
     def _run(self, function: int, *arguments: int) -> int:
         """Runs the program's code, and returns its result. Raises if it ends in any other way."""

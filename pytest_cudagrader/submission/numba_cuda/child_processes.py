@@ -10,7 +10,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
 from pytest_cudagrader.records.pipes.event_files import FOLDER, TERMS
 from pytest_cudagrader.submission.python.watched_arrays import WATCH
 from pytest_cudagrader.system.errors import Unsupported
@@ -26,10 +26,10 @@ def pass_on_shim() -> None:
         os.environ["PYTHONPATH"] = os.pathsep.join(paths)
 
 
-def _allowance() -> Allowance:
+def _allowance() -> DeviceConfig:
     if FOLDER not in os.environ:
         raise Unsupported("using the GPU from another process during grading")
-    return Allowance.model_validate_json(Path(os.environ[FOLDER], TERMS).read_bytes())
+    return DeviceConfig.model_validate_json(Path(os.environ[FOLDER], TERMS).read_bytes())
 
 
 def adapt() -> None:
@@ -45,7 +45,7 @@ def own_device() -> Connection:
     # Imported late: few programs get here, and every submission's process would pay for them.
     from pytest_cudagrader.records.pipes.device_control import lasting_device
 
-    allowance = _allowance().model_copy(update={"reports_at_once": True})
+    device_config = _allowance().model_copy(update={"reports_at_once": True})
     log = Path(os.environ[FOLDER], f"{os.getpid()}.events")
     device_end, client_end = Pipe()
 
@@ -54,7 +54,7 @@ def own_device() -> Connection:
             print(event.model_dump_json(), file=file)
 
     def level() -> None:
-        record(Event(error=device.level(allowance, PATIENCE_SECONDS), findings=WATCH.drain()))
+        record(Event(error=device.level(device_config, PATIENCE_SECONDS), findings=WATCH.drain()))
 
     device = lasting_device(device_end, record)
     level()

@@ -13,7 +13,7 @@ from numba.cuda.cudadrv.driver import CudaAPIError
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.gpus.attributes import device_attributes
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import calculate
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.places import Location
@@ -63,7 +63,7 @@ class _PerThread(threading.local):
 class Driver:
     """A stand-in for libcuda. Each `cu` method is the CUDA Driver API function of that name."""
 
-    def __init__(self, client: Client, gpu: Profile, memory_bytes: int, grading: bool) -> None:
+    def __init__(self, client: Client, gpu: DeviceSpec, memory_bytes: int, grading: bool) -> None:
         self.client, self.gpu, self.grading = client, gpu, grading
         self.thread = _PerThread()
         self._memory_bytes = memory_bytes

@@ -6,7 +6,7 @@ from multiprocessing.connection import Connection
 
 from numba.cuda.dispatcher import CUDADispatcher
 
-from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
 from pytest_cudagrader.records.pipes.submission_protocol import Call, Outcome, RunScript
 from pytest_cudagrader.submission.numba_cuda import child_processes, shim
 from pytest_cudagrader.submission.numba_cuda.client import DeviceRefusal
@@ -23,10 +23,12 @@ class NumbaCuda(PythonFrontEnd):
         if rehearsal:
             rehearse()
 
-    def set_up(self, allowance: Allowance, to_device: Connection) -> None:
+    def set_up(self, device_config: DeviceConfig, to_device: Connection) -> None:
         set_up_python()
         settings.keep_cells_uncached(CUDADispatcher)
-        if allowance.grading:  # Other libraries then fail alike on every machine, and are named.
+        if (
+            device_config.grading
+        ):  # Other libraries then fail alike on every machine, and are named.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         own_id = os.getpid()
 
@@ -35,7 +37,7 @@ class NumbaCuda(PythonFrontEnd):
             self._client.runs_ahead = os.getpid() == own_id
             return to_device if os.getpid() == own_id else child_processes.own_device()
 
-        self._client = shim.install(allowance, connect)
+        self._client = shim.install(device_config, connect)
         child_processes.pass_on_shim()
 
     def call(self, job: Call, payload: bytes) -> tuple[Outcome, bytes]:

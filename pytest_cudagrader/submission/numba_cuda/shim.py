@@ -19,7 +19,7 @@ from numba.cuda.cudadrv import devicearray
 from numba.cuda.cudadrv import driver as numba_driver
 
 from pytest_cudagrader.records.findings import NOTE, Finding
-from pytest_cudagrader.records.pipes.device_protocol import Allowance
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
 from pytest_cudagrader.submission.numba_cuda import (
     checked_build,
     compilation,
@@ -36,21 +36,24 @@ from pytest_cudagrader.submission.python.watched_arrays import WATCH, Watched, w
 from pytest_cudagrader.system.errors import Unsupported
 
 
-def install(allowance: Allowance, connect: Callable[[], Connection]) -> Client:
+def install(device_config: DeviceConfig, connect: Callable[[], Connection]) -> Client:
     """Apply every patch. `connect` opens the pipe to the device, on the first request."""
     driver = Driver(
-        Client(connect), allowance.profile, allowance.memory_bytes, grading=allowance.grading
+        Client(connect),
+        device_config.profile,
+        device_config.memory_bytes,
+        grading=device_config.grading,
     )
     _replace_driver(driver)
     _watch_host_arrays(driver)
     line_tables.force_line_info()
-    if allowance.grading:
+    if device_config.grading:
         compilation.always_optimise()
     compilation.compile_once()
     compilation.compare_flags_quickly()
     compilation.record_array_names()
     checked_build.mark_checks()
-    driver.client.checks_axes = allowance.device != "gpu"
+    driver.client.checks_axes = device_config.device != "gpu"
     launches.install(driver)
     return driver.client
 

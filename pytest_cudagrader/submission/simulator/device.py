@@ -7,7 +7,7 @@ import numpy as np
 from numba.cuda.simulator.cudadrv import devices
 
 from pytest_cudagrader.records.gpus.attributes import device_attributes
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.simulator import streams
 from pytest_cudagrader.system.errors import Unsupported
@@ -29,7 +29,7 @@ class Device:
     uuid = "GPU-00000000-0000-0000-0000-000000000000"
     supports_float16 = True
 
-    def __init__(self, gpu: Profile) -> None:
+    def __init__(self, gpu: DeviceSpec) -> None:
         self.name, self.compute_capability = f"{gpu.name} (simulated)", gpu.compute_capability
         vars(self).update(device_attributes(gpu))
 
@@ -48,7 +48,7 @@ class Device:
 
 
 @acts_for_student
-def install(gpu: Profile, memory_bytes: int) -> None:
+def install(gpu: DeviceSpec, memory_bytes: int) -> None:
     """Patch `FakeCUDAContext` (simulator/cudadrv/devices.py), which is also each of `cuda.gpus`."""
     device = Device(gpu)
 

@@ -3,7 +3,7 @@
 from multiprocessing.connection import Connection
 
 from pytest_cudagrader.device.emulator.runtime.library import load_runtime
-from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
 from pytest_cudagrader.submission.protocol import FrontEnd
 from pytest_cudagrader.submission.python.front_end import PythonFrontEnd, set_up_python
 from pytest_cudagrader.submission.simulator import (
@@ -23,12 +23,12 @@ class Simulated(PythonFrontEnd):
     def warm_up(self, rehearsal: bool) -> None:
         load_runtime()  # It prices the accesses.
 
-    def set_up(self, allowance: Allowance, to_device: Connection) -> None:
+    def set_up(self, device_config: DeviceConfig, to_device: Connection) -> None:
         set_up_python()
         for part in (kernel_api, names, streams, host_arrays, device_arrays):
             part.install()
-        device.install(allowance.profile, allowance.memory_bytes)
-        self._simulator = Simulator(allowance.profile)
+        device.install(device_config.profile, device_config.memory_bytes)
+        self._simulator = Simulator(device_config.profile)
 
     def drain(self) -> tuple[Event, ...]:
         host_arrays.finish()

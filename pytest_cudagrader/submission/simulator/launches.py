@@ -16,7 +16,7 @@ from numba.cuda.simulator.cudadrv import devicearray
 
 from pytest_cudagrader.records.findings import Finding, Refused
 from pytest_cudagrader.records.gpus import launch_limits
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.pipes.device_protocol import Event
 from pytest_cudagrader.records.trace import Access, Launch, merge_accesses
 from pytest_cudagrader.submission.python.blame import AlreadyReported, acts_for_student
@@ -59,7 +59,7 @@ def _is_pythons_own(error: Exception) -> bool:
 class Simulator:
     """Patches numba's simulator, to run and record each launch."""
 
-    def __init__(self, gpu: Profile) -> None:
+    def __init__(self, gpu: DeviceSpec) -> None:
         self._gpu = gpu
         self._compiler = None if compiler_obstacle() else Compiler()
         self._compiles: dict[object, Finding | bool] = {}

@@ -23,7 +23,7 @@ from pytest_cudagrader.device.emulator.ptx.syntax import (
 from pytest_cudagrader.device.emulator.runtime.layout import GLOBAL_SHIFT
 from pytest_cudagrader.records.exchanges import Exchange, Way, digest
 from pytest_cudagrader.records.pipes import device_protocol as protocol
-from pytest_cudagrader.records.pipes.device_protocol import Allowance, Event, Reply
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event, Reply
 from pytest_cudagrader.system import limits
 
 NO_WORD = bytes(WORD)
@@ -59,10 +59,12 @@ class Recorder:
     """Sees each request of one run, and emits its exchanges at the end."""
 
     def __init__(
-        self, allowance: Allowance, memory: DeviceMemory, emit: Callable[[Event], None]
+        self, device_config: DeviceConfig, memory: DeviceMemory, emit: Callable[[Event], None]
     ) -> None:
-        self._patcher, self._memory, self._emit = Patcher(allowance.tampering), memory, emit
-        self._log = ExchangeLog(max(limits.RECORDED_BYTES, COPIES_OF_A_CASE * allowance.case_bytes))
+        self._patcher, self._memory, self._emit = Patcher(device_config.tampering), memory, emit
+        self._log = ExchangeLog(
+            max(limits.RECORDED_BYTES, COPIES_OF_A_CASE * device_config.case_bytes)
+        )
         self._code_hashes: dict[bytes, str] = {}
 
     def before(self, request: protocol.AnyRequest, payload: bytes, module: Loaded | None) -> bytes:

@@ -10,7 +10,7 @@ from pytest_cudagrader.device.emulator.launch.configuration import CacheLines
 from pytest_cudagrader.device.emulator.launch.execution import Execution
 from pytest_cudagrader.device.emulator.runtime.layout import FIFTHS, LINE_SHIFT, Memory, Unit
 from pytest_cudagrader.records.gpus import timing
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import warps_per_block
 from pytest_cudagrader.records.work import (
     BlockTimes,
@@ -29,7 +29,7 @@ UNIT_NAMES = [unit.name.lower() for unit in Unit]
 LEAST_L1_BYTES = 16 << 10
 
 
-def cache_lines(gpu: Profile, blocks: int, blocks_per_sm: int, shared_bytes: int) -> CacheLines:
+def cache_lines(gpu: DeviceSpec, blocks: int, blocks_per_sm: int, shared_bytes: int) -> CacheLines:
     """How the caches are shared out among the blocks of a launch that run side by side."""
     together = max(min(blocks_per_sm, -(-blocks // gpu.sms)), 1)
     l1 = max(gpu.l1_bytes - together * (shared_bytes + gpu.reserved_shared_bytes), LEAST_L1_BYTES)
@@ -37,7 +37,7 @@ def cache_lines(gpu: Profile, blocks: int, blocks_per_sm: int, shared_bytes: int
     return CacheLines(l1 // together, l2 // min(blocks, together * gpu.sms), l2)
 
 
-def _by_line(execution: Execution, tallies: Sequence[Tallied], gpu: Profile) -> list[list[int]]:
+def _by_line(execution: Execution, tallies: Sequence[Tallied], gpu: DeviceSpec) -> list[list[int]]:
     """A row of `Work` for each source line of the kernel."""
     kernel = execution.kernel
     rows = kernel.costs.by_line(execution.tables.counts)
@@ -65,7 +65,7 @@ def _by_line(execution: Execution, tallies: Sequence[Tallied], gpu: Profile) -> 
 
 
 def predict(
-    execution: Execution, tallies: Sequence[Tallied], gpu: Profile, blocks_per_sm: int
+    execution: Execution, tallies: Sequence[Tallied], gpu: DeviceSpec, blocks_per_sm: int
 ) -> Prediction:
     rows, state, config = _by_line(execution, tallies, gpu), execution.state, execution.config
     most = dict(zip(UNIT_NAMES, state["heaviest"].tolist(), strict=True))

@@ -16,7 +16,7 @@ from pytest_cudagrader.device.emulator.runtime.layout import LAUNCH, offset_of
 from pytest_cudagrader.records import trace
 from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.gpus import launch_limits
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import calculate
 from pytest_cudagrader.records.pipes.device_protocol import Launch, Resources
 from pytest_cudagrader.records.places import Location
@@ -28,7 +28,7 @@ RESULTS = slice(offset_of(LAUNCH, "executed"), offset_of(LAUNCH, "total_plain_ti
 HEAVIEST = slice(offset_of(LAUNCH, "heaviest"), offset_of(LAUNCH, "squares") + 8)
 
 
-def check_launch(request: Launch, needs: Resources, gpu: Profile) -> int:
+def check_launch(request: Launch, needs: Resources, gpu: DeviceSpec) -> int:
     """Refuse a launch that the course's GPU would refuse.
 
     Returns how many of its blocks an SM holds at once.
@@ -75,7 +75,7 @@ class Plan:
     request: Launch
     needs: Resources
     config: Configuration
-    gpu: Profile
+    gpu: DeviceSpec
     blocks_per_sm: int
     _records: dict[tuple[bytes, ...], trace.Launch] = field(default_factory=dict)
 

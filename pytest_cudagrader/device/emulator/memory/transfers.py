@@ -52,11 +52,11 @@ class Transfers:
         origins: Origins,
         streams: Streams,
         emit: Callable[[Event], None],
-        allowance: protocol.Allowance,
+        device_config: protocol.DeviceConfig,
     ) -> None:
         self._memory, self._streams, self._emit = memory, streams, emit
         self._origins = origins
-        self._poison, self._gpu = allowance.grading, allowance.profile
+        self._poison, self._gpu = device_config.grading, device_config.profile
         # The regions that a finding has said are partly unwritten.
         self.blamed: set[Region] = set()
         # The regions that the host can see too, by number.

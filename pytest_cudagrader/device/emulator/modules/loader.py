@@ -15,7 +15,7 @@ from pytest_cudagrader.device.emulator.ptx.linker import link
 from pytest_cudagrader.device.emulator.ptx.parser import parse
 from pytest_cudagrader.device.emulator.ptx.syntax import Module
 from pytest_cudagrader.records.exchanges import digest
-from pytest_cudagrader.records.gpus.device_specs import Profile
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.pipes.device_protocol import Load, Resources, SourceCheck
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import ProtocolError, Unsupported
@@ -69,7 +69,7 @@ def load(
     ptx: bytes,
     home: Loaded | None,
     memory: DeviceMemory,
-    gpu: Profile,
+    gpu: DeviceSpec,
     note_constants: Callable[[Module], None],
 ) -> Loaded:
     """`home` is the unit that the request names, whose labels and libraries its kernels take."""

@@ -8,7 +8,7 @@ from math import ceil, floor, log10
 
 from pytest_cudagrader.records.evidence import PARTLY_WRONG, RIGHT, UNWRITTEN, WRONG, WrongMap
 from pytest_cudagrader.records.gpus.bottlenecks import Bottleneck
-from pytest_cudagrader.records.gpus.device_specs import MAX_THREADS_PER_BLOCK, Profile
+from pytest_cudagrader.records.gpus.device_specs import MAX_THREADS_PER_BLOCK, DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import Occupancy, calculate, of_launch
 from pytest_cudagrader.records.trace import BANK_ROW_BYTES, SECTOR_BYTES, WARP_SIZE, Access, Launch
 
@@ -111,7 +111,7 @@ def stretches(wrong: WrongMap) -> Iterator[tuple[str, Box]]:
             start += length
 
 
-def occupancy_curve(gpu: Profile, launch: Launch) -> tuple[Occupancy, list[tuple[int, float]]]:
+def occupancy_curve(gpu: DeviceSpec, launch: Launch) -> tuple[Occupancy, list[tuple[int, float]]]:
     """A launch's occupancy, and each block size's with the same registers and shared memory."""
     needs = launch.registers_per_thread, launch.shared_bytes
     sizes = range(WARP_SIZE, MAX_THREADS_PER_BLOCK + 1, WARP_SIZE)

@@ -168,9 +168,9 @@ def bytes_in_use(rt: Runtime) -> int:
 def cudaMemGetInfo(rt: Runtime, free: int, total: int) -> None:
     """Either pointer may be null, as on a GPU."""
     if free:
-        rt.write(free, "Q", max(rt.allowance.memory_bytes - bytes_in_use(rt), 0))
+        rt.write(free, "Q", max(rt.device_config.memory_bytes - bytes_in_use(rt), 0))
     if total:
-        rt.write(total, "Q", rt.allowance.memory_bytes)
+        rt.write(total, "Q", rt.device_config.memory_bytes)
 
 
 @api()

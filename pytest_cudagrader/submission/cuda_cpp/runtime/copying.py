@@ -150,7 +150,7 @@ def _move(
             return 0
         unwritten = client.download(host_bytes(target, size), source, number, mode)
     assert origin
-    if unwritten and not rt.allowance.grading:
+    if unwritten and not rt.device_config.grading:
         _note_unwritten(rt, unwritten, origin)
     if source != origin.start:  # The array comes back in chunks, or is managed.
         rt.hints = [hint for hint in rt.hints if hint.facts["size"] != origin.size]

@@ -128,7 +128,7 @@ def launch(rt: Runtime, kernel: Kernel, config: Configuration, array: int) -> No
         rt.unchecked.append(config.where)
         raise
     except KernelFault as fault:
-        if rt.allowance.grading:
+        if rt.device_config.grading:
             raise Stop from None
         rt.pending, rt.has_failed = fault.code, True
 

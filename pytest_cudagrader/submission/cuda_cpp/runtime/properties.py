@@ -66,11 +66,11 @@ def _fill(rt: Runtime, slot: int, name: str, values: Mapping[str, int | bytes]) 
 @api()
 def cudaGetDeviceProperties(rt: Runtime, slot: int, device: Int) -> None:
     cudaSetDevice(rt, device)
-    known = device_attributes(rt.allowance.profile)
+    known = device_attributes(rt.device_config.profile)
     values: dict[str, int | bytes] = {field: known[name] for field, name in PROPERTIES.items()}
     values |= {
-        "name": rt.allowance.profile.name.encode()[:255],
-        "totalGlobalMem": rt.allowance.memory_bytes,
+        "name": rt.device_config.profile.name.encode()[:255],
+        "totalGlobalMem": rt.device_config.memory_bytes,
         "memPitch": (1 << 31) - 1,
         "textureAlignment": PITCH_BYTES,
         "maxThreadsDim": struct.pack("3i", *device_specs.MAX_BLOCK),
@@ -83,7 +83,7 @@ def cudaGetDeviceProperties(rt: Runtime, slot: int, device: Int) -> None:
 def cudaDeviceGetAttribute(rt: Runtime, slot: int, attribute: Int, device: Int) -> None:
     """An attribute that the profile lacks is a feature that our device lacks, and so 0."""
     cudaSetDevice(rt, device)
-    known = device_attributes(rt.allowance.profile)
+    known = device_attributes(rt.device_config.profile)
     rt.write(slot, "i", known.get(_attribute_names().get(attribute, ""), 0))
 
 
@@ -128,7 +128,9 @@ def cudaFuncGetAttributes(rt: Runtime, slot: int, function: int) -> None:
 def cudaFuncSetAttribute(rt: Runtime, function: int, attribute: Int, value: Int) -> None:
     kernel = kernel_at(rt, function)
     if attribute == MOST_DYNAMIC_SHARED:
-        most = rt.allowance.profile.shared_bytes_per_block - rt.modules.load(kernel).shared_bytes
+        most = (
+            rt.device_config.profile.shared_bytes_per_block - rt.modules.load(kernel).shared_bytes
+        )
         if not 0 <= value <= most:
             raise invalid("opts-in-too-much", "smaller-tiles", size=value, most=most)
         kernel.allowed_shared_bytes = value
@@ -141,7 +143,7 @@ def cudaOccupancyMaxActiveBlocksPerMultiprocessor(
     needs, blocks = rt.modules.load(kernel_at(rt, function)), 0
     if 0 < threads <= needs.max_threads:
         shared += needs.shared_bytes
-        blocks = calculate(rt.allowance.profile, threads, needs.registers, shared).blocks_per_sm
+        blocks = calculate(rt.device_config.profile, threads, needs.registers, shared).blocks_per_sm
     rt.write(slot, "i", blocks)
 
 

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from typing import Annotated, Any, TypeVar
 
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.pipes.device_protocol import DEFAULT_STREAM, Allowance, Order
+from pytest_cudagrader.records.pipes.device_protocol import DEFAULT_STREAM, DeviceConfig, Order
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.cuda_cpp.declarations import Declarations
 from pytest_cudagrader.submission.cuda_cpp.host_lines import HostLines
@@ -69,13 +69,13 @@ class Runtime:
 
     def __init__(
         self,
-        allowance: Allowance,
+        device_config: DeviceConfig,
         to_device: Connection,
         sources: Sources,
         lines: HostLines,
         names: Declarations,
     ) -> None:
-        self.allowance, self.sources, self.lines = allowance, sources, lines
+        self.device_config, self.sources, self.lines = device_config, sources, lines
         self.name, self.frames = "", tuple[int, ...]()
         self.place: Location | None = None
         self.allocations = Allocations()
