@@ -22,7 +22,7 @@ from pytest_cudagrader.grader.supervisor.self_test import self_test
 from pytest_cudagrader.system import processes
 from pytest_cudagrader.system.errors import GraderError, UsageError
 from pytest_cudagrader.system.nvcc import cpp_obstacle
-from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter, require_sandbox
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner, require_sandbox
 
 # The command-line flag for a worker that is alone in a container, for one job.
 CONTAINED = "--contained"
@@ -34,7 +34,7 @@ class Worker(contextlib.ExitStack):
     def __init__(self, contained: bool) -> None:
         super().__init__()
         self._contained = contained
-        self._starter: WarmStarter | None = None
+        self._starter: WarmSpawner | None = None
         self._tested: set[str] = set()
 
     def answer(self, job: Job) -> Answer:
@@ -66,7 +66,7 @@ class Worker(contextlib.ExitStack):
         if self._starter is None:
             hidden = map(Path, job.hidden)
             starter = self.enter_context(
-                WarmStarter(backend.name, LAYERS, hidden, not self._contained)
+                WarmSpawner(backend.name, LAYERS, hidden, not self._contained)
             )
             if self._contained and "user" not in starter.layers:
                 raise UsageError("the image has no Python that an unprivileged user can read")

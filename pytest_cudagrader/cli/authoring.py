@@ -20,8 +20,8 @@ from pytest_cudagrader.grader.course.config_file import read_config, require_cou
 from pytest_cudagrader.grader.course.seeds import course_seed
 from pytest_cudagrader.hosted.bundles import autograders, inspection, starter_repository
 from pytest_cudagrader.system.errors import UsageError
-from pytest_cudagrader.system.spawners.fresh import Starter
-from pytest_cudagrader.system.spawners.warm import WarmStarter
+from pytest_cudagrader.system.spawners.fresh import Spawner
+from pytest_cudagrader.system.spawners.warm import WarmSpawner
 from pytest_cudagrader.system.status import Status
 from pytest_cudagrader.system.text import harmless
 
@@ -62,7 +62,7 @@ def new(
     print(f"After each change, run: cudagrader validate {name}")
 
 
-def _validate(root: Path, name: str, calibrate: bool, starter: Starter, jobs: int | None) -> bool:
+def _validate(root: Path, name: str, calibrate: bool, starter: Spawner, jobs: int | None) -> bool:
     """Validate one assignment and print the verdict. Returns whether it is sound."""
 
     def graded() -> tuple[Assignment, list[validation.Sample]]:
@@ -98,7 +98,7 @@ def validate(
     course = read_config(root)
     names = [find_name(course, name) for name in names or course.assignments]
     choose_backend("emulator")
-    with WarmStarter() as starter:
+    with WarmSpawner() as starter:
         sound = [_validate(root, name, calibrate, starter, jobs) for name in names]
     raise typer.Exit(int(not all(sound)))
 

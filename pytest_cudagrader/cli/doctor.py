@@ -12,7 +12,7 @@ from pytest_cudagrader.grader.supervisor.self_test import self_test
 from pytest_cudagrader.system import nvcc
 from pytest_cudagrader.system.errors import GraderError, UsageError
 from pytest_cudagrader.system.libcuda import Card
-from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import harmless, table
 from pytest_cudagrader.system.toolchain import COMPILER, Obstacle, installed_version
@@ -26,7 +26,7 @@ def _try(name: str, file: str = "") -> str:
     try:
         with STATUS.shown_on(sys.stderr):
             STATUS.begin("trying CUDA C++" if file else f"trying the {name}")
-            self_test(choose_backend(name).for_file(file), Starter())
+            self_test(choose_backend(name).for_file(file), Spawner())
     except GraderError as error:
         return str(error)
     return ""

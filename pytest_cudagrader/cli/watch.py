@@ -20,7 +20,7 @@ from pytest_cudagrader.grader.reports.delivery import ReportFiles
 from pytest_cudagrader.grader.sources.snapshot import saves
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.processes import interrupt_on_termination
-from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner
 from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import harmless, width_of
 
@@ -29,7 +29,7 @@ COLOURS = {"purple": "magenta", "bold": None, "": None}
 
 
 def _grade(
-    name: str, folder: Path, backend: Backend, starter: WarmStarter, files: ReportFiles
+    name: str, folder: Path, backend: Backend, starter: WarmSpawner, files: ReportFiles
 ) -> None:
     started = time.monotonic()
     assignment = load_assignment(Path.cwd(), name).on_backend(backend.name)
@@ -70,7 +70,7 @@ def watch(
     interrupt_on_termination()
     with (
         contextlib.suppress(KeyboardInterrupt),
-        WarmStarter(chosen.name, layers, private_paths(assignment.root)) as starter,
+        WarmSpawner(chosen.name, layers, private_paths(assignment.root)) as starter,
     ):
         for _ in saves(folder, [assignment.root / FILE_NAME, *own]):
             try:

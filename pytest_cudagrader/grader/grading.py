@@ -25,7 +25,7 @@ from pytest_cudagrader.records.speed import Speed, summarise
 from pytest_cudagrader.system import nvcc
 from pytest_cudagrader.system.errors import GraderError, UsageError
 from pytest_cudagrader.system.libcuda import Card
-from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import as_text
 from pytest_cudagrader.system.toolchain import COMPILER, installed_version, versions_of
@@ -113,7 +113,7 @@ def _grade_candidate(
     assignment: Assignment,
     snapshot: Snapshot,
     backend: Backend,
-    starter: Starter,
+    starter: Spawner,
     with_evidence: bool,
 ) -> Grade:
     layout, tasks = snapshot.layout, tuple(e.function for e in assignment.exercises)
@@ -164,7 +164,7 @@ def grade_submission(
     assignment: Assignment,
     folder: Path,
     backend: Backend,
-    starter: Starter,
+    starter: Spawner,
     with_evidence: bool = False,
     check_set_up: Callable[[Backend], None] = lambda _: None,
 ) -> Grade:

@@ -13,7 +13,7 @@ from pytest_cudagrader.grader.reports import classroom50, github, terminal
 from pytest_cudagrader.grader.reports.delivery import ReportFiles, tell_github
 from pytest_cudagrader.hosted.uploads import grade_upload
 from pytest_cudagrader.system import files
-from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner
 from pytest_cudagrader.system.text import width_of
 
 RESULT, BODY, PAGE = map(Path, ("result.json", "release-body.md", "report.html"))
@@ -24,7 +24,7 @@ def main(bundle: str, name: str) -> None:
         sys.exit(f"Classroom 50's runner sets {', '.join(unset)}; set them to run this by hand.")
     for path in (RESULT, BODY, PAGE):  # The student may have committed one, or a link.
         path.unlink(missing_ok=True)
-    with WarmStarter(confine=LAYERS, rehearsal=False) as starter:
+    with WarmSpawner(confine=LAYERS, rehearsal=False) as starter:
         assignment = load_assignment(Path(bundle), name)
         grade = grade_upload(assignment, Path.cwd(), starter, with_evidence=True)
     files.write_json(RESULT, classroom50.result(grade, os.environ, datetime.now(UTC)))

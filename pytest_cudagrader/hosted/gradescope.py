@@ -24,8 +24,8 @@ from pytest_cudagrader.hosted.uploads import grade_upload
 from pytest_cudagrader.records.grade import Grade
 from pytest_cudagrader.system import files, limits
 from pytest_cudagrader.system.errors import GraderError
-from pytest_cudagrader.system.spawners.fresh import Starter
-from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter
+from pytest_cudagrader.system.spawners.fresh import Spawner
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner
 
 # A container with less room than this is too small to blame any program for filling it.
 LEAST_MEMORY = 128 * limits.MIB
@@ -50,7 +50,7 @@ def without_hidden_cases(assignment: Assignment) -> Assignment:
     return replace(assignment, exercises=tuple(own for each in exercises for own in public(each)))
 
 
-def grade_in_container(assignment: Assignment, folder: Path, starter: Starter) -> Grade:
+def grade_in_container(assignment: Assignment, folder: Path, starter: Spawner) -> Grade:
     """Grade an upload. Unless the course sets a memory limit, the container's may stand in for it.
 
     Filling the container costs marks only if the course's model solution fits in it.
@@ -74,7 +74,7 @@ def grade_in_container(assignment: Assignment, folder: Path, starter: Starter) -
 
 
 def results_in_stages(
-    assignment: Assignment, folder: Path, starter: Starter, hidden_visibility: str
+    assignment: Assignment, folder: Path, starter: Spawner, hidden_visibility: str
 ) -> Iterator[dict[str, Any]]:
     """The results to write: those of the public cases if others are withheld, then the final ones."""
     started, public = time.monotonic(), None
@@ -91,7 +91,7 @@ def results_in_stages(
 def _results(root: Path) -> Iterator[dict[str, Any]]:
     settings = json.loads((root / "source/settings.json").read_bytes())
     private = (root / name for name in ("source", "submission", "results"))
-    with WarmStarter(confine=LAYERS, hidden=private, rehearsal=False) as starter:
+    with WarmSpawner(confine=LAYERS, hidden=private, rehearsal=False) as starter:
         if "user" not in starter.layers:
             raise GraderError("the submission cannot be run as an unprivileged user here")
         assignment = load_with_every_case(root / "source/course", settings["assignment"])

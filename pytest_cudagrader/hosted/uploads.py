@@ -13,11 +13,11 @@ from pytest_cudagrader.grader.sources.submission_files import locate
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.grader.supervisor.self_test import self_test
 from pytest_cudagrader.records.grade import Grade
-from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Spawner
 
 
 def grade_upload(
-    assignment: Assignment, folder: Path, starter: Starter, with_evidence: bool = False
+    assignment: Assignment, folder: Path, starter: Spawner, with_evidence: bool = False
 ) -> Grade:
     """Find the student's work in an uploaded folder, and grade it on the emulator.
 

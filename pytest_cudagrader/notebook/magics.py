@@ -27,7 +27,7 @@ from pytest_cudagrader.notebook.history import History
 from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.pipes.device_control import Observed
 from pytest_cudagrader.system.errors import UsageError
-from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.text import paragraphs
 from pytest_cudagrader.system.toolchain import compiler_obstacle
 
@@ -137,7 +137,7 @@ class CudaMagics(magic.Magics):
     def grade(self, line: str) -> None:
         """%grade NAME [--backend NAME] [--case NAME]: grade the code that this notebook has run."""
         options = _options("%grade", line, "name", "--backend", "--case")
-        starter = Starter(keeps_all_output=bool(options.case))
+        starter = Spawner(keeps_all_output=bool(options.case))
         with _as_ipython_errors(), tempfile.TemporaryDirectory() as folder, starter:
             backend = choose_backend(options.backend or "auto")
             assignment = load_assignment(Path.cwd(), options.name).on_backend(backend.name)

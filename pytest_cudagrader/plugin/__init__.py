@@ -63,11 +63,11 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("cudagrader_assignment", None) is None:
         return
     from pytest_cudagrader.system.front_ends import usual_front_end
-    from pytest_cudagrader.system.spawners.fresh import Starter, calm_numpy
+    from pytest_cudagrader.system.spawners.fresh import Spawner, calm_numpy
 
     # Importing numba takes longest, so it is begun before the grader's own imports.
     options = config.option
-    starter = Starter(options.capture == "no", keeps_all_output=bool(options.cudagrader_case))
+    starter = Spawner(options.capture == "no", keeps_all_output=bool(options.cudagrader_case))
     config.add_cleanup(starter.close)
     idle = options.collectonly or options.help or hasattr(config, "workerinput")
     # With these, the session starts the process itself, in the sandbox.

@@ -16,7 +16,7 @@ from pytest_cudagrader.grader.course.observation import Observation, observe
 from pytest_cudagrader.grader.sources.submission_reader import take_snapshot
 from pytest_cudagrader.grader.supervisor.runner import Runner, Terms
 from pytest_cudagrader.system.notebooks import script_name
-from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Spawner
 
 # A host function's result has no known size, so room is made for this many elements.
 LARGEST_RESULT = 1 << 22
@@ -40,7 +40,7 @@ def run_function(
     problem = Exercise(function, "", task, rules, path, takes_any_form=True).problem(case)
     bounds = Limits(instructions_per_element=1000)
     terms = Terms(
-        choose_profile(device), bounds, choose_backend("emulator").for_file(path.name), Starter()
+        choose_profile(device), bounds, choose_backend("emulator").for_file(path.name), Spawner()
     )
     with Runner(take_snapshot(path.parent, [Layout(script_name(path.name))]), terms) as runner:
         run = runner.run(problem)

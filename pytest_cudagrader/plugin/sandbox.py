@@ -7,7 +7,7 @@ import pytest
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.privacy import is_own_work, private_paths
 from pytest_cudagrader.system.errors import UsageError
-from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter, require_sandbox
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner, require_sandbox
 
 
 def refuse_options_from(folder: Path, config: pytest.Config) -> None:
@@ -26,11 +26,11 @@ def refuse_options_from(folder: Path, config: pytest.Config) -> None:
 
 def start_sandbox(
     config: pytest.Config, assignment: Assignment, folder: Path, backend: str
-) -> WarmStarter:
+) -> WarmSpawner:
     """A starter whose processes are confined as far as this machine allows."""
     options = config.option
     seed_file = options.cudagrader_seed_file
-    starter = WarmStarter(
+    starter = WarmSpawner(
         backend,
         LAYERS,
         private_paths(assignment.root, seed_file and config.invocation_params.dir / seed_file),

@@ -27,7 +27,7 @@ from pytest_cudagrader.grader.reports import terminal
 from pytest_cudagrader.grader.reports.delivery import ReportFiles, tell_github
 from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.system.errors import UsageError
-from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import harmless, width_of
 
@@ -91,7 +91,7 @@ class Rubric(pytest.Collector):
 class GradingSession:
     """The plugin that `--assignment` registers: it grades, and replaces pytest's collection."""
 
-    def __init__(self, config: pytest.Config, starter: Starter) -> None:
+    def __init__(self, config: pytest.Config, starter: Spawner) -> None:
         self._config, options, here = config, config.option, config.invocation_params.dir
         self._handed_down = getattr(config, "workerinput", {}).get("cudagrader_grade")
         wanted = (getattr(options, f"cudagrader_grade_{f.name}") for f in fields(ReportFiles))

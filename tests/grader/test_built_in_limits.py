@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner
 from tests.support.small_course import KERNELS, SOLUTION, said
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the limits are Linux's")
@@ -61,7 +61,7 @@ def test_a_needed_statement_that_was_taken_for_a_leftover_is_an_error(small):
 
 @pytest.fixture(scope="module")
 def confined():
-    with WarmStarter(confine=LAYERS, rehearsal=False) as starter:
+    with WarmSpawner(confine=LAYERS, rehearsal=False) as starter:
         if "user" not in starter.layers:
             pytest.skip("only a user of its own has an exact limit on threads")
         yield starter

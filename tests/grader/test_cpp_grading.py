@@ -8,7 +8,7 @@ from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.course.assignment import load_assignment
 from pytest_cudagrader.grader.grading import grade_submission
 from pytest_cudagrader.system.errors import UsageError
-from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Spawner
 from tests.support.programs import DATA, ROOT, needs_nvcc
 from tests.support.small_course import kinds, said
 
@@ -136,7 +136,7 @@ def test_a_copy_back_without_sizeof_is_the_likely_cause(course):
 def test_a_missing_compiler_is_our_error_and_no_score(course, monkeypatch):
     monkeypatch.setenv("PATH", str(course.folder))
     assignment = load_assignment(course.folder, "A3").on_backend("emulator")
-    grade = grade_submission(assignment, REFERENCE, Backend("emulator"), Starter())
+    grade = grade_submission(assignment, REFERENCE, Backend("emulator"), Spawner())
     assert (grade.score, kinds(grade)) == (None, ["grader-error"])
     assert "g++ is not installed" in said(grade)
 

@@ -6,7 +6,7 @@ import pytest
 
 from pytest_cudagrader.grader.supervisor import session
 from pytest_cudagrader.grader.supervisor.clocks import Clocks, Sample
-from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner
 from tests.support.course import MODEL, cudagrader
 from tests.support.programs import ROOT
 from tests.support.small_course import kinds, said
@@ -128,7 +128,7 @@ def test_a_library_finds_a_home_and_a_user(small, monkeypatch):
         (platformdirs.user_cache_path(ensure_exists=True) / getpass.getuser()).write_text("")
         f = lambda x: scaled(x)
     """
-    with WarmStarter("simulator", LAYERS) as starter:
+    with WarmSpawner("simulator", LAYERS) as starter:
         assert small.define(DOUBLE).grade(source, "simulator", starter).score == 100
 
 

@@ -12,7 +12,7 @@ from pytest_cudagrader.hosted import gradescope
 from pytest_cudagrader.records.grade import AWAITS_REVIEW, Check, Grade
 from pytest_cudagrader.system import cgroups
 from pytest_cudagrader.system.errors import GraderError
-from pytest_cudagrader.system.spawners.warm import WarmStarter
+from pytest_cudagrader.system.spawners.warm import WarmSpawner
 from tests.grader.test_report_formats import RUNNER
 from tests.support.small_course import KERNELS, SOLUTION
 from tests.support.warm import shared_starter
@@ -149,7 +149,7 @@ class TestMemory:
             small.define("Task(lambda x: 2 * x, [ints(3)])", top=top)
             hand_in(small, model, "reference/X")
             work = hand_in(small, self.KILLED)
-            with WarmStarter(rehearsal=False) as starter:
+            with WarmSpawner(rehearsal=False) as starter:
                 return gradescope.grade_in_container(small.load(), work, starter)
 
         return graded

@@ -9,7 +9,7 @@ import pytest
 from pytest_cudagrader.grader.course.assignment import load_assignment
 from pytest_cudagrader.grader.course.privacy import needs_sandbox, private_paths
 from pytest_cudagrader.plugin.session import IN_SANDBOX, NO_SANDBOX
-from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter, hides_files
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner, hides_files
 from tests.support.course import doing, run
 from tests.support.programs import ROOT, needs_nvcc
 
@@ -19,7 +19,7 @@ WITHOUT_LAYERS = "from pytest_cudagrader.system.spawners import warm\nwarm.LAYER
 
 @pytest.fixture(scope="module")
 def sandbox():
-    with WarmStarter("simulator", LAYERS) as starter:
+    with WarmSpawner("simulator", LAYERS) as starter:
         if not hides_files(starter.layers):
             pytest.skip("this machine has no sandbox")
 

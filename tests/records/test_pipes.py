@@ -8,7 +8,7 @@ from pytest_cudagrader.records.pipes.device_control import lasting_device
 from pytest_cudagrader.records.pipes.submission_protocol import Leave
 from pytest_cudagrader.records.pipes.wire import Channel
 from pytest_cudagrader.system.errors import GraderError, ProtocolError
-from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Spawner
 
 
 def test_a_payload_in_the_headers_frame_is_held_to_the_limit_too():
@@ -26,6 +26,6 @@ def test_a_device_that_cannot_start_is_our_error_at_once(monkeypatch):
     def refuse(*_):
         raise OSError("no more processes")
 
-    monkeypatch.setattr(Starter, "start_one", refuse)
+    monkeypatch.setattr(Spawner, "start_one", refuse)
     with pytest.raises(GraderError, match="could not be started: no more processes"):
         lasting_device(None, print)

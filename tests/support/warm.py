@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 
 from pytest_cudagrader.system.front_ends import usual_front_end
 from pytest_cudagrader.system.spawners import fresh
-from pytest_cudagrader.system.spawners.warm import WarmStarter
+from pytest_cudagrader.system.spawners.warm import WarmSpawner
 
 # A submission's server, and a device's.
 SERVED = usual_front_end("emulator"), None
@@ -18,7 +18,7 @@ SERVED = usual_front_end("emulator"), None
 
 @cache
 def shared_starter():
-    starter = WarmStarter()
+    starter = WarmSpawner()
     atexit.register(starter.close)
     return starter
 
@@ -31,7 +31,7 @@ def lending():
     return ["-p", "warm"], {"pass_fds": handles, "env": os.environ | settings}
 
 
-class Borrower(WarmStarter):
+class Borrower(WarmSpawner):
     def __init__(self, *_, **__):
         super().__init__()
 
@@ -42,4 +42,4 @@ class Borrower(WarmStarter):
 
 
 if __name__ == "warm":
-    fresh.Starter = Borrower
+    fresh.Spawner = Borrower

@@ -13,7 +13,7 @@ from pytest_cudagrader.grader.grading import grade_submission
 from pytest_cudagrader.grader.supervisor.self_test import self_test
 from pytest_cudagrader.system.errors import GraderError
 from pytest_cudagrader.system.resources import TEMPLATE
-from pytest_cudagrader.system.spawners.warm import LAYERS, WarmStarter
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner
 from tests.support.classes import FORK_BOMB, MEMORY_HOG, spy
 from tests.support.course import MODEL, doing, line_of
 from tests.support.environments import PACKAGES
@@ -33,7 +33,7 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 def confined(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("COURSE_TOKEN", "secret")
-        with WarmStarter(
+        with WarmSpawner(
             confine=request.param, hidden=[os.path.dirname(pytest.__file__)]
         ) as starter:
             if (
@@ -98,7 +98,7 @@ def test_a_crash_is_told_as_it_is_outside(course, confined):
 
 def test_a_sandbox_that_hides_the_compiler_is_our_failure(course, confined):
     hidden = [os.path.realpath(PACKAGES / "numba_cuda")]
-    with WarmStarter(confine=confined.layers, hidden=hidden, rehearsal=False) as blind:
+    with WarmSpawner(confine=confined.layers, hidden=hidden, rehearsal=False) as blind:
         with pytest.raises(GraderError, match="a test kernel failed"):
             self_test(Backend("emulator"), blind)
         assert grade(course, MODEL, blind).score is None

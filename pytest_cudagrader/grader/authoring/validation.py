@@ -25,7 +25,7 @@ from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.front_ends import is_compiled
 from pytest_cudagrader.system.nvcc import cpp_obstacle
 from pytest_cudagrader.system.processes import usable_cores
-from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.status import Status
 
 DECLARATION = re.compile(r"^(?:#|//) loses: (.+)$", re.MULTILINE)
@@ -66,7 +66,7 @@ def declared_losses(source: str) -> frozenset[str]:
 
 
 def grade_sample(
-    assignment: Assignment, starter: Starter, folder: Path, backend: Backend
+    assignment: Assignment, starter: Spawner, folder: Path, backend: Backend
 ) -> Sample:
     """Grade one sample solution. A mistake is graded only on the tasks that it defines."""
     name, file = folder.relative_to(assignment.root).as_posix(), assignment.layout.file
@@ -91,7 +91,7 @@ def solution_folders(assignment: Assignment, layout: Layout) -> list[Path]:
 
 
 def grade_samples(
-    assignment: Assignment, starter: Starter, jobs: int | None, status: Status | None = None
+    assignment: Assignment, starter: Spawner, jobs: int | None, status: Status | None = None
 ) -> list[Sample]:
     """Grade the samples of each language. A second one is left out if it has no compiler here.
 

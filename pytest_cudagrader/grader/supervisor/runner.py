@@ -26,7 +26,7 @@ from pytest_cudagrader.records.pipes.submission_protocol import Import
 from pytest_cudagrader.records.places import CELL, Location
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError, ProtocolError
-from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.spawners.output import FAULT_HANDLER
 
 LEAST_INSTRUCTIONS = 20_000_000
@@ -44,7 +44,7 @@ class Terms:
     gpu: DeviceSpec
     limits: Limits
     backend: Backend
-    starter: Starter
+    starter: Spawner
     warp_synchronous: bool = False
 
 

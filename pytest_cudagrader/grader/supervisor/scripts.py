@@ -19,7 +19,7 @@ from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome, RunScript
 from pytest_cudagrader.records.trace import Trace
 from pytest_cudagrader.system import limits
-from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Spawner
 
 BLOCK_INSTRUCTIONS = 1_000_000_000
 # The status that a shell gives a command that SIGINT ended.
@@ -120,7 +120,7 @@ def profile_script(
     texts = nearby_sources(Path(home), entry) if with_source else {}
     with tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True) as folder:
         settings = event_files.invite(Path(folder), device_config)
-        starter = Starter(script_settings=settings)
+        starter = Spawner(script_settings=settings)
         with Session(backend.front_end, device_config, starter) as session:
             result, others, interruption = _run(session, job)
         for event in event_files.events(Path(folder)):

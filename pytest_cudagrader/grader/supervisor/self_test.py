@@ -11,12 +11,12 @@ from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
 from pytest_cudagrader.records.pipes.submission_protocol import SelfTest
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError
-from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Spawner
 
 ROOM = 2048 * limits.MIB
 
 
-def self_test(backend: Backend, starter: Starter) -> None:
+def self_test(backend: Backend, starter: Spawner) -> None:
     device_config = DeviceConfig(
         profile=backend.target(DEVICE_SPECS["T4"]), memory_bytes=ROOM, device=backend.name
     )

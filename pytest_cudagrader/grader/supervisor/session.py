@@ -29,7 +29,7 @@ from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError, MessageTooLong, ProtocolError
 from pytest_cudagrader.system.front_ends import FrontEndTraits
 from pytest_cudagrader.system.processes import Usage, describe_exit
-from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.spawners.output import Output
 from pytest_cudagrader.system.status import STATUS
 
@@ -95,7 +95,7 @@ class Session:
         self,
         front_end: FrontEndTraits,
         device_config: DeviceConfig,
-        starter: Starter,
+        starter: Spawner,
         confinement: Confinement | None = None,
     ) -> None:
         self._allowance, self._confinement = device_config, confinement

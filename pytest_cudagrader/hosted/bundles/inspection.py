@@ -15,7 +15,7 @@ from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.front_ends import is_compiled
 from pytest_cudagrader.system.nvcc import cpp_obstacle
-from pytest_cudagrader.system.spawners.fresh import Starter
+from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.text import number
 
 MOST_LISTED = 20
@@ -46,7 +46,7 @@ def _undeclared_marks(assignment: Assignment) -> Iterator[str]:
     for layout in filter(_can_grade, whole.layouts):
         if not (whole.folder / layout.file).is_file():
             continue
-        with Starter() as starter:
+        with Spawner() as starter:
             sample = grade_sample(whole.in_language(layout), starter, whole.folder, backend)
         grade = sample.grade
         lost = {check.family for check in grade.checks if check.status in ("failed", "blocked")}

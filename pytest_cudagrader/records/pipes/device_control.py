@@ -17,7 +17,7 @@ from pytest_cudagrader.records.trace import Copy, DeviceCopy, Launch, Timing, Tr
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError, ProtocolError
 from pytest_cudagrader.system.processes import describe_exit
-from pytest_cudagrader.system.spawners.fresh import Started, Starter
+from pytest_cudagrader.system.spawners.fresh import Spawner, Started
 
 
 @dataclass
@@ -138,7 +138,7 @@ def lasting_device(link: Connection, hear: Callable[[Event], None]) -> DevicePro
     def own() -> None:
         """Outlasts the device: on Linux a child ends with the thread that started it."""
         try:
-            started.put(DeviceProcess(Starter().start_one(None, link), hear))
+            started.put(DeviceProcess(Spawner().start_one(None, link), hear))
         except Exception as error:
             started.put(error)
         else:

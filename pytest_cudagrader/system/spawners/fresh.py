@@ -71,7 +71,7 @@ def room_of(front_end: FrontEndTraits | None) -> str:
     return "submission" if front_end else "device"
 
 
-class Starter(contextlib.ExitStack):
+class Spawner(contextlib.ExitStack):
     """Starts pairs of processes.
 
     If it is `interactive`, a front end that runs kernels itself has the terminal, for a debugger.

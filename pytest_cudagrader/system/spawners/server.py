@@ -1,4 +1,4 @@
-"""The process that `WarmStarter` forks from. It never sees a submission or a secret."""
+"""The process that `WarmSpawner` forks from. It never sees a submission or a secret."""
 
 import gc
 import json

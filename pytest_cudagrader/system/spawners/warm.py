@@ -16,8 +16,8 @@ from pytest_cudagrader.system.processes import CAN_FORK, Interpreter
 from pytest_cudagrader.system.resources import PACKAGE
 from pytest_cudagrader.system.spawners.fresh import (
     GRADING_SETTINGS,
+    Spawner,
     Started,
-    Starter,
     room_of,
 )
 from pytest_cudagrader.system.spawners.output import Output
@@ -50,13 +50,13 @@ def require_sandbox(layers: Sequence[str]) -> None:
         )
 
 
-class WarmStarter(Starter):
+class WarmSpawner(Spawner):
     """Starts processes by forking. Threads may share it.
 
     Where there is no fork, it starts new interpreters and confines none. The servers for the
     `backend`'s usual front end start at once, and any other on first use. Of the layers in
     `confine`, `layers` has those that work here. No process sees what is `hidden`. A `rehearsal`
-    compiles a kernel first, which pays from the second submission on. See `Starter` for the rest.
+    compiles a kernel first, which pays from the second submission on. See `Spawner` for the rest.
     """
 
     def __init__(
