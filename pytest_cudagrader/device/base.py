@@ -9,8 +9,8 @@ from pytest_cudagrader.records.pipes.device_protocol import (
     Allocate,
     AnyRequest,
     DeviceConfig,
-    Event,
     Reply,
+    TraceRecord,
 )
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.system.errors import GraderError, ProtocolError, Unsupported
@@ -22,7 +22,7 @@ Answer = tuple[Reply, bytes]
 class Device(ABC):
     """Answers a submission's requests within an allowance, and emits events for the grader."""
 
-    def __init__(self, device_config: DeviceConfig, emit: Callable[[Event], None]) -> None:
+    def __init__(self, device_config: DeviceConfig, emit: Callable[[TraceRecord], None]) -> None:
         self.device_config, self.emit = device_config, emit
         self.launches = self.instructions = 0
         # Once true, only a new process can serve further work.
@@ -57,7 +57,7 @@ class Device(ABC):
             if isinstance(request, Allocate) and request.tentative:
                 return Reply(), b""
             finding = refusal.finding.at(request.where)
-            self.emit(Event(findings=(finding,)))
+            self.emit(TraceRecord(findings=(finding,)))
         except Exception as error:
             finding = self._failed(error, request.where)
         return Reply(refusal=finding), b""
@@ -80,7 +80,7 @@ class Device(ABC):
         if isinstance(error, Unsupported) and error.line:
             where = Location(error.file, error.line)
         finding = _our_failure(error).at(where)
-        self.emit(Event(error=finding))
+        self.emit(TraceRecord(error=finding))
         return finding
 
     def count_launch(self) -> None:

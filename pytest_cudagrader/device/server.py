@@ -13,7 +13,7 @@ from pytest_cudagrader.device.gpu.device import GpuDevice
 from pytest_cudagrader.device.gpu.mirror import Mirror
 from pytest_cudagrader.device.trace_sender import Reporter
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.pipes.device_protocol import AnyRequest, DeviceConfig, Event
+from pytest_cudagrader.records.pipes.device_protocol import AnyRequest, DeviceConfig, TraceRecord
 from pytest_cudagrader.records.pipes.fault_injection import Tampering
 from pytest_cudagrader.records.pipes.wire import Channel, build_messages
 from pytest_cudagrader.system import limits, processes
@@ -31,10 +31,10 @@ def warm_up(rehearsal: bool) -> None:
     _get_ready()
 
 
-def create(device_config: DeviceConfig, emit: Callable[[Event], None]) -> Device:
+def create(device_config: DeviceConfig, emit: Callable[[TraceRecord], None]) -> Device:
     if device_config.device == "gpu":
         return GpuDevice(device_config, emit)
-    runtime = load_runtime(lambda: emit(Event(notice=BUILDING)))
+    runtime = load_runtime(lambda: emit(TraceRecord(notice=BUILDING)))
     if device_config.device == "mirror":
         return Mirror(device_config, emit, runtime)
     return EmulatedDevice(runtime, device_config, emit)
@@ -51,7 +51,7 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
     host: Channel[AnyRequest] = Channel(to_host, AnyRequest, remembers=True)
     reporter = Reporter(grader)
     device = create(_next_allowance(grader), reporter.send)
-    reporter.send(Event(level=True))
+    reporter.send(TraceRecord(level=True))
     threading.Thread(target=reporter.keep_telling, args=(device.progress,), daemon=True).start()
     turn = threading.Lock()
 
@@ -62,7 +62,7 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
                 with turn:
                     device.catch_up()
                     device.allow(device_config)
-                    reporter.send(Event(level=True, lost=device.lost))
+                    reporter.send(TraceRecord(level=True, lost=device.lost))
         finally:
             os._exit(0)
 
@@ -80,11 +80,13 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
                 reporter.flush()
     except MessageTooLong:
         with turn:
-            reporter.send(Event(error=Finding.of("unsupported", "long-message", receiver="device")))
+            reporter.send(
+                TraceRecord(error=Finding.of("unsupported", "long-message", receiver="device"))
+            )
     except ProtocolError as error:
         breach = Finding.of("crash", "breaks-protocol", receiver="device", detail=str(error))
         with turn:
-            reporter.send(Event(findings=(breach,)))
+            reporter.send(TraceRecord(findings=(breach,)))
     except (EOFError, ConnectionError):
         pass
     host.close()

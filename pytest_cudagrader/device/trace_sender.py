@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pytest_cudagrader.records.pipes.device_protocol import (
     KEPT_LAUNCHES,
     DeviceConfig,
-    Event,
-    Events,
+    TraceRecord,
+    TraceRecords,
 )
 from pytest_cudagrader.records.pipes.wire import INLINE_BYTES, Channel
 from pytest_cudagrader.records.trace import Launch
@@ -27,11 +27,11 @@ class Reporter:
         self._grader, self._turn = grader, threading.RLock()
         # By `id`. Holding a record keeps its id from being given to another.
         self._sent: dict[int, tuple[int, Launch]] = {}
-        self._waiting: list[tuple[Event, bytes]] = []
+        self._waiting: list[tuple[TraceRecord, bytes]] = []
 
-    def _shortened(self, event: Event, launch: Launch) -> Event:
+    def _shortened(self, event: TraceRecord, launch: Launch) -> TraceRecord:
         if known := self._sent.get(id(launch)):
-            return Event(number=known[0], turn=event.turn, findings=event.findings)
+            return TraceRecord(number=known[0], turn=event.turn, findings=event.findings)
         if len(self._sent) == KEPT_LAUNCHES:
             self._sent.clear()
         number, _ = self._sent[id(launch)] = len(self._sent), launch
@@ -42,10 +42,10 @@ class Reporter:
             if self._waiting:
                 events, payloads = zip(*self._waiting, strict=True)
                 self._waiting = []
-                together = Events(events=events, sizes=tuple(map(len, payloads)))
+                together = TraceRecords(events=events, sizes=tuple(map(len, payloads)))
                 self._grader.send(together, b"".join(payloads))
 
-    def send(self, event: Event) -> None:
+    def send(self, event: TraceRecord) -> None:
         with self._turn:
             shortened = self._shortened(event, event.launch) if event.launch else event
             short, data = shortened.detached()
@@ -57,5 +57,5 @@ class Reporter:
         while True:
             time.sleep(TICK_SECONDS)
             if blocks := progress():
-                self.send(Event(blocks=blocks))
+                self.send(TraceRecord(blocks=blocks))
             self.flush()

@@ -10,7 +10,7 @@ from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.supervisor.scripts import profiling_allowance
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.pipes.device_control import Observed, lasting_device
-from pytest_cudagrader.records.pipes.device_protocol import Event
+from pytest_cudagrader.records.pipes.device_protocol import TraceRecord
 from pytest_cudagrader.submission.protocol import front_end_named
 from pytest_cudagrader.system.errors import UsageError
 
@@ -56,11 +56,11 @@ class Emulation:
         events = self._front_end.drain()
         failure = self._device.level(self._allowance, PATIENCE_SECONDS) if self._device else None
         seen, self._observed = self._observed, Observed()
-        for event in (*events, Event(error=failure)):
+        for event in (*events, TraceRecord(error=failure)):
             seen.add(event)
         if isinstance(error, Exception):
             outcome = self._front_end.explain(error)
             # The notebook has shown a plain exception better than we could.
             explained = tuple(f for f in outcome.findings if f.kind != "crash")
-            seen.add(Event(findings=explained, error=outcome.error))
+            seen.add(TraceRecord(findings=explained, error=outcome.error))
         return seen

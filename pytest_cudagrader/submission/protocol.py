@@ -4,7 +4,7 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Protocol
 
-from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 from pytest_cudagrader.records.pipes.submission_protocol import Call, Import, Outcome, RunScript
 
 
@@ -35,7 +35,7 @@ class FrontEnd(Protocol):
     def explain(self, error: BaseException) -> Outcome:
         """Turn an exception into the student's finding, or into our own error."""
 
-    def drain(self) -> tuple[Event, ...]:
+    def drain(self) -> tuple[TraceRecord, ...]:
         """What this process has itself observed since it was last asked."""
 
 

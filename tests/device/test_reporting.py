@@ -11,7 +11,7 @@ from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.pipes.device_control import DeviceProcess
-from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 from pytest_cudagrader.records.pipes.wire import Channel
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import Launch, Turn
@@ -31,8 +31,10 @@ def test_each_launch_is_heard_with_its_own_record_and_arguments(monkeypatch):
     monkeypatch.setattr(trace_sender, "KEPT_LAUNCHES", 5)
     (reporter, heard), records, sent = connected(), list(map(record, range(8))), []
     for number in range(200):
-        sent.append(Event(exchange=Exchange.of("arguments", bytes(range(number % 9)))))
-        sent.append(Event(launch=records[number * number // 7 % 8], turn=Turn(number, 0, number)))
+        sent.append(TraceRecord(exchange=Exchange.of("arguments", bytes(range(number % 9)))))
+        sent.append(
+            TraceRecord(launch=records[number * number // 7 % 8], turn=Turn(number, 0, number))
+        )
     for event in sent:
         reporter.send(event)
     reporter.flush()
@@ -41,8 +43,8 @@ def test_each_launch_is_heard_with_its_own_record_and_arguments(monkeypatch):
 
 def test_a_finding_does_not_wait():
     reporter, heard = connected()
-    reporter.send(Event(launch=record(0)))
-    reporter.send(Event(launch=record(1), findings=(Finding.of("crash", "trap"),)))
+    reporter.send(TraceRecord(launch=record(0)))
+    reporter.send(TraceRecord(launch=record(1), findings=(Finding.of("crash", "trap"),)))
     assert [heard.get(timeout=60).launch.kernel for _ in range(2)] == ["k0", "k1"]
 
 
@@ -56,5 +58,5 @@ def test_a_wait_that_was_interrupted_does_not_end_the_next_one_early(monkeypatch
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(device._levels, "get", interrupt)
         device.level(device_config, 60)
-    trace_sender.Reporter(Channel(ours, DeviceConfig)).send(Event(level=True))
+    trace_sender.Reporter(Channel(ours, DeviceConfig)).send(TraceRecord(level=True))
     assert device.level(device_config, 0.2).symptom == "device-silent"

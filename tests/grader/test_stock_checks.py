@@ -9,7 +9,7 @@ from pytest_cudagrader.device.emulator.streams.vector_clocks import Streams
 from pytest_cudagrader.grader.course.observation import observe
 from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.pipes.device_control import Observed
-from pytest_cudagrader.records.pipes.device_protocol import Event, Order
+from pytest_cudagrader.records.pipes.device_protocol import Order, TraceRecord
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import Access, ArrayLabel, Copy, DeviceCopy, Launch, Span
 from tests.support.programs import LANGUAGE, ROOT
@@ -33,17 +33,19 @@ class Run:
     def copy(self, direction, stream, piece):
         turn = self.turn(stream, **{"writes" if direction == "upload" else "reads": [piece]})
         copy = Copy(direction, piece[2] - piece[1], stream=stream, memory="pinned", turn=turn)
-        self.observed.add(Event(transfer=copy))
+        self.observed.add(TraceRecord(transfer=copy))
 
     def fill(self, stream, piece):
         turn = self.turn(stream, writes=[piece])
-        self.observed.add(Event(device_copy=DeviceCopy("fill", piece[2] - piece[1], turn=turn)))
+        self.observed.add(
+            TraceRecord(device_copy=DeviceCopy("fill", piece[2] - piece[1], turn=turn))
+        )
 
     def launch(self, stream, reads, written):
         lanes = (written[2] - written[1]) // 4
         store = Access(Location(), ArrayLabel("a"), "global", "store", 4, 1, 0, lanes, 1, 1, ())
         launch = Launch("k", Location(), (1, 1, 1), (32, 1, 1), 8, 0, 0, 1, (store,), (), stream)
-        self.observed.add(Event(launch=launch, turn=self.turn(stream, reads, [written])))
+        self.observed.add(TraceRecord(launch=launch, turn=self.turn(stream, reads, [written])))
 
     def chunk(self, stream, *piece):
         self.copy("upload", stream, piece)
@@ -58,7 +60,9 @@ class Run:
 
     def record(self, stream):
         self.streams.order(Order(action="record", stream=stream, event=1))
-        self.observed.add(Event(event_recorded=True, before_event=self.streams.before_event(1)))
+        self.observed.add(
+            TraceRecord(event_recorded=True, before_event=self.streams.before_event(1))
+        )
 
     @property
     def seen(self):

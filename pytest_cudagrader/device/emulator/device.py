@@ -29,8 +29,8 @@ from pytest_cudagrader.records.findings import NOTE, Finding, Refused
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.device_protocol import (
     DeviceConfig,
-    Event,
     Reply,
+    TraceRecord,
 )
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.system import limits
@@ -47,7 +47,7 @@ class EmulatedDevice(Device):
     """A device that runs kernels on the CPU, checking and counting their accesses."""
 
     def __init__(
-        self, runtime: Runtime, device_config: DeviceConfig, emit: Callable[[Event], None]
+        self, runtime: Runtime, device_config: DeviceConfig, emit: Callable[[TraceRecord], None]
     ) -> None:
         super().__init__(device_config, emit)
         self._memory = DeviceMemory(device_config.memory_bytes)
@@ -78,7 +78,7 @@ class EmulatedDevice(Device):
         if self._recorder:
             self._recorder.finish()
         if (left := self._origins.end_run()) and not self.device_config.grading:
-            self.emit(Event(findings=left))
+            self.emit(TraceRecord(findings=left))
         self._transfers.finish()
         super().allow(device_config)
         self._streams.start_afresh()
@@ -107,7 +107,7 @@ class EmulatedDevice(Device):
         self._streams.order(request)
         if request.action == "record":
             before = self._streams.before_event(request.event)
-            self.emit(Event(event_recorded=True, before_event=before))
+            self.emit(TraceRecord(event_recorded=True, before_event=before))
             return Reply(gpu_milliseconds=self._streams.nanoseconds_at(request.event) / 1e6), b""
         return Reply(), b""
 
@@ -133,7 +133,7 @@ class EmulatedDevice(Device):
         """A checked build that the emulator cannot run must not cost the kernel its marks."""
         module.checker = None
         note = Finding.of(NOTE, "axes-unchecked", detail=str(error)[:200])
-        self.emit(Event(findings=(note.at(where),)))
+        self.emit(TraceRecord(findings=(note.at(where),)))
 
     def _checked(self, module: Loaded, config: Configuration, run: Run, where: Location) -> Checked:
         """What the module's checked build finds. Data that is tampered with would mislead it."""
@@ -283,7 +283,7 @@ class EmulatedDevice(Device):
         assert launch.prediction
         share = min(prod(launch.grid) / plan.gpu.sms, 1)
         self._streams.spend(launch.stream, Job("sms", launch.prediction.nanoseconds, share))
-        self.emit(Event(launch=launch, turn=turn, findings=found))
+        self.emit(TraceRecord(launch=launch, turn=turn, findings=found))
 
     def progress(self) -> tuple[int, int] | None:
         execution = self._executions.running

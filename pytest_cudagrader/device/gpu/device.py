@@ -12,7 +12,7 @@ from pytest_cudagrader.device.gpu.clock import Clock
 from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.gpus import launch_limits
 from pytest_cudagrader.records.pipes import device_protocol as protocol
-from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event, Reply
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Reply, TraceRecord
 from pytest_cudagrader.records.trace import POISON, Copy, Timing
 from pytest_cudagrader.system.errors import ProtocolError
 from pytest_cudagrader.system.libcuda import Driver, DriverError
@@ -28,7 +28,7 @@ ADDRESS = ctypes.c_uint64
 class GpuDevice(Device):
     """A device backed by a real GPU. `elapsed` adds up the milliseconds of its work."""
 
-    def __init__(self, device_config: DeviceConfig, emit: Callable[[Event], None]) -> None:
+    def __init__(self, device_config: DeviceConfig, emit: Callable[[TraceRecord], None]) -> None:
         super().__init__(device_config, emit)
         self._driver = Driver()
         self._card = self._driver.card()
@@ -67,11 +67,11 @@ class GpuDevice(Device):
                     call("cuMemFree_v2", address)
             case protocol.Upload(address=address):
                 took = self._time(partial(call, "cuMemcpyHtoD_v2", address, payload, len(payload)))
-                self.emit(Event(transfer=Copy("upload", len(payload), milliseconds=took)))
+                self.emit(TraceRecord(transfer=Copy("upload", len(payload), milliseconds=took)))
             case protocol.Download(address=address, size=size):
                 buffer = ctypes.create_string_buffer(size)
                 took = self._time(partial(call, "cuMemcpyDtoH_v2", buffer, address, size))
-                self.emit(Event(transfer=Copy("download", size, milliseconds=took)))
+                self.emit(TraceRecord(transfer=Copy("download", size, milliseconds=took)))
                 return Reply(), buffer.raw
             case protocol.CopyWithin(target=target, source=source, size=size):
                 for row in range(request.rows):
@@ -163,7 +163,7 @@ class GpuDevice(Device):
             request.name, request.where, request.grid, request.block, tuple(times), size
         )
         self.elapsed += timing.median
-        self.emit(Event(timing=timing))
+        self.emit(TraceRecord(timing=timing))
         given = (int.from_bytes(value, "little") for value in arguments)
         return Reply(written=self._allocations_at(*given, *request.watched))
 

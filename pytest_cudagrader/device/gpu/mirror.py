@@ -12,7 +12,7 @@ from pytest_cudagrader.device.emulator.runtime.library import Runtime
 from pytest_cudagrader.device.gpu.device import GpuDevice
 from pytest_cudagrader.records.findings import NOTE, Refused
 from pytest_cudagrader.records.pipes import device_protocol as protocol
-from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 from pytest_cudagrader.system.errors import GraderError
 
 # A device array that a kernel uses as a global has its address written into the PTX.
@@ -29,7 +29,7 @@ class Mirror(Device):
     def __init__(
         self,
         device_config: DeviceConfig,
-        emit: Callable[[Event], None],
+        emit: Callable[[TraceRecord], None],
         runtime: Runtime,
     ) -> None:
         super().__init__(device_config, emit)
@@ -38,10 +38,10 @@ class Mirror(Device):
         self._on_gpu: dict[int, int] = {}
         self._trusted = True
 
-    def _hear_emulator(self, event: Event) -> None:
+    def _hear_emulator(self, event: TraceRecord) -> None:
         if self._trusted and (event.error or any(f.kind != NOTE for f in event.findings)):
             self._trusted = False
-            self.emit(Event(notice=STOPPED))
+            self.emit(TraceRecord(notice=STOPPED))
         self.emit(event.model_copy(update={"transfer": None}))
 
     def allow(self, device_config: DeviceConfig) -> None:

@@ -12,7 +12,7 @@ from pytest_cudagrader.grader.supervisor.top_level import ALL_SPARE_SECONDS, SPA
 from pytest_cudagrader.grader.wording.language import language_named
 from pytest_cudagrader.records.findings import THREAD_REFUSED, Fact, Finding
 from pytest_cudagrader.records.pipes.device_control import DeviceProcess, Observed
-from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 from pytest_cudagrader.records.pipes.submission_protocol import (
     ARRAY_BYTES,
     Compiling,
@@ -151,7 +151,7 @@ class Session:
         if isinstance(ready, Exception):
             raise GraderError(f"the compiler could not be started: {last_words}")
 
-    def _hear_device(self, event: Event) -> None:
+    def _hear_device(self, event: TraceRecord) -> None:
         self._observed.add(event)
         launches = len(self._observed.launches)
         if event.blocks:
@@ -204,11 +204,11 @@ class Session:
                 self._host.stop(with_traceback=bool(self._output))
             failure = self._level(PARTING_SECONDS)
         seen, self._observed = self._observed, Observed()
-        seen.add(Event(error=failure))
+        seen.add(TraceRecord(error=failure))
         if isinstance(outcome, Outcome):
             for event in outcome.events:
-                seen.add(Event(findings=event.findings) if self._device else event)
-            seen.add(Event(findings=outcome.findings, error=outcome.error))
+                seen.add(TraceRecord(findings=event.findings) if self._device else event)
+            seen.add(TraceRecord(findings=outcome.findings, error=outcome.error))
             self._is_spent = outcome.spent
             for key, finding in seen.findings.items():
                 if finding.where in outcome.unchecked:
@@ -228,7 +228,7 @@ class Session:
         with contextlib.suppress(queue.Empty):
             heard = self._outcomes.get(timeout=INTERRUPT_SECONDS)
             for event in heard[0].events if isinstance(heard, tuple) else ():
-                self._observed.add(Event(findings=event.findings) if self._device else event)
+                self._observed.add(TraceRecord(findings=event.findings) if self._device else event)
         self._host.stop()
         is_busy = bool(self._level(INTERRUPT_SECONDS))
         seen, self._observed = self._observed, Observed()
@@ -291,7 +291,7 @@ class Session:
 
     def _given_up(self, error: Finding) -> Ended:
         """End the job for a reason that is not the student's."""
-        self._observed.add(Event(error=error))
+        self._observed.add(TraceRecord(error=error))
         return _ended("timeout", "stopped")
 
     def _exit_report(self, most_memory: int) -> Ended:

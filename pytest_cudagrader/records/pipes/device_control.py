@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 
 from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import NOTE, Finding, distinct
-from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event, Events
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord, TraceRecords
 from pytest_cudagrader.records.pipes.fault_injection import Tampering
 from pytest_cudagrader.records.pipes.wire import Channel, header_of
 from pytest_cudagrader.records.trace import Copy, DeviceCopy, Launch, Timing, Trace
@@ -37,7 +37,7 @@ class Observed:
     # The exchanges' bytes by digest, since the device sends them only once.
     _contents: dict[bytes, bytes] = field(default_factory=dict)
 
-    def add(self, event: Event) -> None:
+    def add(self, event: TraceRecord) -> None:
         if event.launch:
             self.launches.append(event.launch.at_turn(event.turn) if event.turn else event.launch)
         self.copies += filter(None, [event.transfer])
@@ -75,15 +75,17 @@ class Observed:
 class DeviceProcess:
     """A running device, whose events a thread passes to `hear`."""
 
-    def __init__(self, started: Started, hear: Callable[[Event], None]) -> None:
+    def __init__(self, started: Started, hear: Callable[[TraceRecord], None]) -> None:
         self.process, self._output = started.process, started.output
-        self._channel: Channel[Events] = Channel(started.pipe, Events, 1024 * limits.MIB)
+        self._channel: Channel[TraceRecords] = Channel(
+            started.pipe, TraceRecords, 1024 * limits.MIB
+        )
         self._levels: queue.Queue[bool] = queue.Queue()
         # The allowances whose answers have not been taken. Ctrl-C can leave one behind.
         self._unanswered, self.lost = 0, False
         threading.Thread(target=self._listen, args=(hear,), daemon=True).start()
 
-    def _events(self) -> Iterator[Event]:
+    def _events(self) -> Iterator[TraceRecord]:
         records: dict[int, Launch] = {}
         while True:
             (together, data), start = self._channel.receive(), 0
@@ -94,7 +96,7 @@ class DeviceProcess:
                 yield event.carrying(data[start : start + size]) if size else event
                 start += size
 
-    def _listen(self, hear: Callable[[Event], None]) -> None:
+    def _listen(self, hear: Callable[[TraceRecord], None]) -> None:
         with contextlib.suppress(EOFError, ProtocolError):
             for event in self._events():
                 self.lost |= event.lost
@@ -131,7 +133,7 @@ class DeviceProcess:
         return failure
 
 
-def lasting_device(link: Connection, hear: Callable[[Event], None]) -> DeviceProcess:
+def lasting_device(link: Connection, hear: Callable[[TraceRecord], None]) -> DeviceProcess:
     """Start a device that lasts as long as this process, whichever thread asks for it."""
     started: queue.Queue[DeviceProcess | Exception] = queue.Queue()
 
@@ -142,7 +144,7 @@ def lasting_device(link: Connection, hear: Callable[[Event], None]) -> DevicePro
         except Exception as error:
             started.put(error)
         else:
-            threading.Event().wait()
+            threading.TraceRecord().wait()
 
     threading.Thread(target=own, daemon=True).start()
     if isinstance(device := started.get(timeout=600), Exception):

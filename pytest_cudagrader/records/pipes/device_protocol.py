@@ -294,7 +294,7 @@ class DeviceConfig(Message):
     tampering: Tampering = Tampering()
 
 
-class Event(Message):
+class TraceRecord(Message):
     """A report from the device to the grader.
 
     `error` is our own failure or limit. An event with `level` answers each allowance, and says
@@ -338,8 +338,8 @@ class Event(Message):
         return self.model_copy(update={"exchange": replace(self.exchange, data=data)})
 
 
-class Events(Message):
+class TraceRecords(Message):
     """Events that are sent together. The payload has `sizes` bytes for each in turn."""
 
-    events: tuple[Event, ...]
+    events: tuple[TraceRecord, ...]
     sizes: tuple[int, ...]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 
 FOLDER = "CUDAGRADER_EVENTS"
 TERMS = "allowance.json"
@@ -21,7 +21,7 @@ def invite(folder: Path, device_config: DeviceConfig) -> dict[str, str]:
     return {FOLDER: str(folder)}
 
 
-def events(folder: Path) -> Iterator[Event]:
+def events(folder: Path) -> Iterator[TraceRecord]:
     for path in sorted(folder.glob("*.events")):
         with contextlib.suppress(ValidationError):  # Its writer was killed in the middle of a line.
-            yield from map(Event.model_validate_json, path.read_bytes().splitlines())
+            yield from map(TraceRecord.model_validate_json, path.read_bytes().splitlines())

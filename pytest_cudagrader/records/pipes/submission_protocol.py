@@ -6,7 +6,7 @@ from pydantic import Field
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.arrays import Argument, Array
-from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 from pytest_cudagrader.records.pipes.wire import Message
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.system import limits
@@ -123,7 +123,7 @@ class Outcome(Message):
     findings: tuple[Finding, ...] = ()
     error: Finding | None = None
     # What the process observed itself. If it has a device, only these events' findings count.
-    events: tuple[Event, ...] = ()
+    events: tuple[TraceRecord, ...] = ()
     arrays: Annotated[tuple[Array, ...], Field(max_length=MOST_OUTPUTS)] = ()
     is_tuple: bool = False
     returned: Annotated[str, Field(max_length=300)] = ""

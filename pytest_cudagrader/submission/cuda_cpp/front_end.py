@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from pytest_cudagrader.records.findings import OUR_KINDS, Finding, distinct
-from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 from pytest_cudagrader.records.pipes.submission_protocol import (
     MOST_PASSED_OVER,
     Call,
@@ -204,11 +204,11 @@ class CudaCpp:
             spent=True,
         ).model_copy(update=self._remarks())
 
-    def drain(self) -> tuple[Event, ...]:
+    def drain(self) -> tuple[TraceRecord, ...]:
         if not self._rt:
             return ()
         found, self._rt.findings = distinct(self._rt.findings)[:100], []
-        return (Event(findings=found),)
+        return (TraceRecord(findings=found),)
 
 
 def create() -> FrontEnd:

@@ -10,7 +10,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 from pytest_cudagrader.records.pipes.event_files import FOLDER, TERMS
 from pytest_cudagrader.submission.python.watched_arrays import WATCH
 from pytest_cudagrader.system.errors import Unsupported
@@ -49,12 +49,14 @@ def own_device() -> Connection:
     log = Path(os.environ[FOLDER], f"{os.getpid()}.events")
     device_end, client_end = Pipe()
 
-    def record(event: Event) -> None:
+    def record(event: TraceRecord) -> None:
         with contextlib.suppress(OSError), log.open("a", encoding="utf-8") as file:
             print(event.model_dump_json(), file=file)
 
     def level() -> None:
-        record(Event(error=device.level(device_config, PATIENCE_SECONDS), findings=WATCH.drain()))
+        record(
+            TraceRecord(error=device.level(device_config, PATIENCE_SECONDS), findings=WATCH.drain())
+        )
 
     device = lasting_device(device_end, record)
     level()

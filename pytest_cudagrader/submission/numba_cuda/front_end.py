@@ -6,7 +6,7 @@ from multiprocessing.connection import Connection
 
 from numba.cuda.dispatcher import CUDADispatcher
 
-from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 from pytest_cudagrader.records.pipes.submission_protocol import Call, Outcome, RunScript
 from pytest_cudagrader.submission.numba_cuda import child_processes, shim
 from pytest_cudagrader.submission.numba_cuda.client import DeviceRefusal
@@ -57,7 +57,7 @@ class NumbaCuda(PythonFrontEnd):
     def catch_up(self) -> None:
         self._client.catch_up()
 
-    def drain(self) -> tuple[Event, ...]:
+    def drain(self) -> tuple[TraceRecord, ...]:
         with contextlib.suppress(DeviceRefusal):  # The device has told the grader already.
             self.catch_up()
         return super().drain()

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
-from pytest_cudagrader.records.pipes.device_protocol import Event
+from pytest_cudagrader.records.pipes.device_protocol import TraceRecord
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome, RunScript
 from pytest_cudagrader.submission.python import self_test, settings
 from pytest_cudagrader.submission.python.diagnosis import diagnose
@@ -36,5 +36,5 @@ class PythonFrontEnd(Submission):
         passed_over = self.importer.passed_over if self.importer else ()
         return diagnose(error).model_copy(update={"passed_over": passed_over})
 
-    def drain(self) -> tuple[Event, ...]:
-        return (Event(findings=WATCH.drain()),)
+    def drain(self) -> tuple[TraceRecord, ...]:
+        return (TraceRecord(findings=WATCH.drain()),)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba.cuda.simulator.cudadrv import devicearray
 
-from pytest_cudagrader.records.pipes.device_protocol import Event
+from pytest_cudagrader.records.pipes.device_protocol import TraceRecord
 from pytest_cudagrader.records.trace import POISON, Copy, DeviceCopy, HostMemory
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.origins import caller
@@ -37,7 +37,7 @@ def _record_within(target: np.ndarray, source: Any, stream: Any) -> None:
         streams.CLOCKS.enqueue(number)
         turn = streams.CLOCKS.turn(number, [span_of(_memory(source), False), span_of(target, True)])
         copy = DeviceCopy("copy", target.nbytes, number, caller(), turn)
-        streams.REPORTS.append(Event(device_copy=copy))
+        streams.REPORTS.append(TraceRecord(device_copy=copy))
 
 
 def _record(direction: Any, size: int, on_device: np.ndarray, host: Any, stream: Any) -> None:
@@ -55,7 +55,7 @@ def _record(direction: Any, size: int, on_device: np.ndarray, host: Any, stream:
         streams.CLOCKS.wait_for(number)
         WATCH.settle(streams.CLOCKS.host)
     copy = Copy(direction, int(size), stream=number, memory=memory, where=caller(), turn=turn)
-    streams.REPORTS.append(Event(transfer=copy))
+    streams.REPORTS.append(TraceRecord(transfer=copy))
 
 
 def _adopt(array: Any, stream: Any) -> Any:

@@ -3,7 +3,7 @@
 from multiprocessing.connection import Connection
 
 from pytest_cudagrader.device.emulator.runtime.library import load_runtime
-from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 from pytest_cudagrader.submission.protocol import FrontEnd
 from pytest_cudagrader.submission.python.front_end import PythonFrontEnd, set_up_python
 from pytest_cudagrader.submission.simulator import (
@@ -30,7 +30,7 @@ class Simulated(PythonFrontEnd):
         device.install(device_config.profile, device_config.memory_bytes)
         self._simulator = Simulator(device_config.profile)
 
-    def drain(self) -> tuple[Event, ...]:
+    def drain(self) -> tuple[TraceRecord, ...]:
         host_arrays.finish()
         reports, streams.REPORTS[:] = tuple(streams.REPORTS), []
         streams.CLOCKS.start_afresh()

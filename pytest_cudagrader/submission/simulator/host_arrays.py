@@ -11,7 +11,7 @@ from numba.cuda.simulator.cudadrv import devicearray
 from numpy.lib.array_utils import byte_bounds
 
 from pytest_cudagrader.device.emulator.memory.page_migration import Crossing, Pages
-from pytest_cudagrader.records.pipes.device_protocol import Event
+from pytest_cudagrader.records.pipes.device_protocol import TraceRecord
 from pytest_cudagrader.records.trace import Copy, Span
 from pytest_cudagrader.submission.link.host_memory import Queued, host_bytes
 from pytest_cudagrader.submission.python.blame import acts_for_student
@@ -56,7 +56,7 @@ _PINS: set[Pin] = set()
 def _report(crossings: list[Crossing], stream: int = 0) -> None:
     for direction, size in crossings:
         copy = Copy(direction, size, stream=stream, memory="mapped", where=caller())
-        REPORTS.append(Event(transfer=copy))
+        REPORTS.append(TraceRecord(transfer=copy))
 
 
 def _pin(array: np.ndarray, is_mapped: bool, is_managed: bool = False) -> Pin:

@@ -17,7 +17,7 @@ from numba.cuda.simulator.cudadrv import devicearray
 from pytest_cudagrader.records.findings import Finding, Refused
 from pytest_cudagrader.records.gpus import launch_limits
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
-from pytest_cudagrader.records.pipes.device_protocol import Event
+from pytest_cudagrader.records.pipes.device_protocol import TraceRecord
 from pytest_cudagrader.records.trace import Access, Launch, merge_accesses
 from pytest_cudagrader.submission.python.blame import AlreadyReported, acts_for_student
 from pytest_cudagrader.submission.python.origins import caller
@@ -129,7 +129,7 @@ class Simulator:
         shared = self._static_bytes, self._dynamic_bytes
         turn = replace(turn, spans=given.spans(accesses))
         launch = Launch(name, caller(), grid, block, 0, *shared, 0, accesses, per_sm, stream, turn)
-        streams.REPORTS.append(Event(launch=launch))
+        streams.REPORTS.append(TraceRecord(launch=launch))
         given.finish(accesses, stream, ticket)
 
     def _run_block(self, manager: Any, point: Any, *arguments: Any) -> None:

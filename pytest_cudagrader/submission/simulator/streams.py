@@ -16,7 +16,7 @@ from pytest_cudagrader.submission.python.watched_arrays import WATCH
 
 CLOCKS = Streams()
 # What the grader is still to be told.
-REPORTS: list[protocol.Event] = []
+REPORTS: list[protocol.TraceRecord] = []
 # The lowest numbers stand for default streams, as in cuda.h.
 PER_THREAD_STREAM = 2
 _HANDLES = itertools.count(16)
@@ -72,7 +72,7 @@ class Event:
     def record(self, stream: Any = 0) -> None:
         order("record", number_of(stream), self.handle)
         before = CLOCKS.before_event(self.handle)
-        REPORTS.append(protocol.Event(event_recorded=True, before_event=before))
+        REPORTS.append(protocol.TraceRecord(event_recorded=True, before_event=before))
         self._seconds = time.perf_counter()
 
     def wait(self, stream: Any = 0) -> None:

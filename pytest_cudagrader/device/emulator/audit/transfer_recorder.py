@@ -23,7 +23,7 @@ from pytest_cudagrader.device.emulator.ptx.syntax import (
 from pytest_cudagrader.device.emulator.runtime.layout import GLOBAL_SHIFT
 from pytest_cudagrader.records.exchanges import Exchange, Way, digest
 from pytest_cudagrader.records.pipes import device_protocol as protocol
-from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Event, Reply
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Reply, TraceRecord
 from pytest_cudagrader.system import limits
 
 NO_WORD = bytes(WORD)
@@ -59,7 +59,7 @@ class Recorder:
     """Sees each request of one run, and emits its exchanges at the end."""
 
     def __init__(
-        self, device_config: DeviceConfig, memory: DeviceMemory, emit: Callable[[Event], None]
+        self, device_config: DeviceConfig, memory: DeviceMemory, emit: Callable[[TraceRecord], None]
     ) -> None:
         self._patcher, self._memory, self._emit = Patcher(device_config.tampering), memory, emit
         self._log = ExchangeLog(
@@ -109,7 +109,7 @@ class Recorder:
 
     def finish(self) -> None:
         for exchange in self._log.finished():
-            self._emit(Event(exchange=exchange))
+            self._emit(TraceRecord(exchange=exchange))
 
     def _regions(self, addresses: Iterable[int]) -> list[Region]:
         return list(filter(None, map(self._memory.find, addresses)))

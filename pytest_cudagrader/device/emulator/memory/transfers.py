@@ -19,7 +19,7 @@ from pytest_cudagrader.records.coverage import why_missed
 from pytest_cudagrader.records.findings import Fact, Finding
 from pytest_cudagrader.records.gpus import timing
 from pytest_cudagrader.records.pipes import device_protocol as protocol
-from pytest_cudagrader.records.pipes.device_protocol import Event, Reply
+from pytest_cudagrader.records.pipes.device_protocol import Reply, TraceRecord
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import (
     POISON,
@@ -51,7 +51,7 @@ class Transfers:
         memory: DeviceMemory,
         origins: Origins,
         streams: Streams,
-        emit: Callable[[Event], None],
+        emit: Callable[[TraceRecord], None],
         device_config: protocol.DeviceConfig,
     ) -> None:
         self._memory, self._streams, self._emit = memory, streams, emit
@@ -70,7 +70,7 @@ class Transfers:
     def _report(self, crossings: list[Crossing], where: Location, stream: int = 0) -> None:
         for direction, size in crossings:
             copy = Copy(direction, size, stream=stream, memory="mapped", where=where)
-            self._emit(Event(transfer=copy))
+            self._emit(TraceRecord(transfer=copy))
 
     def note_device_work(self, request: protocol.Request, uses: Sequence[Use]) -> None:
         """Report the mapped and managed pages that a launch or a copy makes cross the bus."""
@@ -157,7 +157,7 @@ class Transfers:
         if self._streams.can_race(request.stream) and (
             findings := tuple(self._streams.conflicts(request.stream, uses, request.where))
         ):
-            self._emit(Event(findings=findings))
+            self._emit(TraceRecord(findings=findings))
         return self._streams.turn(request.stream, (use.span for use in uses))
 
     def _queue_within(
@@ -167,7 +167,7 @@ class Transfers:
         job = Job("sms", timing.dram_ns(len(uses) * rows * request.size, self._gpu))
         turn = self._queue(request, job, *uses)
         copy = DeviceCopy(request.op, request.size, request.stream, request.where, turn, rows)
-        self._emit(Event(device_copy=copy))
+        self._emit(TraceRecord(device_copy=copy))
         return turn.ticket
 
     def _take_turn(
@@ -193,7 +193,7 @@ class Transfers:
         self._note_pages(request, len(data), data)
         self._write(region, start, len(data), np.frombuffer(data, np.uint8))
         copy = replace(_copy(request, "upload", len(data), turn), is_constant=region.is_constant)
-        self._emit(Event(transfer=copy))
+        self._emit(TraceRecord(transfer=copy))
         return Reply(ticket=turn.ticket if turn else 0), b""
 
     def fill(self, request: protocol.Fill, _: bytes) -> Answer:
@@ -242,7 +242,7 @@ class Transfers:
                 finding, flags = undefined.for_host, undefined.flags
         # The host reads mapped memory without a copy, where nothing can follow it.
         is_lost = undefined and request.mode == "mirror" and not self._poison
-        self._emit(Event(transfer=copy, findings=(finding,) if finding and is_lost else ()))
+        self._emit(TraceRecord(transfer=copy, findings=(finding,) if finding and is_lost else ()))
         return Reply(ticket=turn.ticket if turn else 0, unwritten=finding), data.tobytes() + flags
 
 
