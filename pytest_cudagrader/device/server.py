@@ -14,7 +14,7 @@ from pytest_cudagrader.device.gpu.mirror import Mirror
 from pytest_cudagrader.device.trace_sender import Reporter
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.device_protocol import AnyRequest, DeviceConfig, TraceRecord
-from pytest_cudagrader.records.pipes.fault_injection import Tampering
+from pytest_cudagrader.records.pipes.fault_injection import FaultInjection
 from pytest_cudagrader.records.pipes.wire import Channel, build_messages
 from pytest_cudagrader.system import limits, processes
 from pytest_cudagrader.system.errors import MessageTooLong, ProtocolError
@@ -41,8 +41,10 @@ def create(device_config: DeviceConfig, emit: Callable[[TraceRecord], None]) -> 
 
 
 def _next_allowance(grader: Channel[DeviceConfig]) -> DeviceConfig:
-    device_config, tampering = grader.receive()
-    return device_config.model_copy(update={"tampering": Tampering.model_validate_json(tampering)})
+    device_config, fault_injection = grader.receive()
+    return device_config.model_copy(
+        update={"tampering": FaultInjection.model_validate_json(fault_injection)}
+    )
 
 
 def serve(to_grader: Connection, to_host: Connection) -> None:

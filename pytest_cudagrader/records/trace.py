@@ -116,17 +116,17 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Turn:
+class StreamPosition:
     """A launch's or a copy's place among the work on all streams.
 
-    `number` counts them as the host issued them, and `ticket` counts the work of one stream.
+    `number` counts them as the host issued them, and `sequence_number` counts the work of one stream.
     `follows` has the last ticket that it waits for on each other stream, and `awaited` those that
     the host has waited for since it issued the one before. `spans` has the memory that it uses.
     """
 
     number: int
     stream: int
-    ticket: int
+    sequence_number: int
     follows: tuple[tuple[int, int], ...] = ()
     awaited: tuple[tuple[int, int], ...] = ()
     spans: tuple[Span, ...] = ()
@@ -148,7 +148,7 @@ class Launch:
     # Sectors moved on each SM, when the blocks that move any are dealt out in turn.
     sm_sectors: tuple[int, ...]
     stream: int = 0
-    turn: Turn | None = field(default=None, compare=False)
+    turn: StreamPosition | None = field(default=None, compare=False)
     # The simulator makes none.
     prediction: Prediction | None = None
     # Whether it is a library's own kernel, with no code of the student's in it.
@@ -176,7 +176,7 @@ class Launch:
     def shared_bytes(self) -> int:
         return self.static_shared_bytes + self.dynamic_shared_bytes
 
-    def at_turn(self, turn: Turn) -> "Launch":
+    def at_turn(self, turn: StreamPosition) -> "Launch":
         """As `dataclasses.replace`, which is too slow for each of a million launches."""
         own = object.__new__(Launch)
         vars(own).update(vars(self), turn=turn)
@@ -210,7 +210,7 @@ class Copy:
     stream: int = 0
     memory: HostMemory = "pageable"
     where: Location = field(default_factory=Location)
-    turn: Turn | None = field(default=None, compare=False)
+    turn: StreamPosition | None = field(default=None, compare=False)
     is_constant: bool = False
     undefined: Finding | None = None
 
@@ -226,7 +226,7 @@ class DeviceCopy:
     size: int
     stream: int = 0
     where: Location = field(default_factory=Location)
-    turn: Turn | None = field(default=None, compare=False)
+    turn: StreamPosition | None = field(default=None, compare=False)
     rows: int = 1
 
 
@@ -262,7 +262,7 @@ class Trace:
     before_events: tuple[tuple[int, int, int], ...] = ()
 
     @property
-    def turns(self) -> list[Turn]:
+    def turns(self) -> list[StreamPosition]:
         """The turns of all launches and copies, in the order in which the host issued them."""
         works: list[Launch | Copy | DeviceCopy] = [
             *self.launches,

@@ -6,7 +6,7 @@ import pytest
 from pytest_cudagrader.device.emulator.memory.regions import DeviceMemory
 from pytest_cudagrader.device.emulator.memory.undefined_origins import TAGS, Origins
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.pipes.fault_injection import Tampering
+from pytest_cudagrader.records.pipes.fault_injection import FaultInjection
 from pytest_cudagrader.records.places import Location
 from tests.support.device import Device
 
@@ -46,7 +46,7 @@ ret; }"""
 
 @pytest.mark.parametrize(("fill", "total"), [(0, 14), (0xFF, -3)])
 def test_unwritten_shared_memory_holds_what_the_last_block_left_unless_it_is_filled(fill, total):
-    device = Device(tampering=Tampering(unwritten_fill=fill))
+    device = Device(fault_injection=FaultInjection(unwritten_fill=fill))
     out = device.upload(np.zeros(1, np.int32))
     device.launch(device.load(STALE, "k"), 3, 1, out)
     assert device.download(out, 1, np.int32).tolist() == [total]

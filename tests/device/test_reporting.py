@@ -14,7 +14,7 @@ from pytest_cudagrader.records.pipes.device_control import DeviceProcess
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 from pytest_cudagrader.records.pipes.wire import Channel
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.records.trace import Launch, Turn
+from pytest_cudagrader.records.trace import Launch, StreamPosition
 
 
 def record(number):
@@ -33,7 +33,9 @@ def test_each_launch_is_heard_with_its_own_record_and_arguments(monkeypatch):
     for number in range(200):
         sent.append(TraceRecord(exchange=Exchange.of("arguments", bytes(range(number % 9)))))
         sent.append(
-            TraceRecord(launch=records[number * number // 7 % 8], turn=Turn(number, 0, number))
+            TraceRecord(
+                launch=records[number * number // 7 % 8], turn=StreamPosition(number, 0, number)
+            )
         )
     for event in sent:
         reporter.send(event)

@@ -137,8 +137,8 @@ class EmulatedDevice(Device):
 
     def _checked(self, module: Loaded, config: Configuration, run: Run, where: Location) -> Checked:
         """What the module's checked build finds. Data that is tampered with would mislead it."""
-        tampering = self.device_config.tampering
-        if not module.checker or tampering.patches or tampering.garble:
+        fault_injection = self.device_config.fault_injection
+        if not module.checker or fault_injection.patches or fault_injection.garble:
             return Checked()
         ordinary = module.kernel
         try:
@@ -193,7 +193,7 @@ class EmulatedDevice(Device):
             track_all_reads=needs_footprints or bool(request.watched),
             workspace=self._workspace if wants_workspace else 0,
             warp_synchronous=device_config.warp_synchronous,
-            fill=device_config.tampering.unwritten_fill,
+            fill=device_config.fault_injection.unwritten_fill,
             cache_lines=cache_lines(gpu, prod(request.grid), blocks_per_sm, shared),
             suspect_loops=self._suspect_loops,
         )
@@ -215,7 +215,7 @@ class EmulatedDevice(Device):
         budget = (self.device_config.instructions or FOREVER) - self.instructions
         run = Run(request.split(arguments), budget, self._print_room)
         checked = self._checked(module, plan.config, run, request.where)
-        ticket, turn = streams.enqueue(request.stream), streams.turn(request.stream)
+        sequence_number, turn = streams.enqueue(request.stream), streams.turn(request.stream)
         execution = self._executions.run(module.kernel, plan.config, run)
         executed, has_ended = int(execution.state["executed"]), execution.status == Status.RUNNING
         self.instructions += executed
@@ -243,7 +243,7 @@ class EmulatedDevice(Device):
                 (u.start, u.stop, u.operation != "load") for u in uses if u.allocation in watched
             ),
             fault=next((finding.symptom for finding in found if finding.symptom in FATAL), ""),
-            ticket=ticket,
+            sequence_number=sequence_number,
             is_routine=has_ended and executed < ROUTINE_INSTRUCTIONS and module.kernel.is_quiet,
             read=tuple(seen),
             written=tuple(base for base, actions in seen.items() if actions != Action.LOAD),
@@ -276,7 +276,11 @@ class EmulatedDevice(Device):
         return [finding for finding in placed if self._transfers.is_news(finding, request.arrays)]
 
     def _report(
-        self, plan: Plan, execution: Execution, turn: trace.Turn, found: tuple[Finding, ...]
+        self,
+        plan: Plan,
+        execution: Execution,
+        turn: trace.StreamPosition,
+        found: tuple[Finding, ...],
     ) -> None:
         """Tell the grader of a launch, and give it its time on its stream."""
         launch = plan.record(execution)

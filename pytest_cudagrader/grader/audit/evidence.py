@@ -24,7 +24,7 @@ from pytest_cudagrader.grader.course.answers import parts_of
 from pytest_cudagrader.grader.supervisor.calls import bytes_in
 from pytest_cudagrader.grader.supervisor.runner import Runner
 from pytest_cudagrader.grader.supervisor.runs import Run
-from pytest_cudagrader.records.pipes.fault_injection import Patch, Tampering
+from pytest_cudagrader.records.pipes.fault_injection import FaultInjection, Patch
 
 # The compiler can fold an input of up to this many elements into the code, where no swap reaches.
 FOLDABLE = 512
@@ -90,7 +90,7 @@ class Comparison:
         patches = *self.uploads.swaps, *self.uploads.echoes
         problem = replace(self.first.problem, expected=self.second.problem.expected)
         longer = max(self.first, self.second, key=lambda run: len(run.trace.launches))
-        return self._prober.run(longer, Tampering(patches=patches), problem)
+        return self._prober.run(longer, FaultInjection(patches=patches), problem)
 
     @cached_property
     def _hallmarks(self) -> Hallmarks:

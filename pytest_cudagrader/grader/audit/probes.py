@@ -8,7 +8,7 @@ from pytest_cudagrader.grader.course.exercise import Problem
 from pytest_cudagrader.grader.supervisor.runner import Runner
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.exchanges import digest
-from pytest_cudagrader.records.pipes.fault_injection import Patch, Tampering
+from pytest_cudagrader.records.pipes.fault_injection import FaultInjection, Patch
 
 
 class ProbeFailed(Exception):
@@ -32,24 +32,26 @@ class Prober:
     def __init__(self, runner: Runner, ignored: Container[bytes] = ()) -> None:
         self._runner, self._ignored = runner, ignored
 
-    def run(self, like: Run, tampering: Tampering, problem: Problem | None = None) -> Run:
+    def run(
+        self, like: Run, fault_injection: FaultInjection, problem: Problem | None = None
+    ) -> Run:
         launches = 10 * len(like.trace.launches) + 100
-        run = self._runner.probe(problem or like.problem, tampering, launches)
+        run = self._runner.probe(problem or like.problem, fault_injection, launches)
         if like.trace.launches and not run.trace.launches:  # It has remembered these inputs.
             self._runner.restart()
-            run = self._runner.probe(problem or like.problem, tampering, launches)
+            run = self._runner.probe(problem or like.problem, fault_injection, launches)
         if run.failure:
             self._runner.restart()
         if run.error:
             raise ProbeFailed
         return without_bytes(run, self._ignored)
 
-    def _damage(self, like: Run, tampering: Tampering) -> Run:
+    def _damage(self, like: Run, fault_injection: FaultInjection) -> Run:
         """A probe that makes nonsense of the data, which must not linger in the program's state."""
         is_harmed = True
         try:
-            run = self.run(like, tampering)
-            is_harmed = tampering.garble or not _came_to_nothing(run, like)
+            run = self.run(like, fault_injection)
+            is_harmed = fault_injection.garble or not _came_to_nothing(run, like)
             return run
         finally:
             if is_harmed:
@@ -57,10 +59,10 @@ class Prober:
 
     def spoil(self, like: Run, patches: Sequence[Patch]) -> Run | None:
         """The run with some bytes overwritten, or None if no patch found its bytes."""
-        run = self._damage(like, Tampering(patches=tuple(patches)))
+        run = self._damage(like, FaultInjection(patches=tuple(patches)))
         return run if applied_patches(run) else None
 
     def ignores_downloads(self, like: Run, spared: Sequence[bytes] = ()) -> bool:
         """Whether the answer stays right when all downloads but those `spared` are overwritten."""
-        tampering = Tampering(garble=True, spared=frozenset(map(digest, spared)))
-        return has_right_values(like.problem, self._damage(like, tampering).result)
+        fault_injection = FaultInjection(garble=True, spared=frozenset(map(digest, spared)))
+        return has_right_values(like.problem, self._damage(like, fault_injection).result)

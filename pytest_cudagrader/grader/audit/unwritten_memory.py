@@ -13,7 +13,7 @@ from pytest_cudagrader.grader.course.answers import parts_of
 from pytest_cudagrader.grader.supervisor.runner import Runner
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.findings import distinct
-from pytest_cudagrader.records.pipes.fault_injection import Tampering
+from pytest_cudagrader.records.pipes.fault_injection import FaultInjection
 
 # As integers and as floats, these bytes make large positive numbers, large negative ones, and then
 # -1 or NaN. A minimum, a maximum or a product with zero hides some of them, but never all three.
@@ -34,12 +34,14 @@ def with_unwritten_reads(runner: Runner, run: Run) -> Run:
     suspects = [copy.undefined for copy in run.trace.copies if copy.undefined]
     if not suspects or run.error or (usual := _outcome(run)) is None:
         return run
-    others = (runner.probe(run.problem, Tampering(unwritten_fill=f), sys.maxsize) for f in FILLS)
+    others = (
+        runner.probe(run.problem, FaultInjection(unwritten_fill=f), sys.maxsize) for f in FILLS
+    )
     if all(other.error or _outcome(other) == usual for other in others):
         return run
     # The program may have kept the other contents, or may answer differently in every call.
     runner.restart()
-    if _outcome(runner.probe(run.problem, Tampering(), sys.maxsize)) != usual:
+    if _outcome(runner.probe(run.problem, FaultInjection(), sys.maxsize)) != usual:
         return run
     findings = distinct((*run.trace.findings, *suspects))
     return replace(run, trace=replace(run.trace, findings=findings))

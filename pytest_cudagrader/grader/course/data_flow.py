@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from pytest_cudagrader.records.trace import Span, Trace, Turn
+from pytest_cudagrader.records.trace import Span, StreamPosition, Trace
 
 
 class _Writers:
@@ -51,7 +51,7 @@ class DataFlow:
         self.origins = dict(_origins(turns, set(sizes["upload"])))
 
 
-def _links(turns: list[Turn]) -> Iterator[tuple[int, int, int]]:
+def _links(turns: list[StreamPosition]) -> Iterator[tuple[int, int, int]]:
     """Each turn that wrote what a later one read, with that reader and the number of bytes."""
     writers: dict[int, _Writers] = defaultdict(_Writers)
     for turn in turns:
@@ -62,7 +62,9 @@ def _links(turns: list[Turn]) -> Iterator[tuple[int, int, int]]:
                 writers[span.allocation].write(span, turn.number)
 
 
-def _origins(turns: list[Turn], uploads: set[int]) -> Iterator[tuple[int, list[int | None]]]:
+def _origins(
+    turns: list[StreamPosition], uploads: set[int]
+) -> Iterator[tuple[int, list[int | None]]]:
     first_upload: dict[int, int] = {}
     for turn in turns:
         read = {span.allocation for span in turn.spans if not span.is_written}

@@ -10,7 +10,7 @@ from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import of_launch
 from pytest_cudagrader.records.metrics import METRICS
-from pytest_cudagrader.records.trace import Dim3, Launch, Trace, Turn
+from pytest_cudagrader.records.trace import Dim3, Launch, StreamPosition, Trace
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class _Work:
 
     payload_bytes: int = field(default=0, kw_only=True)
     has_event: bool = field(default=False, kw_only=True)
-    _turn: Turn | None = field(default=None, kw_only=True, repr=False, compare=False)
+    _turn: StreamPosition | None = field(default=None, kw_only=True, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def observe(
     flow = DataFlow(trace)
     timeline = Timeline(trace.turns, trace.before_events)
 
-    def place(turn: Turn | None) -> dict[str, Any]:
+    def place(turn: StreamPosition | None) -> dict[str, Any]:
         """The fields that every launch and copy has."""
         if not turn:
             return {}
@@ -146,7 +146,7 @@ def observe(
     )
     by_turn: dict[int | None, Transfer] = {t._turn.number: t for t in transfers if t._turn}
 
-    def origins(turn: Turn | None) -> tuple[Transfer | None, ...]:
+    def origins(turn: StreamPosition | None) -> tuple[Transfer | None, ...]:
         return tuple(map(by_turn.get, flow.origins[turn.number])) if turn else ()
 
     return Observation(

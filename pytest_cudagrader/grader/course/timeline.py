@@ -4,14 +4,16 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Iterable
 
-from pytest_cudagrader.records.trace import Turn
+from pytest_cudagrader.records.trace import StreamPosition
 
 
 class Timeline:
     """The order among one run's turns."""
 
     def __init__(
-        self, turns: Iterable[Turn] = (), before_events: Iterable[tuple[int, int, int]] = ()
+        self,
+        turns: Iterable[StreamPosition] = (),
+        before_events: Iterable[tuple[int, int, int]] = (),
     ) -> None:
         """The arguments are a trace's fields of the same names."""
         # Each stream's tickets that an event stood behind.
@@ -22,20 +24,20 @@ class Timeline:
             reached[stream] = max(reached[stream], last)
         # For each turn's number, that of the first one issued after the host had waited for it.
         self._settled: dict[int, int] = {}
-        running: dict[int, deque[Turn]] = defaultdict(deque)
+        running: dict[int, deque[StreamPosition]] = defaultdict(deque)
         for turn in turns:
-            for stream, ticket in turn.awaited:
-                while running[stream] and running[stream][0].ticket <= ticket:
+            for stream, sequence_number in turn.awaited:
+                while running[stream] and running[stream][0].sequence_number <= sequence_number:
                     self._settled[running[stream].popleft().number] = turn.number
             running[turn.stream].append(turn)
 
-    def has_event(self, turn: Turn) -> bool:
-        return turn.ticket in self._before_events[turn.stream]
+    def has_event(self, turn: StreamPosition) -> bool:
+        return turn.sequence_number in self._before_events[turn.stream]
 
-    def are_ordered(self, one: Turn | None, other: Turn | None) -> bool:
+    def are_ordered(self, one: StreamPosition | None, other: StreamPosition | None) -> bool:
         """Whether one must end before the other starts. What took no turn overlaps nothing."""
         if one is None or other is None or one.stream == other.stream:
             return True
         first, second = sorted((one, other), key=lambda turn: turn.number)
         by_the_host = self._settled.get(first.number, math.inf) <= second.number
-        return by_the_host or dict(second.follows).get(first.stream, 0) >= first.ticket
+        return by_the_host or dict(second.follows).get(first.stream, 0) >= first.sequence_number

@@ -21,7 +21,7 @@ from pytest_cudagrader.records.course_failures import in_course_files
 from pytest_cudagrader.records.findings import OUR_KINDS, Finding, our_failure
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
-from pytest_cudagrader.records.pipes.fault_injection import Tampering
+from pytest_cudagrader.records.pipes.fault_injection import FaultInjection
 from pytest_cudagrader.records.pipes.submission_protocol import Import
 from pytest_cudagrader.records.places import CELL, Location
 from pytest_cudagrader.system import limits
@@ -175,10 +175,12 @@ class Runner(contextlib.ExitStack):
             run, _ = control._call(problem)
             return run, [own.finding for own in control.top_level.passed_over or ()]
 
-    def probe(self, problem: Problem, tampering: Tampering, launches: int) -> Run:
+    def probe(self, problem: Problem, fault_injection: FaultInjection, launches: int) -> Run:
         """Run a problem while the device tampers with its data. No limit counts against it."""
         launches = min(launches, self._terms.limits.launches)
-        run, ran_out_of_time = self._call(problem, False, tampering=tampering, launches=launches)
+        run, ran_out_of_time = self._call(
+            problem, False, fault_injection=fault_injection, launches=launches
+        )
         return replace(run, error=run.error or run.failure) if ran_out_of_time else run
 
     def restart(self) -> None:

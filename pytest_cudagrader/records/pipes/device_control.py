@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import NOTE, Finding, distinct
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord, TraceRecords
-from pytest_cudagrader.records.pipes.fault_injection import Tampering
+from pytest_cudagrader.records.pipes.fault_injection import FaultInjection
 from pytest_cudagrader.records.pipes.wire import Channel, header_of
 from pytest_cudagrader.records.trace import Copy, DeviceCopy, Launch, Timing, Trace
 from pytest_cudagrader.system import limits
@@ -113,8 +113,8 @@ class DeviceProcess:
         """
         with contextlib.suppress(OSError):
             # Patches can be as large as the inputs, so they go in the payload.
-            plain = device_config.model_copy(update={"tampering": Tampering()})
-            self._channel.send(plain, header_of(device_config.tampering))
+            plain = device_config.model_copy(update={"tampering": FaultInjection()})
+            self._channel.send(plain, header_of(device_config.fault_injection))
         self._unanswered += 1
         try:
             while self._levels.get(timeout=seconds):

@@ -11,7 +11,7 @@ from pytest_cudagrader.records import trace
 from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
-from pytest_cudagrader.records.pipes.fault_injection import Tampering
+from pytest_cudagrader.records.pipes.fault_injection import FaultInjection
 from pytest_cudagrader.records.pipes.wire import Message
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import ArrayLabel
@@ -263,7 +263,7 @@ class Reply(Message):
     spans: tuple[tuple[int, int, bool], ...] = ()
     # The symptom of a fault that stops a kernel on a real GPU, and spoils its context.
     fault: str = ""
-    ticket: int = 0
+    sequence_number: int = 0
     # Whether a launch was short and ran to its end, in a kernel that can neither print nor trap.
     is_routine: bool = False
     # The time at which a recorded event is reached: measured on a GPU, or else predicted.
@@ -291,7 +291,7 @@ class DeviceConfig(Message):
     reports_at_once: bool = False
     # The size of the inputs and the answer, by which the record of exchanges is given room.
     case_bytes: int = 0
-    tampering: Tampering = Tampering()
+    fault_injection: FaultInjection = FaultInjection()
 
 
 class TraceRecord(Message):
@@ -304,7 +304,7 @@ class TraceRecord(Message):
     """
 
     launch: trace.Launch | None = None
-    turn: trace.Turn | None = None
+    turn: trace.StreamPosition | None = None
     number: int | None = None
     transfer: trace.Copy | None = None
     device_copy: trace.DeviceCopy | None = None

@@ -20,7 +20,7 @@ class Patch(Message):
     occurrence: int | None = None
 
 
-class Tampering(Message):
+class FaultInjection(Message):
     """The `patches`, and whether to `garble`: to spoil every download whose digest is not `spared`.
 
     Unless `unwritten_fill` is 0, kernels read unwritten memory as bytes of that value. Its low four bits

@@ -146,7 +146,9 @@ class Client(ABC):
             if printed:
                 self.show(printed)
             self._heed(reply)
-            self.pull_mapped(*reply.written, stream=request.stream, ticket=reply.ticket)
+            self.pull_mapped(
+                *reply.written, stream=request.stream, sequence_number=reply.sequence_number
+            )
         return request, reply
 
     def catch_up(self) -> None:
@@ -220,15 +222,20 @@ class Client(ABC):
             )
             part = data[start : start + CHUNK]
             reply, _ = self.ask(request, self.for_device(part).data)
-            if mode == "queued" and reply.ticket:
-                self.note_queued(Queued(part, False, stream, reply.ticket, self.caller()))
+            if mode == "queued" and reply.sequence_number:
+                self.note_queued(Queued(part, False, stream, reply.sequence_number, self.caller()))
 
     def download(
-        self, target: np.ndarray, address: int, stream: int, mode: CopyMode, ticket: int = 0
+        self,
+        target: np.ndarray,
+        address: int,
+        stream: int,
+        mode: CopyMode,
+        sequence_number: int = 0,
     ) -> Unwritten | None:
         """Fill `target` from the device, and return which bytes nothing had written, if any.
 
-        For mapped memory, `ticket` is that of the work on `stream` that wrote it.
+        For mapped memory, `sequence_number` is that of the work on `stream` that wrote it.
         """
         unwritten = None
         for start in range(0, target.size, CHUNK):
@@ -242,7 +249,7 @@ class Client(ABC):
                 is_managed=mode == "mirror" and self._is_managed(target.ctypes.data),
             )
             reply, data = self.ask(request)
-            due = reply.ticket if mode == "queued" else ticket
+            due = reply.sequence_number if mode == "queued" else sequence_number
             arrived = self.for_host(np.frombuffer(data, np.uint8, part.size))
             self.withheld.write(part, arrived, stream, due)
             if reply.unwritten:
@@ -252,8 +259,8 @@ class Client(ABC):
                 unwritten.flags[start : start + part.size] = np.frombuffer(
                     data, bool, offset=part.size
                 )
-            if mode == "queued" and reply.ticket:
-                self.note_queued(Queued(part, True, stream, reply.ticket, self.caller()))
+            if mode == "queued" and reply.sequence_number:
+                self.note_queued(Queued(part, True, stream, reply.sequence_number, self.caller()))
         return unwritten
 
     def allocate(self, size: int) -> int:
@@ -299,9 +306,9 @@ class Client(ABC):
                 self.download(mapping.host[part], address, 0, "mirror")
                 mapping.levelled[part] = mapping.host[part]
 
-    def pull_mapped(self, *addresses: int, stream: int = 0, ticket: int = 0) -> None:
+    def pull_mapped(self, *addresses: int, stream: int = 0, sequence_number: int = 0) -> None:
         """Download each mapping that holds one of these device addresses."""
         for mapping in list(self.mapped.values()):
             if any(0 <= address - mapping.address < mapping.host.size for address in addresses):
-                self.download(mapping.host, mapping.address, stream, "mirror", ticket)
+                self.download(mapping.host, mapping.address, stream, "mirror", sequence_number)
                 mapping.levelled = mapping.host.copy()

@@ -22,7 +22,7 @@ class Queued:
     memory: np.ndarray
     writes: bool
     stream: int
-    ticket: int
+    sequence_number: int
     where: Location
 
 

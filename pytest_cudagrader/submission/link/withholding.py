@@ -21,7 +21,7 @@ class _Write:
 
     memory: np.ndarray
     stream: int
-    ticket: int
+    sequence_number: int
     changed: np.ndarray
     old: np.ndarray
     new: np.ndarray
@@ -49,11 +49,11 @@ class Withheld:
                 for write in reversed(self._writes) if not self._depth else ():
                     np.copyto(write.memory, write.old, where=write.changed)
 
-    def write(self, memory: np.ndarray, new: np.ndarray, stream: int, ticket: int) -> None:
+    def write(self, memory: np.ndarray, new: np.ndarray, stream: int, sequence_number: int) -> None:
         """Have queued work write to host memory. With no ticket, the write is never withheld."""
         with self.shown():
-            if self.active and ticket:
-                write = _Write(memory, stream, ticket, memory != new, memory.copy(), new)
+            if self.active and sequence_number:
+                write = _Write(memory, stream, sequence_number, memory != new, memory.copy(), new)
                 self._writes = [*self._writes, write][-MOST_WITHHELD:]
             memory[:] = new
 
@@ -64,7 +64,7 @@ class Withheld:
 
     def settle(self, done: Mapping[int, int]) -> None:
         """Deliver the writes that the host has waited for. `done` has each stream's last ticket."""
-        self._deliver(lambda write: write.ticket <= done.get(write.stream, 0))
+        self._deliver(lambda write: write.sequence_number <= done.get(write.stream, 0))
 
     def release(self, memory: np.ndarray) -> None:
         self._deliver(lambda write: np.may_share_memory(write.memory, memory))

@@ -253,7 +253,7 @@ def install(ours: Driver) -> None:
                     memory = mapping.host[start + array.extent.start : start + array.extent.stop]
                     writes = mapping.address in reply.written
                     WATCH.queued.append(
-                        Queued(memory, writes, request.stream, reply.ticket, caller())
+                        Queued(memory, writes, request.stream, reply.sequence_number, caller())
                     )
 
     def launch_config(grid: Any, block: Any, shmem_size: int, **cooperative: bool) -> Any:

@@ -46,7 +46,9 @@ class Watch:
 
     def settle(self, done: Mapping[int, int]) -> None:
         """Forget the work that the host has waited for. `done` has each stream's last ticket."""
-        self.queued = [work for work in self.queued if work.ticket > done.get(work.stream, 0)]
+        self.queued = [
+            work for work in self.queued if work.sequence_number > done.get(work.stream, 0)
+        ]
 
     def check(self, array: np.ndarray, writing: bool) -> None:
         """Report a race if the host's use of `array` conflicts with queued work."""

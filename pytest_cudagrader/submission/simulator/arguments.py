@@ -69,12 +69,12 @@ class Arguments:
     def spans(self, accesses: Iterable[Access]) -> tuple[Span, ...]:
         return tuple(span_of(self._arrays[name], writes) for name, writes in self._uses(accesses))
 
-    def finish(self, accesses: Iterable[Access], stream: int, ticket: int) -> None:
+    def finish(self, accesses: Iterable[Access], stream: int, sequence_number: int) -> None:
         """Note what the launch did to mapped memory, and copy the host's arrays back."""
         by_pin: dict[Pin, list[tuple[np.ndarray, bool]]] = {}
         for name, writes in self._uses(accesses):
             if name in self._mapped:
-                note_use(self._arrays[name], writes, stream, ticket)
+                note_use(self._arrays[name], writes, stream, sequence_number)
                 by_pin.setdefault(self._mapped[name], []).append((self._arrays[name], writes))
         for pin, uses in by_pin.items():
             pin.after_launch(uses, stream)

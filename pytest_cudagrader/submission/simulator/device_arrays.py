@@ -45,12 +45,12 @@ def _record(direction: Any, size: int, on_device: np.ndarray, host: Any, stream:
     if not size:
         return
     number = streams.number_of(stream)
-    ticket = streams.CLOCKS.enqueue(number)
+    sequence_number = streams.CLOCKS.enqueue(number)
     turn = streams.CLOCKS.turn(number, [span_of(on_device, direction == "upload")])
     memory: HostMemory = "pageable"
     if stream and isinstance(host, np.ndarray) and pin_of(host):
         memory = "pinned"
-        note_use(host, direction == "download", number, ticket)
+        note_use(host, direction == "download", number, sequence_number)
     else:
         streams.CLOCKS.wait_for(number)
         WATCH.settle(streams.CLOCKS.host)

@@ -86,9 +86,9 @@ def span_of(array: np.ndarray, is_written: bool) -> Span:
     return Span(Storage.of("", array, "global").origin, *byte_bounds(array), is_written)
 
 
-def note_use(array: np.ndarray, writes: bool, stream: int, ticket: int) -> None:
+def note_use(array: np.ndarray, writes: bool, stream: int, sequence_number: int) -> None:
     """Note queued work on host memory, which the host must not touch until it has waited."""
-    WATCH.queued.append(Queued(plain(array), writes, stream, ticket, caller()))
+    WATCH.queued.append(Queued(plain(array), writes, stream, sequence_number, caller()))
 
 
 @acts_for_student

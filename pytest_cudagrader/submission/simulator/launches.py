@@ -103,7 +103,7 @@ class Simulator:
         stream, given = streams.number_of(kernel.stream), Arguments(kernel.stream)
         names = [*inspect.getargs(kernel.fn.__code__).args, *["array"] * len(arguments)]
         prepared = list(map(given.prepare, names, arguments))
-        ticket, turn = streams.CLOCKS.enqueue(stream), streams.CLOCKS.turn(stream)
+        sequence_number, turn = streams.CLOCKS.enqueue(stream), streams.CLOCKS.turn(stream)
         self._crew, self._swapped = Crew(block, kernel._debug), {id(kernel.fn.__globals__)}
         self._given, self._entered = given, set()
         try:
@@ -130,7 +130,7 @@ class Simulator:
         turn = replace(turn, spans=given.spans(accesses))
         launch = Launch(name, caller(), grid, block, 0, *shared, 0, accesses, per_sm, stream, turn)
         streams.REPORTS.append(TraceRecord(launch=launch))
-        given.finish(accesses, stream, ticket)
+        given.finish(accesses, stream, sequence_number)
 
     def _run_block(self, manager: Any, point: Any, *arguments: Any) -> None:
         """Run one block and price its accesses, in place of `BlockManager.run`."""

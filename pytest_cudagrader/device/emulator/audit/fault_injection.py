@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from pytest_cudagrader.records.exchanges import SPOILT, Way, digest
-from pytest_cudagrader.records.pipes.fault_injection import Patch, Tampering
+from pytest_cudagrader.records.pipes.fault_injection import FaultInjection, Patch
 
 
 def _places(packed: bytes, size: int) -> np.ndarray | slice:
@@ -23,14 +23,14 @@ def _patched(data: bytes, patch: Patch) -> bytes:
 class Patcher:
     """Applies one run's tampering. It must be shown every exchange, in order."""
 
-    def __init__(self, tampering: Tampering) -> None:
-        self._tampering = tampering
-        self.is_active = bool(tampering.patches or tampering.garble)
+    def __init__(self, fault_injection: FaultInjection) -> None:
+        self._tampering = fault_injection
+        self.is_active = bool(fault_injection.patches or fault_injection.garble)
         self._seen = Counter[tuple[Way, int]]()
         # The patches' numbers: by way and size, then by mask, then by the digest to look for.
         self._by_content: dict[tuple[Way, int], dict[bytes, dict[bytes, int]]] = defaultdict(dict)
         self._by_position: dict[tuple[Way, int, int], int] = {}
-        for number, patch in enumerate(tampering.patches):
+        for number, patch in enumerate(fault_injection.patches):
             if patch.occurrence is None:
                 masks = self._by_content[patch.way, patch.size]
                 masks.setdefault(patch.mask, {})[patch.old] = number
@@ -48,9 +48,13 @@ class Patcher:
 
     def altered(self, way: Way, data: bytes) -> tuple[bytes, int | None]:
         """The data as it is to arrive, and the number of the patch that changed it."""
-        tampering = self._tampering
-        if way == "download" and tampering.garble and digest(data) not in tampering.spared:
+        fault_injection = self._tampering
+        if (
+            way == "download"
+            and fault_injection.garble
+            and digest(data) not in fault_injection.spared
+        ):
             return bytes([SPOILT]) * len(data), None
-        if not tampering.patches or (number := self._patch_for(way, data)) is None:
+        if not fault_injection.patches or (number := self._patch_for(way, data)) is None:
             return data, None
-        return _patched(data, tampering.patches[number]), number
+        return _patched(data, fault_injection.patches[number]), number

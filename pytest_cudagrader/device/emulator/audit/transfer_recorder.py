@@ -61,7 +61,11 @@ class Recorder:
     def __init__(
         self, device_config: DeviceConfig, memory: DeviceMemory, emit: Callable[[TraceRecord], None]
     ) -> None:
-        self._patcher, self._memory, self._emit = Patcher(device_config.tampering), memory, emit
+        self._patcher, self._memory, self._emit = (
+            Patcher(device_config.fault_injection),
+            memory,
+            emit,
+        )
         self._log = ExchangeLog(
             max(limits.RECORDED_BYTES, COPIES_OF_A_CASE * device_config.case_bytes)
         )

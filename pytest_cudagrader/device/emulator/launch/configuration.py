@@ -55,7 +55,7 @@ class Configuration:
     # The address of the memory for a cooperative launch's barrier, if the kernel wants any.
     workspace: int = 0
     warp_synchronous: bool = False
-    # What unwritten memory reads as; see `Tampering.unwritten_fill`.
+    # What unwritten memory reads as; see `FaultInjection.unwritten_fill`.
     fill: int = 0
     cache_lines: CacheLines = UNBOUNDED
     # For each loop in which an earlier input used up its budget, by its line: that budget.

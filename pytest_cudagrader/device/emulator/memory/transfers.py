@@ -28,7 +28,7 @@ from pytest_cudagrader.records.trace import (
     DeviceCopy,
     HostMemory,
     Operation,
-    Turn,
+    StreamPosition,
 )
 from pytest_cudagrader.system.errors import ProtocolError
 
@@ -150,7 +150,7 @@ class Transfers:
         label = region.label or ArrayLabel("")
         return Use(region.number, label, operation, address, address + extent, touched)
 
-    def _queue(self, request: protocol.Request, job: Job, *uses: Use) -> Turn:
+    def _queue(self, request: protocol.Request, job: Job, *uses: Use) -> StreamPosition:
         """Put work on its stream, report races with other streams, and return its turn."""
         self._streams.enqueue(request.stream)
         self._streams.spend(request.stream, job)
@@ -168,11 +168,11 @@ class Transfers:
         turn = self._queue(request, job, *uses)
         copy = DeviceCopy(request.op, request.size, request.stream, request.where, turn, rows)
         self._emit(TraceRecord(device_copy=copy))
-        return turn.ticket
+        return turn.sequence_number
 
     def _take_turn(
         self, request: protocol.Transfer, operation: Operation, size: int
-    ) -> Turn | None:
+    ) -> StreamPosition | None:
         """Queue a copy between host and device. One that updates mapped memory takes no turn."""
         if request.mode == "mirror":
             return None
@@ -194,20 +194,22 @@ class Transfers:
         self._write(region, start, len(data), np.frombuffer(data, np.uint8))
         copy = replace(_copy(request, "upload", len(data), turn), is_constant=region.is_constant)
         self._emit(TraceRecord(transfer=copy))
-        return Reply(ticket=turn.ticket if turn else 0), b""
+        return Reply(sequence_number=turn.sequence_number if turn else 0), b""
 
     def fill(self, request: protocol.Fill, _: bytes) -> Answer:
         region, start = self._memory.span(request.address, request.size)
-        ticket = self._queue_within(request, 1, self._use("store", request.address, request.size))
+        sequence_number = self._queue_within(
+            request, 1, self._use("store", request.address, request.size)
+        )
         self._note_pages(request, request.size)
         self._write(region, start, request.size, request.value)
-        return Reply(ticket=ticket, written=(region.base,)), b""
+        return Reply(sequence_number=sequence_number, written=(region.base,)), b""
 
     def copy(self, request: protocol.CopyWithin, _: bytes) -> Answer:
         size, rows = request.size, request.rows
         load = self._use("load", request.source, size, rows, request.source_pitch)
         store = self._use("store", request.target, size, rows, request.target_pitch)
-        ticket = self._queue_within(request, rows, load, store)
+        sequence_number = self._queue_within(request, rows, load, store)
         self.note_device_work(request, (load, store))
         (source, first), (target, start) = (self._memory.span(u.start, size) for u in (load, store))
 
@@ -221,7 +223,7 @@ class Transfers:
             rows_of(target.add_flags(), *written)[:] = flags
             target.note_if_complete()
         self._memory.install(target)
-        return Reply(ticket=ticket, written=(target.base,)), b""
+        return Reply(sequence_number=sequence_number, written=(target.base,)), b""
 
     def download(self, request: protocol.Download, _: bytes) -> Answer:
         region, start = self._memory.span(request.address, request.size)
@@ -243,14 +245,16 @@ class Transfers:
         # The host reads mapped memory without a copy, where nothing can follow it.
         is_lost = undefined and request.mode == "mirror" and not self._poison
         self._emit(TraceRecord(transfer=copy, findings=(finding,) if finding and is_lost else ()))
-        return Reply(ticket=turn.ticket if turn else 0, unwritten=finding), data.tobytes() + flags
+        return Reply(
+            sequence_number=turn.sequence_number if turn else 0, unwritten=finding
+        ), data.tobytes() + flags
 
 
 def _copy(
     request: protocol.Transfer,
     direction: Literal["upload", "download"],
     size: int,
-    turn: Turn | None,
+    turn: StreamPosition | None,
     unwritten: Finding | None = None,
 ) -> Copy:
     return Copy(

@@ -49,7 +49,7 @@ def pass_origin(warp: Record, source: int, lane: int) -> None:
 
 @native("warp int")
 def fill_at(warp: Record, address: int) -> Any:
-    """The byte that unwritten memory reads as; see `Tampering.unwritten_fill`.
+    """The byte that unwritten memory reads as; see `FaultInjection.unwritten_fill`.
 
     Its low bits vary from place to place, so that two unwritten values do not cancel out.
     """

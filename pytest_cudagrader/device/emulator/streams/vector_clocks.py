@@ -17,7 +17,7 @@ from pytest_cudagrader.device.emulator.streams.timeline import Job, Schedule
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.device_protocol import DEFAULT_STREAM, Order
 from pytest_cudagrader.records.places import Element, Location
-from pytest_cudagrader.records.trace import ArrayLabel, Operation, Span, Turn
+from pytest_cudagrader.records.trace import ArrayLabel, Operation, Span, StreamPosition
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import Unsupported
 
@@ -60,7 +60,7 @@ class _Pending:
 
     use: Use
     stream: int
-    ticket: int
+    sequence_number: int
     where: Location
 
 
@@ -83,8 +83,8 @@ class Streams:
 
     def _join(self, clock: Clock, others: Iterable[Clock]) -> Clock:
         for other in others:
-            for stream, ticket in other.items():
-                clock[stream] = max(clock.get(stream, 0), ticket)
+            for stream, sequence_number in other.items():
+                clock[stream] = max(clock.get(stream, 0), sequence_number)
         return clock
 
     def _front(self, stream: int) -> Clock:
@@ -121,13 +121,15 @@ class Streams:
         tickets = ((s, self._synchronised.get(s, 0) + 1, t) for s, t in self._events[event].items())
         return tuple((stream, first, last) for stream, first, last in tickets if first <= last)
 
-    def turn(self, stream: int, spans: Iterable[Span] = ()) -> Turn:
+    def turn(self, stream: int, spans: Iterable[Span] = ()) -> StreamPosition:
         """The place of the operation that was enqueued last, which is on this stream."""
         clock = self._streams[stream]
         follows = ((s, t) for s, t in clock.items() if s != stream and t > self._held.get(s, 0))
         awaited, self._told = self._held.items() - self._told.items(), dict(self._held)
-        number, ticket = next(self._turns), clock[stream]
-        return Turn(number, stream, ticket, tuple(follows), tuple(awaited), tuple(spans))
+        number, sequence_number = next(self._turns), clock[stream]
+        return StreamPosition(
+            number, stream, sequence_number, tuple(follows), tuple(awaited), tuple(spans)
+        )
 
     def _await(self, clocks: Collection[Clock], is_promised: bool = True) -> None:
         self._join(self._held, clocks)
@@ -171,10 +173,12 @@ class Streams:
         for use in uses:
             pending = self._pending[use.allocation]
             pending[:] = [
-                p for p in pending[-REMEMBERED_USES:] if p.ticket > self.host.get(p.stream, 0)
+                p
+                for p in pending[-REMEMBERED_USES:]
+                if p.sequence_number > self.host.get(p.stream, 0)
             ]
             for earlier in pending:
-                unordered = earlier.ticket > clock.get(earlier.stream, 0)
+                unordered = earlier.sequence_number > clock.get(earlier.stream, 0)
                 if unordered and (byte := use.first_shared_byte(earlier.use)) is not None:
                     yield _conflict(use, where, earlier, byte)
             pending.append(_Pending(use, stream, clock[stream], where))

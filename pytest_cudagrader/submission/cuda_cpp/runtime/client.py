@@ -79,7 +79,9 @@ class Client(client.Client):
         self.queued = [*self.queued, work][-MOST_GUARDS:]
 
     def note_done(self, done: dict[int, int]) -> None:
-        self.queued = [work for work in self.queued if work.ticket > done.get(work.stream, 0)]
+        self.queued = [
+            work for work in self.queued if work.sequence_number > done.get(work.stream, 0)
+        ]
 
     def show(self, printed: bytes) -> None:
         self.printed += printed

@@ -114,9 +114,11 @@ def copy(rt: Runtime, target: int, source: int, size: int, kind: int, stream: in
         with _on_managed(rt, target if to_twin else 0, size, number, waits):
             ends = to_twin or target, from_twin or source
             sides = bool(from_device or from_twin), bool(to_device or to_twin)
-            ticket = _move(rt, *ends, size, sides, origin, stream)
-        if ticket and to_twin and not waits:
-            client.note_queued(Queued(host_bytes(target, size), True, number, ticket, rt.caller))
+            sequence_number = _move(rt, *ends, size, sides, origin, stream)
+        if sequence_number and to_twin and not waits:
+            client.note_queued(
+                Queued(host_bytes(target, size), True, number, sequence_number, rt.caller)
+            )
     elif from_device or to_device:
         _move(rt, target, source, size, (from_device, to_device), origin, stream)
     else:
@@ -140,7 +142,7 @@ def _move(
     client, number, to_device = rt.client, rt.stream(stream or 0), sides[1]
     if all(sides):
         request = protocol.CopyWithin(target=target, source=source, size=size, stream=number)
-        return client.ask(request)[0].ticket
+        return client.ask(request)[0].sequence_number
     mode = client.mode(source if to_device else target, stream, is_upload=to_device)
     if mode != "queued":
         rt.catch_up()

@@ -90,7 +90,7 @@ def _host_uses(rt: Runtime, reply: protocol.Reply, stream: int) -> Iterator[Queu
         for start, stop, writes in reply.spans:
             if 0 <= start - mapping.address < mapping.host.size:
                 memory = mapping.host[start - mapping.address : stop - mapping.address]
-                yield Queued(memory, writes, stream, reply.ticket, rt.caller)
+                yield Queued(memory, writes, stream, reply.sequence_number, rt.caller)
 
 
 def _send(rt: Runtime, kernel: Kernel, config: Configuration, array: int) -> None:
