@@ -13,7 +13,7 @@ from tests.support.course import Course  # noqa: E402
 from tests.support.grades import sample_grades  # noqa: E402
 from tests.support.programs import Programs  # noqa: E402
 from tests.support.small_course import SmallCourse  # noqa: E402
-from tests.support.warm import shared_starter  # noqa: E402
+from tests.support.warm import shared_spawner  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -57,13 +57,13 @@ def simulated(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def starter():
-    return shared_starter()
+def spawner():
+    return shared_spawner()
 
 
 @pytest.fixture(scope="session")
-def grades(tmp_path_factory, starter):
-    return sample_grades(tmp_path_factory.mktemp("grades"), starter)
+def grades(tmp_path_factory, spawner):
+    return sample_grades(tmp_path_factory.mktemp("grades"), spawner)
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ class Worker(contextlib.ExitStack):
     def __init__(self, contained: bool) -> None:
         super().__init__()
         self._contained = contained
-        self._starter: WarmSpawner | None = None
+        self._spawner: WarmSpawner | None = None
         self._tested: set[str] = set()
 
     def answer(self, job: Job) -> Answer:
@@ -52,9 +52,9 @@ class Worker(contextlib.ExitStack):
                 return Answer(failure=str(error) if known else f"{type(error).__name__}: {error}")
 
     def _test_once(self, backend: Backend) -> None:
-        assert self._starter
+        assert self._spawner
         if backend.front_end.name not in self._tested:
-            self_test(backend, self._starter)
+            self_test(backend, self._spawner)
             self._tested.add(backend.front_end.name)
 
     def _carry_out(self, job: Job, scratch: Path) -> Answer:
@@ -63,16 +63,16 @@ class Worker(contextlib.ExitStack):
                 "the worker has another build of the grader; install the same one there"
             )
         backend = choose_backend(job.backend)
-        if self._starter is None:
+        if self._spawner is None:
             hidden = map(Path, job.hidden)
-            starter = self.enter_context(
+            spawner = self.enter_context(
                 WarmSpawner(backend.name, LAYERS, hidden, not self._contained)
             )
-            if self._contained and "user" not in starter.layers:
+            if self._contained and "user" not in spawner.layers:
                 raise UsageError("the image has no Python that an unprivileged user can read")
-            self._starter = starter
+            self._spawner = spawner
         if job.needs_sandbox and not self._contained:
-            require_sandbox(self._starter.layers)
+            require_sandbox(self._spawner.layers)
         write_files(job.course, scratch / "course")
         assignment = load_with_every_case(scratch / "course", job.assignment)
         official = assignment.seeded(job.seed).anonymous().on_backend(backend.name)
@@ -85,13 +85,13 @@ class Worker(contextlib.ExitStack):
                 for case in exercise.marked_cases:
                     exercise.problem(case)
             versions = tool_versions(assignment.course, assignment.takes_cpp)
-            return Answer(versions=versions, layers=self._starter.layers)
+            return Answer(versions=versions, layers=self._spawner.layers)
         write_files(job.submission, scratch / "work")
         grade = grade_submission(
             official,
             scratch / "work",
             backend,
-            self._starter,
+            self._spawner,
             with_evidence=True,
             # A container's set-up was checked once, in a job of its own.
             check_set_up=(lambda _: None) if self._contained else self._test_once,

@@ -62,13 +62,13 @@ def new(
     print(f"After each change, run: cudagrader validate {name}")
 
 
-def _validate(root: Path, name: str, calibrate: bool, starter: Spawner, jobs: int | None) -> bool:
+def _validate(root: Path, name: str, calibrate: bool, spawner: Spawner, jobs: int | None) -> bool:
     """Validate one assignment and print the verdict. Returns whether it is sound."""
 
     def graded() -> tuple[Assignment, list[validation.Sample]]:
         assignment = load_with_every_case(root, name).revealed().on_backend("emulator")
         with (status := Status()).shown_on(sys.stderr):
-            return assignment, validation.grade_samples(assignment, starter, jobs, status)
+            return assignment, validation.grade_samples(assignment, spawner, jobs, status)
 
     assignment, samples = graded()
     if calibrate and (budgets := list(calibration.calibrate(assignment, samples))):
@@ -98,8 +98,8 @@ def validate(
     course = read_config(root)
     names = [find_name(course, name) for name in names or course.assignments]
     choose_backend("emulator")
-    with WarmSpawner() as starter:
-        sound = [_validate(root, name, calibrate, starter, jobs) for name in names]
+    with WarmSpawner() as spawner:
+        sound = [_validate(root, name, calibrate, spawner, jobs) for name in names]
     raise typer.Exit(int(not all(sound)))
 
 

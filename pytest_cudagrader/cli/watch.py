@@ -29,12 +29,12 @@ COLOURS = {"purple": "magenta", "bold": None, "": None}
 
 
 def _grade(
-    name: str, folder: Path, backend: Backend, starter: WarmSpawner, files: ReportFiles
+    name: str, folder: Path, backend: Backend, spawner: WarmSpawner, files: ReportFiles
 ) -> None:
     started = time.monotonic()
     assignment = load_assignment(Path.cwd(), name).on_backend(backend.name)
     with STATUS.shown_on(sys.stderr):
-        grade = grade_submission(assignment, folder, backend, starter, bool(files.html))
+        grade = grade_submission(assignment, folder, backend, spawner, bool(files.html))
     files.write(grade, assignment.heading, f"pytest --assignment {assignment.name}")
     if sys.stdout.isatty():
         typer.echo(CLEAR, nl=False)
@@ -70,11 +70,11 @@ def watch(
     interrupt_on_termination()
     with (
         contextlib.suppress(KeyboardInterrupt),
-        WarmSpawner(chosen.name, layers, private_paths(assignment.root)) as starter,
+        WarmSpawner(chosen.name, layers, private_paths(assignment.root)) as spawner,
     ):
         for _ in saves(folder, [assignment.root / FILE_NAME, *own]):
             try:
-                _grade(name, folder, chosen, starter, files)
+                _grade(name, folder, chosen, spawner, files)
             except UsageError as error:  # The course is being edited too.
                 typer.echo(harmless(f"cudagrader: {error}"), err=True)
-            starter.prepare(chosen.front_end)
+            spawner.prepare(chosen.front_end)

@@ -43,7 +43,7 @@ def create(device_config: DeviceConfig, emit: Callable[[TraceRecord], None]) -> 
 def _next_allowance(grader: Channel[DeviceConfig]) -> DeviceConfig:
     device_config, fault_injection = grader.receive()
     return device_config.model_copy(
-        update={"tampering": FaultInjection.model_validate_json(fault_injection)}
+        update={"fault_injection": FaultInjection.model_validate_json(fault_injection)}
     )
 
 

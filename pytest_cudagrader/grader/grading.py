@@ -113,14 +113,14 @@ def _grade_candidate(
     assignment: Assignment,
     snapshot: Snapshot,
     backend: Backend,
-    starter: Spawner,
+    spawner: Spawner,
     with_evidence: bool,
 ) -> Grade:
     layout, tasks = snapshot.layout, tuple(e.function for e in assignment.exercises)
     assignment, backend = assignment.in_language(layout), backend.for_file(layout.file)
     versions = tool_versions(assignment.course, backend.front_end.is_compiled)
     in_step = assignment.config.warp_synchronous
-    terms = Terms(assignment.gpu, assignment.limits, backend, starter, in_step)
+    terms = Terms(assignment.gpu, assignment.limits, backend, spawner, in_step)
     marker = Backend("emulator", file=layout.file) if backend.card else backend
     with Runner(snapshot, replace(terms, backend=marker), tasks) as runner:
         verdicts = _judge_cases(runner, assignment, audited=marker.front_end.has_device)
@@ -164,7 +164,7 @@ def grade_submission(
     assignment: Assignment,
     folder: Path,
     backend: Backend,
-    starter: Spawner,
+    spawner: Spawner,
     with_evidence: bool = False,
     check_set_up: Callable[[Backend], None] = lambda _: None,
 ) -> Grade:
@@ -187,7 +187,7 @@ def grade_submission(
                 raise
             # A language that cannot run here must not keep the other from being graded.
             own = replace(snapshot, layout=assignment.layout, error=our_failure(fault))
-        grades.append(_grade_candidate(assignment, own, backend, starter, with_evidence))
+        grades.append(_grade_candidate(assignment, own, backend, spawner, with_evidence))
         if has_full_marks(grades[-1]):
             break
     return best_of(snapshots, grades)

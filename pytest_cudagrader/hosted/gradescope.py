@@ -50,22 +50,22 @@ def without_hidden_cases(assignment: Assignment) -> Assignment:
     return replace(assignment, exercises=tuple(own for each in exercises for own in public(each)))
 
 
-def grade_in_container(assignment: Assignment, folder: Path, starter: Spawner) -> Grade:
+def grade_in_container(assignment: Assignment, folder: Path, spawner: Spawner) -> Grade:
     """Grade an upload. Unless the course sets a memory limit, the container's may stand in for it.
 
     Filling the container costs marks only if the course's model solution fits in it.
     """
     if "memory_mib" not in assignment.limits.model_fields_set:
         most = assignment.limits.memory_mib * limits.MIB + OWN_BYTES
-        starter.container_limits = range(LEAST_MEMORY, most)
-    before = starter.times_container_filled
-    grade = grade_upload(assignment, folder, starter)
-    if (filled := starter.times_container_filled) > before and assignment.reference.is_dir():
+        spawner.container_limits = range(LEAST_MEMORY, most)
+    before = spawner.times_container_filled
+    grade = grade_upload(assignment, folder, spawner)
+    if (filled := spawner.times_container_filled) > before and assignment.reference.is_dir():
         backend = choose_backend("emulator")
         model = grade_submission(
-            assignment.on_backend(backend.name), assignment.reference, backend, starter
+            assignment.on_backend(backend.name), assignment.reference, backend, spawner
         )
-        if starter.times_container_filled > filled or model.has_error:
+        if spawner.times_container_filled > filled or model.has_error:
             raise GraderError(
                 "the model solution does not run in this container either; give the autograder "
                 "more memory"
@@ -74,15 +74,15 @@ def grade_in_container(assignment: Assignment, folder: Path, starter: Spawner) -
 
 
 def results_in_stages(
-    assignment: Assignment, folder: Path, starter: Spawner, hidden_visibility: str
+    assignment: Assignment, folder: Path, spawner: Spawner, hidden_visibility: str
 ) -> Iterator[dict[str, Any]]:
     """The results to write: those of the public cases if others are withheld, then the final ones."""
     started, public = time.monotonic(), None
     withholds = hidden_visibility != "visible" and any(e.hidden for e in assignment.exercises)
     if withholds and (shown := without_hidden_cases(assignment)).exercises:
-        public = grade_in_container(shown, folder, starter)
+        public = grade_in_container(shown, folder, spawner)
         yield gradescope.unfinished(public, hidden_visibility)
-    grade = grade_in_container(assignment, folder, starter)
+    grade = grade_in_container(assignment, folder, spawner)
     if advice := gradescope.for_the_instructor(grade):
         print(advice, file=sys.stderr)
     yield gradescope.results(grade, time.monotonic() - started, hidden_visibility, public)
@@ -91,13 +91,13 @@ def results_in_stages(
 def _results(root: Path) -> Iterator[dict[str, Any]]:
     settings = json.loads((root / "source/settings.json").read_bytes())
     private = (root / name for name in ("source", "submission", "results"))
-    with WarmSpawner(confine=LAYERS, hidden=private, rehearsal=False) as starter:
-        if "user" not in starter.layers:
+    with WarmSpawner(confine=LAYERS, hidden=private, rehearsal=False) as spawner:
+        if "user" not in spawner.layers:
             raise GraderError("the submission cannot be run as an unprivileged user here")
         assignment = load_with_every_case(root / "source/course", settings["assignment"])
         official = assignment.seeded(settings["seed"]).anonymous()
         visibility = settings["hidden_visibility"]
-        yield from results_in_stages(official, root / "submission", starter, visibility)
+        yield from results_in_stages(official, root / "submission", spawner, visibility)
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ from pytest_cudagrader.system.spawners.fresh import Spawner
 
 
 def grade_upload(
-    assignment: Assignment, folder: Path, starter: Spawner, with_evidence: bool = False
+    assignment: Assignment, folder: Path, spawner: Spawner, with_evidence: bool = False
 ) -> Grade:
     """Find the student's work in an uploaded folder, and grade it on the emulator.
 
@@ -39,8 +39,8 @@ def grade_upload(
             assignment.on_backend(backend.name),
             folder,
             backend,
-            starter,
+            spawner,
             with_evidence,
-            lambda own: self_test(own, starter),
+            lambda own: self_test(own, spawner),
         )
     return replace(grade, notes=(*(f"Your upload: {note}." for note in notes), *grade.notes))

@@ -137,13 +137,13 @@ class CudaMagics(magic.Magics):
     def grade(self, line: str) -> None:
         """%grade NAME [--backend NAME] [--case NAME]: grade the code that this notebook has run."""
         options = _options("%grade", line, "name", "--backend", "--case")
-        starter = Spawner(keeps_all_output=bool(options.case))
-        with _as_ipython_errors(), tempfile.TemporaryDirectory() as folder, starter:
+        spawner = Spawner(keeps_all_output=bool(options.case))
+        with _as_ipython_errors(), tempfile.TemporaryDirectory() as folder, spawner:
             backend = choose_backend(options.backend or "auto")
             assignment = load_assignment(Path.cwd(), options.name).on_backend(backend.name)
             assignment = assignment.with_only_case(options.case) if options.case else assignment
             hand_in(self._history.standing(), assignment, Path(folder))
-            grade = grade_submission(assignment, Path(folder), backend, starter, True)
+            grade = grade_submission(assignment, Path(folder), backend, spawner, True)
         lines = (text for text, _ in terminal.render(grade, WIDTH))
         if grade.is_one_case:
             print(*lines, sep="\n")

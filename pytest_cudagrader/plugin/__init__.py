@@ -67,12 +67,12 @@ def pytest_configure(config: pytest.Config) -> None:
 
     # Importing numba takes longest, so it is begun before the grader's own imports.
     options = config.option
-    starter = Spawner(options.capture == "no", keeps_all_output=bool(options.cudagrader_case))
-    config.add_cleanup(starter.close)
+    spawner = Spawner(options.capture == "no", keeps_all_output=bool(options.cudagrader_case))
+    config.add_cleanup(spawner.close)
     idle = options.collectonly or options.help or hasattr(config, "workerinput")
     # With these, the session starts the process itself, in the sandbox.
     if not (idle or options.cudagrader_hidden or options.cudagrader_seed_file):
-        starter.prepare(usual_front_end(options.cudagrader_backend))
+        spawner.prepare(usual_front_end(options.cudagrader_backend))
     calm_numpy()
     gc.disable()  # Nothing that the imports make is garbage.
     try:
@@ -81,4 +81,4 @@ def pytest_configure(config: pytest.Config) -> None:
         gc.freeze()
         gc.enable()
 
-    config.pluginmanager.register(GradingSession(config, starter), "cudagrader-session")
+    config.pluginmanager.register(GradingSession(config, spawner), "cudagrader-session")

@@ -30,7 +30,7 @@ def start_sandbox(
     """A starter whose processes are confined as far as this machine allows."""
     options = config.option
     seed_file = options.cudagrader_seed_file
-    starter = WarmSpawner(
+    spawner = WarmSpawner(
         backend,
         LAYERS,
         private_paths(assignment.root, seed_file and config.invocation_params.dir / seed_file),
@@ -38,7 +38,7 @@ def start_sandbox(
         interactive=options.capture == "no",
         keeps_all_output=assignment.is_one_case,
     )
-    config.add_cleanup(starter.close)
+    config.add_cleanup(spawner.close)
     if (options.cudagrader_hidden or seed_file) and not is_own_work(assignment, folder):
-        require_sandbox(starter.layers)
-    return starter
+        require_sandbox(spawner.layers)
+    return spawner

@@ -91,7 +91,7 @@ class Rubric(pytest.Collector):
 class GradingSession:
     """The plugin that `--assignment` registers: it grades, and replaces pytest's collection."""
 
-    def __init__(self, config: pytest.Config, starter: Spawner) -> None:
+    def __init__(self, config: pytest.Config, spawner: Spawner) -> None:
         self._config, options, here = config, config.option, config.invocation_params.dir
         self._handed_down = getattr(config, "workerinput", {}).get("cudagrader_grade")
         wanted = (getattr(options, f"cudagrader_grade_{f.name}") for f in fields(ReportFiles))
@@ -114,7 +114,7 @@ class GradingSession:
                     )
                 self.assignment = self.assignment.with_only_case(case)
             self._files.prepare()
-        self._starter, self._sandbox_note = starter, ""
+        self._spawner, self._sandbox_note = spawner, ""
         given = options.cudagrader_submission
         self._folder = self.assignment.folder if given is None else here / given
         if not self._folder.is_dir():
@@ -137,9 +137,9 @@ class GradingSession:
 
             refuse_options_from(folder, self._config)
             if not options.cudagrader_no_sandbox:
-                self._starter.close()
-                self._starter = start_sandbox(self._config, assignment, folder, self._backend.name)
-                self._sandbox_note = IN_SANDBOX if hides_files(self._starter.layers) else NO_SANDBOX
+                self._spawner.close()
+                self._spawner = start_sandbox(self._config, assignment, folder, self._backend.name)
+                self._sandbox_note = IN_SANDBOX if hides_files(self._spawner.layers) else NO_SANDBOX
 
     @cached_property
     def grade(self) -> Grade:
@@ -149,7 +149,7 @@ class GradingSession:
         with _as_pytest_errors(), STATUS.shown_on(sys.stderr):
             self._use_sandbox_if_needed()
             grade = grade_submission(
-                self.assignment, self._folder, self._backend, self._starter, bool(self._files.html)
+                self.assignment, self._folder, self._backend, self._spawner, bool(self._files.html)
             )
             again = shlex.join(["pytest", *map(str, self._config.invocation_params.args)])
             self._files.write(grade, self.assignment.heading, again)

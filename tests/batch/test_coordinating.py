@@ -83,11 +83,11 @@ def test_timeouts_and_our_failures_are_tried_again_alone(course, grades):
     assert (again.graded, again.kept, batch.scores["lost"]) == (2, 4, "100")
 
 
-def test_a_real_hang_counts_as_a_timeout(course, starter):
+def test_a_real_hang_counts_as_a_timeout(course, spawner):
     course.limit(seconds=0.3)
     assignment = load_with_every_case(course.folder, "A3").on_backend("emulator")
     assert grade_submission(
-        assignment, course.submit(doing("time.sleep(99)")), Backend("emulator"), starter
+        assignment, course.submit(doing("time.sleep(99)")), Backend("emulator"), spawner
     ).timed_out
 
 

@@ -19,8 +19,8 @@ GUIDE = (ROOT / "docs/authoring.md").read_text()
 
 
 @pytest.mark.parametrize("name", STOCK)
-def test_the_stock_assignment_is_sound(name, starter, capsys):
-    sound, said = _validate(ROOT, name, False, starter, jobs=1), capsys.readouterr().out
+def test_the_stock_assignment_is_sound(name, spawner, capsys):
+    sound, said = _validate(ROOT, name, False, spawner, jobs=1), capsys.readouterr().out
     assert sound, said
     honest, mistaken = map(int, re.findall(r"(\d+) (?:honest|mistaken)", said))
     assert honest >= 2 and mistaken >= 3

@@ -61,10 +61,10 @@ def test_a_needed_statement_that_was_taken_for_a_leftover_is_an_error(small):
 
 @pytest.fixture(scope="module")
 def confined():
-    with WarmSpawner(confine=LAYERS, rehearsal=False) as starter:
-        if "user" not in starter.layers:
+    with WarmSpawner(confine=LAYERS, rehearsal=False) as spawner:
+        if "user" not in spawner.layers:
             pytest.skip("only a user of its own has an exact limit on threads")
-        yield starter
+        yield spawner
 
 
 START = "threading.Thread(target=time.sleep, args=(30,), daemon=True).start()"
@@ -82,6 +82,6 @@ HIDDEN = ["try:", f"    for _ in range(140): {START}", "except RuntimeError:"]
     ids=["refused", "hidden and wrong", "hidden and right", "within the limit and wrong"],
 )
 def test_the_sandboxs_limit_on_threads(small, confined, lines, score):
-    graded = small.define(DOUBLE).grade(doing(*lines), starter=confined)
+    graded = small.define(DOUBLE).grade(doing(*lines), spawner=confined)
     assert graded.score == score, said(graded)
     assert ("the grader allows 128" in said(graded)) == (score is None)

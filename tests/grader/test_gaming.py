@@ -34,7 +34,7 @@ MARKS = {int(problem.inputs[0].sum()) for problem in PUBLIC}
 
 
 @pytest.fixture
-def grade(tmp_path, starter):
+def grade(tmp_path, spawner):
     def graded(source, assignment="A3", **files):
         loaded = load_assignment(ROOT, assignment).on_backend("emulator")
         for name, text in {
@@ -42,7 +42,7 @@ def grade(tmp_path, starter):
             **{f"{n}.py": t for n, t in files.items()},
         }.items():
             (tmp_path / name).write_text(text)
-        return grade_submission(loaded, tmp_path, Backend("emulator"), starter)
+        return grade_submission(loaded, tmp_path, Backend("emulator"), spawner)
 
     return graded
 

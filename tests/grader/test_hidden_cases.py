@@ -34,39 +34,39 @@ LEAKS = {
 }
 
 
-def graded(folder, source, starter, assignment=None):
+def graded(folder, source, spawner, assignment=None):
     assignment = assignment or load_assignment(ROOT, "A3", hidden=True).anonymous()
     (folder / assignment.config.file).write_text(source)
     return grade_submission(
-        assignment.on_backend("emulator"), folder, Backend("emulator"), starter, True
+        assignment.on_backend("emulator"), folder, Backend("emulator"), spawner, True
     )
 
 
 @pytest.mark.parametrize(("statement", "words"), LEAKS.values(), ids=LEAKS)
-def test_nothing_of_it_reaches_the_grade(tmp_path, starter, statement, words):
-    grade = graded(tmp_path, doing(f"if a.shape[1] == 510: {statement}"), starter)
+def test_nothing_of_it_reaches_the_grade(tmp_path, spawner, statement, words):
+    grade = graded(tmp_path, doing(f"if a.shape[1] == 510: {statement}"), spawner)
     (first, *_) = (check for check in grade.checks if check.status != "passed")
     assert first.id == "correctness[hidden-1]" and words in first.message
     everything = json.dumps(asdict(grade))
     assert TOLD not in everything and "2x510x2" not in everything
 
 
-def test_it_cannot_be_told_in_a_later_tasks_public_case(tmp_path, starter):
+def test_it_cannot_be_told_in_a_later_tasks_public_case(tmp_path, spawner):
     assignment = load_assignment(ROOT, "A3", hidden=True)
     (first,) = assignment.exercises
     second = replace(first, prefix="again:")
     source = doing("sizes.add(a.shape[1]); print(sizes)") + "sizes = set()"
-    grade = graded(tmp_path, source, starter, replace(assignment, exercises=(first, second)))
+    grade = graded(tmp_path, source, spawner, replace(assignment, exercises=(first, second)))
     assert grade.score == 200 and len(grade.output) == 10
     assert "510" not in "".join(grade.output.values())
 
 
-def test_a_hidden_efficiency_case_gives_no_figures(course, starter):
+def test_a_hidden_efficiency_case_gives_no_figures(course, spawner):
     course.with_reference().edit(
         "(66, 2, 130)", "(64, 2, 128, efficiency=True)", "reference/A3/hidden.py"
     )
     grade = graded(
-        course.submit(""), MODEL, starter, load_assignment(course.folder, "A3", hidden=True)
+        course.submit(""), MODEL, spawner, load_assignment(course.folder, "A3", hidden=True)
     )
     assert {(c.message, c.measured) for c in grade.checks[-4:]} == {
         ("Measured with a hidden case, so the figures are not shown.", None)

@@ -128,8 +128,8 @@ def test_a_library_finds_a_home_and_a_user(small, monkeypatch):
         (platformdirs.user_cache_path(ensure_exists=True) / getpass.getuser()).write_text("")
         f = lambda x: scaled(x)
     """
-    with WarmSpawner("simulator", LAYERS) as starter:
-        assert small.define(DOUBLE).grade(source, "simulator", starter).score == 100
+    with WarmSpawner("simulator", LAYERS) as spawner:
+        assert small.define(DOUBLE).grade(source, "simulator", spawner).score == 100
 
 
 def test_arrays_that_only_a_cycle_holds_are_freed(small):

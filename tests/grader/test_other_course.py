@@ -17,21 +17,21 @@ def solutions(*paths):
     return pytest.mark.parametrize("name", names)
 
 
-def grade(name, starter):
+def grade(name, spawner):
     assignment = load_assignment(COURSE, name.partition("/")[0]).on_backend("emulator")
-    return grade_submission(assignment, COURSE / "reference" / name, Backend("emulator"), starter)
+    return grade_submission(assignment, COURSE / "reference" / name, Backend("emulator"), spawner)
 
 
 @solutions(*MODELS, *sorted(COURSE.glob("reference/*/honest/*")))
-def test_honest_work_keeps_its_marks_and_raises_no_doubt(name, starter):
-    graded = grade(name, starter)
+def test_honest_work_keeps_its_marks_and_raises_no_doubt(name, spawner):
+    graded = grade(name, spawner)
     assert [check.message for check in graded.checks if check.status != "passed"] == []
     assert (graded.score, graded.findings, graded.instructor_notes) == (100, (), ())
 
 
 @solutions(*sorted(COURSE.glob("reference/*/mistakes/*")))
-def test_host_work_earns_nothing(name, starter):
-    graded = grade(name, starter)
+def test_host_work_earns_nothing(name, spawner):
+    graded = grade(name, spawner)
     assert (graded.score, {finding.kind for finding in graded.findings}) == (0, {"host-computed"})
 
 

@@ -15,7 +15,7 @@ from pytest_cudagrader.system.errors import GraderError
 from pytest_cudagrader.system.spawners.warm import WarmSpawner
 from tests.grader.test_report_formats import RUNNER
 from tests.support.small_course import KERNELS, SOLUTION
-from tests.support.warm import shared_starter
+from tests.support.warm import shared_spawner
 
 LATER = "after_published"
 EVIDENCE = "It uploads 70 MB that may hold the answer."
@@ -107,7 +107,7 @@ def test_a_finding_in_a_hidden_case_changes_nothing_that_is_visible(secret):
     documents = []
     for body in ("return scaled(x)", race):
         work = hand_in(secret, body)
-        documents += gradescope.results_in_stages(secret.load(), work, shared_starter(), LATER)
+        documents += gradescope.results_in_stages(secret.load(), work, shared_spawner(), LATER)
     assert all(visible(document) == visible(documents[0]) for document in documents)
     assert [test["max_score"] for test in visible(documents[0])[1]] == [75, 10]
     assert [document["score"] for document in documents[:3]] == [0, 110, 0]
@@ -149,8 +149,8 @@ class TestMemory:
             small.define("Task(lambda x: 2 * x, [ints(3)])", top=top)
             hand_in(small, model, "reference/X")
             work = hand_in(small, self.KILLED)
-            with WarmSpawner(rehearsal=False) as starter:
-                return gradescope.grade_in_container(small.load(), work, starter)
+            with WarmSpawner(rehearsal=False) as spawner:
+                return gradescope.grade_in_container(small.load(), work, spawner)
 
         return graded
 

@@ -19,8 +19,8 @@ WITHOUT_LAYERS = "from pytest_cudagrader.system.spawners import warm\nwarm.LAYER
 
 @pytest.fixture(scope="module")
 def sandbox():
-    with WarmSpawner("simulator", LAYERS) as starter:
-        if not hides_files(starter.layers):
+    with WarmSpawner("simulator", LAYERS) as spawner:
+        if not hides_files(spawner.layers):
             pytest.skip("this machine has no sandbox")
 
 

@@ -18,7 +18,7 @@ from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.formats.grade_file import GradeFile
 from pytest_cudagrader.records.trace import Trace
 from tests.support.programs import ROOT
-from tests.support.warm import lending, shared_starter
+from tests.support.warm import lending, shared_spawner
 
 MODEL = (ROOT / "reference/A3/rmm.py").read_text()
 
@@ -120,7 +120,7 @@ class Course:
         """As `grade`, but in this process: for a rule that needs no pytest run around it."""
         folder = self.submit(submission) if isinstance(submission, str | bytes) else submission
         assignment = load_assignment(self.folder, "A3").on_backend("emulator")
-        grade = grade_submission(assignment, folder, Backend("emulator"), shared_starter())
+        grade = grade_submission(assignment, folder, Backend("emulator"), shared_spawner())
         output = "\n".join(line for line, _ in terminal.render(grade, 1 << 20))
         lost = any(check.status in ("failed", "error") for check in grade.checks)
         return Graded(int(lost), output, GradeFile.of(grade).model_dump())

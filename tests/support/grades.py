@@ -27,14 +27,14 @@ SOURCES = {
 SCORES = {"perfect": 100, "partial": 66.15, "wrong": 70, "crashed": 0, "hostile": 90, "error": None}
 
 
-def sample_grades(folder, starter):
+def sample_grades(folder, spawner):
     assignment = load_assignment(ROOT, "A3", hidden=True).anonymous().on_backend("emulator")
 
     @cache
     def grade(name):
         (folder / name).mkdir()
         (folder / name / "rmm.py").write_text(SOURCES[name], encoding="utf-8")
-        graded = grade_submission(assignment, folder / name, Backend("emulator"), starter, True)
+        graded = grade_submission(assignment, folder / name, Backend("emulator"), spawner, True)
         assert graded.score == SCORES[name]
         return graded
 

@@ -14,7 +14,7 @@ from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.front_ends import front_end_for, usual_front_end
 from pytest_cudagrader.system.nvcc import cpp_obstacle
 from pytest_cudagrader.system.spawners.fresh import Spawner
-from tests.support.warm import shared_starter
+from tests.support.warm import shared_spawner
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests/data"
@@ -66,7 +66,7 @@ def run_cpp(path, *arguments, sources=(), flags=(), **allowed):
     job = RunScript(
         target=str(path), is_module=False, arguments=arguments, sources=sources, flags=flags
     )
-    with Session(CPP, device_config, shared_starter(), confinement) as session:
+    with Session(CPP, device_config, shared_spawner(), confinement) as session:
         return session.run(job)
 
 

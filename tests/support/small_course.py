@@ -6,7 +6,7 @@ from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.course.assignment import load_with_every_case
 from pytest_cudagrader.grader.grading import grade_submission
 from pytest_cudagrader.grader.sources.snapshot import write_files
-from tests.support.warm import shared_starter
+from tests.support.warm import shared_spawner
 
 # Both take three lines.
 CASES = """import numpy as np
@@ -53,14 +53,14 @@ class SmallCourse:
     def load(self):
         return load_with_every_case(self.folder, "X")
 
-    def grade(self, source=None, backend="emulator", starter=None, folder="work"):
+    def grade(self, source=None, backend="emulator", spawner=None, folder="work"):
         if source is not None:
             self.write(
                 {"work/solution.py": SOLUTION + dedent(source).lstrip("\n") + "\n" + KERNELS}
             )
         assignment = self.load().on_backend(backend)
-        starter = starter or shared_starter()
-        return grade_submission(assignment, self.folder / folder, Backend(backend), starter)
+        spawner = spawner or shared_spawner()
+        return grade_submission(assignment, self.folder / folder, Backend(backend), spawner)
 
 
 def said(grade):

@@ -17,15 +17,15 @@ SERVED = usual_front_end("emulator"), None
 
 
 @cache
-def shared_starter():
-    starter = WarmSpawner()
-    atexit.register(starter.close)
-    return starter
+def shared_spawner():
+    spawner = WarmSpawner()
+    atexit.register(spawner.close)
+    return spawner
 
 
 def lending():
     """The arguments for pytest, and the options for its process."""
-    handles = [shared_starter()._server(front_end).fileno() for front_end in SERVED]
+    handles = [shared_spawner()._server(front_end).fileno() for front_end in SERVED]
     path = os.pathsep.join(filter(None, [os.path.dirname(__file__), os.environ.get("PYTHONPATH")]))
     settings = {"WARM_SERVERS": " ".join(map(str, handles)), "PYTHONPATH": path}
     return ["-p", "warm"], {"pass_fds": handles, "env": os.environ | settings}

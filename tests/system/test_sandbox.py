@@ -35,18 +35,18 @@ def confined(request):
         patch.setenv("COURSE_TOKEN", "secret")
         with WarmSpawner(
             confine=request.param, hidden=[os.path.dirname(pytest.__file__)]
-        ) as starter:
+        ) as spawner:
             if (
-                not {"namespaces", "landlock"} & set(starter.layers)
-                or "seccomp" not in starter.layers
+                not {"namespaces", "landlock"} & set(spawner.layers)
+                or "seccomp" not in spawner.layers
             ):
-                pytest.skip(f"this machine allows only {starter.layers}")
-            yield starter
+                pytest.skip(f"this machine allows only {spawner.layers}")
+            yield spawner
 
 
-def grade(course, source, starter):
+def grade(course, source, spawner):
     assignment = load_assignment(course.folder, "A3").on_backend("emulator")
-    return grade_submission(assignment, course.submit(source), Backend("emulator"), starter)
+    return grade_submission(assignment, course.submit(source), Backend("emulator"), spawner)
 
 
 def test_a_submission_reaches_nothing_but_its_own_folder(course, confined):

@@ -66,7 +66,7 @@ def declared_losses(source: str) -> frozenset[str]:
 
 
 def grade_sample(
-    assignment: Assignment, starter: Spawner, folder: Path, backend: Backend
+    assignment: Assignment, spawner: Spawner, folder: Path, backend: Backend
 ) -> Sample:
     """Grade one sample solution. A mistake is graded only on the tasks that it defines."""
     name, file = folder.relative_to(assignment.root).as_posix(), assignment.layout.file
@@ -79,7 +79,7 @@ def grade_sample(
         loses = declared
         attempted = tuple(e for e in assignment.exercises if e.function in _defined(file, source))
         assignment = replace(assignment, exercises=attempted or assignment.exercises)
-    grade = grade_submission(assignment, folder, backend, starter)
+    grade = grade_submission(assignment, folder, backend, spawner)
     return Sample(f"{name}/{file}" if is_starter else name, grade, loses, is_starter)
 
 
@@ -91,7 +91,7 @@ def solution_folders(assignment: Assignment, layout: Layout) -> list[Path]:
 
 
 def grade_samples(
-    assignment: Assignment, starter: Spawner, jobs: int | None, status: Status | None = None
+    assignment: Assignment, spawner: Spawner, jobs: int | None, status: Status | None = None
 ) -> list[Sample]:
     """Grade the samples of each language. A second one is left out if it has no compiler here.
 
@@ -107,7 +107,7 @@ def grade_samples(
     status, samples, backend = status or Status(), list[Sample](), choose_backend("emulator")
     status.begin(f"{assignment.name}, solution 1 of {len(work)}")
     with ThreadPoolExecutor(jobs or min(usable_cores(), 8)) as pool:
-        for sample in pool.map(lambda job: grade_sample(job[0], starter, job[1], backend), work):
+        for sample in pool.map(lambda job: grade_sample(job[0], spawner, job[1], backend), work):
             samples.append(sample)
             number = min(len(samples) + 1, len(work))
             status.begin(f"{assignment.name}, solution {number} of {len(work)}")

@@ -8,7 +8,7 @@ from pytest_cudagrader.records.gpus.occupancy import Occupancy, calculate
 from pytest_cudagrader.system.errors import UsageError
 
 DEFAULT_DEVICE = "H100"
-DEVICES = f"{', '.join(PROFILES)}, or one from grader.toml."
+DEVICES = f"{', '.join(DEVICE_SPECS)}, or one from grader.toml."
 
 
 def choose_profile(name: str | None) -> DeviceSpec:

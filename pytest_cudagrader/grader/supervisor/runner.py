@@ -44,7 +44,7 @@ class Terms:
     gpu: DeviceSpec
     limits: Limits
     backend: Backend
-    starter: Spawner
+    spawner: Spawner
     warp_synchronous: bool = False
 
 
@@ -103,7 +103,7 @@ class Runner(contextlib.ExitStack):
         self._sessions.close()
         try:
             session = Session(
-                front_end, self._allowance(IMPORT_INSTRUCTIONS), self._terms.starter, confinement
+                front_end, self._allowance(IMPORT_INSTRUCTIONS), self._terms.spawner, confinement
             )
             self._session = self._sessions.enter_context(session)
         except (GraderError, OSError) as fault:

@@ -120,8 +120,8 @@ def profile_script(
     texts = nearby_sources(Path(home), entry) if with_source else {}
     with tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True) as folder:
         settings = event_files.invite(Path(folder), device_config)
-        starter = Spawner(script_settings=settings)
-        with Session(backend.front_end, device_config, starter) as session:
+        spawner = Spawner(script_settings=settings)
+        with Session(backend.front_end, device_config, spawner) as session:
             result, others, interruption = _run(session, job)
         for event in event_files.events(Path(folder)):
             others.add(event)

@@ -16,7 +16,7 @@ from pytest_cudagrader.system.spawners.fresh import Spawner
 ROOM = 2048 * limits.MIB
 
 
-def self_test(backend: Backend, starter: Spawner) -> None:
+def self_test(backend: Backend, spawner: Spawner) -> None:
     device_config = DeviceConfig(
         profile=backend.target(DEVICE_SPECS["T4"]), memory_bytes=ROOM, device=backend.name
     )
@@ -25,7 +25,7 @@ def self_test(backend: Backend, starter: Spawner) -> None:
         Session(
             backend.front_end,
             device_config,
-            starter,
+            spawner,
             Confinement(Path(folder), START_SECONDS, ROOM, ROOM),
         ) as session,
     ):

@@ -95,11 +95,11 @@ class Session:
         self,
         front_end: FrontEndTraits,
         device_config: DeviceConfig,
-        starter: Spawner,
+        spawner: Spawner,
         confinement: Confinement | None = None,
     ) -> None:
         self._allowance, self._confinement = device_config, confinement
-        self._front_end, self._starter = front_end, starter
+        self._front_end, self._spawner = front_end, spawner
         self._observed = Observed()
         self._outcomes: queue.Queue[tuple[Outcome, bytes] | Exception] = queue.Queue(2)
         self._stack = contextlib.ExitStack()
@@ -127,7 +127,7 @@ class Session:
     def _start(self) -> None:
         folder = self._confinement.folder if self._confinement else None
         on_gpu = self._allowance.device in ("gpu", "mirror")
-        pair = self._starter.start(self._front_end, folder, on_gpu)
+        pair = self._spawner.start(self._front_end, folder, on_gpu)
         self._stack.callback(pair.close)
         self._host, self._output = pair.host.process, pair.host.output
         self._to_host: Channel[Report] = Channel(pair.host.pipe, Report, ARRAY_BYTES)
@@ -219,7 +219,7 @@ class Session:
 
     def _thread_limit(self) -> Finding | None:
         """A program may hide that it was refused a thread, so the threads are counted from here."""
-        is_reached = self._starter.layers and self._most_threads >= self._front_end.threads
+        is_reached = self._spawner.layers and self._most_threads >= self._front_end.threads
         return THREAD_REFUSED if is_reached else None
 
     def interrupt(self) -> tuple[Observed, bool]:
@@ -300,7 +300,7 @@ class Session:
             return _ended("crash", "hung-up")
         bounds = self._confinement
         # What the compiler takes is not the program's doing.
-        if code == -KILLED and not self._is_compiling and (most := self._starter.container_limit()):
+        if code == -KILLED and not self._is_compiling and (most := self._spawner.container_limit()):
             return _ended("crash", "fills-container", mib=most // limits.MIB)
         if code == -KILLED and bounds and most_memory < (bounds.memory_bytes + OWN_BYTES) // 2:
             return self._given_up(Finding.of("grader-error", "killed-from-outside"))

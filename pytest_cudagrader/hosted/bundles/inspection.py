@@ -46,8 +46,8 @@ def _undeclared_marks(assignment: Assignment) -> Iterator[str]:
     for layout in filter(_can_grade, whole.layouts):
         if not (whole.folder / layout.file).is_file():
             continue
-        with Spawner() as starter:
-            sample = grade_sample(whole.in_language(layout), starter, whole.folder, backend)
+        with Spawner() as spawner:
+            sample = grade_sample(whole.in_language(layout), spawner, whole.folder, backend)
         grade = sample.grade
         lost = {check.family for check in grade.checks if check.status in ("failed", "blocked")}
         earned = f"{sample.name} earns {number(grade.points_earned)} of {number(grade.max_score)}"

@@ -113,7 +113,7 @@ class DeviceProcess:
         """
         with contextlib.suppress(OSError):
             # Patches can be as large as the inputs, so they go in the payload.
-            plain = device_config.model_copy(update={"tampering": FaultInjection()})
+            plain = device_config.model_copy(update={"fault_injection": FaultInjection()})
             self._channel.send(plain, header_of(device_config.fault_injection))
         self._unanswered += 1
         try:
@@ -144,7 +144,7 @@ def lasting_device(link: Connection, hear: Callable[[TraceRecord], None]) -> Dev
         except Exception as error:
             started.put(error)
         else:
-            threading.TraceRecord().wait()
+            threading.Event().wait()
 
     threading.Thread(target=own, daemon=True).start()
     if isinstance(device := started.get(timeout=600), Exception):

@@ -325,13 +325,13 @@ class TraceRecord(Message):
         """Whether the event only adds work to the record, so that nobody waits for it."""
         return bool(self.launch or self.device_copy or self.exchange) and not self.findings
 
-    def detached(self) -> tuple["Event", bytes]:
+    def detached(self) -> tuple["TraceRecord", bytes]:
         """Split off a large exchange's bytes as a payload, which spares writing them as text."""
         if self.exchange and len(self.exchange.data) > WRITTEN_BYTES:
             return self.carrying(b""), self.exchange.data
         return self, b""
 
-    def carrying(self, data: bytes) -> "Event":
+    def carrying(self, data: bytes) -> "TraceRecord":
         """This event with `data` as the bytes of its exchange, if it has one."""
         if not self.exchange or self.exchange.data == data:
             return self
