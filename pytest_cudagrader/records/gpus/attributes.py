@@ -1,4 +1,4 @@
-"""Describes a GPU profile as the device attributes that the driver would report."""
+"""Describes a `DeviceSpec` as the device attributes that the driver would report."""
 
 from pytest_cudagrader.records.gpus import device_specs
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
@@ -6,14 +6,12 @@ from pytest_cudagrader.records.trace import WARP_SIZE
 
 PRESENT = (
     *("CAN_MAP_HOST_MEMORY", "CONCURRENT_KERNELS", "CONCURRENT_MANAGED_ACCESS", "GPU_OVERLAP"),
-    *("COOPERATIVE_LAUNCH", "MANAGED_MEMORY", "UNIFIED_ADDRESSING"),
+    *("COOPERATIVE_LAUNCH", "MANAGED_MEMORY", "UNIFIED_ADDRESSING", "MEMORY_POOLS_SUPPORTED"),
+    *("HOST_REGISTER_SUPPORTED", "CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM"),
+    *("STREAM_PRIORITIES_SUPPORTED", "GLOBAL_L1_CACHE_SUPPORTED", "LOCAL_L1_CACHE_SUPPORTED"),
 )
 # By compute capability, where it is not 64.
 FLOAT64_SLOWDOWN = {(7, 5): 32, (8, 0): 2, (9, 0): 2}
-ZERO = (
-    *("COMPUTE_MODE", "ECC_ENABLED", "INTEGRATED", "KERNEL_EXEC_TIMEOUT", "MULTI_GPU_BOARD"),
-    *("PCI_BUS_ID", "PCI_DEVICE_ID", "PCI_DOMAIN_ID", "TCC_DRIVER"),
-)
 
 
 def device_attributes(gpu: DeviceSpec) -> dict[str, int]:
@@ -22,7 +20,6 @@ def device_attributes(gpu: DeviceSpec) -> dict[str, int]:
     capability = gpu.compute_capability
     return {
         **dict.fromkeys(PRESENT, 1),
-        **dict.fromkeys(ZERO, 0),
         **{
             f"MAX_{kind}_DIM_{axis}": shapes[kind][k]
             for kind in shapes
@@ -35,6 +32,7 @@ def device_attributes(gpu: DeviceSpec) -> dict[str, int]:
         "GLOBAL_MEMORY_BUS_WIDTH": gpu.memory_bus_bits,
         "L2_CACHE_SIZE": gpu.l2_bytes,
         "MAX_BLOCKS_PER_MULTIPROCESSOR": gpu.blocks_per_sm,
+        "MAX_PITCH": (1 << 31) - 1,
         "MAX_REGISTERS_PER_BLOCK": gpu.registers_per_sm,
         "MAX_REGISTERS_PER_MULTIPROCESSOR": gpu.registers_per_sm,
         "MAX_SHARED_MEMORY_PER_BLOCK": min(
@@ -48,6 +46,7 @@ def device_attributes(gpu: DeviceSpec) -> dict[str, int]:
         "MULTIPROCESSOR_COUNT": gpu.sms,
         "RESERVED_SHARED_MEMORY_PER_BLOCK": gpu.reserved_shared_bytes,
         "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": FLOAT64_SLOWDOWN.get(capability, 64),
+        "TEXTURE_ALIGNMENT": 512,
         "TOTAL_CONSTANT_MEMORY": 65_536,
         "WARP_SIZE": WARP_SIZE,
     }
