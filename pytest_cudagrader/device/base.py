@@ -9,6 +9,8 @@ from pytest_cudagrader.records.pipes.device_protocol import (
     Allocate,
     AnyRequest,
     DeviceConfig,
+    Launch,
+    RepeatLaunch,
     Reply,
     TraceRecord,
 )
@@ -20,17 +22,18 @@ Answer = tuple[Reply, bytes]
 
 
 class Device(ABC):
-    """Answers a submission's requests within an allowance, and emits events for the grader."""
+    """Answers a submission's requests within its limits, and emits trace records for the grader."""
 
     def __init__(self, device_config: DeviceConfig, emit: Callable[[TraceRecord], None]) -> None:
         self.device_config, self.emit = device_config, emit
         self.launches = self.instructions = 0
         # Once true, only a new process can serve further work.
         self.lost = False
-        self.afterwards: Callable[[], None] | None = None
+        self.after_reply: Callable[[], None] | None = None
+        self._prepared: dict[int, Launch] = {}
 
     def allow(self, device_config: DeviceConfig) -> None:
-        """Adopt a new allowance, and count launches and instructions from zero."""
+        """Adopt new settings, and count launches and instructions from zero."""
         self.device_config, self.launches, self.instructions = device_config, 0, 0
 
     @abstractmethod
@@ -45,10 +48,16 @@ class Device(ABC):
         return None
 
     def respond(self, request: AnyRequest, payload: bytes) -> Answer:
-        """Carry out a request, turning any failure into an event and a refusal.
+        """Carry out a request, turning any failure into a trace record and a refusal.
 
-        Only a breach of the protocol raises. `catch_up` must follow, before anything else.
+        Only a breach of the protocol raises. `run_deferred` must follow, before anything else.
         """
+        if isinstance(request, RepeatLaunch):
+            if request.handle not in self._prepared:
+                raise ProtocolError("no such prepared launch")
+            request = self._prepared[request.handle]
+        elif isinstance(request, Launch):
+            self._prepared[request.handle] = request
         try:
             return self.carry_out(request, payload)
         except ProtocolError:
@@ -62,9 +71,9 @@ class Device(ABC):
             finding = self._failed(error, request.where)
         return Reply(refusal=finding), b""
 
-    def catch_up(self) -> None:
-        """Do what the last request left for `afterwards`, since its reply need not wait for that."""
-        work, self.afterwards = self.afterwards, None
+    def run_deferred(self) -> None:
+        """Do what the last request left in `after_reply`, so that its reply need not wait for it."""
+        work, self.after_reply = self.after_reply, None
         try:
             if work:
                 work()
@@ -73,7 +82,7 @@ class Device(ABC):
 
     def answer(self, request: AnyRequest, payload: bytes) -> Answer:
         answer = self.respond(request, payload)
-        self.catch_up()
+        self.run_deferred()
         return answer
 
     def _failed(self, error: Exception, where: Location) -> Finding:

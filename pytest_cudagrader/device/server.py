@@ -11,7 +11,7 @@ from pytest_cudagrader.device.emulator.device import EmulatedDevice
 from pytest_cudagrader.device.emulator.runtime.library import BUILDING, load_runtime
 from pytest_cudagrader.device.gpu.device import GpuDevice
 from pytest_cudagrader.device.gpu.mirror import Mirror
-from pytest_cudagrader.device.trace_sender import Reporter
+from pytest_cudagrader.device.trace_sender import TraceSender
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.device_protocol import AnyRequest, DeviceConfig, TraceRecord
 from pytest_cudagrader.records.pipes.fault_injection import FaultInjection
@@ -40,7 +40,7 @@ def create(device_config: DeviceConfig, emit: Callable[[TraceRecord], None]) -> 
     return EmulatedDevice(runtime, device_config, emit)
 
 
-def _next_allowance(grader: Channel[DeviceConfig]) -> DeviceConfig:
+def _next_config(grader: Channel[DeviceConfig]) -> DeviceConfig:
     device_config, fault_injection = grader.receive()
     return device_config.model_copy(
         update={"fault_injection": FaultInjection.model_validate_json(fault_injection)}
@@ -48,47 +48,47 @@ def _next_allowance(grader: Channel[DeviceConfig]) -> DeviceConfig:
 
 
 def serve(to_grader: Connection, to_host: Connection) -> None:
-    """Answer the submission's requests, while a thread takes new allowances from the grader."""
+    """Answer the submission's requests, while a thread takes new settings from the grader."""
     grader: Channel[DeviceConfig] = Channel(to_grader, DeviceConfig, 1024 * limits.MIB)
-    host: Channel[AnyRequest] = Channel(to_host, AnyRequest, remembers=True)
-    reporter = Reporter(grader)
-    device = create(_next_allowance(grader), reporter.send)
-    reporter.send(TraceRecord(level=True))
-    threading.Thread(target=reporter.keep_telling, args=(device.progress,), daemon=True).start()
-    turn = threading.Lock()
+    host: Channel[AnyRequest] = Channel(to_host, AnyRequest)
+    sender = TraceSender(grader)
+    device = create(_next_config(grader), sender.send)
+    sender.send(TraceRecord(is_flush_marker=True))
+    threading.Thread(target=sender.report_progress, args=(device.progress,), daemon=True).start()
+    lock = threading.Lock()
 
-    def obey_grader() -> None:
+    def follow_grader() -> None:
         try:
             while True:
-                device_config = _next_allowance(grader)
-                with turn:
-                    device.catch_up()
+                device_config = _next_config(grader)
+                with lock:
+                    device.run_deferred()
                     device.allow(device_config)
-                    reporter.send(TraceRecord(level=True, lost=device.lost))
+                    sender.send(TraceRecord(is_flush_marker=True, lost=device.lost))
         finally:
             os._exit(0)
 
-    control = threading.Thread(target=obey_grader, daemon=True)
+    control = threading.Thread(target=follow_grader, daemon=True)
     control.start()
     try:
         while True:
             request = host.receive()
-            with turn:
+            with lock:
                 answer = device.respond(*request)
             host.send(*answer)
-            with turn:
-                device.catch_up()
+            with lock:
+                device.run_deferred()
             if device.device_config.reports_at_once:
-                reporter.flush()
+                sender.flush()
     except MessageTooLong:
-        with turn:
-            reporter.send(
+        with lock:
+            sender.send(
                 TraceRecord(error=Finding.of("unsupported", "long-message", receiver="device"))
             )
     except ProtocolError as error:
         breach = Finding.of("crash", "breaks-protocol", receiver="device", detail=str(error))
-        with turn:
-            reporter.send(TraceRecord(findings=(breach,)))
+        with lock:
+            sender.send(TraceRecord(findings=(breach,)))
     except (EOFError, ConnectionError):
         pass
     host.close()

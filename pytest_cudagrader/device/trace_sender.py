@@ -1,4 +1,4 @@
-"""Sends a device's events to the grader, and tells it how far a long launch has got."""
+"""Sends a device's trace records to the grader, and tells it how far a long launch has got."""
 
 import threading
 import time
@@ -17,14 +17,14 @@ TICK_SECONDS = 0.25
 MOST_WAITING = 64
 
 
-class Reporter:
-    """Sends each launch's record once, and after that only its number. Any thread may send.
+class TraceSender:
+    """Sends each launch's counts once, and after that only its number. Any thread may send.
 
-    Events that can wait are sent together, since waking the grader costs more than a small launch.
+    Records that can wait are sent together, since waking the grader costs more than a small launch.
     """
 
     def __init__(self, grader: Channel[DeviceConfig]) -> None:
-        self._grader, self._turn = grader, threading.RLock()
+        self._grader, self._lock = grader, threading.RLock()
         # By `id`. Holding a record keeps its id from being given to another.
         self._sent: dict[int, tuple[int, Launch]] = {}
         self._waiting: list[tuple[TraceRecord, bytes]] = []
@@ -38,7 +38,7 @@ class Reporter:
         return event.model_copy(update={"number": number})
 
     def flush(self) -> None:
-        with self._turn:
+        with self._lock:
             if self._waiting:
                 events, payloads = zip(*self._waiting, strict=True)
                 self._waiting = []
@@ -46,14 +46,14 @@ class Reporter:
                 self._grader.send(together, b"".join(payloads))
 
     def send(self, event: TraceRecord) -> None:
-        with self._turn:
+        with self._lock:
             shortened = self._shortened(event, event.launch) if event.launch else event
             short, data = shortened.detached()
             self._waiting.append((short, data))
             if not event.can_wait or len(data) > INLINE_BYTES or len(self._waiting) == MOST_WAITING:
                 self.flush()
 
-    def keep_telling(self, progress: Callable[[], tuple[int, int] | None]) -> None:
+    def report_progress(self, progress: Callable[[], tuple[int, int] | None]) -> None:
         while True:
             time.sleep(TICK_SECONDS)
             if blocks := progress():

@@ -39,7 +39,7 @@ from pytest_cudagrader.system.errors import MalformedPtx, ProtocolError, Unsuppo
 # The symptoms of the faults that stop a kernel on a real GPU. A small overrun does not.
 FATAL = ("stray-access", "host-pointer", "null-pointer", "misaligned-access")
 CANNOT_RUN = Unsupported, MalformedPtx, Refused
-WORKSPACE_BYTES, KEPT_PLANS = 256, 512
+WORKSPACE_BYTES = 256
 ROUTINE_INSTRUCTIONS = 100_000
 
 
@@ -70,7 +70,7 @@ class EmulatedDevice(Device):
             "checks": self._add_checks,
             "symbol": self._find_symbol,
             "launch": self._launch,
-            "order": self._order,
+            "stream": self._order,
         }
         self.allow(device_config)
 
@@ -103,13 +103,8 @@ class EmulatedDevice(Device):
             reply = reply.model_copy(update={"done": dict(self._streams.host)})
         return reply, data
 
-    def _order(self, request: protocol.Order, _: bytes) -> Answer:
-        self._streams.order(request)
-        if request.action == "record":
-            before = self._streams.before_event(request.event)
-            self.emit(TraceRecord(event_recorded=True, before_event=before))
-            return Reply(gpu_milliseconds=self._streams.nanoseconds_at(request.event) / 1e6), b""
-        return Reply(), b""
+    def _order(self, request: protocol.StreamRequest, _: bytes) -> Answer:
+        return self._streams.answer(request, self.emit), b""
 
     def _load(self, request: protocol.Load, ptx: bytes) -> Answer:
         if len(self._modules) >= limits.MODULES:
@@ -136,7 +131,7 @@ class EmulatedDevice(Device):
         self.emit(TraceRecord(findings=(note.at(where),)))
 
     def _checked(self, module: Loaded, config: Configuration, run: Run, where: Location) -> Checked:
-        """What the module's checked build finds. Data that is tampered with would mislead it."""
+        """What the module's checked build finds. Injected faults would mislead it."""
         fault_injection = self.device_config.fault_injection
         if not module.checker or fault_injection.patches or fault_injection.garble:
             return Checked()
@@ -169,9 +164,9 @@ class EmulatedDevice(Device):
         return region.base
 
     def _plan(self, request: protocol.Launch, module: Loaded, needs_footprints: bool) -> Plan:
-        """The plan for a request. The pipe hands over the same object each time it is repeated."""
-        plan = self._plans.get((id(request), needs_footprints))
-        if plan:
+        """The plan for a prepared launch, which lasts until its handle is given to another."""
+        plan = self._plans.get((request.handle, needs_footprints))
+        if plan and plan.request is request:
             self.count_launch()
             return plan
         if not (needs := module.resources):
@@ -197,9 +192,7 @@ class EmulatedDevice(Device):
             cache_lines=cache_lines(gpu, prod(request.grid), blocks_per_sm, shared),
             suspect_loops=self._suspect_loops,
         )
-        if len(self._plans) == KEPT_PLANS:
-            self._plans.clear()
-        plan = self._plans[id(request), needs_footprints] = Plan(
+        plan = self._plans[request.handle, needs_footprints] = Plan(
             request, needs, config, gpu, blocks_per_sm
         )
         return plan
@@ -219,32 +212,34 @@ class EmulatedDevice(Device):
         execution = self._executions.run(module.kernel, plan.config, run)
         executed, has_ended = int(execution.state["executed"]), execution.status == Status.RUNNING
         self.instructions += executed
-        if self.device_config.grading:  # All of a case's launches then share the room.
+        if self.device_config.grading:  # All of a case's launches then share the printf buffer.
             self._print_room = execution.print_room
         uses = list(footprints.uses(execution)) if plan.config.track_all_reads else []
         # A replay overwrites the shadow memory that `uses` is read from.
         found = self._findings(request, module, execution, checked, run)
         if can_race:
             found[:0] = streams.conflicts(request.stream, uses, request.where)
-        self._transfers.note_device_work(request, uses)
+        link_ns = self._transfers.note_device_work(request, uses)
         if plan.config.track_all_reads:
             turn = replace(turn, spans=tuple(use.span for use in uses))
         elif self.device_config.grading:
             turn = replace(turn, spans=tuple(footprints.whole_allocations(execution)))
-        self.afterwards = partial(self._report, plan, execution, turn, tuple(found))
+        self.after_reply = partial(self._report, plan, execution, turn, tuple(found), link_ns)
         seen = {
             r.base: execution.seen[n]
             for n, r in execution.touched.items()
             if r.memory == Memory.GLOBAL and not r.freed
         }
         watched = set(map(region_number, request.watched))
+        fault = next((finding for finding in found if finding.symptom in FATAL), None)
+        is_short = has_ended and executed < ROUTINE_INSTRUCTIONS
         reply = Reply(
             spans=tuple(
                 (u.start, u.stop, u.operation != "load") for u in uses if u.allocation in watched
             ),
-            fault=next((finding.symptom for finding in found if finding.symptom in FATAL), ""),
+            fault=fault,
             sequence_number=sequence_number,
-            is_routine=has_ended and executed < ROUTINE_INSTRUCTIONS and module.kernel.is_quiet,
+            is_routine=is_short and module.kernel.is_quiet and not fault,
             read=tuple(seen),
             written=tuple(base for base, actions in seen.items() if actions != Action.LOAD),
             refusal=None if has_ended else found[-1],
@@ -281,12 +276,14 @@ class EmulatedDevice(Device):
         execution: Execution,
         turn: trace.StreamPosition,
         found: tuple[Finding, ...],
+        link_ns: int,
     ) -> None:
-        """Tell the grader of a launch, and give it its time on its stream."""
+        """Report a launch, and give it its time on its stream: at least that of its mapped bytes."""
         launch = plan.record(execution)
         assert launch.prediction
         share = min(prod(launch.grid) / plan.gpu.sms, 1)
-        self._streams.spend(launch.stream, Job("sms", launch.prediction.nanoseconds, share))
+        nanoseconds = max(launch.prediction.nanoseconds, link_ns)
+        self._streams.spend(launch.stream, Job("sms", nanoseconds, share))
         self.emit(TraceRecord(launch=launch, turn=turn, findings=found))
 
     def progress(self) -> tuple[int, int] | None:

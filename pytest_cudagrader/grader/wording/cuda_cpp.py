@@ -40,7 +40,6 @@ SYMPTOMS = {
     "frees-with-other-call": "calls {call} on memory that must be freed with {right}.",
     "frees-inside": "calls {call} on a pointer {offset:,} bytes into an allocation. Give it the "
     "pointer that the allocation gave you.",
-    "pinned-already": "pins memory that is pinned already.",
     "not-pinned": "gives {call} memory that is not pinned.",
     "unknown-handle": "gives {call} a {thing} that was never created, or has been destroyed.",
     "event-not-timed": "asks for the time of an event that was made with cudaEventDisableTiming.",
@@ -48,12 +47,12 @@ SYMPTOMS = {
     "not-managed": "calls {call} on memory that is not from cudaMallocManaged.",
     "no-such-device": "gives {call} the device {device}, but the only one is 0.",
     "not-a-kernel-pointer": "gives {call} a function that is no __global__ kernel.",
-    "opts-in-too-much": "asks for {size:,} bytes of dynamic shared memory, where this GPU allows the "
-    "kernel {most:,}.",
     "host-memory-full": "asks for {size:,} bytes, which the host does not have.",
     "no-host-memory": "needs more memory than the host has.",
     "host-uses-queued-memory": "{use} memory on the host that the work queued at "
     "{other_place:nearby} may still be {other_use}.",
+    "printf-lost": "launches a kernel that prints, but the program ends without waiting for it, so a "
+    "GPU shows nothing.",
     # On the host.
     "device-pointer": "uses a device pointer on the host, which cannot reach the GPU's memory.",
     "frees-device-pointer": "gives a device pointer to free or delete. Use cudaFree.",
@@ -107,12 +106,16 @@ REMEDIES = {
     "copy.",
     "swap-sides": "The destination comes first: swap the two pointers, or use cudaMemcpy{right}.",
     "use-direction": "Check both pointers. For these, the direction is cudaMemcpy{right}.",
+    "works-by-luck": "An H100 copies the data anyway, but CUDA leaves this undefined: use "
+    "cudaMemcpy{right}.",
+    "wait-for-event": "Call cudaEventSynchronize on the later event first.",
+    "wait-before-exit": "Call cudaDeviceSynchronize() before main returns.",
+    "do-not-reset": "Call cudaDeviceReset only at the very end.",
     "name-the-variable": "Pass the variable itself, without & or quotes.",
     "pass-address": "Pass the address of a host variable, as in cudaMalloc(&pointer, bytes).",
     "free-once": "Free each allocation once.",
     "free-own-way": "Memory from malloc goes to free, and memory from new to delete.",
     "pin-first": "Allocate it with cudaHostAlloc, or pin it with cudaHostRegister.",
-    "create-first": "Create it first, and destroy it last.",
     "launch-cooperatively": "Launch it with cudaLaunchCooperativeKernel, or split it into two kernels.",
     "keep-owner": "Call cudaFree only after the last use.",
     "pass-dynamic-bytes": "Pass enough bytes, with sizeof, as the third value between <<< and >>>, or "

@@ -75,6 +75,15 @@ SYMPTOMS = {
     "work that {other_place} queued on another still {other_operation:verb} it.",
     "host-uses-queued-memory": "{use} a host array that the work queued at {other_place} may still "
     "be {other_use}.",
+    "queued-memory-is-used": "queues work that may still be {other_use} memory on the host when the "
+    "program {use} that memory.",
+    "pinned-already": "pins memory that is pinned already.",
+    "opts-in-too-much": "asks for {size:,} bytes of dynamic shared memory, where this GPU allows the "
+    "kernel {most:,}.",
+    "used-after-reset": "uses the {thing} after the reset at {other_place:nearby} has destroyed it.",
+    "call-in-callback": "calls CUDA from a stream's callback, which CUDA does not permit.",
+    "event-not-ready": "asks for the time between two events without waiting for the work before them. "
+    "On a GPU that work is usually still running, and the call fails with the error 600, not ready.",
     "event-not-recorded": "asks for the time between two events, one of which was never recorded.",
     "read-before-arrival": "queues work that writes to a host array, and the program uses that "
     "array without waiting for the work to end.",
@@ -100,6 +109,8 @@ SYMPTOMS = {
 
 # What to try. A remedy may use its finding's facts.
 REMEDIES = {
+    "create-first": "Create it first, and destroy it last.",
+    "signal-the-host": "Let the callback only signal another thread, which then makes the call.",
     "check-index": "Check how the index is computed, and guard it with an if.",
     "guard-index": "Guard the index.",
     "guard-each-index": "Guard each index with an if against the shape.",

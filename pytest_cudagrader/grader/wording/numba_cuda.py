@@ -118,7 +118,7 @@ SYMPTOMS = {
     "does not convert it, so the kernel misreads its bytes.",
     "sign-differs": "passes {given} as {name}, but the signature of {kernel} says {wanted}. Values that "
     "both types hold are read rightly, and others are not.",
-    "used-after-reset": "uses the {thing} after the reset at {other_place:nearby} has destroyed it.",
+    "unknown-handle": "uses a {thing} that was never created.",
     "event-not-timed": "asks for the time of an event that was made with timing=False.",
     # Notes.
     "copies-over-gaps": "copies into a view with gaps, such as a column. numba copies one block of "
@@ -194,6 +194,7 @@ REMEDIES = {
     "match-signature": "Convert the array with astype, or change the signature, or take it out.",
     "match-layout": "Use np.ascontiguousarray or np.asfortranarray, or write : for ::1 in the signature.",
     "match-axes": "Reshape the array, or change the signature, or take it out.",
+    "wait-for-event": "Call synchronize() on the later event first.",
     "do-not-reset": "A reset destroys every kernel and array. To free memory, just del the arrays.",
     "download-first": "A device array has no NumPy operations: call copy_to_host() first.",
     "already-on-host": "This array is on the host already. Only a device array, as from "

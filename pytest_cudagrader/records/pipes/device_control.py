@@ -1,4 +1,4 @@
-"""Controls a device's process from the process that started it, and collects its events."""
+"""Controls a device's process from the process that started it, and collects its trace records."""
 
 import contextlib
 import queue
@@ -22,7 +22,7 @@ from pytest_cudagrader.system.spawners.fresh import Spawner, Started
 
 @dataclass
 class Observed:
-    """All that a device's events have reported, with each finding and error kept once."""
+    """All that a device's trace records have reported, with each finding and error kept once."""
 
     launches: list[Launch] = field(default_factory=list)
     copies: list[Copy] = field(default_factory=list)
@@ -73,15 +73,15 @@ class Observed:
 
 
 class DeviceProcess:
-    """A running device, whose events a thread passes to `hear`."""
+    """A running device, whose trace records a thread passes to `hear`."""
 
     def __init__(self, started: Started, hear: Callable[[TraceRecord], None]) -> None:
         self.process, self._output = started.process, started.output
         self._channel: Channel[TraceRecords] = Channel(
             started.pipe, TraceRecords, 1024 * limits.MIB
         )
-        self._levels: queue.Queue[bool] = queue.Queue()
-        # The allowances whose answers have not been taken. Ctrl-C can leave one behind.
+        self._flushes: queue.Queue[bool] = queue.Queue()
+        # The flush markers that have not been taken. Ctrl-C can leave one behind.
         self._unanswered, self.lost = 0, False
         threading.Thread(target=self._listen, args=(hear,), daemon=True).start()
 
@@ -100,14 +100,14 @@ class DeviceProcess:
         with contextlib.suppress(EOFError, ProtocolError):
             for event in self._events():
                 self.lost |= event.lost
-                if event.level:
-                    self._levels.put(True)
+                if event.is_flush_marker:
+                    self._flushes.put(True)
                 else:
                     hear(event)
-        self._levels.put(False)
+        self._flushes.put(False)
 
-    def level(self, device_config: DeviceConfig, seconds: float) -> Finding | None:
-        """Renew the allowance, and wait until all of the device's earlier events are heard.
+    def flush(self, device_config: DeviceConfig, seconds: float) -> Finding | None:
+        """Send new settings, and wait until all of the device's earlier records have been heard.
 
         Returns our error if the device has ended, or stays silent for `seconds`.
         """
@@ -117,11 +117,11 @@ class DeviceProcess:
             self._channel.send(plain, header_of(device_config.fault_injection))
         self._unanswered += 1
         try:
-            while self._levels.get(timeout=seconds):
+            while self._flushes.get(timeout=seconds):
                 self._unanswered -= 1
                 if not self._unanswered:
                     return None
-            self._levels.put(False)
+            self._flushes.put(False)
             ending = describe_exit(self.process.wait(2) or 0)
             last_words = self._output.last_line() if self._output else ""
             failure = Finding.of(

@@ -1,4 +1,4 @@
-"""The device's messages: requests and replies for the submission, events for the grader."""
+"""The device's messages: requests and replies for the submission, trace records for the grader."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -20,7 +20,9 @@ from pytest_cudagrader.system import limits
 DEFAULT_STREAM = 0
 # The launches' records that both ends of a pipe remember.
 KEPT_LAUNCHES = 4096
-# An exchange up to this size is written out in its event.
+# The prepared launches that a device remembers.
+PREPARED_LAUNCHES = 1024
+# An exchange up to this size is written into its trace record's header.
 WRITTEN_BYTES = 1024
 
 
@@ -84,6 +86,8 @@ class Transfer(Request):
     mode: CopyMode = "blocking"
     is_pinned: bool = False
     is_managed: bool = False
+    # Whether this is a further row or chunk of the last transfer, which has paid the latency.
+    continues: bool = False
 
 
 class Upload(Transfer):
@@ -121,12 +125,14 @@ class Fill(Request):
     address: Unsigned
     value: Annotated[int, Field(ge=0, le=255)]
     size: Unsigned
+    # Whether this is a further row of the last fill.
+    continues: bool = False
 
 
 class Load(Request):
     """Load the kernel `entry`. The reply has its `module` and `resources`.
 
-    The payload is the PTX, its modules parted by NUL. `labels` describes arrays, by symbol.
+    The payload is the PTX, its modules separated by NUL. `labels` describes arrays, by symbol.
 
     Without an `entry`, the PTX is loaded as a unit: a file whose kernels share their variables.
     Each of those is then loaded with no payload, by naming that `unit`.
@@ -177,9 +183,10 @@ class FindSymbol(Request):
 
 
 class Launch(Request):
-    """Run the kernel of a loaded module."""
+    """Run the kernel of a loaded module, and remember the request under its `handle`."""
 
     op: Literal["launch"] = "launch"
+    handle: Annotated[int, Field(ge=0, lt=PREPARED_LAUNCHES)] = 0
     module: Unsigned
     name: Annotated[str, Field(max_length=200)]
     grid: tuple[Signed, Signed, Signed]
@@ -203,15 +210,31 @@ def _places(sizes: tuple[int, ...]) -> list[slice]:
     return [slice(*bounds) for bounds in pairwise(accumulate(sizes, initial=0))]
 
 
-class Order(Request):
-    """Order work between streams, events and the host.
+class RepeatLaunch(Request):
+    """Run the last `Launch` that had this handle again, with the arguments in the payload."""
 
-    `record` and `wait` join a stream and an event. `detach` frees a stream from its order with
-    the default one. The other actions make the host wait.
+    op: Literal["repeat"] = "repeat"
+    handle: int
+
+
+class StreamRequest(Request):
+    """Order work between streams, events and the host. Most actions are named as in CUDA.
+
+    A `host_operation` makes the host wait for all that the stream's next operation would follow.
+    `query_event` asks whether the work before an event `is_pending`, and does not wait for it.
     """
 
-    op: Literal["order"] = "order"
-    action: Literal["record", "wait", "detach", "for-stream", "for-event", "for-device"]
+    op: Literal["stream"] = "stream"
+    action: Literal[
+        "record_event",
+        "wait_event",
+        "query_event",
+        "make_non_blocking",
+        "host_operation",
+        "stream_synchronize",
+        "event_synchronize",
+        "device_synchronize",
+    ]
     event: Unsigned = 0
 
 
@@ -226,7 +249,8 @@ AnyRequest = Annotated[
     | AddChecks
     | FindSymbol
     | Launch
-    | Order,
+    | RepeatLaunch
+    | StreamRequest,
     Field(discriminator="op"),
 ]
 
@@ -261,10 +285,11 @@ class Reply(Message):
     written: tuple[int, ...] = ()
     # The first and the last address, and whether the kernel wrote there.
     spans: tuple[tuple[int, int, bool], ...] = ()
-    # The symptom of a fault that stops a kernel on a real GPU, and spoils its context.
-    fault: str = ""
+    # A fault that the kernel ran past, but that stops it on a real GPU and makes the context unusable.
+    fault: Finding | None = None
+    is_pending: bool = False
     sequence_number: int = 0
-    # Whether a launch was short and ran to its end, in a kernel that can neither print nor trap.
+    # Whether a launch was short and had no fault, in a kernel that can neither print nor trap.
     is_routine: bool = False
     # The time at which a recorded event is reached: measured on a GPU, or else predicted.
     gpu_milliseconds: float | None = None
@@ -272,7 +297,7 @@ class Reply(Message):
 
 
 class DeviceConfig(Message):
-    """From the grader: the device's terms until the next allowance. None means no limit.
+    """From the grader: the device's settings and limits until the next. None means no limit.
 
     For `grading`, unwritten bytes are downloaded as POISON, and exchanges are recorded.
     """
@@ -287,9 +312,9 @@ class DeviceConfig(Message):
     warp_synchronous: bool = False
     device: Literal["emulator", "gpu", "mirror", "simulator"] = "emulator"
     gpu_seconds: float = 60
-    # For a program that may end without a last allowance, which collects the events that wait.
+    # For a program that may end before a last `DeviceConfig` flushes the buffered trace records.
     reports_at_once: bool = False
-    # The size of the inputs and the answer, by which the record of exchanges is given room.
+    # The size of the inputs and the answer, which sets how many bytes of exchanges are recorded.
     case_bytes: int = 0
     fault_injection: FaultInjection = FaultInjection()
 
@@ -297,10 +322,10 @@ class DeviceConfig(Message):
 class TraceRecord(Message):
     """A report from the device to the grader.
 
-    `error` is our own failure or limit. An event with `level` answers each allowance, and says
-    whether the device is `lost`. Launches that are alike share a record, and each has a `turn` of its
-    own. On the pipe, a record comes with a `number`, which later stands for it. While a launch
-    runs, `blocks` has the number that have begun, and of them all.
+    `error` is our own failure or limit. The device acknowledges each new `DeviceConfig` with a record
+    that `is_flush_marker`, and that says whether the device is `lost`. Launches with the same counts
+    share one `launch`, and each has its own `position`. On the pipe, a `launch` comes with a `number`,
+    which later stands for it. While a launch runs, `blocks` has the number begun, and the total.
     """
 
     launch: trace.Launch | None = None
@@ -317,12 +342,12 @@ class TraceRecord(Message):
     error: Finding | None = None
     notice: str = ""
     blocks: tuple[int, int] | None = None
-    level: bool = False
+    is_flush_marker: bool = False
     lost: bool = False
 
     @property
     def can_wait(self) -> bool:
-        """Whether the event only adds work to the record, so that nobody waits for it."""
+        """Whether this only adds work to the trace, so that it may be buffered."""
         return bool(self.launch or self.device_copy or self.exchange) and not self.findings
 
     def detached(self) -> tuple["TraceRecord", bytes]:
@@ -332,14 +357,14 @@ class TraceRecord(Message):
         return self, b""
 
     def carrying(self, data: bytes) -> "TraceRecord":
-        """This event with `data` as the bytes of its exchange, if it has one."""
+        """This record with `data` as the bytes of its exchange, if it has one."""
         if not self.exchange or self.exchange.data == data:
             return self
         return self.model_copy(update={"exchange": replace(self.exchange, data=data)})
 
 
 class TraceRecords(Message):
-    """Events that are sent together. The payload has `sizes` bytes for each in turn."""
+    """Records that are sent together. The payload has `sizes` bytes for each in turn."""
 
     events: tuple[TraceRecord, ...]
     sizes: tuple[int, ...]

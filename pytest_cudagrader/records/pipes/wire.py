@@ -1,7 +1,7 @@
 """Messages between our processes: a JSON header, then a payload of bytes. Never pickle."""
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache
 from multiprocessing.connection import Connection
 from typing import Any, Generic, TypeVar
 
@@ -13,8 +13,6 @@ from pytest_cudagrader.system.errors import MessageTooLong, ProtocolError
 T = TypeVar("T")
 # A payload up to this size follows its header in the same frame, after a NUL, which JSON never has.
 INLINE_BYTES = 1 << 14
-# So many headers are remembered, of up to this size.
-KEPT_HEADERS, KEPT_HEADER_BYTES = 1024, 4096
 
 
 class Message(BaseModel):
@@ -45,26 +43,16 @@ def build_messages(*incoming: Any) -> None:
 
 
 class Channel(Generic[T]):
-    """One end of a pipe, which accepts `incoming` messages with up to `largest` bytes of payload.
-
-    If it `remembers`, a header that comes again is not read again, but gives the same object.
-    """
+    """One end of a pipe, which accepts `incoming` messages with up to `largest` bytes of payload."""
 
     def __init__(
-        self,
-        connection: Connection,
-        incoming: Any,
-        largest: int = limits.PAYLOAD_BYTES,
-        remembers: bool = False,
+        self, connection: Connection, incoming: Any, largest: int = limits.PAYLOAD_BYTES
     ) -> None:
         self._connection, self._largest = connection, largest
         self._read: Callable[[bytes], T] = reader(incoming).validate_json
-        self._read_short = lru_cache(KEPT_HEADERS)(self._read) if remembers else self._read
 
     def send(self, message: Message, payload: bytes | memoryview = b"") -> None:
-        self.send_header(header_of(message), payload)
-
-    def send_header(self, header: bytes, payload: bytes | memoryview) -> None:
+        header = header_of(message)
         if memoryview(payload).nbytes <= INLINE_BYTES:
             self._connection.send_bytes(b"\0".join((header, payload)))
         else:
@@ -78,7 +66,7 @@ class Channel(Generic[T]):
             header, is_inline, payload = frame.partition(b"\0")
             if len(payload) > self._largest:
                 raise MessageTooLong
-            message = (self._read if len(header) > KEPT_HEADER_BYTES else self._read_short)(header)
+            message = self._read(header)
             return message, payload if is_inline else self._connection.recv_bytes(self._largest)
         except ValidationError as error:
             first = error.errors()[0]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.submission.cuda_cpp.host_lines import function_names
 from pytest_cudagrader.submission.cuda_cpp.runtime.state import Runtime
-from pytest_cudagrader.submission.cuda_cpp.stub import Event, How
+from pytest_cudagrader.submission.cuda_cpp.stub import How, ThreadState
 
 NULL_BYTES = 1 << 16
 # The library functions that abort a program, and the symptom and the remedy for each.
@@ -21,11 +21,11 @@ ABORTS = {
 }
 
 
-def _memory_fault(rt: Runtime, event: Event) -> Finding:
+def _memory_fault(rt: Runtime, event: ThreadState) -> Finding:
     if event.overflowed:
         return Finding.of("crash", "overflows-stack", "use-the-heap")
     suspects = [event.address] if event.is_exact else list(event.registers)
-    for allocation in filter(None, map(rt.allocations.find, suspects)):
+    for allocation in filter(None, map(rt.context.allocations.find, suspects)):
         if allocation.is_on_device:
             is_freeing = not function_names(event.stack).isdisjoint(ABORTS)
             symptom, remedy = (
@@ -39,7 +39,7 @@ def _memory_fault(rt: Runtime, event: Event) -> Finding:
     return Finding.of("crash", "segmentation-fault", "check-host-sizes")
 
 
-def finding_for(rt: Runtime, event: Event) -> Finding:
+def finding_for(rt: Runtime, event: ThreadState) -> Finding:
     """The finding for a call of exit, or for a signal."""
     if event.how == How.EXITED:
         finding = Finding.of("crash", "exits", "return-instead", status=event.status)

@@ -8,7 +8,7 @@ import tempfile
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from pytest_cudagrader.records.findings import OUR_KINDS, Finding, distinct
+from pytest_cudagrader.records.findings import NOTE, OUR_KINDS, Finding, distinct
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 from pytest_cudagrader.records.pipes.submission_protocol import (
     MOST_PASSED_OVER,
@@ -25,13 +25,13 @@ from pytest_cudagrader.submission.cuda_cpp.compile_errors import BuildFailed
 from pytest_cudagrader.submission.cuda_cpp.exit_causes import finding_for
 from pytest_cudagrader.submission.cuda_cpp.host_lines import HostLines
 from pytest_cudagrader.submission.cuda_cpp.linker import STUB, stub_code
-from pytest_cudagrader.submission.cuda_cpp.runtime.allocating import bytes_in_use
-from pytest_cudagrader.submission.cuda_cpp.runtime.dispatching import Dispatcher
-from pytest_cudagrader.submission.cuda_cpp.runtime.errors import CudaError, Stop
+from pytest_cudagrader.submission.cuda_cpp.runtime.dispatcher import Dispatcher
 from pytest_cudagrader.submission.cuda_cpp.runtime.state import Runtime
 from pytest_cudagrader.submission.cuda_cpp.sources import COMPILED, NATIVE, Sources
-from pytest_cudagrader.submission.cuda_cpp.stub import How, Stub
+from pytest_cudagrader.submission.cuda_cpp.stub import How, Stop, Stub
 from pytest_cudagrader.submission.cuda_cpp.tasks import TaskCall
+from pytest_cudagrader.submission.driver.errors import CudaError, DeviceError
+from pytest_cudagrader.submission.driver.memory import bytes_in_use
 from pytest_cudagrader.submission.protocol import FrontEnd
 from pytest_cudagrader.system.errors import GraderError, Unsupported
 from pytest_cudagrader.system.spawners.output import FAULT_HANDLER
@@ -40,6 +40,8 @@ from pytest_cudagrader.system.spawners.output import FAULT_HANDLER
 MOST_LEAKED = 1 / 4
 # How a shell reports a death by a signal, less the signal's number.
 SIGNALLED = 128
+# How long a callback may still run, once the program's own code has ended.
+LAST_CALLBACK_SECONDS = 1
 
 
 class EndedEarly(Exception):
@@ -61,17 +63,15 @@ class CudaCpp:
             stub_code()
 
     def set_up(self, device_config: DeviceConfig, to_device: Connection) -> None:
-        self._allowance, self._to_device = device_config, to_device
+        self._config, self._to_device = device_config, to_device
 
-    def _run(self, function: int, *arguments: int) -> int:
+    def _run(self, function: int, *arguments: int, is_main: bool = False) -> int:
         """Runs the program's code, and returns its result. Raises if it ends in any other way."""
         rt = self._rt
         assert rt
         event = rt.stub.run(function, *arguments)
-        self._dispatcher.note_trespass()
-        rt.stub.guard_count.value, rt.client.queued = 0, []
-        if event.how in (How.RETURNED, How.EXITED, How.STOPPED):
-            rt.show_printed()
+        if event.how != How.INTERRUPTED:
+            self._after_run(rt, event.how, is_main)
         if event.how == How.RETURNED:
             return int(event.status)
         if event.how == How.STOPPED:
@@ -81,16 +81,30 @@ class CudaCpp:
             print(f'{FAULT_HANDLER}\n  File "{where.file}", line {where.line} in ', file=sys.stderr)
             os._exit(1)
         # A program that gives up after an error has been told of has no second bug.
-        gave_up = rt.has_failed and (
+        gave_up = (rt.has_failed or rt.context.async_error) and (
             event.how == How.EXITED
             or finding_for(rt, event).symptom in ("aborts", "throws", "host-assertion-fails")
         )
         status = event.status + (SIGNALLED if event.how == How.SIGNALLED else 0)
         raise EndedEarly(None if gave_up else finding_for(rt, event), status)
 
+    @staticmethod
+    def _after_run(rt: Runtime, how: How, is_main: bool) -> None:
+        context = rt.context
+        with context.lock:
+            context.callbacks.wait(LAST_CALLBACK_SECONDS)
+            rt.guards.lift(rt.stub)
+            context.pending.all = []
+            if context.printed and is_main and how in (How.RETURNED, How.EXITED):
+                rt.report(
+                    Finding.of(NOTE, "printf-lost", "wait-before-exit").at(context.printed_at)
+                )
+            elif how != How.SIGNALLED:
+                context.show_printed()
+
     def _open(self, sources: Sources, built: Built | None, scratch: Path) -> Built:
         """Builds the sources unless they are `built`, and loads the program."""
-        major, minor = self._allowance.profile.compute_capability
+        major, minor = self._config.profile.compute_capability
         with COMPILER_TIME.running():
             # Only an adapter's tasks can do without a part of the program.
             builder = Builder(sources, 10 * major + minor, scratch, partial=bool(sources.provided))
@@ -99,13 +113,11 @@ class CudaCpp:
         sources.homes.update(built.homes)
         (library := scratch / "program.so").write_bytes(built.code)
         lines = HostLines(library, sources)
-        self._rt = rt = Runtime(
-            self._allowance, self._to_device, sources, lines, built.declarations
-        )
+        self._rt = rt = Runtime(self._config, self._to_device, sources, lines, built.declarations)
         self._dispatcher = Dispatcher(rt)
         rt.stub = Stub(scratch / STUB, self._dispatcher)
         path = ctypes.create_string_buffer(bytes(library))
-        opener, by_line = rt.stub.address_of("open"), self._allowance.grading
+        opener, by_line = rt.stub.address_of("open"), self._config.grading
         if complaint := self._run(opener, ctypes.addressof(path), by_line):
             reason = ctypes.string_at(complaint).decode()
             if built.too_large and "map" in reason.rpartition("program.so")[2]:
@@ -132,17 +144,18 @@ class CudaCpp:
         rt = self._rt
         assert rt
         rt.start_afresh()
-        rt.client.withheld.active = job.late
+        rt.context.deferred_writes.active = job.late
         call = TaskCall(rt, job, payload)
         try:
             self._run(call.task.entry, call.task.function, ctypes.addressof(call.arguments))
-            outcome, data = call.outcome()
+            with rt.context.lock:
+                outcome, data = call.outcome()
         finally:
-            rt.client.withheld.end()
+            rt.context.deferred_writes.end()
         call.close()
-        leaks = bytes_in_use(rt) > MOST_LEAKED * self._allowance.memory_bytes
+        leaks = bytes_in_use(rt.context) > MOST_LEAKED * self._config.memory_bytes
         # A whole program expects its variables to start afresh.
-        spent = leaks or call.present.has_run_main or bool(rt.pending)
+        spent = leaks or call.active.has_run_main or call.has_faulted
         return outcome.model_copy(update=self._remarks() | {"spent": spent}), data
 
     def _run_main(self, sources: Sources, arguments: list[str]) -> Outcome:
@@ -153,9 +166,8 @@ class CudaCpp:
                 raise Stop(Finding.of("compile-error", "no-main").at(Location(str(sources.main))))
             array = (ctypes.c_char_p * (len(arguments) + 1))(*map(os.fsencode, arguments))
             try:
-                status = self._run(
-                    self._rt.stub.address_of("program"), len(arguments), ctypes.addressof(array)
-                )
+                program = self._rt.stub.address_of("program")
+                status = self._run(program, len(arguments), ctypes.addressof(array), is_main=True)
             except EndedEarly as ended:
                 has_exited = ended.finding and ended.finding.symptom == "exits"
                 if ended.status >= SIGNALLED and not has_exited:
@@ -182,7 +194,9 @@ class CudaCpp:
 
     def explain(self, error: BaseException) -> Outcome:
         finding: Finding | None
-        if isinstance(error, BuildFailed | Stop | EndedEarly | CudaError):
+        if isinstance(error, DeviceError):
+            finding = None
+        elif isinstance(error, BuildFailed | Stop | EndedEarly | CudaError):
             finding = error.finding
         elif isinstance(error, Unsupported):
             finding = Finding.of("unsupported", "grader-lacks", feature=str(error))
@@ -194,7 +208,7 @@ class CudaCpp:
             detail = f"{type(error).__name__}: {error}"[:500]
             finding = Finding.of("grader-error", "grader-failed", detail=detail)
         if finding and self._rt and isinstance(error, Unsupported | MemoryError):
-            finding = finding.at(self._rt.caller)
+            finding = finding.at(self._rt.context.caller)
         is_ours = finding is not None and finding.kind in OUR_KINDS
         return Outcome(
             failed=True,

@@ -6,12 +6,21 @@ from ctypes import POINTER, c_char_p, c_long
 from enum import IntEnum
 from pathlib import Path
 
+from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.system.errors import GraderError
 
 DEPTH, REGISTERS, MOST_GUARDS, WORDS = 64, 16, 256, 10
 HANDLER = ctypes.CFUNCTYPE(c_long, c_char_p, POINTER(c_long), POINTER(c_long), c_long)
 # Given a call's name, its arguments as words, and the return addresses that led to it.
 Handler = Callable[[str, list[int], tuple[int, ...]], int]
+
+
+class Stop(Exception):
+    """The program cannot go on. Its `finding` is None if the device has reported the reason."""
+
+    def __init__(self, finding: Finding | None = None) -> None:
+        super().__init__(str(finding))
+        self.finding = finding
 
 
 class How(IntEnum):
@@ -28,7 +37,7 @@ def longs(names: str) -> list[tuple[str, type[c_long]]]:
     return [(name, c_long) for name in names.split()]
 
 
-class Event(ctypes.Structure):
+class ThreadState(ctypes.Structure):
     _fields_ = (
         *longs("how status address is_exact overflowed instruction depth"),
         ("frames", c_long * DEPTH),
@@ -41,7 +50,7 @@ class Event(ctypes.Structure):
 
 
 class Guard(ctypes.Structure):
-    _fields_ = longs("start stop low high writes")
+    _fields_ = longs("start stop low high writes origin")
 
 
 class _Field(ctypes.Structure):
@@ -60,8 +69,8 @@ class Stub:
         )
         pointer = ctypes.cast(self._handler, ctypes.c_void_p).value
         ctypes.c_void_p.in_dll(library, "cudagrader_handler").value = pointer
-        self.ending = Event.in_dll(library, "cudagrader_ending")
-        self.trespass = Event.in_dll(library, "cudagrader_trespass")
+        self.ending = ThreadState.in_dll(library, "cudagrader_ending")
+        self.guard_hit = ThreadState.in_dll(library, "cudagrader_guard_hit")
         self.guards = (Guard * MOST_GUARDS).in_dll(library, "cudagrader_guards")
         self.guard_count = c_long.in_dll(library, "cudagrader_guard_count")
         self.stopping = c_long.in_dll(library, "cudagrader_stopping")
@@ -79,8 +88,8 @@ class Stub:
         function.restype = c_long
         return int(function(*(a if isinstance(a, bytes) else c_long(a) for a in arguments)))
 
-    def run(self, function: int, first: int = 0, second: int = 0, third: int = 0) -> Event:
+    def run(self, function: int, first: int = 0, second: int = 0, third: int = 0) -> ThreadState:
         """Runs the program's code on a thread of its own, and says how it ended."""
         if error := self.call("run", function, first, second, third):
             raise GraderError(f"no thread could be started for the program (error {error})")
-        return Event.from_buffer_copy(self.ending)
+        return ThreadState.from_buffer_copy(self.ending)

@@ -12,19 +12,20 @@ import numpy as np
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.arrays import Array, bytes_of, read_arrays
-from pytest_cudagrader.records.pipes.device_protocol import Order
+from pytest_cudagrader.records.pipes.device_protocol import StreamRequest
 from pytest_cudagrader.records.pipes.submission_protocol import Call, Outcome
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import POISON, Dim3
 from pytest_cudagrader.submission.cuda_cpp.host_lines import function_names
 from pytest_cudagrader.submission.cuda_cpp.names import short_name
-from pytest_cudagrader.submission.cuda_cpp.runtime.addresses import Allocation
-from pytest_cudagrader.submission.cuda_cpp.runtime.allocating import allocate, release
-from pytest_cudagrader.submission.cuda_cpp.runtime.errors import Stop
-from pytest_cudagrader.submission.cuda_cpp.runtime.launching import Configuration, launch
+from pytest_cudagrader.submission.cuda_cpp.runtime.launches import launch
 from pytest_cudagrader.submission.cuda_cpp.runtime.state import Runtime, api
-from pytest_cudagrader.submission.cuda_cpp.stub import longs
-from pytest_cudagrader.submission.link.host_memory import host_bytes
+from pytest_cudagrader.submission.cuda_cpp.stub import Stop, longs
+from pytest_cudagrader.submission.driver import transfers
+from pytest_cudagrader.submission.driver.allocations import Allocation
+from pytest_cudagrader.submission.driver.host_memory import host_bytes
+from pytest_cudagrader.submission.driver.launch import LaunchConfig
+from pytest_cudagrader.submission.driver.memory import allocate, release
 from pytest_cudagrader.system.errors import GraderError
 
 MOST_AXES, ALIGNMENT, FENCE_BYTES = 8, 16, 1 << 20
@@ -67,7 +68,7 @@ class Task:
 
 
 @dataclass
-class Present:
+class ActiveCall:
     """The call that is under way: its answers so far, and the memory that it has been lent."""
 
     job: Call
@@ -78,7 +79,7 @@ class Present:
 
 
 TASKS: dict[str, list[Task]] = {}
-_calls: list[Present] = []
+_calls: list[ActiveCall] = []
 
 
 def _text(pointer: int) -> str:
@@ -87,15 +88,15 @@ def _text(pointer: int) -> str:
 
 def _lend(rt: Runtime, size: int) -> np.ndarray:
     """Poisoned host memory that ends at a fence, so that running far past it is a fault."""
-    room = -(-max(size, 1) // mmap.PAGESIZE) * mmap.PAGESIZE
-    pages = np.frombuffer(mmap.mmap(-1, room + FENCE_BYTES, access=mmap.ACCESS_COPY), np.uint8)
+    rounded = -(-max(size, 1) // mmap.PAGESIZE) * mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, rounded + FENCE_BYTES, access=mmap.ACCESS_COPY), np.uint8)
     ctypes.CDLL(None).mprotect(
-        ctypes.c_long(pages.ctypes.data + room), ctypes.c_long(FENCE_BYTES), 0
+        ctypes.c_long(pages.ctypes.data + rounded), ctypes.c_long(FENCE_BYTES), 0
     )
-    pages[:room] = POISON
-    memory = pages[(room - size) // ALIGNMENT * ALIGNMENT :][:size]
+    pages[:rounded] = POISON
+    memory = pages[(rounded - size) // ALIGNMENT * ALIGNMENT :][:size]
     allocation = Allocation(memory.ctypes.data, size, "lent", Location())
-    _calls[-1].lent.append((rt.allocations.add(allocation), memory))
+    _calls[-1].lent.append((rt.context.allocations.add(allocation), memory))
     return memory
 
 
@@ -131,7 +132,7 @@ def cudagraderAnswer(rt: Runtime, pointer: int) -> None:
     size = prod(shape) * value.itemsize
     if min(shape, default=0) < 0 or size > call.job.largest_result:
         raise Stop(Finding.of("interface", "answer-has-no-size", shape=shape))
-    found = rt.allocations.find(value.data)
+    found = rt.context.allocations.find(value.data)
     if (found and found.is_on_device) or not rt.stub.call("can_use", value.data, size, False):
         raise Stop(Finding.of("bad-pointer", "answer-not-on-host", "copy-back-first"))
     data = ctypes.string_at(value.data, size)
@@ -180,7 +181,7 @@ def cudagraderLaunch(rt: Runtime, function: int, array: int, shape: int, name: i
     sides = rt.read(shape, "6I") if shape else ()
     if not (given := (sides[:3], sides[3:]) if shape else _calls[-1].job.launch):
         raise GraderError("the course's adapter launches by the case, which gives no launch")
-    launch(rt, kernel, Configuration(_sides(given[0]), _sides(given[1]), where=where), array)
+    launch(rt, kernel, LaunchConfig(_sides(given[0]), _sides(given[1])), array, where)
 
 
 def _flattened(values: Sequence[Any]) -> Iterator[Any]:
@@ -205,7 +206,7 @@ class TaskCall:
     """
 
     def __init__(self, rt: Runtime, job: Call, payload: bytes) -> None:
-        self._rt, self._job = rt, job
+        self._rt, self._job, self.has_faulted = rt, job, False
         arrays = read_arrays(job.arrays, payload)
         built = [argument.build(arrays) for argument in job.arguments]
         self._given = list(_flattened(built))
@@ -213,8 +214,8 @@ class TaskCall:
         self._updated = [len(list(_flattened(built[:position]))) for position in job.updates]
         self._given += [np.empty(output.shape, output.numpy_dtype) for output in job.outputs]
         dtypes = (value.dtype for value in self._given if isinstance(value, np.ndarray))
-        self.present = Present(job, {d.itemsize: d for d in dtypes if d.fields or d.kind == "c"})
-        _calls[:] = [self.present]
+        self.active = ActiveCall(job, {d.itemsize: d for d in dtypes if d.fields or d.kind == "c"})
+        _calls[:] = [self.active]
         self.task = _task_for(job.function, self._given)
         rt.place = _line_of(rt, job.function)
         self.arguments = (Value * (len(self._given) + 1))(
@@ -232,9 +233,11 @@ class TaskCall:
         else:
             data = np.asarray(given).astype(value.dtype).tobytes()
         if isinstance(given, np.ndarray) and self._job.entry != "host":
-            address = allocate(rt, len(data))
+            address = allocate(rt.context, len(data))
             if position < self._inputs:
-                rt.client.upload(address, np.frombuffer(data, np.uint8), 0, "blocking")
+                transfers.upload(
+                    rt.context, address, np.frombuffer(data, np.uint8), transfers.Issue()
+                )
         else:
             (memory := _lend(rt, len(data)))[:] = np.frombuffer(data, np.uint8)
             address = memory.ctypes.data
@@ -247,13 +250,16 @@ class TaskCall:
         if self._job.entry == "host":
             data[:] = host_bytes(address, data.size)
         else:
-            rt.client.download(data, address, 0, "blocking")
+            transfers.download(rt.context, data, address, transfers.Issue())
         return np.ndarray(given.shape, given.dtype, data, order="F" if given.flags.fnc else "C")
 
     def outcome(self) -> tuple[Outcome, bytes]:
-        rt, job, answers = self._rt, self._job, self.present.answers
+        rt, job, answers = self._rt, self._job, self.active.answers
         rt.place, positions = _line_of(rt, job.function), list[int]()
-        rt.client.ask(Order(action="for-device"))
+        rt.context.callbacks.wait()
+        rt.context.ask(StreamRequest(action="device_synchronize"))
+        # The device has reported a kernel's fault. The answer is judged as the kernel left it.
+        self.has_faulted, rt.context.async_error = bool(rt.context.async_error), None
         if job.entry != "host":
             positions = self._updated or list(range(self._inputs, len(self._given)))
         changed = [
@@ -274,12 +280,11 @@ class TaskCall:
 
     def close(self) -> None:
         """Takes back the memory that the call was given."""
-        rt = self._rt
-        for allocation, _ in self.present.lent:
-            if (found := rt.allocations.find(allocation.start)) and found.kind == "registered":
-                release(rt, found)
-            elif found is allocation:
-                rt.allocations.remove(allocation)
+        context = self._rt.context
+        for allocation, _ in self.active.lent:
+            if (found := context.allocations.find(allocation.start)) and found.kind == "registered":
+                release(context, found)
+            release(context, allocation)
         for value in self.arguments:
-            if (found := rt.allocations.find(value.data)) and found.kind == "device":
-                release(rt, found)
+            if (found := context.allocations.find(value.data)) and found.kind == "device":
+                release(context, found)

@@ -1,314 +1,248 @@
-"""The submission's end of the device's pipe: requests, and host memory that the device can see."""
+"""The state of CUDA in one process, and its requests to the device."""
 
-import gc
+import itertools
 import os
+import sys
 import threading
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import lru_cache
-from multiprocessing.connection import Connection
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes import device_protocol as protocol
-from pytest_cudagrader.records.pipes.device_protocol import CopyMode, Reply
-from pytest_cudagrader.records.pipes.wire import INLINE_BYTES, KEPT_HEADERS, Channel, header_of
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Reply
+from pytest_cudagrader.records.pipes.wire import INLINE_BYTES
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.submission.link.host_memory import Queued, Unwritten, host_bytes
-from pytest_cudagrader.submission.link.withholding import Withheld
-from pytest_cudagrader.system import limits
+from pytest_cudagrader.submission.driver.allocations import Allocation, Allocations
+from pytest_cudagrader.submission.driver.callbacks import CallbackThread
+from pytest_cudagrader.submission.driver.connection import DeviceConnection
+from pytest_cudagrader.submission.driver.deferred_writes import DeferredWrites
+from pytest_cudagrader.submission.driver.errors import Code, CudaError, DeviceError, invalid
+from pytest_cudagrader.submission.driver.host_memory import PendingAccesses
 from pytest_cudagrader.system.processes import interrupts_put_off
 
-CHUNK = limits.PAYLOAD_BYTES // 2
-# A launch's reply lists the allocations that it used, which with a kernel's `new` may be all of them.
-REPLY_BYTES = 4 * limits.PAYLOAD_BYTES
-NO_REPLY = Reply.model_construct(done={})
+# If this variable is set, each request and reply is printed to standard error.
+LOG_SWITCH = "CUDAGRADER_LOG_DRIVER"
+# Lower numbers stand for the default streams, as in cuda.h.
+FIRST_HANDLE = 16
+FREES_PER_REQUEST = 1000
+
+
+@dataclass(frozen=True)
+class Host:
+    """What the driver needs from a front end."""
+
+    # The program's line that is making the present call.
+    caller: Callable[[], Location]
+    # Records a finding, or a note, about a call that does not fail.
+    report: Callable[[Finding], None]
+    # Shows what kernels have printed.
+    show: Callable[[bytes], None]
+    # Whether that output is held back until the host waits. numba's is not lost without a wait.
+    buffers_printf: bool = False
+    # Whether kernels use page-locked memory by its address on the host. numba asks for the device's.
+    has_unified_addresses: bool = False
+    # Whether the host may read, or write, this many bytes at a pointer.
+    is_accessible: Callable[[int, int, bool], bool] = lambda *_: True
+    # Lets the driver touch host memory that the front end protects from the program.
+    memory_access: Callable[[], AbstractContextManager[object]] = nullcontext
 
 
 @dataclass
-class Mapping:
-    """Mapped or managed memory, of which the host and the device each keep a copy.
-
-    The copies are made equal around device work. `levelled` is their last common content.
-    """
+class Mirror:
+    """The device's copy of mapped or managed memory, which is synced around the device's work."""
 
     host: np.ndarray
     address: int
-    levelled: np.ndarray | None = None
+    last_synced: np.ndarray | None = None
 
 
-@lru_cache(KEPT_HEADERS)
-def _launch_request(**fields: Any) -> tuple[protocol.Launch, bytes, Hashable]:
-    """A request with its header and its kind. Programs make the same few launches over and over."""
-    own = protocol.Launch(**fields)
-    kind = own.module, own.grid, own.block, own.dynamic_shared_bytes, own.cooperative
-    return own, header_of(own), kind
+class Timestamp(NamedTuple):
+    """When an event is reached, in milliseconds: on the device's clock, and on the host's."""
+
+    device: float
+    host: float
 
 
-class Client(ABC):
-    """Sends requests to the device, and keeps track of pinned and mapped host memory.
+@dataclass
+class Event:
+    """A CUDA event. It is recorded but has no `time` while it is queued behind a callback."""
 
-    If it `runs_ahead`, it does not wait for a launch like one that the device called routine. It reads
-    that reply before it sends the next request, so the device never works past a refusal.
-    """
+    is_timed: bool
+    is_recorded: bool = False
+    time: Timestamp | None = None
 
-    runs_ahead = False
 
-    def __init__(self, connect: Callable[[], Connection]) -> None:
-        self._connect = connect
-        self._channel: Channel[Reply] | None = None
-        self._owner = 0
-        # Whether a reply is still to be read: we ran ahead, or Ctrl-C cut the wait for it short.
-        self._is_reply_due = False
-        # The kinds of launch that were routine last time, and the one that we have run ahead of.
-        self._routine: set[Hashable] = set()
-        self._ahead_of: Hashable = None
-        self.silent, self.withheld = False, Withheld()
-        self._turn = threading.Lock()
-        # Addresses to free before the next request. Frees come from finalisers, which can run in
-        # the middle of a request.
+@dataclass
+class PreparedLaunch:
+    """A launch that the device knows by its handle, so that a repeat sends only the arguments."""
+
+    request: protocol.Launch
+    repeat: protocol.RepeatLaunch
+    # Whether its last run was short and clean, so that the host need not wait for the next.
+    is_routine: bool = False
+
+
+class Context:
+    """One process's allocations, streams, events, prepared launches and errors."""
+
+    def __init__(
+        self, config: DeviceConfig, device: DeviceConnection, host: Host, pending: PendingAccesses
+    ) -> None:
+        self.config, self.device, self.host, self.pending = config, device, host, pending
+        self.lock = threading.RLock()
+        self.callbacks, self.deferred_writes = CallbackThread(self.lock), DeferredWrites()
+        self.allocations = Allocations()
+        # The page-locked allocations and their mirrors, by their address on the host.
+        self.page_locked: dict[int, Allocation] = {}
+        self.mirrors: dict[int, Mirror] = {}
+        # Device memory to free before the next request, since finalisers can run during one.
         self.freed: list[int] = []
-        self.pinned: dict[int, np.ndarray] = {}
-        self.mapped: dict[int, Mapping] = {}
-        # Those of the pinned allocations that are managed memory.
-        self.managed: set[int] = set()
-
-    @abstractmethod
-    def caller(self) -> Location:
-        """The student's line that is making the present request."""
-
-    @abstractmethod
-    def refusal(self, finding: Finding | None) -> Exception:
-        """The exception for a request that the device turned down, or with None for its loss."""
-
-    @abstractmethod
-    def note_queued(self, work: Queued) -> None:
-        """Hear of work that uses host memory, and that the host has not yet waited for."""
-
-    @abstractmethod
-    def note_done(self, done: dict[int, int]) -> None:
-        """Hear of each stream's last ticket that the host has waited for."""
-
-    @abstractmethod
-    def show(self, printed: bytes) -> None:
-        """Pass on what a kernel printed."""
-
-    def for_device(self, data: np.ndarray) -> np.ndarray:
-        """The bytes to upload for these, which differ if the two sides' pointers do."""
-        return data
-
-    def for_host(self, data: np.ndarray) -> np.ndarray:
-        return data
+        self.handles = itertools.count(FIRST_HANDLE)
+        self.streams: set[int] = set()
+        self.per_thread_streams: dict[int, int] = {}
+        self.events: dict[int, Event] = {}
+        # The first handle that the last reset of the device did not destroy, and the reset's line.
+        self.last_reset = FIRST_HANDLE, Location()
+        self.prepared: dict[Hashable, PreparedLaunch] = {}
+        # What kernels have printed and the host has not shown yet, and the line of the last launch.
+        self.printed, self.printed_at = bytearray(), Location()
+        # The failure of work that the host has not waited for, and the one that every call returns.
+        self.async_error: Exception | None = None
+        self.sticky_error: CudaError | None = None
+        # Whether the host may go on before a routine launch ends, and the one that it has left.
+        self.runs_ahead = False
+        self.unfinished: PreparedLaunch | None = None
+        self._is_reply_due, self._logs = False, bool(os.environ.get(LOG_SWITCH))
+        # The line that queued the work which the callback thread is now issuing.
+        self._queued_at: Location | None = None
 
     @property
-    def is_forked(self) -> bool:
-        return self._channel is not None and os.getpid() != self._owner
+    def caller(self) -> Location:
+        return self._queued_at or self.host.caller()
 
-    def _own_turn(self) -> AbstractContextManager[Any]:
-        """The lock that a thread holds for a request and its reply."""
-        return self._turn
+    def check_usable(self, ignores_errors: bool = False) -> None:
+        """Raise what a call fails with before it starts. This comes before taking the lock."""
+        if self.device.is_inherited:
+            raise CudaError(Code.NOT_INITIALIZED)
+        if self.sticky_error and not ignores_errors:
+            raise type(self.sticky_error)(self.sticky_error.code, self.sticky_error.finding)
+        if self.callbacks.is_current and not ignores_errors:
+            raise invalid("call-in-callback", "signal-the-host", Code.NOT_PERMITTED)
+
+    def clear_errors(self) -> None:
+        """Forget a kernel's fault, so that the next case or cell starts as a new process would."""
+        self.async_error = self.sticky_error = None
+
+    def send(self, request: protocol.Request, payload: bytes | memoryview = b"") -> None:
+        """Send a request, after reading any reply that is due and freeing what has been dropped."""
+        self.finish_launch()
+        while self.freed and not self.callbacks.is_busy:
+            batch, self.freed[:FREES_PER_REQUEST] = tuple(self.freed[:FREES_PER_REQUEST]), []
+            self._send(protocol.Free(addresses=batch), b"")
+            self._receive()
+        self._send(request, payload)
+
+    def receive(self) -> tuple[Reply, bytes]:
+        """Wait for the reply to the last request, and note what the host has now waited for."""
+        reply, data = self._receive()
+        if not reply.refusal:
+            self.pending.complete(reply.done)
+            self.deferred_writes.complete(reply.done)
+        return reply, data
 
     def ask(
         self, request: protocol.Request, payload: bytes | memoryview = b""
     ) -> tuple[Reply, bytes]:
-        """Send a request and return the reply with its payload, or raise the `refusal`."""
-        header = header_of(request.model_copy(update={"where": self.caller()}))
+        """Send a request and return the reply with its payload. A refusal raises `DeviceError`."""
         size = request.size if isinstance(request, protocol.Download) else len(payload)
-        with self._own_turn():
-            self._clear_backlog()
-            # A notebook carries on after Ctrl-C, and half a message would spoil the pipe for good.
-            with interrupts_put_off() if size > INLINE_BYTES else nullcontext():
-                self._send(header, payload)
-                reply, data = self._receive()
-        self._heed(reply)
+        self.finish_launch()
+        # A notebook carries on after Ctrl-C, and half a message would corrupt the pipe for good.
+        with interrupts_put_off() if size > INLINE_BYTES else nullcontext():
+            self.send(request.model_copy(update={"where": self.caller}), payload)
+            reply, data = self.receive()
+        if reply.refusal:
+            raise DeviceError.of(reply.refusal)
         return reply, data
 
-    def launch(
-        self, arguments: bytes, needs_reply: bool = True, **fields: Any
-    ) -> tuple[protocol.Launch, Reply]:
-        """Ask for the launch with these fields, and keep mapped memory in step."""
-        request, header, kind = _launch_request(where=self.caller(), **fields)
-        is_visible = self.pinned or self.mapped
-        with self.device_work() if is_visible else nullcontext():
-            with self._own_turn():
-                self._clear_backlog()
-                self._send(header, arguments)
-                if self.runs_ahead and kind in self._routine and not (needs_reply or is_visible):
-                    self._ahead_of = kind
-                    return request, NO_REPLY
-                reply, printed = self._receive()
-                if reply.is_routine and len(self._routine) < KEPT_HEADERS:
-                    self._routine.add(kind)
-            if printed:
-                self.show(printed)
-            self._heed(reply)
-            self.pull_mapped(
-                *reply.written, stream=request.stream, sequence_number=reply.sequence_number
-            )
-        return request, reply
+    def finish_launch(self) -> None:
+        """Read the reply of a launch that the host ran ahead of, or drop one that Ctrl-C left."""
+        if self._is_reply_due:
+            reply, _ = self._receive()
+            launch, self.unfinished = self.unfinished, None
+            if launch:
+                self.note_launch_result(launch, reply)
 
-    def catch_up(self) -> None:
-        """Wait for a launch that we have run ahead of, and raise its `refusal` if it has one."""
-        if self._ahead_of and not self.is_forked:
-            with self._turn:
-                self._read_last_reply()
+    def note_launch_result(self, launch: PreparedLaunch, reply: Reply) -> None:
+        """Raise if a launch was refused, and keep a kernel's fault for the next wait."""
+        launch.is_routine = reply.is_routine
+        if failure := reply.refusal or reply.fault:
+            error = DeviceError.of(failure)
+            # In grading, a kernel that was stopped ends the case at once.
+            if reply.refusal and (self.config.grading or not error.is_sticky):
+                raise error
+            self.async_error = error
 
-    def _read_last_reply(self) -> None:
-        """Read any reply that is due. That of an interrupted request is dropped."""
-        reply = self._receive()[0] if self._is_reply_due else None
-        kind, self._ahead_of = self._ahead_of, None
-        if reply and kind and not reply.is_routine:
-            self._routine.discard(kind)
-            self._heed(reply)
+    def enqueue(self, stream: int, work: Callable[[], object], must_wait: bool = False) -> None:
+        """Issue asynchronous work: at once, or else after the callbacks that it must wait for."""
+        if not (must_wait or self.callbacks.blocks(stream)):
+            work()
+            return
+        where = self.caller
 
-    def _heed(self, reply: Reply) -> None:
-        if reply.refusal:
-            raise self.refusal(reply.refusal)
-        self.note_done(reply.done)
-        self.withheld.settle(reply.done)
+        def issue() -> None:
+            self._queued_at = where
+            try:
+                with self.host.memory_access():
+                    work()
+                    self.finish_launch()
+            except Exception as error:
+                self.async_error = self.async_error or error
+            self._queued_at = None
 
-    def _clear_backlog(self) -> None:
-        self._read_last_reply()
-        while self.freed:
-            batch, self.freed[:1000] = tuple(self.freed[:1000]), []
-            self._send(header_of(protocol.Free(addresses=batch)), b"")
-            self._receive()
+        self.callbacks.add(stream, issue)
 
-    def _send(self, header: bytes, payload: bytes | memoryview) -> None:
-        if self._channel is None:
-            self._channel, self._owner = Channel(self._connect(), Reply, REPLY_BYTES), os.getpid()
-        try:
-            self._channel.send_header(header, payload)
-        except OSError:
-            raise self.refusal(None) from None
+    def wait_for_callbacks(self, stream: int) -> None:
+        if self.callbacks.blocks(stream):
+            self.callbacks.wait()
+
+    def show_printed(self) -> None:
+        if printed := bytes(self.printed):
+            self.printed.clear()
+            self.host.show(printed)
+
+    def after_wait(self) -> None:
+        """Do what every wait does: show the kernels' output, and raise the failure of earlier work."""
+        self.finish_launch()
+        self.show_printed()
+        if (error := self.async_error) and not self.callbacks.is_current:
+            if isinstance(error, DeviceError) and error.is_sticky:
+                self.sticky_error = error
+            else:
+                self.async_error = None
+            raise error
+
+    def _send(self, request: protocol.Request, payload: bytes | memoryview) -> None:
+        if self._logs:
+            _log(">", request, len(payload))
+        self.device.send(request, payload)
         self._is_reply_due = True
 
     def _receive(self) -> tuple[Reply, bytes]:
-        assert self._channel
         try:
-            received = self._channel.receive()
-        except (EOFError, OSError):
-            self._is_reply_due, self._ahead_of = False, None
-            raise self.refusal(None) from None
+            reply, data = self.device.receive()
+        except DeviceError:
+            self._is_reply_due, self.unfinished = False, None
+            raise
         self._is_reply_due = False
-        return received
+        if self._logs:
+            _log("<", reply, len(data))
+        return reply, data
 
-    def mode(self, pointer: int, stream: int | None, is_upload: bool) -> CopyMode:
-        """How a copy with this host address waits (CUDA Driver API, "API synchronization behavior")."""
-        if stream is None:
-            return "blocking"
-        return "queued" if self._is_pinned(pointer) else "staged" if is_upload else "blocking"
 
-    def _is_pinned(self, pointer: int) -> bool:
-        return any(
-            0 <= pointer - start < memory.size for start, memory in list(self.pinned.items())
-        )
-
-    def _is_managed(self, pointer: int) -> bool:
-        return any(0 <= pointer - start < self.pinned[start].size for start in list(self.managed))
-
-    def upload(self, address: int, data: np.ndarray, stream: int, mode: CopyMode) -> None:
-        for start in range(0, data.size, CHUNK):
-            request = protocol.Upload(
-                address=address + start,
-                stream=stream,
-                mode=mode,
-                is_pinned=self._is_pinned(data.ctypes.data),
-                is_managed=mode == "mirror" and self._is_managed(data.ctypes.data),
-            )
-            part = data[start : start + CHUNK]
-            reply, _ = self.ask(request, self.for_device(part).data)
-            if mode == "queued" and reply.sequence_number:
-                self.note_queued(Queued(part, False, stream, reply.sequence_number, self.caller()))
-
-    def download(
-        self,
-        target: np.ndarray,
-        address: int,
-        stream: int,
-        mode: CopyMode,
-        sequence_number: int = 0,
-    ) -> Unwritten | None:
-        """Fill `target` from the device, and return which bytes nothing had written, if any.
-
-        For mapped memory, `sequence_number` is that of the work on `stream` that wrote it.
-        """
-        unwritten = None
-        for start in range(0, target.size, CHUNK):
-            part = target[start : start + CHUNK]
-            request = protocol.Download(
-                address=address + start,
-                size=part.size,
-                stream=stream,
-                mode=mode,
-                is_pinned=self._is_pinned(target.ctypes.data),
-                is_managed=mode == "mirror" and self._is_managed(target.ctypes.data),
-            )
-            reply, data = self.ask(request)
-            due = reply.sequence_number if mode == "queued" else sequence_number
-            arrived = self.for_host(np.frombuffer(data, np.uint8, part.size))
-            self.withheld.write(part, arrived, stream, due)
-            if reply.unwritten:
-                unwritten = unwritten or Unwritten(
-                    target.ctypes.data, np.zeros(target.size, bool), reply.unwritten
-                )
-                unwritten.flags[start : start + part.size] = np.frombuffer(
-                    data, bool, offset=part.size
-                )
-            if mode == "queued" and reply.sequence_number:
-                self.note_queued(Queued(part, True, stream, reply.sequence_number, self.caller()))
-        return unwritten
-
-    def allocate(self, size: int) -> int:
-        """Allocate device memory, if need be after freeing the arrays that only a cycle holds."""
-        size = min(size, (1 << 64) - 1)
-        if address := self.ask(protocol.Allocate(size=size, tentative=True))[0].address:
-            return address
-        gc.collect()
-        return self.ask(protocol.Allocate(size=size))[0].address
-
-    def map(self, pointer: int, size: int) -> int:
-        """Give host memory a twin on the device, and return the twin's address."""
-        address = self.allocate(size)
-        self.mapped[pointer] = Mapping(host_bytes(pointer, size), address)
-        return address
-
-    def release(self, pointer: int) -> None:
-        """Unpin host memory, which counts as waiting for the queued work that uses it."""
-        self.managed.discard(pointer)
-        memory = self.pinned.pop(pointer)
-        self.withheld.release(memory)
-        if mapping := self.mapped.pop(pointer, None):
-            self.freed.append(mapping.address)
-
-    @contextmanager
-    def device_work(self) -> Iterator[None]:
-        """Ready host memory for the device to use, by uploading each mapping that has changed."""
-        with self.withheld.shown():
-            for mapping in list(self.mapped.values()):
-                if mapping.levelled is None or not np.array_equal(mapping.host, mapping.levelled):
-                    self.upload(mapping.address, mapping.host, 0, "mirror")
-                    mapping.levelled = mapping.host.copy()
-            yield
-
-    def pull_range(self, address: int, size: int) -> None:
-        """Download the part of a mapping that a copy or a fill wrote, within `device_work`."""
-        for mapping in list(self.mapped.values()):
-            if (
-                mapping.levelled is not None
-                and 0 <= (start := address - mapping.address) < mapping.host.size
-            ):
-                part = slice(start, start + size)
-                self.download(mapping.host[part], address, 0, "mirror")
-                mapping.levelled[part] = mapping.host[part]
-
-    def pull_mapped(self, *addresses: int, stream: int = 0, sequence_number: int = 0) -> None:
-        """Download each mapping that holds one of these device addresses."""
-        for mapping in list(self.mapped.values()):
-            if any(0 <= address - mapping.address < mapping.host.size for address in addresses):
-                self.download(mapping.host, mapping.address, stream, "mirror", sequence_number)
-                mapping.levelled = mapping.host.copy()
+def _log(direction: str, message: protocol.Request | Reply, payload_bytes: int) -> None:
+    name, fields = type(message).__name__, message.model_dump_json(exclude_defaults=True)
+    print(f"driver {direction} {name} {fields} + {payload_bytes} bytes", file=sys.stderr)

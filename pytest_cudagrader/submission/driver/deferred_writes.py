@@ -1,7 +1,7 @@
-"""Keeps the device's writes to host memory out of sight until the host has waited for them.
+"""Hides the device's writes to host memory until the host has waited for them.
 
-The emulator finishes each copy at once. `Watched` arrays report an early read, but NumPy has ways
-round them, such as `np.array(pinned)`. With the data withheld, any early read gives a wrong answer.
+The emulator finishes each copy at once, and not every early read by the host can be detected:
+`np.array(pinned)` is one example. With the writes deferred, any early read gives a wrong answer.
 """
 
 import threading
@@ -12,12 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 
 # Past this many, the oldest write is delivered, since each request hides and shows them all.
-MOST_WITHHELD = 64
+MOST_DEFERRED = 64
 
 
 @dataclass(frozen=True)
 class _Write:
-    """The bytes of `memory` that the work with this ticket changed."""
+    """The bytes of `memory` that the work with this sequence number changed."""
 
     memory: np.ndarray
     stream: int
@@ -27,18 +27,18 @@ class _Write:
     new: np.ndarray
 
 
-class Withheld:
-    """The writes that the host has not waited for. Nothing is withheld unless it is `active`."""
+class DeferredWrites:
+    """The writes that the host has not waited for. None is deferred unless this is `active`."""
 
     def __init__(self) -> None:
         self.active = False
         self._writes: list[_Write] = []
-        self._turn, self._depth = threading.RLock(), 0
+        self._lock, self._depth = threading.RLock(), 0
 
     @contextmanager
-    def shown(self) -> Iterator[None]:
-        """Let the host's memory hold all that the device wrote, as further device work needs."""
-        with self._turn:
+    def visible(self) -> Iterator[None]:
+        """Apply all deferred writes for a while, since later work on the device must see them."""
+        with self._lock:
             self._depth += 1
             for write in self._writes if self._depth == 1 else ():
                 np.copyto(write.memory, write.new, where=write.changed)
@@ -50,20 +50,20 @@ class Withheld:
                     np.copyto(write.memory, write.old, where=write.changed)
 
     def write(self, memory: np.ndarray, new: np.ndarray, stream: int, sequence_number: int) -> None:
-        """Have queued work write to host memory. With no ticket, the write is never withheld."""
-        with self.shown():
+        """Have queued work write to host memory. A sequence number of 0 is never deferred."""
+        with self.visible():
             if self.active and sequence_number:
                 write = _Write(memory, stream, sequence_number, memory != new, memory.copy(), new)
-                self._writes = [*self._writes, write][-MOST_WITHHELD:]
+                self._writes = [*self._writes, write][-MOST_DEFERRED:]
             memory[:] = new
 
     def _deliver(self, is_due: Callable[[_Write], bool]) -> None:
         if self._writes:
-            with self.shown():
+            with self.visible():
                 self._writes = [write for write in self._writes if not is_due(write)]
 
-    def settle(self, done: Mapping[int, int]) -> None:
-        """Deliver the writes that the host has waited for. `done` has each stream's last ticket."""
+    def complete(self, done: Mapping[int, int]) -> None:
+        """Deliver the writes up to the sequence number that `done` has for each stream."""
         self._deliver(lambda write: write.sequence_number <= done.get(write.stream, 0))
 
     def release(self, memory: np.ndarray) -> None:

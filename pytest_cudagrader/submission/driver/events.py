@@ -1,23 +1,95 @@
-"""The times of recorded events."""
+"""Events, and the time between two of them."""
 
 import time
-from typing import NamedTuple
+from functools import partial
 
-from pytest_cudagrader.records.pipes.device_protocol import Order
-from pytest_cudagrader.submission.link.client import Client
+from pytest_cudagrader.records.findings import NOTE, Finding
+from pytest_cudagrader.records.pipes.device_protocol import StreamRequest
+from pytest_cudagrader.submission.driver import streams
+from pytest_cudagrader.submission.driver.callbacks import SHORT_WAIT_SECONDS
+from pytest_cudagrader.submission.driver.context import Context, Event, Timestamp
+from pytest_cudagrader.submission.driver.errors import Code, CudaError, invalid
 
-
-class Moment(NamedTuple):
-    """When an event was reached, in milliseconds: on the device's clock, and on the host's."""
-
-    device: float
-    host: float
-
-    def until(self, later: "Moment") -> float:
-        """The device's time. With no work for it in between, a GPU too would time the host."""
-        return later.device - self.device or later.host - self.host
+# `CU_EVENT_DISABLE_TIMING`.
+DISABLE_TIMING = 2
+# A host that has been busy for this much longer than the timed work would find it done on a GPU.
+LONG_HOST_WORK_MILLISECONDS = 100
 
 
-def record(client: Client, event: int, stream: int) -> Moment:
-    reply, _ = client.ask(Order(action="record", stream=stream, event=event))
-    return Moment(reply.gpu_milliseconds or 0, 1000 * time.perf_counter())
+def _event(context: Context, handle: int) -> Event:
+    if handle not in context.events:
+        raise streams.invalid_handle(context, "event", handle)
+    return context.events[handle]
+
+
+def _is_behind_callback(context: Context, event: Event) -> bool:
+    is_queued = event.is_recorded and not event.time
+    return is_queued and not context.callbacks.wait(SHORT_WAIT_SECONDS) and not event.time
+
+
+def _now() -> float:
+    return 1000 * time.perf_counter()
+
+
+def create(context: Context, flags: int = 0) -> int:
+    context.events[handle := next(context.handles)] = Event(is_timed=not flags & DISABLE_TIMING)
+    return handle
+
+
+def destroy(context: Context, handle: int) -> None:
+    _event(context, handle)
+    del context.events[handle]
+
+
+def record(context: Context, handle: int, stream: int) -> None:
+    event, stream = _event(context, handle), streams.resolve(context, stream)
+    event.is_recorded, event.time = True, None
+
+    def issue() -> None:
+        reply, _ = context.ask(StreamRequest(action="record_event", stream=stream, event=handle))
+        event.time = Timestamp(reply.gpu_milliseconds or 0, _now())
+
+    context.enqueue(stream, issue)
+
+
+def make_stream_wait(context: Context, stream: int, handle: int) -> None:
+    stream, event = streams.resolve(context, stream), _event(context, handle)
+    request = StreamRequest(action="wait_event", stream=stream, event=handle)
+    context.enqueue(stream, partial(context.ask, request), _is_behind_callback(context, event))
+
+
+def synchronize(context: Context, handle: int) -> None:
+    if _is_behind_callback(context, _event(context, handle)):
+        context.callbacks.wait()
+    context.ask(StreamRequest(action="event_synchronize", event=handle))
+    context.after_wait()
+
+
+def query(context: Context, handle: int) -> None:
+    if _is_behind_callback(context, _event(context, handle)):
+        raise CudaError(Code.NOT_READY)
+    synchronize(context, handle)
+
+
+def elapsed_milliseconds(context: Context, start: int, stop: int) -> float:
+    """The device's time between two events. With no work in between, a GPU too times the host.
+
+    If the host has not waited for the work before them, a GPU fails unless that work happens to be
+    done. A mark must not depend on such luck, so in grading there is only a note.
+    """
+    first, last = _event(context, start), _event(context, stop)
+    if not (first.is_timed and last.is_timed):
+        raise invalid("event-not-timed", "", Code.INVALID_HANDLE)
+    if not (first.is_recorded and last.is_recorded):
+        raise invalid("event-not-recorded", "", Code.INVALID_HANDLE)
+    if not (first.time and last.time):
+        raise CudaError(Code.NOT_READY)
+    elapsed = last.time.device - first.time.device or last.time.host - first.time.host
+    is_late = _now() - last.time.host > elapsed + LONG_HOST_WORK_MILLISECONDS
+    queries = (StreamRequest(action="query_event", event=handle) for handle in (stop, start))
+    if any(context.ask(request)[0].is_pending for request in queries):
+        note = Finding.of(NOTE, "event-not-ready", "wait-for-event")
+        context.host.report(note)
+        if not (context.config.grading or is_late):
+            raise CudaError(Code.NOT_READY, note)
+    return elapsed

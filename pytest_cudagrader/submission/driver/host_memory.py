@@ -1,6 +1,7 @@
 """The host's memory as the device uses it."""
 
 import ctypes
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,21 +10,58 @@ from numpy.lib.array_utils import byte_bounds
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Location
 
+# Only this many of the latest accesses are checked for races with the host.
+MOST_PENDING = 1024
+
 
 def host_bytes(address: int, size: int) -> np.ndarray:
     """A view of `size` bytes of this process's memory."""
     return np.asarray((ctypes.c_uint8 * size).from_address(address))
 
 
-@dataclass(frozen=True)
-class Queued:
-    """Work on a stream that reads or writes host memory."""
+@dataclass(frozen=True, eq=False)
+class AsyncAccess:
+    """A read or write of host memory by work that was queued on a stream at `where`."""
 
     memory: np.ndarray
     writes: bool
     stream: int
     sequence_number: int
     where: Location
+
+
+class PendingAccesses:
+    """The accesses that the host has not waited for. It races with them if it uses their memory."""
+
+    def __init__(self) -> None:
+        self.all: list[AsyncAccess] = []
+
+    def add(self, access: AsyncAccess) -> None:
+        self.all = [*self.all[1 - MOST_PENDING :], access]
+
+    def complete(self, done: Mapping[int, int]) -> None:
+        """Forget the accesses up to the sequence number that `done` has for each stream."""
+        if self.all:
+            self.all = [a for a in self.all if a.sequence_number > done.get(a.stream, 0)]
+
+    def release(self, memory: np.ndarray) -> None:
+        self.all = [a for a in self.all if not np.may_share_memory(a.memory, memory)]
+
+    def race(self, queued_at: Location, device_writes: bool, where: Location, use: str) -> Finding:
+        """The finding for the host's use, at `where`, of memory that queued work is using.
+
+        The accesses that were queued at the same line are forgotten, so it is reported once.
+        """
+        self.all = [access for access in self.all if access.where != queued_at]
+        finding = Finding.of(
+            "race",
+            "host-uses-queued-memory" if where.file else "queued-memory-is-used",
+            "synchronise-first",
+            use=use,
+            other_use="writing" if device_writes else "reading",
+            other_place=queued_at,
+        )
+        return finding.at(where if where.file else queued_at, queued_at)
 
 
 @dataclass(frozen=True)

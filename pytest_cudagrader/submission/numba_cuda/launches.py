@@ -8,6 +8,7 @@ import inspect
 import struct
 import sys
 import threading
+from collections.abc import Callable
 from functools import cache, cached_property, lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
@@ -22,9 +23,10 @@ from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.wire import header_of
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import ArrayLabel
-from pytest_cudagrader.submission.link.host_memory import Queued
+from pytest_cudagrader.submission.driver import launch
+from pytest_cudagrader.submission.driver.context import Context
+from pytest_cudagrader.submission.driver.errors import Code, CudaError
 from pytest_cudagrader.submission.numba_cuda.checked_build import checked_build
-from pytest_cudagrader.submission.numba_cuda.client import Client
 from pytest_cudagrader.submission.numba_cuda.compilation import (
     BUILD_ERRORS,
     array_labels,
@@ -32,7 +34,7 @@ from pytest_cudagrader.submission.numba_cuda.compilation import (
     linked_ptx,
     without_prints,
 )
-from pytest_cudagrader.submission.numba_cuda.driver import Driver, refusal, refuse_destroyed
+from pytest_cudagrader.submission.numba_cuda.driver import Driver, check_loaded, numba_error
 from pytest_cudagrader.submission.numba_cuda.signatures import misfits
 from pytest_cudagrader.submission.python.blame import students_mistake
 from pytest_cudagrader.submission.python.origins import PROVIDED, caller
@@ -68,7 +70,7 @@ def _attributes(needs: protocol.Resources) -> SimpleNamespace:
 class LoadedKernel:
     """A kernel loaded on our device. It stands in for cuda.core's ObjectCode and Kernel."""
 
-    def __init__(self, client: Client, library: Any) -> None:
+    def __init__(self, ours: Driver, library: Any) -> None:
         ptx = b"\0".join(linked_ptx(library))
         if len(ptx) > limits.PTX_BYTES:
             raise Unsupported(f"more than {limits.PTX_BYTES:,} bytes of PTX in one kernel")
@@ -79,37 +81,36 @@ class LoadedKernel:
             is_optimised=is_optimised(library),
             libraries=(*LIBRARIES, *(p.as_posix() for p in PROVIDED if p.suffix in (".py", ".cu"))),
         )
-        reply, _ = client.ask(request, ptx)
-        assert reply.resources
-        self._client, self.number, self.resources = client, reply.module, reply.resources
-        self.handle = self._handle = self  # cuda.core before 0.6 has only the second name.
+        self.function: launch.Function = ours.call(launch.load, request, ptx)
+        self._driver, self.handle = ours, self
         self._library = library
         self.unloaded_at: Location | None = None
-        self.attributes = _attributes(reply.resources)
+        self.attributes = _attributes(self.function.resources)
 
     @cached_property
-    def checked(self) -> int:
-        """The module's number, once the device has been given its checked build."""
+    def checked(self) -> launch.Function:
+        """The loaded function, once the device has been given its checked build."""
+        module, runs_checks = self.function.module, self._driver.context.config.device != "gpu"
         try:
-            checks, ptx = checked_build(self._library) if self._client.checks_axes else ((), b"")
-            request = protocol.AddChecks(module=self.number, checks=checks)
-            # The client still adds its caller's line to the header.
+            checks, ptx = checked_build(self._library) if runs_checks else ((), b"")
+            request = protocol.AddChecks(module=module, checks=checks)
+            # The driver still adds its caller's line to the header.
             if len(ptx) > limits.PTX_BYTES or len(header_of(request)) > limits.HEADER_BYTES * 0.9:
                 raise MessageTooLong
         except Exception as error:  # The ordinary build is loaded already, and runs without it.
             detail = as_text(f"{type(error).__name__}: {error}", 200)
             WATCH.note(Finding.of(NOTE, "axes-unchecked", detail=detail).at(caller()))
-            return self.number
+            return self.function
         if checks:
-            self._client.ask(request, ptx)
-        return self.number
+            self._driver.call(Context.ask, request, ptx)
+        return self.function
 
     @cached_property
     def silent(self) -> "LoadedKernel":
         """This kernel without its prints."""
         library = without_prints(self._library)
         try:
-            return LoadedKernel(self._client, library) if library else self
+            return LoadedKernel(self._driver, library) if library else self
         except BUILD_ERRORS as error:
             # The ordinary build cannot stand in, since its prints would be counted.
             raise Unsupported(f"this kernel without its prints ({error})") from None
@@ -118,9 +119,10 @@ class LoadedKernel:
         return self
 
     def find_symbol(self, name: bytes) -> tuple[Any, int]:
-        reply, _ = self._client.ask(protocol.FindSymbol(module=self.number, name=name.decode()))
+        request = protocol.FindSymbol(module=self.function.module, name=name.decode())
+        reply, _ = self._driver.call(Context.ask, request)
         if not reply.address:
-            raise refusal(binding.CUresult.CUDA_ERROR_NOT_FOUND, f"no symbol {name!r}")
+            raise numba_error(CudaError(Code.NOT_FOUND))
         return binding.CUdeviceptr(reply.address), reply.size
 
 
@@ -138,14 +140,13 @@ _label = lru_cache(1024)(ArrayLabel)
 class _Call(threading.local):
     """The launch that this thread is preparing."""
 
-    name, needs_reply = "kernel", False
+    name = "kernel"
+    on_reply: Callable[[tuple[ArrayLabel, ...], protocol.Reply], None] | None = None
     unnamed: list[tuple[str, Any]]
     arrays: list[ArrayLabel]
 
     def __init__(self) -> None:
         self.unnamed, self.arrays = [], []
-        # The last launch's request and reply.
-        self.last: tuple[protocol.Launch, protocol.Reply] | None = None
 
     def begin(self, function: Any, arguments: tuple[Any, ...]) -> None:
         """Start a launch, pairing each argument with its parameter's name."""
@@ -189,8 +190,8 @@ def _packed(arguments: tuple[Any, ...]) -> tuple[bytes, tuple[int, ...]]:
 
 
 def install(ours: Driver) -> None:
-    """Patch numba-cuda to load and launch kernels through our driver's client."""
-    call, client = _Call(), ours.client
+    """Patch numba-cuda to load and launch kernels through our driver."""
+    call = _Call()
 
     def get_cufunc(library: Any) -> Any:
         """Load PTX, where `CUDACodeLibrary.get_cufunc` (codegen.py) loads a cubin."""
@@ -201,7 +202,7 @@ def install(ours: Driver) -> None:
             )
         if not library._cufunc_cache.get(context.device.id):
             callbacks = library._setup_functions, library._teardown_functions
-            module = context.create_module_image(LoadedKernel(client, library), *callbacks)
+            module = context.create_module_image(LoadedKernel(ours, library), *callbacks)
             library._cufunc_cache[context.device.id] = module.get_function(library._entry_name)
         return library._cufunc_cache[context.device.id]
 
@@ -227,34 +228,29 @@ def install(ours: Driver) -> None:
         call.note(value, view)
         return view, converted
 
-    def launch(stream: Any, config: Any, kernel: LoadedKernel, *arguments: Any) -> None:
-        """Send a launch to the device, in place of the cuda.core call in dispatcher.py."""
-        refuse_destroyed("kernel", kernel.unloaded_at)
-        packed, sizes = _packed(arguments)
-        labels, call.unnamed, call.arrays = tuple(call.arrays), [], []
+    def launch_kernel(stream: Any, config: Any, kernel: LoadedKernel, *arguments: Any) -> None:
+        """Launch through our driver, in place of the cuda.core call in dispatcher.py."""
+        given = launch.Arguments(*_packed(arguments), tuple(call.arrays))
+        call.unnamed, call.arrays = [], []
         if sys.__stdout__ and not sys.__stdout__.closed:
             sys.__stdout__.flush()
-        call.last = request, reply = client.launch(
-            packed,
-            needs_reply=call.needs_reply,
-            module=(kernel.silent if client.silent else kernel).checked,
-            name=call.name,
-            stream=ours.stream_number(getattr(stream, "handle", stream)),
-            grid=_sides(config.grid),
-            block=_sides(config.block),
-            dynamic_shared_bytes=_clamped(config.shmem_size or 0),
-            cooperative=config.cooperative,
-            argument_sizes=sizes,
-            arrays=labels,
+        own = launch.LaunchConfig(
+            _sides(config.grid),
+            _sides(config.block),
+            _clamped(config.shmem_size or 0),
+            int(getattr(stream, "handle", stream) or 0),
+            config.cooperative,
         )
-        for mapping in list(client.mapped.values()):
-            for array in request.arrays if mapping.address in reply.read else ():
-                if 0 <= (start := array.address - mapping.address) < mapping.host.size:
-                    memory = mapping.host[start + array.extent.start : start + array.extent.stop]
-                    writes = mapping.address in reply.written
-                    WATCH.queued.append(
-                        Queued(memory, writes, request.stream, reply.sequence_number, caller())
-                    )
+        ours.call(start, kernel, own, given)
+
+    def start(
+        context: Context, kernel: LoadedKernel, config: launch.LaunchConfig, given: launch.Arguments
+    ) -> None:
+        check_loaded(kernel.unloaded_at)
+        function = (kernel.silent if ours.silent else kernel).checked
+        function.allowed_shared_bytes = kernel.function.allowed_shared_bytes
+        on_reply = call.on_reply and partial(call.on_reply, given.arrays)
+        launch.launch(context, function, call.name, config, given, on_reply)
 
     def launch_config(grid: Any, block: Any, shmem_size: int, **cooperative: bool) -> Any:
         """Stand in for `LaunchConfig`, whose cooperative flag has two names in dispatcher.py."""
@@ -276,16 +272,17 @@ def install(ours: Driver) -> None:
     @wraps(vectorizers._CUDAGUFuncCallSteps, "launch_kernel")
     def keeping_inputs(original: Any, steps: Any, *rest: Any) -> None:
         """Note a write to an input that `launch_kernel` (vectorizers.py) has only a copy of."""
-        call.last, call.needs_reply = None, True
+
+        def check(arrays: tuple[ArrayLabel, ...], reply: protocol.Reply) -> None:
+            for given, array in zip(steps.inputs, arrays, strict=False):
+                if array.address in reply.written and not steps.is_device_array(given):
+                    WATCH.note(Finding.of(NOTE, "input-write-lost", name=array.name).at(caller()))
+
+        call.on_reply = check
         try:
             original(steps, *rest)
         finally:
-            call.needs_reply = False
-        if call.last:
-            request, reply = call.last
-            for given, array in zip(steps.inputs, request.arrays, strict=False):
-                if array.address in reply.written and not steps.is_device_array(given):
-                    WATCH.note(Finding.of(NOTE, "input-write-lost", name=array.name).at(caller()))
+            call.on_reply = None
 
     codegen.CUDACodeLibrary.get_cufunc = get_cufunc
     devicearray._to_strided_memory_view = device_view
@@ -295,7 +292,7 @@ def install(ours: Driver) -> None:
         )
     )
     driver.driver.cuLibraryGetGlobal = LoadedKernel.find_symbol
-    dispatcher.launch, dispatcher.LaunchConfig = launch, launch_config
+    dispatcher.launch, dispatcher.LaunchConfig = launch_kernel, launch_config
 
 
 def _clamped(number: int) -> int:

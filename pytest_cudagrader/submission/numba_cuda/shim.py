@@ -7,6 +7,7 @@ the process, which exists only to run the submission. Files named below are thos
 
 import os
 from collections.abc import Callable
+from functools import partial
 from multiprocessing.connection import Connection
 from types import SimpleNamespace
 from typing import Any
@@ -20,15 +21,17 @@ from numba.cuda.cudadrv import driver as numba_driver
 
 from pytest_cudagrader.records.findings import NOTE, Finding
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
+from pytest_cudagrader.submission.driver import streams
+from pytest_cudagrader.submission.driver.connection import PipeConnection
 from pytest_cudagrader.submission.numba_cuda import (
     checked_build,
     compilation,
     launches,
     line_tables,
 )
-from pytest_cudagrader.submission.numba_cuda.client import Client
 from pytest_cudagrader.submission.numba_cuda.driver import CONTEXT, Driver
 from pytest_cudagrader.submission.python.blame import acts_for_student, students_mistake
+from pytest_cudagrader.submission.python.cuda_context import python_context
 from pytest_cudagrader.submission.python.origins import caller
 from pytest_cudagrader.submission.python.other_libraries import refuse_foreign
 from pytest_cudagrader.submission.python.patches import wraps
@@ -36,26 +39,20 @@ from pytest_cudagrader.submission.python.watched_arrays import WATCH, Watched, w
 from pytest_cudagrader.system.errors import Unsupported
 
 
-def install(device_config: DeviceConfig, connect: Callable[[], Connection]) -> Client:
+def install(config: DeviceConfig, connect: Callable[[], Connection]) -> Driver:
     """Apply every patch. `connect` opens the pipe to the device, on the first request."""
-    driver = Driver(
-        Client(connect),
-        device_config.profile,
-        device_config.memory_bytes,
-        grading=device_config.grading,
-    )
+    driver = Driver(python_context(config, PipeConnection(connect)))
     _replace_driver(driver)
     _watch_host_arrays(driver)
     line_tables.force_line_info()
-    if device_config.grading:
+    if config.grading:
         compilation.always_optimise()
     compilation.compile_once()
     compilation.compare_flags_quickly()
     compilation.record_array_names()
     checked_build.mark_checks()
-    driver.client.checks_axes = device_config.device != "gpu"
     launches.install(driver)
-    return driver.client
+    return driver
 
 
 def _replace_driver(driver: Driver) -> None:
@@ -71,10 +68,10 @@ def _replace_driver(driver: Driver) -> None:
         """Stand in for the cuda.core device that `Device` (cudadrv/driver.py) wraps."""
         return SimpleNamespace(
             device_id=number,
-            compute_capability=driver.gpu.compute_capability,
-            name=f"{driver.gpu.name} (emulated)",
+            compute_capability=driver.context.config.profile.compute_capability,
+            name=f"{driver.context.config.profile.name} (emulated)",
             uuid="00000000-0000-0000-0000-000000000000",
-            context=SimpleNamespace(handle=CONTEXT, _handle=CONTEXT),
+            context=SimpleNamespace(handle=CONTEXT),
             set_current=lambda: None,
         )
 
@@ -86,11 +83,9 @@ def _replace_driver(driver: Driver) -> None:
             )
         return numba_driver.Stream(stream.handle if stream else binding.CUstream(0))
 
-    @acts_for_student
     def add_callback(stream: Any, callback: Any, arg: Any = None) -> None:
-        """Replace `Stream.add_callback` (cudadrv/driver.py): wait, then call back at once."""
-        stream.synchronize()
-        callback(stream, 0, arg)
+        """Replace `Stream.add_callback` (cudadrv/driver.py), which passes a C function."""
+        driver.call(streams.add_callback, int(stream.handle), partial(callback, stream, 0, arg))
 
     numba_driver.ExperimentalDevice = device
     numba_driver._to_core_stream = as_stream

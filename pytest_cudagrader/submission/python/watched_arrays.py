@@ -5,14 +5,14 @@ unwritten, and a queued copy is there once its stream is synchronised. Such arra
 handed out as `Watched`, which behaves as an ordinary array and checks each use.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.submission.link.host_memory import Queued, Unwritten
+from pytest_cudagrader.submission.driver.host_memory import PendingAccesses, Unwritten
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.origins import caller
 
@@ -35,7 +35,7 @@ class Watch:
 
     def __init__(self) -> None:
         self.findings: dict[object, Finding] = {}
-        self.queued: list[Queued] = []
+        self.pending = PendingAccesses()
 
     def note(self, finding: Finding) -> None:
         self.findings.setdefault(finding.identity, finding)
@@ -44,27 +44,12 @@ class Watch:
         found, self.findings = tuple(self.findings.values()), {}
         return found
 
-    def settle(self, done: Mapping[int, int]) -> None:
-        """Forget the work that the host has waited for. `done` has each stream's last ticket."""
-        self.queued = [
-            work for work in self.queued if work.sequence_number > done.get(work.stream, 0)
-        ]
-
     def check(self, array: np.ndarray, writing: bool) -> None:
         """Report a race if the host's use of `array` conflicts with queued work."""
-        for work in list(self.queued):
-            if (writing or work.writes) and np.shares_memory(array, work.memory):
-                self.queued = [other for other in self.queued if other.where != work.where]
-                finding = Finding.of(
-                    "race",
-                    "host-uses-queued-memory",
-                    "synchronise-first",
-                    use="changes" if writing else "uses",
-                    other_use="writing" if work.writes else "reading",
-                    other_place=work.where,
-                )
-                places = (caller(), work.where) if caller().file else (work.where,)
-                self.note(finding.at(*places))
+        for access in self.pending.all:
+            if (writing or access.writes) and np.shares_memory(array, access.memory):
+                use = "changes" if writing else "uses"
+                self.note(self.pending.race(access.where, access.writes, caller(), use))
 
 
 WATCH = Watch()
@@ -87,7 +72,7 @@ def used(value: Any, writing: bool = False) -> Any:
 @acts_for_student
 def _check(array: "Watched", key: Any, writing: bool) -> None:
     """Check a read or write of `array[key]` against queued work and unwritten elements."""
-    if WATCH.queued:
+    if WATCH.pending.all:
         keys = key if isinstance(key, tuple) else (key,)
         named = isinstance(key, str) or any(k is ... for k in keys)
         part = plain(array)[key if named else (*keys, ...)]

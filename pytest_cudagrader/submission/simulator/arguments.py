@@ -8,13 +8,13 @@ import numpy as np
 from numba import cuda
 from numba.cuda.simulator.cudadrv import devicearray
 
-from pytest_cudagrader.records.trace import Access, Span
+from pytest_cudagrader.records.trace import Access, Span, StreamPosition
 from pytest_cudagrader.submission.simulator.arrays import Traced
 from pytest_cudagrader.submission.simulator.host_arrays import (
     Mapped,
-    Pin,
+    MappedPages,
+    mapped_pages_of,
     note_use,
-    pin_of,
     span_of,
 )
 from pytest_cudagrader.submission.simulator.logs import Storage
@@ -27,7 +27,7 @@ class Arguments:
         self._stream = stream
         self._copies_back: list[Callable[[], object]] = []
         self._arrays: dict[str, np.ndarray] = {}
-        self._mapped: dict[str, Pin] = {}
+        self._mapped: dict[str, MappedPages] = {}
 
     def prepare(self, name: str, value: Any) -> Any:
         """An argument as the kernel sees it."""
@@ -43,9 +43,9 @@ class Arguments:
         if not (isinstance(value, devicearray.FakeCUDAArray) and value.ndim):
             return value
         array = self._arrays[name] = value._ary
-        if (pin := pin_of(array)) and pin.pages:
-            self._mapped[name] = pin
-            pin.before_launch()
+        if pages := mapped_pages_of(array):
+            self._mapped[name] = pages
+            pages.before_launch()
         return Traced(array, Storage.of(name, array, "global"))
 
     def capture(self, function: Any, until: ExitStack) -> None:
@@ -69,14 +69,16 @@ class Arguments:
     def spans(self, accesses: Iterable[Access]) -> tuple[Span, ...]:
         return tuple(span_of(self._arrays[name], writes) for name, writes in self._uses(accesses))
 
-    def finish(self, accesses: Iterable[Access], stream: int, sequence_number: int) -> None:
+    def finish(self, accesses: Iterable[Access], turn: StreamPosition) -> None:
         """Note what the launch did to mapped memory, and copy the host's arrays back."""
-        by_pin: dict[Pin, list[tuple[np.ndarray, bool]]] = {}
+        by_allocation: dict[MappedPages, list[tuple[np.ndarray, bool]]] = {}
         for name, writes in self._uses(accesses):
             if name in self._mapped:
-                note_use(self._arrays[name], writes, stream, sequence_number)
-                by_pin.setdefault(self._mapped[name], []).append((self._arrays[name], writes))
-        for pin, uses in by_pin.items():
-            pin.after_launch(uses, stream)
+                note_use(self._arrays[name], writes, turn)
+                by_allocation.setdefault(self._mapped[name], []).append(
+                    (self._arrays[name], writes)
+                )
+        for pages, uses in by_allocation.items():
+            pages.after_launch(uses, turn.stream)
         for copy_back in self._copies_back:
             copy_back()

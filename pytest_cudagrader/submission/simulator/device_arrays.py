@@ -1,19 +1,29 @@
 """Device arrays, and the copies to and from them (simulator/cudadrv/devicearray.py)."""
 
+import weakref
 from typing import Any
 
 import numpy as np
 from numba.cuda.simulator.cudadrv import devicearray
 
 from pytest_cudagrader.records.pipes.device_protocol import TraceRecord
-from pytest_cudagrader.records.trace import POISON, Copy, DeviceCopy, HostMemory
+from pytest_cudagrader.records.trace import (
+    POISON,
+    Copy,
+    DeviceCopy,
+    HostMemory,
+    Span,
+    StreamPosition,
+)
+from pytest_cudagrader.submission.driver.allocations import Allocation
+from pytest_cudagrader.submission.driver.transfers import copy_mode
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.origins import caller
 from pytest_cudagrader.submission.python.patches import wraps
-from pytest_cudagrader.submission.python.watched_arrays import WATCH, plain
+from pytest_cudagrader.submission.python.watched_arrays import plain
 from pytest_cudagrader.submission.simulator import streams
-from pytest_cudagrader.submission.simulator.device import ALLOCATED
-from pytest_cudagrader.submission.simulator.host_arrays import Mapped, note_use, pin_of, span_of
+from pytest_cudagrader.submission.simulator.host_arrays import Mapped, note_use, span_of
+from pytest_cudagrader.submission.simulator.local_device import DEVICE
 
 DeviceArray = devicearray.FakeCUDAArray
 
@@ -30,37 +40,47 @@ def _part(array: Any, key: Any) -> np.ndarray:
     return part
 
 
+def _wait_for_callbacks(stream: Any) -> None:
+    DEVICE.wait_for_callbacks(streams.handle_of(stream))
+
+
+def _enqueue(stream: Any, *spans: Span) -> StreamPosition:
+    return DEVICE.enqueue(streams.handle_of(stream), spans)
+
+
 def _record_within(target: np.ndarray, source: Any, stream: Any) -> None:
-    """Give a copy within the device its turn."""
+    """Put a copy within the device on its stream."""
     if target.size:
-        number = streams.number_of(stream)
-        streams.CLOCKS.enqueue(number)
-        turn = streams.CLOCKS.turn(number, [span_of(_memory(source), False), span_of(target, True)])
-        copy = DeviceCopy("copy", target.nbytes, number, caller(), turn)
-        streams.REPORTS.append(TraceRecord(device_copy=copy))
+        turn = _enqueue(stream, span_of(_memory(source), False), span_of(target, True))
+        copy = DeviceCopy("copy", target.nbytes, turn.stream, caller(), turn)
+        DEVICE.records.append(TraceRecord(device_copy=copy))
 
 
 def _record(direction: Any, size: int, on_device: np.ndarray, host: Any, stream: Any) -> None:
-    """Give a copy its turn. Only one with pinned memory, on a stream, does not block the host."""
+    """Put a copy between host and device on its stream."""
     if not size:
         return
-    number = streams.number_of(stream)
-    sequence_number = streams.CLOCKS.enqueue(number)
-    turn = streams.CLOCKS.turn(number, [span_of(on_device, direction == "upload")])
-    memory: HostMemory = "pageable"
-    if stream and isinstance(host, np.ndarray) and pin_of(host):
-        memory = "pinned"
-        note_use(host, direction == "download", number, sequence_number)
+    is_upload, pointer = (
+        direction == "upload",
+        host.ctypes.data if isinstance(host, np.ndarray) else 0,
+    )
+    turn = _enqueue(stream, span_of(on_device, is_upload))
+    mode = copy_mode(DEVICE.context, pointer, bool(stream), is_upload)
+    memory: HostMemory = "pinned" if mode == "queued" else "pageable"
+    if mode == "queued":
+        note_use(host, not is_upload, turn)
     else:
-        streams.CLOCKS.wait_for(number)
-        WATCH.settle(streams.CLOCKS.host)
-    copy = Copy(direction, int(size), stream=number, memory=memory, where=caller(), turn=turn)
-    streams.REPORTS.append(TraceRecord(transfer=copy))
+        DEVICE.clocks.wait_for(turn.stream, is_promised=mode == "blocking")
+        DEVICE.context.pending.complete(DEVICE.clocks.host)
+    copy = Copy(direction, int(size), stream=turn.stream, memory=memory, where=caller(), turn=turn)
+    DEVICE.records.append(TraceRecord(transfer=copy))
 
 
 def _adopt(array: Any, stream: Any) -> Any:
     array.stream = stream
-    ALLOCATED[id(array._ary)] = array._ary
+    allocation = Allocation(array._ary.ctypes.data, array._ary.nbytes, "device", caller())
+    DEVICE.context.allocations.add(allocation)
+    weakref.finalize(array._ary, setattr, allocation, "kind", "released").atexit = False
     return array
 
 
@@ -81,6 +101,7 @@ def install() -> None:
             return to
         if isinstance(obj, DeviceArray | Mapped):
             return obj
+        _wait_for_callbacks(stream)
         array = _adopt(original(plain(obj)), stream)
         if copy:
             _record("upload", array.nbytes, array._ary, obj, stream)
@@ -90,6 +111,7 @@ def install() -> None:
 
     @wraps(DeviceArray, "copy_to_device")
     def refill(original: Any, array: Any, ary: Any, stream: Any = 0) -> None:
+        _wait_for_callbacks(stream or array.stream)
         original(array, plain(ary))
         if isinstance(ary, DeviceArray | Mapped):
             _record_within(array._ary, ary, stream or array.stream)
@@ -98,6 +120,7 @@ def install() -> None:
 
     @wraps(DeviceArray, "copy_to_host")
     def download(original: Any, array: Any, ary: Any = None, stream: Any = 0) -> Any:
+        _wait_for_callbacks(stream or array.stream)
         result = original(array, plain(ary))
         _record("download", array.nbytes, array._ary, ary, stream or array.stream)
         return result if ary is None else ary

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,73 +12,76 @@ from numpy.lib.array_utils import byte_bounds
 
 from pytest_cudagrader.device.emulator.memory.page_migration import Crossing, Pages
 from pytest_cudagrader.records.pipes.device_protocol import TraceRecord
-from pytest_cudagrader.records.trace import Copy, Span
-from pytest_cudagrader.submission.link.host_memory import Queued, host_bytes
+from pytest_cudagrader.records.trace import Copy, Span, StreamPosition
+from pytest_cudagrader.submission.driver import memory
+from pytest_cudagrader.submission.driver.allocations import Allocation
+from pytest_cudagrader.submission.driver.host_memory import AsyncAccess, host_bytes
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.origins import caller
-from pytest_cudagrader.submission.python.watched_arrays import WATCH, Watched, plain
+from pytest_cudagrader.submission.python.watched_arrays import Watched, plain
+from pytest_cudagrader.submission.simulator.local_device import DEVICE
 from pytest_cudagrader.submission.simulator.logs import Storage
-from pytest_cudagrader.submission.simulator.streams import REPORTS, publish
+from pytest_cudagrader.submission.simulator.streams import publish
 
 
 @dataclass(eq=False)
-class Pin:
-    """A range of pinned memory. If it is mapped, it has `pages`, and `seen` is their last content."""
+class MappedPages:
+    """The pages of a mapped or managed allocation. `seen` is their content after the last launch."""
 
     start: int
     size: int
-    pages: Pages | None
+    pages: Pages
     seen: np.ndarray | int = 0
 
     def before_launch(self) -> None:
         """Note what the host has changed since the last launch."""
-        assert self.pages
         now = host_bytes(self.start, self.size).copy()
         _report(self.pages.host_wrote(self.pages.holding(0, self.size, now != self.seen)))
         self.seen = now
 
     def after_launch(self, uses: list[tuple[np.ndarray, bool]], stream: int) -> None:
         """Note the arrays that a launch used, and whether it wrote them. All their pages count."""
-        assert self.pages
         used = []
         for array, writes in uses:
             low, high = byte_bounds(array)
             used.append((self.pages.holding(low - self.start, high - self.start), writes))
         _report(self.pages.device_used(used), stream)
         if any(writes for _, writes in uses):
-            _report([("download", 0)], stream)  # The emulator levels its two copies here.
+            _report([("download", 0)], stream)  # The emulator updates the host's copy here.
         self.seen = host_bytes(self.start, self.size).copy()
 
 
-_PINS: set[Pin] = set()
+_MAPPED: dict[Allocation | None, MappedPages] = {}
 
 
 def _report(crossings: list[Crossing], stream: int = 0) -> None:
     for direction, size in crossings:
         copy = Copy(direction, size, stream=stream, memory="mapped", where=caller())
-        REPORTS.append(TraceRecord(transfer=copy))
+        DEVICE.records.append(TraceRecord(transfer=copy))
 
 
-def _pin(array: np.ndarray, is_mapped: bool, is_managed: bool = False) -> Pin:
+def _pin(array: np.ndarray, is_mapped: bool, is_managed: bool = False) -> Allocation:
     low, high = byte_bounds(array)
-    _PINS.add(pin := Pin(low, high - low, Pages(high - low, is_managed) if is_mapped else None))
-    return pin
+    allocation: Allocation = DEVICE.call(memory.register, low, high - low)
+    if is_mapped:
+        _MAPPED[allocation] = MappedPages(low, high - low, Pages(high - low, is_managed))
+    return allocation
 
 
-def _free(pin: Pin) -> None:
-    _PINS.discard(pin)
-    _report(pin.pages.finish() if pin.pages else [])
+def _unpin(allocation: Allocation) -> None:
+    memory.release(DEVICE.context, allocation)
+    if mapped := _MAPPED.pop(allocation, None):
+        _report(mapped.pages.finish())
 
 
 def finish() -> None:
     """Report the results that the run has left in managed memory."""
-    for pin in list(_PINS):
-        _report(pin.pages.finish() if pin.pages else [])
+    for mapped in list(_MAPPED.values()):
+        _report(mapped.pages.finish())
 
 
-def pin_of(array: np.ndarray) -> Pin | None:
-    address = array.ctypes.data
-    return next((pin for pin in list(_PINS) if 0 <= address - pin.start < pin.size), None)
+def mapped_pages_of(array: np.ndarray) -> MappedPages | None:
+    return _MAPPED.get(DEVICE.context.allocations.find(array.ctypes.data))
 
 
 def span_of(array: np.ndarray, is_written: bool) -> Span:
@@ -86,9 +89,10 @@ def span_of(array: np.ndarray, is_written: bool) -> Span:
     return Span(Storage.of("", array, "global").origin, *byte_bounds(array), is_written)
 
 
-def note_use(array: np.ndarray, writes: bool, stream: int, sequence_number: int) -> None:
+def note_use(array: np.ndarray, writes: bool, turn: StreamPosition) -> None:
     """Note queued work on host memory, which the host must not touch until it has waited."""
-    WATCH.queued.append(Queued(plain(array), writes, stream, sequence_number, caller()))
+    access = AsyncAccess(plain(array), writes, turn.stream, turn.sequence_number, caller())
+    DEVICE.context.pending.add(access)
 
 
 @acts_for_student
@@ -112,11 +116,10 @@ class Mapped(Watched):
 def _allocate(
     kind: type[Watched], shape: Any, dtype: Any, strides: Any, order: Any, is_managed: bool = False
 ) -> Any:
-    memory = np.ndarray(shape, dtype, strides=strides, order=order)
-    memory[...] = np.zeros((), dtype)
-    pin = _pin(memory, kind is Mapped, is_managed)
-    weakref.finalize(memory, _free, pin).atexit = False
-    return memory.view(kind)
+    array = np.ndarray(shape, dtype, strides=strides, order=order)
+    array[...] = np.zeros((), dtype)
+    weakref.finalize(array, _unpin, _pin(array, kind is Mapped, is_managed)).atexit = False
+    return array.view(kind)
 
 
 @acts_for_student
@@ -148,13 +151,10 @@ def _layout(array: Any) -> tuple[Any, ...]:
 @acts_for_student
 def _pinning(arrays: tuple[np.ndarray, ...], is_mapped: bool) -> Iterator[None]:
     """Pin arrays for a while. Unpinning counts as waiting for the queued work that uses them."""
-    pins = [_pin(array, is_mapped) for array in arrays]
-    try:
+    with ExitStack() as unpinning:
+        for array in arrays:
+            unpinning.callback(_unpin, _pin(array, is_mapped))
         yield
-    finally:
-        _PINS.difference_update(pins)
-        for array in map(plain, arrays):
-            WATCH.queued = [w for w in WATCH.queued if not np.may_share_memory(w.memory, array)]
 
 
 @contextmanager

@@ -26,6 +26,7 @@ from pytest_cudagrader.submission.python.watched_arrays import WATCH
 from pytest_cudagrader.submission.simulator import kernel_api, streams
 from pytest_cudagrader.submission.simulator.arguments import Arguments
 from pytest_cudagrader.submission.simulator.compiler import Compiler
+from pytest_cudagrader.submission.simulator.local_device import DEVICE
 from pytest_cudagrader.submission.simulator.threads import Carrier, Crew
 from pytest_cudagrader.submission.simulator.warp_requests import Counter
 from pytest_cudagrader.system.errors import Unsupported
@@ -100,10 +101,11 @@ class Simulator:
         launch_limits.check_shared_memory(name, self._gpu, 0, self._dynamic_bytes)
         compiles = self._check_compiles(kernel.fn, arguments)
         self._blocks, self._static_bytes = [], 0
-        stream, given = streams.number_of(kernel.stream), Arguments(kernel.stream)
+        handle, given = streams.handle_of(kernel.stream), Arguments(kernel.stream)
+        stream = DEVICE.wait_for_callbacks(handle)
         names = [*inspect.getargs(kernel.fn.__code__).args, *["array"] * len(arguments)]
         prepared = list(map(given.prepare, names, arguments))
-        sequence_number, turn = streams.CLOCKS.enqueue(stream), streams.CLOCKS.turn(stream)
+        turn = DEVICE.enqueue(handle)
         self._crew, self._swapped = Crew(block, kernel._debug), {id(kernel.fn.__globals__)}
         self._given, self._entered = given, set()
         try:
@@ -129,11 +131,11 @@ class Simulator:
         shared = self._static_bytes, self._dynamic_bytes
         turn = replace(turn, spans=given.spans(accesses))
         launch = Launch(name, caller(), grid, block, 0, *shared, 0, accesses, per_sm, stream, turn)
-        streams.REPORTS.append(TraceRecord(launch=launch))
-        given.finish(accesses, stream, sequence_number)
+        DEVICE.records.append(TraceRecord(launch=launch))
+        given.finish(accesses, turn)
 
     def _run_block(self, manager: Any, point: Any, *arguments: Any) -> None:
-        """Run one block and price its accesses, in place of `BlockManager.run`."""
+        """Run one block and count its accesses, in place of `BlockManager.run`."""
         shared = kernel_api.SharedMemory(self._dynamic_bytes)
         simulated._get_kernel_context().shared = shared
         lanes = self._crew.run_block(point, partial(manager._f, *arguments))

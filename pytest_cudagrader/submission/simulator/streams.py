@@ -1,37 +1,24 @@
-"""Streams and events. Work is done at once, but its order is kept by the emulator's own clocks."""
+"""The simulator's streams and events, which are the driver's."""
 
-import itertools
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from numba import cuda
 from numba.cuda.simulator import api
 
-from pytest_cudagrader.device.emulator.streams.vector_clocks import Streams
-from pytest_cudagrader.records.pipes import device_protocol as protocol
+from pytest_cudagrader.submission.driver import events, streams
+from pytest_cudagrader.submission.driver.errors import Code, CudaError
 from pytest_cudagrader.submission.python.blame import acts_for_student, students_mistake
-from pytest_cudagrader.submission.python.watched_arrays import WATCH
-
-CLOCKS = Streams()
-# What the grader is still to be told.
-REPORTS: list[protocol.TraceRecord] = []
-# The lowest numbers stand for default streams, as in cuda.h.
-PER_THREAD_STREAM = 2
-_HANDLES = itertools.count(16)
+from pytest_cudagrader.submission.simulator.local_device import DEVICE
 
 
-def order(action: Any, stream: int = protocol.DEFAULT_STREAM, event: int = 0) -> None:
-    CLOCKS.order(protocol.Order(action=action, stream=stream, event=event))
-    WATCH.settle(CLOCKS.host)
-
-
-def number_of(stream: Any) -> int:
+def handle_of(stream: Any) -> int:
     if stream and not isinstance(stream, Stream):
         wrong = type(stream).__name__
         raise students_mistake(TypeError(f"Expected a Stream object or 0, got {wrong}"))
-    return stream.handle if stream else protocol.DEFAULT_STREAM
+    return int(stream or 0)
 
 
 @acts_for_student
@@ -45,7 +32,7 @@ class Stream:
         return self.handle
 
     def synchronize(self) -> None:
-        order("for-stream", self.handle)
+        DEVICE.call(streams.synchronize, self.handle)
 
     @contextmanager
     def auto_synchronize(self) -> Iterator["Stream"]:
@@ -53,8 +40,7 @@ class Stream:
         self.synchronize()
 
     def add_callback(self, callback: Callable[..., object], arg: Any = None) -> None:
-        self.synchronize()
-        callback(self, 0, arg)
+        DEVICE.call(streams.add_callback, self.handle, partial(callback, self, 0, arg))
 
     async def async_done(self) -> "Stream":
         self.synchronize()
@@ -66,30 +52,28 @@ class Event:
     """Stands in for `Event` (cudadrv/driver.py). Its times say nothing about a GPU's speed."""
 
     def __init__(self, timing: bool = True) -> None:
-        self.handle = next(_HANDLES)
-        self._seconds: float | None = None
+        self.handle = DEVICE.call(events.create, 0 if timing else events.DISABLE_TIMING)
 
     def record(self, stream: Any = 0) -> None:
-        order("record", number_of(stream), self.handle)
-        before = CLOCKS.before_event(self.handle)
-        REPORTS.append(protocol.TraceRecord(event_recorded=True, before_event=before))
-        self._seconds = time.perf_counter()
+        DEVICE.call(events.record, self.handle, handle_of(stream))
 
     def wait(self, stream: Any = 0) -> None:
-        order("wait", number_of(stream), self.handle)
+        DEVICE.call(events.make_stream_wait, handle_of(stream), self.handle)
 
     def synchronize(self) -> None:
-        order("for-event", event=self.handle)
+        DEVICE.call(events.synchronize, self.handle)
 
     def query(self) -> bool:
-        """The work is done already, so this says yes, and counts as a wait."""
-        self.synchronize()
+        try:
+            DEVICE.call(events.query, self.handle)
+        except CudaError as error:
+            if error.code != Code.NOT_READY:
+                raise
+            return False
         return True
 
-    def elapsed_time(self, evtend: "Event") -> float:
-        if self._seconds is None or evtend._seconds is None:
-            raise RuntimeError("an event was never recorded")
-        return 1000 * (evtend._seconds - self._seconds)
+    def elapsed_time(self, evtend: "Event") -> Any:
+        return DEVICE.call(events.elapsed_milliseconds, self.handle, evtend.handle)
 
 
 def publish(**replacements: Any) -> None:
@@ -102,11 +86,11 @@ def publish(**replacements: Any) -> None:
 def install() -> None:
     """Replace the streams and events of simulator/api.py, which do nothing."""
     publish(
-        stream=lambda: Stream(next(_HANDLES)),
-        default_stream=lambda: Stream(protocol.DEFAULT_STREAM),
-        legacy_default_stream=lambda: Stream(protocol.DEFAULT_STREAM),
-        per_thread_default_stream=lambda: Stream(PER_THREAD_STREAM),
+        stream=lambda: Stream(DEVICE.call(streams.create)),
+        default_stream=lambda: Stream(0),
+        legacy_default_stream=lambda: Stream(streams.LEGACY_STREAM),
+        per_thread_default_stream=lambda: Stream(streams.PER_THREAD_STREAM),
         event=Event,
         event_elapsed_time=Event.elapsed_time,
-        synchronize=lambda: order("for-device"),
+        synchronize=lambda: DEVICE.call(streams.synchronize_device),
     )

@@ -1,6 +1,6 @@
 """Counts the bytes of mapped and managed memory that would cross the bus.
 
-The host and the device each keep a whole copy of such memory, and level the two around device work.
+The host and the device each keep a whole copy of such memory, and sync the two around device work.
 A GPU moves only the pages that are used: those of mapped memory in each launch, and those of managed
 memory when the other side last wrote them.
 
@@ -23,7 +23,7 @@ class Pages:
     """One allocation that both sides can see. Its methods return what crosses, and which way."""
 
     def __init__(self, size: int, is_managed: bool) -> None:
-        self._is_managed = is_managed
+        self.is_managed = is_managed
         self._sizes = np.diff([*range(0, size, PAGE_BYTES), size])
         # The pages that each side has written since the other last used them, and those of the
         # device's that it has not read since.
@@ -56,7 +56,7 @@ class Pages:
         read, written = np.zeros((2, self._sizes.size), bool)
         for pages, is_written in uses:
             (written if is_written else read)[pages] = True
-        if not self._is_managed:
+        if not self.is_managed:
             return self._crossing(read, written)
         fetched = self._on_host & (read | written)
         self._on_host &= ~fetched

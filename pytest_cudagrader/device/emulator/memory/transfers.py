@@ -38,6 +38,13 @@ HOST_MEMORY: dict[str, HostMemory] = {
     "queued": "pinned",
     "mirror": "mapped",
 }
+# Measured on an H100: the share of its own time that traffic in the other direction adds to a
+# kernel on mapped memory, and the least time of a further row of a pitched copy.
+BOTH_WAYS, ROW_NS = 0.4, 2
+
+
+def _time(nanoseconds: int, continues: bool) -> int:
+    return max(nanoseconds - round(timing.LAUNCH_NS), ROW_NS) if continues else nanoseconds
 
 
 class Transfers:
@@ -72,8 +79,12 @@ class Transfers:
             copy = Copy(direction, size, stream=stream, memory="mapped", where=where)
             self._emit(TraceRecord(transfer=copy))
 
-    def note_device_work(self, request: protocol.Request, uses: Sequence[Use]) -> None:
-        """Report the mapped and managed pages that a launch or a copy makes cross the bus."""
+    def note_device_work(self, request: protocol.Request, uses: Sequence[Use]) -> int:
+        """Report the mapped and managed pages that a launch or a copy makes cross the bus.
+
+        Returns the nanoseconds that the mapped ones take. Managed ones may have been prefetched.
+        """
+        mapped = {"upload": 0, "download": 0}
         for number in sorted(self._pages.keys() & {use.allocation for use in uses}):
             region, pages = self._pages[number]
             used = [
@@ -84,7 +95,11 @@ class Transfers:
                 for u in uses
                 if u.allocation == number
             ]
-            self._report(pages.device_used(used), request.where, request.stream)
+            self._report(crossings := pages.device_used(used), request.where, request.stream)
+            for direction, size in () if pages.is_managed else crossings:
+                mapped[direction] += size
+        less, more = sorted(mapped.values())
+        return timing.copy_ns(round(more + BOTH_WAYS * less), True, self._gpu) if more else 0
 
     def _note_pages(
         self, request: protocol.Transfer | protocol.Fill, size: int, data: bytes = b""
@@ -151,7 +166,7 @@ class Transfers:
         return Use(region.number, label, operation, address, address + extent, touched)
 
     def _queue(self, request: protocol.Request, job: Job, *uses: Use) -> StreamPosition:
-        """Put work on its stream, report races with other streams, and return its turn."""
+        """Put work on its stream, report races with other streams, and return its position."""
         self._streams.enqueue(request.stream)
         self._streams.spend(request.stream, job)
         if self._streams.can_race(request.stream) and (
@@ -163,20 +178,23 @@ class Transfers:
     def _queue_within(
         self, request: protocol.CopyWithin | protocol.Fill, rows: int, *uses: Use
     ) -> int:
-        """Queue and report a copy within the device, or a fill, and return its ticket."""
-        job = Job("sms", timing.dram_ns(len(uses) * rows * request.size, self._gpu))
+        """Queue and report a copy within the device, or a fill, and return its sequence number."""
+        nanoseconds = timing.dram_ns(len(uses) * rows * request.size, self._gpu)
+        continues = isinstance(request, protocol.Fill) and request.continues
+        job = Job("sms", _time(nanoseconds, continues))
         turn = self._queue(request, job, *uses)
         copy = DeviceCopy(request.op, request.size, request.stream, request.where, turn, rows)
         self._emit(TraceRecord(device_copy=copy))
         return turn.sequence_number
 
-    def _take_turn(
+    def _queue_transfer(
         self, request: protocol.Transfer, operation: Operation, size: int
     ) -> StreamPosition | None:
-        """Queue a copy between host and device. One that updates mapped memory takes no turn."""
+        """Queue a copy between host and device. One that updates a mirror is on no stream."""
         if request.mode == "mirror":
             return None
-        job = Job(operation, timing.copy_ns(size, request.is_pinned, self._gpu))
+        nanoseconds = timing.copy_ns(size, request.is_pinned, self._gpu)
+        job = Job(operation, _time(nanoseconds, request.continues))
         turn = self._queue(request, job, self._use(operation, request.address, size))
         if request.mode != "queued":
             self._streams.wait_for(request.stream, is_promised=request.mode == "blocking")
@@ -189,7 +207,7 @@ class Transfers:
 
     def upload(self, request: protocol.Upload, data: bytes) -> Answer:
         region, start = self._memory.span(request.address, len(data))
-        turn = self._take_turn(request, "store", len(data))
+        turn = self._queue_transfer(request, "store", len(data))
         self._note_pages(request, len(data), data)
         self._write(region, start, len(data), np.frombuffer(data, np.uint8))
         copy = replace(_copy(request, "upload", len(data), turn), is_constant=region.is_constant)
@@ -227,7 +245,7 @@ class Transfers:
 
     def download(self, request: protocol.Download, _: bytes) -> Answer:
         region, start = self._memory.span(request.address, request.size)
-        turn = self._take_turn(request, "load", request.size)
+        turn = self._queue_transfer(request, "load", request.size)
         self._note_pages(request, request.size)
         data, finding, flags = region.data[start : start + request.size], None, b""
         if region.written is not None:

@@ -26,9 +26,9 @@ class Schedule:
 
     def time_of(self, *clocks: Mapping[int, int]) -> int:
         """When all operations up to these vector clocks have ended."""
-        tickets = ((self._ends[s], t) for clock in clocks for s, t in clock.items())
+        reached = ((self._ends[s], t) for clock in clocks for s, t in clock.items())
         return max(
-            (ends[min(t, len(ends)) - 1] for ends, t in tickets if ends), default=self._origin
+            (ends[min(t, len(ends)) - 1] for ends, t in reached if ends), default=self._origin
         )
 
     def add(self, stream: int, ready: int, job: Job) -> None:
@@ -38,6 +38,6 @@ class Schedule:
         self._ends[stream].append(start + job.nanoseconds)
 
     def start_afresh(self) -> None:
-        """Count tickets from 1 again. Time goes on."""
+        """Count sequence numbers from 1 again. Time goes on."""
         self._origin = max([self._origin, *(ends[-1] for ends in self._ends.values() if ends)])
         self._ends.clear()

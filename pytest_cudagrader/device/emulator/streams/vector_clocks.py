@@ -1,12 +1,12 @@
 """Finds races between operations on different streams.
 
 The emulator finishes each operation at once. A GPU does not, so this keeps a vector clock for every
-stream, event and the host. A stream synchronises with the legacy default one, unless it is detached
+stream, event and the host. A stream synchronises with the legacy default one, unless it is non-blocking
 (CUDA Driver API, "Stream synchronization behavior").
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
@@ -15,7 +15,12 @@ from numpy.typing import NDArray
 
 from pytest_cudagrader.device.emulator.streams.timeline import Job, Schedule
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.pipes.device_protocol import DEFAULT_STREAM, Order
+from pytest_cudagrader.records.pipes.device_protocol import (
+    DEFAULT_STREAM,
+    Reply,
+    StreamRequest,
+    TraceRecord,
+)
 from pytest_cudagrader.records.places import Element, Location
 from pytest_cudagrader.records.trace import ArrayLabel, Operation, Span, StreamPosition
 from pytest_cudagrader.system import limits
@@ -77,8 +82,8 @@ class Streams:
         self._streams: dict[int, Clock] = defaultdict(dict)
         self._events: dict[int, Clock] = {}
         self._pending: dict[int, list[_Pending]] = defaultdict(list)
-        self._detached: set[int] = set()
-        self._turns, self._told = count(), Clock()
+        self._non_blocking: set[int] = set()
+        self._positions, self._told = count(), Clock()
         self._schedule = Schedule()
 
     def _join(self, clock: Clock, others: Iterable[Clock]) -> Clock:
@@ -92,18 +97,20 @@ class Streams:
         clock = self._streams[stream]
         if len(self._streams) + len(self._events) > limits.STREAMS_AND_EVENTS:
             raise Unsupported(f"more than {limits.STREAMS_AND_EVENTS:,} streams and events")
-        if stream in self._detached:
+        if stream in self._non_blocking:
             return clock
         if stream != DEFAULT_STREAM:
             return self._join(clock, [self._streams[DEFAULT_STREAM]])
-        return self._join(clock, (c for s, c in self._streams.items() if s not in self._detached))
+        return self._join(
+            clock, (c for s, c in self._streams.items() if s not in self._non_blocking)
+        )
 
     def can_race(self, stream: int) -> bool:
         """Whether work on this stream could run beside other work."""
-        return stream != DEFAULT_STREAM or bool(self._detached)
+        return stream != DEFAULT_STREAM or bool(self._non_blocking)
 
     def enqueue(self, stream: int) -> int:
-        """Add an operation to a stream, and return its ticket: its number within the stream."""
+        """Add an operation to a stream, and return its sequence number within the stream."""
         clock = self._front(stream)
         clock[stream] = clock.get(stream, 0) + 1
         return clock[stream]
@@ -112,21 +119,17 @@ class Streams:
         """Give the operation that was enqueued last, which is on this stream, its time."""
         self._schedule.add(stream, self._schedule.time_of(self._streams[stream], self._held), job)
 
-    def nanoseconds_at(self, event: int) -> int:
-        """When a GPU would reach an event that has just been recorded."""
-        return self._schedule.time_of(self._events[event], self._held)
-
     def before_event(self, event: int) -> tuple[tuple[int, int, int], ...]:
-        """The tickets that a new event follows and the host has not asked to wait for, by stream."""
-        tickets = ((s, self._synchronised.get(s, 0) + 1, t) for s, t in self._events[event].items())
-        return tuple((stream, first, last) for stream, first, last in tickets if first <= last)
+        """The operations that a new event follows and the host has not asked to wait for, by stream."""
+        ranges = ((s, self._synchronised.get(s, 0) + 1, t) for s, t in self._events[event].items())
+        return tuple((stream, first, last) for stream, first, last in ranges if first <= last)
 
     def turn(self, stream: int, spans: Iterable[Span] = ()) -> StreamPosition:
         """The place of the operation that was enqueued last, which is on this stream."""
         clock = self._streams[stream]
         follows = ((s, t) for s, t in clock.items() if s != stream and t > self._held.get(s, 0))
         awaited, self._told = self._held.items() - self._told.items(), dict(self._held)
-        number, sequence_number = next(self._turns), clock[stream]
+        number, sequence_number = next(self._positions), clock[stream]
         return StreamPosition(
             number, stream, sequence_number, tuple(follows), tuple(awaited), tuple(spans)
         )
@@ -139,21 +142,35 @@ class Streams:
     def wait_for(self, stream: int, is_promised: bool = True) -> None:
         self._await([self._front(stream)], is_promised)
 
-    def order(self, request: Order) -> None:
+    def answer(self, request: StreamRequest, emit: Callable[[TraceRecord], None]) -> Reply:
+        self.order(request)
         event = self._events.get(request.event, {})
-        if request.action == "record":
-            self._events[request.event] = dict(self._front(request.stream))
-        elif request.action == "wait":
-            self._join(self._front(request.stream), [event])
-        elif request.action == "for-event":
-            self._await([event])
-        elif request.action == "for-stream":
-            self.wait_for(request.stream)
-        elif request.action == "for-device":
-            self._await(self._streams.values())
-        elif len(self._detached) < limits.STREAMS_AND_EVENTS:
-            self._detached.add(request.stream)
-        if request.action in ("for-event", "for-stream", "for-device"):
+        if request.action == "record_event":
+            emit(TraceRecord(event_recorded=True, before_event=self.before_event(request.event)))
+            milliseconds = self._schedule.time_of(event, self._held) / 1e6
+            return Reply(gpu_milliseconds=milliseconds, done=self.host)
+        is_pending = any(number > self._held.get(stream, 0) for stream, number in event.items())
+        return Reply(is_pending=is_pending, done=self.host)
+
+    def order(self, request: StreamRequest) -> None:
+        event = self._events.get(request.event, {})
+        match request.action:
+            case "record_event":
+                self._events[request.event] = dict(self._front(request.stream))
+            case "wait_event":
+                self._join(self._front(request.stream), [event])
+            case "make_non_blocking" if len(self._non_blocking) < limits.STREAMS_AND_EVENTS:
+                self._non_blocking.add(request.stream)
+            case "event_synchronize":
+                self._await([event])
+            case "stream_synchronize" if request.stream != DEFAULT_STREAM:
+                # An H100 does not wait for later work on the default stream here.
+                self._await([self._streams.get(request.stream, {})])
+            case "stream_synchronize" | "host_operation":
+                self.wait_for(request.stream)
+            case "device_synchronize":
+                self._await(self._streams.values())
+        if request.action.endswith(("synchronize", "host_operation")):
             self._synchronised = dict(self._held)
 
     def start_afresh(self) -> None:

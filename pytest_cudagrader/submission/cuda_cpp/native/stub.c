@@ -23,21 +23,23 @@ enum { DEPTH = 64, REGISTERS = 16, MOST_GUARDS = 256, STACK_BYTES = 8 << 20, SPA
 enum How { RETURNED, EXITED, STOPPED, SIGNALLED, INTERRUPTED };
 
 /* Where a thread was when it ended, or when it touched guarded memory. */
-struct Event {
+struct ThreadState {
     long how, status, address, is_exact, overflowed, instruction, depth;
     void *frames[DEPTH];
     long registers[REGISTERS];
 };
-/* Host memory that queued work uses: its bytes, and the pages to protect. */
-struct Guard { long start, stop, low, high, writes; };
+/* Host memory that queued work uses: its bytes, the pages to protect, and a number for its line. */
+struct Guard { long start, stop, low, high, writes, origin; };
 struct Field { const char *name; long offset, size; };
 typedef long (*Function)(long, long, long);
 
 long (*cudagrader_handler)(const char *name, long *words, void **frames, long depth);
-struct Event cudagrader_ending, cudagrader_trespass;
+struct ThreadState cudagrader_ending, cudagrader_guard_hit;
 struct Guard cudagrader_guards[MOST_GUARDS];
 long cudagrader_guard_count, cudagrader_stopping;
 
+/* Counts the changes to the guards, and is odd during one. */
+static _Atomic long guard_version;
 static sem_t ended;
 static pthread_t worker;
 static char *stack_top;
@@ -45,6 +47,7 @@ static void *program;
 static void (*finish_program)(void);
 static __thread __attribute__((tls_model("initial-exec"))) struct {
     int is_in_python, is_worker;
+    long retried_version;
     sigjmp_buf *on_fault, *on_exit;
 } own;
 
@@ -69,7 +72,7 @@ const struct Field cudagrader_fields[] = {
     {0, 0, 0},
 };
 
-static void describe(struct Event *event, long how, long status) {
+static void describe(struct ThreadState *event, long how, long status) {
     event->how = how, event->status = status;
     event->depth = backtrace(event->frames, DEPTH);
 }
@@ -87,25 +90,33 @@ static _Noreturn void hand_back(void) {
 #define STACK(machine) (machine)->sp
 #endif
 
-/* Turns the guards on or off. Memory that is written goes last, since it may share a page. */
-void cudagrader_guard(long on) {
+/* Turns the first `count` guards on, or with 0 turns all off. Written memory goes last, since it may
+ * share a page with memory that is only read. */
+void cudagrader_guard(long count) {
+    guard_version++;
+    if (count) cudagrader_guard_count = count;
     for (long writes = 0; writes < 2; writes++)
         for (struct Guard *g = cudagrader_guards; g < cudagrader_guards + cudagrader_guard_count; g++)
             if (g->writes == writes)
-                mprotect((void *)g->low, g->high - g->low, !on ? PROT_READ | PROT_WRITE : writes ? PROT_NONE : PROT_READ);
+                mprotect((void *)g->low, g->high - g->low, !count ? PROT_READ | PROT_WRITE : writes ? PROT_NONE : PROT_READ);
+    cudagrader_guard_count = count;
+    guard_version++;
 }
 
-/* Whether a fault is on a guarded page. If so it is noted, and the access may be tried again. */
+/* Whether a fault may be a guard's, so that the access is to be tried again. A hit is noted.
+ * Another thread may have changed the guards since the fault, so only a fault that happens twice
+ * under the same guards is judged. */
 static int was_guarded(long address, long instruction) {
-    long page = getpagesize(), on_page = 0, page_is_written = 0, hit = -1;
-    for (long k = 0; k < cudagrader_guard_count; k++) {
-        struct Guard *g = &cudagrader_guards[k];
+    long version = guard_version, page = getpagesize(), on_page = 0, page_is_written = 0, hit = -1;
+    if (version % 2 || own.retried_version != version) return own.retried_version = version, 1;
+    for (struct Guard *g = cudagrader_guards; g < cudagrader_guards + cudagrader_guard_count; g++) {
         if (address < g->low || address >= g->high) continue;
         on_page = 1, page_is_written |= g->writes;
-        if (address >= g->start && address < g->stop && (hit < 0 || g->writes)) hit = k;
+        if (address >= g->start && address < g->stop && (hit < 0 || g->writes)) hit = 2 * g->origin + g->writes;
     }
-    if (hit >= 0 && !cudagrader_trespass.depth && cudagrader_guards[hit].writes == page_is_written)
-        describe(&cudagrader_trespass, SIGNALLED, hit), cudagrader_trespass.instruction = instruction;
+    if (version != guard_version) return 1;
+    if (hit >= 0 && !cudagrader_guard_hit.depth && hit % 2 == page_is_written)
+        cudagrader_guard_hit.instruction = instruction, describe(&cudagrader_guard_hit, SIGNALLED, hit);
     return on_page && !mprotect((void *)(address / page * page), page, PROT_READ | PROT_WRITE);
 }
 
@@ -113,7 +124,7 @@ static void on_signal(int number, siginfo_t *info, void *context) {
     long address = (long)info->si_addr, is_sent = info->si_code <= 0;
     static volatile int is_interrupted;
     mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
-    if (number == SIGSEGV && !is_sent && was_guarded(address, INSTRUCTION(machine))) return;
+    if (number == SIGSEGV && info->si_code == SEGV_ACCERR && was_guarded(address, INSTRUCTION(machine))) return;
     if (own.on_fault && !is_sent) siglongjmp(*own.on_fault, 1);
     /* The grader's SIGABRT asks where a program is that has run out of time. */
     if (is_sent && info->si_pid != getpid() && !is_interrupted && stack_top) {
@@ -125,7 +136,7 @@ static void on_signal(int number, siginfo_t *info, void *context) {
         raise(number);
         return;
     }
-    struct Event *ending = &cudagrader_ending;
+    struct ThreadState *ending = &cudagrader_ending;
     describe(ending, is_interrupted ? INTERRUPTED : SIGNALLED, number);
     ending->instruction = INSTRUCTION(machine);
     ending->overflowed = own.is_worker && (char *)STACK(machine) < stack_top - STACK_BYTES + 65536;
@@ -141,7 +152,7 @@ static void *work(void *given) {
     sigaltstack(&(stack_t){.ss_sp = spare, .ss_size = sizeof spare}, 0);
     own.is_worker = 1, stack_top = (char *)&job;
     long result = ((Function)job[0])(job[1], job[2], job[3]);
-    cudagrader_ending = (struct Event){RETURNED, result};
+    cudagrader_ending = (struct ThreadState){RETURNED, result};
     sem_post(&ended);
     return 0;
 }
@@ -164,7 +175,6 @@ long cudagrader_run(long function, long first, long second, long third) {
     while (sem_wait(&ended)) {}
     if (cudagrader_ending.how == RETURNED) pthread_join(worker, 0);
     stack_top = 0;
-    cudagrader_guard(0);
     return 0;
 }
 

@@ -1,4 +1,5 @@
-"""The CUDA runtime API, answered by our device. Each `cuda` function is the one of that name.
+"""The CUDA runtime API, translated into calls of `submission/driver`.
 
-`state.py` has what they share, and `dispatching.py` calls them.
+Each `cuda` function is the one of that name. `state.py` has what they share, and `dispatcher.py`
+calls them.
 """

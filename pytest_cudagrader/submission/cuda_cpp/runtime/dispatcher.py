@@ -2,25 +2,27 @@
 
 import inspect
 import re
-import threading
 from collections.abc import Callable
 from functools import cache
 
-from pytest_cudagrader.records.findings import Finding
+from pytest_cudagrader.records.findings import NOTE
 from pytest_cudagrader.submission.cuda_cpp.features import feature_of
 from pytest_cudagrader.submission.cuda_cpp.runtime import (  # noqa: F401
-    copying,
-    ordering,
-    properties,
-    tuning,
+    copies,
+    queries,
+    settings,
+    streams,
 )
-from pytest_cudagrader.submission.cuda_cpp.runtime.errors import Code, CudaError, Stop
 from pytest_cudagrader.submission.cuda_cpp.runtime.state import HANDLERS, Int, Runtime
+from pytest_cudagrader.submission.cuda_cpp.stub import Stop
+from pytest_cudagrader.submission.driver.errors import Code, CudaError, DeviceError
 from pytest_cudagrader.system.errors import Unsupported
 
 # What nvcc's headers and generated code add to a function's name.
 SUFFIX = re.compile(r"(_v\d|_ptsz|_ptds)+$|(?<=^__cudaRegisterLinkedBinary).*")
 WORD, SIGN = 1 << 64, 1 << 31
+# The kinds of refusal by the device that a program is told of by an error code, and may survive.
+SURVIVED = ("invalid-launch", "out-of-memory", "out-of-bounds", "use-after-free")
 
 
 @cache
@@ -33,56 +35,48 @@ class Dispatcher:
     """The stub's handler. If it stops the program, `failure` is the exception that did."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self._rt, self._turn = runtime, threading.RLock()
+        self._rt = runtime
         self.failure: BaseException | None = None
-
-    def note_trespass(self) -> None:
-        """Reports the host's use of memory that queued work had not finished with."""
-        rt = self._rt
-        if work := rt.client.trespass(rt.stub):
-            event = rt.stub.trespass
-            where, event.depth = rt.lines.caller(event.stack, event.instruction), 0
-            finding = Finding.of(
-                "race",
-                "host-uses-queued-memory",
-                "synchronise-first",
-                use="uses" if work.writes else "changes",
-                other_use="writing" if work.writes else "reading",
-                other_place=work.where,
-            )
-            rt.findings.append(finding.at(where if where.file else work.where, work.where))
 
     def _answer(self, words: list[int]) -> int:
         rt = self._rt
         if not (handler := HANDLERS.get(rt.name)):
             feature = feature_of(rt.name)
             raise Unsupported(f"{feature} ({rt.name})" if feature else f"the call {rt.name}")
-        if rt.client.is_forked:
-            raise Unsupported("CUDA in a process that was forked after its first use")
         pairs = zip(words, _narrowness(handler.function), strict=False)
         arguments = [
             (word + SIGN) % (2 * SIGN) - SIGN if narrow else word % WORD for word, narrow in pairs
         ]
         try:
-            if rt.sticky and not handler.infallible:
-                raise CudaError(rt.sticky)
+            rt.context.check_usable(handler.infallible)
             return handler.function(rt, *arguments) or Code.SUCCESS
         except CudaError as error:
+            return self._code_for(error)
+
+    def _code_for(self, error: CudaError) -> Code:
+        rt, finding = self._rt, error.finding
+        if error.code == Code.NOT_INITIALIZED:
+            raise Unsupported("CUDA in a process that was forked after its first use")
+        if isinstance(error, DeviceError):
+            is_survived = finding and finding.kind in SURVIVED and not error.is_sticky
+            if not (is_survived or rt.context.sticky_error):
+                raise Stop from None
+        elif finding and finding.kind != NOTE:
+            rt.report(finding)
+        if error.code != Code.NOT_READY:  # An H100 does not keep this as the last error.
             rt.thread.last_error, rt.has_failed = error.code, True
-            if error.finding:
-                rt.findings.append(error.finding.at(rt.caller))
-            return error.code
+        return error.code
 
     def __call__(self, name: str, words: list[int], frames: tuple[int, ...]) -> int:
         rt = self._rt
-        with self._turn:
+        with rt.context.lock:
             try:
-                with rt.client.unguarded(rt.stub):
-                    self.note_trespass()
+                with rt.guards.lifted(rt.stub):
                     rt.name, rt.frames, rt.place = SUFFIX.sub("", name), frames, None
+                    rt.is_per_thread = name.endswith(("_ptsz", "_ptds"))
                     return self._answer(words)
             except BaseException as failure:  # It cannot unwind through the program's frames.
                 if isinstance(failure, Stop) and failure.finding and not failure.finding.file:
-                    failure.finding = failure.finding.at(rt.caller)
+                    failure.finding = failure.finding.at(rt.context.caller)
                 self.failure, rt.stub.stopping.value = failure, 1
                 return Code.LAUNCH_FAILURE

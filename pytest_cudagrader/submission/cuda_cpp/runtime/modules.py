@@ -9,10 +9,11 @@ from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.cuda_cpp.declarations import Declarations, Pointer
 from pytest_cudagrader.submission.cuda_cpp.names import short_name
-from pytest_cudagrader.submission.cuda_cpp.runtime.addresses import Allocation, Allocations
-from pytest_cudagrader.submission.cuda_cpp.runtime.client import Client
-from pytest_cudagrader.submission.cuda_cpp.runtime.errors import Stop
 from pytest_cudagrader.submission.cuda_cpp.sources import Sources, library_folders
+from pytest_cudagrader.submission.cuda_cpp.stub import Stop
+from pytest_cudagrader.submission.driver import launch
+from pytest_cudagrader.submission.driver.allocations import Allocation
+from pytest_cudagrader.submission.driver.context import Context
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError, Unsupported
 
@@ -34,7 +35,7 @@ def ptx_in(wrapper: int) -> str:
     raise GraderError("nvcc's output holds no PTX that we can find")
 
 
-@dataclass
+@dataclass(eq=False)
 class Unit:
     """The PTX of one file, or of all that were compiled separately. `number` is the device's."""
 
@@ -63,11 +64,9 @@ class Kernel:
 
     unit: Unit
     entry: str
-    number: int = 0
-    resources: protocol.Resources | None = None
+    function: launch.Function | None = None
     sizes: tuple[int, ...] = ()
     pointers: list[list[Pointer]] = field(default_factory=list)
-    allowed_shared_bytes: int = 0
 
     @property
     def name(self) -> str:
@@ -77,10 +76,8 @@ class Kernel:
 class Modules:
     """Kernels and variables by their addresses on the host. Each is loaded when first used."""
 
-    def __init__(
-        self, client: Client, known: Allocations, sources: Sources, names: Declarations
-    ) -> None:
-        self._client, self._allocations, self._sources, self._names = client, known, sources, names
+    def __init__(self, context: Context, sources: Sources, names: Declarations) -> None:
+        self._context, self._sources, self._names = context, sources, names
         self.unbuilt = names.unbuilt
         self.units: dict[int, Unit] = {}
         self.linked = Unit()
@@ -90,7 +87,7 @@ class Modules:
         self._max_registers = int(found[1]) if found else 0
 
     def _present(self, text: str) -> str:
-        """The PTX with its files where they are now. We keep managed variables level ourselves."""
+        """The PTX with its files where they are now. Managed variables are synced by the driver."""
         text = FILE.sub(lambda found: found[1] + self._sources.present(found[2]), text)
         return text.replace(".attribute(.managed)", "")
 
@@ -105,20 +102,24 @@ class Modules:
         labels = {name: replace(own, name=short_name(name)) for name, own in named if name in words}
         libraries = (*library_folders(), *map(str, self._sources.provided))
         request = protocol.Load(entry="", labels=labels, libraries=libraries)
-        unit.number = self._client.ask(request, ptx.encode())[0].module
+        unit.number = self._context.ask(request, ptx.encode())[0].module
         for variable in (variable for variable in unit.variables if variable.name in words):
-            reply, _ = self._client.ask(protocol.FindSymbol(module=unit.number, name=variable.name))
+            reply, _ = self._context.ask(
+                protocol.FindSymbol(module=unit.number, name=variable.name)
+            )
             variable.address = reply.address
-            self._allocations.add(Allocation(reply.address, variable.size, "symbol", Location()))
+            self._context.allocations.add(
+                Allocation(reply.address, variable.size, "symbol", Location())
+            )
         return unit.number
 
-    def load(self, kernel: Kernel) -> protocol.Resources:
+    def load(self, kernel: Kernel) -> launch.Function:
         if error := self.unbuilt.get(kernel.entry):
             raise Stop(error)
-        if kernel.resources is None:
+        if kernel.function is None:
             unit, registers = self.load_unit(kernel.unit), self._max_registers
             request = protocol.Load(entry=kernel.entry, unit=unit, max_registers=registers)
-            reply, _ = self._client.ask(request)
+            kernel.function = launch.load(self._context, request)
             heading = re.compile(rf"\.entry\s+{re.escape(kernel.entry)}\s*\(([^)]*)\)")
             declared = next(filter(None, map(heading.search, kernel.unit.texts)))[1]
             kernel.sizes = tuple(
@@ -128,6 +129,16 @@ class Modules:
             if len(kernel.pointers) != len(kernel.sizes):
                 names = (f"parameter {k + 1}" for k in range(len(kernel.sizes)))
                 kernel.pointers = [[Pointer(name, 0, 0)] for name in names]
-            kernel.number, kernel.resources = reply.module, reply.resources
-        assert kernel.resources
-        return kernel.resources
+        return kernel.function
+
+    def reset_variables(self) -> None:
+        """Makes each unit with variables load again, which gives them their initial values."""
+        managed = [
+            own.unit for key, own in self.variables.items() if key in self._context.page_locked
+        ]
+        for variable in self.variables.values():
+            if variable.unit not in managed:
+                variable.unit.number = None
+        for kernel in self.kernels.values():
+            if kernel.unit.number is None:
+                kernel.function = None

@@ -1,130 +1,106 @@
-"""The device's client for C++. It guards the host memory that queued work is using."""
+"""Catches the host's use of memory that queued work is using, by protecting its pages.
+
+A system call such as `read` fails on a protected page, with no signal. A page of pinned memory is
+therefore protected only if queued work uses all of the allocation's bytes in it. Its other bytes in
+use are compared with a copy at the next CUDA call, which finds writes but not reads.
+"""
 
 import mmap
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from multiprocessing.connection import Connection
 
 import numpy as np
 
-from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.submission.cuda_cpp.runtime.addresses import Allocations
-from pytest_cudagrader.submission.cuda_cpp.runtime.errors import (
-    REFUSALS,
-    STICKY,
-    Code,
-    CudaError,
-    Stop,
-)
+from pytest_cudagrader.submission.cuda_cpp.host_lines import HostLines
 from pytest_cudagrader.submission.cuda_cpp.stub import MOST_GUARDS, Guard, Stub
-from pytest_cudagrader.submission.link import client
-from pytest_cudagrader.submission.link.host_memory import Queued
+from pytest_cudagrader.submission.driver.context import Context
+from pytest_cudagrader.submission.driver.host_memory import AsyncAccess
 
 PAGE = mmap.PAGESIZE
-# The kinds of refusal that a program is told of by an error code, and may survive.
-SURVIVED = ("invalid-launch", "out-of-memory", "out-of-bounds", "use-after-free")
 
 
-class KernelFault(Exception):
-    """A kernel stopped at a fault, which CUDA reports only at the next wait."""
-
-    def __init__(self, code: Code) -> None:
-        super().__init__(code.name)
-        self.code = code
+def _bounds(access: AsyncAccess) -> tuple[int, int]:
+    start = access.memory.ctypes.data
+    return start, start + access.memory.size
 
 
-def _swapped(data: np.ndarray, moves: list[tuple[int, int, int]]) -> np.ndarray:
-    """The bytes, with each aligned word in a (start, size, target) moved to its target."""
-    if not moves or data.size < 8:
-        return data
-    starts, sizes, targets = np.array(sorted(moves)).T
-    words = np.frombuffer(data.data, np.int64, data.size // 8)
-    places = np.flatnonzero((words >= starts[0]) & (words <= starts[-1] + sizes[-1]))
-    own = np.searchsorted(starts, words[places], "right") - 1
-    inside = words[places] <= starts[own] + sizes[own]
-    if not inside.any():
-        return data
-    data = data.copy()
-    data[: words.size * 8].view(np.int64)[places[inside]] += (targets - starts)[own[inside]]
-    return data
+def _merged(ranges: Iterable[tuple[int, int]]) -> dict[tuple[int, int], list[int]]:
+    """For each range, the start and the stop of the unbroken stretch that it is a part of."""
+    stretch, stretches = [0, -1], {}
+    for start, stop in sorted(ranges):
+        if start > stretch[1]:
+            stretch = [start, stop]
+        stretch[1], stretches[start, stop] = max(stretch[1], stop), stretch
+    return stretches
 
 
-class Client(client.Client):
-    """Memory that both sides can see has one address on each, so pointers are swapped in transit.
+def _outer_pages(start: int, stop: int) -> tuple[int, int]:
+    return start // PAGE * PAGE, -(-stop // PAGE) * PAGE
 
-    `printed` has what kernels printed, which a GPU shows only once the host waits.
-    """
 
-    def __init__(
-        self, to_device: Connection, caller: Callable[[], Location], known: Allocations
-    ) -> None:
-        super().__init__(lambda: to_device)
-        self._caller, self._allocations = caller, known
-        self.queued: list[Queued] = []
-        self._guarded: list[Queued] = []
-        self.printed = bytearray()
+class PageGuards:
+    """Protects the memory of the context's pending accesses while the program's own code runs."""
 
-    def caller(self) -> Location:
-        return self._caller()
+    def __init__(self, context: Context, lines: HostLines) -> None:
+        self._context, self._lines = context, lines
+        # The lines that queued work, by the numbers that stand for them in the stub.
+        self._origins: dict[Location, int] = {}
+        self._copies: list[tuple[AsyncAccess, np.ndarray, bytes]] = []
+        self._lifts = 0
 
-    def refusal(self, finding: Finding | None) -> Exception:
-        if finding and finding.symptom in STICKY:
-            return KernelFault(STICKY[finding.symptom])
-        if finding and finding.kind in SURVIVED:
-            return CudaError(REFUSALS.get(finding.symptom, Code.INVALID_VALUE))
-        return Stop()
+    def _pages(self, start: int, stop: int, in_use: list[int]) -> tuple[int, int]:
+        """The pages to protect for an access, within the stretch that is `in_use`."""
+        (low, high), (first, last) = _outer_pages(start, stop), in_use
+        allocation = self._context.allocations.find(start)
+        if allocation and allocation.kind == "managed":  # A GPU also moves its pages whole.
+            return low, high
+        if (
+            allocation
+            and allocation.kind == "pinned"
+            and last >= allocation.start + allocation.size
+        ):
+            last = max(last, high)  # Nothing follows it in its last page.
+        return max(low, -(-first // PAGE) * PAGE), min(high, last // PAGE * PAGE)
 
-    def note_queued(self, work: Queued) -> None:
-        self.queued = [*self.queued, work][-MOST_GUARDS:]
+    def _protect(self, stub: Stub) -> None:
+        accesses = self._context.pending.all[-MOST_GUARDS:]
+        written = _merged(_bounds(access) for access in accesses if access.writes)
+        used = _merged(map(_bounds, accesses))
+        for k, access in enumerate(accesses):
+            (start, stop), memory = _bounds(access), access.memory
+            low, high = self._pages(start, stop, (written if access.writes else used)[start, stop])
+            origin = self._origins.setdefault(access.where, len(self._origins))
+            stub.guards[k] = Guard(start, stop, low, max(low, high), access.writes, origin)
+            ends = (
+                (memory[: max(low - start, 0)], memory[high - start :]) if low < high else [memory]
+            )
+            self._copies += [(access, part, part.tobytes()) for part in ends if part.size]
+        stub.call("guard", len(accesses))
 
-    def note_done(self, done: dict[int, int]) -> None:
-        self.queued = [
-            work for work in self.queued if work.sequence_number > done.get(work.stream, 0)
-        ]
-
-    def show(self, printed: bytes) -> None:
-        self.printed += printed
-
-    def for_device(self, data: np.ndarray) -> np.ndarray:
-        return _swapped(data, [(start, m.host.size, m.address) for start, m in self.mapped.items()])
-
-    def for_host(self, data: np.ndarray) -> np.ndarray:
-        return _swapped(data, [(m.address, m.host.size, start) for start, m in self.mapped.items()])
-
-    def release(self, pointer: int) -> None:
-        memory = self.pinned[pointer]
-        self.queued = [w for w in self.queued if not np.may_share_memory(w.memory, memory)]
-        super().release(pointer)
-
-    def _guard_for(self, work: Queued) -> Guard:
-        """Memory that was only registered shares its outer pages with the heap, so those stay open."""
-        start = work.memory.ctypes.data
-        stop, allocation = start + work.memory.size, self._allocations.find(start)
-        low, high = start // PAGE * PAGE, -(-stop // PAGE) * PAGE
-        if not allocation or allocation.kind == "registered":
-            low, high = -(-start // PAGE) * PAGE, stop // PAGE * PAGE
-        return Guard(start, stop, low, max(low, high), work.writes)
-
-    def trespass(self, stub: Stub) -> Queued | None:
-        """The work whose memory the host has touched since it was last asked, if any."""
-        if not stub.trespass.depth:
-            return None
-        work: Queued = self._guarded[stub.trespass.status]
-        self.queued = [other for other in self.queued if other.where != work.where]
-        return work
+    def lift(self, stub: Stub) -> None:
+        """Opens all pages, and reports what the host has done to memory that was in use."""
+        pending, report, hit = self._context.pending, self._context.host.report, stub.guard_hit
+        if stub.guard_count.value:
+            stub.call("guard", 0)
+        if hit.depth:
+            origin, writes = divmod(hit.status, 2)
+            where, hit.depth = self._lines.caller(hit.stack, hit.instruction), 0
+            use = "uses" if writes else "changes"
+            report(pending.race(list(self._origins)[origin], bool(writes), where, use))
+        copies, self._copies = self._copies, []
+        for access, part, before in copies:
+            if part.tobytes() != before and access in pending.all:
+                report(pending.race(access.where, access.writes, Location(), "changes"))
 
     @contextmanager
-    def unguarded(self, stub: Stub) -> Iterator[None]:
-        """Opens all host memory for our own use, and afterwards guards what is then in use."""
-        if self._guarded:
-            stub.call("guard", 0)
-            stub.guard_count.value = 0
+    def lifted(self, stub: Stub) -> Iterator[None]:
+        """Opens all host memory for our own use, and afterwards protects what is then in use."""
+        self.lift(stub)
+        self._lifts += 1
         try:
             yield
         finally:
-            self._guarded = self.queued
-            if self.queued:
-                stub.guards[: len(self.queued)] = list(map(self._guard_for, self.queued))
-                stub.guard_count.value = len(self.queued)
-                stub.call("guard", 1)
+            self._lifts -= 1
+            if not self._lifts and self._context.pending.all:
+                self._protect(stub)

@@ -1,28 +1,25 @@
 """What a program may ask about the device, its kernels and its errors."""
 
-import re
+import ctypes
 import struct
 from collections.abc import Mapping
 from functools import cache
 
 from pytest_cudagrader.records.gpus import device_specs
-from pytest_cudagrader.records.gpus.attributes import device_attributes
-from pytest_cudagrader.records.gpus.occupancy import calculate
-from pytest_cudagrader.submission.cuda_cpp.runtime.allocating import PITCH_BYTES, cudaSetDevice
-from pytest_cudagrader.submission.cuda_cpp.runtime.errors import Code, invalid, text_of
-from pytest_cudagrader.submission.cuda_cpp.runtime.launching import kernel_at
+from pytest_cudagrader.submission.cuda_cpp.runtime.launches import kernel_at
 from pytest_cudagrader.submission.cuda_cpp.runtime.state import Int, Runtime, api
+from pytest_cudagrader.submission.driver import device, launch
+from pytest_cudagrader.submission.driver.errors import Code
 from pytest_cudagrader.system.nvcc import toolkit
 
-VERSION = 13_000
-# `cudaFuncAttributeMaxDynamicSharedMemorySize`, and the defaults of `cudaLimit`'s first three.
-MOST_DYNAMIC_SHARED, LIMITS = 8, (1024, 8_650_752, 8 << 20)
 # The fields of `cudaDeviceProp` that are device attributes.
 PROPERTIES = {
     "sharedMemPerBlock": "MAX_SHARED_MEMORY_PER_BLOCK",
     "regsPerBlock": "MAX_REGISTERS_PER_BLOCK",
     "warpSize": "WARP_SIZE",
     "maxThreadsPerBlock": "MAX_THREADS_PER_BLOCK",
+    "memPitch": "MAX_PITCH",
+    "textureAlignment": "TEXTURE_ALIGNMENT",
     "totalConstMem": "TOTAL_CONSTANT_MEMORY",
     "major": "COMPUTE_CAPABILITY_MAJOR",
     "minor": "COMPUTE_CAPABILITY_MINOR",
@@ -45,14 +42,6 @@ PROPERTIES = {
 }
 
 
-@cache
-def _attribute_names() -> dict[int, str]:
-    """The runtime numbers its attributes as the driver does."""
-    header = (toolkit() / "include/cuda.h").read_text(errors="replace")
-    found = re.findall(r"CU_DEVICE_ATTRIBUTE_(\w+)\s*=\s*(\d+)", header)
-    return {int(number): name for name, number in reversed(found)}
-
-
 def _fill(rt: Runtime, slot: int, name: str, values: Mapping[str, int | bytes]) -> None:
     """Writes one of CUDA's structs, with zeros in the fields that have no value."""
     data = bytearray(rt.stub.fields[name][1])
@@ -64,27 +53,30 @@ def _fill(rt: Runtime, slot: int, name: str, values: Mapping[str, int | bytes]) 
 
 
 @api()
-def cudaGetDeviceProperties(rt: Runtime, slot: int, device: Int) -> None:
-    cudaSetDevice(rt, device)
-    known = device_attributes(rt.device_config.profile)
-    values: dict[str, int | bytes] = {field: known[name] for field, name in PROPERTIES.items()}
-    values |= {
-        "name": rt.device_config.profile.name.encode()[:255],
-        "totalGlobalMem": rt.device_config.memory_bytes,
-        "memPitch": (1 << 31) - 1,
-        "textureAlignment": PITCH_BYTES,
+def cudaGetDeviceProperties(rt: Runtime, slot: int, ordinal: Int) -> None:
+    device.check_ordinal(ordinal)
+    values: dict[str, int | bytes] = {
+        **{field: device.attribute(rt.context, name) for field, name in PROPERTIES.items()},
+        "name": rt.context.config.profile.name.encode()[:255],
+        "totalGlobalMem": rt.context.config.memory_bytes,
         "maxThreadsDim": struct.pack("3i", *device_specs.MAX_BLOCK),
         "maxGridSize": struct.pack("3i", *device_specs.MAX_GRID),
     }
     _fill(rt, slot, "cudaDeviceProp", values)
 
 
+@cache
+def _attribute_names() -> dict[int, str]:
+    """The runtime numbers its attributes as the driver does."""
+    from cuda.bindings.driver import CUdevice_attribute  # Slow to import, and seldom needed.
+
+    return {int(attribute): attribute.name for attribute in CUdevice_attribute}
+
+
 @api()
-def cudaDeviceGetAttribute(rt: Runtime, slot: int, attribute: Int, device: Int) -> None:
-    """An attribute that the profile lacks is a feature that our device lacks, and so 0."""
-    cudaSetDevice(rt, device)
-    known = device_attributes(rt.device_config.profile)
-    rt.write(slot, "i", known.get(_attribute_names().get(attribute, ""), 0))
+def cudaDeviceGetAttribute(rt: Runtime, slot: int, attribute: Int, ordinal: Int) -> None:
+    device.check_ordinal(ordinal)
+    rt.write(slot, "i", device.attribute(rt.context, _attribute_names().get(attribute, "")))
 
 
 @api(infallible=True)
@@ -99,18 +91,14 @@ def cudaGetDevice(rt: Runtime, slot: int) -> None:
 
 @api("cudaDriverGetVersion", infallible=True)
 def cudaRuntimeGetVersion(rt: Runtime, slot: int) -> None:
-    rt.write(slot, "i", VERSION)
-
-
-@api()
-def cudaDeviceGetLimit(rt: Runtime, slot: int, limit: Int) -> None:
-    rt.write(slot, "Q", LIMITS[limit] if 0 <= limit < len(LIMITS) else 0)
+    rt.write(slot, "i", device.VERSION)
 
 
 @api()
 def cudaFuncGetAttributes(rt: Runtime, slot: int, function: int) -> None:
     kernel = kernel_at(rt, function)
-    needs, most = rt.modules.load(kernel), device_specs.MAX_STATIC_SHARED_BYTES
+    loaded = rt.modules.load(kernel)
+    needs, most = loaded.resources, device_specs.MAX_STATIC_SHARED_BYTES
     values = {
         "sharedSizeBytes": needs.shared_bytes,
         "constSizeBytes": needs.constant_bytes,
@@ -119,38 +107,23 @@ def cudaFuncGetAttributes(rt: Runtime, slot: int, function: int) -> None:
         "numRegs": needs.registers,
         "ptxVersion": kernel.unit.target,
         "binaryVersion": kernel.unit.target,
-        "maxDynamicSharedSizeBytes": kernel.allowed_shared_bytes or most - needs.shared_bytes,
+        "maxDynamicSharedSizeBytes": loaded.allowed_shared_bytes or most - needs.shared_bytes,
     }
     _fill(rt, slot, "cudaFuncAttributes", values)
-
-
-@api()
-def cudaFuncSetAttribute(rt: Runtime, function: int, attribute: Int, value: Int) -> None:
-    kernel = kernel_at(rt, function)
-    if attribute == MOST_DYNAMIC_SHARED:
-        most = (
-            rt.device_config.profile.shared_bytes_per_block - rt.modules.load(kernel).shared_bytes
-        )
-        if not 0 <= value <= most:
-            raise invalid("opts-in-too-much", "smaller-tiles", size=value, most=most)
-        kernel.allowed_shared_bytes = value
 
 
 @api("cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags")
 def cudaOccupancyMaxActiveBlocksPerMultiprocessor(
     rt: Runtime, slot: int, function: int, threads: Int, shared: int
 ) -> None:
-    needs, blocks = rt.modules.load(kernel_at(rt, function)), 0
-    if 0 < threads <= needs.max_threads:
-        shared += needs.shared_bytes
-        blocks = calculate(rt.device_config.profile, threads, needs.registers, shared).blocks_per_sm
-    rt.write(slot, "i", blocks)
+    loaded = rt.modules.load(kernel_at(rt, function))
+    rt.write(slot, "i", launch.blocks_per_sm(rt.context, loaded, threads, shared))
 
 
 @api(infallible=True)
 def cudaPeekAtLastError(rt: Runtime) -> int:
     rt.unchecked.clear()
-    return rt.sticky or rt.thread.last_error
+    return rt.thread.last_error
 
 
 @api(infallible=True)
@@ -162,4 +135,7 @@ def cudaGetLastError(rt: Runtime) -> int:
 
 @api("cudaGetErrorName", infallible=True)
 def cudaGetErrorString(rt: Runtime, code: Int) -> int:
-    return text_of(rt.name, code)
+    """The address of an error's name or description, from NVIDIA's own runtime library."""
+    ask = ctypes.CDLL(str(toolkit() / "lib/libcudart.so.13"))[rt.name]
+    ask.restype = ctypes.c_long
+    return int(ask(code))

@@ -2,11 +2,11 @@
 
 import ctypes
 
-from pytest_cudagrader.submission.cuda_cpp.runtime.addresses import Allocation
-from pytest_cudagrader.submission.cuda_cpp.runtime.allocating import pin_new
 from pytest_cudagrader.submission.cuda_cpp.runtime.modules import Kernel, Unit, Variable, ptx_in
 from pytest_cudagrader.submission.cuda_cpp.runtime.state import Runtime, api
-from pytest_cudagrader.submission.link.client import Mapping
+from pytest_cudagrader.submission.driver import memory, transfers
+from pytest_cudagrader.submission.driver.allocations import Allocation
+from pytest_cudagrader.submission.driver.context import Mirror
 
 # The managed variables that the host does not yet share with the device.
 _waiting: list[tuple[Variable, Allocation]] = []
@@ -47,7 +47,7 @@ def register_variable(
 def register_managed(
     rt: Runtime, file: int, slot: int, _: int, name: int, __: int, size: int
 ) -> None:
-    allocation = pin_new(rt, size, "managed")
+    allocation = memory.allocate_host(rt.context, size, "managed")
     rt.write(slot, "Q", allocation.start)
     register_variable(rt, file, allocation.start, 0, name, 0, size)
     _waiting.append((rt.modules.variables[allocation.start], allocation))
@@ -59,10 +59,11 @@ def share_managed_variables(rt: Runtime) -> int:
     while _waiting:
         variable, allocation = _waiting.pop()
         rt.modules.load_unit(variable.unit)
-        if variable.address:
-            host = rt.client.pinned[allocation.start]
-            rt.client.mapped[allocation.start] = Mapping(host, variable.address)
-            rt.client.pull_mapped(variable.address)
+        if variable.address and allocation.host is not None:
+            mirror = rt.context.mirrors[allocation.start] = Mirror(
+                allocation.host, variable.address
+            )
+            transfers.fetch_mirror(rt.context, mirror)
     return 1
 
 

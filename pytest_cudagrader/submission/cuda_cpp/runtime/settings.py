@@ -1,26 +1,45 @@
-"""Calls that only tune caches, sizes and the placing of pages. All that counts is if they are valid."""
+"""The runtime's calls that select, reset and tune the device. Most only need to be valid."""
 
-from pytest_cudagrader.submission.cuda_cpp.runtime.errors import invalid
-from pytest_cudagrader.submission.cuda_cpp.runtime.launching import kernel_at
+from pytest_cudagrader.submission.cuda_cpp.runtime.launches import kernel_at
 from pytest_cudagrader.submission.cuda_cpp.runtime.state import Int, Runtime, api
+from pytest_cudagrader.submission.driver import device, launch, memory, streams
+from pytest_cudagrader.submission.driver.errors import Code, invalid
 
-# `cudaDeviceMask`, and the number of values in `cudaFuncCache` and `cudaLimit` (driver_types.h).
-DEVICE_FLAGS, CACHE_CONFIGS, LIMITS = 0xFF, 4, 7
+# `cudaDeviceMask`, and the number of values in `cudaFuncCache` (driver_types.h).
+DEVICE_FLAGS, CACHE_CONFIGS = 0xFF, 4
+# The default for each `cudaLimit`, as on an H100.
+LIMITS = (1024, 8_650_752, 8 << 20, 0, 2048, 64, 9_830_400)
 
 
-def _require(rt: Runtime, is_valid: bool) -> None:
+def _require(is_valid: bool) -> None:
     if not is_valid:
-        raise invalid("no-such-setting", call=rt.name)
+        raise invalid("no-such-setting")
+
+
+@api()
+def cudaSetDevice(rt: Runtime, ordinal: Int) -> None:
+    device.check_ordinal(ordinal)
+
+
+@api(infallible=True)
+def cudaDeviceReset(rt: Runtime) -> None:
+    device.reset(rt.context)
+    for allocation in rt.context.allocations.of_kind("device", "managed", "pinned", "registered"):
+        if allocation.start not in rt.modules.variables:
+            memory.release(rt.context, allocation)
+    rt.modules.reset_variables()
+    rt.limits.clear()
+    rt.thread.last_error = Code.SUCCESS
 
 
 @api()
 def cudaSetDeviceFlags(rt: Runtime, flags: Int) -> None:
-    _require(rt, not flags & ~DEVICE_FLAGS)
+    _require(not flags & ~DEVICE_FLAGS)
 
 
 @api("cudaDeviceSetSharedMemConfig")
 def cudaDeviceSetCacheConfig(rt: Runtime, config: Int) -> None:
-    _require(rt, 0 <= config < CACHE_CONFIGS)
+    _require(0 <= config < CACHE_CONFIGS)
 
 
 @api("cudaFuncSetSharedMemConfig")
@@ -30,19 +49,30 @@ def cudaFuncSetCacheConfig(rt: Runtime, function: int, config: Int) -> None:
 
 
 @api()
-def cudaDeviceSetLimit(rt: Runtime, limit: Int) -> None:
-    _require(rt, 0 <= limit < LIMITS)
+def cudaDeviceSetLimit(rt: Runtime, limit: Int, value: int) -> None:
+    _require(0 <= limit < len(LIMITS))
+    rt.limits[limit] = value
+
+
+@api()
+def cudaDeviceGetLimit(rt: Runtime, slot: int, limit: Int) -> None:
+    rt.write(slot, "Q", rt.limits.get(limit, LIMITS[limit] if 0 <= limit < len(LIMITS) else 0))
+
+
+@api()
+def cudaFuncSetAttribute(rt: Runtime, function: int, attribute: Int, value: Int) -> None:
+    launch.set_attribute(rt.context, rt.modules.load(kernel_at(rt, function)), attribute, value)
 
 
 @api("cudaMemPrefetchAsync")
 def cudaMemAdvise(rt: Runtime, pointer: int, size: int) -> None:
-    """The host's ordinary memory is let pass, since some systems allow it (CUDA Runtime API)."""
-    found = rt.allocations.find(pointer)
+    """The host's ordinary memory is accepted, since some systems allow it (CUDA Runtime API)."""
+    found = rt.context.allocations.find(pointer)
     if size and (not pointer or (found and found.is_on_device)):
-        raise invalid("not-managed", call=rt.name)
+        raise invalid("not-managed")
 
 
 @api()
 def cudaStreamAttachMemAsync(rt: Runtime, stream: int, pointer: int) -> None:
-    rt.stream(stream)
+    streams.resolve(rt.context, stream)
     cudaMemAdvise(rt, pointer, 1)

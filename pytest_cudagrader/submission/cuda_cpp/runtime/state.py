@@ -1,31 +1,31 @@
 """What the runtime's functions share, and the table by which they are found."""
 
 import ctypes
-import itertools
 import struct
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from typing import Annotated, Any, TypeVar
 
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.pipes.device_protocol import DEFAULT_STREAM, DeviceConfig, Order
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.cuda_cpp.declarations import Declarations
 from pytest_cudagrader.submission.cuda_cpp.host_lines import HostLines
-from pytest_cudagrader.submission.cuda_cpp.runtime.addresses import Allocations
-from pytest_cudagrader.submission.cuda_cpp.runtime.client import Client
-from pytest_cudagrader.submission.cuda_cpp.runtime.errors import Code, CudaError, invalid
 from pytest_cudagrader.submission.cuda_cpp.runtime.modules import Modules
+from pytest_cudagrader.submission.cuda_cpp.runtime.page_guards import PageGuards
 from pytest_cudagrader.submission.cuda_cpp.sources import Sources
 from pytest_cudagrader.submission.cuda_cpp.stub import Stub
-from pytest_cudagrader.submission.link.events import Moment
+from pytest_cudagrader.submission.driver.connection import PipeConnection
+from pytest_cudagrader.submission.driver.context import Context, Host
+from pytest_cudagrader.submission.driver.errors import Code, invalid
+from pytest_cudagrader.submission.driver.host_memory import PendingAccesses
+from pytest_cudagrader.submission.driver.streams import PER_THREAD_STREAM
 
 # A parameter of 32 bits, whose word has garbage above them. Any other is taken as unsigned.
 Int = Annotated[int, 32]
-LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 F = TypeVar("F", bound=Callable[..., int | None])
 
 
@@ -59,93 +59,80 @@ class HostThread:
 
 
 class Runtime:
-    """One program's runtime. `name` and `frames` are those of the call that is being answered.
-
-    `findings` are bugs, and `hints` could explain a wrong answer. `unchecked` has the failed
-    launches whose errors nothing has asked for.
-    """
+    """One program's runtime: the driver's context, and the call that is being answered."""
 
     stub: Stub
 
     def __init__(
         self,
-        device_config: DeviceConfig,
+        config: DeviceConfig,
         to_device: Connection,
         sources: Sources,
         lines: HostLines,
         names: Declarations,
     ) -> None:
-        self.device_config, self.sources, self.lines = device_config, sources, lines
+        self.sources, self.lines = sources, lines
+        # The call's name and return addresses, and a line that stands in for its own.
         self.name, self.frames = "", tuple[int, ...]()
         self.place: Location | None = None
-        self.allocations = Allocations()
-        self.client = Client(to_device, lambda: self.caller, self.allocations)
-        self.modules = Modules(self.client, self.allocations, sources, names)
+        # Whether the call was compiled with nvcc's `--default-stream per-thread`.
+        self.is_per_thread = False
+        host = Host(
+            caller=lambda: self.place or lines.caller(self.frames),
+            report=self.report,
+            show=self._print,
+            buffers_printf=True,
+            has_unified_addresses=True,
+            is_accessible=lambda *memory: bool(self.stub.call("can_use", *memory)),
+            memory_access=lambda: self.guards.lifted(self.stub),
+        )
+        self.context = Context(config, PipeConnection(lambda: to_device), host, PendingAccesses())
+        self.guards: PageGuards = PageGuards(self.context, lines)
+        self.modules = Modules(self.context, sources, names)
         self._threads: dict[int, HostThread] = defaultdict(HostThread)
-        self.handles = itertools.count(16)
-        self.streams: set[int] = set()
-        self.events: dict[int, Moment | None] = {}
-        self.untimed: set[int] = set()
-        self.pending = self.sticky = Code.SUCCESS
+        self.limits: dict[int, int] = {}
+        # The program's bugs, and what is no bug but could explain a wrong answer.
         self.findings: list[Finding] = []
         self.hints: list[Finding] = []
+        # The failed launches whose errors nothing has asked for.
         self.unchecked: list[Location] = []
         self.has_failed = False
 
     @property
-    def caller(self) -> Location:
-        return self.place or self.lines.caller(self.frames)
-
-    @property
     def thread(self) -> HostThread:
-        return self._threads[threading.get_ident()]
+        return self._threads[threading.get_native_id()]
+
+    def report(self, finding: Finding) -> None:
+        """Records a finding. One without a place is about the present call."""
+        if not finding.file:
+            finding = replace(finding, facts={"call": self.name} | finding.facts)
+            finding = finding.at(self.context.caller)
+        self.findings.append(finding)
+
+    def _print(self, printed: bytes) -> None:
+        self.stub.call("print", printed, len(printed))
 
     def start_afresh(self) -> None:
         """Forgets the errors of one case, before the next."""
-        self.pending = self.sticky = Code.SUCCESS
+        self.context.clear_errors()
+        self.context.per_thread_streams.clear()
         self._threads.clear()
         self.hints, self.unchecked, self.has_failed = [], [], False
 
-    def require_host(self, pointer: int, size: int, writing: bool) -> None:
-        if not self.stub.call("can_use", pointer, size, writing):
-            raise invalid("unusable-argument", "pass-address", call=self.name)
+    def _require_host(self, pointer: int, size: int, writing: bool) -> None:
+        if not self.context.host.is_accessible(pointer, size, writing):
+            raise invalid("unusable-argument", "pass-address")
 
     def read(self, pointer: int, form: str) -> tuple[Any, ...]:
         """The values at a pointer of the program's, in a format of `struct`."""
-        self.require_host(pointer, size := struct.calcsize(form), False)
+        self._require_host(pointer, size := struct.calcsize(form), False)
         return struct.unpack(form, ctypes.string_at(pointer, size))
 
     def write(self, pointer: int, form: str, *values: object) -> None:
         data = struct.pack(form, *values)
-        self.require_host(pointer, len(data), True)
+        self._require_host(pointer, len(data), True)
         ctypes.memmove(pointer, data, len(data))
 
     def stream(self, handle: int) -> int:
-        """Our number for a stream's handle."""
-        if handle <= PER_THREAD_STREAM:
-            return handle if handle == PER_THREAD_STREAM else DEFAULT_STREAM
-        if handle not in self.streams:
-            raise invalid(
-                "unknown-handle",
-                "create-first",
-                Code.INVALID_HANDLE,
-                call=self.name,
-                thing="stream",
-            )
-        return handle
-
-    def show_printed(self) -> None:
-        if printed := bytes(self.client.printed):
-            self.client.printed.clear()
-            self.stub.call("print", printed, len(printed))
-
-    def catch_up(self) -> None:
-        """Does what any wait does: shows the kernels' output, and reports a kernel's fault."""
-        self.show_printed()
-        if self.pending:
-            self.sticky = self.pending
-            raise CudaError(self.sticky)
-
-    def wait(self, order: Order) -> None:
-        self.client.ask(order)
-        self.catch_up()
+        """The handle that a stream argument means: 0 is the default that the call was built with."""
+        return handle or (PER_THREAD_STREAM if self.is_per_thread else 0)

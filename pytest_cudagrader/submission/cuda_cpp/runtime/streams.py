@@ -1,29 +1,16 @@
-"""Streams and events. Work is done as soon as it is queued, so a query says yes, and is a wait."""
+"""The runtime's calls for streams, callbacks and events."""
 
 import ctypes
+from functools import partial
 
-from pytest_cudagrader.records.pipes.device_protocol import Order
-from pytest_cudagrader.submission.cuda_cpp.runtime.errors import Code, invalid
 from pytest_cudagrader.submission.cuda_cpp.runtime.state import Int, Runtime, api
-from pytest_cudagrader.submission.link import events
-
-NON_BLOCKING, DISABLE_TIMING = 1, 2
-
-
-def _event(rt: Runtime, handle: int) -> int:
-    if handle not in rt.events:
-        raise invalid(
-            "unknown-handle", "create-first", Code.INVALID_HANDLE, call=rt.name, thing="event"
-        )
-    return handle
+from pytest_cudagrader.submission.driver import events, streams
+from pytest_cudagrader.submission.driver.errors import Code
 
 
 @api("cudaStreamCreateWithPriority")
 def cudaStreamCreateWithFlags(rt: Runtime, slot: int, flags: Int) -> None:
-    rt.write(slot, "Q", handle := next(rt.handles))
-    rt.streams.add(handle)
-    if flags & NON_BLOCKING:
-        rt.client.ask(Order(action="detach", stream=handle))
+    rt.write(slot, "Q", streams.create(rt.context, flags))
 
 
 @api()
@@ -33,34 +20,41 @@ def cudaStreamCreate(rt: Runtime, slot: int) -> None:
 
 @api()
 def cudaStreamDestroy(rt: Runtime, stream: int) -> None:
-    rt.streams.discard(rt.stream(stream))
+    streams.destroy(rt.context, stream)
 
 
-@api("cudaStreamQuery")
+@api()
 def cudaStreamSynchronize(rt: Runtime, stream: int) -> None:
-    rt.wait(Order(action="for-stream", stream=rt.stream(stream)))
+    streams.synchronize(rt.context, rt.stream(stream))
+
+
+@api()
+def cudaStreamQuery(rt: Runtime, stream: int) -> None:
+    streams.query(rt.context, rt.stream(stream))
 
 
 @api()
 def cudaDeviceSynchronize(rt: Runtime) -> None:
-    rt.wait(Order(action="for-device"))
+    streams.synchronize_device(rt.context)
 
 
 @api()
 def cudaStreamWaitEvent(rt: Runtime, stream: int, event: int) -> None:
-    rt.client.ask(Order(action="wait", stream=rt.stream(stream), event=_event(rt, event)))
+    events.make_stream_wait(rt.context, rt.stream(stream), event)
 
 
 @api()
 def cudaLaunchHostFunc(rt: Runtime, stream: int, function: int, data: int) -> None:
-    cudaStreamSynchronize(rt, stream)
-    ctypes.CFUNCTYPE(None, ctypes.c_long)(function)(data)
+    callback = ctypes.CFUNCTYPE(None, ctypes.c_long)(function)
+    streams.add_callback(rt.context, rt.stream(stream), partial(callback, data))
 
 
 @api()
 def cudaStreamAddCallback(rt: Runtime, stream: int, function: int, data: int) -> None:
-    cudaStreamSynchronize(rt, stream)
-    ctypes.CFUNCTYPE(None, *[ctypes.c_long] * 3)(function)(stream, Code.SUCCESS, data)
+    callback = ctypes.CFUNCTYPE(None, *[ctypes.c_long] * 3)(function)
+    streams.add_callback(
+        rt.context, rt.stream(stream), partial(callback, stream, Code.SUCCESS, data)
+    )
 
 
 @api()
@@ -71,10 +65,7 @@ def cudaDeviceGetStreamPriorityRange(rt: Runtime, least: int, greatest: int) -> 
 
 @api()
 def cudaEventCreateWithFlags(rt: Runtime, slot: int, flags: Int) -> None:
-    rt.write(slot, "Q", handle := next(rt.handles))
-    rt.events[handle] = None
-    if flags & DISABLE_TIMING:
-        rt.untimed.add(handle)
+    rt.write(slot, "Q", events.create(rt.context, flags))
 
 
 @api()
@@ -84,24 +75,24 @@ def cudaEventCreate(rt: Runtime, slot: int) -> None:
 
 @api()
 def cudaEventDestroy(rt: Runtime, event: int) -> None:
-    del rt.events[_event(rt, event)]
+    events.destroy(rt.context, event)
 
 
 @api("cudaEventRecordWithFlags")
 def cudaEventRecord(rt: Runtime, event: int, stream: int) -> None:
-    rt.events[event] = events.record(rt.client, _event(rt, event), rt.stream(stream))
+    events.record(rt.context, event, rt.stream(stream))
 
 
-@api("cudaEventQuery")
+@api()
 def cudaEventSynchronize(rt: Runtime, event: int) -> None:
-    rt.wait(Order(action="for-event", event=_event(rt, event)))
+    events.synchronize(rt.context, event)
+
+
+@api()
+def cudaEventQuery(rt: Runtime, event: int) -> None:
+    events.query(rt.context, event)
 
 
 @api()
 def cudaEventElapsedTime(rt: Runtime, slot: int, start: int, stop: int) -> None:
-    first, last = (rt.events[_event(rt, event)] for event in (start, stop))
-    if not rt.untimed.isdisjoint((start, stop)):
-        raise invalid("event-not-timed", "", Code.INVALID_HANDLE)
-    if first is None or last is None:
-        raise invalid("event-not-recorded", "", Code.INVALID_HANDLE)
-    rt.write(slot, "f", first.until(last))
+    rt.write(slot, "f", events.elapsed_milliseconds(rt.context, start, stop))

@@ -1,0 +1,147 @@
+"""Kernels that are loaded on the device, and their launches."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pytest_cudagrader.records.gpus.occupancy import calculate
+from pytest_cudagrader.records.pipes import device_protocol as protocol
+from pytest_cudagrader.records.pipes.device_protocol import PREPARED_LAUNCHES, Reply
+from pytest_cudagrader.records.trace import ArrayLabel, Dim3
+from pytest_cudagrader.submission.driver import streams, transfers
+from pytest_cudagrader.submission.driver.context import Context, PreparedLaunch
+from pytest_cudagrader.submission.driver.errors import invalid
+from pytest_cudagrader.submission.driver.host_memory import AsyncAccess
+
+# `CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES`.
+MAX_DYNAMIC_SHARED = 8
+
+
+@dataclass
+class Function:
+    """A kernel that the device has loaded as its module number `module`."""
+
+    module: int
+    resources: protocol.Resources
+    # The dynamic shared memory that it has opted in to, beyond what any block may have.
+    allowed_shared_bytes: int = 0
+
+
+class LaunchConfig(NamedTuple):
+    """A launch's shape, and the handle of its stream."""
+
+    grid: Dim3
+    block: Dim3
+    dynamic_shared_bytes: int = 0
+    stream: int = 0
+    cooperative: bool = False
+
+
+class Arguments(NamedTuple):
+    """A launch's arguments one after another, the size of each, and a label for each array."""
+
+    data: bytes
+    sizes: tuple[int, ...]
+    arrays: tuple[ArrayLabel, ...]
+
+
+def load(context: Context, request: protocol.Load, ptx: bytes = b"") -> Function:
+    reply, _ = context.ask(request, ptx)
+    assert reply.resources
+    return Function(reply.module, reply.resources)
+
+
+def set_attribute(context: Context, function: Function, attribute: int, value: int) -> None:
+    if attribute == MAX_DYNAMIC_SHARED:
+        most = context.config.profile.shared_bytes_per_block - function.resources.shared_bytes
+        if not 0 <= value <= most:
+            raise invalid("opts-in-too-much", "smaller-tiles", size=value, most=most)
+        function.allowed_shared_bytes = value
+
+
+def blocks_per_sm(context: Context, function: Function, threads: int, dynamic_shared: int) -> int:
+    needs = function.resources
+    if not 0 < threads <= needs.max_threads:
+        return 0
+    shared = needs.shared_bytes + dynamic_shared
+    return calculate(context.config.profile, threads, needs.registers, shared).blocks_per_sm
+
+
+def _start(
+    context: Context, function: Function, name: str, config: LaunchConfig, arguments: Arguments
+) -> PreparedLaunch:
+    """Send a launch: in full the first time, and after that as its handle."""
+    where, watched = context.caller, tuple(m.address for m in list(context.mirrors.values()))
+    module, allowed = function.module, function.allowed_shared_bytes
+    key = where, module, allowed, name, config, arguments.sizes, arguments.arrays, watched
+    if prepared := context.prepared.get(key):
+        context.send(prepared.repeat, arguments.data)
+        return prepared
+    if len(context.prepared) == PREPARED_LAUNCHES:
+        context.prepared.clear()
+    request = protocol.Launch(
+        handle=len(context.prepared),
+        where=where,
+        module=module,
+        name=name,
+        argument_sizes=arguments.sizes,
+        arrays=arguments.arrays,
+        allowed_shared_bytes=allowed,
+        watched=watched,
+        **config._asdict(),
+    )
+    context.send(request, arguments.data)
+    context.prepared[key] = PreparedLaunch(request, protocol.RepeatLaunch(handle=request.handle))
+    return context.prepared[key]
+
+
+def _finish(context: Context, prepared: PreparedLaunch) -> Reply:
+    """Wait for a launch, and note what it did to mapped and managed memory."""
+    (reply, printed), stream = context.receive(), prepared.request.stream
+    if printed:
+        context.printed += printed
+        context.printed_at = prepared.request.where
+        if not context.host.buffers_printf:
+            context.show_printed()
+    context.note_launch_result(prepared, reply)
+    for mirror in list(context.mirrors.values()):
+        if mirror.address in reply.written:
+            transfers.fetch_mirror(context, mirror, stream, reply.sequence_number)
+    for start, stop, writes in reply.spans:
+        if used := transfers.mirror_at(context, start):
+            part, where = used.host[start - used.address : stop - used.address], context.caller
+            context.pending.add(AsyncAccess(part, writes, stream, reply.sequence_number, where))
+    return reply
+
+
+def launch(
+    context: Context,
+    function: Function,
+    name: str,
+    config: LaunchConfig,
+    arguments: Arguments,
+    on_reply: Callable[[Reply], None] | None = None,
+) -> None:
+    """Launch a kernel. After a kernel's fault, a launch is accepted but does nothing, as on a GPU.
+
+    If the context `runs_ahead`, a routine launch is not waited for. Its reply is read before the next
+    request is sent, so the device never works past a refusal.
+    """
+    if config.stream:
+        config = config._replace(stream=streams.resolve(context, config.stream))
+
+    def work() -> None:
+        context.finish_launch()
+        if context.async_error:
+            return
+        with transfers.mirrors_synced(context) if context.page_locked else nullcontext():
+            prepared = _start(context, function, name, config, arguments)
+            if context.runs_ahead and prepared.is_routine and not (context.page_locked or on_reply):
+                context.unfinished = prepared
+                return
+            reply = _finish(context, prepared)
+        if on_reply:
+            on_reply(reply)
+
+    context.enqueue(config.stream, work)

@@ -1,0 +1,208 @@
+"""Copies and fills with unified addresses, where the pointers tell which memory each side is."""
+
+import ctypes
+from collections.abc import Callable
+from enum import IntEnum
+from functools import partial
+
+from pytest_cudagrader.records.findings import NOTE, Fact, Finding
+from pytest_cudagrader.records.pipes.device_protocol import CopyWithin, Fill, StreamRequest
+from pytest_cudagrader.submission.driver import memory, streams, transfers
+from pytest_cudagrader.submission.driver.allocations import Allocation
+from pytest_cudagrader.submission.driver.context import Context
+from pytest_cudagrader.submission.driver.errors import Code, CudaError, invalid
+from pytest_cudagrader.submission.driver.host_memory import Unwritten, host_bytes
+from pytest_cudagrader.submission.driver.transfers import Issue
+
+# A copy this many times too large suggests an allocation without `sizeof`. 2 is left out, since
+# that is more often a wrong count than an array of shorts.
+ITEM_SIZES = (4, 8, 12, 16)
+
+
+class Direction(IntEnum):
+    """`cudaMemcpyKind`. Bit 1 is set if the source is on the device, and bit 0 if the target is."""
+
+    HostToHost = 0
+    HostToDevice = 1
+    DeviceToHost = 2
+    DeviceToDevice = 3
+    Default = 4
+
+    @property
+    def sides(self) -> tuple[bool, bool]:
+        """Whether the source and the target count as on the device, if they are managed memory."""
+        return (True, True) if self == Direction.Default else (bool(self & 2), bool(self & 1))
+
+
+def direction_of(kind: int) -> Direction:
+    if not 0 <= kind <= Direction.Default:
+        raise invalid("no-such-direction", "", Code.INVALID_DIRECTION)
+    return Direction(kind)
+
+
+def _checked(context: Context, pointer: int, size: int, side: str) -> Allocation | None:
+    """The allocation that holds all of a copy's source or destination, or None for plain memory."""
+    found, is_accessible = context.allocations.find(pointer), context.host.is_accessible
+    if found and found.kind == "freed":
+        finding = Finding.of("use-after-free", "uses-freed", side=side, other_place=found.where)
+        raise CudaError(Code.INVALID_VALUE, finding)
+    if found and (room := found.start + found.size - pointer) < size:
+        is_multiple = room == found.size and any(size == room * item for item in ITEM_SIZES)
+        is_own = found.kind not in ("symbol", "lent")
+        remedy = "allocate-bytes" if is_multiple and is_own else "compare-sizes"
+        facts: dict[str, Fact] = {"wanted": size, "size": room, "allocation": found.where}
+        raise invalid("copy-too-large", remedy, side=side, **facts)
+    if not found and not is_accessible(pointer, size, side == "destination"):
+        is_start = is_accessible(pointer, 1, side == "destination")
+        symptom = "past-host-memory" if is_start else "unusable-side" if pointer else "null-side"
+        remedy = "compare-sizes" if is_start else "allocate-first"
+        raise invalid(symptom, remedy, side=side, wanted=size)
+    return found
+
+
+def check_direction(
+    context: Context, target: int, source: int, direction: Direction, must_match: bool = False
+) -> None:
+    """Refuse a direction that calls pageable memory the device's, and note any other mismatch.
+
+    CUDA calls a mismatch undefined. An H100 refuses just these, and carries out the rest.
+    """
+    if direction == Direction.Default or not (source and target):
+        return
+    ends = context.allocations.find(source), context.allocations.find(target)
+    real = [bool(end and end.is_on_device) for end in ends]
+    wrong = [
+        is_said_on_device
+        for end, is_said_on_device, is_on_device in zip(ends, direction.sides, real, strict=True)
+        if is_said_on_device != is_on_device and not (end and end.is_page_locked)
+    ]
+    if not wrong:
+        return
+    facts: dict[str, Fact] = {
+        "given": direction.name,
+        "right": Direction(2 * real[0] + real[1]).name,
+        "source": "device" if real[0] else "host",
+        "target": "device" if real[1] else "host",
+    }
+    if must_match or any(wrong):
+        remedy = "swap-sides" if list(direction.sides) == real[::-1] else "use-direction"
+        code = Code.INVALID_DIRECTION if must_match else Code.INVALID_VALUE
+        raise invalid("wrong-direction", remedy, code, **facts)
+    context.host.report(Finding.of(NOTE, "wrong-direction", "works-by-luck", **facts))
+
+
+def _on_device(context: Context, pointer: int, found: Allocation | None, is_said: bool) -> int:
+    """The device's address for a pointer, or 0 if this copy uses it as host memory."""
+    if found and found.kind == "managed" and is_said and found.start in context.mirrors:
+        return memory.device_pointer(context, pointer)
+    return pointer if found and found.is_on_device else 0
+
+
+def _on_host(context: Context, stream: int, work: Callable[[], object]) -> None:
+    """Do a stream's next operation on the host, which first waits for the stream."""
+    streams.wait(context, StreamRequest(action="host_operation", stream=stream))
+    work()
+
+
+def copy(
+    context: Context,
+    target: int,
+    source: int,
+    size: int,
+    direction: Direction,
+    issue: Issue,
+    on_unwritten: Callable[[Unwritten], None] | None = None,
+) -> None:
+    if not size:
+        return
+    # A wrong direction explains more than a wrong size does.
+    check_direction(context, target, source, direction)
+    origin = _checked(context, source, size, "source")
+    goal = _checked(context, target, size, "destination")
+    device_source = _on_device(context, source, origin, direction.sides[0])
+    device_target = _on_device(context, target, goal, direction.sides[1])
+    if device_source and device_target:
+        request = CopyWithin(
+            target=device_target, source=device_source, size=size, stream=issue.stream
+        )
+        managed = host_bytes(target, size) if device_target != target else None
+        transfers.write_on_device(context, request, managed)
+    elif device_target:
+        transfers.upload(context, device_target, host_bytes(source, size), issue)
+    elif device_source:
+        transfers.download(context, host_bytes(target, size), device_source, issue, on_unwritten)
+    else:
+        return _on_host(context, issue.stream, partial(ctypes.memmove, target, source, size))
+    # Managed memory is also the host's, and a copy between two host pointers is synchronous.
+    is_managed = device_source not in (0, source) or device_target not in (0, target)
+    has_device_side = device_source == source or device_target == target
+    if is_managed and not (issue.is_async and has_device_side):
+        streams.wait(context, StreamRequest(action="stream_synchronize", stream=issue.stream))
+
+
+def _joined_rows(width: int, height: int, *pitches: int) -> tuple[int, int]:
+    """The bytes in a row and the number of rows. Rows without gaps are joined into one."""
+    if height > 1 and width > min(pitches):
+        raise invalid("pitch-too-small", "", Code.INVALID_PITCH, width=width, pitch=min(pitches))
+    return (width * height, 1) if set(pitches) == {width} else (width, height if width else 0)
+
+
+def copy_2d(
+    context: Context,
+    target: tuple[int, int],
+    source: tuple[int, int],
+    width: int,
+    height: int,
+    direction: Direction,
+    issue: Issue,
+    on_unwritten: Callable[[Unwritten], None] | None = None,
+) -> None:
+    """A pitched copy. `target` and `source` are each a pointer and a pitch."""
+    (to, to_pitch), (start, pitch) = target, source
+    width, height = _joined_rows(width, height, pitch, to_pitch)
+    ends = map(context.allocations.find, (start, to))
+    if height > 1 and all(end and end.is_on_device for end in ends):
+        check_direction(context, to, start, direction)
+        _checked(context, start, (height - 1) * pitch + width, "source")
+        _checked(context, to, (height - 1) * to_pitch + width, "destination")
+        request = CopyWithin(
+            target=to,
+            source=start,
+            size=width,
+            rows=height,
+            target_pitch=to_pitch,
+            source_pitch=pitch,
+            stream=issue.stream,
+        )
+        return transfers.write_on_device(context, request)
+    for row in range(height):
+        pointers, own = (
+            (to + row * to_pitch, start + row * pitch),
+            issue._replace(continues=row > 0),
+        )
+        copy(context, *pointers, width, direction, own, on_unwritten)
+
+
+def fill(context: Context, target: int, value: int, size: int, issue: Issue) -> None:
+    if not size:
+        return
+    goal, stream = _checked(context, target, size, "destination"), issue.stream
+    if address := _on_device(context, target, goal, True):
+        request = Fill(
+            address=address, value=value & 255, size=size, stream=stream, continues=issue.continues
+        )
+        transfers.write_on_device(context, request)
+        if address != target:
+            streams.wait(context, StreamRequest(action="stream_synchronize", stream=stream))
+    elif goal and goal.is_page_locked:
+        _on_host(context, stream, partial(ctypes.memset, target, value & 255, size))
+    else:
+        raise invalid("fills-host-memory")
+
+
+def fill_2d(
+    context: Context, target: int, pitch: int, value: int, width: int, height: int, issue: Issue
+) -> None:
+    width, height = _joined_rows(width, height, pitch)
+    for row in range(height):
+        fill(context, target + row * pitch, value, width, issue._replace(continues=row > 0))

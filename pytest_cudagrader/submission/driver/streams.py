@@ -1,0 +1,86 @@
+"""Streams, callbacks, and the calls that make the host wait.
+
+The device does work as soon as it is queued, and only tracks its order. A query therefore finds the
+work done, and counts as a wait.
+"""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+
+from pytest_cudagrader.records.pipes.device_protocol import DEFAULT_STREAM, StreamRequest
+from pytest_cudagrader.submission.driver.context import FIRST_HANDLE, Context
+from pytest_cudagrader.submission.driver.errors import Code, CudaError, invalid
+
+# `CU_STREAM_LEGACY` and `CU_STREAM_PER_THREAD`, and the flag `CU_STREAM_NON_BLOCKING`.
+LEGACY_STREAM, PER_THREAD_STREAM, NON_BLOCKING = 1, 2, 1
+
+
+def invalid_handle(context: Context, thing: str, handle: int) -> CudaError:
+    first_after_reset, reset_at = context.last_reset
+    if FIRST_HANDLE <= handle < first_after_reset:
+        return invalid(
+            "used-after-reset",
+            "do-not-reset",
+            Code.INVALID_HANDLE,
+            thing=thing,
+            other_place=reset_at,
+        )
+    return invalid("unknown-handle", "create-first", Code.INVALID_HANDLE, thing=thing)
+
+
+def resolve(context: Context, handle: int) -> int:
+    """The device's number for the stream that a handle means on this thread."""
+    if handle in (DEFAULT_STREAM, LEGACY_STREAM):
+        return DEFAULT_STREAM
+    if handle == PER_THREAD_STREAM:
+        # Unlike `get_ident`, this is not reused by the next thread that starts.
+        thread, known = threading.get_native_id(), context.per_thread_streams
+        if thread not in known:
+            known[thread] = next(context.handles) if known else PER_THREAD_STREAM
+        return known[thread]
+    if handle not in context.streams:
+        raise invalid_handle(context, "stream", handle)
+    return handle
+
+
+def create(context: Context, flags: int = 0) -> int:
+    context.streams.add(handle := next(context.handles))
+    if flags & NON_BLOCKING:
+        context.ask(StreamRequest(action="make_non_blocking", stream=handle))
+    return handle
+
+
+def destroy(context: Context, handle: int) -> None:
+    if handle not in context.streams:
+        raise invalid_handle(context, "stream", handle)
+    context.streams.remove(handle)
+
+
+def wait(context: Context, request: StreamRequest) -> None:
+    context.wait_for_callbacks(request.stream)
+    context.ask(request)
+    context.after_wait()
+
+
+def synchronize(context: Context, handle: int) -> None:
+    wait(context, StreamRequest(action="stream_synchronize", stream=resolve(context, handle)))
+
+
+def query(context: Context, handle: int) -> None:
+    if context.callbacks.blocks(resolve(context, handle)):
+        raise CudaError(Code.NOT_READY)
+    synchronize(context, handle)
+
+
+def synchronize_device(context: Context) -> None:
+    wait(context, StreamRequest(action="device_synchronize"))
+
+
+def add_callback(context: Context, handle: int, callback: Callable[[], object]) -> None:
+    """Queue a host function. It may signal any thread, so the work before it counts as waited for."""
+    stream = resolve(context, handle)
+    request = StreamRequest(action="host_operation", stream=stream)
+    context.enqueue(stream, partial(context.ask, request))
+    context.show_printed()
+    context.callbacks.add(stream, callback, is_callback=True)
