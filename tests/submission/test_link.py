@@ -8,11 +8,11 @@ from multiprocessing import Pipe
 
 import numpy as np
 import pytest
+from pytest_cudagrader.submission.numba_cuda.client import Client, CudaDriverError, DeviceRefusal
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.device_protocol import Allocate, AnyRequest, Reply
 from pytest_cudagrader.records.pipes.wire import Channel
-from pytest_cudagrader.submission.numba_cuda.client import Client, CudaDriverError, DeviceRefusal
 from pytest_cudagrader.submission.simulator.compiler import Compiler
 from pytest_cudagrader.system import processes
 
