@@ -14,6 +14,7 @@ FOLDER = Path(__file__).parents[1] / "tests/data/h100/cpp"
 # Each program, with the arguments of each run.
 RUNS = {
     "calls.cu": ["", "null", "misaligned", "assert", "trap"],
+    "directions.cu": [""],
     "features.cu": [""],
     "algorithms.cu": [""],
 }

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from pytest_cudagrader.submission.cuda_cpp.runtime.addresses import Allocation, Allocations
+from pytest_cudagrader.submission.driver.allocations import Allocation, Allocations
 
 from pytest_cudagrader.records.formats.profile_file import ProfiledLaunch
 from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
@@ -64,7 +64,7 @@ def test_a_program_prints_what_it_does_on_an_h100(command):
     result = run_cpp(H100 / "cpp" / name, *arguments)
     assert result.output.splitlines() == OUTPUTS[command]
     assert not result.errors
-    assert bool(result.trace.findings) == (name == "calls.cu")
+    assert bool(result.trace.findings) == (name in ("calls.cu", "directions.cu"))
 
 
 @pytest.mark.parametrize("scene", FAULTS)

@@ -1,10 +1,8 @@
-"""The shim fits each version of cuda.core that numba-cuda accepts. Colab has 0.7."""
-
-import pytest
+"""The shim fits the oldest cuda.core that we accept, 0.7, which Colab has."""
 
 from tests.support.programs import assert_clean
 
-# numba-cuda chooses its calls by these two flags.
+# numba-cuda chooses its calls by this flag.
 PROGRAM = """
 from unittest.mock import patch
 from numba.cuda import dispatcher
@@ -12,7 +10,7 @@ from numba.cuda.cudadrv import driver
 @cuda.jit
 def fill(a): a[cuda.grid(1)] = 7
 with (
-    patch.multiple(driver, CUDA_CORE_GT_0_6={from_0_6}, CUDA_CORE_GE_1_0=False),
+    patch.multiple(driver, CUDA_CORE_GE_1_0=False),
     patch.object(dispatcher, "CUDA_CORE_GE_1_0", False),
 ):
     fill[1, 32](a := empty(32))
@@ -21,6 +19,5 @@ with (
 """
 
 
-@pytest.mark.parametrize("from_0_6", [False, True], ids=["0.5", "0.7"])
-def test_a_kernel_runs_with_an_older_cuda_core(programs, from_0_6):
-    assert_clean(programs.run(PROGRAM.format(from_0_6=from_0_6)))
+def test_a_kernel_runs_with_an_older_cuda_core(programs):
+    assert_clean(programs.run(PROGRAM))

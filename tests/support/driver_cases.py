@@ -122,7 +122,7 @@ const cudaStream_t own = cudaStreamPerThread;
 int plain[N], registered[N], *device, *pinned, *mapped;
 std::mutex mutex;
 __global__ void add(int* a, long offset) { a[threadIdx.x + offset] += 1; }
-__global__ void add_slowly(int* a) { for (int k = 0; k < 2000; k++) atomicAdd(a, 1); }
+__global__ void add_slowly(int* a) { for (int k = 0; k < 50000; k++) atomicAdd(a, 1); }
 void change(void*) { std::lock_guard<std::mutex> held(mutex); std::fill(pinned, pinned + N, 7); }
 void step(int code) { if (code) printf("%d\\n", code); cudaGetLastError(); }
 int main(int, char** arguments) {
@@ -147,7 +147,7 @@ N, mutex = 32, threading.Lock()
 def add(a, offset): a[cuda.threadIdx.x + offset] += 1
 @cuda.jit
 def add_slowly(a):
-    for _ in range(2000): cuda.atomic.add(a, 0, 1)
+    for _ in range(50000): cuda.atomic.add(a, 0, 1)
 def change(*_):
     with mutex: pinned.fill(7)
 def step(work):

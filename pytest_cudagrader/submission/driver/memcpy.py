@@ -61,11 +61,12 @@ def _checked(context: Context, pointer: int, size: int, side: str) -> Allocation
 
 
 def check_direction(
-    context: Context, target: int, source: int, direction: Direction, must_match: bool = False
+    context: Context, target: int, source: int, direction: Direction, misplaces_symbol: bool = False
 ) -> None:
     """Refuse a direction that calls pageable memory the device's, and note any other mismatch.
 
-    CUDA calls a mismatch undefined. An H100 refuses just these, and carries out the rest.
+    CUDA calls a mismatch undefined. An H100 refuses just these, and carries out the rest. It also
+    refuses a direction that puts a symbol on the host, which the caller says by `misplaces_symbol`.
     """
     if direction == Direction.Default or not (source and target):
         return
@@ -76,7 +77,7 @@ def check_direction(
         for end, is_said_on_device, is_on_device in zip(ends, direction.sides, real, strict=True)
         if is_said_on_device != is_on_device and not (end and end.is_page_locked)
     ]
-    if not wrong:
+    if not (wrong or misplaces_symbol):
         return
     facts: dict[str, Fact] = {
         "given": direction.name,
@@ -84,9 +85,9 @@ def check_direction(
         "source": "device" if real[0] else "host",
         "target": "device" if real[1] else "host",
     }
-    if must_match or any(wrong):
+    if misplaces_symbol or any(wrong):
         remedy = "swap-sides" if list(direction.sides) == real[::-1] else "use-direction"
-        code = Code.INVALID_DIRECTION if must_match else Code.INVALID_VALUE
+        code = Code.INVALID_DIRECTION if misplaces_symbol else Code.INVALID_VALUE
         raise invalid("wrong-direction", remedy, code, **facts)
     context.host.report(Finding.of(NOTE, "wrong-direction", "works-by-luck", **facts))
 

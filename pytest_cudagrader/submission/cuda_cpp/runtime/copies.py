@@ -85,7 +85,7 @@ def cudaMemcpyToSymbol(
 ) -> None:
     target = _symbol(rt, shadow)[0] + offset
     if kind in (Direction.HostToHost, Direction.DeviceToHost):
-        memcpy.check_direction(rt.context, target, source, Direction(kind), must_match=True)
+        memcpy.check_direction(rt.context, target, source, Direction(kind), misplaces_symbol=True)
     cudaMemcpy(rt, target, source, size, kind, stream)
 
 
@@ -95,7 +95,7 @@ def cudaMemcpyFromSymbol(
 ) -> None:
     source = _symbol(rt, shadow)[0] + offset
     if kind in (Direction.HostToHost, Direction.HostToDevice):
-        memcpy.check_direction(rt.context, target, source, Direction(kind), must_match=True)
+        memcpy.check_direction(rt.context, target, source, Direction(kind), misplaces_symbol=True)
     cudaMemcpy(rt, target, source, size, kind, stream)
 
 

@@ -8,11 +8,14 @@ from multiprocessing import Pipe
 
 import numpy as np
 import pytest
-from pytest_cudagrader.submission.numba_cuda.client import Client, CudaDriverError, DeviceRefusal
-
-from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.pipes.device_protocol import Allocate, AnyRequest, Reply
-from pytest_cudagrader.records.pipes.wire import Channel
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
+from pytest_cudagrader.records.pipes.device_protocol import PREPARED_LAUNCHES, DeviceConfig
+from pytest_cudagrader.submission.driver import launch as launches
+from pytest_cudagrader.submission.driver import transfers
+from pytest_cudagrader.submission.driver.connection import PipeConnection
+from pytest_cudagrader.submission.driver.errors import DeviceError
+from pytest_cudagrader.submission.numba_cuda.driver import CudaDriverError, Driver
+from pytest_cudagrader.submission.python.cuda_context import python_context
 from pytest_cudagrader.submission.simulator.compiler import Compiler
 from pytest_cudagrader.system import processes
 
@@ -24,12 +27,16 @@ REFUSED = Reply(refusal=Finding.of("crash", "no-result"))
 def ends():
     ours, theirs = Pipe()
     with ours, theirs:
-        yield Client(lambda: ours), Channel(theirs, AnyRequest), theirs
+        config = DeviceConfig(profile=DEVICE_SPECS["H100"], memory_bytes=0)
+        context = python_context(config, PipeConnection(lambda: ours))
+        yield context, Channel(theirs, AnyRequest), theirs
 
 
-def launch(client):
-    shape = {"grid": (1, 1, 1), "block": (1, 1, 1), "dynamic_shared_bytes": 0}
-    client.launch(b"", False, module=1, name="k", cooperative=False, argument_sizes=(), **shape)
+def launch(context, blocks=1):
+    config = launches.LaunchConfig((blocks, 1, 1), (1, 1, 1))
+    launches.launch(
+        context, launches.Function(1, None), "k", config, launches.Arguments(b"", (), ())
+    )
 
 
 def interrupt(*_):
@@ -37,18 +44,18 @@ def interrupt(*_):
 
 
 def test_a_request_after_ctrl_c_gets_its_own_reply(ends, monkeypatch):
-    client, device, _ = ends
+    context, device, _ = ends
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Channel, "receive", interrupt)
-        launch(client)
+        launch(context)
     device.send(REFUSED)
     device.send(Reply(address=512))
-    assert client.ask(Allocate(size=8))[0].address == 512
+    assert context.ask(Allocate(size=8))[0].address == 512
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs pthread_kill")
 def test_ctrl_c_does_not_cut_an_upload_in_half(ends):
-    client, device, pipe = ends
+    context, device, pipe = ends
     data, received = np.full(4 << 20, 7, np.uint8), []
 
     def serve():
@@ -61,32 +68,48 @@ def test_ctrl_c_does_not_cut_an_upload_in_half(ends):
     try:
         threading.Thread(target=serve, daemon=True).start()
         with pytest.raises(KeyboardInterrupt):
-            client.upload(512, data, 0, "blocking")
+            transfers.upload(context, 512, data, transfers.Issue())
     finally:
         signal.signal(signal.SIGINT, usual)
     assert received == [data.tobytes()]
 
 
 def test_a_launch_that_was_run_ahead_of_is_refused_once(ends):
-    client, device, _ = ends
-    client.runs_ahead = True
+    context, device, _ = ends
+    context.runs_ahead = True
     device.send(ROUTINE)
-    launch(client)
-    launch(client)
+    launch(context)
+    launch(context)
     device.send(REFUSED)
-    with pytest.raises(DeviceRefusal):
-        client.catch_up()
+    with pytest.raises(DeviceError):
+        context.finish_launch()
     device.send(Reply(address=512))
-    assert client.ask(Allocate(size=8))[0].address == 512
+    assert context.ask(Allocate(size=8))[0].address == 512
+
+
+def test_a_repeated_launch_is_sent_as_its_handle_until_that_is_reused(ends):
+    context, device, _ = ends
+    known, ops = {}, []
+    for blocks in [1, 2, 1, *range(3, PREPARED_LAUNCHES + 9), 2, 2]:
+        device.send(Reply())
+        launch(context, blocks)
+        request = device.receive()[0]
+        if request.op == "launch":
+            known[request.handle] = request
+        assert known[request.handle].grid == (blocks, 1, 1)
+        ops.append(request.op)
+    assert ops[:3] + ops[-2:] == ["launch", "launch", "repeat", "launch", "repeat"]
 
 
 def test_a_fork_is_refused_even_if_another_thread_was_in_a_request(ends, monkeypatch):
-    client, device, _ = ends
+    context, device, _ = ends
     device.send(ROUTINE)
-    launch(client)
-    with client._turn, monkeypatch.context() as patch, pytest.raises(CudaDriverError):
+    launch(context)
+    holder = threading.Thread(target=context.lock.acquire)
+    holder.start(), holder.join()
+    with monkeypatch.context() as patch, pytest.raises(CudaDriverError):
         patch.setattr(os, "getpid", lambda: -1)
-        client.ask(Allocate(size=8))
+        Driver(context).cuMemAlloc(8)
 
 
 def test_a_kernel_after_ctrl_c_gets_its_own_verdict_from_the_compiler(monkeypatch):
