@@ -69,6 +69,11 @@ def test_numba_is_imported_only_beside_the_submission_and_to_build_the_runtime()
     assert users and all(p.startswith(("submission/", "device/emulator/runtime/")) for p in users)
 
 
+def test_the_python_front_end_knows_nothing_of_numba():
+    pattern = r"(?i)numba|forall|py_func|copy_to_host|cuda\.jit"
+    assert [p for p in matching(pattern, "submission") if p.startswith("submission/python/")] == []
+
+
 def test_posix_calls_stay_in_one_place():
     calls = r"import (resource|fcntl|pwd|termios)|os\.(fork|kill|setsid|[gs]etuid|chown|sched_)"
     calls += "|SIG(KILL|HUP|CHLD)|pass_fds"

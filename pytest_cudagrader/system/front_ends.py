@@ -68,6 +68,9 @@ FRONT_ENDS = (
         is_compiled=True,
     ),
 )
+# The Python GPU libraries. Importing the module on the left installs the library adapter from the
+# package of `submission/` on the right.
+PYTHON_LIBRARIES = {"numba.cuda": "numba_common"}
 ENTRY_SUFFIXES = tuple(dict.fromkeys(front_end.suffix for front_end in FRONT_ENDS))
 SOURCE_SUFFIXES = (*ENTRY_SUFFIXES, *(s for f in FRONT_ENDS for s in f.other_suffixes))
 

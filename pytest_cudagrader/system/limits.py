@@ -18,6 +18,7 @@ RECURSION_DEPTH = 128
 CHECKED_AXES, CHECKED_STORES = 8, 1 << 22
 RECORDED_BYTES = 64 * MIB
 PRINTED_BYTES = 256 * 1024
+FACT_CHARACTERS = 400
 PROCESSES = 64
 # Limits in a sandbox. The simulator needs a real thread for each thread of a block.
 THREADS, SIMULATOR_THREADS = 128, 1024

@@ -8,11 +8,11 @@ from numba.cuda.dispatcher import CUDADispatcher
 
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 from pytest_cudagrader.records.pipes.submission_protocol import Call, Outcome, RunScript
+from pytest_cudagrader.submission.numba_common import settings
 from pytest_cudagrader.submission.numba_cuda import child_processes, shim
 from pytest_cudagrader.submission.numba_cuda.client import DeviceRefusal
 from pytest_cudagrader.submission.numba_cuda.warmup import rehearse
 from pytest_cudagrader.submission.protocol import FrontEnd
-from pytest_cudagrader.submission.python import settings
 from pytest_cudagrader.submission.python.front_end import PythonFrontEnd, set_up_python
 
 
@@ -24,7 +24,6 @@ class NumbaCuda(PythonFrontEnd):
             rehearse()
 
     def set_up(self, device_config: DeviceConfig, to_device: Connection) -> None:
-        set_up_python()
         settings.keep_cells_uncached(CUDADispatcher)
         if (
             device_config.grading
@@ -38,6 +37,7 @@ class NumbaCuda(PythonFrontEnd):
             return to_device if os.getpid() == own_id else child_processes.own_device()
 
         self._client = shim.install(device_config, connect)
+        set_up_python(self._client)
         child_processes.pass_on_shim()
 
     def call(self, job: Call, payload: bytes) -> tuple[Outcome, bytes]:
@@ -46,20 +46,20 @@ class NumbaCuda(PythonFrontEnd):
             return super().call(job, payload)
         finally:
             self._client.withheld.end()
-            self.catch_up()
+            self.synchronize()
 
     def run_program(self, job: RunScript) -> Outcome:
         try:
             return super().run_program(job)
         finally:
-            self.catch_up()
+            self.synchronize()
 
-    def catch_up(self) -> None:
+    def synchronize(self) -> None:
         self._client.catch_up()
 
     def drain(self) -> tuple[TraceRecord, ...]:
         with contextlib.suppress(DeviceRefusal):  # The device has told the grader already.
-            self.catch_up()
+            self.synchronize()
         return super().drain()
 
 

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.cuda import cgutils, debuginfo, dispatcher, lowering
 from numba.cuda.core.errors import TypingError
 
-from pytest_cudagrader.submission.python.compile_errors import compiling, was_compiling
+from pytest_cudagrader.submission.numba_common.compile_errors import compiling, was_compiling
 from pytest_cudagrader.submission.python.patches import wraps
 
 # In LLVM IR: the list of compile units, a variable's description, and an instruction's or a

@@ -1,1 +1,1 @@
-"""What the two front ends for numba share: importing, calling, and explaining a failure."""
+"""The Python front end. It reaches each GPU library through a `LibraryAdapter`."""

@@ -7,6 +7,7 @@ import numpy as np
 from pytest_cudagrader.records.pipes.arrays import Array, bytes_of
 from pytest_cudagrader.records.pipes.submission_protocol import MOST_OUTPUTS, Outcome
 from pytest_cudagrader.submission.python.blame import acts_for_student
+from pytest_cudagrader.submission.python.library_adapter import INSTALLED
 from pytest_cudagrader.system.text import as_text
 
 
@@ -16,9 +17,8 @@ def _unfit(value: Any) -> str:
     if value is None:
         return "None"
     if not isinstance(value, np.ndarray | np.generic | int | float | complex):
-        on_device = hasattr(type(value), "copy_to_host")
-        name = as_text(type(value).__name__, 100)
-        return "a device array (call .copy_to_host() on it)" if on_device else f"a {name}"
+        descriptions = (library.describe_device_array(value) for library in INSTALLED)
+        return next(filter(None, descriptions), f"a {as_text(type(value).__name__, 100)}")
     try:
         Array.of(np.asarray(value))
     except ValueError:

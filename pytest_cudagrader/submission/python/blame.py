@@ -6,10 +6,16 @@ An exception that arises in our code is ours, and so leaves the grade open, unle
 
 import traceback
 from collections.abc import Callable, Iterator
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any, TypeVar
 
 from pytest_cudagrader.records.findings import Finding
+from pytest_cudagrader.submission.python.library_adapter import (
+    INSTALLED,
+    LibraryAdapter,
+    libraries_in,
+    package_of,
+)
 from pytest_cudagrader.submission.python.origins import is_ours, is_provided, is_students, location
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -52,44 +58,24 @@ def students_mistake(error: E, finding: Finding | None = None) -> E:
     return error
 
 
-def _package(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
-
-
-def _is_numbas(frame: FrameType) -> bool:
-    return _package(frame) in ("numba", "numba_cuda")
-
-
-def passed_through_numba(error: BaseException) -> bool:
-    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    return not isinstance(error, ANYWHERE) and any(map(_is_numbas, frames))
-
-
-def numba_is_broken(error: BaseException) -> bool:
-    """Whether numba failed to import a part of itself, as in a damaged or hidden install."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    importers = [frame for frame in frames if "importlib" not in _package(frame)]
-    # numba asks for SciPy before it finds that a kernel can do no linear algebra (np/linalg.py).
-    if isinstance(error, ImportError) and (
-        str(error.name).partition(".")[0] == "scipy" or "required for linear algebra" in str(error)
-    ):
-        return False
-    is_in_numba = any(map(_is_numbas, importers[-1:]))
-    return is_in_numba and isinstance(error, ImportError | PermissionError)
+def libraries_involved(error: BaseException) -> list[LibraryAdapter]:
+    """The GPU libraries that may have caused an exception, since it passed through them."""
+    return [] if isinstance(error, ANYWHERE) else libraries_in(error)
 
 
 def our_line(error: BaseException) -> str:
     """The line of ours that is to blame for an exception, or "" if none is.
 
-    A helper library's exception belongs to whoever called it. numba's are its answer to the
-    student's code, whether or not we stand between the two.
+    A helper library's exception belongs to whoever called it. A GPU library's is its response to
+    the student's code, even if our code is on the stack between the two.
     """
     if isinstance(error, ANYWHERE) or vars(error).get("is_students_mistake"):
         return ""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         code = frame.f_code
         theirs = is_students(code.co_filename) or is_provided(code.co_filename)
-        if code in _FOR_STUDENT or theirs or _is_numbas(frame):
+        in_library = any(package_of(frame) in library.packages for library in INSTALLED)
+        if code in _FOR_STUDENT or theirs or in_library:
             break
         if is_ours(code.co_filename):
             return str(location(code.co_filename, line))

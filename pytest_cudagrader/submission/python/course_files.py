@@ -8,14 +8,13 @@ from types import ModuleType
 
 from pytest_cudagrader.records.course_failures import Doubt, in_course_files
 from pytest_cudagrader.records.findings import Finding
+from pytest_cudagrader.submission.python.library_adapter import without_preambles
 from pytest_cudagrader.submission.python.origins import is_ours, is_provided, is_students, location
-from pytest_cudagrader.submission.python.type_names import LONGEST_FACT
+from pytest_cudagrader.system.limits import FACT_CHARACTERS
 from pytest_cudagrader.system.text import as_text
 
 NOT_IN_MODULE = re.compile(r"cannot import name '(\w+)'")
 STAR_IMPORT = re.compile(r"(?m)^\s*from\s+\S+\s+import\s*\*")
-# numba puts the pipeline's step before an error's cause, and the source line after it.
-NUMBAS_CAUSE = re.compile(r"(?:Failed in .*\n)*(.*)")
 
 
 def lacks_students_name(error: BaseException) -> bool:
@@ -53,7 +52,7 @@ def with_course_facts(finding: Finding, error: BaseException, text: str) -> Find
     ]
     # A kernel's compile error is at its own line, whoever launched it.
     if finding.kind == "compile-error":
-        where, text = finding.where, NUMBAS_CAUSE.findall(text)[0]
+        where, text = finding.where, without_preambles(text).partition("\n")[0]
     elif frames:
         where = location(frames[-1][0].co_filename, frames[-1][1])
     else:
@@ -64,5 +63,5 @@ def with_course_facts(finding: Finding, error: BaseException, text: str) -> Find
     doubt: Doubt = "" if is_importing or isinstance(error, ImportError | OSError) else "result"
     if isinstance(error, NameError) or finding.symptom == "undefined-name":
         doubt = "undefined" if STAR_IMPORT.search("".join(linecache.getlines(where.file))) else ""
-    summary = as_text(f"{type(error).__name__}: {' '.join(text.split())}", LONGEST_FACT)
+    summary = as_text(f"{type(error).__name__}: {' '.join(text.split())}", FACT_CHARACTERS)
     return in_course_files(finding, where, summary, doubt)

@@ -1,31 +1,22 @@
 """Turns an exception from the student's program into one finding, at the student's own line."""
 
 import errno
-import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator
-
-from numba.core.errors import NumbaError
+from collections.abc import Iterator
 
 from pytest_cudagrader.records.findings import THREAD_REFUSED, Finding, Refused
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.python import blame
-from pytest_cudagrader.submission.python.compile_errors import compile_error, was_compiling
 from pytest_cudagrader.submission.python.course_files import with_course_facts
-from pytest_cudagrader.submission.python.launch_errors import launch_error, remedy_for
+from pytest_cudagrader.submission.python.library_adapter import INSTALLED, without_preambles
 from pytest_cudagrader.submission.python.origins import is_provided, is_students, location, nearest
 from pytest_cudagrader.submission.python.other_libraries import other_library
-from pytest_cudagrader.submission.python.self_test import toolchain_problem
-from pytest_cudagrader.submission.python.type_names import LONGEST_FACT
-from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import Unsupported
+from pytest_cudagrader.system.limits import FACT_CHARACTERS, SCRATCH_BYTES
 from pytest_cudagrader.system.text import COLOUR, as_text
 
-# numba's simulator puts this before the text of any exception in a kernel: see `BlockThread.run` in
-# numba-cuda's simulator/kernel.py.
-SIMULATED_THREAD = re.compile(r"tid=\[.*?\] ctaid=\[.*?\]: ")
 REMEDIES: dict[type[BaseException], str] = {
     EOFError: "no-input",
     MemoryError: "less-memory",
@@ -66,60 +57,64 @@ def _limit_behind(error: BaseException) -> Finding | None:
     if number in (errno.EMFILE, errno.ENFILE):
         return Finding.of("unsupported", "too-many-open-files")
     if number in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
-        return Finding.of("unsupported", "no-room-for-files", mib=limits.SCRATCH_BYTES >> 20)
+        return Finding.of("unsupported", "no-room-for-files", mib=SCRATCH_BYTES >> 20)
     return None
 
 
-def _our_error(error: BaseException, try_toolchain: Callable[[], str]) -> Finding | None:
+def _our_error(error: BaseException) -> Finding | None:
     """Our own limit or failure, if one lies anywhere in the exception's chain of causes."""
-    if library := next(filter(None, map(other_library, _chain(error))), ""):
-        return Finding.of("unsupported", "other-library", library=library)
+    if name := next(filter(None, map(other_library, _chain(error))), ""):
+        return Finding.of("unsupported", "other-library", library=name)
     if limit := next(filter(None, map(_limit_behind, _chain(error))), None):
         return limit
     if _needs_real_driver(error):
         return Finding.of("unsupported", "needs-real-driver")
     for cause in _chain(error):
         if isinstance(cause, Unsupported):
-            feature = as_text(SIMULATED_THREAD.sub("", str(cause)), LONGEST_FACT)
+            feature = as_text(without_preambles(str(cause)), FACT_CHARACTERS)
             return Finding.of("unsupported", "grader-lacks", feature=feature)
     for cause in _chain(error):
         if isinstance(cause, Refused | blame.AlreadyReported):
             continue
-        if blame.numba_is_broken(cause):
-            detail = f"numba, which cannot load a part of itself: {_text(cause)}"
+        if broken := [library for library in INSTALLED if library.broken_install(cause)]:
+            detail = f"{broken[0].packages[0]}, which cannot load a part of itself: {_text(cause)}"
         elif line := blame.our_line(cause):
             detail = f"{line}: {type(cause).__name__}: {_text(cause)}"
         else:
             continue
-        return Finding.of("grader-error", "front-end-failed", detail=as_text(detail, LONGEST_FACT))
-    if blame.passed_through_numba(error) and (problem := try_toolchain()):
-        return Finding.of("grader-error", "broken-toolchain", detail=as_text(problem, LONGEST_FACT))
+        return Finding.of(
+            "grader-error", "front-end-failed", detail=as_text(detail, FACT_CHARACTERS)
+        )
+    for library in blame.libraries_involved(error):
+        if problem := as_text(library.toolchain_problem(), FACT_CHARACTERS):
+            return Finding.of("grader-error", "broken-toolchain", detail=problem)
     return None
 
 
 def _students_finding(error: BaseException, where: Location) -> Finding:
     if isinstance(error, SyntaxError) and is_students(error.filename or "<"):
-        detail = as_text(str(error.msg), LONGEST_FACT)
+        detail = as_text(str(error.msg), FACT_CHARACTERS)
         invalid = Finding.of("compile-error", "syntax-error", detail=detail)
         return invalid.at(location(error.filename or "", error.lineno))
     if isinstance(explained := vars(error).get("explained_by"), Finding):
         return explained.at(where)
-    text = _text(error)
-    if not SIMULATED_THREAD.search(text) and (finding := launch_error(error, text)):
-        return finding
-    if isinstance(error, NumbaError) or was_compiling(error):
-        return compile_error(error, text, where)
+    text, involved = _text(error), blame.libraries_involved(error)
+    # Misuse of a library can also raise in the student's own frame, where any library may know it.
+    libraries = involved or INSTALLED
+    for library in libraries:
+        if finding := library.explain(error, text, where):
+            return finding
     remedy = next((remedy for type_, remedy in REMEDIES.items() if isinstance(error, type_)), "")
-    if isinstance(error, NotImplementedError) and blame.passed_through_numba(error):
+    if isinstance(error, NotImplementedError) and involved:
         remedy = ""
-    remedy = remedy or remedy_for(text)
+    remedy = remedy or next(filter(None, (own.remedy_for(text) for own in libraries)), "")
     remedy = "fit-the-course" if is_provided(where.file) and not remedy else remedy
     name = "MemoryError" if isinstance(error, MemoryError) else type(error).__name__
-    summary = as_text(": ".join(filter(None, [name, " ".join(text.split())])), LONGEST_FACT)
+    summary = as_text(": ".join(filter(None, [name, " ".join(text.split())])), FACT_CHARACTERS)
     return Finding.of("crash", "exception", remedy, summary=summary.rstrip(".")).at(where)
 
 
-def diagnose(error: BaseException, try_toolchain: Callable[[], str] = toolchain_problem) -> Outcome:
+def diagnose(error: BaseException) -> Outcome:
     """The failed outcome for an exception: the student's finding, or our own error."""
     frames = traceback.walk_tb(error.__traceback__)
     places = [location(frame.f_code.co_filename, line) for frame, line in frames]
@@ -128,7 +123,7 @@ def diagnose(error: BaseException, try_toolchain: Callable[[], str] = toolchain_
         return Outcome(failed=True)
     if isinstance(error, Refused):
         return Outcome(failed=True, findings=(error.finding.at(where),))
-    if ours := _our_error(error, try_toolchain):
+    if ours := _our_error(error):
         return Outcome(failed=True, error=ours.at(where))
     finding = _students_finding(error, where)
     return Outcome(failed=True, findings=(with_course_facts(finding, error, _text(error)),))

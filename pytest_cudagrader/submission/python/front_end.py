@@ -1,36 +1,40 @@
-"""The part of a front end that is the same for numba.cuda and for its simulator."""
+"""The part of the Python front end that is the same with a device and with a simulator."""
 
 import sys
 
 import numpy as np
-from numba.core.dispatcher import Dispatcher
 
 from pytest_cudagrader.records.pipes.device_protocol import TraceRecord
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome, RunScript
-from pytest_cudagrader.submission.python import self_test, settings
+from pytest_cudagrader.submission.link.client import Client
 from pytest_cudagrader.submission.python.diagnosis import diagnose
+from pytest_cudagrader.submission.python.library_adapter import INSTALLED
+from pytest_cudagrader.submission.python.library_imports import LibraryImports, adapter_module
 from pytest_cudagrader.submission.python.script import run_script
 from pytest_cudagrader.submission.python.task_calls import Submission
 from pytest_cudagrader.submission.python.watched_arrays import WATCH
+from pytest_cudagrader.system.front_ends import PYTHON_LIBRARIES
 
 
-def set_up_python() -> None:
-    """Ready this process for a program. It gets its own random numbers, unlike other forks."""
+def set_up_python(client: Client | None = None) -> None:
+    """Prepare this process for a program. Its GPU libraries will all use `client`."""
     if "numpy.random" in sys.modules:
-        np.random.seed()
-    settings.report_compiling()
-    settings.pin_simulator_switch()
-    settings.keep_cells_uncached(Dispatcher)
+        np.random.seed()  # Otherwise every fork would draw the same numbers.
+    LibraryImports(client).install()
 
 
 class PythonFrontEnd(Submission):
     """The methods of `FrontEnd` that any Python submission needs."""
 
+    def __init__(self) -> None:
+        for library in PYTHON_LIBRARIES:  # Before forking, so that all forks share these modules.
+            adapter_module(library)
+
     def run_program(self, job: RunScript) -> Outcome:
         return run_script(job)
 
     def test_itself(self) -> Outcome:
-        return Outcome(failed=not self_test.doubles_rightly())
+        return Outcome(failed=not all(library.passes_self_test() for library in INSTALLED))
 
     def explain(self, error: BaseException) -> Outcome:
         passed_over = self.importer.passed_over if self.importer else ()

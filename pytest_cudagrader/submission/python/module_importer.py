@@ -43,10 +43,10 @@ class Importer:
         job: Import,
         shadows: Shadows,
         tell: Callable[[Starting], None],
-        catch_up: Callable[[], None],
+        synchronize: Callable[[], None],
     ) -> None:
         self._job, self._folder, self._shadows = job, Path(job.folder), shadows
-        self._tell, self._catch_up = tell, catch_up
+        self._tell, self._synchronize = tell, synchronize
         self._stopped = {finding.where: finding for finding in job.stopped}
         self._running, self._spare = Starting(statement=None), 0
         self._passed_over: list[tuple[str, PassedOver]] = []
@@ -102,7 +102,7 @@ class Importer:
         try:
             exec(statement.code, vars(module))
         finally:
-            self._catch_up()
+            self._synchronize()
 
     def _announce(self) -> None:
         if not self.is_done:

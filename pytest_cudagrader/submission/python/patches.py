@@ -1,4 +1,4 @@
-"""Replaces parts of numba, for as long as this process lives."""
+"""Replaces parts of a library, for as long as this process lives."""
 
 import functools
 from collections.abc import Callable

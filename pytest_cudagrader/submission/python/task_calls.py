@@ -17,6 +17,7 @@ from pytest_cudagrader.submission.progress import PROGRESS
 from pytest_cudagrader.submission.python import module_importer, origins
 from pytest_cudagrader.submission.python.answers import pack
 from pytest_cudagrader.submission.python.blame import acts_for_student
+from pytest_cudagrader.submission.python.library_adapter import INSTALLED, LibraryAdapter
 from pytest_cudagrader.submission.python.shadowed_modules import PACKAGE, Shadows
 from pytest_cudagrader.submission.python.watched_arrays import WATCH, used
 from pytest_cudagrader.system.text import as_text
@@ -45,7 +46,7 @@ class Submission:
 
     importer: module_importer.Importer | None = None
 
-    def catch_up(self) -> None:
+    def synchronize(self) -> None:
         """Wait for any launch that is still under way, and raise if the device refuses it."""
 
     @acts_for_student
@@ -63,7 +64,7 @@ class Submission:
         shadows = Shadows(folders)
         shadows.install((folder / entry).parent)
         self.importer = importer = module_importer.Importer(
-            job, shadows, PROGRESS.tell, self.catch_up
+            job, shadows, PROGRESS.tell, self.synchronize
         )
         module_importer.install(importer)
         self._module = _import(folder, entry, importer, shadows)
@@ -79,7 +80,7 @@ class Submission:
             for close in difflib.get_close_matches(name.lower(), defined, 1, 0.8):
                 raise Refused("interface", "no-function", "rename", name=name, found=defined[close])
             raise Refused("interface", "no-function", name=name)
-        if hasattr(function, "forall") != (job.entry == "kernel"):
+        if any(library.is_kernel(function) for library in INSTALLED) != (job.entry == "kernel"):
             symptom = "not-a-kernel" if job.entry == "kernel" else "must-not-be-kernel"
             raise Refused("interface", symptom, name=name)
 
@@ -94,7 +95,8 @@ class Submission:
     def _call(self, job: Call, arguments: list[Any], originals: list[Any]) -> tuple[Outcome, bytes]:
         """Call the function, and report its answer and the inputs that it changed."""
         function: Any = vars(self._module).get(job.function)
-        written = getattr(function, "py_func", function)
+        wrapped = (library.python_function(function) for library in INSTALLED)
+        written = next(filter(None, wrapped), function)
         where = origins.location(self._path, 0)
         if inspect.isfunction(written):
             where = origins.location(written.__code__.co_filename, written.__code__.co_firstlineno)
@@ -141,22 +143,36 @@ def _outputs_for(job: Call, function: Any) -> tuple[Array, ...]:
 
 
 @acts_for_student
+def _library_for(function: Any) -> LibraryAdapter:
+    """The library whose device arrays a kernel or launcher expects.
+
+    A launcher is taken to use the library of the first kernel in its module, or failing that, the
+    library that was imported last.
+    """
+    values = [function, *getattr(function, "__globals__", {}).values()] if INSTALLED[1:] else []
+    owners = (library for value in values for library in INSTALLED if library.is_kernel(value))
+    return next(owners, INSTALLED[-1])
+
+
+@acts_for_student
 def _on_device(job: Call, function: Any, arguments: list[Any], outputs: tuple[Array, ...]) -> Any:
     """Call a launcher or kernel on device copies of the arguments, and return its answer.
 
     The other arrays are copied back in place first.
     """
-    from numba import cuda
-
-    given = [cuda.to_device(a) if isinstance(a, np.ndarray) else a for a in arguments]
-    given += [cuda.device_array(output.shape, output.numpy_dtype) for output in outputs]
+    library = _library_for(function)
+    given = [library.to_device(a) if isinstance(a, np.ndarray) else a for a in arguments]
+    given += [library.device_array(output.shape, output.numpy_dtype) for output in outputs]
     positions = job.updates or range(len(arguments), len(given))
-    (function[job.launch] if job.launch else function)(*given)
-    cuda.synchronize()
+    if job.launch:
+        library.launch(function, *job.launch, given)
+    else:
+        function(*given)
+    library.synchronize()
     for k, argument in enumerate(arguments):
         if isinstance(argument, np.ndarray) and k not in positions:
-            given[k].copy_to_host(argument)
-    answers = tuple(given[k].copy_to_host() for k in positions)
+            library.to_host(given[k], argument)
+    answers = tuple(library.to_host(given[k]) for k in positions)
     return answers if len(answers) > 1 else answers[0]
 
 

@@ -13,19 +13,19 @@ import sys
 from multiprocessing import Pipe
 from typing import Any
 
-from numba import cloudpickle
+from numba import cloudpickle, cuda
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.submission.compiler_time import COMPILER_TIME
-from pytest_cudagrader.submission.python.compile_errors import compiling
+from pytest_cudagrader.submission.numba_common.compile_errors import compiling
+from pytest_cudagrader.submission.numba_common.library_adapter import Numba
+from pytest_cudagrader.submission.numba_common.self_test import double
 from pytest_cudagrader.submission.python.diagnosis import diagnose
-from pytest_cudagrader.submission.python.self_test import double
+from pytest_cudagrader.submission.python.library_adapter import INSTALLED
 from pytest_cudagrader.system import processes
 
 
 def _as_dispatcher(function: Any, device: bool) -> Any:
-    from numba import cuda
-
     return cuda.jit(function, device=device)
 
 
@@ -76,20 +76,18 @@ class Compiler:
         return answer
 
 
-def _toolchain_problem() -> str:
-    """Why a right kernel does not compile, or "". With no device here, it cannot be loaded too."""
-    from numba import cuda
+class _CompilerOnly(Numba):
+    """The child process's library adapter. With no device there, it cannot load a kernel."""
 
-    try:
-        cuda.compile_ptx(double, "void(int32[::1])", cc=(8, 0))
-    except Exception as error:
-        return type(error).__name__
-    return ""
+    def toolchain_problem(self) -> str:
+        try:
+            cuda.compile_ptx(double, "void(int32[::1])", cc=(8, 0))
+        except Exception as error:
+            return type(error).__name__
+        return ""
 
 
 def _compile(job: bytes) -> Finding | bool:
-    from numba import cuda
-
     try:
         function, samples, capability = pickle.loads(job)
         kernel = cuda.jit(function)
@@ -100,7 +98,7 @@ def _compile(job: bytes) -> Finding | bool:
         with compiling():
             cuda.compile_ptx(kernel, signature, cc=capability)
     except Exception as error:
-        findings = diagnose(error, _toolchain_problem).findings
+        findings = diagnose(error).findings
         return next((finding for finding in findings if finding.kind == "compile-error"), False)
     return True
 
@@ -110,6 +108,7 @@ def main() -> None:
     (pipe,) = processes.inherited_pipes()
     from numba.cuda import dispatcher
 
+    INSTALLED.append(_CompilerOnly())
     while True:
         sys.path, job = pipe.recv()
         # `CUDADispatcher` (dispatcher.py) compiles device functions for the current device, and

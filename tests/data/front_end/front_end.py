@@ -12,7 +12,7 @@ class Ptx:
     def warm_up(self, rehearsal):
         pass
 
-    def set_up(self, allowance, to_device):
+    def set_up(self, device_config, to_device):
         self.device = Channel(to_device, requests.Reply)
 
     def ask(self, request, payload=b""):

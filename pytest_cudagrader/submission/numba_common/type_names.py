@@ -2,9 +2,9 @@
 
 import re
 
+from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.text import as_text
 
-LONGEST_FACT = 400
 ARRAY = re.compile(r"(?:readonly |unaligned )*array\((?P<dtype>\w+)[^\n]*?, (?P<axes>\d+)d, \w\)")
 POSITION = "a position with x, y and z"
 # Each kind of type by how numba's name for it starts.
@@ -35,7 +35,7 @@ def plain_type(name: str) -> str:
 
 
 def plain_text(text: str) -> str:
-    return as_text(NOISE.sub("", text).strip(), LONGEST_FACT)
+    return as_text(NOISE.sub("", text).strip(), limits.FACT_CHARACTERS)
 
 
 def split_types(listed: str) -> list[str]:

@@ -11,10 +11,10 @@ import numpy as np
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.submission.python.compile_errors import was_compiling
+from pytest_cudagrader.submission.numba_common.compile_errors import was_compiling
+from pytest_cudagrader.submission.numba_common.type_names import plain_text
 from pytest_cudagrader.submission.python.origins import is_students, location, nearest
 from pytest_cudagrader.submission.python.source_lines import SourceLine
-from pytest_cudagrader.submission.python.type_names import plain_text
 
 # What `cuda` has only within a kernel.
 DEVICE_ONLY = {

@@ -12,14 +12,14 @@ import sys
 from collections.abc import Callable
 
 from pytest_cudagrader.records.findings import Fact, Finding
-from pytest_cudagrader.submission.python.source_lines import SourceLine
-from pytest_cudagrader.submission.python.type_names import (
+from pytest_cudagrader.submission.numba_common.type_names import (
     ARRAY,
     POSITION,
     plain_text,
     plain_type,
     split_types,
 )
+from pytest_cudagrader.submission.python.source_lines import SourceLine
 
 BOILERPLATE = ("Failed in ", "During:", "File ", "Internal error at", "- Resolution failure")
 UNDEFINED = r"NameError: name '(?P<name>\w+)' is not defined"

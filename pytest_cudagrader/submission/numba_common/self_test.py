@@ -25,7 +25,7 @@ def toolchain_problem() -> str:
     return ""
 
 
-def doubles_rightly() -> bool:
+def doubles_correctly() -> bool:
     warnings.simplefilter("ignore")
     numbers = np.arange(64, dtype=np.int32)
     cuda.jit(double)[2, 32](numbers)

@@ -14,7 +14,7 @@ from typing import Any
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.submission.python.compile_causes import UNDEFINED, cause_of
+from pytest_cudagrader.submission.numba_common.compile_causes import UNDEFINED, cause_of
 from pytest_cudagrader.submission.python.origins import location, nearest
 from pytest_cudagrader.submission.python.source_lines import SourceLine
 

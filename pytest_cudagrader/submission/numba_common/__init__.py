@@ -1,0 +1,1 @@
+"""What numba.cuda and numba's simulator share: the library adapter, settings and error analysis."""

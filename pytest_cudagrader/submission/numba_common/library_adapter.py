@@ -1,0 +1,100 @@
+"""The library adapter for numba.cuda, which may be the real one or numba's simulator."""
+
+import re
+import traceback
+from typing import Any
+
+import numpy as np
+from numba import cuda
+from numba.core.dispatcher import Dispatcher
+from numba.core.errors import NumbaError
+
+from pytest_cudagrader.records.findings import Finding
+from pytest_cudagrader.records.places import Location
+from pytest_cudagrader.submission.numba_common import launch_errors, self_test, settings
+from pytest_cudagrader.submission.numba_common.compile_errors import compile_error, was_compiling
+from pytest_cudagrader.submission.python.blame import acts_for_student
+from pytest_cudagrader.submission.python.library_adapter import LibraryAdapter, package_of
+
+# The simulator puts this before the message of any exception in a kernel: see `BlockThread.run` in
+# numba-cuda's simulator/kernel.py.
+SIMULATED_THREAD = re.compile(r"tid=\[.*?\] ctaid=\[.*?\]: ")
+# The compiler puts the failed steps of its pipeline before the cause.
+PIPELINE_STEPS = re.compile(r"\A(?:Failed in .*\n)+")
+
+
+class Numba(LibraryAdapter):
+    packages: tuple[str, ...] = "numba", "numba_cuda"
+
+    @acts_for_student
+    def is_kernel(self, value: object) -> bool:
+        return hasattr(value, "forall")
+
+    @acts_for_student
+    def launch(self, kernel: Any, grid: Any, block: Any, arguments: list[Any]) -> None:
+        kernel[grid, block](*arguments)
+
+    @acts_for_student
+    def to_device(self, array: np.ndarray) -> Any:
+        return cuda.to_device(array)
+
+    @acts_for_student
+    def device_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        return cuda.device_array(shape, dtype)
+
+    @acts_for_student
+    def to_host(self, array: Any, out: np.ndarray | None = None) -> Any:
+        return array.copy_to_host(out)
+
+    @acts_for_student
+    def synchronize(self) -> None:
+        cuda.synchronize()
+
+    def configure(self) -> None:
+        settings.report_compiling()
+        settings.pin_simulator_switch()
+        settings.keep_cells_uncached(Dispatcher)
+
+    @acts_for_student
+    def python_function(self, value: object) -> Any:
+        return getattr(value, "py_func", None)
+
+    def describe_device_array(self, value: object) -> str:
+        on_device = hasattr(type(value), "copy_to_host")
+        return "a device array (call .copy_to_host() on it)" if on_device else ""
+
+    def explain(self, error: BaseException, text: str, where: Location) -> Finding | None:
+        from_kernel = SIMULATED_THREAD.search(text)
+        if not from_kernel and (finding := launch_errors.launch_error(error, text)):
+            return finding
+        if isinstance(error, NumbaError) or was_compiling(error):
+            return compile_error(error, text, where)
+        return None
+
+    def remedy_for(self, text: str) -> str:
+        return launch_errors.remedy_for(text)
+
+    def without_preamble(self, text: str) -> str:
+        return PIPELINE_STEPS.sub("", SIMULATED_THREAD.sub("", text))
+
+    def broken_install(self, error: BaseException) -> bool:
+        # numba imports SciPy before it finds that a kernel can do no linear algebra (np/linalg.py).
+        if isinstance(error, ImportError) and (
+            str(error.name).partition(".")[0] == "scipy"
+            or "required for linear algebra" in str(error)
+        ):
+            return False
+        packages = (package_of(frame) for frame, _ in traceback.walk_tb(error.__traceback__))
+        importers = ["", *(package for package in packages if "importlib" not in package)]
+        return importers[-1] in self.packages and isinstance(error, ImportError | PermissionError)
+
+    def toolchain_problem(self) -> str:
+        return self_test.toolchain_problem()
+
+    def passes_self_test(self) -> bool:
+        return self_test.doubles_correctly()
+
+
+def create(_: object) -> LibraryAdapter:
+    """The front ends have imported numba.cuda, and connect it to the device themselves."""
+    return Numba()

@@ -1,0 +1,101 @@
+"""The interface between the Python front end and a GPU library.
+
+To support a library, list it in `PYTHON_LIBRARIES` (system/front_ends.py), remove it from
+`other_libraries.py`, and write `submission/NAME/library_adapter.py` with a `create(client)` that
+returns its `LibraryAdapter`. All libraries share that client, which is None on the simulator.
+
+`create` runs just before the library's first import, so it can set environment variables, but its
+module must not import the library at the top. `configure` runs just after that import.
+"""
+
+import traceback
+from types import FrameType
+from typing import Any, Protocol
+
+import numpy as np
+
+from pytest_cudagrader.records.findings import Finding
+from pytest_cudagrader.records.places import Location
+
+
+class LibraryAdapter(Protocol):
+    """Drives one GPU library, and explains its errors. Subclass it to inherit the defaults.
+
+    An exception in an adapter's own code is the grader's failure: see `blame.py`.
+    """
+
+    # The library's top-level packages. An exception raised in them is blamed on the student.
+    packages: tuple[str, ...]
+
+    def is_kernel(self, value: object) -> bool:
+        """Whether a value is one of this library's kernels."""
+
+    def launch(self, kernel: Any, grid: Any, block: Any, arguments: list[Any]) -> None:
+        """Launch a kernel on the default stream. `grid` and `block` are integers or tuples."""
+
+    def to_device(self, array: np.ndarray) -> Any:
+        """Return a device copy of a host array."""
+
+    def device_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        """Allocate a device array, and leave it uninitialised."""
+
+    def to_host(self, array: Any, out: np.ndarray | None = None) -> np.ndarray:
+        """Copy a device array into `out`, or into a new host array."""
+
+    def synchronize(self) -> None:
+        """Wait for all work on the device."""
+
+    def configure(self) -> None:
+        """Apply our settings and patches to the library."""
+
+    def python_function(self, value: object) -> Any:
+        """The Python function behind one of the library's JIT-compiled functions, or None."""
+        return None
+
+    def describe_device_array(self, value: object) -> str:
+        """Describe a device array that was returned in place of a host array, or return ""."""
+        return ""
+
+    def explain(self, error: BaseException, text: str, where: Location) -> Finding | None:
+        """The finding for an exception with this message, if it is a compile or launch error."""
+        return None
+
+    def remedy_for(self, text: str) -> str:
+        """The key of the advice for any other exception with this message, or ""."""
+        return ""
+
+    def without_preamble(self, text: str) -> str:
+        """An exception's message, without whatever the library put before the cause."""
+        return text
+
+    def broken_install(self, error: BaseException) -> bool:
+        """Whether an exception shows that the library cannot load a part of itself."""
+        return False
+
+    def toolchain_problem(self) -> str:
+        """Why a correct kernel cannot be compiled and loaded in this process, or ""."""
+        return ""
+
+    def passes_self_test(self) -> bool:
+        """Run a correct kernel, and check its result."""
+        return True
+
+
+# The adapters of the libraries that this process has imported, in that order.
+INSTALLED: list[LibraryAdapter] = []
+
+
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def libraries_in(error: BaseException) -> list[LibraryAdapter]:
+    """The libraries that have a frame in an exception's traceback."""
+    packages = {package_of(frame) for frame, _ in traceback.walk_tb(error.__traceback__)}
+    return [library for library in INSTALLED if packages.intersection(library.packages)]
+
+
+def without_preambles(text: str) -> str:
+    for library in INSTALLED:
+        text = library.without_preamble(text)
+    return text
