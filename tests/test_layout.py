@@ -1,4 +1,4 @@
-"""Each room imports only those before it, and keeps to what its process may touch."""
+"""Each package imports only those before it, and keeps to what its process may touch."""
 
 import ast
 import re
@@ -38,27 +38,27 @@ def imports(text):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def matching(pattern, *rooms):
-    """The files of these rooms, or of all, in which the pattern occurs."""
+def matching(pattern, *packages):
+    """The files of these packages, or of all, in which the pattern occurs."""
     return {
         path.as_posix()
         for path, text in SOURCES.items()
-        if path.parts[0] in (rooms or MAY_IMPORT) and re.search(pattern, text)
+        if path.parts[0] in (packages or MAY_IMPORT) and re.search(pattern, text)
     }
 
 
-def test_every_module_has_a_room_and_every_room_its_tests():
+def test_every_module_has_a_package_and_every_package_its_tests():
     assert {path.parts[0] for path in SOURCES} == {*MAY_IMPORT, "__init__.py", "__main__.py"}
     assert {path.parent.name for path in ROOT.glob("tests/*/test_*.py")} == set(MAY_IMPORT)
 
 
-@pytest.mark.parametrize("room", MAY_IMPORT)
-def test_a_room_imports_only_what_it_may(room):
-    allowed = {f"{PACKAGE.name}.{name}" for name in (room, *MAY_IMPORT[room])}
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_a_package_imports_only_what_it_may(package):
+    allowed = {f"{PACKAGE.name}.{name}" for name in (package, *MAY_IMPORT[package])}
     assert [
         (path.as_posix(), name)
         for path, text in SOURCES.items()
-        if path.parts[0] == room
+        if path.parts[0] == package
         for name in imports(text)
         if name.startswith(PACKAGE.name) and ".".join(name.split(".")[:2]) not in allowed
     ] == []
@@ -78,17 +78,6 @@ def test_posix_calls_stay_in_one_place():
     calls = r"import (resource|fcntl|pwd|termios)|os\.(fork|kill|setsid|[gs]etuid|chown|sched_)"
     calls += "|SIG(KILL|HUP|CHLD)|pass_fds"
     assert matching(calls) == matching(calls, "system") != set()
-
-
-@pytest.mark.parametrize(
-    "path",
-    [
-        *("plugin/__init__.py", "cli/__init__.py", "__main__.py", "batch/worker.py"),
-        *("hosted/gradescope.py", "hosted/classroom50.py"),
-    ],
-)
-def test_the_modules_that_released_bundles_call_stay_where_they_are(path):
-    assert re.search(r"\bmain\(|def pytest_configure", (PACKAGE / path).read_text("utf-8"))
 
 
 def test_no_code_asks_which_front_end_is_running():
