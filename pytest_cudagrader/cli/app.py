@@ -17,7 +17,7 @@ from pytest_cudagrader.system.errors import GraderError, UsageError
 from pytest_cudagrader.system.text import harmless
 
 app = typer.Typer(
-    help="Profile, check and grade numba.cuda programs without a GPU.",
+    help="Profile, check and grade CUDA C++ and numba.cuda programs without a GPU.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
