@@ -54,7 +54,7 @@ class Emulation:
     def take(self, error: BaseException | None = None) -> Observed:
         """All that has happened since the last call. `error` is what the cell raised."""
         events = self._front_end.drain()
-        failure = self._device.level(self._allowance, PATIENCE_SECONDS) if self._device else None
+        failure = self._device.flush(self._allowance, PATIENCE_SECONDS) if self._device else None
         seen, self._observed = self._observed, Observed()
         for event in (*events, TraceRecord(error=failure)):
             seen.add(event)

@@ -4,11 +4,11 @@ import json
 import re
 
 import pytest
-from pytest_cudagrader.submission.driver.allocations import Allocation, Allocations
 
 from pytest_cudagrader.records.formats.profile_file import ProfiledLaunch
 from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.places import Location
+from pytest_cudagrader.submission.driver.allocations import Allocation, Allocations
 from tests.device.test_hardware import EXACT, H100
 from tests.support.programs import (
     CPP,

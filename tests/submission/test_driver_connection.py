@@ -8,8 +8,17 @@ from multiprocessing import Pipe
 
 import numpy as np
 import pytest
+
+from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
-from pytest_cudagrader.records.pipes.device_protocol import PREPARED_LAUNCHES, DeviceConfig
+from pytest_cudagrader.records.pipes.device_protocol import (
+    PREPARED_LAUNCHES,
+    Allocate,
+    AnyRequest,
+    DeviceConfig,
+    Reply,
+)
+from pytest_cudagrader.records.pipes.wire import Channel
 from pytest_cudagrader.submission.driver import launch as launches
 from pytest_cudagrader.submission.driver import transfers
 from pytest_cudagrader.submission.driver.connection import PipeConnection

@@ -186,7 +186,7 @@ class Session:
 
     def _level(self, seconds: float) -> Finding | None:
         """Renew the device's allowance, and catch up on its events. Returns its failure, if any."""
-        return self._device.level(self._allowance, seconds) if self._device else None
+        return self._device.flush(self._allowance, seconds) if self._device else None
 
     def run(
         self, job: Message, payload: bytes = b"", device_config: DeviceConfig | None = None

@@ -30,6 +30,7 @@ from pytest_cudagrader.submission.cuda_cpp.runtime.state import Runtime
 from pytest_cudagrader.submission.cuda_cpp.sources import COMPILED, NATIVE, Sources
 from pytest_cudagrader.submission.cuda_cpp.stub import How, Stop, Stub
 from pytest_cudagrader.submission.cuda_cpp.tasks import TaskCall
+from pytest_cudagrader.submission.driver.callbacks import LAST_CALLBACK_SECONDS
 from pytest_cudagrader.submission.driver.errors import CudaError, DeviceError
 from pytest_cudagrader.submission.driver.memory import bytes_in_use
 from pytest_cudagrader.submission.protocol import FrontEnd
@@ -40,8 +41,6 @@ from pytest_cudagrader.system.spawners.output import FAULT_HANDLER
 MOST_LEAKED = 1 / 4
 # How a shell reports a death by a signal, less the signal's number.
 SIGNALLED = 128
-# How long a callback may still run, once the program's own code has ended.
-LAST_CALLBACK_SECONDS = 1
 
 
 class EndedEarly(Exception):

@@ -13,6 +13,8 @@ from pytest_cudagrader.records.pipes.device_protocol import DEFAULT_STREAM
 
 # Most callbacks end at once. A short wait for one lets the next call be issued in the usual way.
 SHORT_WAIT_SECONDS = 0.1
+# How long a callback may still run, once the program's own code has ended.
+LAST_CALLBACK_SECONDS = 1
 
 
 class CallbackThread:

@@ -66,7 +66,7 @@ def _chunks(
     """The parts in which host memory crosses the pipe: each one's offset, bytes and fields."""
     found = context.allocations.find(host.ctypes.data)
     for start in range(0, host.size, CHUNK):
-        fields = {
+        fields: dict[str, object] = {
             "address": address + start,
             "stream": issue.stream,
             "mode": mode,

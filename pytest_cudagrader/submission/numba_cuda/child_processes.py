@@ -55,7 +55,7 @@ def own_device() -> Connection:
 
     def level() -> None:
         record(
-            TraceRecord(error=device.level(device_config, PATIENCE_SECONDS), findings=WATCH.drain())
+            TraceRecord(error=device.flush(device_config, PATIENCE_SECONDS), findings=WATCH.drain())
         )
 
     device = lasting_device(device_end, record)

@@ -15,6 +15,7 @@ from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.device_protocol import CopyWithin, Fill
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.driver import device, events, launch, memory, streams, transfers
+from pytest_cudagrader.submission.driver.callbacks import LAST_CALLBACK_SECONDS
 from pytest_cudagrader.submission.driver.context import Context
 from pytest_cudagrader.submission.driver.errors import Code, CudaError, DeviceError
 from pytest_cudagrader.submission.driver.host_memory import Unwritten, host_bytes
@@ -48,7 +49,7 @@ def numba_error(error: CudaError) -> Exception:
         refusal.finding = error.finding
         return refusal
     if error.code == Code.NOT_INITIALIZED:  # As in `Driver._detect_fork` (cudadrv/driver.py).
-        return students_mistake(CudaDriverError("CUDA initialized before forking"))
+        return cast(Exception, students_mistake(CudaDriverError("CUDA initialized before forking")))
     if error.code == Code.OUT_OF_MEMORY:
         return MemoryError("cannot pin that many bytes")
     return cast(Exception, students_mistake(CudaAPIError(code, str(error)), error.finding))
@@ -116,12 +117,17 @@ class Driver:
         """Call one of the driver's operations on the context."""
         return operation(self.context, *arguments)
 
-    def finish_launch(self) -> None:
-        """Wait for a launch that the host ran ahead of, and let the next job start without errors."""
+    def finish_job(self) -> None:
+        """Wait for a launch that the host ran ahead of, and forget any fault before the next job."""
         if not self.context.device.is_inherited:
-            self.context.clear_errors()
-            self.call(Context.finish_launch)
-            self.context.clear_errors()
+            try:
+                with self.context.lock:
+                    self.context.callbacks.wait(LAST_CALLBACK_SECONDS)
+                    self.context.finish_launch()
+            except CudaError as error:
+                raise numba_error(error) from None
+            finally:
+                self.context.clear_errors()
 
     @contextmanager
     def collecting_unwritten(self) -> Iterator[list[Unwritten]]:

@@ -10,7 +10,7 @@ from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceR
 from pytest_cudagrader.records.pipes.submission_protocol import Call, Outcome, RunScript
 from pytest_cudagrader.submission.numba_common import settings
 from pytest_cudagrader.submission.numba_cuda import child_processes, shim
-from pytest_cudagrader.submission.numba_cuda.client import DeviceRefusal
+from pytest_cudagrader.submission.numba_cuda.driver import DeviceRefusal
 from pytest_cudagrader.submission.numba_cuda.warmup import rehearse
 from pytest_cudagrader.submission.protocol import FrontEnd
 from pytest_cudagrader.submission.python.front_end import PythonFrontEnd, set_up_python
@@ -25,27 +25,27 @@ class NumbaCuda(PythonFrontEnd):
 
     def set_up(self, device_config: DeviceConfig, to_device: Connection) -> None:
         settings.keep_cells_uncached(CUDADispatcher)
-        if (
-            device_config.grading
-        ):  # Other libraries then fail alike on every machine, and are named.
+        if device_config.grading:
+            # Other libraries then fail alike on every machine, and are named.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         own_id = os.getpid()
 
         def connect() -> Connection:
             # Only this process is sure to `drain` before it ends.
-            self._client.runs_ahead = os.getpid() == own_id
+            self._driver.context.runs_ahead = os.getpid() == own_id
             return to_device if os.getpid() == own_id else child_processes.own_device()
 
-        self._client = shim.install(device_config, connect)
-        set_up_python(self._client)
+        self._driver = shim.install(device_config, connect)
+        set_up_python(self._driver.context)
         child_processes.pass_on_shim()
 
     def call(self, job: Call, payload: bytes) -> tuple[Outcome, bytes]:
-        self._client.silent, self._client.withheld.active = job.silent, job.late
+        deferred_writes = self._driver.context.deferred_writes
+        self._driver.silent, deferred_writes.active = job.silent, job.late
         try:
             return super().call(job, payload)
         finally:
-            self._client.withheld.end()
+            deferred_writes.end()
             self.synchronize()
 
     def run_program(self, job: RunScript) -> Outcome:
@@ -55,7 +55,7 @@ class NumbaCuda(PythonFrontEnd):
             self.synchronize()
 
     def synchronize(self) -> None:
-        self._client.catch_up()
+        self._driver.finish_job()
 
     def drain(self) -> tuple[TraceRecord, ...]:
         with contextlib.suppress(DeviceRefusal):  # The device has told the grader already.

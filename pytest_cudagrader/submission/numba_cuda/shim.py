@@ -29,6 +29,7 @@ from pytest_cudagrader.submission.numba_cuda import (
     launches,
     line_tables,
 )
+from pytest_cudagrader.submission.numba_cuda.cuda_bindings import refuse_direct_calls
 from pytest_cudagrader.submission.numba_cuda.driver import CONTEXT, Driver
 from pytest_cudagrader.submission.python.blame import acts_for_student, students_mistake
 from pytest_cudagrader.submission.python.cuda_context import python_context
@@ -43,6 +44,7 @@ def install(config: DeviceConfig, connect: Callable[[], Connection]) -> Driver:
     """Apply every patch. `connect` opens the pipe to the device, on the first request."""
     driver = Driver(python_context(config, PipeConnection(connect)))
     _replace_driver(driver)
+    refuse_direct_calls()
     _watch_host_arrays(driver)
     line_tables.force_line_info()
     if config.grading:

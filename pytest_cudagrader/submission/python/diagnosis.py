@@ -1,7 +1,6 @@
 """Turns an exception from the student's program into one finding, at the student's own line."""
 
 import errno
-import sys
 import traceback
 from collections.abc import Iterator
 
@@ -42,9 +41,10 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _needs_real_driver(error: BaseException) -> bool:
-    """Whether a library looked for libcuda through NVIDIA's cuda.pathfinder, and found none."""
-    not_found = getattr(sys.modules.get("cuda.pathfinder"), "DynamicLibNotFoundError", ())
-    return isinstance(error, not_found) and _text(error).strip().startswith('"cuda"')
+    """Whether a library called the driver itself, which cuda-bindings or cuda.pathfinder then lacks."""
+    name, package = type(error).__name__, type(error).__module__.partition(".")[0]
+    lacks_library = name == "DynamicLibNotFoundError" and _text(error).strip().startswith('"cuda"')
+    return package == "cuda" and (lacks_library or name == "FunctionNotFoundError")
 
 
 def _limit_behind(error: BaseException) -> Finding | None:
@@ -67,7 +67,7 @@ def _our_error(error: BaseException) -> Finding | None:
         return Finding.of("unsupported", "other-library", library=name)
     if limit := next(filter(None, map(_limit_behind, _chain(error))), None):
         return limit
-    if _needs_real_driver(error):
+    if any(map(_needs_real_driver, _chain(error))):
         return Finding.of("unsupported", "needs-real-driver")
     for cause in _chain(error):
         if isinstance(cause, Unsupported):

@@ -6,7 +6,7 @@ import numpy as np
 
 from pytest_cudagrader.records.pipes.device_protocol import TraceRecord
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome, RunScript
-from pytest_cudagrader.submission.link.client import Client
+from pytest_cudagrader.submission.driver.context import Context
 from pytest_cudagrader.submission.python.diagnosis import diagnose
 from pytest_cudagrader.submission.python.library_adapter import INSTALLED
 from pytest_cudagrader.submission.python.library_imports import LibraryImports, adapter_module
@@ -16,11 +16,11 @@ from pytest_cudagrader.submission.python.watched_arrays import WATCH
 from pytest_cudagrader.system.front_ends import PYTHON_LIBRARIES
 
 
-def set_up_python(client: Client | None = None) -> None:
-    """Prepare this process for a program. Its GPU libraries will all use `client`."""
+def set_up_python(context: Context) -> None:
+    """Prepare this process for a program. Its GPU libraries will all use `context`."""
     if "numpy.random" in sys.modules:
         np.random.seed()  # Otherwise every fork would draw the same numbers.
-    LibraryImports(client).install()
+    LibraryImports(context).install()
 
 
 class PythonFrontEnd(Submission):

@@ -6,7 +6,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from pytest_cudagrader.submission.link.client import Client
+from pytest_cudagrader.submission.driver.context import Context
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.library_adapter import INSTALLED, LibraryAdapter
 from pytest_cudagrader.submission.python.origins import is_provided, is_students
@@ -29,14 +29,14 @@ def _execute(exec_module: Any, module: ModuleType) -> None:
 class LibraryImports:
     """An import hook. It stays in place, since a program may look a library up and not import it."""
 
-    def __init__(self, client: Client | None) -> None:
-        self._client, self._pending = client, set(PYTHON_LIBRARIES)
+    def __init__(self, context: Context) -> None:
+        self._context, self._pending = context, set(PYTHON_LIBRARIES)
 
     def install(self) -> None:
         """Install the adapters of the libraries imported so far, and watch for the others."""
         for name in PYTHON_LIBRARIES:
             if name in sys.modules:
-                self._activate(name, adapter_module(name).create(self._client))
+                self._activate(name, adapter_module(name).create(self._context))
         sys.meta_path.insert(0, self)
 
     def _activate(self, name: str, library: LibraryAdapter) -> None:
@@ -52,7 +52,7 @@ class LibraryImports:
 
         @wraps(spec.loader, "exec_module")
         def with_adapter(original: Any, module: ModuleType) -> None:
-            library = adapter_module(name).create(self._client)
+            library = adapter_module(name).create(self._context)
             _execute(original, module)
             self._activate(name, library)
 

@@ -68,7 +68,7 @@ class Submission:
         )
         module_importer.install(importer)
         self._module = _import(folder, entry, importer, shadows)
-        importer.is_done, WATCH.queued = True, []
+        importer.is_done, WATCH.pending.all = True, []
         return Outcome(passed_over=importer.passed_over), b""
 
     @acts_for_student

@@ -15,25 +15,27 @@ from pytest_cudagrader.submission.simulator import (
     streams,
 )
 from pytest_cudagrader.submission.simulator.launches import Simulator
+from pytest_cudagrader.submission.simulator.local_device import DEVICE
 
 
 class Simulated(PythonFrontEnd):
     """Runs a submission on numba's simulator, with no device process."""
 
     def warm_up(self, rehearsal: bool) -> None:
-        load_runtime()  # It prices the accesses.
+        load_runtime()  # It counts sectors and bank conflicts.
 
     def set_up(self, device_config: DeviceConfig, to_device: Connection) -> None:
-        set_up_python()
+        DEVICE.open(device_config)
+        set_up_python(DEVICE.context)
         for part in (kernel_api, names, streams, host_arrays, device_arrays):
             part.install()
-        device.install(device_config.profile, device_config.memory_bytes)
+        device.install(device_config.profile)
         self._simulator = Simulator(device_config.profile)
 
     def drain(self) -> tuple[TraceRecord, ...]:
         host_arrays.finish()
-        reports, streams.REPORTS[:] = tuple(streams.REPORTS), []
-        streams.CLOCKS.start_afresh()
+        reports, DEVICE.records[:] = tuple(DEVICE.records), []
+        DEVICE.clocks.start_afresh()
         return *reports, *super().drain()
 
 

@@ -6,15 +6,16 @@ import numpy as np
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes import device_protocol as requests
+from pytest_cudagrader.submission.driver import launch, memory, transfers
 from pytest_cudagrader.submission.python.library_adapter import LibraryAdapter
 
 
 class Toy(LibraryAdapter):
     packages = ("toygpu",)
 
-    def __init__(self, client):
+    def __init__(self, context):
         assert not hasattr(sys.modules["toygpu"], "Kernel"), "the library has run already"
-        self.client = client
+        self.context = context
 
     def configure(self):
         self.toygpu = sys.modules["toygpu"]
@@ -27,27 +28,23 @@ class Toy(LibraryAdapter):
         kernel(*arguments, blocks=grid, threads=block)
 
     def run(self, kernel, blocks, threads, buffers):
-        loaded, _ = self.client.ask(requests.Load(entry=kernel.name), kernel.ptx.encode())
-        self.client.launch(
-            np.array([buffer.address for buffer in buffers], np.uint64).tobytes(),
-            module=loaded.module,
-            name=kernel.name,
-            grid=(blocks, 1, 1),
-            block=(threads, 1, 1),
-            argument_sizes=(8,) * len(buffers),
-        )
+        function = launch.load(self.context, requests.Load(entry=kernel.name), kernel.ptx.encode())
+        addresses = np.array([buffer.address for buffer in buffers], np.uint64).tobytes()
+        config = launch.LaunchConfig((blocks, 1, 1), (threads, 1, 1))
+        arguments = launch.Arguments(addresses, (8,) * len(buffers), ())
+        launch.launch(self.context, function, kernel.name, config, arguments)
 
     def device_array(self, shape, dtype):
-        return self.toygpu.Buffer(self.client.allocate(np.empty(shape, dtype).nbytes), shape, dtype)
+        return self.toygpu.Buffer(memory.allocate(self.context, np.empty(shape, dtype).nbytes), shape, dtype)
 
     def to_device(self, array):
         buffer = self.device_array(array.shape, array.dtype)
-        self.client.upload(buffer.address, array.view(np.uint8), 0, "blocking")
+        transfers.upload(self.context, buffer.address, array.view(np.uint8), transfers.Issue())
         return buffer
 
     def to_host(self, array, out=None):
         out = np.empty(array.shape, array.dtype) if out is None else out
-        self.client.download(out.view(np.uint8), array.address, 0, "blocking")
+        transfers.download(self.context, out.view(np.uint8), array.address, transfers.Issue())
         return out
 
     def synchronize(self):
@@ -59,5 +56,5 @@ class Toy(LibraryAdapter):
         return None
 
 
-def create(client):
-    return Toy(client)
+def create(context):
+    return Toy(context)
