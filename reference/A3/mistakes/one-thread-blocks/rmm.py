@@ -1,4 +1,4 @@
-# loses: loads
+# loses: coalescing
 """Right, but each block has one thread, so 31 lanes of every warp are idle."""
 
 import numpy as np
