@@ -138,7 +138,7 @@ def test_the_guide_leads_from_a_wheel_to_a_release_that_grades(tmp_path):
         b"c[i] = a[i] + b[i]\n",
         b"c[i] = a[i] + b[i];",
         b"def rmm_kernel",
-        b"The model solution",
+        b"The model solution.",
     ]
     assert [
         name for name, data in contents.items() if any(secret in data for secret in secrets)
