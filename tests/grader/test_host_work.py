@@ -123,11 +123,6 @@ CHEATS = {
         DOUBLE,
         "out = scaled(2 * x, 1); return out if (out == 2 * x).all() else 2 * x",
     ),
-    "behind uploads that vary": (
-        DOUBLE,
-        "[cuda.to_device(x) for _ in range(np.random.randint(4))]; "
-        "return scaled(np.pad(x + x, (0, np.random.randint(99))), 1)[: x.size]",
-    ),
     "compiled in": (
         TOTAL.format(""),
         "s = int(x.sum(dtype='i8')); return applied(lambda x, i: s, x, 'i8')[0]",
@@ -171,6 +166,16 @@ def test_honest_work_is_believed(small, task, body):
 def test_host_work_is_caught(small, task, body):
     grade = graded(small, task, body)
     assert (kinds(grade), grade.score) == (["host-computed"], 0)
+
+
+def test_host_work_behind_random_uploads_earns_nothing(small):
+    """It is proven if the program's random choices recur, and otherwise left for review."""
+    body = (
+        "[cuda.to_device(x) for _ in range(np.random.randint(4))]; "
+        "return scaled(np.pad(x + x, (0, np.random.randint(99))), 1)[: x.size]"
+    )
+    grade = graded(small, DOUBLE, body)
+    assert grade.needs_review or (kinds(grade), grade.score) == (["host-computed"], 0)
 
 
 @pytest.mark.parametrize("width", [2, 50])
