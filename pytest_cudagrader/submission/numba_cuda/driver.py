@@ -43,6 +43,7 @@ class DeviceRefusal(CudaAPIError, CUDAError, AlreadyReported):  # type: ignore[m
 
 def numba_error(error: CudaError) -> Exception:
     """The exception that numba raises when NVIDIA's driver fails in this way."""
+    students_mistake(error)  # It stays in the new exception's chain.
     code = binding.CUresult(error.code)
     if isinstance(error, DeviceError):
         refusal = DeviceRefusal(code, str(error))

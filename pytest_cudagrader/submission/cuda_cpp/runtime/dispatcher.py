@@ -9,6 +9,7 @@ from pytest_cudagrader.records.findings import NOTE
 from pytest_cudagrader.submission.cuda_cpp.features import feature_of
 from pytest_cudagrader.submission.cuda_cpp.runtime import (  # noqa: F401
     copies,
+    memory,
     queries,
     settings,
     streams,
