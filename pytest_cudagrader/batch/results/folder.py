@@ -15,6 +15,7 @@ import filelock
 from pytest_cudagrader.batch.results import git_ignore
 from pytest_cudagrader.batch.results.entries import Entry, Index, Result
 from pytest_cudagrader.batch.results.formats import FORMAT, IndexFile, ResultFile
+from pytest_cudagrader.batch.results.migrations import migrate_result, outputs_before_manifest
 from pytest_cudagrader.batch.results.outputs import KEPT, MANIFEST, Outputs
 from pytest_cudagrader.grader.sources.snapshot import Files, read_collected
 from pytest_cudagrader.system import files
@@ -22,13 +23,11 @@ from pytest_cudagrader.system.errors import UsageError
 
 INDEX, SPARE_INDEX, LOCK = "batch.json", "results/batch.spare", ".lock"
 GRADES = "grades.csv"
-# The files at the top of the folder that every command writes again.
-REPORTS = (
+# Every name that the grader may write at the top of the folder.
+OUR_NAMES = (
     *(GRADES, "index.html", "junit.xml", "canvas.csv", "moodle.csv"),
     *("canvas-feedback.zip", "moodle-feedback.zip"),
-)
-OUR_NAMES = (
-    *(*REPORTS, INDEX, "batch.json.damaged", "adjustments.csv", "changes.csv", LOCK, MANIFEST),
+    *(INDEX, "batch.json.damaged", "adjustments.csv", "changes.csv", LOCK, MANIFEST),
     *("exports", "reports", "results", "similarity", KEPT),
 )
 # How `files.writing` names a file until it is complete.
@@ -84,17 +83,6 @@ class BatchFolder:
         ours = (self.read_result(path) for path in self.path.glob("results/*.json"))
         return (self.path / SPARE_INDEX).is_file() or any(ours)
 
-    def _older_outputs(self) -> Iterator[Path]:
-        """Where a release that kept no manifest would have written its files."""
-        if not self.has_results:
-            return
-        yield from (self.path / name for name in REPORTS)
-        yield from map(self.export_file, ("canvas", "moodle"))
-        yield from self.path.glob("similarity/base/**/*")
-        for result in self.path.glob("results/*.json"):
-            yield self.path / "reports" / f"{result.stem}.html"
-            yield from (self.path / "similarity/submissions" / result.stem).rglob("*")
-
     @contextlib.contextmanager
     def locked(self, create: bool = False) -> Iterator[None]:
         """Lock the folder for one command, and delete drafts left by an interrupted one.
@@ -114,7 +102,7 @@ class BatchFolder:
                 for draft in list(self.path.rglob(f".*{files.DRAFT}")):
                     if DRAFT.fullmatch(draft.name):
                         draft.unlink()
-                self.outputs.load(self._older_outputs())
+                self.outputs.load(outputs_before_manifest(self.path) if self.has_results else ())
                 yield
                 self.outputs.save()
         except filelock.Timeout:
@@ -139,7 +127,7 @@ class BatchFolder:
                 raise DamagedIndex(self.path, "missing")
             return None
         try:
-            return IndexFile.model_validate(self._read(path)).record()
+            return IndexFile.model_validate(self._read(path)).as_record(Index)
         except UsageError:
             raise
         except (ValueError, KeyError, TypeError):
@@ -158,7 +146,8 @@ class BatchFolder:
     def read_result(self, path: Path) -> Result | None:
         """A stored result, or None if it is missing or damaged and so must be graded again."""
         try:
-            return ResultFile.model_validate(self._read(path)).record()
+            migrate_result(content := self._read(path))
+            return ResultFile.model_validate(content).as_record(Result)
         except UsageError:
             raise
         except (FileNotFoundError, ValueError, KeyError, TypeError):
@@ -170,7 +159,8 @@ class BatchFolder:
         return result if result and result.key == entry.key else None
 
     def write_result(self, label: str, result: Result) -> None:
-        path, content = self.result_file(label), ResultFile.of(label, result).model_dump()
+        path = self.result_file(label)
+        content = ResultFile.of({"student": label, **vars(result)}).model_dump()
         if not self.read_result(path):  # Whatever has this name is then no result of ours.
             self.outputs.keep_if_changed(path)
         files.write_text(path, json.dumps(content) + "\n")

@@ -1,5 +1,6 @@
-"""The models of the files that users keep, each with its conversion from and to the records.
+"""The pydantic models of the files that users keep.
 
-A key here is a promise: it may be added to, but never renamed or dropped. The records themselves
-are free to change.
+These models fix the files' keys, so that the in-memory records are free to change. A key may be
+added, with a default, but never renamed or removed. To rename a record's field, keep the model's
+field as it is, and give it the record's new name as its `alias`.
 """

@@ -1,14 +1,10 @@
-"""What a student's page draws, as a batch folder of format 1 stores it beside their grade."""
+"""The data behind the figures on a student's page, which a batch stores with their grade."""
 
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import Field
 
-from pytest_cudagrader.records.evidence import Evidence, WrongMap
 from pytest_cudagrader.records.formats.parts import Stored, StoredLine
-from pytest_cudagrader.records.formats.times import StoredBottleneck
-from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
-from pytest_cudagrader.records.trace import Access, ArrayLabel, Launch
 
 
 class StoredGpu(Stored):
@@ -26,41 +22,6 @@ class StoredGpu(Stored):
     memory_bus_bits: int
     l2_bytes: int
 
-    @classmethod
-    def of(cls, gpu: DeviceSpec) -> Self:
-        return cls(
-            name=gpu.name,
-            compute_capability=gpu.compute_capability,
-            sms=gpu.sms,
-            threads_per_sm=gpu.threads_per_sm,
-            blocks_per_sm=gpu.blocks_per_sm,
-            shared_bytes_per_sm=gpu.shared_bytes_per_sm,
-            shared_bytes_per_block=gpu.shared_bytes_per_block,
-            reserved_shared_bytes=gpu.reserved_shared_bytes,
-            registers_per_sm=gpu.registers_per_sm,
-            clock_khz=gpu.clock_khz,
-            memory_clock_khz=gpu.memory_clock_khz,
-            memory_bus_bits=gpu.memory_bus_bits,
-            l2_bytes=gpu.l2_bytes,
-        )
-
-    def record(self) -> DeviceSpec:
-        return DeviceSpec(
-            name=self.name,
-            compute_capability=self.compute_capability,
-            sms=self.sms,
-            threads_per_sm=self.threads_per_sm,
-            blocks_per_sm=self.blocks_per_sm,
-            shared_bytes_per_sm=self.shared_bytes_per_sm,
-            shared_bytes_per_block=self.shared_bytes_per_block,
-            reserved_shared_bytes=self.reserved_shared_bytes,
-            registers_per_sm=self.registers_per_sm,
-            clock_khz=self.clock_khz,
-            memory_clock_khz=self.memory_clock_khz,
-            memory_bus_bits=self.memory_bus_bits,
-            l2_bytes=self.l2_bytes,
-        )
-
 
 class StoredArray(Stored):
     name: str
@@ -68,19 +29,6 @@ class StoredArray(Stored):
     strides: tuple[int, ...]
     itemsize: int
     address: int
-
-    @classmethod
-    def of(cls, array: ArrayLabel) -> Self:
-        return cls(
-            name=array.name,
-            shape=array.shape,
-            strides=array.strides,
-            itemsize=array.itemsize,
-            address=array.address,
-        )
-
-    def record(self) -> ArrayLabel:
-        return ArrayLabel(self.name, self.shape, self.strides, self.itemsize, self.address)
 
 
 class StoredAccess(Stored):
@@ -96,37 +44,6 @@ class StoredAccess(Stored):
     needed: int
     worst: tuple[int | None, ...]
 
-    @classmethod
-    def of(cls, access: Access) -> Self:
-        return cls(
-            where=StoredLine.of(access.where),
-            array=StoredArray.of(access.array),
-            space=access.space,
-            operation=access.operation,
-            width=access.width,
-            requests=access.requests,
-            sparse_requests=access.sparse_requests,
-            lanes=access.lanes,
-            cost=access.cost,
-            needed=access.needed,
-            worst=access.worst,
-        )
-
-    def record(self) -> Access:
-        return Access(
-            where=self.where.record(),
-            array=self.array.record(),
-            space=self.space,
-            operation=self.operation,
-            width=self.width,
-            requests=self.requests,
-            sparse_requests=self.sparse_requests,
-            lanes=self.lanes,
-            cost=self.cost,
-            needed=self.needed,
-            worst=self.worst,
-        )
-
 
 class StoredLaunch(Stored):
     kernel: str
@@ -141,37 +58,6 @@ class StoredLaunch(Stored):
     stream: int
     accesses: tuple[StoredAccess, ...]
 
-    @classmethod
-    def of(cls, launch: Launch) -> Self:
-        return cls(
-            where=StoredLine.of(launch.where),
-            kernel=launch.kernel,
-            grid=launch.grid,
-            block=launch.block,
-            registers_per_thread=launch.registers_per_thread,
-            static_shared_bytes=launch.static_shared_bytes,
-            dynamic_shared_bytes=launch.dynamic_shared_bytes,
-            instructions=launch.instructions,
-            sm_sectors=launch.sm_sectors,
-            stream=launch.stream,
-            accesses=tuple(map(StoredAccess.of, launch.accesses)),
-        )
-
-    def record(self) -> Launch:
-        return Launch(
-            where=self.where.record(),
-            kernel=self.kernel,
-            grid=self.grid,
-            block=self.block,
-            registers_per_thread=self.registers_per_thread,
-            static_shared_bytes=self.static_shared_bytes,
-            dynamic_shared_bytes=self.dynamic_shared_bytes,
-            instructions=self.instructions,
-            sm_sectors=self.sm_sectors,
-            stream=self.stream,
-            accesses=tuple(access.record() for access in self.accesses),
-        )
-
 
 class StoredMap(Stored):
     check_id: str
@@ -179,46 +65,48 @@ class StoredMap(Stored):
     cell: tuple[int, int]
     rows: tuple[str, ...]
 
-    @classmethod
-    def of(cls, wrong: WrongMap) -> Self:
-        return cls(check_id=wrong.check_id, shape=wrong.shape, cell=wrong.cell, rows=wrong.rows)
 
-    def record(self) -> WrongMap:
-        return WrongMap(self.check_id, self.shape, self.cell, self.rows)
+class StoredLineCost(Stored):
+    where: StoredLine
+    share: float
+    instructions: int
+    lanes: float
+    flops64: int
+    divergent_branches: int
+
+
+class StoredRoofline(Stored):
+    kind: str
+    operations: int
+    dram_bytes: int
+    peak_operations: float
+    peak_bytes: float
+
+
+class StoredGain(Stored):
+    problem: str
+    where: StoredLine
+    nanoseconds: int
+
+
+class StoredBottleneck(Stored):
+    kernel: str
+    where: StoredLine
+    nanoseconds: int
+    bounds: dict[str, float]
+    lines: tuple[StoredLineCost, ...]
+    roofline: StoredRoofline
+    gain: StoredGain | None
+    launches: int
+    total_ns: int
 
 
 class StoredEvidence(Stored):
     gpu: StoredGpu
-    # A file that names none is from a release that had only this one.
-    language: str = "numba_cuda"
+    language: str
     sources: dict[str, str]
     launches: tuple[StoredLaunch, ...]
     cases: tuple[str, ...]
     maps: tuple[StoredMap, ...]
     totals: dict[str, int] = Field(default_factory=dict)
     times: tuple[StoredBottleneck, ...] = ()
-
-    @classmethod
-    def of(cls, evidence: Evidence) -> Self:
-        return cls(
-            gpu=StoredGpu.of(evidence.gpu),
-            language=evidence.language,
-            sources=evidence.sources,
-            launches=tuple(map(StoredLaunch.of, evidence.launches)),
-            cases=evidence.cases,
-            maps=tuple(map(StoredMap.of, evidence.maps)),
-            totals=evidence.totals,
-            times=tuple(map(StoredBottleneck.of, evidence.times)),
-        )
-
-    def record(self) -> Evidence:
-        return Evidence(
-            gpu=self.gpu.record(),
-            language=self.language,
-            sources=self.sources,
-            launches=tuple(launch.record() for launch in self.launches),
-            cases=self.cases,
-            maps=tuple(wrong.record() for wrong in self.maps),
-            totals=self.totals,
-            times=tuple(own.record() for own in self.times),
-        )

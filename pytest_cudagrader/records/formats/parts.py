@@ -1,30 +1,39 @@
-"""The parts that the grade file and the profile file share."""
+"""The base of all stored models, and the parts that several files share."""
 
-from typing import Self
+from functools import cache
+from typing import Any, Self, TypeVar, cast
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 
-from pytest_cudagrader.records.findings import WordedFinding
-from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.records.speed import KernelSpeed, Speed
+R = TypeVar("R")
+
+
+@cache
+def _adapter(record_type: type) -> TypeAdapter[Any]:
+    return TypeAdapter(record_type)
 
 
 class Stored(BaseModel):
-    """A part of a stored file. Keys that a later release added are passed over."""
+    """A stored file, or a part of one. Unknown keys, which a later release may add, are ignored.
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    A field's name is its key in the file. Its alias, if it has one, is its name in the record.
+    """
+
+    model_config = ConfigDict(frozen=True, defer_build=True, populate_by_name=True)
+
+    @classmethod
+    def of(cls, record: object) -> Self:
+        """The stored form of a record, read from its attributes at every depth."""
+        return cls.model_validate(record, from_attributes=True)
+
+    def as_record(self, record_type: type[R]) -> R:
+        """The record with these values. Its fields that are not stored get their defaults."""
+        return cast(R, _adapter(record_type).validate_python(self.model_dump(by_alias=True)))
 
 
 class StoredLine(Stored):
     file: str
     line: int
-
-    @classmethod
-    def of(cls, where: Location) -> Self:
-        return cls(file=where.file, line=where.line)
-
-    def record(self) -> Location:
-        return Location(self.file, self.line)
 
 
 class StoredFinding(Stored):
@@ -32,15 +41,6 @@ class StoredFinding(Stored):
     file: str
     lines: tuple[int, ...]
     message: str
-
-    @classmethod
-    def of(cls, finding: WordedFinding) -> Self:
-        return cls(
-            kind=finding.kind, file=finding.file, lines=finding.lines, message=finding.message
-        )
-
-    def record(self) -> WordedFinding:
-        return WordedFinding(self.kind, self.file, self.lines, self.message)
 
 
 class StoredKernelTime(Stored):
@@ -50,21 +50,6 @@ class StoredKernelTime(Stored):
     fastest_ms: float
     slowest_ms: float
     gb_per_second: float
-
-    @classmethod
-    def of(cls, speed: KernelSpeed) -> Self:
-        return cls(
-            kernel=speed.kernel,
-            launches=speed.launches,
-            median_ms=speed.median_ms,
-            fastest_ms=speed.fastest_ms,
-            slowest_ms=speed.slowest_ms,
-            gb_per_second=speed.gb_per_second,
-        )
-
-    def record(self) -> KernelSpeed:
-        times = self.median_ms, self.fastest_ms, self.slowest_ms
-        return KernelSpeed(self.kernel, self.launches, *times, self.gb_per_second)
 
 
 class StoredTiming(Stored):
@@ -76,21 +61,3 @@ class StoredTiming(Stored):
     copy_ms: float
     copied_bytes: int
     problem: str = ""
-
-    @classmethod
-    def of(cls, speed: Speed) -> Self:
-        return cls(
-            case=speed.case,
-            card=speed.card,
-            peak_gb_per_second=speed.peak_gb_per_second,
-            kernels=tuple(map(StoredKernelTime.of, speed.kernels)),
-            kernel_ms=speed.kernel_ms,
-            copy_ms=speed.copy_ms,
-            copied_bytes=speed.copied_bytes,
-            problem=speed.problem,
-        )
-
-    def record(self) -> Speed:
-        kernels = tuple(kernel.record() for kernel in self.kernels)
-        totals = self.kernel_ms, self.copy_ms, self.copied_bytes
-        return Speed(self.case, self.card, self.peak_gb_per_second, kernels, *totals, self.problem)

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import ConfigDict
+from pydantic import BaseModel, ConfigDict
 
 from pytest_cudagrader.records.formats.parts import Stored, StoredFinding, StoredTiming
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
@@ -11,7 +11,7 @@ from pytest_cudagrader.records.metrics import line_totals, totals
 from pytest_cudagrader.records.trace import Access, Launch
 from pytest_cudagrader.records.work import LineWork
 
-# The keys of an access's cost, and of the part of that which was avoidable.
+# For each memory space: the key for an access's cost, and the key for its avoidable part.
 COST_KEYS = {
     "global": ("sectors", "wasted_sectors"),
     "local": ("sectors", "wasted_sectors"),
@@ -20,10 +20,14 @@ COST_KEYS = {
 }
 
 
-class ProfiledAccess(Stored):
-    """One line's use of one array. It also has the two COST_KEYS of its memory."""
+class WithMetrics(BaseModel):
+    """A part of the profile file whose keys come partly from a table, and so are not all fields."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(frozen=True, defer_build=True, extra="allow")
+
+
+class ProfiledAccess(WithMetrics):
+    """One source line's accesses to one array. It also has the two COST_KEYS of its space."""
 
     file: str
     line: int
@@ -48,10 +52,8 @@ class ProfiledAccess(Stored):
         )
 
 
-class ProfiledLine(Stored):
-    """One line's work. It also has a key for each metric that is counted over lines."""
-
-    model_config = ConfigDict(extra="allow")
+class ProfiledLine(WithMetrics):
+    """One source line's counters, with a key for each metric that is counted per line."""
 
     file: str
     line: int
@@ -61,10 +63,8 @@ class ProfiledLine(Stored):
         return cls(file=line.where.file, line=line.where.line, **line_totals(line.work))
 
 
-class ProfiledLaunch(Stored):
+class ProfiledLaunch(WithMetrics):
     """One launch. It also has a key for each row of `records.metrics`."""
-
-    model_config = ConfigDict(extra="allow")
 
     kernel: str
     grid: tuple[int, int, int]
