@@ -276,6 +276,12 @@ class TestReleasing:
         assert public_files(released) == STOCK | as_bytes(files)
         assert inspection.ungraded_starters(assignment) == ["rmm.cu"]
 
+    def test_the_starters_hashes_are_recorded_with_a_grader_url_too(self, python_course, tmp_path):
+        url = 'grader_url = "git+https://example.org/grader.git@v1"'
+        python_course.edit("format = 1", f"format = 1\n{url}")
+        write_release(changed(python_course, {}), tmp_path / "out")
+        assert load_assignment(tmp_path / "out", "A3").starters
+
     @pytest.mark.thorough
     @needs_nvcc
     def test_the_cpp_starter_is_graded_too(self, course, tmp_path):

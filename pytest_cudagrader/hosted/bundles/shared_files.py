@@ -91,9 +91,7 @@ def write_public_course(assignment: Assignment, draft: Path) -> None:
         (copy := home / assignment.name / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(assignment.folder / name, copy)  # A script stays executable.
     write_document(draft, configuration)
-    # The grader at a course's own URL may be too old to know the key.
-    may_add = assignment.starters or not assignment.course.grader_url
-    if may_add and (hashes := starter_hashes(assignment)) != assignment.starters:
+    if (hashes := starter_hashes(assignment)) != assignment.starters:
         document = read_document(draft)
         document["assignments"][assignment.name]["starters"] = hashes
         write_document(draft, document.as_string())
