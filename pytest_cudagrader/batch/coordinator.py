@@ -67,12 +67,12 @@ class Coordinator:
         files = self._folder.read_source(label)
         answer = self._ask(self._terms.job.model_copy(update={"submission": dict(files)}))
         grade, seconds = answer.grade, round(time.monotonic() - started, 2)
-        settled = bool(grade and not grade.has_error and (last_try or not grade.timed_out))
+        is_final = bool(grade and not grade.has_error and (last_try or not grade.timed_out))
         if not self._stopping:
             self._folder.write_result(
-                label, Result(entry.key, grade, answer.failure, settled, seconds)
+                label, Result(entry.key, grade, answer.failure, is_final, seconds)
             )
-        return settled
+        return is_final
 
     def _key(self, files: Files) -> str:
         """A hash of all that decides the mark for these files."""
@@ -90,22 +90,22 @@ class Coordinator:
             work = student.work(self._terms.wanted)
         except NotCollected as trouble:
             notes = str(trouble), *student.notes
-            return Entry(student.person, "", trouble.status, notes, student.hand_in)
+            return Entry(student.person, "", trouble.status, notes, student.submission_info)
         place = self._folder.source_folder(student.person.label)
         self._folder.outputs.write_folder(place, work.files)
         return Entry(
-            student.person, self._key(work.files), None, tuple(work.notes), student.hand_in
+            student.person, self._key(work.files), None, tuple(work.notes), student.submission_info
         )
 
-    def _keep(self, entry: Entry, settled: dict[str, Path]) -> bool:
+    def _keep(self, entry: Entry, final_results: dict[str, Path]) -> bool:
         """Reuses a final result that has the entry's key, and returns whether there was one.
 
         The same work may be stored under another label, from before there was a roster.
         """
         own = self._folder.result_file(entry.stored_as)
-        for path in filter(None, (own, settled.get(entry.key))):
+        for path in filter(None, (own, final_results.get(entry.key))):
             result = self._folder.read_result(path)
-            if result and result.settled and result.key == entry.key:
+            if result and result.is_final and result.key == entry.key:
                 if path != own:
                     self._folder.write_result(entry.stored_as, result)
                 self.tally.kept += 1
@@ -118,10 +118,10 @@ class Coordinator:
         """Collects each student's work into `entries`, and yields those that need a new grade."""
         paths = sorted(self._folder.path.glob("results/*.json"))
         stored = zip(map(self._folder.read_result, paths), paths, strict=True)
-        settled = {result.key: path for result, path in stored if result and result.settled}
+        final_results = {result.key: path for result, path in stored if result and result.is_final}
         for student in students:
             entries.append(entry := self._collect(student))
-            if entry.trouble or self._keep(entry, settled):
+            if entry.trouble or self._keep(entry, final_results):
                 tell(entry.person.label)
             else:
                 yield entry

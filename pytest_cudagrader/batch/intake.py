@@ -62,22 +62,28 @@ class Intake(contextlib.ExitStack):
         known, wanted = _known(lists, folder, index, exports), Wanted.of(assignment)
         source = self.enter_context(Source(lists.source, wanted, folder.path, known, lists.layout))
         self.ignored = source.ignored
-        parts = with_logins(source.parts, assignment.name)
+        submissions = with_logins(source.submissions, assignment.name)
         self.remarks = [
-            f"Read {lists.source.resolve().name} as {source.layout}: {len(parts)} found."
+            f"Read {lists.source.resolve().name} as {source.layout}: {len(submissions)} found."
         ]
         commits = read_commits(lists.commits) if lists.commits else None
         if lists.roster:
-            work = [person for part in parts for person in part.submitters or [part.person]]
-            self.students = gather(parts, read_roster(lists.roster, work), commits)
+            work = [
+                person
+                for submission in submissions
+                for person in submission.submitters or [submission.person]
+            ]
+            self.students = gather(submissions, read_roster(lists.roster, work), commits)
             self.remarks.append(how_matched(lists.roster, work))
         else:
             self.students = gather(
-                parts, as_roster(index.entries) if lists.add else None, commits, NEW
+                submissions, as_roster(index.entries) if lists.add else None, commits, NEW
             )
         if lists.add and not index.entries:
             self.remarks.append(f"{folder.path} held no class to add to, so this starts one.")
-        self.submitters = {s.person.label: s.parts[0].submitters for s in self.students if s.parts}
+        self.submitters = {
+            s.person.label: s.submissions[0].submitters for s in self.students if s.submissions
+        }
 
     def needs_nvcc(self) -> bool:
         """Whether any work is in C++, whose compilers an image is otherwise spared."""

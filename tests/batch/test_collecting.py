@@ -34,7 +34,7 @@ def both(first, second):
 def collect(path, roster=None, commits=None):
     found = {}
     with Source(path, WANTED, path / "out") as source:
-        for student in gather(with_logins(source.parts, "A3"), roster, commits):
+        for student in gather(with_logins(source.submissions, "A3"), roster, commits):
             try:
                 found[student.person.label] = dict(student.work(WANTED).files)
             except NotCollected as trouble:

@@ -47,11 +47,13 @@ class Scripted:
 
 def coordinate(batch, runner, seed="s" * 16, roster=None):
     assignment, folder = load_with_every_case(batch.course.folder, "A3"), BatchFolder(batch.out)
-    parts = with_logins(Source(batch.source, Wanted.of(assignment), batch.out).parts, "A3")
+    submissions = with_logins(
+        Source(batch.source, Wanted.of(assignment), batch.out).submissions, "A3"
+    )
     with folder.locked(create=True):
         folder.write_index(Index("A3", "A3", 100))
         coordinator = Coordinator(BatchTerms(assignment, "emulator", seed, []), folder, runner)
-        entries = coordinator.run(gather(parts, roster, None), None, id)
+        entries = coordinator.run(gather(submissions, roster, None), None, id)
         publish(folder, Index("A3", "A3", 100, entries=entries), {})
     return coordinator.tally
 

@@ -38,7 +38,7 @@ def test_add_finds_its_students_with_or_without_the_roster(term, again):
     assert len(term.graded) == 2 and len(term.feedback("canvas")[0]) == 4
 
 
-def test_a_later_hand_in_that_cannot_be_graded_loses_nothing(term):
+def test_a_later_submission_that_cannot_be_graded_loses_nothing(term):
     term.batch(CLASS)
     said = term.batch({"one_101_21_work.rar": b"Rar!"}, "--add")
     assert term.scores == MARKS and "the earlier work stands" in said and "rar archive" in said
@@ -125,7 +125,7 @@ def test_a_released_folder_is_rebuilt_from_its_results(term, with_table):
     assert (term.out / "batch.json.damaged").read_text() == "{"
 
 
-def test_a_released_folder_takes_a_late_hand_in(term):
+def test_a_released_folder_takes_a_late_submission(term):
     shutil.copytree(DATA / "format-1/batch", term.out)
     (term.course.folder / "seed").write_text("a seed of this test's own")
     term.batch({"s4/rmm.py": FULL}, "--add", "--seed-file=seed")

@@ -18,7 +18,9 @@ def read(tmp_path):
         files = names if isinstance(names, dict) else dict.fromkeys(names.split(), b"x")
         (tmp_path / "d.zip").write_bytes(zipped(files))
         with Source(tmp_path / "d.zip", WANTED, tmp_path / "out", known, layout) as source:
-            return source.layout, " ".join(sorted(part.person.label for part in source.parts))
+            return source.layout, " ".join(
+                sorted(submission.person.label for submission in source.submissions)
+            )
 
     return labels
 

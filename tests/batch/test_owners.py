@@ -35,11 +35,15 @@ def owners(request, tmp_path):
             (tmp_path / "roster.csv").write_text(roster, "utf-8")
             known = read_roster(tmp_path / "roster.csv")
         with Source(path, WANTED, tmp_path / "out", known, layout) as source:
-            parts, read.ignored = with_logins(source.parts, "A3"), source.ignored
-        people = roster and read_roster(tmp_path / "roster.csv", [part.person for part in parts])
-        read.students = {s.person.label: s for s in gather(parts, people, None)}
+            submissions, read.ignored = with_logins(source.submissions, "A3"), source.ignored
+        people = roster and read_roster(
+            tmp_path / "roster.csv", [submission.person for submission in submissions]
+        )
+        read.students = {s.person.label: s for s in gather(submissions, people, None)}
         found = read.students.items()
-        return {label: " ".join(p.origin for p in s.parts) for label, s in found if s.parts}
+        return {
+            label: " ".join(p.origin for p in s.submissions) for label, s in found if s.submissions
+        }
 
     return read
 

@@ -34,7 +34,7 @@ def lost(check, status="failed"):
     return replace(check, status=status, points=0, message="Something went wrong.")
 
 
-def doubted(check):
+def under_review(check):
     return replace(check, status="review", message=check.message + AWAITS_REVIEW)
 
 
@@ -51,7 +51,7 @@ OUTCOMES = {
     "finding": (grade_of(RIGHT, HIDDEN, lost(CLEAN), OTHER_TASK), 90),
     "host work": (grade_of(lost(RIGHT), lost(HIDDEN), lost(CLEAN, "blocked"), OTHER_TASK), 50),
     "error": (grade_of(RIGHT, lost(HIDDEN, "error"), lost(CLEAN, "error"), OTHER_TASK), 70),
-    "review": (grade_of(RIGHT, doubted(HIDDEN), CLEAN, OTHER_TASK), 50),
+    "review": (grade_of(RIGHT, under_review(HIDDEN), CLEAN, OTHER_TASK), 50),
     "note": (grade_of(RIGHT, HIDDEN, CLEAN, OTHER_TASK, notes=("b.py was graded.",)), 100),
 }
 
@@ -73,7 +73,7 @@ def test_with_no_grade_on_public_cases_every_test_is_withheld():
 
 
 def test_work_under_review_has_only_its_certain_points_and_is_no_failure():
-    grade = grade_of(doubted(RIGHT), CLEAN, OTHER_TASK, instructor_notes=(EVIDENCE,))
+    grade = grade_of(under_review(RIGHT), CLEAN, OTHER_TASK, instructor_notes=(EVIDENCE,))
     document = results(grade, 0, LATER)
     *shown, advice = document["tests"]
     assert (document["score"], document["extra_data"]["needs_review"]) == (50, True)
@@ -90,7 +90,7 @@ def test_work_under_review_has_only_its_certain_points_and_is_no_failure():
     assert {t["visibility"] for t in results(grade.accepted(), 0, LATER)["tests"]} == {"visible"}
 
 
-def hand_in(small, body, folder="work"):
+def submit(small, body, folder="work"):
     small.write({f"{folder}/solution.py": f"import os\n{SOLUTION}def f(x):\n    {body}\n{KERNELS}"})
     return small.folder / folder
 
@@ -106,7 +106,7 @@ def test_a_finding_in_a_hidden_case_changes_nothing_that_is_visible(secret):
     race = "x.size == 7 and scale[1, 32](x, 2, cuda.device_array(9, 'i4')); return scaled(x)"
     documents = []
     for body in ("return scaled(x)", race):
-        work = hand_in(secret, body)
+        work = submit(secret, body)
         documents += gradescope.results_in_stages(secret.load(), work, shared_spawner(), LATER)
     assert all(visible(document) == visible(documents[0]) for document in documents)
     assert [test["max_score"] for test in visible(documents[0])[1]] == [75, 10]
@@ -147,8 +147,8 @@ class TestMemory:
         def graded(model, free_mib=400, top=""):
             monkeypatch.setattr(cgroups, "free_memory", lambda: free_mib and free_mib << 20)
             small.define("Task(lambda x: 2 * x, [ints(3)])", top=top)
-            hand_in(small, model, "reference/X")
-            work = hand_in(small, self.KILLED)
+            submit(small, model, "reference/X")
+            work = submit(small, self.KILLED)
             with WarmSpawner(rehearsal=False) as spawner:
                 return gradescope.grade_in_container(small.load(), work, spawner)
 
@@ -164,6 +164,6 @@ class TestMemory:
             graded(self.KILLED)
 
     @pytest.mark.thorough
-    @pytest.mark.parametrize("terms", [{"top": "[limits]\nmemory_mib = 2048"}, {"free_mib": 50}])
-    def test_or_the_container_is_smaller_than_it_should_be(self, graded, terms):
-        assert graded("return scaled(x)", **terms).has_error
+    @pytest.mark.parametrize("settings", [{"top": "[limits]\nmemory_mib = 2048"}, {"free_mib": 50}])
+    def test_or_the_container_is_smaller_than_it_should_be(self, graded, settings):
+        assert graded("return scaled(x)", **settings).has_error

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from pytest_cudagrader.batch.roster.parts import HandIn
 from pytest_cudagrader.batch.roster.people import Person
+from pytest_cudagrader.batch.roster.submissions import SubmissionInfo
 from pytest_cudagrader.grader.sources.members import Trouble
 from pytest_cudagrader.records.grade import Grade
 
@@ -13,25 +13,25 @@ class Entry:
     """One student of the class.
 
     `key` is set if their work was collected. Otherwise `trouble` says why not. Work that a team
-    shares is stored once, under the label `work`, and `team` has the names of the whole team.
+    shares is stored once, under the label `result_label`, and `team` has the names of the whole team.
     """
 
     person: Person
     key: str = ""
     trouble: Trouble | None = None
     notes: tuple[str, ...] = ()
-    hand_in: HandIn | None = None
-    work: str = ""
+    submission_info: SubmissionInfo | None = None
+    result_label: str = ""
     team: tuple[str, ...] = ()
 
     @property
     def stored_as(self) -> str:
-        return self.work or self.person.label
+        return self.result_label or self.person.label
 
     @property
     def is_absent(self) -> bool:
         """Whether nothing at all was handed in for this student."""
-        return not (self.key or self.hand_in) and self.trouble in ("missing", "ambiguous")
+        return not (self.key or self.submission_info) and self.trouble in ("missing", "ambiguous")
 
     def noting(self, note: str) -> "Entry":
         return replace(self, notes=tuple(dict.fromkeys((*self.notes, note))))
@@ -41,13 +41,13 @@ class Entry:
 class Result:
     """The outcome of grading one student's work: a grade, or the grader's failure.
 
-    `key` stands for all that the grade depends on. A result that is not `settled` is retried.
+    `key` stands for all that the grade depends on. A result that is not `is_final` is retried.
     """
 
     key: str
     grade: Grade | None
     failure: str = ""
-    settled: bool = False
+    is_final: bool = False
     seconds: float = 0
 
 

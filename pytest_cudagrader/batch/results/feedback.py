@@ -28,7 +28,7 @@ def _canvas_name(entry: Entry) -> str:
 
     See `infer_comment_context_from_filename` in its model of an assignment.
     """
-    own = entry.hand_in
+    own = entry.submission_info
     if not (own and own.system == "canvas" and own.attachment):
         return ""
     name = own.names[0].rpartition("_")[0]
@@ -44,8 +44,11 @@ def _moodle_name(entry: Entry, in_worksheet: Person | None) -> str:
     `get_participant_mapping` in mod/assign/feedback/file/importziplib.php.
     """
     person = entry.person.joined(in_worksheet) if in_worksheet else entry.person
-    if entry.hand_in and entry.hand_in.system == "moodle":
-        name, number = entry.hand_in.names[0].rpartition("_")[0], entry.hand_in.number
+    if entry.submission_info and entry.submission_info.system == "moodle":
+        name, number = (
+            entry.submission_info.names[0].rpartition("_")[0],
+            entry.submission_info.number,
+        )
     elif person.moodle and not (in_worksheet or person).group:
         name, number = person.name, person.moodle
     else:

@@ -27,8 +27,8 @@ class StoredPerson(Stored):
     mentions: tuple[str, ...] = ()
 
 
-class StoredHandIn(Stored):
-    """A `HandIn` in batch.json."""
+class StoredSubmissionInfo(Stored):
+    """A `SubmissionInfo` in batch.json."""
 
     names: tuple[str, ...]
     system: str
@@ -43,8 +43,8 @@ class StoredEntry(Stored):
     key: str
     trouble: Literal["missing", "refused", "ambiguous", "duplicate"] | None
     notes: tuple[str, ...]
-    hand_in: StoredHandIn | None = None
-    work: str = ""
+    hand_in: StoredSubmissionInfo | None = Field(default=None, alias="submission_info")
+    work: str = Field(default="", alias="result_label")
     team: tuple[str, ...] = ()
 
 
@@ -84,5 +84,5 @@ class ResultFile(Stored):
     key: str
     grade: StoredGrade | None
     failure: str
-    settled: bool
+    settled: bool = Field(alias="is_final")
     seconds: float

@@ -46,8 +46,8 @@ def added(old: Sequence[Entry], new: Sequence[Entry]) -> tuple[list[Entry], list
         if entry.key or not (earlier.key or (entry.is_absent and not earlier.is_absent)):
             fresh.append(replace(entry, person=person))
             continue
-        kept = replace(earlier, person=person, work=earlier.stored_as)
-        if entry.hand_in or entry.trouble != "missing":
+        kept = replace(earlier, person=person, result_label=earlier.stored_as)
+        if entry.submission_info or entry.trouble != "missing":
             kept = kept.noting(f"the earlier work stands, since in the later {entry.notes[0]}")
         carried.append(kept)
     succeeded = {entry.person.label for entry in before.values()}
@@ -55,7 +55,7 @@ def added(old: Sequence[Entry], new: Sequence[Entry]) -> tuple[list[Entry], list
     for entry in (entry for entry in old if entry.person.label not in succeeded):
         if entry.person.label in labels:  # A namesake has taken the label.
             person = replace(entry.person, label=f"{entry.person.label} (earlier)")
-            entry = replace(entry, person=person, work=entry.stored_as)
+            entry = replace(entry, person=person, result_label=entry.stored_as)
         carried.append(entry)
     return fresh, [replace(e, notes=tuple(n for n in e.notes if n != NEW)) for e in carried]
 
@@ -82,7 +82,7 @@ def succeed(index: Index, entries: Sequence[Entry]) -> Index:
     names = {name: {renamed.get(who, who) for who in own} for name, own in index.names.items()}
     known = [(e, renamed.get(identity(e.person), identity(e.person))) for e in index.entries]
     for entry, who in [*known, *((entry, identity(entry.person)) for entry in entries)]:
-        own = entry.hand_in.names[:1] if entry.hand_in and not entry.team else ()
+        own = entry.submission_info.names[:1] if entry.submission_info and not entry.team else ()
         for name in filter(None, (entry.person.label, entry.person.name, *own)):
             names.setdefault(name, set()).add(who)
     return replace(

@@ -36,7 +36,9 @@ class AddressBook:
         if not numbered or (numbered[1] and self._now.find(Person(numbered[1], numbered[1]))):
             return []
         number = handle_key(numbered[2])
-        return [e for e in self._entries if e.hand_in and e.hand_in.number == number]
+        return [
+            e for e in self._entries if e.submission_info and e.submission_info.number == number
+        ]
 
     def find(self, name: str) -> tuple[list[Entry], bool]:
         """The one student or the team's members that a name stands for, and whether it is a team's."""
@@ -60,6 +62,11 @@ class AddressBook:
             return name
         (entry,) = found
         by_name_alone = entry.person.label == entry.person.name
-        if by_name_alone and entry.hand_in and entry.hand_in.number and not entry.team:
-            return entry.hand_in.names[0]
+        if (
+            by_name_alone
+            and entry.submission_info
+            and entry.submission_info.number
+            and not entry.team
+        ):
+            return entry.submission_info.names[0]
         return entry.person.label

@@ -17,10 +17,12 @@ def _with_work(member: Entry, work: Entry, team: tuple[str, ...]) -> Entry:
         return member
     if member.key not in ("", work.key) or member.trouble == "duplicate":
         note = f"has the work of {team[0]}, and other work that differs; remove one"
-        return Entry(member.person, "", "duplicate", (note,), member.hand_in)
+        return Entry(member.person, "", "duplicate", (note,), member.submission_info)
     notes = [note for note in work.notes if note not in UNLISTED]
     notes += [note for note in member.notes if note in UNLISTED]
-    return replace(work, person=member.person, notes=tuple(notes), work=work.stored_as, team=team)
+    return replace(
+        work, person=member.person, notes=tuple(notes), result_label=work.stored_as, team=team
+    )
 
 
 class _Class:
@@ -41,8 +43,8 @@ class _Class:
 
     def _named_after(self, entry: Entry) -> tuple[str, list[Person]]:
         """The team in whose name some work was handed in, and its members."""
-        hand_in, person = entry.hand_in, entry.person
-        names = hand_in.names if hand_in else (person.name,) if entry.key else ()
+        submission_info, person = entry.submission_info, entry.person
+        names = submission_info.names if submission_info else (person.name,) if entry.key else ()
         is_unlisted = any(note in UNLISTED for note in entry.notes)
         is_unmatched = is_unlisted or bool(person.moodle and not person.teams)
         for name in filter(None, names):
@@ -58,7 +60,7 @@ class _Class:
 
     def share_named(self, entry: Entry, submitters: Sequence[Person]) -> None:
         """Shares work that lists its submitters, or bears a team's name."""
-        label = entry.hand_in.names[0] if entry.hand_in else entry.person.label
+        label = entry.submission_info.names[0] if entry.submission_info else entry.person.label
         name, members = (label, [*map(self._known, submitters)])
         if not submitters:
             name, members = self._named_after(entry)
@@ -86,7 +88,9 @@ class _Class:
             note = f"{names} handed in different work for {name}"
             for member in members:
                 if all(holder.key == work.key for holder in holders):
-                    new = replace(_with_work(member, work, (name,)), hand_in=member.hand_in)
+                    new = replace(
+                        _with_work(member, work, (name,)), submission_info=member.submission_info
+                    )
                 elif member.is_absent:
                     new = Entry(member.person, "", "ambiguous", (f"{note}; remove one",))
                 else:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pytest_cudagrader.batch.roster import nested_downloads
 from pytest_cudagrader.batch.roster.layouts import detection, plain
-from pytest_cudagrader.batch.roster.parts import Item
 from pytest_cudagrader.batch.roster.people import Directory, Person
+from pytest_cudagrader.batch.roster.submissions import Item
 from pytest_cudagrader.grader.sources.members import (
     CLOSED_ARCHIVE,
     DAMAGE,
@@ -22,7 +22,7 @@ from pytest_cudagrader.system.text import first_few
 
 
 class Source(contextlib.ExitStack):
-    """A class's submissions, from a folder or a zip file, split into `parts`.
+    """A class's submissions, from a folder or a zip file, split into `submissions`.
 
     `layout` says how they were read, and `ignored` names the entries that belong to nobody.
     `known` people help to read doubtful names. A zip file stays open until exit.
@@ -54,11 +54,11 @@ class Source(contextlib.ExitStack):
         except (*DAMAGE, NotCollected) as error:
             reason = getattr(error, "strerror", None) or error
             raise UsageError(f"cannot read {path} as a folder or a zip file: {reason}") from None
-        self.parts, self.layout = split.parts, split.layout
+        self.submissions, self.layout = split.submissions, split.layout
         self.ignored = unpacker.ignored + split.ignored
         if unpacker.opened:
             self.layout += f", after opening {first_few(unpacker.opened)}"
-        if not self.parts:
+        if not self.submissions:
             held = f", but holds only files such as {self.ignored[0]}" if self.ignored else ""
             raise UsageError(
                 f"{path} has no submissions; it needs a folder, an archive or a source file for each "

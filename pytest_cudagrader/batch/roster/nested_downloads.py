@@ -12,8 +12,8 @@ from pathlib import Path
 
 from pytest_cudagrader.batch.roster.file_names import FileNames, stem_of
 from pytest_cudagrader.batch.roster.layouts import canvas, detection, gradescope, plain
-from pytest_cudagrader.batch.roster.parts import Item
 from pytest_cudagrader.batch.roster.people import Directory, Person, team_key, words_of
+from pytest_cudagrader.batch.roster.submissions import Item
 from pytest_cudagrader.grader.sources.members import (
     ARCHIVE,
     ARCHIVE_BYTES,

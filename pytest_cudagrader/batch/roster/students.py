@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from pytest_cudagrader.batch.roster.file_names import PACKED_DATE, SPELT_DATE
-from pytest_cudagrader.batch.roster.parts import HandIn, Part
 from pytest_cudagrader.batch.roster.people import Directory, Person
+from pytest_cudagrader.batch.roster.submissions import Submission, SubmissionInfo
 from pytest_cudagrader.grader.sources.members import NotCollected
 from pytest_cudagrader.grader.sources.snapshot import hash_of
 from pytest_cudagrader.grader.sources.submission_files import Work
@@ -26,25 +26,25 @@ class Student:
     """
 
     person: Person
-    parts: list[Part] = field(default_factory=list)
+    submissions: list[Submission] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     doubt: str = ""
     commit: str | None = None
 
     @property
-    def hand_in(self) -> HandIn | None:
-        return self.parts[0].hand_in if self.parts else None
+    def submission_info(self) -> SubmissionInfo | None:
+        return self.submissions[0].info if self.submissions else None
 
     def work(self, wanted: Wanted) -> Work:
         """The files to grade. Raises NotCollected if there are none, or two parts differ."""
-        if not self.parts:
+        if not self.submissions:
             raise NotCollected(
                 "ambiguous" if self.doubt else "missing", self.doubt or "nothing was handed in"
             )
         if self.commit == "":
             raise NotCollected("missing", "the commit list has no commit for this student")
-        first, *others = (part.work(wanted, self.commit) for part in self.parts)
-        origins = " and ".join(part.origin for part in self.parts)
+        first, *others = (submission.work(wanted, self.commit) for submission in self.submissions)
+        origins = " and ".join(submission.origin for submission in self.submissions)
         if any(hash_of(other.files) != hash_of(first.files) for other in others):
             raise NotCollected("duplicate", f"{origins} differ; remove one")
         twice = [f"{origins} are the same"] if others else []
@@ -59,12 +59,16 @@ def _undated(label: str, assignment: str) -> list[str]:
     return ["_".join(filter(None, pieces)), pieces[0]]
 
 
-def with_logins(parts: Sequence[Part], assignment: str) -> list[Part]:
+def with_logins(submissions: Sequence[Submission], assignment: str) -> list[Submission]:
     """The parts, with any login that lies within a label added to its person's handles.
 
     Classroom names a clone after the assignment and then the login, and students add the date.
     """
-    labels = [part.person.label for part in parts if part.person.handles == (part.person.label,)]
+    labels = [
+        submission.person.label
+        for submission in submissions
+        if submission.person.handles == (submission.person.label,)
+    ]
     columns = zip(*(label.split("-")[:-1] for label in labels), strict=False)
     alike = takewhile(lambda words: len(words) > len(set(words)) == 1, columns)
     prefixes = [rf"(?:.*?-)??{re.escape(assignment)}[-_]"]
@@ -73,19 +77,19 @@ def with_logins(parts: Sequence[Part], assignment: str) -> list[Part]:
     undated = {label: _undated(label, assignment) for label in labels}
     starts = Counter(start for _, start in undated.values())
     found = []
-    for part in parts:
-        if (label := part.person.label) in undated:
+    for submission in submissions:
+        if (label := submission.person.label) in undated:
             whole, start = undated[label]
             matches = (re.fullmatch(f"(?i){prefix}(.+)", label) for prefix in prefixes)
             logins = [*(m[1] for m in matches if m), whole, start if starts[start] == 1 else ""]
-            handles = tuple(dict.fromkeys(filter(None, [*part.person.handles, *logins])))
-            part = replace(part, person=replace(part.person, handles=handles))
-        found.append(part)
+            handles = tuple(dict.fromkeys(filter(None, [*submission.person.handles, *logins])))
+            submission = replace(submission, person=replace(submission.person, handles=handles))
+        found.append(submission)
     return found
 
 
 def gather(
-    parts: Sequence[Part],
+    submissions: Sequence[Submission],
     roster: Sequence[Person] | None,
     commits: Sequence[tuple[Person, str]] | None,
     unlisted: str = NOT_ON_ROSTER,
@@ -97,8 +101,8 @@ def gather(
     """
     listed, directory = [Student(person) for person in roster or ()], Directory(roster or ())
     others: dict[str, Student] = {}
-    for part in parts:
-        person = part.person
+    for submission in submissions:
+        person = submission.person
         matches = [listed[k] for k in directory.find(person)]
         is_sure = len(matches) == 1
         matches = matches or [listed[k] for k in directory.resembling(person)]
@@ -118,8 +122,10 @@ def gather(
             if roster:
                 student.notes = [f"could be {names}" if names else unlisted]
             for match in matches:
-                match.doubt = f"{part.origin} could be {names}; put its author's ID in its name"
-        student.parts.append(part)
+                match.doubt = (
+                    f"{submission.origin} could be {names}; put its author's ID in its name"
+                )
+        student.submissions.append(submission)
     students = sorted([*listed, *others.values()], key=lambda s: s.person.label.casefold())
     if commits is not None:
         directory = Directory([person for person, _ in commits])

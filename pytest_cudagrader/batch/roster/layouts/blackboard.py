@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from itertools import accumulate, takewhile
 
-from pytest_cudagrader.batch.roster.parts import Item, Part
 from pytest_cudagrader.batch.roster.people import Directory, Person
+from pytest_cudagrader.batch.roster.submissions import Item, Submission
 from pytest_cudagrader.grader.sources.members import NotCollected
 from pytest_cudagrader.system.decoding import NotText, decode
 from pytest_cudagrader.system.limits import MIB
@@ -54,7 +54,7 @@ def _title(heads: Collection[str], named: dict[str, Person], known: Directory) -
     return best if matches(best := max(titles, key=matches)) else titles[-1]
 
 
-def split(items: Sequence[Item], known: Sequence[Person]) -> list[Part]:
+def split(items: Sequence[Item], known: Sequence[Person]) -> list[Submission]:
     """A part for each student's latest attempt."""
     attempts: dict[str, dict[str, list[tuple[Item, str]]]] = defaultdict(lambda: defaultdict(list))
     named: dict[str, Person] = {}
@@ -66,17 +66,17 @@ def split(items: Sequence[Item], known: Sequence[Person]) -> list[Part]:
             files.append((item, found["file"]))
         elif person := _named_by(item, found["head"]):
             named[found["head"]] = person
-    title, parts = _title(attempts, named, Directory(known)), []
+    title, submissions = _title(attempts, named, Directory(known)), []
     for head, by_time in attempts.items():
         username = head.removeprefix(title)
         person = named.get(head) or Person(username, handles=(username,))
         own = []
         for time, files in sorted(by_time.items(), reverse=True):
-            own.append(Part(person, f"{head}_attempt_{time}"))
+            own.append(Submission(person, f"{head}_attempt_{time}"))
             for item, name in files:
                 own[-1].take(item, name)
         latest, *latest.earlier = own
         if latest.earlier:
             latest.notes.append(f"took the latest of {len(own)} attempts, {max(by_time)}")
-        parts.append(latest)
-    return parts
+        submissions.append(latest)
+    return submissions

@@ -9,8 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from pytest_cudagrader.batch.roster.parts import Item, Part
 from pytest_cudagrader.batch.roster.people import Person, may_upload_as, spellings
+from pytest_cudagrader.batch.roster.submissions import Item, Submission
 from pytest_cudagrader.grader.sources.file_names import COPY_SUFFIX
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.system.errors import UsageError
@@ -129,7 +129,7 @@ def contradictions(items: Sequence[Item], known: Sequence[Person]) -> dict[str, 
     return found
 
 
-def split(items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> list[Part]:
+def split(items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> list[Submission]:
     """A part for each user.
 
     Canvas numbers attachments as they arrive, so of two with one name the later counts.
@@ -139,26 +139,26 @@ def split(items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> lis
     for item in items:
         reading = reader.reading(item)
         uploads[reading.user].append((reading, item))
-    parts = []
+    submissions = []
     for user, own in uploads.items():
         own.sort(key=lambda upload: -upload[0].attachment)
         latest, item = own[0]
         name = "" if latest.name == "anon" else latest.name
-        part = Part(Person(f"{latest.name}_{user}", name, canvas=user), item.name)
-        part.attachment = str(latest.attachment or "")
+        submission = Submission(Person(f"{latest.name}_{user}", name, canvas=user), item.name)
+        submission.attachment = str(latest.attachment or "")
         if any(reading.late for reading, _ in own):
-            part.notes.append("late")
+            submission.notes.append("late")
         listed = [p for p in known if p.numbers.get("canvas") == user]
         if listed and not any(may_upload_as(person, name) for person in listed):
-            part.notes.append(f"{item.name} went by its number to {listed[0].name}")
+            submission.notes.append(f"{item.name} went by its number to {listed[0].name}")
         taken = set()
         for reading, item in own:
             entry_name = wanted.named(reading.file).rpartition("/")[2]
             file = entry_name or COPY_SUFFIX.sub("", reading.file)
             if file.casefold() not in taken:
-                part.take(item, file)
-            elif (note := f"took the latest of several {file}") not in part.notes:
-                part.notes.append(note)
+                submission.take(item, file)
+            elif (note := f"took the latest of several {file}") not in submission.notes:
+                submission.notes.append(note)
             taken.add(file.casefold())
-        parts.append(part)
-    return parts
+        submissions.append(submission)
+    return submissions

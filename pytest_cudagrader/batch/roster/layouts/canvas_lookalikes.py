@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
 from pytest_cudagrader.batch.roster.layouts import canvas, plain
-from pytest_cudagrader.batch.roster.parts import Item
 from pytest_cudagrader.batch.roster.people import Person, handle_key, may_upload_as, spellings
+from pytest_cudagrader.batch.roster.submissions import Item
 from pytest_cudagrader.grader.sources.wanted import Wanted
 
 # Canvas renames a user's second rmm.py to rmm-1.py (`make_unique_filename` in its

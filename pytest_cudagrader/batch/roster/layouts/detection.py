@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pytest_cudagrader.batch.roster.file_names import PACKED_DATE, SPELT_DATE
 from pytest_cudagrader.batch.roster.layouts import blackboard, canvas, gradescope, moodle, plain
 from pytest_cudagrader.batch.roster.layouts.canvas_lookalikes import Lookalikes
-from pytest_cudagrader.batch.roster.parts import Item, Part
 from pytest_cudagrader.batch.roster.people import Person
+from pytest_cudagrader.batch.roster.submissions import Item, Submission
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.system.errors import UsageError
 
@@ -31,7 +31,7 @@ FITS = {
 class Split:
     """A download's parts, the names that belong to nobody, and its layout in words."""
 
-    parts: list[Part]
+    submissions: list[Submission]
     ignored: list[str]
     layout: str
 
@@ -116,23 +116,25 @@ def split(
     """
     layout, own = (layout, _chosen(items, layout)) if layout else _recognise(items, wanted, known)
     if layout == "canvas":
-        parts = canvas.split(own, wanted, known)
+        submissions = canvas.split(own, wanted, known)
     elif layout == "blackboard":
-        parts = blackboard.split(own, known)
+        submissions = blackboard.split(own, known)
     else:
         splitters = {"gradescope": gradescope, "moodle": moodle}
-        parts = splitters[layout].split(own) if own else []
+        submissions = splitters[layout].split(own) if own else []
     explained = {item.name for item in own}
     rest = [item for item in items if item.name not in explained]
     packed = list(filter(plain.fits, rest))
-    others = 0 if layout == "files" else len(parts) + len(packed)
+    others = 0 if layout == "files" else len(submissions) + len(packed)
     loose = plain.loose_work(rest, wanted, known, others)
     further = plain.split(packed + loose, wanted)
-    words = TITLES[layout if parts else "folders" if packed else "files"]
-    if parts and packed:
+    words = TITLES[layout if submissions else "folders" if packed else "files"]
+    if submissions and packed:
         words += f", and {len(packed)} more in a folder or archive each"
-    if loose and (parts or packed):
+    if loose and (submissions or packed):
         words += f", and {len(loose)} more in a single file each"
-    taken = {part.origin for part in further}
+    taken = {submission.origin for submission in further}
     ignored = [item.name for item in rest if item.name not in taken]
-    return Split(sorted(parts + further, key=lambda part: part.origin), ignored, words)
+    return Split(
+        sorted(submissions + further, key=lambda submission: submission.origin), ignored, words
+    )

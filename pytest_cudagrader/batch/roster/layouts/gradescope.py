@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from pytest_cudagrader.batch.roster.parts import Item, Part
 from pytest_cudagrader.batch.roster.people import Person
+from pytest_cudagrader.batch.roster.submissions import Item, Submission
 from pytest_cudagrader.grader.sources.members import Member
 from pytest_cudagrader.system.decoding import decode
 from pytest_cudagrader.system.errors import UsageError
@@ -57,17 +57,17 @@ def _submitters(file: Member) -> dict[str, list[Person]]:
     return found
 
 
-def split(items: Sequence[Item]) -> list[Part]:
+def split(items: Sequence[Item]) -> list[Submission]:
     submitters = _submitters(next(item.file for item in items if item.file))
     folders = {item.name: item for item in items if not item.file}
-    parts = []
+    submissions = []
     for name in dict.fromkeys([*submitters, *folders]):
         people = submitters.get(name, [])
-        part = Part(people[0] if len(people) == 1 else Person(name), name)
+        submission = Submission(people[0] if len(people) == 1 else Person(name), name)
         if len(people) > 1:
-            part.submitters = tuple(people)
+            submission.submitters = tuple(people)
         if not people:
-            part.notes.append(f"{METADATA} names no submitter")
-        part.take(folders.get(name, Item(name)))
-        parts.append(part)
-    return parts
+            submission.notes.append(f"{METADATA} names no submitter")
+        submission.take(folders.get(name, Item(name)))
+        submissions.append(submission)
+    return submissions

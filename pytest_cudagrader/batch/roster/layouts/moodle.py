@@ -7,8 +7,8 @@ A team's has the group's name and number, and the default group has no number. S
 import re
 from collections.abc import Sequence
 
-from pytest_cudagrader.batch.roster.parts import Item, Part
 from pytest_cudagrader.batch.roster.people import Person
+from pytest_cudagrader.batch.roster.submissions import Item, Submission
 
 NAME = re.compile(
     r"(?s)(?P<name>.*?)(?:_(?P<id>\d+))?_assignsubmission_(?:file|onlinetext)_?(?P<file>.*)"
@@ -20,14 +20,14 @@ def fits(item: Item) -> bool:
     return bool(found and (found["file"] or not item.file))
 
 
-def split(items: Sequence[Item]) -> list[Part]:
-    parts: dict[tuple[str, str], Part] = {}
+def split(items: Sequence[Item]) -> list[Submission]:
+    submissions: dict[tuple[str, str], Submission] = {}
     for item in items:
         found = NAME.fullmatch(item.name)
         assert found
         name, number = found["name"], found["id"] or ""
         person = Person(f"{name}_{number}" if number else name, name, moodle=number)
         # A group and a participant may have one number.
-        part = parts.setdefault((name, number), Part(person, item.name))
-        part.take(item, found["file"])
-    return list(parts.values())
+        submission = submissions.setdefault((name, number), Submission(person, item.name))
+        submission.take(item, found["file"])
+    return list(submissions.values())

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from pytest_cudagrader.batch.roster.file_names import FileNames, stem_of
-from pytest_cudagrader.batch.roster.parts import Item, Part
 from pytest_cudagrader.batch.roster.people import Directory, Person
+from pytest_cudagrader.batch.roster.submissions import Item, Submission
 from pytest_cudagrader.grader.sources.file_names import COPY_SUFFIX
 from pytest_cudagrader.grader.sources.members import ARCHIVE, CLOSED_ARCHIVE, LINK
 from pytest_cudagrader.grader.sources.wanted import Wanted
@@ -58,10 +58,10 @@ def _first_download(item: Item) -> str:
     return stem_of(COPY_SUFFIX.sub("", item.name) if "(" in item.name else item.name)
 
 
-def split(items: Sequence[Item], wanted: Wanted) -> list[Part]:
+def split(items: Sequence[Item], wanted: Wanted) -> list[Submission]:
     """A part for each item. Only a roster can show that two are one student's."""
     names = FileNames([item.name for item in items], wanted)
-    uses, parts = Counter(map(_first_download, items)), []
+    uses, submissions = Counter(map(_first_download, items)), []
     for item in items:
         if file := stands_for(item, wanted):
             person = names.owner(item.name)
@@ -71,6 +71,6 @@ def split(items: Sequence[Item], wanted: Wanted) -> list[Part]:
             person = Person(label, handles=(name,), mentions=names.mentions(item.name))
         else:
             person = Person(item.name, handles=(item.name,))
-        parts.append(Part(person, item.name))
-        parts[-1].take(item, file)
-    return parts
+        submissions.append(Submission(person, item.name))
+        submissions[-1].take(item, file)
+    return submissions

@@ -30,7 +30,7 @@ class Item:
 
 
 @dataclass(frozen=True)
-class HandIn:
+class SubmissionInfo:
     """What a download calls one piece of work.
 
     `names` may be a student's or a team's, and the first is the label. Feedback needs the rest:
@@ -44,7 +44,7 @@ class HandIn:
 
 
 @dataclass
-class Part:
+class Submission:
     """What a download holds under one name.
 
     `origin` is its name in the download. `submitters` are a team's members, where the download
@@ -58,18 +58,22 @@ class Part:
     notes: list[str] = field(default_factory=list)
     attachment: str = ""
     submitters: tuple[Person, ...] = ()
-    earlier: list["Part"] = field(default_factory=list)
+    earlier: list["Submission"] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.person = replace(self.person, label=unicodedata.normalize("NFC", self.person.label))
 
     @property
-    def hand_in(self) -> HandIn:
+    def info(self) -> SubmissionInfo:
         person = self.person
         names = tuple(dict.fromkeys(filter(None, (person.label, person.name, *person.handles))))
         if person.canvas:
-            return HandIn(names, "canvas", person.canvas, self.attachment)
-        return HandIn(names, "moodle", person.moodle) if person.moodle else HandIn(names)
+            return SubmissionInfo(names, "canvas", person.canvas, self.attachment)
+        return (
+            SubmissionInfo(names, "moodle", person.moodle)
+            if person.moodle
+            else SubmissionInfo(names)
+        )
 
     def take(self, item: Item, name: str = "") -> None:
         """Adds a folder's contents, or a file under `name` if that is given."""
