@@ -10,7 +10,7 @@ from pytest_cudagrader.system.errors import UsageError
 
 OTHER_SEED = "The seed is not the one of the last run, so everybody was graded on other inputs."
 # How `course_seed` writes a new one.
-MADE_BY_US = re.compile(r"[\da-f]{64}")
+GENERATED_SEED = re.compile(r"[\da-f]{64}")
 
 
 def _stored_seeds(folder: BatchFolder, index: Index) -> set[str | None]:
@@ -34,7 +34,7 @@ def seed_for(
     seed = "" if is_missing else read_seed(path)
     if seed and seed_id(seed) in stored:
         return seed, []
-    if seed and (given or not MADE_BY_US.fullmatch(seed)):
+    if seed and (given or not GENERATED_SEED.fullmatch(seed)):
         return seed, [OTHER_SEED]
     raise UsageError(
         f"the results in {folder.path} were graded with a seed, but {path} is "

@@ -45,7 +45,7 @@ class Options:
     gpus: str | None
     no_sandbox: bool
 
-    def choice(self, assignment: Assignment, out: Path, with_nvcc: bool) -> Choice:
+    def runner_settings(self, assignment: Assignment, out: Path, with_nvcc: bool) -> Choice:
         return Choice(
             kind="local" if self.runner == "local" else "docker",
             scope=scope_of(out),
@@ -77,13 +77,13 @@ def _publish(folder: BatchFolder, index: Index) -> bool:
 
 
 def _index_for(assignment: Assignment, folder: BatchFolder) -> Index:
-    most = round(sum(exercise.rules.max_points for exercise in assignment.exercises), 2)
+    max_score = round(sum(exercise.rules.max_points for exercise in assignment.exercises), 2)
     index = folder.read_index() or Index(assignment.name, "", 0)
     if index.assignment != assignment.name:
         raise UsageError(
             f"{folder.path} holds the grades of {index.assignment}; choose another folder"
         )
-    return replace(index, title=assignment.heading, max_score=most, finished=False)
+    return replace(index, title=assignment.heading, max_score=max_score, finished=False)
 
 
 def _graded(
@@ -95,7 +95,7 @@ def _graded(
     entries = _with_teams(folder, index, teams.share_out(entries, (), intake.submitters))
     if intake.is_added:
         entries, carried = merge.added(index.entries, entries)
-        carried, stale = coordinator.carry(carried)
+        carried, stale = coordinator.recheck(carried)
         if stale:
             with progress_bar(len(stale)) as advance:
                 coordinator.grade_all(stale, jobs, advance)
@@ -112,35 +112,41 @@ def _graded(
 
 
 def grade_class(
-    assignment: Assignment, lists: Lists, out: Path, options: Options, exports: Exports
+    assignment: Assignment, source_options: Lists, out: Path, options: Options, exports: Exports
 ) -> bool:
     """Grade a class into `out`, or resume doing so. True if all collected work was graded."""
     folder = BatchFolder(out)
     with contextlib.ExitStack() as stack:
         stack.enter_context(folder.locked(create=True))
         index = _index_for(assignment, folder)
-        intake = stack.enter_context(Intake(assignment, lists, folder, index, exports))
+        intake = stack.enter_context(Intake(assignment, source_options, folder, index, exports))
         exports.read(folder, index)
         read_adjustments(folder.adjustments)
         seed, index.warnings = seed_for(assignment.root, options.seed_file, folder, index)
         is_local = options.runner == "local"
-        choice = options.choice(assignment, out, not is_local and intake.needs_nvcc())
+        runner_settings = options.runner_settings(
+            assignment, out, not is_local and intake.needs_nvcc()
+        )
         private = [
             *private_paths(assignment.root, options.seed_file),
-            lists.source,
+            source_options.source,
             out,
-            lists.roster,
+            source_options.roster,
         ]
         hidden = [str(path.resolve()) for path in (*private, *exports.given.values()) if path]
-        terms = BatchTerms(
+        settings = BatchTerms(
             assignment, options.backend, seed, hidden if is_local else [], not options.no_sandbox
         )
-        runner = ClusterRunner(options.cluster, choice) if options.cluster else choice.open()
+        runner = (
+            ClusterRunner(options.cluster, runner_settings)
+            if options.cluster
+            else runner_settings.open()
+        )
         with contextlib.closing(runner):
             with STATUS.shown_on(sys.stderr):
                 STATUS.begin("trying a worker")
-                coordinator = Coordinator(terms, folder, runner)
-            index.isolation = choice.isolation(coordinator.worker.layers)
+                coordinator = Coordinator(settings, folder, runner)
+            index.isolation = runner_settings.isolation(coordinator.worker.layers)
             index.remarks = intake.remarks
             print(*map(harmless, intake.remarks), sep="\n", flush=True)
             print(index.isolation, file=sys.stderr, flush=True)
@@ -206,6 +212,6 @@ def adjust(out: Path, adjustment: Adjustment) -> None:
             raise UsageError(f"{adjustment.student} has no grade; override the whole score")
         if adjustment.kind == "accept":
             adjustment = _for_current_work(adjustment, folder, entries)
-        lasting = marker.addresses.lasting_name(adjustment.student)
-        add_adjustment(folder.adjustments, replace(adjustment, student=lasting))
+        stable_name = marker.addresses.lasting_name(adjustment.student)
+        add_adjustment(folder.adjustments, replace(adjustment, student=stable_name))
         _publish(folder, index)

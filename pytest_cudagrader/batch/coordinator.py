@@ -16,7 +16,7 @@ from pytest_cudagrader.grader.sources.members import NotCollected
 from pytest_cudagrader.grader.sources.snapshot import Files, hash_of
 from pytest_cudagrader.system.errors import GraderError, UsageError
 
-MOST_JOBS = 512
+MAX_JOBS = 512
 NOT_REGRADED = "has its earlier grade, since its copy in similarity/submissions is gone or edited"
 # Called with each student's label, once there is nothing more to do for them.
 Progress = Callable[[str], None]
@@ -37,24 +37,24 @@ class Coordinator:
     `worker` is a worker's answer about itself: its tools' versions and its sandbox layers.
     """
 
-    def __init__(self, terms: BatchTerms, folder: BatchFolder, runner: Runner) -> None:
-        self._terms, self._folder, self._runner = terms, folder, runner
+    def __init__(self, settings: BatchTerms, folder: BatchFolder, runner: Runner) -> None:
+        self._settings, self._folder, self._runner = settings, folder, runner
         self.tally, self._stopping = Tally(), False
-        self.worker = self._meet()
+        self.worker = self._probe_worker()
         self._fingerprints = {
-            file: terms.fingerprint(self.worker.versions, file) for file in terms.wanted.files
+            file: settings.fingerprint(self.worker.versions, file) for file in settings.wanted.files
         }
 
-    def _ask(self, job: Job) -> Answer:
-        answer = self._runner.answer(job, self._terms.seconds)
-        if answer.fault:
-            raise UsageError(answer.fault)
+    def _send(self, job: Job) -> Answer:
+        answer = self._runner.answer(job, self._settings.seconds)
+        if answer.usage_error:
+            raise UsageError(answer.usage_error)
         return answer
 
-    def _meet(self) -> Answer:
+    def _probe_worker(self) -> Answer:
         """Asks a worker to describe itself, which also shows that one can be started."""
         for _ in range(2):
-            if not (answer := self._ask(self._terms.job)).failure:
+            if not (answer := self._send(self._settings.job)).failure:
                 return answer
         raise GraderError(f"no worker can be started: {answer.failure}")
 
@@ -65,7 +65,7 @@ class Coordinator:
         """
         label, started = entry.stored_as, time.monotonic()
         files = self._folder.read_source(label)
-        answer = self._ask(self._terms.job.model_copy(update={"submission": dict(files)}))
+        answer = self._send(self._settings.job.model_copy(update={"submission": dict(files)}))
         grade, seconds = answer.grade, round(time.monotonic() - started, 2)
         is_final = bool(grade and not grade.has_error and (last_try or not grade.timed_out))
         if not self._stopping:
@@ -77,17 +77,17 @@ class Coordinator:
     def _key(self, files: Files) -> str:
         """A hash of all that decides the mark for these files."""
         paths = [f"/{name}" for name in files]
-        terms = b"".join(
-            own
-            for file, own in self._fingerprints.items()
+        settings = b"".join(
+            fingerprint
+            for file, fingerprint in self._fingerprints.items()
             if any(path.endswith(f"/{file}") for path in paths)
         )
-        return hash_of({"terms": terms, "work": hash_of(files).encode()})
+        return hash_of({"settings": settings, "work": hash_of(files).encode()})
 
     def _collect(self, student: Student) -> Entry:
         """Copies a student's work into the batch folder."""
         try:
-            work = student.work(self._terms.wanted)
+            work = student.work(self._settings.wanted)
         except NotCollected as trouble:
             notes = str(trouble), *student.notes
             return Entry(student.person, "", trouble.status, notes, student.submission_info)
@@ -97,23 +97,23 @@ class Coordinator:
             student.person, self._key(work.files), None, tuple(work.notes), student.submission_info
         )
 
-    def _keep(self, entry: Entry, final_results: dict[str, Path]) -> bool:
+    def _reuse_result(self, entry: Entry, final_results: dict[str, Path]) -> bool:
         """Reuses a final result that has the entry's key, and returns whether there was one.
 
         The same work may be stored under another label, from before there was a roster.
         """
-        own = self._folder.result_file(entry.stored_as)
-        for path in filter(None, (own, final_results.get(entry.key))):
+        expected_path = self._folder.result_file(entry.stored_as)
+        for path in filter(None, (expected_path, final_results.get(entry.key))):
             result = self._folder.read_result(path)
             if result and result.is_final and result.key == entry.key:
-                if path != own:
+                if path != expected_path:
                     self._folder.write_result(entry.stored_as, result)
                 self.tally.kept += 1
                 return True
         return False
 
     def _to_grade(
-        self, students: Sequence[Student], entries: list[Entry], tell: Progress
+        self, students: Sequence[Student], entries: list[Entry], progress: Progress
     ) -> Iterator[Entry]:
         """Collects each student's work into `entries`, and yields those that need a new grade."""
         paths = sorted(self._folder.path.glob("results/*.json"))
@@ -121,58 +121,58 @@ class Coordinator:
         final_results = {result.key: path for result, path in stored if result and result.is_final}
         for student in students:
             entries.append(entry := self._collect(student))
-            if entry.trouble or self._keep(entry, final_results):
-                tell(entry.person.label)
+            if entry.trouble or self._reuse_result(entry, final_results):
+                progress(entry.person.label)
             else:
                 yield entry
 
     def _first_tries(
-        self, entries: Iterable[Entry], jobs: int | None, tell: Progress
+        self, entries: Iterable[Entry], jobs: int | None, progress: Progress
     ) -> list[Entry]:
         """Grades the entries side by side, and returns the ones that need a second try."""
         running: dict[Future[bool], Entry] = {}
-        doubtful = []
+        to_retry = []
 
-        def await_fewer_than(most: int) -> None:
-            while len(running) >= most:
+        def wait_for_fewer_than(limit: int) -> None:
+            while len(running) >= limit:
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     entry = running.pop(future)
                     self.tally.graded += 1
                     if future.result():
-                        tell(entry.person.label)
+                        progress(entry.person.label)
                     else:
-                        doubtful.append(entry)
+                        to_retry.append(entry)
 
-        pool = ThreadPoolExecutor(jobs or MOST_JOBS)
+        pool = ThreadPoolExecutor(jobs or MAX_JOBS)
         try:
             for entry in entries:
-                await_fewer_than(jobs or min(self._runner.capacity, MOST_JOBS))
+                wait_for_fewer_than(jobs or min(self._runner.capacity, MAX_JOBS))
                 running[pool.submit(self._grade, entry, False)] = entry
-            await_fewer_than(1)
+            wait_for_fewer_than(1)
         finally:
             # Closing the runner cuts short any jobs that are left; do not store their answers.
             self._stopping = bool(running)
             pool.shutdown(wait=False)
-        return doubtful
+        return to_retry
 
-    def grade_all(self, entries: Iterable[Entry], jobs: int | None, tell: Progress) -> None:
+    def grade_all(self, entries: Iterable[Entry], jobs: int | None, progress: Progress) -> None:
         """Grades the entries, `jobs` at a time, or by default as many as the runner can take."""
         # Second tries run with nothing else, so that no other job's load costs marks.
-        for entry in self._first_tries(entries, jobs, tell):
+        for entry in self._first_tries(entries, jobs, progress):
             self._grade(entry, last_try=True)
             self.tally.retried += 1
-            tell(entry.person.label)
+            progress(entry.person.label)
 
-    def run(self, students: Sequence[Student], jobs: int | None, tell: Progress) -> list[Entry]:
+    def run(self, students: Sequence[Student], jobs: int | None, progress: Progress) -> list[Entry]:
         """Collects and grades the students' work, and returns an entry for each."""
         self._folder.outputs.write_folder(
-            self._folder.path / "similarity/base", self._terms.starter
+            self._folder.path / "similarity/base", self._settings.starter
         )
         entries: list[Entry] = []
-        self.grade_all(self._to_grade(students, entries, tell), jobs, tell)
+        self.grade_all(self._to_grade(students, entries, progress), jobs, progress)
         return entries
 
-    def carry(self, entries: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
+    def recheck(self, entries: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
         """Holds earlier runs' entries to this run's terms, by the sources that they left.
 
         Returns the entries, and one for each piece of work that needs a new grade.
@@ -182,13 +182,13 @@ class Coordinator:
             source = self._folder.read_source(label)
             if any(file in source for file in self._fingerprints):
                 keys[label] = self._key(source)
-                if not self._keep(keyed := replace(entry, key=keys[label]), {}):
+                if not self._reuse_result(keyed := replace(entry, key=keys[label]), {}):
                     stale.append(keyed)
 
-        def held(entry: Entry) -> Entry:
+        def rekeyed(entry: Entry) -> Entry:
             if not entry.key:
                 return entry
             key = keys.get(entry.stored_as)
             return replace(entry, key=key) if key else entry.noting(NOT_REGRADED)
 
-        return list(map(held, entries)), stale
+        return list(map(rekeyed, entries)), stale

@@ -30,11 +30,13 @@ class Lists:
     add: bool = False
 
 
-def _known(lists: Lists, folder: BatchFolder, index: Index, exports: Exports) -> list[Person]:
+def _known_people(
+    source_options: Lists, folder: BatchFolder, index: Index, exports: Exports
+) -> list[Person]:
     """Everybody whose number in Canvas we may know before the source is read."""
     people = [entry.person for entry in index.entries] + exports.canvas_users(folder)
     with contextlib.suppress(NoHeader):  # The submissions' names may yet show its header.
-        people += read_roster(lists.roster) if lists.roster else []
+        people += read_roster(source_options.roster) if source_options.roster else []
     return people
 
 
@@ -48,38 +50,40 @@ class Intake(contextlib.ExitStack):
     def __init__(
         self,
         assignment: Assignment,
-        lists: Lists,
+        source_options: Lists,
         folder: BatchFolder,
         index: Index,
         exports: Exports,
     ) -> None:
         super().__init__()
-        self.is_added, self._assignment, self._folder = lists.add, assignment, folder
-        if lists.add and not index.entries and any(folder.path.glob("results/*.json")):
+        self.is_added, self._assignment, self._folder = source_options.add, assignment, folder
+        if source_options.add and not index.entries and any(folder.path.glob("results/*.json")):
             raise UsageError(
                 f"the first batch in {folder.path} has not finished; run it again, without --add"
             )
-        known, wanted = _known(lists, folder, index, exports), Wanted.of(assignment)
-        source = self.enter_context(Source(lists.source, wanted, folder.path, known, lists.layout))
+        known, wanted = _known_people(source_options, folder, index, exports), Wanted.of(assignment)
+        source = self.enter_context(
+            Source(source_options.source, wanted, folder.path, known, source_options.layout)
+        )
         self.ignored = source.ignored
         submissions = with_logins(source.submissions, assignment.name)
         self.remarks = [
-            f"Read {lists.source.resolve().name} as {source.layout}: {len(submissions)} found."
+            f"Read {source_options.source.resolve().name} as {source.layout}: {len(submissions)} found."
         ]
-        commits = read_commits(lists.commits) if lists.commits else None
-        if lists.roster:
+        commits = read_commits(source_options.commits) if source_options.commits else None
+        if source_options.roster:
             work = [
                 person
                 for submission in submissions
                 for person in submission.submitters or [submission.person]
             ]
-            self.students = gather(submissions, read_roster(lists.roster, work), commits)
-            self.remarks.append(how_matched(lists.roster, work))
+            self.students = gather(submissions, read_roster(source_options.roster, work), commits)
+            self.remarks.append(how_matched(source_options.roster, work))
         else:
             self.students = gather(
-                submissions, as_roster(index.entries) if lists.add else None, commits, NEW
+                submissions, as_roster(index.entries) if source_options.add else None, commits, NEW
             )
-        if lists.add and not index.entries:
+        if source_options.add and not index.entries:
             self.remarks.append(f"{folder.path} held no class to add to, so this starts one.")
         self.submitters = {
             s.person.label: s.submissions[0].submitters for s in self.students if s.submissions

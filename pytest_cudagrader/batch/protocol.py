@@ -36,12 +36,12 @@ class Job(Message):
 class Answer(Message):
     """A worker's reply: a grade, its own versions and sandbox layers, or what went wrong.
 
-    `failure` is ours, and worth another try. `fault` is the instructor's, and ends the batch.
+    `failure` is ours, and worth another try. `usage_error` is the instructor's, and ends the batch.
     """
 
     grade: Grade | None = None
     failure: str = ""
-    fault: str = ""
+    usage_error: str = ""
     versions: dict[str, str] | None = None
     layers: tuple[str, ...] = ()
 

@@ -41,11 +41,11 @@ class Worker(contextlib.ExitStack):
         """Grade a job's submission, or check the set-up if the job has none."""
         with tempfile.TemporaryDirectory(prefix="cudagrader-") as scratch:
             try:
-                return self._carry_out(job, Path(scratch))
+                return self._run_job(job, Path(scratch))
             except UsageError as error:
                 text = str(error).replace(str(Path(scratch, "course")) + os.sep, "")
                 # An instructor's own check may fail on just one student's odd run.
-                return Answer(fault=text) if job.submission is None else Answer(failure=text)
+                return Answer(usage_error=text) if job.submission is None else Answer(failure=text)
             except Exception as error:
                 traceback.print_exc()
                 known = isinstance(error, GraderError)
@@ -57,7 +57,7 @@ class Worker(contextlib.ExitStack):
             self_test(backend, self._spawner)
             self._tested.add(backend.front_end.name)
 
-    def _carry_out(self, job: Job, scratch: Path) -> Answer:
+    def _run_job(self, job: Job, scratch: Path) -> Answer:
         if job.code != code_hash():
             raise UsageError(
                 "the worker has another build of the grader; install the same one there"
@@ -78,8 +78,8 @@ class Worker(contextlib.ExitStack):
         official = assignment.seeded(job.seed).anonymous().on_backend(backend.name)
         if job.submission is None:
             # A second language is tried here only in a container, which has to stand for the rest.
-            takes_all = self._contained and not cpp_obstacle()
-            for layout in assignment.layouts if takes_all else assignment.layouts[:1]:
+            test_all_languages = self._contained and not cpp_obstacle()
+            for layout in assignment.layouts if test_all_languages else assignment.layouts[:1]:
                 self._test_once(backend.for_file(layout.file))
             for exercise in official.exercises:  # So that a broken oracle stops the batch now.
                 for case in exercise.marked_cases:
@@ -99,7 +99,7 @@ class Worker(contextlib.ExitStack):
         return Answer(grade=grade)
 
 
-def _listen(lines: "queue.Queue[bytes]", descriptor: int) -> None:
+def _read_requests(lines: "queue.Queue[bytes]", descriptor: int) -> None:
     """Queue each request, and interrupt the job in hand once the input closes."""
     with open(descriptor, "rb") as requests:
         for line in requests:
@@ -124,7 +124,7 @@ def main() -> None:
         # Submissions may pass through to their own folders, whose names they cannot guess.
         Path(scratch).chmod(0o711)
         tempfile.tempdir = scratch
-        threading.Thread(target=_listen, args=(lines, requests), daemon=True).start()
+        threading.Thread(target=_read_requests, args=(lines, requests), daemon=True).start()
         while (line := lines.get()).endswith(b"\n"):
             output.write(as_line(worker.answer(Job.model_validate_json(line))))
             output.flush()

@@ -25,21 +25,21 @@ class Runner(Protocol):
     def close(self) -> None: ...
 
 
-def within(seconds: float, converse: Callable[[], Answer]) -> Answer:
-    """Returns the answer of `converse`, or a failure if it raises or outlasts `seconds`.
+def with_deadline(seconds: float, exchange: Callable[[], Answer]) -> Answer:
+    """Returns the answer of `exchange`, or a failure if it raises or outlasts `seconds`.
 
-    After the deadline `converse` is still running, so the caller has to end the worker.
+    After the deadline `exchange` is still running, so the caller has to end the worker.
     """
-    heard: queue.Queue[Answer] = queue.Queue()
+    answers: queue.Queue[Answer] = queue.Queue()
 
-    def listen() -> None:
+    def run() -> None:
         try:
-            heard.put(converse())
+            answers.put(exchange())
         except Exception as error:
-            heard.put(Answer(failure=f"the worker was lost: {error}"[:500]))
+            answers.put(Answer(failure=f"the worker was lost: {error}"[:500]))
 
-    threading.Thread(target=listen, daemon=True).start()
+    threading.Thread(target=run, daemon=True).start()
     try:
-        return heard.get(timeout=min(seconds, threading.TIMEOUT_MAX))
+        return answers.get(timeout=min(seconds, threading.TIMEOUT_MAX))
     except queue.Empty:
         return Answer(failure=f"the worker gave no answer in {seconds:,.0f} seconds")

@@ -14,27 +14,29 @@ from pytest_cudagrader.system.errors import UsageError
 CONNECT_SECONDS = 20
 # On a Dask worker: its runners, by scope. None marks a batch that has ended.
 _runners: dict[str, Runner | None] = {}
-_turn = threading.Lock()
+_lock = threading.Lock()
 
 
-def _answer_on_node(choice_json: str, job_json: str, seconds: float) -> str:
+def _answer_on_node(settings_json: str, job_json: str, seconds: float) -> str:
     """Answers one job on a Dask worker, opening the batch's runner there on first use."""
-    choice = Choice.model_validate_json(choice_json)
+    runner_settings = Choice.model_validate_json(settings_json)
     try:
-        with _turn:
-            if choice.scope not in _runners:
+        with _lock:
+            if runner_settings.scope not in _runners:
                 # Dask workers on one node share its engine, and must not remove each other's work.
-                own = choice.model_copy(update={"scope": f"{choice.scope}-{os.getpid()}"})
-                _runners[choice.scope] = own.open()
-            runner = _runners[choice.scope]
+                for_this_worker = runner_settings.model_copy(
+                    update={"scope": f"{runner_settings.scope}-{os.getpid()}"}
+                )
+                _runners[runner_settings.scope] = for_this_worker.open()
+            runner = _runners[runner_settings.scope]
     except UsageError as error:
-        return Answer(fault=f"on the cluster, {error}").model_dump_json()
+        return Answer(usage_error=f"on the cluster, {error}").model_dump_json()
     answer = runner.answer(Job.model_validate_json(job_json), seconds) if runner else STOPPED
     return answer.model_dump_json()
 
 
 def _close_on_node(scope: str) -> None:
-    with _turn:
+    with _lock:
         runner, _runners[scope] = _runners.get(scope), None
     if runner:
         runner.close()
@@ -46,7 +48,7 @@ class ClusterRunner:
     Dask itself hands a job to another worker if the first one dies.
     """
 
-    def __init__(self, address: str, choice: Choice) -> None:
+    def __init__(self, address: str, runner_settings: Choice) -> None:
         try:
             import distributed
         except ImportError:
@@ -57,7 +59,9 @@ class ClusterRunner:
             raise UsageError(f"no Dask scheduler answers at {address}: {error}") from None
         if not self._client.nthreads():
             print("Waiting for the cluster's first worker.", file=sys.stderr, flush=True)
-        self._choice = choice.model_copy(update={"scope": f"{choice.scope}-{os.urandom(4).hex()}"})
+        self._runner_settings = runner_settings.model_copy(
+            update={"scope": f"{runner_settings.scope}-{os.urandom(4).hex()}"}
+        )
 
     @property
     def capacity(self) -> int:
@@ -65,7 +69,7 @@ class ClusterRunner:
 
     def answer(self, job: Job, seconds: float) -> Answer:
         try:
-            texts = self._choice.model_dump_json(), job.model_dump_json()
+            texts = self._runner_settings.model_dump_json(), job.model_dump_json()
             future = self._client.submit(_answer_on_node, *texts, seconds, pure=False)
             return Answer.model_validate_json(future.result())
         except Exception as error:
@@ -73,5 +77,5 @@ class ClusterRunner:
 
     def close(self) -> None:
         with contextlib.suppress(Exception):
-            self._client.run(_close_on_node, self._choice.scope, on_error="ignore")
+            self._client.run(_close_on_node, self._runner_settings.scope, on_error="ignore")
         self._client.close()

@@ -14,7 +14,7 @@ from docker.types import DeviceRequest, LogConfig
 from docker.utils.socket import STDOUT, frames_iter
 
 from pytest_cudagrader.batch.protocol import Answer, Job, as_line
-from pytest_cudagrader.batch.runners.base import STOPPED, within
+from pytest_cudagrader.batch.runners.base import STOPPED, with_deadline
 from pytest_cudagrader.batch.runners.image import ensure_image
 from pytest_cudagrader.grader.course.config import Limits
 from pytest_cudagrader.system import limits
@@ -24,8 +24,8 @@ LABEL = "cudagrader.batch"
 # The worker needs these to run the submission as another user, to end it, and to clear up.
 CAPABILITIES = ["SETUID", "SETGID", "KILL", "CHOWN", "DAC_OVERRIDE", "FOWNER"]
 # Race checks take several times the device's memory, and our own processes the rest.
-DEVICE_FACTOR, OWN_MIB = 4, 1024
-REMOVAL_SECONDS, PATIENCE_SECONDS = 30, 600
+DEVICE_FACTOR, GRADER_MIB = 4, 1024
+REMOVAL_SECONDS, API_TIMEOUT_SECONDS = 30, 600
 NO_CPU_LIMIT = (
     "This Docker engine cannot limit a container's CPUs (nano_cpus), as is usual when it is "
     "rootless. Going on without that limit; the others hold."
@@ -42,23 +42,23 @@ def _gpu_requests(gpus: str | None) -> list[DeviceRequest]:
     return [DeviceRequest(capabilities=[["gpu"]], **chosen)]
 
 
-def _converse(line: Any, job: Job) -> Answer:
+def _exchange(connection: Any, job: Job) -> Answer:
     """Sends a job over a container's attached socket, and reads the answer.
 
     Output and errors arrive interleaved, in frames (Docker Engine API, "Attach to a container").
     """
     # The SDK may return a read-only wrapper: https://github.com/docker/docker-py/issues/2255
-    getattr(line, "_sock", line).sendall(as_line(job))
-    answer, complaints = bytearray(), b""
-    for stream, data in frames_iter(line, tty=False):  # type: ignore[no-untyped-call]
+    getattr(connection, "_sock", connection).sendall(as_line(job))
+    answer, stderr_tail = bytearray(), b""
+    for stream, data in frames_iter(connection, tty=False):  # type: ignore[no-untyped-call]
         if stream != STDOUT:
-            complaints = (complaints + data)[-1000:]
+            stderr_tail = (stderr_tail + data)[-1000:]
             continue
         answer += data
         if answer.endswith(b"\n"):
             return Answer.model_validate_json(answer)
-    last_words = complaints.decode(errors="replace").strip().rpartition("\n")[2]
-    return Answer(failure=f"the container ended without an answer. {last_words}".strip())
+    last_line = stderr_tail.decode(errors="replace").strip().rpartition("\n")[2]
+    return Answer(failure=f"the container ended without an answer. {last_line}".strip())
 
 
 class DockerRunner:
@@ -70,25 +70,27 @@ class DockerRunner:
     def __init__(
         self,
         scope: str,
-        bounds: Limits,
+        course_limits: Limits,
         pins: list[str],
         base: str | None,
         wheels: Path | None,
         gpus: str | None,
     ) -> None:
         self._scope, self._closed = scope, False
-        self._creating, self._turn = 0, threading.Condition()
+        self._creating, self._condition = 0, threading.Condition()
         try:
-            self._client = docker.from_env(timeout=PATIENCE_SECONDS)
+            self._client = docker.from_env(timeout=API_TIMEOUT_SECONDS)
             self.capacity: int = self._client.info()["NCPU"]
         except ENGINE_ERRORS:
             raise UsageError("no Docker engine answers; start it, or use --runner local") from None
         try:
-            self._sweep()
+            self._remove_all()
             self._image = ensure_image(self._client, pins, base, wheels)
         except ENGINE_ERRORS as error:
             raise UsageError(f"the image could not be built: {error}") from None
-        mib = bounds.memory_mib + DEVICE_FACTOR * bounds.device_memory_mib + OWN_MIB
+        mib = (
+            course_limits.memory_mib + DEVICE_FACTOR * course_limits.device_memory_mib + GRADER_MIB
+        )
         memory = mib * limits.MIB
         self._options: dict[str, Any] = {
             "command": ["python3", "-P", "-m", "pytest_cudagrader.batch.worker", "--contained"],
@@ -118,7 +120,7 @@ class DockerRunner:
 
     def _create(self) -> Any:
         """A new container, or None once closed. `close` waits for any that are being made."""
-        with self._turn:
+        with self._condition:
             if self._closed:
                 return None
             self._creating += 1
@@ -134,9 +136,9 @@ class DockerRunner:
                 print(NO_CPU_LIMIT, file=sys.stderr, flush=True)
             return self._client.containers.create(self._image, **self._options)
         finally:
-            with self._turn:
+            with self._condition:
                 self._creating -= 1
-                self._turn.notify_all()
+                self._condition.notify_all()
 
     def answer(self, job: Job, seconds: float) -> Answer:
         with contextlib.ExitStack() as stack:
@@ -144,44 +146,46 @@ class DockerRunner:
                 if (container := self._create()) is None:
                     return STOPPED
                 stack.callback(self._remove, container.id)
-                line = container.attach_socket(
+                connection = container.attach_socket(
                     params=dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
                 )
-                stack.callback(_hang_up, line)
+                stack.callback(_close_connection, connection)
                 container.start()
             except ENGINE_ERRORS as error:
                 return Answer(failure=f"Docker: {getattr(error, 'explanation', None) or error}")
-            return within(seconds, lambda: _converse(line, job))
+            return with_deadline(seconds, lambda: _exchange(connection, job))
 
     def _remove(self, container: str) -> None:
         with contextlib.suppress(*ENGINE_ERRORS):  # The container may be removing itself.
             self._client.api.remove_container(container, force=True)
 
-    def _sweep(self) -> None:
+    def _remove_all(self) -> None:
         """Removes every container with this batch's label."""
-        deadline, ours = time.monotonic() + REMOVAL_SECONDS, {"label": f"{LABEL}={self._scope}"}
+        deadline, by_label = time.monotonic() + REMOVAL_SECONDS, {"label": f"{LABEL}={self._scope}"}
         while time.monotonic() < deadline:
-            if not (left := self._client.api.containers(quiet=True, all=True, filters=ours)):
+            if not (
+                remaining := self._client.api.containers(quiet=True, all=True, filters=by_label)
+            ):
                 return
-            for container in left:
+            for container in remaining:
                 self._remove(container["Id"])
             time.sleep(0.1)
 
     def close(self) -> None:
-        with self._turn:
+        with self._condition:
             self._closed = True
-            self._turn.wait_for(lambda: not self._creating, REMOVAL_SECONDS)
+            self._condition.wait_for(lambda: not self._creating, REMOVAL_SECONDS)
         with contextlib.suppress(*ENGINE_ERRORS):
-            self._sweep()
+            self._remove_all()
 
 
-def _hang_up(line: Any) -> None:
+def _close_connection(connection: Any) -> None:
     """Closes an attached socket, and the HTTP response that the SDK keeps alive with it.
 
     See `_get_raw_response_socket` in docker-py's docker/api/client.py.
     """
     with contextlib.suppress(OSError, AttributeError):
-        getattr(line, "_sock", line).shutdown(socket.SHUT_RDWR)
+        getattr(connection, "_sock", connection).shutdown(socket.SHUT_RDWR)
     with contextlib.suppress(OSError, AttributeError, ValueError):
-        line._response.close()
-    line.close()
+        connection._response.close()
+    connection.close()

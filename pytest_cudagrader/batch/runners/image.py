@@ -33,7 +33,7 @@ def _wheels_in(folder: Path | None) -> list[Path]:
     return found
 
 
-def _has(client: docker.DockerClient, name: str) -> str:
+def _image_id(client: docker.DockerClient, name: str) -> str:
     """The ID of the engine's image of this name, or "" if there is none."""
     try:
         return str(client.images.get(name).id)
@@ -43,17 +43,17 @@ def _has(client: docker.DockerClient, name: str) -> str:
 
 def _build(client: docker.DockerClient, context: str, tag: str, options: dict[str, str]) -> None:
     """Builds the image, and shows the engine's log on standard error."""
-    last: deque[str] = deque(maxlen=6)
+    log_tail: deque[str] = deque(maxlen=6)
     steps = client.api.build(context, tag, buildargs=options, rm=True, forcerm=True, decode=True)
     for step in steps:
         if "error" in step:
-            log = "".join(f"\n  {line}" for line in last)
+            log = "".join(f"\n  {line}" for line in log_tail)
             raise UsageError(f"the image could not be built: {step['error']}{log}\n{BASE_HINT}")
         # A download reports each of its chunks, which is more than anybody wants to read.
         text = "" if step.get("progressDetail") else step.get("stream") or step.get("status", "")
         for line in filter(None, map(str.strip, COLOUR.sub("", text).splitlines())):
-            last.append(line[:200])
-            print(harmless(f"  {last[-1]}"), file=sys.stderr, flush=True)
+            log_tail.append(line[:200])
+            print(harmless(f"  {log_tail[-1]}"), file=sys.stderr, flush=True)
 
 
 def ensure_image(
@@ -63,17 +63,22 @@ def ensure_image(
 
     The tag is a hash of the grader's code, the pins, the base and the wheels' names.
     """
-    offered = _wheels_in(wheels)
-    parts = [code_hash(), pins, base and (_has(client, base) or base), [p.name for p in offered]]
+    wheel_files = _wheels_in(wheels)
+    parts = [
+        code_hash(),
+        pins,
+        base and (_image_id(client, base) or base),
+        [p.name for p in wheel_files],
+    ]
     tag = "cudagrader:" + hash_of({"parts": json.dumps(parts).encode()})[:16]
-    if _has(client, tag):
+    if _image_id(client, tag):
         return tag
     print(f"Building the image {tag}. This happens once, and takes minutes.", file=sys.stderr)
     with tempfile.TemporaryDirectory(prefix="cudagrader-") as context:
         write_requirements(Path(context), pins)
         shutil.copy(top_file("Dockerfile"), context)
-        for wheel in offered:
+        for wheel in wheel_files:
             shutil.copy(wheel, Path(context, "wheels"))
-        options = {"PIP_NO_INDEX": str(int(bool(offered)))} | ({"BASE": base} if base else {})
+        options = {"PIP_NO_INDEX": str(int(bool(wheel_files)))} | ({"BASE": base} if base else {})
         _build(client, context, tag, options)
     return tag

@@ -6,18 +6,18 @@ import subprocess
 import threading
 
 from pytest_cudagrader.batch.protocol import Answer, Job, as_line
-from pytest_cudagrader.batch.runners.base import STOPPED, within
+from pytest_cudagrader.batch.runners.base import STOPPED, with_deadline
 from pytest_cudagrader.system.processes import Interpreter, describe_exit, usable_cores
 from pytest_cudagrader.system.spawners.output import Output
 
-PARTING_SECONDS = 20
+EXIT_SECONDS = 20
 
 
 class _Worker:
     """One worker process, which reads jobs on its input and answers on its output."""
 
     def __init__(self) -> None:
-        self._output, self._turn = Output(), threading.Lock()
+        self._output, self._lock = Output(), threading.Lock()
         # In its own process group, the worker outlives a killed coordinator, and can clean up.
         self.process = Interpreter(
             "pytest_cudagrader.batch.worker",
@@ -32,28 +32,28 @@ class _Worker:
         self._requests, self._answers = self.process.popen.stdin, self.process.popen.stdout
         self._closed = False
 
-    def converse(self, job: Job) -> Answer:
+    def exchange(self, job: Job) -> Answer:
         with contextlib.suppress(BrokenPipeError):
             self._requests.write(as_line(job))
             self._requests.flush()
         if (line := self._answers.readline()).endswith(b"\n"):
             return Answer.model_validate_json(line)
-        with self._turn:
-            ending = describe_exit(self.process.wait(PARTING_SECONDS) or 0)
-            last_words = "" if self._closed else self._output.last_line()
-        return Answer(failure=f"the worker ended with {ending}. {last_words}".strip())
+        with self._lock:
+            ending = describe_exit(self.process.wait(EXIT_SECONDS) or 0)
+            last_line = "" if self._closed else self._output.last_line()
+        return Answer(failure=f"the worker ended with {ending}. {last_line}".strip())
 
-    def dismiss(self) -> None:
+    def close_input(self) -> None:
         """Tells the worker to end, by closing its input, and does not wait."""
         with contextlib.suppress(OSError):
             self._requests.close()
 
     def close(self) -> None:
-        self.dismiss()
-        with self._turn:
+        self.close_input()
+        with self._lock:
             if not self._closed:
                 self._closed = True
-                self.process.wait(PARTING_SECONDS)
+                self.process.wait(EXIT_SECONDS)
                 self.process.stop()
                 self._output.close()
 
@@ -65,10 +65,10 @@ class LocalRunner:
         self.capacity = usable_cores()
         self._idle: list[_Worker] = []
         self._workers: set[_Worker] = set()
-        self._turn, self._closed = threading.Lock(), False
+        self._lock, self._closed = threading.Lock(), False
 
     def answer(self, job: Job, seconds: float) -> Answer:
-        with self._turn:
+        with self._lock:
             if self._closed:
                 return STOPPED
             try:
@@ -76,10 +76,10 @@ class LocalRunner:
             except OSError as error:
                 return Answer(failure=f"no worker could be started: {error}")
             self._workers.add(worker)
-        answer = within(seconds, lambda: worker.converse(job))
+        answer = with_deadline(seconds, lambda: worker.exchange(job))
         if answer.failure:
             worker.close()
-        with self._turn:
+        with self._lock:
             if answer.failure:
                 self._workers.remove(worker)
             else:
@@ -87,9 +87,9 @@ class LocalRunner:
         return answer
 
     def close(self) -> None:
-        with self._turn:
+        with self._lock:
             self._closed, workers = True, list(self._workers)
         for worker in workers:
-            worker.dismiss()
+            worker.close_input()
         for worker in workers:
             worker.close()

@@ -40,10 +40,10 @@ class Choice(Message):
 
     def isolation(self, layers: tuple[str, ...]) -> str:
         """Tells the instructor how a worker with these sandbox layers confines a submission."""
-        kept = [f"{PROTECTIONS[layer]} ({layer})" for layer in layers]
+        protections = [f"{PROTECTIONS[layer]} ({layer})" for layer in layers]
         if self.kind == "docker":
-            kept.insert(0, "it gets a fresh, read-only container without a network")
+            protections.insert(0, "it gets a fresh, read-only container without a network")
         elif not hides_files(layers):
             reach = "every file that all users can" if "user" in layers else "and change YOUR FILES"
-            kept.append(f"it CAN READ {reach}, so grade only work that you trust")
-        return f"Isolation of each submission: {'; '.join(kept)}."
+            protections.append(f"it CAN READ {reach}, so grade only work that you trust")
+        return f"Isolation of each submission: {'; '.join(protections)}."
