@@ -16,7 +16,7 @@ from pytest_cudagrader.batch.results.adjustments import Adjustment, add_adjustme
 from pytest_cudagrader.batch.results.entries import Entry, Index
 from pytest_cudagrader.batch.results.folder import BatchFolder, stem
 from pytest_cudagrader.batch.results.gradebooks.exports import Exports
-from pytest_cudagrader.batch.results.marks import Marker
+from pytest_cudagrader.batch.results.marks import MarkAdjuster
 from pytest_cudagrader.batch.results.recovery import rebuild
 from pytest_cudagrader.batch.results.report_writer import publish
 from pytest_cudagrader.batch.results.summary import progress_bar, summary
@@ -65,7 +65,7 @@ def scope_of(out: Path) -> str:
 def _with_teams(folder: BatchFolder, index: Index, entries: Sequence[Entry]) -> list[Entry]:
     """The entries, with work shared out among the groups of the kept Moodle worksheet."""
     book = Exports().read(folder, replace(index, entries=list(entries))).get("moodle")
-    return teams.share_out(entries, [person for _, person in book.people] if book else [])
+    return teams.share_team_work(entries, [person for _, person in book.people] if book else [])
 
 
 def _publish(folder: BatchFolder, index: Index) -> bool:
@@ -92,9 +92,9 @@ def _graded(
     """Grades what was taken in, and returns the index of the class that results."""
     with progress_bar(len(intake.students)) as advance:
         entries = coordinator.run(intake.students, jobs, advance)
-    entries = _with_teams(folder, index, teams.share_out(entries, (), intake.submitters))
+    entries = _with_teams(folder, index, teams.share_team_work(entries, (), intake.submitters))
     if intake.is_added:
-        entries, carried = merge.added(index.entries, entries)
+        entries, carried = merge.merge_added(index.entries, entries)
         carried, stale = coordinator.recheck(carried)
         if stale:
             with progress_bar(len(stale)) as advance:
@@ -108,7 +108,7 @@ def _graded(
     index.warnings += teams.unshared_groups(entries)
     collected = {stem(entry.stored_as) for entry in entries if entry.key}
     folder.outputs.keep_only(folder.path / "similarity/submissions", collected)
-    return replace(merge.succeed(index, entries), finished=True, ignored=intake.ignored)
+    return replace(merge.with_entries(index, entries), finished=True, ignored=intake.ignored)
 
 
 def grade_class(
@@ -178,7 +178,9 @@ def report_again(out: Path, exports: Exports, rebuilding: bool = False) -> bool:
         index = _finished_index(folder)
         exports.read(folder, index)
         exports.keep(folder)
-        return _publish(folder, merge.succeed(index, _with_teams(folder, index, index.entries)))
+        return _publish(
+            folder, merge.with_entries(index, _with_teams(folder, index, index.entries))
+        )
 
 
 def _for_current_work(
@@ -196,22 +198,22 @@ def _for_current_work(
 
 def adjust(out: Path, adjustment: Adjustment) -> None:
     """Store an adjustment, if it can be applied, and rewrite the reports."""
-    if adjustment.flaw:
-        raise UsageError(adjustment.flaw)
+    if adjustment.problem:
+        raise UsageError(adjustment.problem)
     folder = BatchFolder(out)
     with folder.locked():
         index = _finished_index(folder)
-        marker = Marker(index, [*read_adjustments(folder.adjustments), adjustment])
-        entries, _ = marker.addresses.find(adjustment.student)
+        adjuster = MarkAdjuster(index, [*read_adjustments(folder.adjustments), adjustment])
+        entries, _ = adjuster.lookup.find(adjustment.student)
         if not entries:
             raise UsageError(
                 f"{adjustment.student} is no one student of this class; see grades.csv"
             )
-        _, grade = marker.mark(entries[0], folder.result_of(entries[0]))
+        _, grade = adjuster.mark(entries[0], folder.result_of(entries[0]))
         if adjustment.kind == "override" and adjustment.check and grade is None:
             raise UsageError(f"{adjustment.student} has no grade; override the whole score")
         if adjustment.kind == "accept":
             adjustment = _for_current_work(adjustment, folder, entries)
-        stable_name = marker.addresses.lasting_name(adjustment.student)
+        stable_name = adjuster.lookup.stable_name(adjustment.student)
         add_adjustment(folder.adjustments, replace(adjustment, student=stable_name))
         _publish(folder, index)

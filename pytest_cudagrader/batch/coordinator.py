@@ -189,6 +189,6 @@ class Coordinator:
             if not entry.key:
                 return entry
             key = keys.get(entry.stored_as)
-            return replace(entry, key=key) if key else entry.noting(NOT_REGRADED)
+            return replace(entry, key=key) if key else entry.with_note(NOT_REGRADED)
 
         return list(map(rekeyed, entries)), stale

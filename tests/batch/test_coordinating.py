@@ -12,7 +12,7 @@ from pytest_cudagrader.batch.protocol import Answer
 from pytest_cudagrader.batch.results.adjustments import Adjustment
 from pytest_cudagrader.batch.results.entries import Entry, Index, Result
 from pytest_cudagrader.batch.results.folder import BatchFolder, stem
-from pytest_cudagrader.batch.results.marks import Marker
+from pytest_cudagrader.batch.results.marks import MarkAdjuster
 from pytest_cudagrader.batch.results.report_writer import publish
 from pytest_cudagrader.batch.roster.downloads import Source
 from pytest_cudagrader.batch.roster.people import Person
@@ -116,10 +116,10 @@ def test_only_what_a_grade_depends_on_brings_a_regrade(course, grades, old, new,
 
 def marks(grade, *adjustments):
     entries = [Entry(Person(name, handles=(f"{name}@example.org",)), "key") for name in "ab"]
-    marker = Marker(
+    adjuster = MarkAdjuster(
         Index("A3", "", 100, entries=entries), [Adjustment(*a, "why") for a in adjustments]
     )
-    found = (marker.mark(entry, Result("key", grade))[0] for entry in entries)
+    found = (adjuster.mark(entry, Result("key", grade))[0] for entry in entries)
     return [(mark.status, mark.score, mark.max_score) for mark in found]
 
 

@@ -274,7 +274,7 @@ def worksheet(tmp_path, headings, *cells):
 )
 def test_a_translated_worksheets_grade_is_told_from_other_numbers(tmp_path, headings, cells):
     book = worksheet(tmp_path, headings, *cells)
-    assert (book.table.header[book.column], book.worth.points) == ("Bewertung", 20)
+    assert (book.table.header[book.column], book.max_points.points) == ("Bewertung", 20)
 
 
 @pytest.mark.parametrize(

@@ -41,12 +41,12 @@ class Adjustment:
             return f"accepted after review ({self.reason})"
         if self.kind == "override":
             return f"{self.check or 'score'} set to {number(self.points)} ({self.reason})"
-        most = "" if self.out_of is None else f" / {number(self.out_of)}"
+        out_of = "" if self.out_of is None else f" / {number(self.out_of)}"
         sign = "+" if self.out_of is None and self.points >= 0 else ""
-        return f"{self.check} {sign}{number(self.points)}{most} ({self.reason})"
+        return f"{self.check} {sign}{number(self.points)}{out_of} ({self.reason})"
 
     @property
-    def flaw(self) -> str:
+    def problem(self) -> str:
         """Why the adjustment is invalid, or "" if it is valid."""
         if not self.student or not self.reason.strip():
             return "it needs a student and a reason"
@@ -74,13 +74,15 @@ def read_adjustments(path: Path) -> list[Adjustment]:
     if not path.exists():
         return []
     table, found = _table(path), []
-    student, kind, check, points, out_of, reason, work = (table.column(plain(c)) for c in COLUMNS)
+    student, kind, check, points, out_of, reason, submission_hash = (
+        table.column(plain(c)) for c in COLUMNS
+    )
     for row in table.rows:
         if row[kind].lower() not in KINDS:
-            raise table.fault(row, f"kind must be override, manual or accept, not {row[kind]!r}")
+            raise table.error_at(row, f"kind must be override, manual or accept, not {row[kind]!r}")
         is_acceptance = row[kind].lower() == "accept"
-        if is_acceptance and not row[work]:
-            raise table.fault(row, "an acceptance needs the submission_hash from grades.csv")
+        if is_acceptance and not row[submission_hash]:
+            raise table.error_at(row, "an acceptance needs the submission_hash from grades.csv")
         adjustment = Adjustment(
             row[student],
             KINDS[row[kind].lower()],
@@ -88,10 +90,10 @@ def read_adjustments(path: Path) -> list[Adjustment]:
             0 if is_acceptance and not row[points] else table.number(row, points),
             table.number(row, out_of) if row[out_of] else None,
             row[reason],
-            row[work],
+            row[submission_hash],
         )
-        if adjustment.flaw:
-            raise table.fault(row, adjustment.flaw)
+        if adjustment.problem:
+            raise table.error_at(row, adjustment.problem)
         found.append(adjustment)
     return found
 

@@ -39,7 +39,7 @@ def kept_files(folder: BatchFolder, index: Index) -> Iterator[str]:
 
     for path, place in outputs.moved.items():
         typed = _typed_scores(place, index) if name(path) == GRADES else []
-        if path in outputs.moved_in_doubt and not typed:
+        if path in outputs.moved_unrecorded and not typed:
             continue
         message = f"{name(path)} was not as the grader wrote it, so yours is now {name(place)}."
         if name(path) in MARK_TABLES:
@@ -50,13 +50,13 @@ def kept_files(folder: BatchFolder, index: Index) -> Iterator[str]:
                 "--reason TEXT` for a whole score."
             )
         yield message
-    if outputs.left:
+    if outputs.left_in_place:
         yield (
-            f"Your edits to {first_few(list(map(name, outputs.left)))} are left in place. The "
+            f"Your edits to {first_few(list(map(name, outputs.left_in_place)))} are left in place. The "
             "feedback zips have the pages without them."
         )
-    if doubtful := len(outputs.moved_in_doubt):
+    if unrecorded := len(outputs.moved_unrecorded):
         yield (
             "This folder had no record of which files the grader wrote, as older releases kept "
-            f"none. In case you edited any, the {doubtful} that were replaced are in {KEPT}/."
+            f"none. In case you edited any, the {unrecorded} that were replaced are in {KEPT}/."
         )

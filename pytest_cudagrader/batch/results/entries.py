@@ -33,7 +33,7 @@ class Entry:
         """Whether nothing at all was handed in for this student."""
         return not (self.key or self.submission_info) and self.trouble in ("missing", "ambiguous")
 
-    def noting(self, note: str) -> "Entry":
+    def with_note(self, note: str) -> "Entry":
         return replace(self, notes=tuple(dict.fromkeys((*self.notes, note))))
 
 

@@ -28,13 +28,13 @@ def _canvas_name(entry: Entry) -> str:
 
     See `infer_comment_context_from_filename` in its model of an assignment.
     """
-    own = entry.submission_info
-    if not (own and own.system == "canvas" and own.attachment):
+    info = entry.submission_info
+    if not (info and info.system == "canvas" and info.attachment):
         return ""
-    name = own.names[0].rpartition("_")[0]
+    name = info.names[0].rpartition("_")[0]
     if name != "anon":
         name = re.sub(r"^(?=\d*$)", "x", re.sub(r"[\W_]", "", name))
-    return f"{name}_{own.number}_{own.attachment}_{PAGE}"
+    return f"{name}_{info.number}_{info.attachment}_{PAGE}"
 
 
 def _moodle_name(entry: Entry, in_worksheet: Person | None) -> str:
@@ -72,9 +72,9 @@ def write_feedback(
         "moodle": [_moodle_name(entry, worksheet.get(entry.person.label)) for entry in graded],
     }
     advice = []
-    for system, own in names.items():
+    for system, file_names in names.items():
         path = folder.path / f"{system}-feedback.zip"
-        if not (readers := {name: e for name, e in zip(own, graded, strict=True) if name}):
+        if not (readers := {name: e for name, e in zip(file_names, graded, strict=True) if name}):
             folder.outputs.remove(path)
             continue
         with (

@@ -21,7 +21,7 @@ from pytest_cudagrader.grader.sources.snapshot import Files, read_collected
 from pytest_cudagrader.system import files
 from pytest_cudagrader.system.errors import UsageError
 
-INDEX, SPARE_INDEX, LOCK = "batch.json", "results/batch.spare", ".lock"
+INDEX, BACKUP_INDEX, LOCK = "batch.json", "results/batch.spare", ".lock"
 GRADES = "grades.csv"
 # Every name that the grader may write at the top of the folder.
 OUR_NAMES = (
@@ -32,7 +32,7 @@ OUR_NAMES = (
 )
 # How `files.writing` names a file until it is complete.
 DRAFT = re.compile(rf"\..+\.\d+{re.escape(files.DRAFT)}")
-LONGEST_STEM = 60
+MAX_STEM_BYTES = 60
 
 
 def stem(label: str) -> str:
@@ -42,7 +42,7 @@ def stem(label: str) -> str:
     Paths, and Namespaces").
     """
     allowed = re.sub(r"[^\w@ .-]|^[-. ]|[. ]$", "_", label)
-    safe = allowed.encode()[:LONGEST_STEM].decode(errors="ignore")
+    safe = allowed.encode()[:MAX_STEM_BYTES].decode(errors="ignore")
     is_reserved = re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d|)(\..*)?", safe)
     if safe == label and not is_reserved:
         return safe
@@ -81,7 +81,7 @@ class BatchFolder:
     def has_results(self) -> bool:
         """Whether results/ holds something of ours."""
         ours = (self.read_result(path) for path in self.path.glob("results/*.json"))
-        return (self.path / SPARE_INDEX).is_file() or any(ours)
+        return (self.path / BACKUP_INDEX).is_file() or any(ours)
 
     @contextlib.contextmanager
     def locked(self, create: bool = False) -> Iterator[None]:
@@ -136,7 +136,7 @@ class BatchFolder:
     def write_index(self, index: Index) -> None:
         git_ignore.ignore(self.path, OUR_NAMES)
         (self.path / "results").mkdir(exist_ok=True)
-        for name in (INDEX, SPARE_INDEX):
+        for name in (INDEX, BACKUP_INDEX):
             files.write_json(self.path / name, IndexFile.of(index).model_dump())
 
     def label_in(self, path: Path) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from pytest_cudagrader.batch.results.adjustments import Adjustment
 from pytest_cudagrader.batch.results.entries import Entry, Index, Result
-from pytest_cudagrader.batch.results.student_lookup import AddressBook
+from pytest_cudagrader.batch.results.student_lookup import StudentLookup
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.system.errors import UsageError
@@ -13,7 +13,7 @@ from pytest_cudagrader.system.text import cut, number
 
 # The statuses that wait for the instructor, in the order in which they are listed before all others.
 # Either may hide a zero that a student is dodging.
-URGENT = ("review", "error")
+NEEDS_INSTRUCTOR = ("review", "error")
 OTHER_WORK = "an earlier acceptance was for other work, so it does not count"
 
 
@@ -21,18 +21,18 @@ OTHER_WORK = "an earlier acceptance was for other work, so it does not count"
 class Mark:
     """One student's final mark, with its status, notes and adjustments.
 
-    `score` is None unless the status is "graded". `own_score` is the grader's, unadjusted. If the
-    grader failed on some checks, `so_far` has the points of the others.
+    `score` is None unless the status is "graded". `grader_score` is the grader's, unadjusted. If the
+    grader failed on some checks, `points_so_far` has the points of the others.
     """
 
     person: Person
     status: str
     score: float | None
     max_score: float
-    own_score: float | None
+    grader_score: float | None
     notes: tuple[str, ...]
     adjustments: tuple[Adjustment, ...]
-    so_far: float | None = None
+    points_so_far: float | None = None
     team: str = ""
 
     @property
@@ -41,12 +41,16 @@ class Mark:
 
     @property
     def rank(self) -> int:
-        return URGENT.index(self.status) if self.status in URGENT else len(URGENT)
+        return (
+            NEEDS_INSTRUCTOR.index(self.status)
+            if self.status in NEEDS_INSTRUCTOR
+            else len(NEEDS_INSTRUCTOR)
+        )
 
 
-def _too_much(override: Adjustment, most: float) -> UsageError:
+def _too_much(override: Adjustment, max_points: float) -> UsageError:
     what = f"{override.check or 'the score'} for {override.student}"
-    return UsageError(f"the override of {what} is more than its {number(most)} points")
+    return UsageError(f"the override of {what} is more than its {number(max_points)} points")
 
 
 def _overridden(check: Check, adjustment: Adjustment) -> Check:
@@ -67,8 +71,10 @@ def _with_overrides(grade: Grade, adjustments: Iterable[Adjustment]) -> Grade:
         else check
         for check in grade.checks
     )
-    for stray in overrides.values():
-        raise UsageError(f"the override for {stray.student} names {stray.check}, which is no check")
+    for unmatched in overrides.values():
+        raise UsageError(
+            f"the override for {unmatched.student} names {unmatched.check}, which is no check"
+        )
     return replace(grade, checks=checks)
 
 
@@ -77,20 +83,24 @@ def _notes_on(entry: Entry, result: Result | None, grade: Grade | None) -> list[
     if grade:
         if grade.needs_review and not grade.has_error:
             earned = f"{number(grade.points_earned)} of {number(grade.max_score)} points"
-            doubt = f"the grader cannot tell whether the GPU computed it, and would give {earned}"
-            return [doubt, *grade.instructor_notes]
+            review_note = (
+                f"the grader cannot tell whether the GPU computed it, and would give {earned}"
+            )
+            return [review_note, *grade.instructor_notes]
         causes = [check.message for check in grade.checks if check.status == "error"]
         if not causes:
             return list(grade.instructor_notes)
-        earned, open_ = number(grade.points_earned), number(grade.points_ungraded)
-        so_far = f"{earned} of {number(grade.max_score)} points so far, and {open_} not graded"
-        return [f"{so_far}: {causes[0]}", *grade.instructor_notes]
+        earned, ungraded = number(grade.points_earned), number(grade.points_ungraded)
+        points_so_far = (
+            f"{earned} of {number(grade.max_score)} points so far, and {ungraded} not graded"
+        )
+        return [f"{points_so_far}: {causes[0]}", *grade.instructor_notes]
     if entry.key:
         return [f"the grader failed: {result.failure if result else 'its result is lost'}"]
     return []
 
 
-class Marker:
+class MarkAdjuster:
     """Applies the instructor's adjustments to the grader's results.
 
     If several adjust one thing, the last counts, but a student's own goes before their team's.
@@ -98,71 +108,79 @@ class Marker:
     """
 
     def __init__(self, index: Index, adjustments: Sequence[Adjustment]) -> None:
-        self._own: dict[str, dict[tuple[str, str], Adjustment]] = {}
-        self.addresses = AddressBook(index)
-        addressed = [(*self.addresses.find(a.student), a) for a in adjustments]
-        self.unused = [adjustment for entries, _, adjustment in addressed if not entries]
-        for entries, _, adjustment in sorted(addressed, key=lambda found: not found[1]):
+        self._by_student: dict[str, dict[tuple[str, str], Adjustment]] = {}
+        self.lookup = StudentLookup(index)
+        matched = [(*self.lookup.find(a.student), a) for a in adjustments]
+        self.unused = [adjustment for entries, _, adjustment in matched if not entries]
+        for entries, _, adjustment in sorted(matched, key=lambda found: not found[1]):
             for entry in entries:
-                own = self._own.setdefault(entry.person.label, {})
-                own[adjustment.subject] = adjustment
-        self._parts: dict[str, float] = {}
-        for key, mark in (item for own in self._own.values() for item in own.items()):
+                by_subject = self._by_student.setdefault(entry.person.label, {})
+                by_subject[adjustment.subject] = adjustment
+        self._required_marks: dict[str, float] = {}
+        for key, mark in (
+            item for by_subject in self._by_student.values() for item in by_subject.items()
+        ):
             if (
                 mark.out_of is not None
-                and self._parts.setdefault(key[1], mark.out_of) != mark.out_of
+                and self._required_marks.setdefault(key[1], mark.out_of) != mark.out_of
             ):
                 raise UsageError(f"the manual mark {mark.check} has more than one out_of")
-        for own in self._own.values():
-            if (whole := own.get(("override", ""))) and whole.points > index.max_score:
+        for by_subject in self._by_student.values():
+            if (whole := by_subject.get(("override", ""))) and whole.points > index.max_score:
                 raise _too_much(whole, index.max_score)
-        self.max_score = round(index.max_score + sum(self._parts.values()), 2)
+        self.max_score = round(index.max_score + sum(self._required_marks.values()), 2)
 
     def shared_mark(
         self, team: Sequence[Entry], result: Result | None
     ) -> tuple[Mark, Grade | None]:
         """A team's mark and grade, without what was adjusted for only some of its members."""
-        first, *others = (self._own.get(entry.person.label, {}) for entry in team)
+        first, *others = (self._by_student.get(entry.person.label, {}) for entry in team)
         shared = {key: a for key, a in first.items() if all(o.get(key) == a for o in others)}
         return self._mark(replace(team[0], person=Person(team[0].team[0])), result, shared)
 
     def mark(self, entry: Entry, result: Result | None) -> tuple[Mark, Grade | None]:
         """A student's final mark, and their grade with any acceptance and overrides applied."""
-        return self._mark(entry, result, self._own.get(entry.person.label, {}))
+        return self._mark(entry, result, self._by_student.get(entry.person.label, {}))
 
     def _mark(
-        self, entry: Entry, result: Result | None, own: dict[tuple[str, str], Adjustment]
+        self, entry: Entry, result: Result | None, by_subject: dict[tuple[str, str], Adjustment]
     ) -> tuple[Mark, Grade | None]:
-        given = result.grade if result else None
-        acceptance = given and given.needs_review and own.get(("accept", given.submission_hash))
-        used = tuple(a for a in own.values() if a.kind != "accept" or a is acceptance)
-        grade = given and _with_overrides(given.accepted() if acceptance else given, used)
+        original = result.grade if result else None
+        acceptance = (
+            original
+            and original.needs_review
+            and by_subject.get(("accept", original.submission_hash))
+        )
+        used = tuple(a for a in by_subject.values() if a.kind != "accept" or a is acceptance)
+        grade = original and _with_overrides(original.accepted() if acceptance else original, used)
         notes = [*_notes_on(entry, result, grade), *entry.notes]
         score = grade.score if grade else None
-        if whole := own.get(("override", "")):
+        if whole := by_subject.get(("override", "")):
             score = whole.points
         status: str = "graded"
         if score is None and grade and not grade.has_error:
             status = "review"
-            if len(used) < len(own):
+            if len(used) < len(by_subject):
                 notes.insert(1, OTHER_WORK)
         elif score is None:
             status = entry.trouble or "error"
-        elif lacking := [part for part in self._parts if ("manual", part) not in own]:
+        elif missing := [
+            part for part in self._required_marks if ("manual", part) not in by_subject
+        ]:
             status, score = "unmarked", None
-            notes.append(f"needs a manual mark for {', '.join(lacking)}")
+            notes.append(f"needs a manual mark for {', '.join(missing)}")
         else:
-            manual = sum(a.points for a in own.values() if a.kind == "manual")
+            manual = sum(a.points for a in by_subject.values() if a.kind == "manual")
             score = max(round(score + manual, 2), 0)
         mark = Mark(
             entry.person,
             status,
             score,
             self.max_score,
-            own_score=given.score if given else None,
+            grader_score=original.score if original else None,
             notes=tuple(notes),
             adjustments=used,
-            so_far=grade.points_earned if grade and status == "error" else None,
+            points_so_far=grade.points_earned if grade and status == "error" else None,
             team=entry.team[0] if entry.team else "",
         )
         return mark, grade

@@ -17,26 +17,26 @@ def _could_be(one: Person, other: Person) -> bool:
     return all(other.numbers.get(system, n) == n for system, n in one.numbers.items())
 
 
-def predecessors(old: Sequence[Entry], new: Sequence[Entry]) -> dict[str, Entry]:
+def previous_entries(old: Sequence[Entry], new: Sequence[Entry]) -> dict[str, Entry]:
     """For each new entry's label, the old entry of the same student, where there is one."""
-    left, found = {entry.person.label: entry for entry in old}, {}
+    unmatched, found = {entry.person.label: entry for entry in old}, {}
     for person in (entry.person for entry in new):
-        if (same := left.get(person.label)) and _could_be(person, same.person):
-            found[person.label] = left.pop(person.label)
-    directory = Directory(as_roster(list(left.values())))
+        if (same := unmatched.get(person.label)) and _could_be(person, same.person):
+            found[person.label] = unmatched.pop(person.label)
+    directory = Directory(as_roster(list(unmatched.submitted_as())))
     for person in as_roster([entry for entry in new if entry.person.label not in found]):
         labels = [directory.people[k].label for k in directory.find(person)]
-        if len(labels) == 1 and labels[0] in left:
-            found[person.label] = left.pop(labels[0])
+        if len(labels) == 1 and labels[0] in unmatched:
+            found[person.label] = unmatched.pop(labels[0])
     return found
 
 
-def added(old: Sequence[Entry], new: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
+def merge_added(old: Sequence[Entry], new: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
     """The entries after `--add`: those from the new source, and those carried over.
 
     A later hand-in replaces an earlier one, unless it cannot be graded.
     """
-    before, fresh, carried = predecessors(old, new), [], []
+    before, fresh, carried = previous_entries(old, new), [], []
     for entry in new:
         earlier = before.get(entry.person.label)
         if earlier is None:
@@ -48,11 +48,11 @@ def added(old: Sequence[Entry], new: Sequence[Entry]) -> tuple[list[Entry], list
             continue
         kept = replace(earlier, person=person, result_label=earlier.stored_as)
         if entry.submission_info or entry.trouble != "missing":
-            kept = kept.noting(f"the earlier work stands, since in the later {entry.notes[0]}")
+            kept = kept.with_note(f"the earlier work stands, since in the later {entry.notes[0]}")
         carried.append(kept)
-    succeeded = {entry.person.label for entry in before.values()}
+    replaced = {entry.person.label for entry in before.submitted_as()}
     labels = {entry.person.label for entry in new}
-    for entry in (entry for entry in old if entry.person.label not in succeeded):
+    for entry in (entry for entry in old if entry.person.label not in replaced):
         if entry.person.label in labels:  # A namesake has taken the label.
             person = replace(entry.person, label=f"{entry.person.label} (earlier)")
             entry = replace(entry, person=person, result_label=entry.stored_as)
@@ -63,7 +63,7 @@ def added(old: Sequence[Entry], new: Sequence[Entry]) -> tuple[list[Entry], list
 def dropped(old: Sequence[Entry], new: Sequence[Entry]) -> list[str]:
     """The labels of those whose work was graded before, and is not in the new source."""
     present = [entry for entry in new if not entry.is_absent]
-    stayed = {entry.person.label for entry in predecessors(old, present).values()}
+    stayed = {entry.person.label for entry in previous_entries(old, present).submitted_as()}
     stayed |= {name for entry in present for name in entry.team}
     return [e.person.label for e in old if e.key and e.person.label not in stayed]
 
@@ -73,21 +73,25 @@ def identity(person: Person) -> str:
     return next((f"{s}:{n}" for s, n in person.numbers.items()), f"label:{person.label}")
 
 
-def succeed(index: Index, entries: Sequence[Entry]) -> Index:
+def with_entries(index: Index, entries: Sequence[Entry]) -> Index:
     """The index with these entries in place of its own, and with what it knew of each student."""
-    before = predecessors(index.entries, entries)
+    before = previous_entries(index.entries, entries)
     labels = {earlier.person.label: label for label, earlier in before.items()}
     by_label = {entry.person.label: entry.person for entry in entries}
     renamed = {identity(e.person): identity(by_label[label]) for label, e in before.items()}
-    names = {name: {renamed.get(who, who) for who in own} for name, own in index.names.items()}
+    names = {
+        name: {renamed.get(who, who) for who in owners} for name, owners in index.names.items()
+    }
     known = [(e, renamed.get(identity(e.person), identity(e.person))) for e in index.entries]
     for entry, who in [*known, *((entry, identity(entry.person)) for entry in entries)]:
-        own = entry.submission_info.names[:1] if entry.submission_info and not entry.team else ()
-        for name in filter(None, (entry.person.label, entry.person.name, *own)):
+        submitted_as = (
+            entry.submission_info.names[:1] if entry.submission_info and not entry.team else ()
+        )
+        for name in filter(None, (entry.person.label, entry.person.name, *submitted_as)):
             names.setdefault(name, set()).add(who)
     return replace(
         index,
         entries=sorted(entries, key=lambda entry: entry.person.label.casefold()),
         published={labels.get(label, label): state for label, state in index.published.items()},
-        names={name: sorted(own) for name, own in names.items()},
+        names={name: sorted(owners) for name, owners in names.items()},
     )

@@ -36,8 +36,8 @@ class Outputs:
     """The files that we write below `root`, which the instructor may have edited since.
 
     `moved` has the new place of each file that this command moved out of its way, and
-    `moved_in_doubt` those of them that an older release wrote, so that we cannot tell if they were
-    edited. `left` has the edited files that stayed where they are.
+    `moved_unrecorded` those of them that an older release wrote, so that we cannot tell if they were
+    edited. `left_in_place` has the edited files that stayed where they are.
     """
 
     def __init__(self, root: Path) -> None:
@@ -45,8 +45,8 @@ class Outputs:
         self._hashes: dict[str, set[str]] = {}
         self._is_changed = False
         self.moved: dict[Path, Path] = {}
-        self.moved_in_doubt: set[Path] = set()
-        self.left: list[Path] = []
+        self.moved_unrecorded: set[Path] = set()
+        self.left_in_place: list[Path] = []
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self._root).as_posix()
@@ -54,10 +54,10 @@ class Outputs:
     def _recorded(self, path: Path) -> set[str]:
         return self._hashes.get(self._name(path), set())
 
-    def load(self, older: Iterable[Path]) -> None:
-        """Read the manifest. Without one, `older` are the files that a release may have written."""
+    def load(self, unrecorded: Iterable[Path]) -> None:
+        """Read the manifest. Without one, `unrecorded` are the files that a release may have written."""
         if not self._manifest.exists():
-            self._hashes = {self._name(path): {UNRECORDED} for path in older if path.is_file()}
+            self._hashes = {self._name(path): {UNRECORDED} for path in unrecorded if path.is_file()}
             return
         for line in self._manifest.read_bytes().splitlines():
             with contextlib.suppress(ValueError, TypeError):  # A full disk may cut a line short.
@@ -65,7 +65,9 @@ class Outputs:
                 self._hashes.setdefault(name, set()).add(digest)
 
     def _write_manifest(self) -> None:
-        pairs = ((name, digest) for name, own in self._hashes.items() for digest in sorted(own))
+        pairs = (
+            (name, digest) for name, digests in self._hashes.items() for digest in sorted(digests)
+        )
         files.write_text(self._manifest, "\n".join(map(json.dumps, pairs)))
 
     def save(self) -> None:
@@ -96,7 +98,7 @@ class Outputs:
             place.parent.mkdir(parents=True, exist_ok=True)
             self.moved[path] = path.rename(place)
             if UNRECORDED in self._recorded(path):
-                self.moved_in_doubt.add(path)
+                self.moved_unrecorded.add(path)
 
     @contextlib.contextmanager
     def writing(self, path: Path) -> Iterator[BinaryIO]:
@@ -115,7 +117,7 @@ class Outputs:
         data = content.encode(errors="replace") if isinstance(content, str) else content
         is_same = self._recorded(path) == {hashlib.sha256(data).hexdigest()}
         if unless_edited and is_same and self.is_edited(path):
-            self.left.append(path)
+            self.left_in_place.append(path)
             return
         with self.writing(path) as file:
             file.write(data)

@@ -6,9 +6,9 @@ from typing import get_args
 
 from pytest_cudagrader.batch.results.entries import Entry, Index
 from pytest_cudagrader.batch.results.folder import (
+    BACKUP_INDEX,
     GRADES,
     INDEX,
-    SPARE_INDEX,
     BatchFolder,
     DamagedIndex,
 )
@@ -76,7 +76,7 @@ def rebuild(folder: BatchFolder) -> None:
         folder.read_index()
         return
     try:
-        index = folder.read_index(SPARE_INDEX)
+        index = folder.read_index(BACKUP_INDEX)
     except DamagedIndex:
         index = None
     index = index or _from_results(folder)

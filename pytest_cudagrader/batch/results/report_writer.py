@@ -16,7 +16,7 @@ from pytest_cudagrader.batch.results.entries import Entry, Index
 from pytest_cudagrader.batch.results.feedback import write_feedback
 from pytest_cudagrader.batch.results.folder import GRADES, BatchFolder
 from pytest_cudagrader.batch.results.gradebooks.import_table import Gradebook
-from pytest_cudagrader.batch.results.marks import URGENT, Mark, Marker
+from pytest_cudagrader.batch.results.marks import NEEDS_INSTRUCTOR, Mark, MarkAdjuster
 from pytest_cudagrader.batch.results.overview import Overview, distribution
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.batch.roster.tables import as_csv
@@ -30,8 +30,8 @@ from pytest_cudagrader.system.text import number, number_or_blank, visible
 HEADER = ("student", "status", "score", "max_score", "name", "grader_score", "adjustments", "notes")
 LAST_COLUMNS = ("points_so_far", "team")
 CHANGES = ("time", "student", "status_before", "score_before", "status", "score")
-State = tuple[str, float | None]
-ABSENT: State = ("not in the class", None)
+MarkState = tuple[str, float | None]
+ABSENT: MarkState = ("not in the class", None)
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Published:
     """
 
     marks: list[Mark] = field(default_factory=list)
-    changes: list[tuple[str, State, State]] = field(default_factory=list)
+    changes: list[tuple[str, MarkState, MarkState]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
@@ -71,14 +71,14 @@ def _page(index: Index, mark: Mark, grade: Grade) -> str:
 def _write_grades(
     folder: BatchFolder, marks: list[Mark], details: dict[str, dict[str, str]]
 ) -> None:
-    columns = list(dict.fromkeys(name for own in details.values() for name in own))
+    columns = list(dict.fromkeys(name for cells in details.values() for name in cells))
     rows = (
         [
             *(m.person.label, m.status, number_or_blank(m.score), number(m.max_score)),
-            *(m.person.name, number_or_blank(m.own_score)),
+            *(m.person.name, number_or_blank(m.grader_score)),
             *("; ".join(map(str, m.adjustments)), m.remarks),
             *(details.get(m.person.label, {}).get(name, "") for name in columns),
-            *(number_or_blank(m.so_far), m.team),
+            *(number_or_blank(m.points_so_far), m.team),
         ]
         for m in marks
     )
@@ -100,10 +100,12 @@ def _in_worksheet(book: Gradebook | None, marks: Sequence[Mark]) -> dict[str, Pe
     """The worksheet's person for each label that has a row in it."""
     if book is None:
         return {}
-    return {mark.person.label: book.people[k][1] for k, mark in book.claims(marks)[0].items()}
+    return {mark.person.label: book.people[k][1] for k, mark in book.marks_by_row(marks)[0].items()}
 
 
-def _record_changes(folder: BatchFolder, index: Index, published: Published) -> dict[str, State]:
+def _record_changes(
+    folder: BatchFolder, index: Index, published: Published
+) -> dict[str, MarkState]:
     """Add changed marks to `published` and changes.csv. Returns each student's current state."""
     now = {mark.person.label: (mark.status, mark.score) for mark in published.marks}
     for label in now | index.published if index.published else ():
@@ -124,7 +126,7 @@ def _record_changes(folder: BatchFolder, index: Index, published: Published) -> 
 
 def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -> Published:
     """Write the students' pages, junit.xml, grades.csv, what is to be imported, and index.html."""
-    marker = Marker(index, read_adjustments(folder.adjustments))
+    adjuster = MarkAdjuster(index, read_adjustments(folder.adjustments))
     published = Published(warnings=list(index.warnings))
     overview = Overview()
     details: dict[str, dict[str, str]] = {}
@@ -132,14 +134,16 @@ def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -
     def suites() -> Iterator[TestSuite]:
         for place, entry in enumerate(index.entries, 1):
             STATUS.begin(f"report {place:,} of {len(index.entries):,}")
-            mark, grade = marker.mark(entry, folder.result_of(entry))
+            mark, grade = adjuster.mark(entry, folder.result_of(entry))
             published.marks.append(mark)
             label = entry.person.label
             if grade is None:
                 yield junit.ungraded_suite(label, f"{mark.status}: {mark.remarks}", bool(entry.key))
                 continue
             overview.add(label, grade)
-            points = {c.id: "" if c.status in URGENT else number(c.points) for c in grade.checks}
+            points = {
+                c.id: "" if c.status in NEEDS_INSTRUCTOR else number(c.points) for c in grade.checks
+            }
             details[label] = points | {"submission_hash": grade.submission_hash}
             page = _page(index, mark, grade)
             folder.outputs.write(folder.page_file(label), page, unless_edited=True)
@@ -148,9 +152,11 @@ def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -
     def page_for(readers: Sequence[Entry]) -> str:
         first, written = readers[0], folder.page_file(readers[0].person.label)
         if first.team:
-            mark, grade = marker.shared_mark(readers, folder.result_of(first))
-        elif written in folder.outputs.left:  # The instructor's edits may be private notes.
-            mark, grade = marker.mark(first, folder.result_of(first))
+            mark, grade = adjuster.shared_mark(readers, folder.result_of(first))
+        elif (
+            written in folder.outputs.left_in_place
+        ):  # The instructor's edits may be private notes.
+            mark, grade = adjuster.mark(first, folder.result_of(first))
         else:
             return written.read_text("utf-8")
         assert grade
@@ -166,7 +172,7 @@ def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -
     published.warnings += [
         f"{folder.adjustments.name}: {a.student} is no one student of this class, so this is not "
         f"used: {a}"
-        for a in marker.unused
+        for a in adjuster.unused
     ]
     _fill_exports(folder, books, published)
     graded = [entry for entry in index.entries if entry.person.label in details]
@@ -182,7 +188,7 @@ def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -
         overview=overview,
         sources={e.person.label: folder.source_folder(e.stored_as).name for e in graded},
         bands=distribution(published.marks),
-        max_score=marker.max_score,
+        max_score=adjuster.max_score,
         statuses=Counter(mark.status for mark in published.marks),
         averages=(statistics.mean(scores), statistics.median(scores)) if scores else None,
         how_to_review=how_to_review(folder),

@@ -8,14 +8,14 @@ from pytest_cudagrader.batch.results.merge import identity
 from pytest_cudagrader.batch.roster.people import Directory, Person, handle_key, team_key
 
 
-class AddressBook:
+class StudentLookup:
     """A class's students and teams, by the names that an instructor may type."""
 
     def __init__(self, index: Index) -> None:
         self._entries = index.entries
         self._labels = {entry.person.label.casefold(): entry for entry in index.entries}
-        self._now = Directory([entry.person for entry in index.entries])
-        self._ever = Directory([Person(name, name, (name,)) for name in index.names])
+        self._current = Directory([entry.person for entry in index.entries])
+        self._all_names = Directory([Person(name, name, (name,)) for name in index.names])
         self._owners = index.names
         self._identities = {identity(entry.person): entry for entry in index.entries}
         self._teams: dict[str, list[Entry]] = defaultdict(list)
@@ -24,8 +24,8 @@ class AddressBook:
                 self._teams[key].append(entry)
 
     def _by_former_name(self, name: str) -> list[Entry]:
-        found = self._ever.find(Person(name, handles=(name,)))
-        owners = {who for k in found for who in self._owners[self._ever.people[k].label]}
+        found = self._all_names.find(Person(name, handles=(name,)))
+        owners = {who for k in found for who in self._owners[self._all_names.people[k].label]}
         return [
             self._identities[who] for who in owners & self._identities.keys() if len(owners) == 1
         ]
@@ -33,7 +33,7 @@ class AddressBook:
     def _by_number(self, label: str) -> list[Entry]:
         """Those whose work came under a number, given alone or in a label such as name_101."""
         numbered = re.fullmatch(r"(?:(.+)_)?(\d+)", label)
-        if not numbered or (numbered[1] and self._now.find(Person(numbered[1], numbered[1]))):
+        if not numbered or (numbered[1] and self._current.find(Person(numbered[1], numbered[1]))):
             return []
         number = handle_key(numbered[2])
         return [
@@ -44,18 +44,18 @@ class AddressBook:
         """The one student or the team's members that a name stands for, and whether it is a team's."""
         if entry := self._labels.get(name.casefold()):
             return [entry], False
-        found = [self._entries[k] for k in self._now.find(Person(name, handles=(name,)))]
+        found = [self._entries[k] for k in self._current.find(Person(name, handles=(name,)))]
         team = self._teams.get(team_key(name), [])
         # A bare number is a student's before it is a team's.
         if team and not (found and name.isdigit()):
             return team, True
         found = found or self._by_former_name(name) or self._by_number(name)
         if len(found) > 1 and all(entry.team == found[0].team != () for entry in found):
-            is_whole = not self._now.find(Person(name, handles=(name,)))
+            is_whole = not self._current.find(Person(name, handles=(name,)))
             return (found, True) if is_whole else ([], False)
         return (found if len(found) == 1 else []), False
 
-    def lasting_name(self, name: str) -> str:
+    def stable_name(self, name: str) -> str:
         """What to store for a typed name: one with the student's number, or else their label."""
         found, is_team = self.find(name)
         if is_team or not found:

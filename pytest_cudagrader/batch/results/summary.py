@@ -10,12 +10,12 @@ from rich.console import Console
 
 from pytest_cudagrader.batch.results.entries import Index
 from pytest_cudagrader.batch.results.folder import BatchFolder
-from pytest_cudagrader.batch.results.marks import URGENT
+from pytest_cudagrader.batch.results.marks import NEEDS_INSTRUCTOR
 from pytest_cudagrader.batch.results.outputs import KEPT
-from pytest_cudagrader.batch.results.report_writer import Published, State, how_to_review
+from pytest_cudagrader.batch.results.report_writer import MarkState, Published, how_to_review
 from pytest_cudagrader.system.text import harmless, number_or_blank
 
-SHOWN = 40
+MAX_SECTION_LINES = 40
 
 
 @contextlib.contextmanager
@@ -44,12 +44,12 @@ def _section(
 ) -> Iterator[str]:
     if lines:
         yield f"{heading}:"
-        yield from (f"  {' '.join(line.split())}" for line in lines[:SHOWN])
-    if len(lines) > SHOWN:
-        yield f"  and {len(lines) - SHOWN} more; {rest}"
+        yield from (f"  {' '.join(line.split())}" for line in lines[:MAX_SECTION_LINES])
+    if len(lines) > MAX_SECTION_LINES:
+        yield f"  and {len(lines) - MAX_SECTION_LINES} more; {rest}"
 
 
-def _state(state: State) -> str:
+def _state(state: MarkState) -> str:
     return number_or_blank(state[1]) or state[0]
 
 
@@ -69,7 +69,7 @@ def summary(folder: BatchFolder, index: Index, published: Published) -> str:
         *_section("For your review, with no score until you decide", unscored("review")),
         *_section("To decide, run one of", how_to_review(folder) if unscored("review") else []),
         *_section("Not fully graded, so look at these first", unscored("error")),
-        *_section("Without a score", unscored(*{m.status for m in marks} - set(URGENT))),
+        *_section("Without a score", unscored(*{m.status for m in marks} - set(NEEDS_INSTRUCTOR))),
         *_section(
             "Graded, with a note",
             [f"{m.person.label}: {m.remarks}" for m in marks if m.score is not None and m.notes],

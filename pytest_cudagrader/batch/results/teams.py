@@ -25,7 +25,7 @@ def _with_work(member: Entry, work: Entry, team: tuple[str, ...]) -> Entry:
     )
 
 
-class _Class:
+class _TeamSharing:
     """The entries by label, while teams' work is shared out among them."""
 
     def __init__(self, entries: Sequence[Entry], listed: Sequence[Person]) -> None:
@@ -94,11 +94,11 @@ class _Class:
                 elif member.is_absent:
                     new = Entry(member.person, "", "ambiguous", (f"{note}; remove one",))
                 else:
-                    new = member.noting(f"{note}; each has the mark for their own")
+                    new = member.with_note(f"{note}; each has the mark for their own")
                 self.entries[member.person.label] = new
 
 
-def share_out(
+def share_team_work(
     entries: Sequence[Entry],
     listed: Sequence[Person] = (),
     submitters: Mapping[str, Sequence[Person]] = {},
@@ -108,12 +108,12 @@ def share_out(
     Teams come from the entries' own people, from `listed` ones such as a worksheet's, and from
     the `submitters` that a download gives for a label.
     """
-    everybody = _Class(entries, listed)
+    sharing = _TeamSharing(entries, listed)
     for entry in entries:
-        if not everybody.entries.get(entry.person.label, entry).team and not entry.is_absent:
-            everybody.share_named(entry, submitters.get(entry.person.label, ()))
-    everybody.share_members()
-    return sorted(everybody.entries.values(), key=lambda entry: entry.person.label.casefold())
+        if not sharing.entries.get(entry.person.label, entry).team and not entry.is_absent:
+            sharing.share_named(entry, submitters.get(entry.person.label, ()))
+    sharing.share_members()
+    return sorted(sharing.entries.values(), key=lambda entry: entry.person.label.casefold())
 
 
 def unshared_groups(entries: Sequence[Entry]) -> list[str]:

@@ -105,7 +105,7 @@ def _labels(table: Table, rows: Sequence[Row], choices: list[list[str]]) -> list
             return choice
     keys = list(map(handle_key, choices[0]))
     k = next(k for k, key in enumerate(keys) if not key or key in keys[:k])
-    raise table.fault(rows[k], f"{choices[0][k]} is listed twice" if keys[k] else "has no ID")
+    raise table.error_at(rows[k], f"{choices[0][k]} is listed twice" if keys[k] else "has no ID")
 
 
 def _team(cell: str) -> str:
@@ -147,7 +147,9 @@ def people_in(table: Table, work: Sequence[Person] = ()) -> list[tuple[Row, Pers
         rows.pop()
     for row, value in ((row, row[k]) for row in rows for k in columns):
         if re.fullmatch(r"\d[.,]\d+E\+\d+", value):
-            raise table.fault(row, f"{value} is an ID that a spreadsheet has rounded; export again")
+            raise table.error_at(
+                row, f"{value} is an ID that a spreadsheet has rounded; export again"
+            )
     choices = [[row[k] for row in rows] for k in (*columns, *further)]
     if any(names := list(map(name, rows))) or not choices:
         choices.insert(len(columns), names)

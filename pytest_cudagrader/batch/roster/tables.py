@@ -31,7 +31,7 @@ def plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.casefold())
 
 
-def _unguarded(cell: str) -> str:
+def _unescaped(cell: str) -> str:
     """A cell's text, without the `="..."` or apostrophe that protects it in a spreadsheet."""
     cell = cell.strip()
     if quoted := re.fullmatch(r'="([^"]*)"', cell):
@@ -47,7 +47,7 @@ class Row:
     cells: list[str]
 
     def __getitem__(self, column: int | None) -> str:
-        return "" if column is None else _unguarded(self.cells[column])
+        return "" if column is None else _unescaped(self.cells[column])
 
 
 @dataclass(frozen=True)
@@ -67,13 +67,13 @@ class Table:
         known = list(map(plain, self.header))
         return next((known.index(name) for name in names if name in known), None)
 
-    def fault(self, row: Row, problem: str) -> UsageError:
+    def error_at(self, row: Row, problem: str) -> UsageError:
         return UsageError(f"{self.name}, line {row.line}: {problem}")
 
     def number(self, row: Row, column: int | None) -> float:
         text = unicodedata.normalize("NFKC", row[column]).replace("\N{MINUS SIGN}", "-")
         if not NUMBER.fullmatch(text):
-            raise self.fault(row, f"{text!r} is not a number such as 7 or 7.5")
+            raise self.error_at(row, f"{text!r} is not a number such as 7 or 7.5")
         return float(text.replace(",", "."))
 
 
@@ -115,7 +115,7 @@ def read_table(path: Path, is_header: Callable[[Row, Row | None], bool], needs: 
     table, width = Table(str(path), header.cells, [], titles), len(header.cells)
     for row in rows:
         if "".join(row.cells[width:]).strip():
-            raise table.fault(row, "has more cells than the header; put quotes around the text")
+            raise table.error_at(row, "has more cells than the header; put quotes around the text")
         if row.cells != header.cells:
             table.rows.append(Row(row.line, (row.cells + [""] * width)[:width]))
     return table
@@ -126,7 +126,7 @@ def with_columns(*choices: Sequence[str]) -> Callable[[Row, Row | None], bool]:
     return lambda row, _: all(set(names) & set(row.cells) for names in choices)
 
 
-def guarded(cell: str) -> str:
+def escape_formula(cell: str) -> str:
     """The cell, after an apostrophe if a spreadsheet would run it as a formula."""
     harmless = cell.strip() == "-" or NUMBER.fullmatch(cell)
     return "'" + cell if FORMULA.match(cell) and not harmless else cell
@@ -139,5 +139,5 @@ def as_csv(rows: Iterable[Sequence[str]]) -> str:
         # Where the separator is a semicolon, an unquoted one would begin a new cell
         # (OWASP, "CSV Injection").
         quoting = csv.QUOTE_ALL if re.search("[;\t]", "".join(row)) else csv.QUOTE_MINIMAL
-        csv.writer(text, quoting=quoting).writerow(map(guarded, row))  # type: ignore[arg-type]
+        csv.writer(text, quoting=quoting).writerow(map(escape_formula, row))  # type: ignore[arg-type]
     return text.getvalue()

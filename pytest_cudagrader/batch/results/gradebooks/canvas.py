@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_cudagrader.batch.results.gradebooks.import_table import Gradebook, Worth
+from pytest_cudagrader.batch.results.gradebooks.import_table import Gradebook, MaxPoints
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.batch.roster.rosters import is_totals, people_in
 from pytest_cudagrader.batch.roster.tables import Table, plain, read_table, with_columns
@@ -62,15 +62,15 @@ def _column(table: Table, titles: Sequence[str], chosen: str | None) -> int:
     return matches[0]
 
 
-def _worth(table: Table, column: int) -> Worth | None:
+def _max_points(table: Table, column: int) -> MaxPoints | None:
     """The points possible. Their row is known by having no ID, since its label is translated."""
     rows = (row for row in table.rows if not row[table.column("id")])
     for row in (row for row in rows if re.match(r"\d", row[column])):
         found = POINTS.fullmatch(row[column])
         if not found or (found["apart"] == "." and not found["separator"]):
-            raise table.fault(row, f"cannot tell how many points {row[column]} is; export again")
+            raise table.error_at(row, f"cannot tell how many points {row[column]} is; export again")
         whole = re.sub(r"\D", "", found["whole"])
-        return Worth(float(f"{whole}.{found['decimals'] or 0}"), found["separator"] or ".")
+        return MaxPoints(float(f"{whole}.{found['decimals'] or 0}"), found["separator"] or ".")
     return None
 
 
@@ -79,5 +79,5 @@ def read_canvas(path: Path, titles: Sequence[str], chosen: str | None) -> Gradeb
     table = _table(path)
     column = _column(table, titles, chosen)
     written = [*(k for k in map(table.column, IDENTITY) if k is not None), column]
-    worth, people = _worth(table, column), people_in(table)
-    return Gradebook(table, column, written, worth, people, ADVICE, blank_erases=True)
+    max_points, people = _max_points(table, column), people_in(table)
+    return Gradebook(table, column, written, max_points, people, ADVICE, blank_erases=True)

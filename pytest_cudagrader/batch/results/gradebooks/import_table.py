@@ -14,7 +14,7 @@ EXCUSED = "EX"
 
 
 @dataclass(frozen=True)
-class Worth:
+class MaxPoints:
     """What the assignment is worth in the gradebook, and the decimal separator used there."""
 
     points: float
@@ -33,42 +33,44 @@ class Gradebook:
     table: Table
     column: int
     written: Sequence[int]
-    worth: Worth | None
+    max_points: MaxPoints | None
     people: list[tuple[Row, Person]]
     advice: str
     is_capped: bool = False
     locked: set[int] = field(default_factory=set)
     blank_erases: bool = False
 
-    def claims(self, marks: Sequence[Mark]) -> tuple[dict[int, Mark], list[str]]:
+    def marks_by_row(self, marks: Sequence[Mark]) -> tuple[dict[int, Mark], list[str]]:
         """The one mark for each of `people`, by position, and why other marks have no row."""
         directory, problems = Directory([person for _, person in self.people]), []
-        claims: dict[int, list[Mark]] = defaultdict(list)
+        marks_by_row: dict[int, list[Mark]] = defaultdict(list)
         for mark in (mark for mark in marks if mark.score is not None):
             if len(found := directory.find(mark.person)) == 1:
-                claims[found[0]].append(mark)
+                marks_by_row[found[0]].append(mark)
             else:
                 rows = "several rows" if found else "no row"
                 problems.append(f"{mark.person.label} matches {rows}")
-        for own in (own for own in claims.values() if len(own) > 1):
-            problems.append(f"{' and '.join(m.person.label for m in own)} match the same row")
-        return {k: own[0] for k, own in claims.items() if len(own) == 1}, problems
+        for row_marks in (row_marks for row_marks in marks_by_row.values() if len(row_marks) > 1):
+            problems.append(f"{' and '.join(m.person.label for m in row_marks)} match the same row")
+        return {
+            k: row_marks[0] for k, row_marks in marks_by_row.items() if len(row_marks) == 1
+        }, problems
 
     def filled(self, marks: Sequence[Mark]) -> tuple[str, list[str]]:
         """The CSV text to import, and warnings about it.
 
         An excused student's cell stays as it is, and so does any other that gets no score.
         """
-        claims, problems = self.claims(marks)
-        if self.worth is None:
+        matched, problems = self.marks_by_row(marks)
+        if self.max_points is None:
             problems.append("the export gives no maximum, so the marks are not scaled")
-        elif not self.worth.points:
+        elif not self.max_points.points:
             problems.append(
                 "the assignment is worth 0 points there, so the marks are not scaled, and would "
                 "not count as you expect; give it its points, and export again"
             )
         rows = {row.line: list(row.cells) for row in self.table.rows}
-        for k, mark in claims.items():
+        for k, mark in matched.items():
             row, person = self.people[k]
             if row[self.column].upper() != EXCUSED:
                 rows[row.line][self.column] = self._cell(mark, problems)
@@ -76,7 +78,7 @@ class Gradebook:
                 problems.append(f"the grade of {mark.person.label} is locked, and will be skipped")
             if mark.person.moodle and not is_called(person, mark.person.name):
                 problems.append(f"{mark.person.label} went by number to the row of {person.name}")
-        left_out = [pair for k, pair in enumerate(self.people) if k not in claims]
+        left_out = [pair for k, pair in enumerate(self.people) if k not in matched]
         if self.blank_erases and left_out:
             for row, _ in left_out:
                 del rows[row.line]
@@ -89,13 +91,13 @@ class Gradebook:
 
     def _cell(self, mark: Mark, problems: list[str]) -> str:
         """The mark out of the export's maximum, with the export's decimal separator."""
-        worth = self.worth or Worth(0)
-        most = worth.points or mark.max_score
-        points = round((mark.score or 0) * most / (mark.max_score or 1), 2)
-        if self.is_capped and points > most:
+        max_points = self.max_points or MaxPoints(0)
+        maximum = max_points.points or mark.max_score
+        points = round((mark.score or 0) * maximum / (mark.max_score or 1), 2)
+        if self.is_capped and points > maximum:
             problems.append(
-                f"the {number(points)} of {mark.person.label} is cut to {number(most)}, since a "
+                f"the {number(points)} of {mark.person.label} is cut to {number(maximum)}, since a "
                 "grade above the maximum would be skipped"
             )
-            points = most
-        return number(points).replace(".", worth.separator)
+            points = maximum
+        return number(points).replace(".", max_points.separator)

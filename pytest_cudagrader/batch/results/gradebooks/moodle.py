@@ -8,10 +8,16 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_cudagrader.batch.results.gradebooks.import_table import Gradebook, Worth
+from pytest_cudagrader.batch.results.gradebooks.import_table import Gradebook, MaxPoints
 from pytest_cudagrader.batch.roster import rosters
 from pytest_cudagrader.batch.roster.people import Person
-from pytest_cudagrader.batch.roster.tables import NoHeader, Table, guarded, read_table, with_columns
+from pytest_cudagrader.batch.roster.tables import (
+    NoHeader,
+    Table,
+    escape_formula,
+    read_table,
+    with_columns,
+)
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.text import first_few
 
@@ -39,12 +45,12 @@ def _table(path: Path) -> Table:
     if rosters.participant_column(table) is None:
         identifier = table.column("identifier") or 0
         for row in (r for r in table.rows if not rosters.PARTICIPANT.fullmatch(r[identifier])):
-            raise table.fault(row, "is no participant's row; remove it")
+            raise table.error_at(row, "is no participant's row; remove it")
         raise NoHeader(path, needs)
     return table
 
 
-def _constant(table: Table, column: int) -> str:
+def _constant_value(table: Table, column: int) -> str:
     """The text that every row has in a column, or "" if they differ."""
     values = {row[column] for row in table.rows}
     return values.pop() if len(values) == 1 else ""
@@ -59,10 +65,10 @@ def _grade_by_shape(table: Table) -> int:
     def fits(k: int) -> bool:
         grades = all(not row[k] or POINTS.fullmatch(row[k]) for row in table.rows)
         words = all(row[k + 2] and not POINTS.fullmatch(row[k + 2]) for row in table.rows)
-        return bool(grades and POINTS.fullmatch(_constant(table, k + 1)) and words)
+        return bool(grades and POINTS.fullmatch(_constant_value(table, k + 1)) and words)
 
     found = list(filter(fits, range(2, len(table.header) - 2)))
-    found = [k for k in found if not _constant(table, k + 1).isdigit()] or found
+    found = [k for k in found if not _constant_value(table, k + 1).isdigit()] or found
     if len(found) != 1:
         raise UsageError(
             f"{table.name}: cannot tell which column is the grade, which comes before one with "
@@ -73,7 +79,7 @@ def _grade_by_shape(table: Table) -> int:
 
 def _is_on_a_scale(table: Table) -> bool:
     """Whether a column lists a scale's values, a line each, where the maximum would be."""
-    listing = (k for k in range(len(table.header) - 3) if "\n" in _constant(table, k))
+    listing = (k for k in range(len(table.header) - 3) if "\n" in _constant_value(table, k))
     return table.column("scale") is not None or any(listing)
 
 
@@ -87,23 +93,27 @@ def read_moodle(path: Path, work: Sequence[Person] = ()) -> Gradebook:
     if column is None or not is_english:
         column = _grade_by_shape(table)
         maximum = column + 1
-    worth = None
+    max_points = None
     if maximum is not None:
-        if not POINTS.fullmatch(most := _constant(table, maximum)):
+        if not POINTS.fullmatch(maximum_text := _constant_value(table, maximum)):
             heading = table.header[maximum]
             values = first_few(list(dict.fromkeys(repr(row[maximum]) for row in table.rows)))
             raise UsageError(
                 f"{path}: {heading} must be the same number in every row, not {values}"
             )
-        worth = Worth(float(most.replace(",", ".")), "," if "," in most else ".")
+        max_points = MaxPoints(
+            float(maximum_text.replace(",", ".")), "," if "," in maximum_text else "."
+        )
     # Moodle would store a comment with the apostrophe that keeps it from running as a formula.
     # A column that is left out stays as it is there.
     written = [
         k
         for k in range(len(table.header))
-        if k <= column or all(guarded(row.cells[k]) == row.cells[k] for row in table.rows)
+        if k <= column or all(escape_formula(row.cells[k]) == row.cells[k] for row in table.rows)
     ]
     can_change = table.column("gradecanbechanged")
     locked = {row.line for row in table.rows if row[can_change].casefold() == "no"}
     people = rosters.people_in(table, work)
-    return Gradebook(table, column, written, worth, people, ADVICE, worth is not None, locked)
+    return Gradebook(
+        table, column, written, max_points, people, ADVICE, max_points is not None, locked
+    )
