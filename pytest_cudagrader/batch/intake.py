@@ -72,13 +72,15 @@ class Intake(contextlib.ExitStack):
         ]
         commits = read_commits(source_options.commits) if source_options.commits else None
         if source_options.roster:
-            work = [
+            authors = [
                 person
                 for submission in submissions
                 for person in submission.submitters or [submission.person]
             ]
-            self.students = gather(submissions, read_roster(source_options.roster, work), commits)
-            self.remarks.append(how_matched(source_options.roster, work))
+            self.students = gather(
+                submissions, read_roster(source_options.roster, authors), commits
+            )
+            self.remarks.append(how_matched(source_options.roster, authors))
         else:
             self.students = gather(
                 submissions, as_roster(index.entries) if source_options.add else None, commits, NEW

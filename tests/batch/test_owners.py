@@ -133,9 +133,9 @@ def test_a_file_is_matched_by_id_login_address_or_name(owners, name, label):
 )
 def test_a_doubtful_file_is_nobodys_and_its_candidates_are_told(owners, name, candidates):
     assert owners(name, ROSTER) == each_on_its_own(name)
-    doubts = {label: s.doubt for label, s in owners.students.items() if s.doubt}
+    doubts = {label: s.ambiguity for label, s in owners.students.items() if s.ambiguity}
     assert doubts.keys() == set(candidates.split()) - {"or"}
-    assert all(f"{name} could be {candidates};" in doubt for doubt in doubts.values())
+    assert all(f"{name} could be {candidates};" in ambiguity for ambiguity in doubts.values())
 
 
 def test_a_rosters_ids_show_that_names_are_not_canvass(owners):

@@ -43,7 +43,7 @@ def _moodle_name(entry: Entry, in_worksheet: Person | None) -> str:
     That is a participant's, or in team work a group's, as in the download. See
     `get_participant_mapping` in mod/assign/feedback/file/importziplib.php.
     """
-    person = entry.person.joined(in_worksheet) if in_worksheet else entry.person
+    person = entry.person.merged_with(in_worksheet) if in_worksheet else entry.person
     if entry.submission_info and entry.submission_info.system == "moodle":
         name, number = (
             entry.submission_info.names[0].rpartition("_")[0],

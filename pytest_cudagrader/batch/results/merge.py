@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pytest_cudagrader.batch.results.entries import Entry, Index
-from pytest_cudagrader.batch.roster.people import Directory, Person
+from pytest_cudagrader.batch.roster.people import Person, PersonMatcher
 from pytest_cudagrader.batch.roster.students import NEW
 
 
 def as_roster(entries: Sequence[Entry]) -> list[Person]:
     """A class's people, each of whom can also be found by their label."""
-    return [entry.person.joined(Person("", handles=(entry.person.label,))) for entry in entries]
+    return [
+        entry.person.merged_with(Person("", handles=(entry.person.label,))) for entry in entries
+    ]
 
 
 def _could_be(one: Person, other: Person) -> bool:
@@ -23,9 +25,9 @@ def previous_entries(old: Sequence[Entry], new: Sequence[Entry]) -> dict[str, En
     for person in (entry.person for entry in new):
         if (same := unmatched.get(person.label)) and _could_be(person, same.person):
             found[person.label] = unmatched.pop(person.label)
-    directory = Directory(as_roster(list(unmatched.submitted_as())))
+    matcher = PersonMatcher(as_roster(list(unmatched.submitted_as())))
     for person in as_roster([entry for entry in new if entry.person.label not in found]):
-        labels = [directory.people[k].label for k in directory.find(person)]
+        labels = [matcher.people[k].label for k in matcher.find(person)]
         if len(labels) == 1 and labels[0] in unmatched:
             found[person.label] = unmatched.pop(labels[0])
     return found
@@ -42,7 +44,7 @@ def merge_added(old: Sequence[Entry], new: Sequence[Entry]) -> tuple[list[Entry]
         if earlier is None:
             fresh.append(entry)
             continue
-        person = entry.person.joined(earlier.person)
+        person = entry.person.merged_with(earlier.person)
         if entry.key or not (earlier.key or (entry.is_absent and not earlier.is_absent)):
             fresh.append(replace(entry, person=person))
             continue

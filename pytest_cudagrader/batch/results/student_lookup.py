@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from pytest_cudagrader.batch.results.entries import Entry, Index
 from pytest_cudagrader.batch.results.merge import identity
-from pytest_cudagrader.batch.roster.people import Directory, Person, handle_key, team_key
+from pytest_cudagrader.batch.roster.people import Person, PersonMatcher, handle_key, team_key
 
 
 class StudentLookup:
@@ -14,8 +14,8 @@ class StudentLookup:
     def __init__(self, index: Index) -> None:
         self._entries = index.entries
         self._labels = {entry.person.label.casefold(): entry for entry in index.entries}
-        self._current = Directory([entry.person for entry in index.entries])
-        self._all_names = Directory([Person(name, name, (name,)) for name in index.names])
+        self._current = PersonMatcher([entry.person for entry in index.entries])
+        self._all_names = PersonMatcher([Person(name, name, (name,)) for name in index.names])
         self._owners = index.names
         self._identities = {identity(entry.person): entry for entry in index.entries}
         self._teams: dict[str, list[Entry]] = defaultdict(list)

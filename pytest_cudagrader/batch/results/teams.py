@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from pytest_cudagrader.batch.results.entries import Entry
-from pytest_cudagrader.batch.roster.people import Directory, Person, team_key
+from pytest_cudagrader.batch.roster.people import Person, PersonMatcher, team_key
 from pytest_cudagrader.batch.roster.students import NEW, NOT_ON_ROSTER
 
 UNLISTED = NOT_ON_ROSTER, NEW
@@ -30,16 +30,16 @@ class _TeamSharing:
 
     def __init__(self, entries: Sequence[Entry], listed: Sequence[Person]) -> None:
         self.entries = {entry.person.label: entry for entry in entries}
-        self._directory = Directory([entry.person for entry in entries])
+        self._matcher = PersonMatcher([entry.person for entry in entries])
         self._teams: dict[str, dict[str, Person]] = defaultdict(dict)
-        for person in (*self._directory.people, *(self._known(p) for p in listed if p.teams)):
+        for person in (*self._matcher.people, *(self._known(p) for p in listed if p.teams)):
             for team in person.teams:
                 self._teams[team][person.label] = person
 
     def _known(self, person: Person) -> Person:
         """The person under the label that the class already has for them, if it has one."""
-        found = self._directory.find(person)
-        return self._directory.people[found[0]].joined(person) if len(found) == 1 else person
+        found = self._matcher.find(person)
+        return self._matcher.people[found[0]].merged_with(person) if len(found) == 1 else person
 
     def _named_after(self, entry: Entry) -> tuple[str, list[Person]]:
         """The team in whose name some work was handed in, and its members."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pytest_cudagrader.batch.roster import nested_downloads
 from pytest_cudagrader.batch.roster.layouts import detection, plain
-from pytest_cudagrader.batch.roster.people import Directory, Person
+from pytest_cudagrader.batch.roster.people import Person, PersonMatcher
 from pytest_cudagrader.batch.roster.submissions import Item
 from pytest_cudagrader.grader.sources.members import (
     CLOSED_ARCHIVE,
@@ -71,9 +71,9 @@ class Source(contextlib.ExitStack):
         """Stops if the assignment's own file lies at the top, and not among students' files."""
         wanted = self._wanted
         file = wanted.file_in(path) if path.is_dir() else ""
-        if not any(plain.fits(item) or detection.is_from_a_system(item.name) for item in items):
+        if not any(plain.fits(item) or detection.is_lms_name(item.name) for item in items):
             file = file or next((item.name for item in items if wanted.named(item.name)), "")
-        if file and len(nested_downloads.students_among(items, wanted, Directory(known))) <= 1:
+        if file and len(nested_downloads.students_among(items, wanted, PersonMatcher(known))) <= 1:
             raise UsageError(
                 f"{path} is one submission, since it has {file}; give the folder that has one for "
                 "each student. If every file here is another student's, add --layout files"

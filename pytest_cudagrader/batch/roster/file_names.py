@@ -10,10 +10,10 @@ from pytest_cudagrader.grader.sources.wanted import Wanted
 
 _YEAR, _MONTH, _DAY = r"20\d\d", r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
 # A date with its parts set apart, in any usual order, and perhaps a time after it.
-SPELT_DATE = re.compile(
+SEPARATED_DATE = re.compile(
     rf"(?<![^\W_])(?:{_YEAR}[-_.]{_MONTH}|{_DAY}[-_.]{_DAY}[-_.]{_YEAR})(?:[-_.T]\d{{1,6}})*(?![^\W_])"
 )
-PACKED_DATE = re.compile(
+COMPACT_DATE = re.compile(
     rf"(?<![^\W_]){_YEAR}(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:[-_T]\d{{1,6}})?(?![^\W_])"
 )
 # Words that describe the work and not its author, with or without a number after them.
@@ -24,22 +24,22 @@ DESCRIPTIVE = re.compile(
 )
 # A number this short may count exercises or versions. One this long is an ID, even within a word.
 SHORT_NUMBER, LONG_NUMBER = re.compile(r"\d{1,2}"), re.compile(r"\d{5,}")
-SECOND_DOWNLOAD = re.compile(r" ?\(\d{1,3}\)$")
-ENDINGS = re.compile(r"(?i)(?:\.(?:py|cu|ipynb|json|txt))+$")
-LONGEST_MENTION = 6
+BROWSER_COPY_SUFFIX = re.compile(r" ?\(\d{1,3}\)$")
+EXTENSIONS = re.compile(r"(?i)(?:\.(?:py|cu|ipynb|json|txt))+$")
+MAX_MENTION_WORDS = 6
 
 
 def stem_of(name: str) -> str:
-    return ENDINGS.sub("", CLOSED_ARCHIVE.sub("", ARCHIVE.sub("", name)))
+    return EXTENSIONS.sub("", CLOSED_ARCHIVE.sub("", ARCHIVE.sub("", name)))
 
 
 def _words(stem: str) -> list[str]:
-    return words_of(SPELT_DATE.sub(" ", SECOND_DOWNLOAD.sub("", stem)))
+    return words_of(SEPARATED_DATE.sub(" ", BROWSER_COPY_SUFFIX.sub("", stem)))
 
 
 def _runs(words: list[str]) -> list[str]:
     """Each run of two or more neighbouring words."""
-    lengths = range(2, LONGEST_MENTION + 1)
+    lengths = range(2, MAX_MENTION_WORDS + 1)
     return [" ".join(words[k : k + n]) for n in lengths for k in range(len(words) - n + 1)]
 
 
@@ -55,36 +55,36 @@ class FileNames:
         distinct = {frozenset(_words(stem_of(name))) for name in names}
         self._shared = frozenset.intersection(*distinct) if len(distinct) > 1 else frozenset()
 
-    def telling_words(self, name: str) -> list[str]:
+    def identifying_words(self, name: str) -> list[str]:
         """The words of a name that could each be part of a student's name, login or ID."""
         if self._wanted.named(name):
             return []
-        own = [word for word in _words(stem_of(name)) if word not in self._shared]
-        if self._shared and len(own) == 1 and SHORT_NUMBER.fullmatch(own[0]):
-            return own  # All are named alike but for a number.
+        distinctive = [word for word in _words(stem_of(name)) if word not in self._shared]
+        if self._shared and len(distinctive) == 1 and SHORT_NUMBER.fullmatch(distinctive[0]):
+            return distinctive  # All are named alike but for a number.
         titles = {word for title in self._titles for word in words_of(title)}
-        idle = DESCRIPTIVE.fullmatch, SHORT_NUMBER.fullmatch, titles.__contains__
-        return [word for word in own if not any(test(word) for test in idle)]
+        generic = DESCRIPTIVE.fullmatch, SHORT_NUMBER.fullmatch, titles.__contains__
+        return [word for word in distinctive if not any(test(word) for test in generic)]
 
-    def _untitled(self, stem: str) -> str:
+    def _without_titles(self, stem: str) -> str:
         """A name without the assignment's and its file's, if more than a short number is left."""
         titles = "|".join(map(re.escape, self._titles))
         rest = re.sub(
-            rf"(?i)(?:^|[-_. ]+)(?:{titles})(?![^\W_])", "", SECOND_DOWNLOAD.sub("", stem)
+            rf"(?i)(?:^|[-_. ]+)(?:{titles})(?![^\W_])", "", BROWSER_COPY_SUFFIX.sub("", stem)
         )
         return "" if re.fullmatch(r"[\W_]*\d{0,2}", rest) else rest.strip("-_. ")
 
     def mentions(self, name: str) -> tuple[str, ...]:
         """Each word, run of words and long number in a name that could be a student's."""
-        telling = self.telling_words(name)
-        numbers = [number for word in telling for number in LONG_NUMBER.findall(word)]
+        identifying = self.identifying_words(name)
+        numbers = [number for word in identifying for number in LONG_NUMBER.findall(word)]
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", stem := stem_of(name))
         runs = [*_runs(_words(stem)), *_runs(_words(spaced))]
-        return tuple(dict.fromkeys([*telling, *numbers, *runs]))
+        return tuple(dict.fromkeys([*identifying, *numbers, *runs]))
 
     def owner(self, name: str) -> Person:
         """What a source file's name says of its author."""
         stem = stem_of(name)
-        rest = "" if self._wanted.named(name) else self._untitled(stem)
+        rest = "" if self._wanted.named(name) else self._without_titles(stem)
         handles = tuple(dict.fromkeys(filter(None, (stem, rest))))
         return Person(stem or name, handles=handles, mentions=self.mentions(name))

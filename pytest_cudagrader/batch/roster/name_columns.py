@@ -22,11 +22,13 @@ def full_name(row: Row, columns: Sequence[int]) -> str:
     cells = list(dict.fromkeys(filter(None, (row[k] for k in columns))))
     words = [set(words_of(cell)) for cell in cells]
     return " ".join(
-        c for c, own in zip(cells, words, strict=True) if not any(own < w for w in words)
+        c
+        for c, cell_words in zip(cells, words, strict=True)
+        if not any(cell_words < w for w in words)
     )
 
 
-def _headed(table: Table, name: int | None) -> list[int]:
+def _by_heading(table: Table, name: int | None) -> list[int]:
     """The columns by their headings. Beside one half of a name, Name may be the other half."""
     given, family = table.column(*GIVEN_NAMES), table.column(*FAMILY_NAMES)
     if None not in (given, family, name) and all(row[name] for row in table.rows):
@@ -34,25 +36,25 @@ def _headed(table: Table, name: int | None) -> list[int]:
     return [k for k in (given, name, family) if k is not None]
 
 
-def name_columns(table: Table, name: int | None, work: Sequence[Person]) -> list[int]:
+def name_columns(table: Table, name: int | None, authors: Sequence[Person]) -> list[int]:
     """The columns with the usual headings, unless two others spell more of the submissions' names.
 
     `name` is the column with a heading such as Name, if there is one.
     """
-    texts = [(person.name or person.label, *person.mentions) for person in work]
-    spelt = [{"".join(words_of(text)) for text in own} for own in texts]
+    texts = [(person.name or person.label, *person.mentions) for person in authors]
+    submitted = [{"".join(words_of(text)) for text in forms} for forms in texts]
 
-    all_spelt = " ".join(text for own in spelt for text in own)
+    all_submitted = " ".join(text for forms in submitted for text in forms)
 
     def matches(columns: Sequence[int]) -> int:
         rows = (row for row in table.rows if all(row[k] for k in columns))
         listed = {form for row in rows for form in spellings(full_name(row, columns))}
-        return sum(not own.isdisjoint(listed) for own in spelt)
+        return sum(not forms.isdisjoint(listed) for forms in submitted)
 
     def is_part_of_a_name(k: int) -> bool:
         cells = {row[k] for row in table.rows} - {""}
         is_text = not any(re.search(r"[\d@]", cell) for cell in cells)
-        return is_text and any("".join(words_of(cell)) in all_spelt for cell in cells)
+        return is_text and any("".join(words_of(cell)) in all_submitted for cell in cells)
 
-    halves = filter(is_part_of_a_name, range(len(table.header)))
-    return list(max([_headed(table, name), *combinations(halves, 2)], key=matches))
+    candidates = filter(is_part_of_a_name, range(len(table.header)))
+    return list(max([_by_heading(table, name), *combinations(candidates, 2)], key=matches))

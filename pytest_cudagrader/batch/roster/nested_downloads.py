@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pytest_cudagrader.batch.roster.file_names import FileNames, stem_of
 from pytest_cudagrader.batch.roster.layouts import canvas, detection, gradescope, plain
-from pytest_cudagrader.batch.roster.people import Directory, Person, team_key, words_of
+from pytest_cudagrader.batch.roster.people import Person, PersonMatcher, team_key, words_of
 from pytest_cudagrader.batch.roster.submissions import Item
 from pytest_cudagrader.grader.sources.members import (
     ARCHIVE,
@@ -28,21 +28,23 @@ from pytest_cudagrader.grader.sources.snapshot import is_litter
 from pytest_cudagrader.grader.sources.wanted import Wanted
 
 # A word in the name of a folder that is for many students, and not for one.
-COLLECTIVE = re.compile(r"(?:class|section|tutorial|submissions|students|uploads|downloads?)\d*")
+CLASS_FOLDER_WORD = re.compile(
+    r"(?:class|section|tutorial|submissions|students|uploads|downloads?)\d*"
+)
 # One student seldom keeps more versions than this side by side.
-MOST_VERSIONS = 3
-DEEPEST = 4
+MAX_VERSIONS = 3
+MAX_DEPTH = 4
 
 
-def students_among(items: Sequence[Item], wanted: Wanted, directory: Directory) -> set[int]:
+def students_among(items: Sequence[Item], wanted: Wanted, matcher: PersonMatcher) -> set[int]:
     """For each item that is named after a student in the directory, that student's position."""
     names = FileNames([item.name for item in items], wanted)
-    work = (item for item in items if plain.fits(item) or plain.stands_for(item, wanted))
-    return {found[0] for item in work if (found := directory.find(names.owner(item.name)))}
+    work = (item for item in items if plain.fits(item) or plain.expected_name(item, wanted))
+    return {found[0] for item in work if (found := matcher.find(names.owner(item.name)))}
 
 
-def _is_from_a_system(item: Item) -> bool:
-    return detection.is_from_a_system(item.name)
+def _has_lms_name(item: Item) -> bool:
+    return detection.is_lms_name(item.name)
 
 
 class Unpacker:
@@ -54,7 +56,7 @@ class Unpacker:
 
     def __init__(self, wanted: Wanted, known: Sequence[Person], output: Path) -> None:
         self._wanted, self._known, self._output = wanted, known, output
-        self._directory = Directory(known)
+        self._matcher = PersonMatcher(known)
         self._teams = {team for person in known for team in person.teams}
         self.opened: list[str] = []
         self.ignored: list[str] = []
@@ -104,42 +106,44 @@ class Unpacker:
 
     def _has_work(self, item: Item) -> bool:
         if item.file:
-            return plain.fits(item) or bool(plain.stands_for(item, self._wanted))
+            return plain.fits(item) or bool(plain.expected_name(item, self._wanted))
         with contextlib.suppress(NotCollected):
             members = folder_members(item.folder) if item.folder else item.members
             paths = (member.path for member in islice(members, MOST_MEMBERS))
             return any(self._wanted.named(path) or ARCHIVE.search(path) for path in paths)
         return False
 
-    def _is_one_students(self, item: Item) -> bool:
+    def _has_one_owner(self, item: Item) -> bool:
         """Whether an LMS or the class list says that an item is one student's or team's."""
-        if _is_from_a_system(item) or gradescope.fits(item):
+        if _has_lms_name(item) or gradescope.fits(item):
             return True
         owner = FileNames([item.name], self._wanted).owner(item.name)
-        is_teams = any(team_key(name) in self._teams for name in (*owner.handles, *owner.mentions))
-        return is_teams or bool(self._directory.find(owner))
+        names_a_team = any(
+            team_key(name) in self._teams for name in (*owner.handles, *owner.mentions)
+        )
+        return names_a_team or bool(self._matcher.find(owner))
 
-    def _is_collective(self, item: Item, is_alone: bool) -> bool:
+    def _has_class_name(self, item: Item, is_alone: bool) -> bool:
         words = words_of(stem_of(item.name))
         is_titled = is_alone and words == words_of(self._wanted.entries[0].assignment)
-        return is_titled or any(map(COLLECTIVE.fullmatch, words))
+        return is_titled or any(map(CLASS_FOLDER_WORD.fullmatch, words))
 
     def _is_work(self, inside: list[Item]) -> bool:
         """Whether the assignment's file, or the folder that it belongs in, is among the items."""
-        own = {"assignments", *(file.split("/")[0] for file in self._wanted.files)}
-        return any(self._wanted.named(item.name) or item.name in own for item in inside)
+        expected = {"assignments", *(file.split("/")[0] for file in self._wanted.files)}
+        return any(self._wanted.named(item.name) or item.name in expected for item in inside)
 
-    def _signed(self, inside: list[Item]) -> int:
+    def _count_named_work(self, inside: list[Item]) -> int:
         """How many of the items have work, under a name that could be a student's."""
         names = FileNames([item.name for item in inside], self._wanted)
-        return sum(bool(names.telling_words(i.name)) and self._has_work(i) for i in inside)
+        return sum(bool(names.identifying_words(i.name)) and self._has_work(i) for i in inside)
 
     def _students_in(self, item: Item, inside: list[Item], is_alone: bool) -> int:
         """How many students have work in an item, by the class list or by its collective name."""
-        listed = len(students_among(inside, self._wanted, self._directory))
-        if self._is_work(inside) or not self._is_collective(item, is_alone):
+        listed = len(students_among(inside, self._wanted, self._matcher))
+        if self._is_work(inside) or not self._has_class_name(item, is_alone):
             return listed
-        return max(listed, self._signed(inside), sum(map(_is_from_a_system, inside)))
+        return max(listed, self._count_named_work(inside), sum(map(_has_lms_name, inside)))
 
     def _is_a_wrapper(self, item: Item, inside: list[Item], is_zipped: bool) -> bool:
         """Whether the only item of a download holds the class, and is not its only student's.
@@ -150,16 +154,16 @@ class Unpacker:
             return True
         if self._is_work(inside):
             return False
-        if any(map(_is_from_a_system, inside)):
+        if any(map(_has_lms_name, inside)):
             return True
-        if not (is_zipped or self._is_collective(item, is_alone=True)):
-            return self._signed(inside) > MOST_VERSIONS
+        if not (is_zipped or self._has_class_name(item, is_alone=True)):
+            return self._count_named_work(inside) > MAX_VERSIONS
         has_version = any(i.file and self._wanted.is_nearly_named(i.name) for i in inside)
-        return self._signed(inside) > 1 or not has_version
+        return self._count_named_work(inside) > 1 or not has_version
 
     def _unwrapped(self, items: list[Item], is_zipped: bool) -> list[Item]:
-        for _ in range(DEEPEST):
-            if len(items) != 1 or self._is_one_students(items[0]):
+        for _ in range(MAX_DEPTH):
+            if len(items) != 1 or self._has_one_owner(items[0]):
                 break
             is_zipped, inside = is_zipped and not items[0].file, self._contents(items[0])
             if not (inside and self._is_a_wrapper(items[0], inside, is_zipped)):
@@ -172,8 +176,8 @@ class Unpacker:
         contents, counts = {}, {}
         for k, item in enumerate(items):
             # To read every student's archive here would take as long as collecting it.
-            may_open = self._is_collective(item, is_alone=False) or (self._known and not item.file)
-            if may_open and not self._is_one_students(item):
+            may_open = self._has_class_name(item, is_alone=False) or (self._known and not item.file)
+            if may_open and not self._has_one_owner(item):
                 contents[k] = self._contents(item)
                 counts[k] = self._students_in(item, contents[k], is_alone=False)
         # A section of one student is known by the larger ones beside it.

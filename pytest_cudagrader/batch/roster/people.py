@@ -50,7 +50,7 @@ class Person:
     def teams(self) -> set[str]:
         return {team_key(name) for name in (self.team, self.group) if name}
 
-    def joined(self, other: "Person") -> "Person":
+    def merged_with(self, other: "Person") -> "Person":
         """This person, with the handles of `other`, and any gaps filled from `other`."""
         return Person(
             self.label,
@@ -101,7 +101,7 @@ def spellings(name: str) -> set[str]:
     return {"".join(words[k:] + words[:k]) for k in range(len(words))}
 
 
-def is_called(person: Person, name: str) -> bool:
+def shares_a_name(person: Person, name: str) -> bool:
     """Whether a name has some word of a person's name or handles, or is empty.
 
     Handles count because in blind marking Moodle names a folder by its word for a participant,
@@ -112,17 +112,21 @@ def is_called(person: Person, name: str) -> bool:
     return not words or bool(words & {word.rstrip("0123456789") for word in known})
 
 
-def may_upload_as(person: Person, name: str) -> bool:
+def could_be_canvas_name(person: Person, name: str) -> bool:
     """Whether Canvas could give this run-together name to a person's uploads, as far as we know."""
-    letters, own = "".join(words_of(name)), [w for w in words_of(person.name) if len(w) > 1]
-    return not (letters and own) or any(w in letters for w in own) or team_key(name) in person.teams
+    letters, name_words = "".join(words_of(name)), [w for w in words_of(person.name) if len(w) > 1]
+    return (
+        not (letters and name_words)
+        or any(w in letters for w in name_words)
+        or team_key(name) in person.teams
+    )
 
 
 def _sounds_like_a_team(name: str) -> bool:
     return any(re.fullmatch(rf"{TEAM_WORD}?\d*", word) for word in words_of(name))
 
 
-class Directory:
+class PersonMatcher:
     """An index of people, to search by Canvas's or Moodle's number, by handle or by name."""
 
     def __init__(self, people: Sequence[Person]) -> None:
@@ -156,8 +160,12 @@ class Directory:
         """
         if team_key(person.name) in self._teams:
             return False
-        doubts = self._teams, person.teams, *map(_sounds_like_a_team, (person.name, numbered.name))
-        return is_called(numbered, person.name) or not any(doubts)
+        signs_of_teams = (
+            self._teams,
+            person.teams,
+            *map(_sounds_like_a_team, (person.name, numbered.name)),
+        )
+        return shares_a_name(numbered, person.name) or not any(signs_of_teams)
 
     def _mentioned(self, person: Person) -> set[int]:
         """Those whose handle or whole name is in the name of a person's file.
@@ -179,8 +187,8 @@ class Directory:
         def is_just_a_given_name(k: int) -> bool:
             """Whether the rest of the file's name could belong to somebody else, as in ann_smith."""
             listed = self.people[k]
-            own = {*words_of(listed.name), *listed.mentioned_words}
-            return hits.keys() <= words & own and not words <= listed.words
+            name_words = {*words_of(listed.name), *listed.mentioned_words}
+            return hits.keys() <= words & name_words and not words <= listed.words
 
         if hits:
             found = set.intersection(*hits.values()) or set.union(*hits.values())
@@ -212,7 +220,7 @@ class Directory:
         by_id = self._having("handle", person.canvas) if person.canvas else set()
         known = (
             self._having("handle", *handles)
-            | {k for k in by_id if may_upload_as(self.people[k], person.name)}
+            | {k for k in by_id if could_be_canvas_name(self.people[k], person.name)}
             or self._having("mailbox", *handles)
             or self._having("handle", *filter(None, mailboxes))
         )

@@ -11,7 +11,7 @@ from pytest_cudagrader.batch.roster.tables import (
     NoHeader,
     Row,
     Table,
-    plain,
+    normalised,
     read_table,
     with_columns,
 )
@@ -35,7 +35,7 @@ NAMES = ("name", "fullname", "studentname")
 COMMITS = ("commit", "sha", "commitsha", "commithash", "hash", "revision", "tag")
 # A Moodle worksheet has at least this many columns. Its word for a participant is longer than the
 # letter or two before a student number.
-WORKSHEET_COLUMNS, SHORTEST_WORD = 5, 3
+WORKSHEET_COLUMNS, MIN_PARTICIPANT_LETTERS = 5, 3
 PARTICIPANT = re.compile(r"[^\W\d][^\d]*?\s*(\d+)")
 
 
@@ -44,8 +44,8 @@ def is_canvas(table: Table) -> bool:
 
     Other lists have an ID and a section too, but no column from a SIS or for an assignment.
     """
-    telling = (re.search(r"(?i)^\s*SIS\b|\(\d+\)\s*$", heading) for heading in table.header)
-    return None not in (table.column("id"), table.column("section")) and any(telling)
+    canvas_headings = (re.search(r"(?i)^\s*SIS\b|\(\d+\)\s*$", heading) for heading in table.header)
+    return None not in (table.column("id"), table.column("section")) and any(canvas_headings)
 
 
 def participant_column(table: Table) -> int | None:
@@ -58,8 +58,10 @@ def participant_column(table: Table) -> int | None:
     words = {re.sub(r"\d+", "", row[column]) for row in table.rows}
     numbered = all(PARTICIPANT.fullmatch(row[column]) for row in table.rows)
     others = set(HANDLES + NAMES) - {"id", "identifier"}
-    shaped = len(table.header) >= WORKSHEET_COLUMNS and plain(table.header[column]) not in others
-    fits = shaped and numbered and len(words) == 1 and len(words.pop()) >= SHORTEST_WORD
+    shaped = (
+        len(table.header) >= WORKSHEET_COLUMNS and normalised(table.header[column]) not in others
+    )
+    fits = shaped and numbered and len(words) == 1 and len(words.pop()) >= MIN_PARTICIPANT_LETTERS
     return column if fits else None
 
 
@@ -69,31 +71,31 @@ def is_worksheet_header(row: Row, below: Row | None) -> bool:
     return bool(numbered) and sum(map(bool, row.cells)) >= WORKSHEET_COLUMNS
 
 
-def _naming_column(table: Table, work: Sequence[Person]) -> tuple[int | None, int]:
+def _naming_column(table: Table, authors: Sequence[Person]) -> tuple[int | None, int]:
     """The column that holds the most submissions' names, and how many it holds."""
-    halves = name_columns(table, table.column(*NAMES), work)
+    name_parts = name_columns(table, table.column(*NAMES), authors)
     skipped = {table.column(*names) for names in (TEAMS, GROUPS, COMMITS)}
     counts = {}
     for k in (k for k in range(len(table.header)) if k not in skipped):
         values = [handle_key(row[k]) for row in table.rows if row[k]]
         if len(distinct := set(values)) == len(values):
             distinct |= {value.partition("@")[0] for value in values}
-            forms = set() if k in halves else set().union(*map(as_mentioned, values))
+            forms = set() if k in name_parts else set().union(*map(as_mentioned, values))
             counts[k] = sum(
                 not distinct.isdisjoint(map(handle_key, person.handles))
                 or not forms.isdisjoint(map(handle_key, person.mentions))
-                for person in work
+                for person in authors
             )
     usual = {table.column(name) for name in HANDLES}
     best = max(counts, key=lambda k: (counts[k], k in usual), default=0)
     return (best, counts[best]) if counts.get(best) else (None, 0)
 
 
-def _group_column(table: Table, work: Sequence[Person], name_column: int | None) -> int | None:
+def _group_column(table: Table, authors: Sequence[Person], name_column: int | None) -> int | None:
     """The column of groups. In a translated worksheet, it is the one that the folders are named by."""
     if (column := table.column(*GROUPS)) is not None or participant_column(table) is None:
         return column
-    folders = {team_key(person.name) for person in work if person.name} - {""}
+    folders = {team_key(person.name) for person in authors if person.name} - {""}
     named = (k for k in range(len(table.header)) if folders & {team_key(r[k]) for r in table.rows})
     return next((k for k in named if k > (name_column or 0)), None)
 
@@ -109,33 +111,33 @@ def _labels(table: Table, rows: Sequence[Row], choices: list[list[str]]) -> list
 
 
 def _team(cell: str) -> str:
-    return "" if plain(cell) in NO_TEAM else cell
+    return "" if normalised(cell) in NO_TEAM else cell
 
 
 def is_totals(row: Row) -> bool:
     """Whether a row has a word such as Sum and then only figures. Sum is also a surname."""
     first, *rest = filter(str.strip, row.cells)
-    return plain(first) in TOTALS and not any(re.match(r"\s*[^\W\d]", cell) for cell in rest)
+    return normalised(first) in TOTALS and not any(re.match(r"\s*[^\W\d]", cell) for cell in rest)
 
 
-def people_in(table: Table, work: Sequence[Person] = ()) -> list[tuple[Row, Person]]:
+def people_in(table: Table, authors: Sequence[Person] = ()) -> list[tuple[Row, Person]]:
     """Each row that lists somebody, with that person under a label that no other row has.
 
-    `work` has the names of the submissions, which show what a column of any heading holds.
+    `authors` has the names of the submissions, which show what a column of any heading holds.
     """
     canvas, moodle = is_canvas(table), participant_column(table)
     name_column = table.column("student", *NAMES) if canvas else table.column(*NAMES)
     if name_column is None and moodle == 0 and table.column("identifier") is None:
         name_column = 1  # The name follows the identifier, under a translated heading.
     usual = [table.column(name) for name in HANDLES if not (canvas and name == "student")]
-    naming, _ = _naming_column(table, work)
+    naming, _ = _naming_column(table, authors)
     first = None if naming in (*usual, name_column) else naming
     columns = [k for k in dict.fromkeys([first, *usual, moodle]) if k is not None]
     addresses = (k for k in range(len(table.header)) if all("@" in r[k] for r in table.rows))
     further = [k for k in (*map(table.column, FURTHER_HANDLES), *addresses) if k is not None]
     canvas_column = table.column(*CANVAS_IDS, "id") if canvas else table.column(*CANVAS_IDS)
-    team, group = table.column(*TEAMS), _group_column(table, work, name_column)
-    name_parts = name_columns(table, name_column, () if canvas else work)
+    team, group = table.column(*TEAMS), _group_column(table, authors, name_column)
+    name_parts = name_columns(table, name_column, () if canvas else authors)
 
     def name(row: Row) -> str:
         return full_name(row, name_parts)
@@ -173,7 +175,7 @@ def people_in(table: Table, work: Sequence[Person] = ()) -> list[tuple[Row, Pers
     return [(row, person(row, label)) for row, label in zip(rows, labels, strict=True)]
 
 
-def _roster_table(path: Path, work: Sequence[Person]) -> Table:
+def _roster_table(path: Path, authors: Sequence[Person]) -> Table:
     """Reads a roster, whose header is known by a heading, or else by the rows below it."""
     is_list = with_columns(HANDLES + FURTHER_HANDLES + NAMES + FAMILY_NAMES)
     needs = "a column such as student, username, id, email or name"
@@ -181,35 +183,35 @@ def _roster_table(path: Path, work: Sequence[Person]) -> Table:
         return read_table(path, is_list, needs)
     with contextlib.suppress(NoHeader):
         return read_table(path, is_worksheet_header, needs)
-    names = {plain(handle) for person in work for handle in person.handles}
-    table = read_table(path, lambda *_: bool(work), needs)
-    is_student = any(plain(cell) in names or re.search(r"[\d@]", cell) for cell in table.header)
-    if is_student or _naming_column(table, work)[0] is None:
+    names = {normalised(handle) for person in authors for handle in person.handles}
+    table = read_table(path, lambda *_: bool(authors), needs)
+    is_student = any(
+        normalised(cell) in names or re.search(r"[\d@]", cell) for cell in table.header
+    )
+    if is_student or _naming_column(table, authors)[0] is None:
         raise NoHeader(path, needs)
     return table
 
 
-def read_roster(path: Path, work: Sequence[Person] = ()) -> list[Person]:
-    if not (people := [person for _, person in people_in(_roster_table(path, work), work)]):
+def read_roster(path: Path, authors: Sequence[Person] = ()) -> list[Person]:
+    if not (people := [person for _, person in people_in(_roster_table(path, authors), authors)]):
         raise UsageError(f"{path} lists nobody")
     return people
 
 
-def how_matched(path: Path, work: Sequence[Person]) -> str:
+def how_matched(path: Path, authors: Sequence[Person]) -> str:
     """Tells the instructor which of a roster's columns the submissions are found by."""
-    table = _roster_table(path, work)
-    column, count = _naming_column(table, work)
-    listed = {system for _, person in people_in(table, work) for system in person.numbers}
-    if systems := listed & {system for person in work for system in person.numbers}:
+    table = _roster_table(path, authors)
+    column, count = _naming_column(table, authors)
+    listed = {system for _, person in people_in(table, authors) for system in person.numbers}
+    if systems := listed & {system for person in authors for system in person.numbers}:
         return f"Matched to {path.name} by {min(systems).title()}'s number for each student."
     if column is None:
         return (
             f"No column of {path.name} holds the submissions' names, so students' names are tried."
         )
     heading = table.header[column].strip()
-    return (
-        f"Matched to {path.name} by its column {heading}, for {count} of {len(work)} submissions."
-    )
+    return f"Matched to {path.name} by its column {heading}, for {count} of {len(authors)} submissions."
 
 
 def read_commits(path: Path) -> list[tuple[Person, str]]:

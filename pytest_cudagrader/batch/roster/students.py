@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
-from pytest_cudagrader.batch.roster.file_names import PACKED_DATE, SPELT_DATE
-from pytest_cudagrader.batch.roster.people import Directory, Person
+from pytest_cudagrader.batch.roster.file_names import COMPACT_DATE, SEPARATED_DATE
+from pytest_cudagrader.batch.roster.people import Person, PersonMatcher
 from pytest_cudagrader.batch.roster.submissions import Submission, SubmissionInfo
 from pytest_cudagrader.grader.sources.members import NotCollected
 from pytest_cudagrader.grader.sources.snapshot import hash_of
@@ -21,14 +21,14 @@ NOT_ON_ROSTER, NEW = "not on the roster", "new to the class"
 class Student:
     """One member of the class, with the parts of the download that are theirs.
 
-    `doubt` names work that could be theirs or another's. `commit` is None to take the files as
+    `ambiguity` names work that could be theirs or another's. `commit` is None to take the files as
     they are, and empty if the commit list has none for this student.
     """
 
     person: Person
     submissions: list[Submission] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    doubt: str = ""
+    ambiguity: str = ""
     commit: str | None = None
 
     @property
@@ -39,7 +39,8 @@ class Student:
         """The files to grade. Raises NotCollected if there are none, or two parts differ."""
         if not self.submissions:
             raise NotCollected(
-                "ambiguous" if self.doubt else "missing", self.doubt or "nothing was handed in"
+                "ambiguous" if self.ambiguity else "missing",
+                self.ambiguity or "nothing was handed in",
             )
         if self.commit == "":
             raise NotCollected("missing", "the commit list has no commit for this student")
@@ -53,9 +54,9 @@ class Student:
 
 def _undated(label: str, assignment: str) -> list[str]:
     """A label without its date and the assignment's name, and what stands before the date."""
-    pieces = [p for piece in SPELT_DATE.split(label) for p in PACKED_DATE.split(piece)]
-    own_name = rf"(?i)(?<![^\W_]){re.escape(assignment)}(?![^\W_])"
-    pieces = [re.sub(own_name, "", piece).strip("-_. ") for piece in pieces]
+    pieces = [p for piece in SEPARATED_DATE.split(label) for p in COMPACT_DATE.split(piece)]
+    title = rf"(?i)(?<![^\W_]){re.escape(assignment)}(?![^\W_])"
+    pieces = [re.sub(title, "", piece).strip("-_. ") for piece in pieces]
     return ["_".join(filter(None, pieces)), pieces[0]]
 
 
@@ -99,18 +100,18 @@ def gather(
     Work that matches nobody on the roster, or is in doubt, is graded under its own name.
     `unlisted` is the note for the first kind.
     """
-    listed, directory = [Student(person) for person in roster or ()], Directory(roster or ())
+    listed, matcher = [Student(person) for person in roster or ()], PersonMatcher(roster or ())
     others: dict[str, Student] = {}
     for submission in submissions:
         person = submission.person
-        matches = [listed[k] for k in directory.find(person)]
+        matches = [listed[k] for k in matcher.find(person)]
         is_sure = len(matches) == 1
-        matches = matches or [listed[k] for k in directory.resembling(person)]
+        matches = matches or [listed[k] for k in matcher.resembling(person)]
         if is_sure:
             student = matches[0]
             # The part's label stays a handle, so marks entered under it still find the student.
-            own = replace(person, handles=(*person.handles, person.label))
-            student.person = student.person.joined(own)
+            with_label = replace(person, handles=(*person.handles, person.label))
+            student.person = student.person.merged_with(with_label)
         else:
             label = person.label
             if any(s.person.label.casefold() == label.casefold() for s in listed):
@@ -122,14 +123,14 @@ def gather(
             if roster:
                 student.notes = [f"could be {names}" if names else unlisted]
             for match in matches:
-                match.doubt = (
+                match.ambiguity = (
                     f"{submission.origin} could be {names}; put its author's ID in its name"
                 )
         student.submissions.append(submission)
     students = sorted([*listed, *others.values()], key=lambda s: s.person.label.casefold())
     if commits is not None:
-        directory = Directory([person for person, _ in commits])
+        matcher = PersonMatcher([person for person, _ in commits])
         for student in students:
-            found = directory.find(student.person)
+            found = matcher.find(student.person)
             student.commit = commits[found[0]][1] if len(found) == 1 else ""
     return students

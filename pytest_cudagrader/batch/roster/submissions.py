@@ -75,7 +75,7 @@ class Submission:
             else SubmissionInfo(names)
         )
 
-    def take(self, item: Item, name: str = "") -> None:
+    def add_item(self, item: Item, name: str = "") -> None:
         """Adds a folder's contents, or a file under `name` if that is given."""
         if item.file:
             self.members.append(replace(item.file, path=name or item.name))

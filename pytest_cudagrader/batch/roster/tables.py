@@ -12,7 +12,7 @@ from pytest_cudagrader.system.decoding import decode
 from pytest_cudagrader.system.errors import UsageError
 
 SEPARATORS = ",;\t|"
-MOST_TITLE_ROWS = 30
+MAX_TITLE_ROWS = 30
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d{1,2}|\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 # A spreadsheet runs a cell with such a start as a formula, unless an apostrophe comes first
 # (OWASP, "CSV Injection").
@@ -26,7 +26,7 @@ class NoHeader(UsageError):
         super().__init__(f"{path} needs a header row with {needs}")
 
 
-def plain(heading: str) -> str:
+def normalised(heading: str) -> str:
     """A heading as it is compared: in lower case, with only its letters and digits."""
     return re.sub(r"[\W_]", "", heading.casefold())
 
@@ -63,8 +63,8 @@ class Table:
     titles: Sequence[Row] = ()
 
     def column(self, *names: str) -> int | None:
-        """The index of the column for the first of `names` that matches a `plain` heading."""
-        known = list(map(plain, self.header))
+        """The index of the column for the first of `names` that matches a `normalised` heading."""
+        known = list(map(normalised, self.header))
         return next((known.index(name) for name in names if name in known), None)
 
     def error_at(self, row: Row, problem: str) -> UsageError:
@@ -96,7 +96,7 @@ def _rows(text: str, separator: str) -> list[Row]:
 def read_table(path: Path, is_header: Callable[[Row, Row | None], bool], needs: str) -> Table:
     """Read a CSV file, finding its separator and skipping any title rows above its header.
 
-    `is_header` is given a row with `plain` cells, and the next row. `needs` describes the wanted
+    `is_header` is given a row with `normalised` cells, and the next row. `needs` describes the wanted
     header, for the error message.
     """
     text, readings = _text(path), []
@@ -105,9 +105,9 @@ def read_table(path: Path, is_header: Callable[[Row, Row | None], bool], needs: 
             rows = _rows(text, separator)
         except csv.Error as error:
             raise UsageError(f"{path}: {error}") from None
-        for k, row in enumerate(rows[:MOST_TITLE_ROWS]):
+        for k, row in enumerate(rows[:MAX_TITLE_ROWS]):
             below = rows[k + 1] if k + 1 < len(rows) else None
-            if is_header(Row(row.line, list(map(plain, row.cells))), below):
+            if is_header(Row(row.line, list(map(normalised, row.cells))), below):
                 readings.append((sum(map(bool, row.cells)), -k, rows[:k], rows[k:]))
     if not readings:
         raise NoHeader(path, needs)

@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_cudagrader.batch.results.gradebooks.import_table import Gradebook, MaxPoints
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.batch.roster.rosters import is_totals, people_in
-from pytest_cudagrader.batch.roster.tables import Table, plain, read_table, with_columns
+from pytest_cudagrader.batch.roster.tables import Table, normalised, read_table, with_columns
 from pytest_cudagrader.system.errors import UsageError
 
 # The columns that say who a student is, in the order that lib/gradebook_importer.rb needs. It
@@ -47,10 +47,12 @@ def _column(table: Table, titles: Sequence[str], chosen: str | None) -> int:
     headings = dict(enumerate(table.header))
     found = {k: m[1] for k, h in headings.items() if (m := re.fullmatch(r"(.*?)\s*\(\d+\)\s*", h))}
     if chosen:
-        names = {k: (plain(h), plain(found.get(k, h))) for k, h in headings.items()}
-        matches = [k for k in names if plain(chosen) in names[k] and names[k][0] not in IDENTITY]
+        names = {k: (normalised(h), normalised(found.get(k, h))) for k, h in headings.items()}
+        matches = [
+            k for k in names if normalised(chosen) in names[k] and names[k][0] not in IDENTITY
+        ]
     else:
-        matches = [k for k in found if plain(found[k]) in map(plain, titles)] or [
+        matches = [k for k in found if normalised(found[k]) in map(normalised, titles)] or [
             k for k in found if re.search(rf"(?i)\b{re.escape(titles[0])}\b", found[k])
         ]
     if len(matches) != 1:

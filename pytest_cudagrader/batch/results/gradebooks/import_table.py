@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pytest_cudagrader.batch.results.marks import Mark
-from pytest_cudagrader.batch.roster.people import Directory, Person, is_called
+from pytest_cudagrader.batch.roster.people import Person, PersonMatcher, shares_a_name
 from pytest_cudagrader.batch.roster.tables import Row, Table, as_csv
 from pytest_cudagrader.system.text import number
 
@@ -42,10 +42,10 @@ class Gradebook:
 
     def marks_by_row(self, marks: Sequence[Mark]) -> tuple[dict[int, Mark], list[str]]:
         """The one mark for each of `people`, by position, and why other marks have no row."""
-        directory, problems = Directory([person for _, person in self.people]), []
+        matcher, problems = PersonMatcher([person for _, person in self.people]), []
         marks_by_row: dict[int, list[Mark]] = defaultdict(list)
         for mark in (mark for mark in marks if mark.score is not None):
-            if len(found := directory.find(mark.person)) == 1:
+            if len(found := matcher.find(mark.person)) == 1:
                 marks_by_row[found[0]].append(mark)
             else:
                 rows = "several rows" if found else "no row"
@@ -76,7 +76,7 @@ class Gradebook:
                 rows[row.line][self.column] = self._cell(mark, problems)
             if row.line in self.locked:
                 problems.append(f"the grade of {mark.person.label} is locked, and will be skipped")
-            if mark.person.moodle and not is_called(person, mark.person.name):
+            if mark.person.moodle and not shares_a_name(person, mark.person.name):
                 problems.append(f"{mark.person.label} went by number to the row of {person.name}")
         left_out = [pair for k, pair in enumerate(self.people) if k not in matched]
         if self.blank_erases and left_out:

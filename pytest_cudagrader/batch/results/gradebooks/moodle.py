@@ -83,8 +83,8 @@ def _is_on_a_scale(table: Table) -> bool:
     return table.column("scale") is not None or any(listing)
 
 
-def read_moodle(path: Path, work: Sequence[Person] = ()) -> Gradebook:
-    """`work` has the submissions' names, by which a translated column of groups is found."""
+def read_moodle(path: Path, authors: Sequence[Person] = ()) -> Gradebook:
+    """`authors` has the submissions' names, by which a translated column of groups is found."""
     table = _table(path)
     is_english = table.column("identifier") is not None and table.column("grade") is not None
     column, maximum = table.column("grade"), table.column("maximumgrade")
@@ -113,7 +113,7 @@ def read_moodle(path: Path, work: Sequence[Person] = ()) -> Gradebook:
     ]
     can_change = table.column("gradecanbechanged")
     locked = {row.line for row in table.rows if row[can_change].casefold() == "no"}
-    people = rosters.people_in(table, work)
+    people = rosters.people_in(table, authors)
     return Gradebook(
         table, column, written, max_points, people, ADVICE, max_points is not None, locked
     )

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from itertools import accumulate, takewhile
 
-from pytest_cudagrader.batch.roster.people import Directory, Person
+from pytest_cudagrader.batch.roster.people import Person, PersonMatcher
 from pytest_cudagrader.batch.roster.submissions import Item, Submission
 from pytest_cudagrader.grader.sources.members import NotCollected
 from pytest_cudagrader.system.decoding import NotText, decode
@@ -36,7 +36,7 @@ def _named_by(receipt: Item, head: str) -> Person | None:
     return None
 
 
-def _title(heads: Collection[str], named: dict[str, Person], known: Directory) -> str:
+def _title(heads: Collection[str], named: dict[str, Person], known: PersonMatcher) -> str:
     """The assignment's title with the underscore after it. Both it and a username may have more.
 
     Without a receipt, it ends where most usernames are then `known`, or else as late as it can.
@@ -66,17 +66,17 @@ def split(items: Sequence[Item], known: Sequence[Person]) -> list[Submission]:
             files.append((item, found["file"]))
         elif person := _named_by(item, found["head"]):
             named[found["head"]] = person
-    title, submissions = _title(attempts, named, Directory(known)), []
+    title, submissions = _title(attempts, named, PersonMatcher(known)), []
     for head, by_time in attempts.items():
         username = head.removeprefix(title)
         person = named.get(head) or Person(username, handles=(username,))
-        own = []
+        newest_first = []
         for time, files in sorted(by_time.items(), reverse=True):
-            own.append(Submission(person, f"{head}_attempt_{time}"))
+            newest_first.append(Submission(person, f"{head}_attempt_{time}"))
             for item, name in files:
-                own[-1].take(item, name)
-        latest, *latest.earlier = own
+                newest_first[-1].add_item(item, name)
+        latest, *latest.earlier = newest_first
         if latest.earlier:
-            latest.notes.append(f"took the latest of {len(own)} attempts, {max(by_time)}")
+            latest.notes.append(f"took the latest of {len(newest_first)} attempts, {max(by_time)}")
         submissions.append(latest)
     return submissions

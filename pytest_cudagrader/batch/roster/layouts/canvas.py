@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from pytest_cudagrader.batch.roster.people import Person, may_upload_as, spellings
+from pytest_cudagrader.batch.roster.people import Person, could_be_canvas_name, spellings
 from pytest_cudagrader.batch.roster.submissions import Item, Submission
 from pytest_cudagrader.grader.sources.file_names import COPY_SUFFIX
 from pytest_cudagrader.grader.sources.wanted import Wanted
@@ -23,7 +23,7 @@ NAME = re.compile(r"(?s)(?P<name>(?:LATE_)?anon(?=_)|.*?)" + _REST)
 # Canvas keeps a number out of the middle of a name, but a group may end in one, as team_7 does.
 NUMBERED_GROUP = re.compile(r"(?s)(?P<name>.*?_\d+)" + _REST)
 # With nothing else to go by, a number below this may count groups, and one from the next a user.
-MOST_GROUPS, FEWEST_USERS = 100, 1000
+MAX_GROUP_NUMBER, MIN_USER_ID = 100, 1000
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,10 @@ def _readings(item: Item) -> list[Reading]:
     """The reading with the shortest name, and then any as a numbered group's."""
     first, second = NAME.fullmatch(item.name), NUMBERED_GROUP.fullmatch(item.name)
     assert first
-    plain = Reading.of(first)
-    if second and second["name"] == f"{plain.name}_{plain.user}" and plain.name != "anon":
-        return [plain, Reading.of(second)]
-    return [plain]
+    simplest = Reading.of(first)
+    if second and second["name"] == f"{simplest.name}_{simplest.user}" and simplest.name != "anon":
+        return [simplest, Reading.of(second)]
+    return [simplest]
 
 
 class Reader:
@@ -64,17 +64,17 @@ class Reader:
     def __init__(self, items: Sequence[Item], known: Sequence[Person]) -> None:
         self._all = {item.name: _readings(item) for item in items}
         self._names = {person.canvas: spellings(person.name) for person in known if person.canvas}
-        every = [reading for own in self._all.values() for reading in own]
+        every = [reading for readings in self._all.values() for reading in readings]
         self._uses = Counter(reading.attachment for reading in every)
         self._attachments: dict[tuple[str, str], set[int]] = defaultdict(set)
         self._users: dict[str, set[str]] = defaultdict(set)
         for reading in every:
             self._attachments[reading.name, reading.user].add(reading.attachment)
             self._users[reading.name].add(reading.user)
-        sure = [own[0].attachment for own in self._all.values() if len(own) == 1]
+        sure = [readings[0].attachment for readings in self._all.values() if len(readings) == 1]
         self._lowest, self._highest = min(filter(None, sure), default=0), max(sure, default=0)
 
-    def _tests(self, plain: Reading) -> list[Callable[[Reading], bool]]:
+    def _tests(self, simplest: Reading) -> list[Callable[[Reading], bool]]:
         """What the right reading of a name is like, from the surest sign to the weakest."""
         return [
             lambda r: bool(spellings(r.name) & self._names.get(r.user, set())),
@@ -83,18 +83,22 @@ class Reader:
             lambda r: r.user in self._names,
             lambda r: self._lowest / 2 <= r.attachment <= self._highest * 2,
             # A user whom we know by another name, or a name that several have, counts groups.
-            lambda r: r is not plain and plain.user in self._names,
+            lambda r: r is not simplest and simplest.user in self._names,
             lambda r: len(self._users[r.name]) == 1,
             lambda r: r.attachment > int(r.user),
-            lambda r: r is plain and int(plain.user) >= FEWEST_USERS,
-            lambda r: r is not plain and int(plain.user) < MOST_GROUPS,
+            lambda r: r is simplest and int(simplest.user) >= MIN_USER_ID,
+            lambda r: r is not simplest and int(simplest.user) < MAX_GROUP_NUMBER,
         ]
 
     def likeliest(self, item: Item) -> Reading | None:
         """The one reading that the evidence favours, or None if there are two."""
-        own = self._all[item.name]
-        passing = (list(filter(test, own)) for test in self._tests(own[0]))
-        return own[0] if len(own) == 1 else next((p[0] for p in passing if len(p) == 1), None)
+        readings = self._all[item.name]
+        passing = (list(filter(test, readings)) for test in self._tests(readings[0]))
+        return (
+            readings[0]
+            if len(readings) == 1
+            else next((p[0] for p in passing if len(p) == 1), None)
+        )
 
     def best_guess(self, item: Item) -> Reading:
         return self.likeliest(item) or self._all[item.name][0]
@@ -140,23 +144,23 @@ def split(items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> lis
         reading = reader.reading(item)
         uploads[reading.user].append((reading, item))
     submissions = []
-    for user, own in uploads.items():
-        own.sort(key=lambda upload: -upload[0].attachment)
-        latest, item = own[0]
+    for user, user_uploads in uploads.items():
+        user_uploads.sort(key=lambda upload: -upload[0].attachment)
+        latest, item = user_uploads[0]
         name = "" if latest.name == "anon" else latest.name
         submission = Submission(Person(f"{latest.name}_{user}", name, canvas=user), item.name)
         submission.attachment = str(latest.attachment or "")
-        if any(reading.late for reading, _ in own):
+        if any(reading.late for reading, _ in user_uploads):
             submission.notes.append("late")
         listed = [p for p in known if p.numbers.get("canvas") == user]
-        if listed and not any(may_upload_as(person, name) for person in listed):
+        if listed and not any(could_be_canvas_name(person, name) for person in listed):
             submission.notes.append(f"{item.name} went by its number to {listed[0].name}")
         taken = set()
-        for reading, item in own:
+        for reading, item in user_uploads:
             entry_name = wanted.named(reading.file).rpartition("/")[2]
             file = entry_name or COPY_SUFFIX.sub("", reading.file)
             if file.casefold() not in taken:
-                submission.take(item, file)
+                submission.add_item(item, file)
             elif (note := f"took the latest of several {file}") not in submission.notes:
                 submission.notes.append(note)
             taken.add(file.casefold())

@@ -8,7 +8,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
 from pytest_cudagrader.batch.roster.layouts import canvas, plain
-from pytest_cudagrader.batch.roster.people import Person, handle_key, may_upload_as, spellings
+from pytest_cudagrader.batch.roster.people import (
+    Person,
+    could_be_canvas_name,
+    handle_key,
+    spellings,
+)
 from pytest_cudagrader.batch.roster.submissions import Item
 from pytest_cudagrader.grader.sources.wanted import Wanted
 
@@ -25,13 +30,13 @@ def _versions(uploads: Uploads, wanted: Wanted) -> Uploads:
         for reading, item in uploads
         if plain.fits(item) or wanted.named(reading.file) or wanted.is_nearly_named(reading.file)
     ]
-    return named or [pair for pair in uploads if plain.stands_for(pair[1], wanted)]
+    return named or [pair for pair in uploads if plain.expected_name(pair[1], wanted)]
 
 
 class Lookalikes:
     """Weighs whether files that are named like Canvas's really come from it.
 
-    `doubtful` has the reason for each file that Canvas's rules would merge with another on a guess.
+    `ambiguous` has the reason for each file that Canvas's rules would merge with another on a guess.
     """
 
     def __init__(self, items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> None:
@@ -40,24 +45,28 @@ class Lookalikes:
         by_user: dict[str, Uploads] = defaultdict(list)
         for reading, item in self._uploads:
             by_user[reading.user].append((reading, item))
-        versions = {user: _versions(own, wanted) for user, own in by_user.items()}
+        versions = {user: _versions(uploads, wanted) for user, uploads in by_user.items()}
         # In a class's download, most users have a name of their own and one piece of work.
         names = Counter(
-            own[0][0].name for own in by_user.values() if own[0][0].name not in ("", "anon")
+            uploads[0][0].name
+            for uploads in by_user.values()
+            if uploads[0][0].name not in ("", "anon")
         )
         usual = [
             user
-            for user, own in by_user.items()
-            if len(versions[user]) <= 1 and names[own[0][0].name] <= 1
+            for user, uploads in by_user.items()
+            if len(versions[user]) <= 1 and names[uploads[0][0].name] <= 1
         ]
         self._is_a_class = 2 * len(usual) >= len(by_user)
-        self.doubtful: dict[str, str] = {}
-        for user, own in versions.items():
+        self.ambiguous: dict[str, str] = {}
+        for user, uploads in versions.items():
             # Where each has another name, `canvas.contradictions` has the better reason.
-            is_one_name = len({reading.name.casefold() for reading, _ in own}) < len(own)
-            if is_one_name and not self._is_one_student(by_user[user], own):
-                reason = f"{own[0][1].name} and {own[1][1].name} could be two students' work"
-                self.doubtful |= {item.name: reason for _, item in by_user[user]}
+            is_one_name = len({reading.name.casefold() for reading, _ in uploads}) < len(uploads)
+            if is_one_name and not self._is_one_student(by_user[user], uploads):
+                reason = (
+                    f"{uploads[0][1].name} and {uploads[1][1].name} could be two students' work"
+                )
+                self.ambiguous |= {item.name: reason for _, item in by_user[user]}
 
     def _is_one_student(self, uploads: Uploads, versions: Uploads) -> bool:
         first = uploads[0][0]
@@ -66,7 +75,7 @@ class Lookalikes:
             for person in self._known
             if first.user in map(handle_key, (person.canvas, *person.handles))
             and (person.name or person.canvas)
-            and may_upload_as(person, first.name)
+            and could_be_canvas_name(person, first.name)
         ]
         # Somebody under this very label is only our own earlier reading of the name.
         is_listed = any(person.label != f"{first.name}_{first.user}" for person in same)
@@ -76,10 +85,10 @@ class Lookalikes:
         if len(set(files)) < len(files):
             return False
         are_renamed = len({RENAMED.sub("", file) for file in files}) == 1
-        is_user = int(first.user) >= canvas.MOST_GROUPS
+        is_user = int(first.user) >= canvas.MAX_GROUP_NUMBER
         return self._is_a_class or bool(same) or (are_renamed and is_user)
 
-    def are_most(self, contradicting: Collection[str]) -> bool:
+    def mostly_not_canvas(self, contradicting: Collection[str]) -> bool:
         """Whether most files speak against Canvas, so that each is to be one student's.
 
         Those with a student's ID in the place of Canvas's number for an upload do. So do the
@@ -89,7 +98,7 @@ class Lookalikes:
         names = {
             form for person in self._known if person.handles for form in spellings(person.name)
         }
-        against = {*self.doubtful, *(contradicting if self._known else ())} | {
+        against = {*self.ambiguous, *(contradicting if self._known else ())} | {
             item.name
             for reading, item in self._uploads
             if str(reading.attachment) in ids and not spellings(reading.name) & names

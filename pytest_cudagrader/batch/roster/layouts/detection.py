@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pytest_cudagrader.batch.roster.file_names import PACKED_DATE, SPELT_DATE
+from pytest_cudagrader.batch.roster.file_names import COMPACT_DATE, SEPARATED_DATE
 from pytest_cudagrader.batch.roster.layouts import blackboard, canvas, gradescope, moodle, plain
 from pytest_cudagrader.batch.roster.layouts.canvas_lookalikes import Lookalikes
 from pytest_cudagrader.batch.roster.people import Person
@@ -36,7 +36,7 @@ class Split:
     layout: str
 
 
-def is_from_a_system(name: str) -> bool:
+def is_lms_name(name: str) -> bool:
     """Whether only a download from one of the systems would hold this name."""
     patterns = canvas.NAME, moodle.NAME, blackboard.NAME
     return name == gradescope.METADATA or any(pattern.fullmatch(name) for pattern in patterns)
@@ -45,7 +45,7 @@ def is_from_a_system(name: str) -> bool:
 def _is_dated(item: Item) -> bool:
     """Whether the numbers that could pass for Canvas's are a date, as in name_2026_10_05.zip."""
     found = canvas.NAME.fullmatch(item.name)
-    return bool(found and SPELT_DATE.match(item.name, found.start("id")))
+    return bool(found and SEPARATED_DATE.match(item.name, found.start("id")))
 
 
 def _canvas_items(items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> list[Item]:
@@ -58,13 +58,13 @@ def _canvas_items(items: Sequence[Item], wanted: Wanted, known: Sequence[Person]
     if all(map(plain.fits, alike)) and not is_proven:
         # These are archives, so to take each for a student's own loses and merges nothing.
         is_outnumbered = sum(map(plain.fits, items)) >= 2 * len(alike)
-        all_dated = all(PACKED_DATE.fullmatch(match["id"]) for match in found)
+        all_dated = all(COMPACT_DATE.fullmatch(match["id"]) for match in found)
         if is_outnumbered or all_dated or 2 * len(against) > len(alike):
             return []
     lookalikes = Lookalikes(alike, wanted, known)
-    if lookalikes.are_most(against):
+    if lookalikes.mostly_not_canvas(against):
         return []
-    if against := against or lookalikes.doubtful:
+    if against := against or lookalikes.ambiguous:
         raise UsageError(
             f"the names are like those of a download from Canvas, but {against[min(against)]}. "
             "If they are Canvas's, give its gradebook with --canvas, or --layout canvas. If each "
@@ -88,10 +88,10 @@ def _recognise(
         found["canvas"] = _canvas_items(items, wanted, known)
     layout = max(found, key=lambda name: len(found[name]))
     explained = {item.name for item in found[layout]}
-    for other, own in found.items():
-        if strays := [item.name for item in own if item.name not in explained]:
+    for other, matching in found.items():
+        if unexplained := [item.name for item in matching if item.name not in explained]:
             raise UsageError(
-                f"{min(explained)} is from {TITLES[layout]}, but {strays[0]} from {TITLES[other]}. "
+                f"{min(explained)} is from {TITLES[layout]}, but {unexplained[0]} from {TITLES[other]}. "
                 "Grade one download, and then the other with --add"
             )
     return (layout, found[layout]) if explained else ("folders", [])
@@ -101,10 +101,10 @@ def _chosen(items: Sequence[Item], layout: str) -> list[Item]:
     """The items that the layout named by `--layout` explains."""
     if layout in ("folders", "files"):
         return []
-    own = list(filter(FITS[layout], items))
-    if not any(item.file or layout != "gradescope" for item in own):
+    matching = list(filter(FITS[layout], items))
+    if not any(item.file or layout != "gradescope" for item in matching):
         raise UsageError(f"--layout {layout} was given, but no name is as in {TITLES[layout]}")
-    return own
+    return matching
 
 
 def split(
@@ -114,27 +114,31 @@ def split(
 
     In any layout, a further folder, archive or source file is a student's, as when work came by mail.
     """
-    layout, own = (layout, _chosen(items, layout)) if layout else _recognise(items, wanted, known)
+    layout, matching = (
+        (layout, _chosen(items, layout)) if layout else _recognise(items, wanted, known)
+    )
     if layout == "canvas":
-        submissions = canvas.split(own, wanted, known)
+        submissions = canvas.split(matching, wanted, known)
     elif layout == "blackboard":
-        submissions = blackboard.split(own, known)
+        submissions = blackboard.split(matching, known)
     else:
         splitters = {"gradescope": gradescope, "moodle": moodle}
-        submissions = splitters[layout].split(own) if own else []
-    explained = {item.name for item in own}
+        submissions = splitters[layout].split(matching) if matching else []
+    explained = {item.name for item in matching}
     rest = [item for item in items if item.name not in explained]
-    packed = list(filter(plain.fits, rest))
-    others = 0 if layout == "files" else len(submissions) + len(packed)
-    loose = plain.loose_work(rest, wanted, known, others)
-    further = plain.split(packed + loose, wanted)
-    words = TITLES[layout if submissions else "folders" if packed else "files"]
-    if submissions and packed:
-        words += f", and {len(packed)} more in a folder or archive each"
-    if loose and (submissions or packed):
-        words += f", and {len(loose)} more in a single file each"
+    containers = list(filter(plain.fits, rest))
+    others = 0 if layout == "files" else len(submissions) + len(containers)
+    loose = plain.loose_submissions(rest, wanted, known, others)
+    further = plain.split(containers + loose, wanted)
+    description = TITLES[layout if submissions else "folders" if containers else "files"]
+    if submissions and containers:
+        description += f", and {len(containers)} more in a folder or archive each"
+    if loose and (submissions or containers):
+        description += f", and {len(loose)} more in a single file each"
     taken = {submission.origin for submission in further}
     ignored = [item.name for item in rest if item.name not in taken]
     return Split(
-        sorted(submissions + further, key=lambda submission: submission.origin), ignored, words
+        sorted(submissions + further, key=lambda submission: submission.origin),
+        ignored,
+        description,
     )

@@ -68,6 +68,6 @@ def split(items: Sequence[Item]) -> list[Submission]:
             submission.submitters = tuple(people)
         if not people:
             submission.notes.append(f"{METADATA} names no submitter")
-        submission.take(folders.get(name, Item(name)))
+        submission.add_item(folders.get(name, Item(name)))
         submissions.append(submission)
     return submissions

@@ -29,5 +29,5 @@ def split(items: Sequence[Item]) -> list[Submission]:
         person = Person(f"{name}_{number}" if number else name, name, moodle=number)
         # A group and a participant may have one number.
         submission = submissions.setdefault((name, number), Submission(person, item.name))
-        submission.take(item, found["file"])
+        submission.add_item(item, found["file"])
     return list(submissions.values())

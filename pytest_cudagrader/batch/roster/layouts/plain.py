@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from pytest_cudagrader.batch.roster.file_names import FileNames, stem_of
-from pytest_cudagrader.batch.roster.people import Directory, Person
+from pytest_cudagrader.batch.roster.people import Person, PersonMatcher
 from pytest_cudagrader.batch.roster.submissions import Item, Submission
 from pytest_cudagrader.grader.sources.file_names import COPY_SUFFIX
 from pytest_cudagrader.grader.sources.members import ARCHIVE, CLOSED_ARCHIVE, LINK
@@ -20,7 +20,7 @@ def fits(item: Item) -> bool:
     return bool(ARCHIVE.search(item.name) or CLOSED_ARCHIVE.search(item.name))
 
 
-def stands_for(item: Item, wanted: Wanted) -> str:
+def expected_name(item: Item, wanted: Wanted) -> str:
     """The name of the assignment's file that a loose file could be, by its ending, or ""."""
     if fits(item):
         return ""
@@ -31,26 +31,26 @@ def stands_for(item: Item, wanted: Wanted) -> str:
     return next((file.name for file in files if name.endswith(file.suffix)), "")
 
 
-def loose_work(
+def loose_submissions(
     items: Sequence[Item], wanted: Wanted, known: Sequence[Person], others: int
 ) -> list[Item]:
     """The loose files that are students' work, beside this many `others` who handed in.
 
     Where they are the exception, a file must show that it is no script of the instructor's.
     """
-    loose = [item for item in items if stands_for(item, wanted)]
+    loose = [item for item in items if expected_name(item, wanted)]
     if sum(not wanted.named(item.name) for item in loose) >= others:
         return loose
-    names, directory = FileNames([item.name for item in items], wanted), Directory(known)
+    names, matcher = FileNames([item.name for item in items], wanted), PersonMatcher(known)
 
     def is_work(name: str) -> bool:
-        is_signed = wanted.is_nearly_named(name) and names.telling_words(name)
-        return bool(is_signed or directory.find(names.owner(name)))
+        names_an_author = wanted.is_nearly_named(name) and names.identifying_words(name)
+        return bool(names_an_author or matcher.find(names.owner(name)))
 
     return [item for item in loose if is_work(item.name)]
 
 
-def _first_download(item: Item) -> str:
+def _base_name(item: Item) -> str:
     """A folder's or an archive's name, without its ending and a browser's " (1)"."""
     if not item.file:
         return item.name
@@ -61,16 +61,16 @@ def _first_download(item: Item) -> str:
 def split(items: Sequence[Item], wanted: Wanted) -> list[Submission]:
     """A part for each item. Only a roster can show that two are one student's."""
     names = FileNames([item.name for item in items], wanted)
-    uses, submissions = Counter(map(_first_download, items)), []
+    uses, submissions = Counter(map(_base_name, items)), []
     for item in items:
-        if file := stands_for(item, wanted):
+        if file := expected_name(item, wanted):
             person = names.owner(item.name)
         elif item.file:
-            name = _first_download(item)
+            name = _base_name(item)
             label = name if uses[name] == 1 else stem_of(item.name)
             person = Person(label, handles=(name,), mentions=names.mentions(item.name))
         else:
             person = Person(item.name, handles=(item.name,))
         submissions.append(Submission(person, item.name))
-        submissions[-1].take(item, file)
+        submissions[-1].add_item(item, file)
     return submissions
