@@ -28,7 +28,7 @@ from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner
 
 # A container with less room than this is too small to blame any program for filling it.
-LEAST_MEMORY = 128 * limits.MIB
+MIN_MEMORY = 128 * limits.MIB
 
 
 def without_hidden_cases(assignment: Assignment) -> Assignment:
@@ -36,9 +36,13 @@ def without_hidden_cases(assignment: Assignment) -> Assignment:
 
     def public(exercise: Exercise) -> Iterator[Exercise]:
         cases = [case for case in exercise.marked_cases if case.name not in exercise.hidden]
-        own, whole = (sum(c.weight for c in each) for each in (cases, exercise.marked_cases))
+        public_weight, total_weight = (
+            sum(c.weight for c in each) for each in (cases, exercise.marked_cases)
+        )
         rules, correctness = exercise.rules, exercise.rules.correctness
-        correctness = correctness.model_copy(update={"points": correctness.points * own / whole})
+        correctness = correctness.model_copy(
+            update={"points": correctness.points * public_weight / total_weight}
+        )
         rules = rules if any(case.efficiency for case in cases) else rules.without_efficiency()
         rules = rules.model_copy(update={"correctness": correctness})
         if cases:
@@ -47,7 +51,9 @@ def without_hidden_cases(assignment: Assignment) -> Assignment:
             )
 
     exercises = assignment.on_backend("emulator").exercises
-    return replace(assignment, exercises=tuple(own for each in exercises for own in public(each)))
+    return replace(
+        assignment, exercises=tuple(exercise for each in exercises for exercise in public(each))
+    )
 
 
 def grade_in_container(assignment: Assignment, folder: Path, spawner: Spawner) -> Grade:
@@ -56,8 +62,8 @@ def grade_in_container(assignment: Assignment, folder: Path, spawner: Spawner) -
     Filling the container costs marks only if the course's model solution fits in it.
     """
     if "memory_mib" not in assignment.limits.model_fields_set:
-        most = assignment.limits.memory_mib * limits.MIB + OWN_BYTES
-        spawner.container_limits = range(LEAST_MEMORY, most)
+        default_limit = assignment.limits.memory_mib * limits.MIB + OWN_BYTES
+        spawner.container_limits = range(MIN_MEMORY, default_limit)
     before = spawner.times_container_filled
     grade = grade_upload(assignment, folder, spawner)
     if (filled := spawner.times_container_filled) > before and assignment.reference.is_dir():

@@ -30,9 +30,11 @@ def grade_upload(
             folder, notes = Path(copy), work.notes
         except NotCollected as trouble:
             notes = [str(trouble)] if trouble.status != "missing" else []
-            own = folder / "assignments" / assignment.name
+            inner = folder / "assignments" / assignment.name
             folder = (
-                own if own.is_dir() and own.resolve().is_relative_to(folder.resolve()) else folder
+                inner
+                if inner.is_dir() and inner.resolve().is_relative_to(folder.resolve())
+                else folder
             )
         backend = choose_backend("emulator")
         grade = grade_submission(
@@ -41,6 +43,6 @@ def grade_upload(
             backend,
             spawner,
             with_evidence,
-            lambda own: self_test(own, spawner),
+            lambda chosen: self_test(chosen, spawner),
         )
     return replace(grade, notes=(*(f"Your upload: {note}." for note in notes), *grade.notes))

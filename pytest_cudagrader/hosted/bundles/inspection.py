@@ -18,7 +18,7 @@ from pytest_cudagrader.system.nvcc import cpp_obstacle
 from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.text import number
 
-MOST_LISTED = 20
+MAX_LISTED = 20
 ABOUT_COPIES = "Take the copy out. Code that students are meant to have belongs in the starter."
 ABOUT_STARTERS = (
     "Restore the starter. If it is meant to be that complete, declare the checks that it fails, in "
@@ -42,12 +42,14 @@ def ungraded_starters(assignment: Assignment) -> list[str]:
 def _undeclared_marks(assignment: Assignment) -> Iterator[str]:
     """Grade the starters, and complain of each that earns marks which it does not declare."""
     backend = choose_backend("simulator" if obstacle_to("emulator") else "emulator")
-    whole = load_with_every_case(assignment.root, assignment.name).on_backend(backend.name)
-    for layout in filter(_can_grade, whole.layouts):
-        if not (whole.folder / layout.file).is_file():
+    with_hidden = load_with_every_case(assignment.root, assignment.name).on_backend(backend.name)
+    for layout in filter(_can_grade, with_hidden.layouts):
+        if not (with_hidden.folder / layout.file).is_file():
             continue
         with Spawner() as spawner:
-            sample = grade_sample(whole.in_language(layout), spawner, whole.folder, backend)
+            sample = grade_sample(
+                with_hidden.in_language(layout), spawner, with_hidden.folder, backend
+            )
         grade = sample.grade
         lost = {check.family for check in grade.checks if check.status in ("failed", "blocked")}
         earned = f"{sample.name} earns {number(grade.points_earned)} of {number(grade.max_score)}"
@@ -63,8 +65,8 @@ def _undeclared_marks(assignment: Assignment) -> Iterator[str]:
 
 
 def _listed(problems: list[str], remedy: str) -> list[str]:
-    more = [f"And {len(problems) - MOST_LISTED} more."] if problems[MOST_LISTED:] else []
-    return [*(f"  {line}" for line in (*problems[:MOST_LISTED], *more)), remedy] if problems else []
+    more = [f"And {len(problems) - MAX_LISTED} more."] if problems[MAX_LISTED:] else []
+    return [*(f"  {line}" for line in (*problems[:MAX_LISTED], *more)), remedy] if problems else []
 
 
 def inspected_files(assignment: Assignment, configuration: str) -> Files:

@@ -27,11 +27,11 @@ from pytest_cudagrader.system.decoding import read_text
 
 # The share of the secret shingles that makes a near copy: of a solution, of one of its functions,
 # and of the hidden cases.
-OF_A_SOLUTION, OF_A_FUNCTION, OF_THE_CASES = 0.65, 0.85, 0.5
+SOLUTION_SHARE, FUNCTION_SHARE, CASES_SHARE = 0.65, 0.85, 0.5
 # With fewer secret shingles than this, a function or a solution could be matched by chance.
-FEWEST_SHINGLES = 30
+MIN_SHINGLES = 30
 # A starter that lacks no more than this many of a solution's tokens, and a tenth, is a near copy.
-FEW_TOKENS = 12
+MAX_MISSING_TOKENS = 12
 BETWEEN_FUNCTIONS = re.compile(r"(?m)^(?=@|def |class )|(?<=^})")
 
 
@@ -65,8 +65,8 @@ def _solution_files(assignment: Assignment) -> Iterator[tuple[Path, str]]:
                     HIDDEN_FILE,
                 )
                 is_another_solution = name != layout.file and name.endswith(f"/{layout.file}")
-                is_own = is_named and not is_another_solution and not layout.is_replaced(name)
-                if name == layout.file or is_own:
+                is_helper = is_named and not is_another_solution and not layout.is_replaced(name)
+                if name == layout.file or is_helper:
                     yield paths[name], code
 
 
@@ -92,41 +92,49 @@ def _code_at(path: Path) -> str:
     return _code(path.name, path.read_bytes()) if path.is_file() else ""
 
 
-def _secrets(assignment: Assignment, public: Files, any_names: bool) -> Iterator[Secret]:
+def _secrets(assignment: Assignment, public: Files, ignore_names: bool) -> Iterator[Secret]:
     """The secrets of the assignment, and then those of the rest of its course."""
 
-    def of(*codes: str) -> frozenset[Shingle]:
-        return frozenset(shingle for code in codes for shingle in shingles(code, any_names))
+    def shingles_of(*codes: str) -> frozenset[Shingle]:
+        return frozenset(shingle for code in codes for shingle in shingles(code, ignore_names))
 
     def hidden_cases(name: str) -> Secret:
         path = root / "reference" / name / HIDDEN_FILE
-        own = of(_code_at(path)) - of(cases, _code_at(root / "assignments" / name / CASES_FILE))
-        sizes = frozenset(s for s in own if any(isinstance(t, str) and t.isdigit() for t in s))
-        return Secret(path, sizes or own, OF_THE_CASES)
+        added = shingles_of(_code_at(path)) - shingles_of(
+            cases, _code_at(root / "assignments" / name / CASES_FILE)
+        )
+        sizes = frozenset(s for s in added if any(isinstance(t, str) and t.isdigit() for t in s))
+        return Secret(path, sizes or added, CASES_SHARE)
 
     root, cases = assignment.root, _code(CASES_FILE, public[CASES_FILE])
     yield hidden_cases(assignment.name)
     # A solution may check its answer on the host, in the same way as the oracle.
-    oracles = of(*(part for part in BETWEEN_FUNCTIONS.split(cases) if "cuda." not in part))
+    oracles = shingles_of(*(part for part in BETWEEN_FUNCTIONS.split(cases) if "cuda." not in part))
     for path, code in _solution_files(assignment):
-        names = {path.name, *(PurePosixPath(own.file).name for own in assignment.layouts)}
+        names = {path.name, *(PurePosixPath(layout.file).name for layout in assignment.layouts)}
         given = (_code(n, data) for n, data in public.items() if PurePosixPath(n).name in names)
-        known = of(*given) | oracles
+        known = shingles_of(*given) | oracles
         is_mistake = _is_mistake(assignment, path)
-        if len(added := of(code) - known) >= FEWEST_SHINGLES:
-            yield Secret(path, added, OF_A_SOLUTION)
-        elif added and not any_names:
-            yield Secret(path, of(code), 1) if is_mistake else Secret(path, added, OF_A_FUNCTION)
+        if len(added := shingles_of(code) - known) >= MIN_SHINGLES:
+            yield Secret(path, added, SOLUTION_SHARE)
+        elif added and not ignore_names:
+            yield (
+                Secret(path, shingles_of(code), 1)
+                if is_mistake
+                else Secret(path, added, FUNCTION_SHARE)
+            )
         for function in [] if is_mistake else BETWEEN_FUNCTIONS.split(code):
-            if len(added := of(function) - known) >= FEWEST_SHINGLES:
-                yield Secret(path, added, OF_A_FUNCTION)
-    if not any_names:  # Other assignments' short cases may differ from ours only in their names.
+            if len(added := shingles_of(function) - known) >= MIN_SHINGLES:
+                yield Secret(path, added, FUNCTION_SHARE)
+    if not ignore_names:  # Other assignments' short cases may differ from ours only in their names.
         yield from map(hidden_cases, assignment.course.assignments)
-    starters = of(*(_code_at(assignment.folder / own.file) for own in assignment.layouts))
+    starters = shingles_of(
+        *(_code_at(assignment.folder / layout.file) for layout in assignment.layouts)
+    )
     for model, starter in _later_models(assignment):
-        added = of(_code_at(model)) - of(_code_at(starter)) - starters - oracles
-        if len(added) >= FEWEST_SHINGLES:
-            yield Secret(model, added, OF_A_SOLUTION)
+        added = shingles_of(_code_at(model)) - shingles_of(_code_at(starter)) - starters - oracles
+        if len(added) >= MIN_SHINGLES:
+            yield Secret(model, added, SOLUTION_SHARE)
 
 
 def _solution_in_starter(assignment: Assignment, name: str, source: bytes) -> Path | None:
@@ -135,20 +143,22 @@ def _solution_in_starter(assignment: Assignment, name: str, source: bytes) -> Pa
     A starter that declares what it loses may differ from a solution by as little as one bug.
     """
     is_declared = bool(declared_losses(for_python(source).decode(errors="replace")))
-    found = set(shingles(_code(name, source), any_names=not is_declared))
+    found = set(shingles(_code(name, source), ignore_names=not is_declared))
     for path, code in _solution_files(assignment):
-        own = shingles(code, any_names=not is_declared)
-        if not own or path.name != PurePosixPath(name).name or _is_mistake(assignment, path):
+        solution = shingles(code, ignore_names=not is_declared)
+        if not solution or path.name != PurePosixPath(name).name or _is_mistake(assignment, path):
             continue
-        is_nearly_whole = tokens_missing(own, found) <= min(FEW_TOKENS, len(own) / 10)
-        if found.issuperset(own) if is_declared else is_nearly_whole:
+        is_nearly_whole = tokens_missing(solution, found) <= min(
+            MAX_MISSING_TOKENS, len(solution) / 10
+        )
+        if found.issuperset(solution) if is_declared else is_nearly_whole:
             return path
     return None
 
 
 def solved_starters(assignment: Assignment, public: Files) -> Mapping[str, Path]:
     """Each starter that is a near copy of a solution, with that solution's path."""
-    names = (own.file for own in assignment.layouts if own.file in public)
+    names = (layout.file for layout in assignment.layouts if layout.file in public)
     found = {name: _solution_in_starter(assignment, name, public[name]) for name in names}
     return {name: path for name, path in found.items() if path}
 
@@ -162,10 +172,10 @@ def near_copies(assignment: Assignment, public: Files, files: Files) -> Mapping[
     seed_file = assignment.root / SEED_FILE
     seed = read_text(seed_file).strip() if seed_file.is_file() else ""
     copies = {name: seed_file for name, text in texts if len(seed) >= SHORTEST and seed in text}
-    for any_names in (False, True):
-        secrets = list(_secrets(assignment, public, any_names))
+    for ignore_names in (False, True):
+        secrets = list(_secrets(assignment, public, ignore_names))
         for name, text in texts:
-            found = shingles_anywhere(text, any_names)
+            found = shingles_anywhere(text, ignore_names)
             if secret := next((secret for secret in secrets if secret.is_in(found)), None):
                 copies.setdefault(name, secret.path)
     return copies

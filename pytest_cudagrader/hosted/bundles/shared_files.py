@@ -75,8 +75,10 @@ def write_requirements(draft: Path, pins: list[str], url: str | None = None) -> 
 
     The grader is not on PyPI, so its bare name could fetch anybody's code.
     """
-    own = f"pytest-cudagrader @ {url}" if url else f"./wheels/{_write_wheel(draft / 'wheels').name}"
-    (draft / "requirements.txt").write_text("\n".join([own, *pins, ""]), encoding="utf-8")
+    grader = (
+        f"pytest-cudagrader @ {url}" if url else f"./wheels/{_write_wheel(draft / 'wheels').name}"
+    )
+    (draft / "requirements.txt").write_text("\n".join([grader, *pins, ""]), encoding="utf-8")
 
 
 def script(name: str, assignment: str) -> bytes:

@@ -1,7 +1,7 @@
 """Measures how much of some code occurs in another text, by shingling.
 
 A shingle is a run of a few consecutive tokens, so spacing, comments and the order of functions
-do not matter. With `any_names`, neither does a consistent renaming: each name is replaced by the
+do not matter. With `ignore_names`, neither does a consistent renaming: each name is replaced by the
 place where it first occurs in its shingle.
 """
 
@@ -23,11 +23,11 @@ LONG_TEXT = 1 << 20
 LINE_OF_CODE = re.compile(r"(?m)^(?=.*[a-zA-Z_])(?=.*[=(\[]|.*[:;{]\s*$).*$|^[ \t]*[{}]\s*$")
 
 
-def shingles(code: str, any_names: bool) -> list[Shingle]:
+def shingles(code: str, ignore_names: bool) -> list[Shingle]:
     """The shingle that starts at each token."""
     tokens = TOKEN.findall(code)
     runs = zip(*(tokens[k:] for k in range(SHINGLE_TOKENS)), strict=False)
-    if not any_names:
+    if not ignore_names:
         return list(runs)
     return [tuple(run.index(t) if t.isidentifier() else t for t in run) for run in runs]
 
@@ -43,10 +43,10 @@ def _readings(text: str) -> Iterator[str]:
                 yield without_comments(lines.encode(errors="replace"), language)
 
 
-def shingles_anywhere(text: str, any_names: bool) -> set[Shingle]:
+def shingles_anywhere(text: str, ignore_names: bool) -> set[Shingle]:
     """The shingles of whatever code a text holds, in its comments and its prose too."""
     readings = {" ".join(TOKEN.findall(reading)) for reading in _readings(text)}
-    return {shingle for reading in readings for shingle in shingles(reading, any_names)}
+    return {shingle for reading in readings for shingle in shingles(reading, ignore_names)}
 
 
 def tokens_missing(code: list[Shingle], found: set[Shingle]) -> int:

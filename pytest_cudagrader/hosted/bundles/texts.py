@@ -27,11 +27,13 @@ def _members(name: str, data: bytes) -> list[tuple[str, bytes]] | None:
             return [(name, gzip.decompress(data))]
         if data.startswith(ZIP_MAGIC):
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                return [(f"{name}/{own}", archive.read(own)) for own in archive.namelist()]
+                return [(f"{name}/{member}", archive.read(member)) for member in archive.namelist()]
         if data.startswith(TAR_MAGIC, TAR_MAGIC_AT) and b"\0" in data[:TAR_MAGIC_AT]:
             with tarfile.open(fileobj=io.BytesIO(data)) as tar:
-                opened = ((own.name, tar.extractfile(own)) for own in tar if own.isfile())
-                return [(f"{name}/{own}", file.read()) for own, file in opened if file]
+                opened = (
+                    (member.name, tar.extractfile(member)) for member in tar if member.isfile()
+                )
+                return [(f"{name}/{member}", file.read()) for member, file in opened if file]
     except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile, tarfile.TarError) as e:
         raise UsageError(f"cannot look for secrets in the archive {name}: {e}") from None
     return None
