@@ -25,7 +25,7 @@ def previous_entries(old: Sequence[Entry], new: Sequence[Entry]) -> dict[str, En
     for person in (entry.person for entry in new):
         if (same := unmatched.get(person.label)) and _could_be(person, same.person):
             found[person.label] = unmatched.pop(person.label)
-    matcher = PersonMatcher(as_roster(list(unmatched.submitted_as())))
+    matcher = PersonMatcher(as_roster(list(unmatched.values())))
     for person in as_roster([entry for entry in new if entry.person.label not in found]):
         labels = [matcher.people[k].label for k in matcher.find(person)]
         if len(labels) == 1 and labels[0] in unmatched:
@@ -52,7 +52,7 @@ def merge_added(old: Sequence[Entry], new: Sequence[Entry]) -> tuple[list[Entry]
         if entry.submission_info or entry.trouble != "missing":
             kept = kept.with_note(f"the earlier work stands, since in the later {entry.notes[0]}")
         carried.append(kept)
-    replaced = {entry.person.label for entry in before.submitted_as()}
+    replaced = {entry.person.label for entry in before.values()}
     labels = {entry.person.label for entry in new}
     for entry in (entry for entry in old if entry.person.label not in replaced):
         if entry.person.label in labels:  # A namesake has taken the label.
@@ -65,7 +65,7 @@ def merge_added(old: Sequence[Entry], new: Sequence[Entry]) -> tuple[list[Entry]
 def dropped(old: Sequence[Entry], new: Sequence[Entry]) -> list[str]:
     """The labels of those whose work was graded before, and is not in the new source."""
     present = [entry for entry in new if not entry.is_absent]
-    stayed = {entry.person.label for entry in previous_entries(old, present).submitted_as()}
+    stayed = {entry.person.label for entry in previous_entries(old, present).values()}
     stayed |= {name for entry in present for name in entry.team}
     return [e.person.label for e in old if e.key and e.person.label not in stayed]
 
