@@ -1,1 +1,1 @@
-"""Grades a class: jobs and their workers, the batch folder, and what is published from it."""
+"""Grades a whole class: the jobs, the workers that run them, and the results and reports."""

@@ -1,4 +1,4 @@
-"""Keeps a class on the secret seed that its stored results were graded with."""
+"""Makes sure that a regrade uses the same secret seed as the stored results."""
 
 import re
 from pathlib import Path
@@ -9,12 +9,12 @@ from pytest_cudagrader.grader.course.seeds import SEED_FILE, course_seed, read_s
 from pytest_cudagrader.system.errors import UsageError
 
 OTHER_SEED = "The seed is not the one of the last run, so everybody was graded on other inputs."
-# How `course_seed` writes a new one.
+# The form of a seed that `course_seed` generated.
 GENERATED_SEED = re.compile(r"[\da-f]{64}")
 
 
 def _stored_seeds(folder: BatchFolder, index: Index) -> set[str | None]:
-    """The ids of the seeds that the class's results have. A stopped run's count too."""
+    """The seed ids in the class's stored results, including those of an interrupted first run."""
     paths = [folder.result_file(entry.stored_as) for entry in index.entries if entry.key]
     results = map(folder.read_result, paths or folder.path.glob("results/*.json"))
     return {result.grade.seed_id for result in results if result and result.grade}
@@ -23,9 +23,10 @@ def _stored_seeds(folder: BatchFolder, index: Index) -> set[str | None]:
 def seed_for(
     root: Path, given: Path | None, folder: BatchFolder, index: Index
 ) -> tuple[str, list[str]]:
-    """The seed to grade with, and a warning if the instructor has changed it.
+    """The seed to grade with, and a warning if the instructor has changed it on purpose.
 
-    A seed that is missing, or that another command has since made in its place, is an accident.
+    If the seed file is missing, or another command has since generated a new one in its place, the
+    change is taken for an accident, and the batch stops.
     """
     if not (stored := _stored_seeds(folder, index)):
         return course_seed(root, given), []

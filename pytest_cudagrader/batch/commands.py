@@ -1,4 +1,4 @@
-"""What `batch`, `report`, `override` and `mark` do, from their options to their summary."""
+"""Implements the commands `batch`, `report`, `override` and `mark`."""
 
 import contextlib
 import socket
@@ -58,12 +58,12 @@ class Options:
 
 
 def scope_of(out: Path) -> str:
-    """An id for one batch folder: the same for each run, and unique on a container engine."""
+    """An id for a batch folder, which is the same in every run and labels its containers."""
     return hash_of({socket.gethostname(): bytes(out.resolve())})[:16]
 
 
 def _with_teams(folder: BatchFolder, index: Index, entries: Sequence[Entry]) -> list[Entry]:
-    """The entries, with work shared out among the groups of the kept Moodle worksheet."""
+    """The entries, with each group's work given to its members in the stored Moodle worksheet."""
     book = Exports().read(folder, replace(index, entries=list(entries))).get("moodle")
     return teams.share_team_work(entries, [person for _, person in book.people] if book else [])
 
@@ -89,7 +89,7 @@ def _index_for(assignment: Assignment, folder: BatchFolder) -> Index:
 def _graded(
     coordinator: Coordinator, intake: Intake, folder: BatchFolder, index: Index, jobs: int | None
 ) -> Index:
-    """Grades what was taken in, and returns the index of the class that results."""
+    """Grades the submissions, and returns the class's updated index."""
     with progress_bar(len(intake.students)) as advance:
         entries = coordinator.run(intake.students, jobs, advance)
     entries = _with_teams(folder, index, teams.share_team_work(entries, (), intake.submitters))
@@ -186,7 +186,7 @@ def report_again(out: Path, exports: Exports, rebuilding: bool = False) -> bool:
 def _for_current_work(
     acceptance: Adjustment, folder: BatchFolder, entries: Sequence[Entry]
 ) -> Adjustment:
-    """The acceptance, tied to the work that a student or a team now has under review."""
+    """The acceptance, with the hash of the submission that is now under review."""
     grades = (result.grade for result in map(folder.result_of, entries) if result)
     hashes = {grade.submission_hash for grade in grades if grade and grade.needs_review}
     if not hashes:

@@ -1,4 +1,4 @@
-"""Grades a class through a runner, keeping unchanged grades and retrying doubtful ones."""
+"""Grades a class through a runner. Reuses unchanged results, and retries timeouts and errors."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,7 +24,7 @@ Progress = Callable[[str], None]
 
 @dataclass
 class Tally:
-    """One run's counts of submissions graded, kept and retried."""
+    """How many submissions one run graded, reused the result of, and graded a second time."""
 
     graded: int = 0
     kept: int = 0
@@ -34,7 +34,7 @@ class Tally:
 class Coordinator:
     """Directs one run of a batch: collects the work, sends out jobs and stores the results.
 
-    `worker` is a worker's answer about itself: its tools' versions and its sandbox layers.
+    `worker` is a worker's description of itself: its tools' versions and its sandbox layers.
     """
 
     def __init__(self, settings: BatchTerms, folder: BatchFolder, runner: Runner) -> None:
@@ -75,7 +75,7 @@ class Coordinator:
         return is_final
 
     def _key(self, files: Files) -> str:
-        """A hash of all that decides the mark for these files."""
+        """The cache key of a submission's result: a hash of everything that decides its mark."""
         paths = [f"/{name}" for name in files]
         settings = b"".join(
             fingerprint
@@ -100,7 +100,7 @@ class Coordinator:
     def _reuse_result(self, entry: Entry, final_results: dict[str, Path]) -> bool:
         """Reuses a final result that has the entry's key, and returns whether there was one.
 
-        The same work may be stored under another label, from before there was a roster.
+        The result may be stored under another label, as when an earlier run had no roster.
         """
         expected_path = self._folder.result_file(entry.stored_as)
         for path in filter(None, (expected_path, final_results.get(entry.key))):
@@ -129,7 +129,7 @@ class Coordinator:
     def _first_tries(
         self, entries: Iterable[Entry], jobs: int | None, progress: Progress
     ) -> list[Entry]:
-        """Grades the entries side by side, and returns the ones that need a second try."""
+        """Grades the entries in parallel, and returns the ones that need a second try."""
         running: dict[Future[bool], Entry] = {}
         to_retry = []
 
@@ -150,14 +150,14 @@ class Coordinator:
                 running[pool.submit(self._grade, entry, False)] = entry
             wait_for_fewer_than(1)
         finally:
-            # Closing the runner cuts short any jobs that are left; do not store their answers.
+            # Closing the runner aborts any jobs that are still running; do not store their answers.
             self._stopping = bool(running)
             pool.shutdown(wait=False)
         return to_retry
 
     def grade_all(self, entries: Iterable[Entry], jobs: int | None, progress: Progress) -> None:
         """Grades the entries, `jobs` at a time, or by default as many as the runner can take."""
-        # Second tries run with nothing else, so that no other job's load costs marks.
+        # Second tries run one at a time, so that another job's load cannot cause a timeout.
         for entry in self._first_tries(entries, jobs, progress):
             self._grade(entry, last_try=True)
             self.tally.retried += 1
@@ -173,9 +173,9 @@ class Coordinator:
         return entries
 
     def recheck(self, entries: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
-        """Holds earlier runs' entries to this run's terms, by the sources that they left.
+        """Recomputes the keys of entries that `--add` carries over, from their stored sources.
 
-        Returns the entries, and one for each piece of work that needs a new grade.
+        Returns the updated entries, and one entry for each submission that needs a new grade.
         """
         keys, stale = {}, []
         for label, entry in {entry.stored_as: entry for entry in entries if entry.key}.items():

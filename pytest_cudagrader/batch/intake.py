@@ -1,4 +1,4 @@
-"""Takes in a source, and settles whose work it holds, before anything is graded."""
+"""Opens the class's submissions and matches them to students, before anything is graded."""
 
 import contextlib
 from dataclasses import dataclass
@@ -33,18 +33,18 @@ class Lists:
 def _known_people(
     source_options: Lists, folder: BatchFolder, index: Index, exports: Exports
 ) -> list[Person]:
-    """Everybody whose number in Canvas we may know before the source is read."""
+    """Everybody in the batch folder, the Canvas export or the roster. They help to parse names."""
     people = [entry.person for entry in index.entries] + exports.canvas_users(folder)
-    with contextlib.suppress(NoHeader):  # The submissions' names may yet show its header.
+    with contextlib.suppress(NoHeader):  # It is read again, with the submissions' names.
         people += read_roster(source_options.roster) if source_options.roster else []
     return people
 
 
 class Intake(contextlib.ExitStack):
-    """The `students` of one run, with `remarks` on how they were found.
+    """The `students` of one run, with `remarks` that tell the instructor how they were found.
 
-    `submitters` has the members for a label, where the source lists them. The source stays open
-    until exit.
+    `submitters` maps a label to the team's members, where the download lists them. The download
+    stays open until exit.
     """
 
     def __init__(
@@ -92,7 +92,7 @@ class Intake(contextlib.ExitStack):
         }
 
     def needs_nvcc(self) -> bool:
-        """Whether any work is in C++, whose compilers an image is otherwise spared."""
+        """Whether any submission is in C++. If none is, the image is built without its compilers."""
         if not self._assignment.config.cpp:
             return self._assignment.takes_cpp
         wanted, file = Wanted.of(self._assignment), self._assignment.config.cpp.file

@@ -19,7 +19,7 @@ from pytest_cudagrader.grader.supervisor.session import (
 from pytest_cudagrader.system import nvcc
 from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES, front_end_for, is_compiled
 
-# A case is run, rerun twice, perhaps probed twice, and perhaps run on a GPU.
+# A case runs once, up to four more times in the audit for host work, and perhaps on a GPU.
 RUNS_PER_CASE = 6
 
 
@@ -50,7 +50,7 @@ class BatchTerms:
 
     @property
     def seconds(self) -> float:
-        """The deadline for one job, which only ends a hung worker: workers keep the real limits."""
+        """The deadline for one job. It only catches a hung worker: workers enforce the real limits."""
         front_end = front_end_for(self.job.backend, self._assignment.layout.file)
         limits = self._assignment.limits
         run = (1 + WAITING_FACTOR) * limits.seconds_for(front_end) + limits.compile_seconds
@@ -68,8 +68,8 @@ class BatchTerms:
         }
 
     def fingerprint(self, versions: dict[str, str] | None, file: str) -> bytes:
-        """Everything that the grade of work in this file depends on, except the work."""
-        # The first C++ work in a class brings nvcc into the image, which changes no other grade.
+        """Everything that a grade depends on except the submission, whose main file is `file`."""
+        # A class's first C++ submission adds nvcc to the image. That must not regrade Python ones.
         versions = {
             k: v for k, v in (versions or {}).items() if k != nvcc.PACKAGE or is_compiled(file)
         }

@@ -1,4 +1,4 @@
-"""What the coordinator and a worker say to each other, as one line of JSON each."""
+"""The messages between the coordinator and a worker. Each is one line of JSON."""
 
 from functools import cache
 
@@ -29,14 +29,15 @@ class Job(Message):
     course: dict[str, bytes]
     hidden: tuple[str, ...]
     needs_sandbox: bool = True
-    # None asks only what the worker is like.
+    # With None, the worker only checks its set-up and describes itself.
     submission: dict[str, bytes] | None = None
 
 
 class Answer(Message):
     """A worker's reply: a grade, its own versions and sandbox layers, or what went wrong.
 
-    `failure` is ours, and worth another try. `usage_error` is the instructor's, and ends the batch.
+    After a `failure` the job is tried again. A `usage_error` is a mistake in the course or the
+    set-up, and ends the batch.
     """
 
     grade: Grade | None = None

@@ -1,7 +1,7 @@
 """The batch's worker process, which grades the jobs on its standard input.
 
-When that input closes, the worker ends and leaves nothing behind. The worker holds the course's
-secrets, so each submission runs in a confined process that was forked elsewhere.
+When that input closes, the worker cleans up and exits. It holds the course's secrets, so each
+submission runs in a sandboxed process, which is forked from a server that never had them.
 """
 
 import contextlib
@@ -29,7 +29,7 @@ CONTAINED = "--contained"
 
 
 class Worker(contextlib.ExitStack):
-    """Answers jobs one at a time, and keeps one warm starter for them all."""
+    """Runs jobs one at a time, with one `WarmSpawner` for them all."""
 
     def __init__(self, contained: bool) -> None:
         super().__init__()
@@ -77,7 +77,8 @@ class Worker(contextlib.ExitStack):
         assignment = load_with_every_case(scratch / "course", job.assignment)
         official = assignment.seeded(job.seed).anonymous().on_backend(backend.name)
         if job.submission is None:
-            # A second language is tried here only in a container, which has to stand for the rest.
+            # Other containers skip the self-test, so this one tests every language. A local worker
+            # tests a further language when it first needs it.
             test_all_languages = self._contained and not cpp_obstacle()
             for layout in assignment.layouts if test_all_languages else assignment.layouts[:1]:
                 self._test_once(backend.for_file(layout.file))
@@ -100,7 +101,7 @@ class Worker(contextlib.ExitStack):
 
 
 def _read_requests(lines: "queue.Queue[bytes]", descriptor: int) -> None:
-    """Queue each request, and interrupt the job in hand once the input closes."""
+    """Queue each request, and interrupt the running job once the input closes."""
     with open(descriptor, "rb") as requests:
         for line in requests:
             lines.put(line)
@@ -121,7 +122,7 @@ def main() -> None:
         Worker(CONTAINED in sys.argv) as worker,
         open(answers, "wb") as output,
     ):
-        # Submissions may pass through to their own folders, whose names they cannot guess.
+        # A submission can reach its own folder in here, but cannot list the others.
         Path(scratch).chmod(0o711)
         tempfile.tempdir = scratch
         threading.Thread(target=_read_requests, args=(lines, requests), daemon=True).start()

@@ -1,4 +1,4 @@
-"""An instructor's own marks. They live in a table of their own, which no regrade touches."""
+"""The instructor's changes to marks. They are kept in adjustments.csv, so a regrade keeps them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,9 +24,10 @@ REQUIRED = ("student", "kind", "points", "reason")
 class Adjustment:
     """One change that an instructor makes to a student's mark.
 
-    An override replaces the points of `check`, or with none the grader's whole score.
-    A manual mark is added. With `out_of` it is a part of the assignment that everybody needs.
-    An acceptance ends the review of the work with this `submission_hash`, and of no other work.
+    An override replaces the points of `check`, or the grader's whole score if `check` is empty. A
+    manual mark is added to the score; with `out_of`, it is a part of the assignment for which every
+    student needs a mark. An acceptance ends the review of the submission that has this
+    `submission_hash`, and of no other.
     """
 
     student: str

@@ -31,7 +31,7 @@ def _typed_scores(path: Path, index: Index) -> list[str]:
 
 
 def kept_files(folder: BatchFolder, index: Index) -> Iterator[str]:
-    """A message for each thing that this command kept. `index` has the marks from before it."""
+    """Messages about the edited files that this command kept. `index` has the previous marks."""
     outputs, out = folder.outputs, shlex.quote(str(folder.path))
 
     def name(path: Path) -> str:

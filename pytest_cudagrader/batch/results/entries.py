@@ -1,4 +1,4 @@
-"""What a batch knows of its class, and of each student's result."""
+"""A batch's records of its class and of each result. `formats.py` says how they are stored."""
 
 from dataclasses import dataclass, field, replace
 
@@ -12,8 +12,9 @@ from pytest_cudagrader.records.grade import Grade
 class Entry:
     """One student of the class.
 
-    `key` is set if their work was collected. Otherwise `trouble` says why not. Work that a team
-    shares is stored once, under the label `result_label`, and `team` has the names of the whole team.
+    If their work was collected, `key` is the cache key of its result. Otherwise `trouble` says why
+    it was not. `result_label` is the label under which the work and its result are stored, if that
+    is not the student's own, as in a team. `team` has the names by which their team is known.
     """
 
     person: Person
@@ -30,7 +31,7 @@ class Entry:
 
     @property
     def is_absent(self) -> bool:
-        """Whether nothing at all was handed in for this student."""
+        """Whether nothing at all was submitted for this student."""
         return not (self.key or self.submission_info) and self.trouble in ("missing", "ambiguous")
 
     def with_note(self, note: str) -> "Entry":
@@ -41,7 +42,8 @@ class Entry:
 class Result:
     """The outcome of grading one student's work: a grade, or the grader's failure.
 
-    `key` stands for all that the grade depends on. A result that is not `is_final` is retried.
+    `key` is a hash of everything that the grade depends on. Unless the result `is_final`, the work
+    is graded again.
     """
 
     key: str
@@ -55,9 +57,10 @@ class Result:
 class Index:
     """A batch's record of its assignment and its class, stored as batch.json.
 
-    `published` has each student's status and score when the reports were last written.
-    `remarks` say how the last source was read, and `warnings` what its run put at risk. `names`
-    has every name that a student ever had here, with the identities of those who had it.
+    `published` has each student's status and score when the reports were last written. `columns`
+    has the gradebook column that `--column` chose. `remarks` say how the last download was read,
+    and `warnings` are from that run. `names` maps every name that a student ever had here to the
+    `merge.identity` of each student who had it.
     """
 
     assignment: str

@@ -1,4 +1,4 @@
-"""Packs the students' pages as the zip files that Canvas and Moodle take back in bulk."""
+"""Packs the students' pages into zip files for Canvas's and Moodle's bulk feedback upload."""
 
 import re
 import zipfile
@@ -60,9 +60,10 @@ def _moodle_name(entry: Entry, in_worksheet: Person | None) -> str:
 def write_feedback(
     folder: BatchFolder, graded: Sequence[Entry], worksheet: Mapping[str, Person], page: PageMaker
 ) -> list[str]:
-    """Writes the zip for each system that some work came from, and says what to do with it.
+    """Writes a zip file for each LMS that work came from, and returns how to upload them.
 
-    `worksheet` has Moodle's person for a label. What a whole team may see holds nothing private.
+    `worksheet` maps a label to its person in Moodle's worksheet. A team gets one page, without the
+    adjustments that were made for only some of its members.
     """
     teams = defaultdict(list)
     for entry in (entry for entry in graded if entry.team):

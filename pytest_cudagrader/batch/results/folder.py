@@ -79,7 +79,7 @@ class BatchFolder:
 
     @property
     def has_results(self) -> bool:
-        """Whether results/ holds something of ours."""
+        """Whether results/ holds a file that the grader wrote."""
         ours = (self.read_result(path) for path in self.path.glob("results/*.json"))
         return (self.path / BACKUP_INDEX).is_file() or any(ours)
 
@@ -140,7 +140,7 @@ class BatchFolder:
             files.write_json(self.path / name, IndexFile.of(index).model_dump())
 
     def label_in(self, path: Path) -> str:
-        """Whose a readable result is."""
+        """The student's label in a readable result file."""
         return str(self._read(path)["student"])
 
     def read_result(self, path: Path) -> Result | None:
@@ -161,7 +161,7 @@ class BatchFolder:
     def write_result(self, label: str, result: Result) -> None:
         path = self.result_file(label)
         content = ResultFile.of({"student": label, **vars(result)}).model_dump()
-        if not self.read_result(path):  # Whatever has this name is then no result of ours.
+        if not self.read_result(path):  # Any file of this name is then not the grader's.
             self.outputs.keep_if_changed(path)
         files.write_text(path, json.dumps(content) + "\n")
 

@@ -11,8 +11,8 @@ from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.text import cut, number
 
-# The statuses that wait for the instructor, in the order in which they are listed before all others.
-# Either may hide a zero that a student is dodging.
+# The statuses that wait for the instructor. Reports list them first, in this order, since a
+# student could cause either on purpose to avoid a zero.
 NEEDS_INSTRUCTOR = ("review", "error")
 OTHER_WORK = "an earlier acceptance was for other work, so it does not count"
 
@@ -21,8 +21,8 @@ OTHER_WORK = "an earlier acceptance was for other work, so it does not count"
 class Mark:
     """One student's final mark, with its status, notes and adjustments.
 
-    `score` is None unless the status is "graded". `grader_score` is the grader's, unadjusted. If the
-    grader failed on some checks, `points_so_far` has the points of the others.
+    `score` is None unless the status is "graded". `grader_score` is the score before adjustments.
+    If the grader failed on some checks, `points_so_far` has the points of the others.
     """
 
     person: Person
@@ -79,7 +79,7 @@ def _with_overrides(grade: Grade, adjustments: Iterable[Adjustment]) -> Grade:
 
 
 def _notes_on(entry: Entry, result: Result | None, grade: Grade | None) -> list[str]:
-    """What the instructor should know of the grading: our doubts, and our first failure."""
+    """The instructor's notes on a grade: why it needs review, or the grader's first failure."""
     if grade:
         if grade.needs_review and not grade.has_error:
             earned = f"{number(grade.points_earned)} of {number(grade.max_score)} points"
@@ -103,8 +103,8 @@ def _notes_on(entry: Entry, result: Result | None, grade: Grade | None) -> list[
 class MarkAdjuster:
     """Applies the instructor's adjustments to the grader's results.
 
-    If several adjust one thing, the last counts, but a student's own goes before their team's.
-    `unused` lists the adjustments that fit nobody.
+    If several adjust one thing, the last counts, but one for the student takes precedence over one
+    for their team. `unused` lists the adjustments that match nobody.
     """
 
     def __init__(self, index: Index, adjustments: Sequence[Adjustment]) -> None:

@@ -1,4 +1,4 @@
-"""Carries a class from one run of its batch to the next, through renames and late hand-ins."""
+"""Merges a run's entries with the previous run's, through renames and late submissions."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -36,7 +36,7 @@ def previous_entries(old: Sequence[Entry], new: Sequence[Entry]) -> dict[str, En
 def merge_added(old: Sequence[Entry], new: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
     """The entries after `--add`: those from the new source, and those carried over.
 
-    A later hand-in replaces an earlier one, unless it cannot be graded.
+    A later submission replaces an earlier one, unless it could not be collected.
     """
     before, fresh, carried = previous_entries(old, new), [], []
     for entry in new:
@@ -55,7 +55,7 @@ def merge_added(old: Sequence[Entry], new: Sequence[Entry]) -> tuple[list[Entry]
     replaced = {entry.person.label for entry in before.values()}
     labels = {entry.person.label for entry in new}
     for entry in (entry for entry in old if entry.person.label not in replaced):
-        if entry.person.label in labels:  # A namesake has taken the label.
+        if entry.person.label in labels:  # Another student now has this label.
             person = replace(entry.person, label=f"{entry.person.label} (earlier)")
             entry = replace(entry, person=person, result_label=entry.stored_as)
         carried.append(entry)
@@ -71,12 +71,12 @@ def dropped(old: Sequence[Entry], new: Sequence[Entry]) -> list[str]:
 
 
 def identity(person: Person) -> str:
-    """The most lasting thing that tells a person apart."""
+    """The most stable id of a person: their number in an LMS, or else their label."""
     return next((f"{s}:{n}" for s, n in person.numbers.items()), f"label:{person.label}")
 
 
 def with_entries(index: Index, entries: Sequence[Entry]) -> Index:
-    """The index with these entries in place of its own, and with what it knew of each student."""
+    """The index with these entries. Published marks and former names follow renamed students."""
     before = previous_entries(index.entries, entries)
     labels = {earlier.person.label: label for label, earlier in before.items()}
     by_label = {entry.person.label: entry.person for entry in entries}

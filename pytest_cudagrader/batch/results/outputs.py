@@ -1,7 +1,7 @@
 """Writes a batch's tables, pages and copies, and never destroys what the instructor put there.
 
 A manifest has the hash of each file that we wrote. A file that does not match it is never deleted
-or overwritten: if it is in our way, it is moved into the folder `kept`.
+or overwritten: if we need its path, it is moved into the folder `kept`.
 """
 
 import contextlib
@@ -35,9 +35,9 @@ def unused_name(path: Path) -> Path:
 class Outputs:
     """The files that we write below `root`, which the instructor may have edited since.
 
-    `moved` has the new place of each file that this command moved out of its way, and
-    `moved_unrecorded` those of them that an older release wrote, so that we cannot tell if they were
-    edited. `left_in_place` has the edited files that stayed where they are.
+    `moved` maps each file that this command moved into `kept` to its new path. `moved_unrecorded`
+    has those of them that were written before there was a manifest, and so may not have been edited
+    at all. `left_in_place` has the edited files that were not moved.
     """
 
     def __init__(self, root: Path) -> None:
@@ -55,7 +55,7 @@ class Outputs:
         return self._hashes.get(self._name(path), set())
 
     def load(self, unrecorded: Iterable[Path]) -> None:
-        """Read the manifest. Without one, `unrecorded` are the files that a release may have written."""
+        """Read the manifest. If there is none, take the `unrecorded` files to be ours."""
         if not self._manifest.exists():
             self._hashes = {self._name(path): {UNRECORDED} for path in unrecorded if path.is_file()}
             return
@@ -76,7 +76,7 @@ class Outputs:
             self._write_manifest()
 
     def _append(self, path: Path, digest: str) -> None:
-        """Record a hash before the file has it, so that a killed run still knows its own files."""
+        """Record a hash before the file is written, so that the file is known even after a kill."""
         if not self._manifest.exists():
             self._write_manifest()
         with self._manifest.open("a", encoding="ascii") as manifest:
@@ -113,7 +113,7 @@ class Outputs:
         self._hashes[self._name(path)] = {digest}
 
     def write(self, path: Path, content: str | bytes, unless_edited: bool = False) -> None:
-        """With `unless_edited`, an edited file stays for as long as we have nothing new to write."""
+        """Write a file. With `unless_edited`, an edited one stays until our content for it changes."""
         data = content.encode(errors="replace") if isinstance(content, str) else content
         is_same = self._recorded(path) == {hashlib.sha256(data).hexdigest()}
         if unless_edited and is_same and self.is_edited(path):

@@ -1,4 +1,4 @@
-"""Figures about the whole class, added up one grade at a time."""
+"""Statistics of the whole class, accumulated one grade at a time."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Makes a lost or damaged batch.json again from what else the folder holds."""
+"""Rebuilds a lost or damaged batch.json from the folder's other files."""
 
 import contextlib
 import re
@@ -32,13 +32,13 @@ def _last_grades(folder: BatchFolder) -> Table | None:
 
 
 def _person(label: str, name: str = "") -> Person:
-    """A person by their label, which for work from Canvas or Moodle is a name and a number."""
+    """The person with this label. A label from Canvas or Moodle is a name and a number."""
     numbered = re.fullmatch(r"(.+)_\d+", label)
     return Person(label, name or (numbered[1] if numbered else ""), (label,))
 
 
 def _from_results(folder: BatchFolder) -> Index:
-    """The class of the last grades.csv, or else everybody who has a result."""
+    """An index of the students in the last grades.csv, or else of everybody who has a result."""
     index, keys = Index("", "", 0, finished=True, warnings=[PARTLY_REBUILT]), {}
     for path in sorted(folder.path.glob("results/*.json"), key=lambda path: path.stat().st_mtime):
         if result := folder.read_result(path):
@@ -49,7 +49,7 @@ def _from_results(folder: BatchFolder) -> Index:
     if not index.assignment:
         raise UsageError(f"{folder.path} has no grade to rebuild from; use a new folder")
     if not (table := _last_grades(folder)):
-        # A result outlives its student's leaving the class, or a new name. Their source does not.
+        # When a student leaves or is renamed, their old result stays but their source is removed.
         present = [label for label in keys if folder.source_folder(label).is_dir()] or list(keys)
         index.entries = [Entry(_person(label), keys[label]) for label in sorted(present)]
         return index

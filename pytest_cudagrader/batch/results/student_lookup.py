@@ -1,4 +1,4 @@
-"""Finds whom an adjustment is for: a student under any name that they have had, or a team."""
+"""Finds the student or team that an adjustment names, under any name that they have had."""
 
 import re
 from collections import defaultdict
@@ -31,7 +31,7 @@ class StudentLookup:
         ]
 
     def _by_number(self, label: str) -> list[Entry]:
-        """Those whose work came under a number, given alone or in a label such as name_101."""
+        """The entries submitted under an LMS's number, given alone or in a label such as name_101."""
         numbered = re.fullmatch(r"(?:(.+)_)?(\d+)", label)
         if not numbered or (numbered[1] and self._current.find(Person(numbered[1], numbered[1]))):
             return []
@@ -41,12 +41,12 @@ class StudentLookup:
         ]
 
     def find(self, name: str) -> tuple[list[Entry], bool]:
-        """The one student or the team's members that a name stands for, and whether it is a team's."""
+        """The entry of the named student, or those of the named team, and whether it is a team."""
         if entry := self._labels.get(name.casefold()):
             return [entry], False
         found = [self._entries[k] for k in self._current.find(Person(name, handles=(name,)))]
         team = self._teams.get(team_key(name), [])
-        # A bare number is a student's before it is a team's.
+        # A bare number that matches both a student and a team means the student.
         if team and not (found and name.isdigit()):
             return team, True
         found = found or self._by_former_name(name) or self._by_number(name)
@@ -56,7 +56,7 @@ class StudentLookup:
         return (found if len(found) == 1 else []), False
 
     def stable_name(self, name: str) -> str:
-        """What to store for a typed name: one with the student's number, or else their label."""
+        """The name to store for a typed one: one with the student's number, or else their label."""
         found, is_team = self.find(name)
         if is_team or not found:
             return name

@@ -12,7 +12,7 @@ UNLISTED = NOT_ON_ROSTER, NEW
 
 
 def _with_work(member: Entry, work: Entry, team: tuple[str, ...]) -> Entry:
-    """A member's entry once they have the team's work, unless other work of theirs is in the way."""
+    """A member's entry with the team's work. It is a duplicate if they also submitted other work."""
     if member.key and not work.key:
         return member
     if member.key not in ("", work.key) or member.trouble == "duplicate":
@@ -26,7 +26,7 @@ def _with_work(member: Entry, work: Entry, team: tuple[str, ...]) -> Entry:
 
 
 class _TeamSharing:
-    """The entries by label, while teams' work is shared out among them."""
+    """The entries by label, which its methods update to give members their team's work."""
 
     def __init__(self, entries: Sequence[Entry], listed: Sequence[Person]) -> None:
         self.entries = {entry.person.label: entry for entry in entries}
@@ -42,15 +42,15 @@ class _TeamSharing:
         return self._matcher.people[found[0]].merged_with(person) if len(found) == 1 else person
 
     def _named_after(self, entry: Entry) -> tuple[str, list[Person]]:
-        """The team in whose name some work was handed in, and its members."""
+        """The team under whose name an entry's work was submitted, and its members."""
         submission_info, person = entry.submission_info, entry.person
         names = submission_info.names if submission_info else (person.name,) if entry.key else ()
         is_unlisted = any(note in UNLISTED for note in entry.notes)
         is_unmatched = is_unlisted or bool(person.moodle and not person.teams)
         for name in filter(None, names):
             members = self._teams.get(key := team_key(name), {})
-            # What is matched to a student is theirs, unless it names the very team that they are
-            # in. A bare number is then their own ID.
+            # Work that was matched to a student stays theirs, unless it is named after their own
+            # team. Even then, a bare number is taken to be their student ID.
             is_rostered = not is_unmatched and not members.keys().isdisjoint(self.entries)
             if members and not (is_rostered and (person.label not in members or name.isdigit())):
                 first = next(iter(members.values()))
@@ -59,7 +59,7 @@ class _TeamSharing:
         return "", []
 
     def share_named(self, entry: Entry, submitters: Sequence[Person]) -> None:
-        """Shares work that lists its submitters, or bears a team's name."""
+        """Shares work that lists its submitters, or is named after a team."""
         label = entry.submission_info.names[0] if entry.submission_info else entry.person.label
         name, members = (label, [*map(self._known, submitters)])
         if not submitters:
@@ -74,7 +74,7 @@ class _TeamSharing:
             self.entries[person.label] = _with_work(replace(member, person=person), entry, team)
 
     def share_members(self) -> None:
-        """Shares what a member handed in for a team, if nobody in it handed in other work."""
+        """Shares one member's submission with their team, unless another member's differs."""
         teams = defaultdict(list)
         for entry in self.entries.values():
             if entry.person.team:
@@ -103,10 +103,10 @@ def share_team_work(
     listed: Sequence[Person] = (),
     submitters: Mapping[str, Sequence[Person]] = {},
 ) -> list[Entry]:
-    """An entry for each student, in which a team's members all have its work.
+    """An entry for each student, in which every member of a team has the team's work.
 
-    Teams come from the entries' own people, from `listed` ones such as a worksheet's, and from
-    the `submitters` that a download gives for a label.
+    Teams come from the people in the entries, from `listed` people such as those in a worksheet,
+    and from the `submitters` that a download gives for a label.
     """
     sharing = _TeamSharing(entries, listed)
     for entry in entries:
@@ -117,7 +117,7 @@ def share_team_work(
 
 
 def unshared_groups(entries: Sequence[Entry]) -> list[str]:
-    """A warning if a roster's groups look like teams, one member of which handed in for each."""
+    """A warning if the roster's groups look like teams, since one member of each submitted."""
     groups = defaultdict(list)
     for entry in entries:
         if entry.person.group and not entry.team:

@@ -11,9 +11,9 @@ STOPPED = Answer(failure="the batch was stopped")
 
 
 class Runner(Protocol):
-    """Carries jobs to workers, and brings back their answers.
+    """Sends jobs to workers, and returns their answers.
 
-    Many threads call `answer` at once. `close` ends their jobs, and leaves nothing behind.
+    Many threads call `answer` at once. `close` aborts their jobs, and cleans up.
     """
 
     @property

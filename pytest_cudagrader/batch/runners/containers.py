@@ -21,9 +21,9 @@ from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import UsageError
 
 LABEL = "cudagrader.batch"
-# The worker needs these to run the submission as another user, to end it, and to clear up.
+# The worker needs these to run the submission as another user, to kill it, and to clean up.
 CAPABILITIES = ["SETUID", "SETGID", "KILL", "CHOWN", "DAC_OVERRIDE", "FOWNER"]
-# Race checks take several times the device's memory, and our own processes the rest.
+# The race detector's shadow memory is several times the device's. The grader needs some too.
 DEVICE_FACTOR, GRADER_MIB = 4, 1024
 REMOVAL_SECONDS, API_TIMEOUT_SECONDS = 30, 600
 NO_CPU_LIMIT = (

@@ -24,7 +24,7 @@ BASE_HINT = (
 
 
 def _wheels_in(folder: Path | None) -> list[Path]:
-    """The wheels in `folder`, without any of the grader, which is packed afresh."""
+    """The wheels in `folder`, except the grader's own, which is built from the running code."""
     if folder is None:
         return []
     found = [p for p in sorted(folder.glob("*.whl")) if not p.name.startswith("pytest_cudagrader")]
@@ -49,7 +49,7 @@ def _build(client: docker.DockerClient, context: str, tag: str, options: dict[st
         if "error" in step:
             log = "".join(f"\n  {line}" for line in log_tail)
             raise UsageError(f"the image could not be built: {step['error']}{log}\n{BASE_HINT}")
-        # A download reports each of its chunks, which is more than anybody wants to read.
+        # Skip the progress message that comes with each chunk of a download.
         text = "" if step.get("progressDetail") else step.get("stream") or step.get("status", "")
         for line in filter(None, map(str.strip, COLOUR.sub("", text).splitlines())):
             log_tail.append(line[:200])

@@ -1,4 +1,4 @@
-"""Workers on this machine, each of which keeps a warmed-up compiler for job after job."""
+"""Runs jobs in long-lived worker processes on this machine, so the compiler starts only once."""
 
 import contextlib
 import os

@@ -20,7 +20,8 @@ PROTECTIONS = {
 class Choice(Message):
     """The kind of runner to use, and its settings.
 
-    `scope` identifies the batch. `pins`, `base` and `wheels` go into Docker's image.
+    `scope` identifies the batch. Docker's image is built from the image `base`, the requirement
+    lines in `pins`, and any `wheels`.
     """
 
     kind: Literal["docker", "local"]

@@ -11,13 +11,13 @@ from pytest_cudagrader.batch.roster.rosters import is_totals, people_in
 from pytest_cudagrader.batch.roster.tables import Table, normalised, read_table, with_columns
 from pytest_cudagrader.system.errors import UsageError
 
-# The columns that say who a student is, in the order that lib/gradebook_importer.rb needs. It
-# takes every other cell that differs from the live grade for a change, so no others are written.
+# The columns that identify a student, in the order that lib/gradebook_importer.rb needs. Canvas
+# imports every cell that differs from the live grade, so other assignments' columns are left out.
 IDENTITY = (
     *("student", "lastname", "firstname", "id", "sisuserid", "sisloginid", "integrationid"),
     *("rootaccount", "section"),
 )
-# Points as any locale writes them: perhaps with thousands set apart, and up to two decimals.
+# Points in any locale: with or without a thousands separator, and with up to two decimals.
 POINTS = re.compile(
     r"(?P<whole>\d+|\d{1,3}(?P<apart>[,.'\u2019\s])\d{3}(?:(?P=apart)\d{3})*)"
     r"(?:(?!(?P=apart))(?P<separator>[.,])(?P<decimals>\d{1,2}))?"
@@ -31,7 +31,7 @@ ADVICE = (
 def _table(path: Path) -> Table:
     needs = "the columns Student, ID and Section; export it from Canvas's gradebook"
     table = read_table(path, with_columns(["student", "lastname"], ["id"], ["section"]), needs)
-    # A spreadsheet's row of totals must not pass for that of the points possible.
+    # A row of totals that a spreadsheet added must not be mistaken for the points possible.
     return replace(table, rows=[row for row in table.rows if not is_totals(row)])
 
 
@@ -65,7 +65,7 @@ def _column(table: Table, titles: Sequence[str], chosen: str | None) -> int:
 
 
 def _max_points(table: Table, column: int) -> MaxPoints | None:
-    """The points possible. Their row is known by having no ID, since its label is translated."""
+    """The points possible. Their row is found by its empty ID, since its label is translated."""
     rows = (row for row in table.rows if not row[table.column("id")])
     for row in (row for row in rows if re.match(r"\d", row[column])):
         found = POINTS.fullmatch(row[column])
@@ -77,7 +77,7 @@ def _max_points(table: Table, column: int) -> MaxPoints | None:
 
 
 def read_canvas(path: Path, titles: Sequence[str], chosen: str | None) -> Gradebook:
-    """`titles` are the assignment's name, and what else it may be called. `chosen` is `--column`."""
+    """Reads an export. `titles` are the assignment's possible names, and `chosen` is `--column`."""
     table = _table(path)
     column = _column(table, titles, chosen)
     written = [*(k for k in map(table.column, IDENTITY) if k is not None), column]

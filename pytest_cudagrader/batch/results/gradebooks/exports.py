@@ -1,4 +1,4 @@
-"""The exports that a batch fills: those named on the command line, or else the ones it kept."""
+"""The gradebook exports to fill: those on the command line, or else the batch folder's copies."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -23,10 +23,10 @@ class MaxPoints:
 
 @dataclass(frozen=True)
 class Gradebook:
-    """An export, with the `column` into which the marks go, and the columns that are `written`.
+    """An export, with the `column` for the marks, and the columns that are `written` for import.
 
-    `advice` is what to know before importing. A gradebook that `is_capped` takes no mark above
-    the maximum, and it takes none for the rows on `locked` lines. Where `blank_erases`, importing
+    `advice` tells the instructor how to import. If `is_capped`, the LMS skips a mark above the
+    maximum. It also skips the rows whose line numbers are in `locked`. If `blank_erases`, importing
     an empty cell deletes a mark, so only the rows of students with a score are written.
     """
 
@@ -41,7 +41,7 @@ class Gradebook:
     blank_erases: bool = False
 
     def marks_by_row(self, marks: Sequence[Mark]) -> tuple[dict[int, Mark], list[str]]:
-        """The one mark for each of `people`, by position, and why other marks have no row."""
+        """The mark for each index into `people`, and warnings about marks that have no one row."""
         matcher, problems = PersonMatcher([person for _, person in self.people]), []
         marks_by_row: dict[int, list[Mark]] = defaultdict(list)
         for mark in (mark for mark in marks if mark.score is not None):

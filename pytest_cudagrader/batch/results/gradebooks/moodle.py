@@ -21,7 +21,7 @@ from pytest_cudagrader.batch.roster.tables import (
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.text import first_few
 
-# Moodle writes up to five decimals, and never sets thousands apart.
+# Moodle writes up to five decimals, and no thousands separator.
 POINTS = re.compile(r"\d+([.,]\d{1,5})?")
 ADVICE = (
     "Upload moodle.csv as the assignment's grading worksheet. Moodle silently skips each row whose "
@@ -57,9 +57,10 @@ def _constant_value(table: Table, column: int) -> str:
 
 
 def _grade_by_shape(table: Table) -> int:
-    """The grade's column under a translated heading.
+    """Finds the grade's column by its contents, for a worksheet with translated headings.
 
-    It holds numbers or nothing. Next comes the maximum, which never varies, and then a word.
+    It holds numbers or nothing. The next column is the maximum, which is the same in every row, and
+    the one after that holds a word.
     """
 
     def fits(k: int) -> bool:
@@ -84,7 +85,7 @@ def _is_on_a_scale(table: Table) -> bool:
 
 
 def read_moodle(path: Path, authors: Sequence[Person] = ()) -> Gradebook:
-    """`authors` has the submissions' names, by which a translated column of groups is found."""
+    """Reads a worksheet. The names of the `authors` identify a translated column of groups."""
     table = _table(path)
     is_english = table.column("identifier") is not None and table.column("grade") is not None
     column, maximum = table.column("grade"), table.column("maximumgrade")
@@ -104,8 +105,8 @@ def read_moodle(path: Path, authors: Sequence[Person] = ()) -> Gradebook:
         max_points = MaxPoints(
             float(maximum_text.replace(",", ".")), "," if "," in maximum_text else "."
         )
-    # Moodle would store a comment with the apostrophe that keeps it from running as a formula.
-    # A column that is left out stays as it is there.
+    # Leave out each later column that would need escaping, since Moodle would store the added
+    # apostrophe in a feedback comment. Moodle does not change a column that is absent.
     written = [
         k
         for k in range(len(table.header))
