@@ -1,1 +1,1 @@
-"""Who is in a class, and which part of a download is whose."""
+"""Reads rosters and downloads, and matches each submission to its student."""

@@ -1,4 +1,4 @@
-"""Opens a class's folder or zip file, and splits it into each student's part."""
+"""Opens a class's folder or zip file, and splits it into submissions."""
 
 import contextlib
 import zipfile
@@ -22,10 +22,10 @@ from pytest_cudagrader.system.text import first_few
 
 
 class Source(contextlib.ExitStack):
-    """A class's submissions, from a folder or a zip file, split into `submissions`.
+    """A class's `submissions`, read from a folder or a zip file.
 
-    `layout` says how they were read, and `ignored` names the entries that belong to nobody.
-    `known` people help to read doubtful names. A zip file stays open until exit.
+    `layout` says how they were read, and `ignored` names the entries that belong to nobody. `known`
+    people help to parse ambiguous names. A zip file stays open until exit.
     """
 
     def __init__(
@@ -68,7 +68,7 @@ class Source(contextlib.ExitStack):
     def _refuse_one_submission(
         self, path: Path, items: list[Item], known: Sequence[Person]
     ) -> None:
-        """Stops if the assignment's own file lies at the top, and not among students' files."""
+        """Raises UsageError if the path looks like one student's submission, and not a class's."""
         wanted = self._wanted
         file = wanted.file_in(path) if path.is_dir() else ""
         if not any(plain.fits(item) or detection.is_lms_name(item.name) for item in items):

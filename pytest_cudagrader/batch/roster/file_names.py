@@ -1,4 +1,4 @@
-"""Finds the parts of a file's name that could say whose it is, as in lab1_2310001_rmm.py."""
+"""Finds the parts of a file name that may identify its author, as in lab1_2310001_rmm.py."""
 
 import re
 from collections.abc import Collection
@@ -9,7 +9,7 @@ from pytest_cudagrader.grader.sources.members import ARCHIVE, CLOSED_ARCHIVE
 from pytest_cudagrader.grader.sources.wanted import Wanted
 
 _YEAR, _MONTH, _DAY = r"20\d\d", r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
-# A date with its parts set apart, in any usual order, and perhaps a time after it.
+# A date with separators, in any usual order, and perhaps a time after it.
 SEPARATED_DATE = re.compile(
     rf"(?<![^\W_])(?:{_YEAR}[-_.]{_MONTH}|{_DAY}[-_.]{_DAY}[-_.]{_YEAR})(?:[-_.T]\d{{1,6}})*(?![^\W_])"
 )
@@ -22,7 +22,7 @@ DESCRIPTIVE = re.compile(
     r"|student|final|late|draft|old|new|fixed|updated|backup|copy|v|version|my|work|code|src"
     r"|kernels?|cuda|gpu|naive|tiled|optimi[sz]ed)\d*"
 )
-# A number this short may count exercises or versions. One this long is an ID, even within a word.
+# A short number may be that of an exercise or a version. A long one is an ID, even within a word.
 SHORT_NUMBER, LONG_NUMBER = re.compile(r"\d{1,2}"), re.compile(r"\d{5,}")
 BROWSER_COPY_SUFFIX = re.compile(r" ?\(\d{1,3}\)$")
 EXTENSIONS = re.compile(r"(?i)(?:\.(?:py|cu|ipynb|json|txt))+$")
@@ -44,7 +44,7 @@ def _runs(words: list[str]) -> list[str]:
 
 
 class FileNames:
-    """Reads each name among the others of its folder: a word that all have tells nobody apart."""
+    """Parses the names in one folder together: a word that is in all of them identifies nobody."""
 
     def __init__(self, names: Collection[str], wanted: Wanted) -> None:
         self._wanted = wanted
@@ -61,13 +61,13 @@ class FileNames:
             return []
         distinctive = [word for word in _words(stem_of(name)) if word not in self._shared]
         if self._shared and len(distinctive) == 1 and SHORT_NUMBER.fullmatch(distinctive[0]):
-            return distinctive  # All are named alike but for a number.
+            return distinctive  # The names differ only in this number.
         titles = {word for title in self._titles for word in words_of(title)}
         generic = DESCRIPTIVE.fullmatch, SHORT_NUMBER.fullmatch, titles.__contains__
         return [word for word in distinctive if not any(test(word) for test in generic)]
 
     def _without_titles(self, stem: str) -> str:
-        """A name without the assignment's and its file's, if more than a short number is left."""
+        """A name without the assignment's name and its file's. Empty if at most a short number is left."""
         titles = "|".join(map(re.escape, self._titles))
         rest = re.sub(
             rf"(?i)(?:^|[-_. ]+)(?:{titles})(?![^\W_])", "", BROWSER_COPY_SUFFIX.sub("", stem)
@@ -75,7 +75,7 @@ class FileNames:
         return "" if re.fullmatch(r"[\W_]*\d{0,2}", rest) else rest.strip("-_. ")
 
     def mentions(self, name: str) -> tuple[str, ...]:
-        """Each word, run of words and long number in a name that could be a student's."""
+        """Each word, run of words and long number in a file name that could identify a student."""
         identifying = self.identifying_words(name)
         numbers = [number for word in identifying for number in LONG_NUMBER.findall(word)]
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", stem := stem_of(name))
@@ -83,7 +83,7 @@ class FileNames:
         return tuple(dict.fromkeys([*identifying, *numbers, *runs]))
 
     def owner(self, name: str) -> Person:
-        """What a source file's name says of its author."""
+        """The person that a source file's name describes."""
         stem = stem_of(name)
         rest = "" if self._wanted.named(name) else self._without_titles(stem)
         handles = tuple(dict.fromkeys(filter(None, (stem, rest))))

@@ -18,7 +18,7 @@ FAMILY_NAMES = (
 
 
 def full_name(row: Row, columns: Sequence[int]) -> str:
-    """The cells joined, except any whose words another cell repeats, as a whole name does."""
+    """The cells joined, without any whose words are all in a longer cell, such as a full name."""
     cells = list(dict.fromkeys(filter(None, (row[k] for k in columns))))
     words = [set(words_of(cell)) for cell in cells]
     return " ".join(
@@ -29,7 +29,7 @@ def full_name(row: Row, columns: Sequence[int]) -> str:
 
 
 def _by_heading(table: Table, name: int | None) -> list[int]:
-    """The columns by their headings. Beside one half of a name, Name may be the other half."""
+    """The name columns by heading. Beside a given or a family name, Name may be the other one."""
     given, family = table.column(*GIVEN_NAMES), table.column(*FAMILY_NAMES)
     if None not in (given, family, name) and all(row[name] for row in table.rows):
         given = family = None
@@ -37,7 +37,7 @@ def _by_heading(table: Table, name: int | None) -> list[int]:
 
 
 def name_columns(table: Table, name: int | None, authors: Sequence[Person]) -> list[int]:
-    """The columns with the usual headings, unless two others spell more of the submissions' names.
+    """The columns with the usual headings, unless another pair matches more submissions' names.
 
     `name` is the column with a heading such as Name, if there is one.
     """

@@ -1,6 +1,6 @@
 """Lists the top of a download, and opens any folder or archive that holds several students' work.
 
-Left closed, it would pass for one student's, and only its best file would get a mark.
+Otherwise such a folder would be graded as one submission, and only its best file would get a mark.
 """
 
 import contextlib
@@ -27,17 +27,17 @@ from pytest_cudagrader.grader.sources.members import (
 from pytest_cudagrader.grader.sources.snapshot import is_litter
 from pytest_cudagrader.grader.sources.wanted import Wanted
 
-# A word in the name of a folder that is for many students, and not for one.
+# A word in a folder's name that suggests that it holds many students' work.
 CLASS_FOLDER_WORD = re.compile(
     r"(?:class|section|tutorial|submissions|students|uploads|downloads?)\d*"
 )
-# One student seldom keeps more versions than this side by side.
+# One student seldom submits more versions than this in one folder.
 MAX_VERSIONS = 3
 MAX_DEPTH = 4
 
 
 def students_among(items: Sequence[Item], wanted: Wanted, matcher: PersonMatcher) -> set[int]:
-    """For each item that is named after a student in the directory, that student's position."""
+    """The indices in `matcher.people` of the students whom the items are named after."""
     names = FileNames([item.name for item in items], wanted)
     work = (item for item in items if plain.fits(item) or plain.expected_name(item, wanted))
     return {found[0] for item in work if (found := matcher.find(names.owner(item.name)))}
@@ -48,10 +48,10 @@ def _has_lms_name(item: Item) -> bool:
 
 
 class Unpacker:
-    """Finds the items that stand for a student each, or for a file of one.
+    """Lists a download's items, each of which is one submission or one file of a submission.
 
-    `opened` names the sections that were opened, and `ignored` the paths that lead outside.
-    `output` is the batch folder, which may lie in the download.
+    `opened` names the class sections that were opened, and `ignored` the paths that lead out of an
+    archive. `output` is the batch folder, which may lie in the download and is skipped.
     """
 
     def __init__(self, wanted: Wanted, known: Sequence[Person], output: Path) -> None:
@@ -93,7 +93,7 @@ class Unpacker:
         return [*files, *folders.values()]
 
     def _contents(self, item: Item) -> list[Item]:
-        """What lies at the top of a folder or archive. Its faults are told when it is collected."""
+        """The top level of a folder or archive. Errors are ignored here, and reported on collection."""
         with contextlib.suppress(NotCollected, OSError):
             if item.folder:
                 return self._on_disk(item.folder)
@@ -114,7 +114,7 @@ class Unpacker:
         return False
 
     def _has_one_owner(self, item: Item) -> bool:
-        """Whether an LMS or the class list says that an item is one student's or team's."""
+        """Whether an item's LMS name, or the roster, shows that it belongs to one student or team."""
         if _has_lms_name(item) or gradescope.fits(item):
             return True
         owner = FileNames([item.name], self._wanted).owner(item.name)
@@ -134,21 +134,21 @@ class Unpacker:
         return any(self._wanted.named(item.name) or item.name in expected for item in inside)
 
     def _count_named_work(self, inside: list[Item]) -> int:
-        """How many of the items have work, under a name that could be a student's."""
+        """How many of the items hold work and have a name that could be a student's."""
         names = FileNames([item.name for item in inside], self._wanted)
         return sum(bool(names.identifying_words(i.name)) and self._has_work(i) for i in inside)
 
     def _students_in(self, item: Item, inside: list[Item], is_alone: bool) -> int:
-        """How many students have work in an item, by the class list or by its collective name."""
+        """How many students have work in an item, judged by the roster or by a name like section1."""
         listed = len(students_among(inside, self._wanted, self._matcher))
         if self._is_work(inside) or not self._has_class_name(item, is_alone):
             return listed
         return max(listed, self._count_named_work(inside), sum(map(_has_lms_name, inside)))
 
     def _is_a_wrapper(self, item: Item, inside: list[Item], is_zipped: bool) -> bool:
-        """Whether the only item of a download holds the class, and is not its only student's.
+        """Whether a download's only item is a folder around the class, and not a lone submission.
 
-        A zip file is usually made of a folder, so that one needs the least evidence.
+        A zip file is usually made from a folder, so its top folder needs the least evidence.
         """
         if self._students_in(item, inside, is_alone=True) > 1:
             return True
@@ -172,15 +172,15 @@ class Unpacker:
         return items
 
     def _with_sections_opened(self, items: list[Item]) -> list[Item]:
-        """The items, with the contents of those that hold part of the class in their place."""
+        """The items, with each one that holds a section of the class replaced by its contents."""
         contents, counts = {}, {}
         for k, item in enumerate(items):
-            # To read every student's archive here would take as long as collecting it.
+            # Opening every student's archive here would double the time that collecting takes.
             may_open = self._has_class_name(item, is_alone=False) or (self._known and not item.file)
             if may_open and not self._has_one_owner(item):
                 contents[k] = self._contents(item)
                 counts[k] = self._students_in(item, contents[k], is_alone=False)
-        # A section of one student is known by the larger ones beside it.
+        # A folder with one student counts as a section only if another folder has several.
         if max(counts.values(), default=0) <= 1:
             return items
         self.opened = [items[k].name for k, count in counts.items() if count]

@@ -14,11 +14,11 @@ TEAM_WORD = r"(?:team|group|groupe|gruppe|groep|grupo|gruppo|equipe|equipo|pair)
 class Person:
     """The names and numbers by which one student is known.
 
-    `label` names them in every result. `handles` are logins, addresses and student numbers.
-    `canvas` is Canvas's user ID, and `moodle` is Moodle's participant number. Any member may hand
-    in for a `team`. A `group` could also be a tutorial's, so it shares only work in its own name.
-    Somebody known only by a file's name has its `mentions`: the words and runs of words in it that
-    could be a name or a handle.
+    `label` names them in every result. `handles` are logins, email addresses and student numbers.
+    `canvas` is Canvas's user ID, and `moodle` is Moodle's participant number. Any member may submit
+    for a `team`. A `group` may be just a tutorial group, so its members share only work that is
+    submitted under the group's name. For somebody known only from a file name, `mentions` has the
+    words and runs of words in it that could be a name or a handle.
     """
 
     label: str
@@ -81,7 +81,7 @@ def words_of(name: str) -> list[str]:
 
 
 def as_mentioned(handle: str) -> set[str]:
-    """The forms in which a file's name may have a handle. An address may lack its domain."""
+    """The forms that a handle may take in a file name. An email address may lack its domain."""
     forms = handle_key(handle), handle.partition("@")[0]
     return {handle_key(" ".join(words_of(form))) for form in forms} - {""}
 
@@ -93,7 +93,7 @@ def team_key(name: str) -> str:
 
 
 def spellings(name: str) -> set[str]:
-    """A name's words run together, starting from each word in turn.
+    """Each rotation of a name's words, joined without spaces.
 
     Canvas writes Jane Doe as doejane (`get_user_name` in its lib/content_zipper.rb).
     """
@@ -113,7 +113,7 @@ def shares_a_name(person: Person, name: str) -> bool:
 
 
 def could_be_canvas_name(person: Person, name: str) -> bool:
-    """Whether Canvas could give this run-together name to a person's uploads, as far as we know."""
+    """Whether Canvas could put this name, which has no spaces, on a person's uploads."""
     letters, name_words = "".join(words_of(name)), [w for w in words_of(person.name) if len(w) > 1]
     return (
         not (letters and name_words)
@@ -152,11 +152,10 @@ class PersonMatcher:
         return {k for value in values for k in self._index.get((kind, handle_key(value)), ())}
 
     def _is_participant(self, person: Person, numbered: Person) -> bool:
-        """Whether `person` is the one who has the same number in Moodle.
+        """Whether `person` is `numbered`, who has the same number in Moodle.
 
-        A team's folder has the group's number where a participant's would be
-        (`get_student_prefix` in Moodle's downloader.php). So where it could be a team's, the name
-        must agree too.
+        A team's folder has the group's number where a participant's would be (`get_student_prefix`
+        in Moodle's downloader.php). So if it could be a team's folder, the name must agree too.
         """
         if team_key(person.name) in self._teams:
             return False
@@ -168,9 +167,9 @@ class PersonMatcher:
         return shares_a_name(numbered, person.name) or not any(signs_of_teams)
 
     def _mentioned(self, person: Person) -> set[int]:
-        """Those whose handle or whole name is in the name of a person's file.
+        """The indices of those whose handle or full name occurs in the name of a person's file.
 
-        The longest mention counts: ann_lee is Ann Lee, and not whoever has the login ann.
+        The longest match counts: ann_lee is Ann Lee, and not whoever has the login ann.
         """
         hits = {
             text: self._having("mention", text) | self._having("name", text.replace(" ", ""))
@@ -194,17 +193,17 @@ class PersonMatcher:
             found = set.intersection(*hits.values()) or set.union(*hits.values())
             if not (len(found) == 1 and is_just_a_given_name(min(found))):
                 return found
-        # A name without its middle part will do.
+        # Otherwise match on all the words, so that a missing middle name does not matter.
         return (
             set.intersection(*(self._having("word", w) for w in words)) if len(words) > 1 else set()
         )
 
     def resembling(self, person: Person) -> list[int]:
-        """Everybody who shares a word with the name of a person's file, which proves nothing."""
+        """The indices of those who share a word with the name of a person's file: only a hint."""
         return sorted(self._having("word", *person.mentioned_words))
 
     def find(self, person: Person) -> list[int]:
-        """The positions in `people` of everybody who could be `person`; several mean doubt.
+        """The indices in `people` of everybody who could be `person`. Several make it ambiguous.
 
         A number from Canvas or Moodle decides: nobody with another number is the same person.
         """
@@ -216,7 +215,7 @@ class PersonMatcher:
                 ]
         handles = person.handles
         mailboxes = (handle.partition("@")[0] for handle in handles)
-        # A roster's IDs may be Canvas's, or student numbers of which one is the same by chance.
+        # A roster's ID may equal a Canvas user ID only by chance, so the name must agree too.
         by_id = self._having("handle", person.canvas) if person.canvas else set()
         known = (
             self._having("handle", *handles)

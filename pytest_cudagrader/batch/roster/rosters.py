@@ -18,17 +18,17 @@ from pytest_cudagrader.batch.roster.tables import (
 from pytest_cudagrader.system.errors import UsageError
 
 CANVAS_IDS = ("canvasid", "canvasuserid")
-# Headings of columns that identify a student. The first to tell everybody apart gives the labels.
+# Headings of columns that identify a student. The first with distinct values gives the labels.
 HANDLES = (
     *("student", "username", "login", "sisloginid", "githubusername", "githublogin", "github"),
     *("id", "studentid", "userid", "idnumber", "studentnumber", "sisuserid"),
     *CANVAS_IDS,
     *("email", "emailaddress", "identifier", "rosteridentifier", "studentrepositoryname", "folder"),
 )
-# These identify a student too, but give the labels only if the work is named by them.
+# These identify a student too, but are preferred as labels only if submissions are named by them.
 FURTHER_HANDLES = ("netid", "sid", "uid", "uni", "campusid", "loginid", "universityid")
 TEAMS, GROUPS = ("team", "teamname", "teamid", "teamnumber"), ("group", "groupname", "groupid")
-# How the row begins that a spreadsheet adds below a list.
+# The first cell of a row of totals, which a spreadsheet may add below a list.
 TOTALS = ("total", "totals", "grandtotal", "sum", "count", "average")
 NO_TEAM = ("", "none", "na", "no", "solo", "alone", "individual", "tbd", "unassigned", "0")
 NAMES = ("name", "fullname", "studentname")
@@ -42,7 +42,8 @@ PARTICIPANT = re.compile(r"[^\W\d][^\d]*?\s*(\d+)")
 def is_canvas(table: Table) -> bool:
     """Whether the table is an export of Canvas's gradebook (its lib/gradebook_exporter.rb).
 
-    Other lists have an ID and a section too, but no column from a SIS or for an assignment.
+    Other lists have an ID and a section too, but no SIS (student information system) column and no
+    assignment column.
     """
     canvas_headings = (re.search(r"(?i)^\s*SIS\b|\(\d+\)\s*$", heading) for heading in table.header)
     return None not in (table.column("id"), table.column("section")) and any(canvas_headings)
@@ -72,7 +73,7 @@ def is_worksheet_header(row: Row, below: Row | None) -> bool:
 
 
 def _naming_column(table: Table, authors: Sequence[Person]) -> tuple[int | None, int]:
-    """The column that holds the most submissions' names, and how many it holds."""
+    """The column whose values name the most submissions, and how many they name."""
     name_parts = name_columns(table, table.column(*NAMES), authors)
     skipped = {table.column(*names) for names in (TEAMS, GROUPS, COMMITS)}
     counts = {}
@@ -92,7 +93,7 @@ def _naming_column(table: Table, authors: Sequence[Person]) -> tuple[int | None,
 
 
 def _group_column(table: Table, authors: Sequence[Person], name_column: int | None) -> int | None:
-    """The column of groups. In a translated worksheet, it is the one that the folders are named by."""
+    """The column of groups. In a translated worksheet, the one that has the folders' names."""
     if (column := table.column(*GROUPS)) is not None or participant_column(table) is None:
         return column
     folders = {team_key(person.name) for person in authors if person.name} - {""}
@@ -101,7 +102,7 @@ def _group_column(table: Table, authors: Sequence[Person], name_column: int | No
 
 
 def _labels(table: Table, rows: Sequence[Row], choices: list[list[str]]) -> list[str]:
-    """The first of the `choices` that tells every row apart."""
+    """The first of the `choices` that gives every row a distinct label."""
     for choice in choices:
         if all(choice) and len(set(map(handle_key, choice))) == len(choice):
             return choice
@@ -123,7 +124,8 @@ def is_totals(row: Row) -> bool:
 def people_in(table: Table, authors: Sequence[Person] = ()) -> list[tuple[Row, Person]]:
     """Each row that lists somebody, with that person under a label that no other row has.
 
-    `authors` has the names of the submissions, which show what a column of any heading holds.
+    `authors` are the people that the submissions' names describe. With them, a column is recognised
+    by its contents, whatever its heading.
     """
     canvas, moodle = is_canvas(table), participant_column(table)
     name_column = table.column("student", *NAMES) if canvas else table.column(*NAMES)
@@ -155,7 +157,7 @@ def people_in(table: Table, authors: Sequence[Person] = ()) -> list[tuple[Row, P
     choices = [[row[k] for row in rows] for k in (*columns, *further)]
     if any(names := list(map(name, rows))) or not choices:
         choices.insert(len(columns), names)
-    # A number in another column must not pass for the one that a classmate's work is named by.
+    # Drop a handle from another column if it equals the one that a classmate's work is named by.
     owners = {handle_key(row[naming]): row for row in rows if row[naming]}
 
     def person(row: Row, label: str) -> Person:
@@ -176,7 +178,7 @@ def people_in(table: Table, authors: Sequence[Person] = ()) -> list[tuple[Row, P
 
 
 def _roster_table(path: Path, authors: Sequence[Person]) -> Table:
-    """Reads a roster, whose header is known by a heading, or else by the rows below it."""
+    """Reads a roster. Its header is found by a known heading, or else by the rows below it."""
     is_list = with_columns(HANDLES + FURTHER_HANDLES + NAMES + FAMILY_NAMES)
     needs = "a column such as student, username, id, email or name"
     with contextlib.suppress(NoHeader):
@@ -200,7 +202,7 @@ def read_roster(path: Path, authors: Sequence[Person] = ()) -> list[Person]:
 
 
 def how_matched(path: Path, authors: Sequence[Person]) -> str:
-    """Tells the instructor which of a roster's columns the submissions are found by."""
+    """Tells the instructor which of the roster's columns matched the submissions."""
     table = _roster_table(path, authors)
     column, count = _naming_column(table, authors)
     listed = {system for _, person in people_in(table, authors) for system in person.numbers}

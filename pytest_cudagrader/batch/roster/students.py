@@ -19,10 +19,10 @@ NOT_ON_ROSTER, NEW = "not on the roster", "new to the class"
 
 @dataclass
 class Student:
-    """One member of the class, with the parts of the download that are theirs.
+    """One member of the class, with their submissions.
 
-    `ambiguity` names work that could be theirs or another's. `commit` is None to take the files as
-    they are, and empty if the commit list has none for this student.
+    `ambiguity` describes work that could be theirs or another student's. `commit` is None to take
+    the files as they are, and empty if the commit list has none for this student.
     """
 
     person: Person
@@ -36,7 +36,7 @@ class Student:
         return self.submissions[0].info if self.submissions else None
 
     def work(self, wanted: Wanted) -> Work:
-        """The files to grade. Raises NotCollected if there are none, or two parts differ."""
+        """The files to grade. Raises NotCollected if there are none, or two submissions differ."""
         if not self.submissions:
             raise NotCollected(
                 "ambiguous" if self.ambiguity else "missing",
@@ -61,9 +61,9 @@ def _undated(label: str, assignment: str) -> list[str]:
 
 
 def with_logins(submissions: Sequence[Submission], assignment: str) -> list[Submission]:
-    """The parts, with any login that lies within a label added to its person's handles.
+    """The submissions, with any login within a label added to that person's handles.
 
-    Classroom names a clone after the assignment and then the login, and students add the date.
+    GitHub Classroom names a clone after the assignment and then the login, and students add dates.
     """
     labels = [
         submission.person.label
@@ -95,10 +95,10 @@ def gather(
     commits: Sequence[tuple[Person, str]] | None,
     unlisted: str = NOT_ON_ROSTER,
 ) -> list[Student]:
-    """Matches the parts to the roster and the commits, and returns the students sorted by label.
+    """Matches submissions to the roster and the commits, and returns the students by label.
 
-    Work that matches nobody on the roster, or is in doubt, is graded under its own name.
-    `unlisted` is the note for the first kind.
+    Work that matches nobody on the roster, or is ambiguous, is graded under its own name.
+    `unlisted` is the note for work that matches nobody.
     """
     listed, matcher = [Student(person) for person in roster or ()], PersonMatcher(roster or ())
     others: dict[str, Student] = {}
@@ -109,14 +109,14 @@ def gather(
         matches = matches or [listed[k] for k in matcher.resembling(person)]
         if is_sure:
             student = matches[0]
-            # The part's label stays a handle, so marks entered under it still find the student.
+            # The submission's label stays a handle, so that adjustments made under it still apply.
             with_label = replace(person, handles=(*person.handles, person.label))
             student.person = student.person.merged_with(with_label)
         else:
             label = person.label
             if any(s.person.label.casefold() == label.casefold() for s in listed):
                 label += " (not matched)"
-            # Ambiguous work keeps only its label, so as to fill nobody's row of an export.
+            # Ambiguous work keeps only its label, so that it matches no row of a gradebook.
             known = Person(label) if matches else replace(person, label=label)
             student = others.setdefault(label.casefold(), Student(known))
             names = " or ".join(match.person.label for match in matches)

@@ -1,4 +1,4 @@
-"""One person's or team's part of a download."""
+"""The files that a download holds for one student or team."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from pytest_cudagrader.grader.sources.wanted import Wanted
 class Item:
     """A file or folder at the top of a download.
 
-    A folder on disk is listed only when its turn comes. One in a zip file has `members`.
+    A `folder` on disk is listed only when it is needed. A folder in a zip file has `members`.
     """
 
     name: str
@@ -31,10 +31,10 @@ class Item:
 
 @dataclass(frozen=True)
 class SubmissionInfo:
-    """What a download calls one piece of work.
+    """How a download identifies one submission.
 
-    `names` may be a student's or a team's, and the first is the label. Feedback needs the rest:
-    the `system` that it came from, the `number` of its owner there, and in Canvas an `attachment`.
+    `names` may be a student's or a team's, and the first is the label. The feedback zips need the
+    rest: the LMS (`system`), the author's `number` in it, and Canvas's `attachment` id.
     """
 
     names: tuple[str, ...]
@@ -45,7 +45,7 @@ class SubmissionInfo:
 
 @dataclass
 class Submission:
-    """What a download holds under one name.
+    """The files that a download holds under one name.
 
     `origin` is its name in the download. `submitters` are a team's members, where the download
     lists them. `earlier` has the attempts before this one, latest first.
@@ -94,7 +94,7 @@ class Submission:
             yield from folder_members(folder)
 
     def work(self, wanted: Wanted, commit: str | None) -> Work:
-        """Finds the assignment's files in this part, as of `commit` if one is given."""
+        """Finds the assignment's files in this submission, as of `commit` if one is given."""
         try:
             found = locate(self._listed(commit), wanted)
         except NotCollected as trouble:

@@ -1,4 +1,4 @@
-"""Reads tables as spreadsheets save them, and writes them so that text stays text."""
+"""Reads CSV files as spreadsheets save them, and writes them with formulas escaped."""
 
 import csv
 import io
@@ -84,7 +84,7 @@ def _text(path: Path) -> str:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UsageError(f"{path} is a workbook; save it as CSV")
-    # Joined files keep each part's BOM, and DOS tools end a file with Ctrl-Z.
+    # Concatenated files keep each part's BOM, and DOS tools end a file with Ctrl-Z.
     return decode(data, path).replace("\ufeff", "").rstrip("\x1a")
 
 

@@ -1,1 +1,1 @@
-"""The ways in which downloads name their files, with a module for each system."""
+"""The ways in which downloads name their files, with a module for each LMS."""

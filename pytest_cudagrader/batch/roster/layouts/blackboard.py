@@ -1,6 +1,6 @@
 """Blackboard's download: TITLE_USERNAME_attempt_TIME_FILE, and a .txt receipt for each attempt.
 
-The format is closed. This follows what public tools read, and no document of the vendor's.
+The vendor does not document the format. This follows what open-source tools read.
 """
 
 import contextlib
@@ -37,9 +37,10 @@ def _named_by(receipt: Item, head: str) -> Person | None:
 
 
 def _title(heads: Collection[str], named: dict[str, Person], known: PersonMatcher) -> str:
-    """The assignment's title with the underscore after it. Both it and a username may have more.
+    """The assignment's title and the underscore after it. Titles and usernames may contain more.
 
-    Without a receipt, it ends where most usernames are then `known`, or else as late as it can.
+    A receipt settles where the title ends. Without one, it ends where that makes the most usernames
+    `known`, or else as late as possible.
     """
     for head, person in named.items():
         return head[: -len(person.label)]
@@ -55,7 +56,7 @@ def _title(heads: Collection[str], named: dict[str, Person], known: PersonMatche
 
 
 def split(items: Sequence[Item], known: Sequence[Person]) -> list[Submission]:
-    """A part for each student's latest attempt."""
+    """A submission for each student's latest attempt."""
     attempts: dict[str, dict[str, list[tuple[Item, str]]]] = defaultdict(lambda: defaultdict(list))
     named: dict[str, Person] = {}
     for item in items:

@@ -22,13 +22,13 @@ _REST = (
 NAME = re.compile(r"(?s)(?P<name>(?:LATE_)?anon(?=_)|.*?)" + _REST)
 # Canvas keeps a number out of the middle of a name, but a group may end in one, as team_7 does.
 NUMBERED_GROUP = re.compile(r"(?s)(?P<name>.*?_\d+)" + _REST)
-# With nothing else to go by, a number below this may count groups, and one from the next a user.
+# Without other evidence, a small number is taken for a group's, and a large one for a user ID.
 MAX_GROUP_NUMBER, MIN_USER_ID = 100, 1000
 
 
 @dataclass(frozen=True)
 class Reading:
-    """One way to read a file's name. `attachment` is 0 for a text or a URL."""
+    """One way to parse a file name. `attachment` is 0 for a text or a URL."""
 
     name: str
     late: bool
@@ -49,7 +49,7 @@ def fits(item: Item) -> bool:
 
 
 def _readings(item: Item) -> list[Reading]:
-    """The reading with the shortest name, and then any as a numbered group's."""
+    """The reading with the shortest name, then any in which the name is a group's, like team_7."""
     first, second = NAME.fullmatch(item.name), NUMBERED_GROUP.fullmatch(item.name)
     assert first
     simplest = Reading.of(first)
@@ -59,7 +59,7 @@ def _readings(item: Item) -> list[Reading]:
 
 
 class Reader:
-    """Reads each name in the light of all the others, and of the people who are `known`."""
+    """Chooses between a name's readings, using the other names and the people who are `known`."""
 
     def __init__(self, items: Sequence[Item], known: Sequence[Person]) -> None:
         self._all = {item.name: _readings(item) for item in items}
@@ -75,14 +75,14 @@ class Reader:
         self._lowest, self._highest = min(filter(None, sure), default=0), max(sure, default=0)
 
     def _tests(self, simplest: Reading) -> list[Callable[[Reading], bool]]:
-        """What the right reading of a name is like, from the surest sign to the weakest."""
+        """Tests that the right reading should pass, from the strongest evidence to the weakest."""
         return [
             lambda r: bool(spellings(r.name) & self._names.get(r.user, set())),
             lambda r: self._uses[r.attachment] == 1,
             lambda r: len(self._attachments[r.name, r.user]) > 1,
             lambda r: r.user in self._names,
             lambda r: self._lowest / 2 <= r.attachment <= self._highest * 2,
-            # A user whom we know by another name, or a name that several have, counts groups.
+            # The number is a group's if that user ID has another name, or several IDs share a name.
             lambda r: r is not simplest and simplest.user in self._names,
             lambda r: len(self._users[r.name]) == 1,
             lambda r: r.attachment > int(r.user),
@@ -114,9 +114,9 @@ class Reader:
 
 
 def contradictions(items: Sequence[Item], known: Sequence[Person]) -> dict[str, str]:
-    """The names that cannot be in one download from Canvas with the others, and why.
+    """The names that cannot all be in one download from Canvas, each with the reason.
 
-    There a user's number goes with one name, and an attachment's with one user.
+    In a real download, a user ID has one name, and an attachment ID has one user.
     """
     reader, found = Reader(items, known), {}
     owners: dict[object, tuple[Item, str]] = {}
@@ -134,9 +134,9 @@ def contradictions(items: Sequence[Item], known: Sequence[Person]) -> dict[str, 
 
 
 def split(items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> list[Submission]:
-    """A part for each user.
+    """A submission for each user.
 
-    Canvas numbers attachments as they arrive, so of two with one name the later counts.
+    Canvas numbers attachments in order of upload, so of two with one name the higher number counts.
     """
     reader = Reader(items, known)
     uploads: dict[str, list[tuple[Reading, Item]]] = defaultdict(list)

@@ -1,6 +1,6 @@
-"""Tells Canvas's names from those that students type, such as lab_1_2310001_rmm.py.
+"""Distinguishes Canvas's file names from similar ones, such as lab_1_2310001_rmm.py.
 
-Read as Canvas's, that is upload 2310001 of user 1, and the whole class would be one student.
+Parsed as Canvas's, that is upload 2310001 of user 1, and the whole class would be one student.
 """
 
 import re
@@ -34,9 +34,10 @@ def _versions(uploads: Uploads, wanted: Wanted) -> Uploads:
 
 
 class Lookalikes:
-    """Weighs whether files that are named like Canvas's really come from it.
+    """Judges whether files that are named like Canvas's really come from it.
 
-    `ambiguous` has the reason for each file that Canvas's rules would merge with another on a guess.
+    `ambiguous` gives the reason for each file that Canvas's rules would merge with another, though
+    they could be two students' work.
     """
 
     def __init__(self, items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> None:
@@ -60,7 +61,7 @@ class Lookalikes:
         self._is_a_class = 2 * len(usual) >= len(by_user)
         self.ambiguous: dict[str, str] = {}
         for user, uploads in versions.items():
-            # Where each has another name, `canvas.contradictions` has the better reason.
+            # If the names all differ, `canvas.contradictions` gives a clearer reason.
             is_one_name = len({reading.name.casefold() for reading, _ in uploads}) < len(uploads)
             if is_one_name and not self._is_one_student(by_user[user], uploads):
                 reason = (
@@ -77,7 +78,7 @@ class Lookalikes:
             and (person.name or person.canvas)
             and could_be_canvas_name(person, first.name)
         ]
-        # Somebody under this very label is only our own earlier reading of the name.
+        # A person with exactly this label came from an earlier run's guess, and proves nothing.
         is_listed = any(person.label != f"{first.name}_{first.user}" for person in same)
         if is_listed or any(r.late or r.name == "anon" or not r.attachment for r, _ in uploads):
             return True
@@ -89,10 +90,10 @@ class Lookalikes:
         return self._is_a_class or bool(same) or (are_renamed and is_user)
 
     def mostly_not_canvas(self, contradicting: Collection[str]) -> bool:
-        """Whether most files speak against Canvas, so that each is to be one student's.
+        """Whether most files are evidence against Canvas, so that each is taken for a submission.
 
-        Those with a student's ID in the place of Canvas's number for an upload do. So do the
-        `contradicting` ones, if there is a class list to match them to.
+        A file counts if it is `ambiguous`, or has a student's ID where Canvas has the attachment's.
+        The `contradicting` ones count too, if there are known people to match them to.
         """
         ids = {handle_key(handle) for person in self._known for handle in person.handles}
         names = {

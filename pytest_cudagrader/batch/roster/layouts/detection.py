@@ -29,7 +29,7 @@ FITS = {
 
 @dataclass(frozen=True)
 class Split:
-    """A download's parts, the names that belong to nobody, and its layout in words."""
+    """A download's submissions, the names that belong to nobody, and a description of its layout."""
 
     submissions: list[Submission]
     ignored: list[str]
@@ -37,7 +37,7 @@ class Split:
 
 
 def is_lms_name(name: str) -> bool:
-    """Whether only a download from one of the systems would hold this name."""
+    """Whether a name is in the form that an LMS gives to the files of a download."""
     patterns = canvas.NAME, moodle.NAME, blackboard.NAME
     return name == gradescope.METADATA or any(pattern.fullmatch(name) for pattern in patterns)
 
@@ -49,14 +49,14 @@ def _is_dated(item: Item) -> bool:
 
 
 def _canvas_items(items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> list[Item]:
-    """The items that are Canvas's. Other names have two numbers too, so these must prove it."""
+    """The items that come from Canvas. Other names have two numbers too, so evidence is needed."""
     alike = [item for item in items if canvas.fits(item) and not _is_dated(item)]
     found = [match for item in alike if (match := canvas.NAME.fullmatch(item.name))]
     against = canvas.contradictions(alike, known)
     users = {person.canvas for person in known}
     is_proven = any(match["late"] or match["id"] in users for match in found)
     if all(map(plain.fits, alike)) and not is_proven:
-        # These are archives, so to take each for a student's own loses and merges nothing.
+        # These are archives, so it is safe to treat each as a submission: no work is lost or merged.
         is_outnumbered = sum(map(plain.fits, items)) >= 2 * len(alike)
         all_dated = all(COMPACT_DATE.fullmatch(match["id"]) for match in found)
         if is_outnumbered or all_dated or 2 * len(against) > len(alike):
@@ -110,9 +110,10 @@ def _chosen(items: Sequence[Item], layout: str) -> list[Item]:
 def split(
     items: Sequence[Item], wanted: Wanted, known: Sequence[Person], layout: str | None
 ) -> Split:
-    """Splits a download by `layout`, or by the one that its names show.
+    """Splits a download by `layout`, or by the layout that its names show.
 
-    In any layout, a further folder, archive or source file is a student's, as when work came by mail.
+    In any layout, a further folder, archive or source file is another submission, as when work came
+    by email.
     """
     layout, matching = (
         (layout, _chosen(items, layout)) if layout else _recognise(items, wanted, known)

@@ -1,6 +1,6 @@
 """Gradescope's export: a folder for each submission, and one file that names their submitters.
 
-The format is closed. This follows what public tools read, and no document of the vendor's.
+The vendor does not document the format. This follows what open-source tools read.
 """
 
 import re
@@ -18,7 +18,7 @@ from pytest_cudagrader.system.limits import MIB
 
 METADATA = "submission_metadata.yml"
 FOLDER = re.compile(r"submission_\d+")
-# It holds every result that the autograder ever gave.
+# The file can be large: it holds every result that the autograder ever gave.
 METADATA_BYTES = 512 * MIB
 YAML_NULLS = ("~", "null")
 

@@ -21,7 +21,7 @@ def fits(item: Item) -> bool:
 
 
 def expected_name(item: Item, wanted: Wanted) -> str:
-    """The name of the assignment's file that a loose file could be, by its ending, or ""."""
+    """The assignment's file that a loose file could be, going by its extension, or ""."""
     if fits(item):
         return ""
     files = [PurePosixPath(file) for file in wanted.files]
@@ -34,9 +34,10 @@ def expected_name(item: Item, wanted: Wanted) -> str:
 def loose_submissions(
     items: Sequence[Item], wanted: Wanted, known: Sequence[Person], others: int
 ) -> list[Item]:
-    """The loose files that are students' work, beside this many `others` who handed in.
+    """The loose files that are submissions, given that the download has `others` in other forms.
 
-    Where they are the exception, a file must show that it is no script of the instructor's.
+    If loose files are the minority, each must name its author, or it could be the instructor's
+    script.
     """
     loose = [item for item in items if expected_name(item, wanted)]
     if sum(not wanted.named(item.name) for item in loose) >= others:
@@ -51,7 +52,7 @@ def loose_submissions(
 
 
 def _base_name(item: Item) -> str:
-    """A folder's or an archive's name, without its ending and a browser's " (1)"."""
+    """A folder's name, or an archive's without its extension and a browser's " (1)"."""
     if not item.file:
         return item.name
     # "-1" may be part of a login.
@@ -59,7 +60,7 @@ def _base_name(item: Item) -> str:
 
 
 def split(items: Sequence[Item], wanted: Wanted) -> list[Submission]:
-    """A part for each item. Only a roster can show that two are one student's."""
+    """A submission for each item. Only a roster can show that two belong to one student."""
     names = FileNames([item.name for item in items], wanted)
     uses, submissions = Counter(map(_base_name, items)), []
     for item in items:
