@@ -27,12 +27,12 @@ from pytest_cudagrader.system.errors import GraderError
 from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner
 
-# A container with less room than this is too small to blame any program for filling it.
+# If the container has less free memory than this, running out is not the submission's fault.
 MIN_MEMORY = 128 * limits.MIB
 
 
 def without_hidden_cases(assignment: Assignment) -> Assignment:
-    """A copy with only the public cases, each of which is worth what it is among all the cases."""
+    """A copy with only the public cases, each worth the same points as in the full assignment."""
 
     def public(exercise: Exercise) -> Iterator[Exercise]:
         cases = [case for case in exercise.marked_cases if case.name not in exercise.hidden]
@@ -57,9 +57,9 @@ def without_hidden_cases(assignment: Assignment) -> Assignment:
 
 
 def grade_in_container(assignment: Assignment, folder: Path, spawner: Spawner) -> Grade:
-    """Grade an upload. Unless the course sets a memory limit, the container's may stand in for it.
+    """Grade an upload. If the course sets no memory limit, a lower one of the container applies.
 
-    Filling the container costs marks only if the course's model solution fits in it.
+    Running out of the container's memory costs marks only if the model solution fits in it.
     """
     if "memory_mib" not in assignment.limits.model_fields_set:
         default_limit = assignment.limits.memory_mib * limits.MIB + OWN_BYTES
@@ -82,7 +82,7 @@ def grade_in_container(assignment: Assignment, folder: Path, spawner: Spawner) -
 def results_in_stages(
     assignment: Assignment, folder: Path, spawner: Spawner, hidden_visibility: str
 ) -> Iterator[dict[str, Any]]:
-    """The results to write: those of the public cases if others are withheld, then the final ones."""
+    """The results to write: first the public cases' if others are hidden, then the final ones."""
     started, public = time.monotonic(), None
     withholds = hidden_visibility != "visible" and any(e.hidden for e in assignment.exercises)
     if withholds and (shown := without_hidden_cases(assignment)).exercises:
@@ -113,7 +113,7 @@ def main() -> None:
             files.write_json(target, results)
     except Exception:
         # The cause may quote the hidden cases, so it goes only to the log. Once the public cases
-        # are graded, even the fact of a failure would tell of a hidden case.
+        # are graded, even reporting a failure would reveal something about a hidden case.
         if results is None:
             explanation = "The grader failed, which is not your fault. Tell your instructor."
             files.write_json(target, gradescope.unmarked(explanation))

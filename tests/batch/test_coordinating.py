@@ -27,7 +27,10 @@ from tests.support.course import doing
 
 
 class Scripted:
-    """A submission's text names its answers. `calls` has it, and how many jobs were running."""
+    """A runner that looks up its answers by the submission's text.
+
+    `calls` has that text for each job, with the number of jobs that were then running.
+    """
 
     capacity = 3
 

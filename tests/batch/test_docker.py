@@ -1,4 +1,4 @@
-"""What needs a Docker engine: the batch's containers, and Gradescope's scripts in their like."""
+"""What needs a Docker engine: the batch's containers, and Gradescope's scripts in a container."""
 
 import json
 import signal
@@ -123,7 +123,7 @@ def test_gradescopes_scripts_run_within_its_default_memory(course, built, tmp_pa
     for name, files in submissions.items():
         write_files({path: text.encode() for path, text in files.items()}, root / "all" / name)
     (root / "sitecustomize.py").write_text(LENDER)
-    # The image lends its packages, so that setup.sh has only the grader itself to install.
+    # The image's packages are put on the path, so that setup.sh has only the grader itself to install.
     script = """
         cp -r /given /autograder; cd /autograder; cp source/run_autograder .
         export LENT_PACKAGES=$(python3 -c "import site; print(site.getsitepackages()[0])")
@@ -143,7 +143,7 @@ def test_gradescopes_scripts_run_within_its_default_memory(course, built, tmp_pa
     assert [(r["score"], r["extra_data"]["provisional"]) for r in results] == [
         (100, False),
         (81.51, False),
-        # The course sets no memory limit, so the container's stands.
+        # The course sets no memory limit, so the container's applies.
         (0, False),
         (0, True),
         (80.64, False),

@@ -1,4 +1,4 @@
-"""Late hand-ins, renames and lost files, each on its own, with scripted grades."""
+"""Late submissions, renames and lost files, each on its own, with scripted grades."""
 
 import shutil
 

@@ -1,4 +1,4 @@
-"""A term's events on one folder, really graded. No mark moves unless it should."""
+"""A semester's events on one batch folder, with real grading. No mark moves unless it should."""
 
 import zipfile
 

@@ -1,4 +1,4 @@
-"""Gradescope's results keep the hidden cases secret, and leave a doubtful mark open."""
+"""Gradescope's results keep the hidden cases secret, and leave a mark under review open."""
 
 import json
 from dataclasses import replace

@@ -34,7 +34,7 @@ def test_the_starters_workflow_gives_partial_credit(course, tmp_path, offline):
     assert cudagrader(course.folder, "release", "A3", starter).returncode == 0
     forger = "import os\nassert 'GITHUB_OUTPUT' not in os.environ\n"
     (starter / "assignments/A3/rmm.py").write_text(mistake("x-down-the-rows") + forger)
-    # To spare the test the emulator's build.
+    # Copy the built emulator, so that the test need not build it.
     built = os.environ.get("CUDAGRADER_CACHE") or platformdirs.user_cache_dir("cudagrader")
     shutil.copytree(
         built, temp / "cudagrader/cache", ignore=shutil.ignore_patterns("kernel-*", "tmp*")

@@ -1,4 +1,4 @@
-"""Chooses the files of an assignment's folder that students get, and stops at any other."""
+"""Chooses which files of an assignment's folder students get."""
 
 import posixpath
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from pytest_cudagrader.system.errors import UsageError
 
 HANDOUT = "README.md"
 PAGE_SUFFIXES = (".md", ".markdown", ".html", ".htm", ".ipynb")
-# What Python and file managers leave behind. Like names that start with a dot, it is ignored.
+# Python and file managers create these. Names that start with a dot are ignored too.
 IGNORED_NAMES = ("__pycache__", "thumbs.db", "desktop.ini")
 
 
@@ -87,5 +87,5 @@ def public_files(assignment: Assignment) -> dict[str, bytes]:
 
 
 def other_files(assignment: Assignment, public: dict[str, bytes]) -> dict[str, Path]:
-    """The files in the assignment's folder that nothing says students should get."""
+    """The files in the assignment's folder that are not among the `public` ones."""
     return {n: path for n, path in _files_in(assignment.folder).items() if n not in public}

@@ -1,4 +1,4 @@
-"""Inspects an assignment before students get it, and stops at whatever they should not have."""
+"""Checks an assignment before its release, and refuses if students would get what they must not."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -35,12 +35,12 @@ def _can_grade(layout: Layout) -> bool:
 
 
 def ungraded_starters(assignment: Assignment) -> list[str]:
-    """The starters that this machine has no compiler for, and so can only compare with solutions."""
+    """The starters that cannot be compiled here, and so are only compared with the solutions."""
     return [layout.file for layout in assignment.layouts if not _can_grade(layout)]
 
 
 def _undeclared_marks(assignment: Assignment) -> Iterator[str]:
-    """Grade the starters, and complain of each that earns marks which it does not declare."""
+    """Grades the starters, and describes each that earns marks which it does not declare."""
     backend = choose_backend("simulator" if obstacle_to("emulator") else "emulator")
     with_hidden = load_with_every_case(assignment.root, assignment.name).on_backend(backend.name)
     for layout in filter(_can_grade, with_hidden.layouts):
@@ -70,13 +70,13 @@ def _listed(problems: list[str], remedy: str) -> list[str]:
 
 
 def inspected_files(assignment: Assignment, configuration: str) -> Files:
-    """The files of the assignment's folder that students get, once nothing is wrong with them.
+    """The files of the assignment's folder that students get. Raises UsageError on any problem.
 
-    `configuration` is the text of their grader.toml.
+    `configuration` is the text of the students' grader.toml.
     """
     home, public = f"assignments/{assignment.name}", public_files(assignment)
     others = other_files(assignment, public)
-    # These stop the release in any case. Reading the small ones only gives better advice.
+    # Any other file stops the release. The small ones are read only to give better advice.
     small = {n: path.read_bytes() for n, path in others.items() if path.stat().st_size < limits.MIB}
     everything = {**public, **small}
     files = {f"{home}/{name}": data for name, data in everything.items()}

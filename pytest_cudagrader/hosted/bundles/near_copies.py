@@ -30,14 +30,14 @@ from pytest_cudagrader.system.decoding import read_text
 SOLUTION_SHARE, FUNCTION_SHARE, CASES_SHARE = 0.65, 0.85, 0.5
 # With fewer secret shingles than this, a function or a solution could be matched by chance.
 MIN_SHINGLES = 30
-# A starter that lacks no more than this many of a solution's tokens, and a tenth, is a near copy.
+# A starter is a near copy if it lacks at most this many of a solution's tokens, and at most a tenth.
 MAX_MISSING_TOKENS = 12
 BETWEEN_FUNCTIONS = re.compile(r"(?m)^(?=@|def |class )|(?<=^})")
 
 
 @dataclass(frozen=True)
 class Secret:
-    """Shingles from a file under reference/, and the share of them that gives it away."""
+    """Shingles from a file under reference/, and the share of them that makes a near copy."""
 
     path: Path
     shingles: frozenset[Shingle]
@@ -52,7 +52,7 @@ def _code(name: str, source: bytes) -> str:
 
 
 def _solution_files(assignment: Assignment) -> Iterator[tuple[Path, str]]:
-    """The code of each reference solution's file, and of the sources beside it that it names."""
+    """The code of each reference solution's main file, and of the other sources that it names."""
     for layout in assignment.layouts:
         adapter = layout.provided.get(layout.adapter or "", b"").decode(errors="replace")
         for folder in solution_folders(assignment, layout):
@@ -73,7 +73,7 @@ def _solution_files(assignment: Assignment) -> Iterator[tuple[Path, str]]:
 def _later_models(assignment: Assignment) -> Iterator[tuple[Path, Path]]:
     """The model solution and the starter of each assignment that follows this one in grader.toml.
 
-    An assignment may well provide the solution of an earlier one.
+    Earlier ones are left out, since an assignment may provide the solution of an earlier one.
     """
     names = list(assignment.course.assignments)
     for name in names[names.index(assignment.name) + 1 :]:
@@ -138,9 +138,9 @@ def _secrets(assignment: Assignment, public: Files, ignore_names: bool) -> Itera
 
 
 def _solution_in_starter(assignment: Assignment, name: str, source: bytes) -> Path | None:
-    """The right solution to which a starter's code comes too near, if there is one.
+    """The correct solution that a starter nearly contains, if there is one.
 
-    A starter that declares what it loses may differ from a solution by as little as one bug.
+    A starter with a `# loses:` line may differ from a solution by as little as one bug.
     """
     is_declared = bool(declared_losses(for_python(source).decode(errors="replace")))
     found = set(shingles(_code(name, source), ignore_names=not is_declared))
@@ -164,9 +164,9 @@ def solved_starters(assignment: Assignment, public: Files) -> Mapping[str, Path]
 
 
 def near_copies(assignment: Assignment, public: Files, files: Files) -> Mapping[str, Path]:
-    """Each of the `files` that gives a secret away, with that secret's path.
+    """Each of the `files` that holds a near copy of a secret, with that secret's path.
 
-    `public` has the files that students are to get. An archive's member is named after it.
+    `public` has the files that students are to get. A file in an archive is named ARCHIVE/FILE.
     """
     texts = [text for name, data in files.items() for text in texts_in(name, data)]
     seed_file = assignment.root / SEED_FILE

@@ -22,7 +22,7 @@ from pytest_cudagrader.system.toolchain import (
 )
 
 SCRIPTS = Path(__file__).with_name("scripts")
-# Intel Macs have wheels only of an older numba, to which the grader's own requirements hold them.
+# Intel Macs have wheels only of an older numba, which the grader's own requirements select.
 WHERE_NUMBA = "sys_platform != 'darwin' or platform_machine != 'x86_64'"
 WHEEL = "Wheel-Version: 1.0\nGenerator: cudagrader\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
@@ -54,9 +54,9 @@ def _write_wheel(folder: Path) -> Path:
 
 
 def requirements_of(course: CourseConfig, with_nvcc: bool = False) -> list[str]:
-    """Requirement lines for the course's own packages, and the compiler's at its pinned versions.
+    """Requirement lines for the course's own packages, and for the compiler's pinned versions.
 
-    Where the course pins none, the installed version stands in. A platform without NVIDIA's
+    A package that the course does not pin gets the installed version. A platform without NVIDIA's
     compiler gets only numba.
     """
     versions = {package: installed_version(package) for package in COMPILER} | course.compiler
@@ -82,7 +82,7 @@ def write_requirements(draft: Path, pins: list[str], url: str | None = None) -> 
 
 
 def script(name: str, assignment: str) -> bytes:
-    """A bundled script, filled in for the assignment, with line feeds whatever the clone has."""
+    """A bundled script with the assignment's name filled in, and Unix line endings."""
     return (SCRIPTS / name).read_text("utf-8").replace("@ASSIGNMENT@", assignment).encode()
 
 

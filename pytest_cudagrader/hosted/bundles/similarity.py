@@ -1,8 +1,8 @@
 """Measures how much of some code occurs in another text, by shingling.
 
-A shingle is a run of a few consecutive tokens, so spacing, comments and the order of functions
-do not matter. With `ignore_names`, neither does a consistent renaming: each name is replaced by the
-place where it first occurs in its shingle.
+A shingle is a run of a few consecutive tokens, so spacing, comments and the order of functions do
+not matter. With `ignore_names`, neither does a consistent renaming: each name is replaced by the
+position at which it first occurs in its shingle.
 """
 
 import re
@@ -13,8 +13,8 @@ from pytest_cudagrader.hosted.bundles.texts import without_markup
 
 Shingle = tuple[str | int, ...]
 SHINGLE_TOKENS = 8
-# Formatters add and change commas and quotes, so those are no tokens. An attribute keeps its dot,
-# which keeps it from being taken for a name that can be changed.
+# Commas and quotes are skipped, since formatters change them. An attribute's token includes its
+# dot, so that `ignore_names` does not replace it.
 TOKEN = re.compile(r"\.?\w+|[^\s,'\"\\`]")
 # What starts each line of commented-out code, of a quotation, or of a diff.
 MARGIN = re.compile(r"(?m)^[ \t]*(?:#+|//+|\*(?= )|>>>|\.\.\.|[>+%-])")

@@ -21,7 +21,7 @@ END_OF_LINE_TAG = re.compile(r"</(?:\w+:)?(?:p|div|tr|li)>|<(?:\w+:)?br\b[^<>]*>
 
 
 def _members(name: str, data: bytes) -> list[tuple[str, bytes]] | None:
-    """The files in an archive, or None if it is none. Word's and PowerPoint's files are zip files."""
+    """The files in an archive, or None for other data. Word and PowerPoint files are zip files."""
     try:
         if data.startswith(GZIP_MAGIC):
             return [(name, gzip.decompress(data))]

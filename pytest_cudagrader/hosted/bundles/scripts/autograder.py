@@ -14,7 +14,7 @@ def main() -> int:
         sys.exit("The grader needs Python 3.11 or newer: set it in the assignment's runtime.")
     with tempfile.TemporaryDirectory(prefix="cudagrader-") as home:
         venv.create(home, symlinks=True, with_pip=True)
-        # -P keeps the student's files from standing in for ours.
+        # -P keeps the student's files from shadowing the grader's modules.
         python = [str(Path(home, "bin/python")), "-P", "-m"]
         install = [*python, "pip", "install", "--quiet", "--requirement", "requirements.txt"]
         subprocess.run(install, cwd=BUNDLE, check=True)
