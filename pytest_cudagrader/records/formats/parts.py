@@ -1,5 +1,6 @@
 """The base of all stored models, and the parts that several files share."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any, Self, TypeVar, cast
 
@@ -8,9 +9,8 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter
 R = TypeVar("R")
 
 
-@cache
-def _adapter(record_type: type) -> TypeAdapter[Any]:
-    return TypeAdapter(record_type)
+# Building an adapter takes far longer than using it.
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class Stored(BaseModel):
