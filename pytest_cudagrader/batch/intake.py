@@ -92,7 +92,7 @@ class Intake(contextlib.ExitStack):
         }
 
     def needs_nvcc(self) -> bool:
-        """Whether any submission is in C++. If none is, the image is built without its compilers."""
+        """Whether any submission is in C++. If none is, the image needs no C++ compilers."""
         if not self._assignment.config.cpp:
             return self._assignment.takes_cpp
         wanted, file = Wanted.of(self._assignment), self._assignment.config.cpp.file

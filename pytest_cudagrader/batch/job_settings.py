@@ -50,7 +50,7 @@ class BatchTerms:
 
     @property
     def seconds(self) -> float:
-        """The deadline for one job. It only catches a hung worker: workers enforce the real limits."""
+        """A job's deadline. It only catches a hung worker: workers enforce the real limits."""
         front_end = front_end_for(self.job.backend, self._assignment.layout.file)
         limits = self._assignment.limits
         run = (1 + WAITING_FACTOR) * limits.seconds_for(front_end) + limits.compile_seconds

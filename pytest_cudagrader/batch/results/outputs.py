@@ -113,7 +113,7 @@ class Outputs:
         self._hashes[self._name(path)] = {digest}
 
     def write(self, path: Path, content: str | bytes, unless_edited: bool = False) -> None:
-        """Write a file. With `unless_edited`, an edited one stays until our content for it changes."""
+        """Write a file. With `unless_edited`, an edited one stays until our content changes."""
         data = content.encode(errors="replace") if isinstance(content, str) else content
         is_same = self._recorded(path) == {hashlib.sha256(data).hexdigest()}
         if unless_edited and is_same and self.is_edited(path):

@@ -31,7 +31,7 @@ class StudentLookup:
         ]
 
     def _by_number(self, label: str) -> list[Entry]:
-        """The entries submitted under an LMS's number, given alone or in a label such as name_101."""
+        """The entries submitted under an LMS's number, given alone or as in name_101."""
         numbered = re.fullmatch(r"(?:(.+)_)?(\d+)", label)
         if not numbered or (numbered[1] and self._current.find(Person(numbered[1], numbered[1]))):
             return []

@@ -12,7 +12,7 @@ UNLISTED = NOT_ON_ROSTER, NEW
 
 
 def _with_work(member: Entry, work: Entry, team: tuple[str, ...]) -> Entry:
-    """A member's entry with the team's work. It is a duplicate if they also submitted other work."""
+    """A member's entry with the team's work, or a duplicate if they also submitted other work."""
     if member.key and not work.key:
         return member
     if member.key not in ("", work.key) or member.trouble == "duplicate":

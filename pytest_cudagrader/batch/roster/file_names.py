@@ -67,7 +67,7 @@ class FileNames:
         return [word for word in distinctive if not any(test(word) for test in generic)]
 
     def _without_titles(self, stem: str) -> str:
-        """A name without the assignment's name and its file's. Empty if at most a short number is left."""
+        """A name without the assignment's or its file's. Empty if just a short number is left."""
         titles = "|".join(map(re.escape, self._titles))
         rest = re.sub(
             rf"(?i)(?:^|[-_. ]+)(?:{titles})(?![^\W_])", "", BROWSER_COPY_SUFFIX.sub("", stem)

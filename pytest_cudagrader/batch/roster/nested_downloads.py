@@ -93,7 +93,7 @@ class Unpacker:
         return [*files, *folders.values()]
 
     def _contents(self, item: Item) -> list[Item]:
-        """The top level of a folder or archive. Errors are ignored here, and reported on collection."""
+        """The top level of a folder or archive. Errors are reported later, on collection."""
         with contextlib.suppress(NotCollected, OSError):
             if item.folder:
                 return self._on_disk(item.folder)
@@ -114,7 +114,7 @@ class Unpacker:
         return False
 
     def _has_one_owner(self, item: Item) -> bool:
-        """Whether an item's LMS name, or the roster, shows that it belongs to one student or team."""
+        """Whether an item's LMS name, or the roster, shows that it is one student's or team's."""
         if _has_lms_name(item) or gradescope.fits(item):
             return True
         owner = FileNames([item.name], self._wanted).owner(item.name)
@@ -139,7 +139,7 @@ class Unpacker:
         return sum(bool(names.identifying_words(i.name)) and self._has_work(i) for i in inside)
 
     def _students_in(self, item: Item, inside: list[Item], is_alone: bool) -> int:
-        """How many students have work in an item, judged by the roster or by a name like section1."""
+        """How many students have work in an item, by the roster or by a name like section1."""
         listed = len(students_among(inside, self._wanted, self._matcher))
         if self._is_work(inside) or not self._has_class_name(item, is_alone):
             return listed

@@ -30,7 +30,7 @@ from pytest_cudagrader.system.decoding import read_text
 SOLUTION_SHARE, FUNCTION_SHARE, CASES_SHARE = 0.65, 0.85, 0.5
 # With fewer secret shingles than this, a function or a solution could be matched by chance.
 MIN_SHINGLES = 30
-# A starter is a near copy if it lacks at most this many of a solution's tokens, and at most a tenth.
+# A starter is a near copy if it lacks at most this many, and at most 10%, of a solution's tokens.
 MAX_MISSING_TOKENS = 12
 BETWEEN_FUNCTIONS = re.compile(r"(?m)^(?=@|def |class )|(?<=^})")
 

@@ -29,7 +29,7 @@ FITS = {
 
 @dataclass(frozen=True)
 class Split:
-    """A download's submissions, the names that belong to nobody, and a description of its layout."""
+    """A download's submissions, the names that belong to nobody, and its layout in words."""
 
     submissions: list[Submission]
     ignored: list[str]
@@ -56,7 +56,7 @@ def _canvas_items(items: Sequence[Item], wanted: Wanted, known: Sequence[Person]
     users = {person.canvas for person in known}
     is_proven = any(match["late"] or match["id"] in users for match in found)
     if all(map(plain.fits, alike)) and not is_proven:
-        # These are archives, so it is safe to treat each as a submission: no work is lost or merged.
+        # These are archives, so treating each as a submission cannot lose or merge any work.
         is_outnumbered = sum(map(plain.fits, items)) >= 2 * len(alike)
         all_dated = all(COMPACT_DATE.fullmatch(match["id"]) for match in found)
         if is_outnumbered or all_dated or 2 * len(against) > len(alike):
