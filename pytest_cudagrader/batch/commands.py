@@ -124,9 +124,7 @@ def grade_class(
         read_adjustments(folder.adjustments)
         seed, index.warnings = seed_for(assignment.root, options.seed_file, folder, index)
         is_local = options.runner == "local"
-        runner_settings = options.runner_settings(
-            assignment, out, not is_local and intake.needs_nvcc()
-        )
+        setup = options.runner_settings(assignment, out, not is_local and intake.needs_nvcc())
         private = [
             *private_paths(assignment.root, options.seed_file),
             source_options.source,
@@ -137,16 +135,12 @@ def grade_class(
         settings = BatchTerms(
             assignment, options.backend, seed, hidden if is_local else [], not options.no_sandbox
         )
-        runner = (
-            ClusterRunner(options.cluster, runner_settings)
-            if options.cluster
-            else runner_settings.open()
-        )
+        runner = ClusterRunner(options.cluster, setup) if options.cluster else setup.open()
         with contextlib.closing(runner):
             with STATUS.shown_on(sys.stderr):
                 STATUS.begin("trying a worker")
                 coordinator = Coordinator(settings, folder, runner)
-            index.isolation = runner_settings.isolation(coordinator.worker.layers)
+            index.isolation = setup.isolation(coordinator.worker.layers)
             index.remarks = intake.remarks
             print(*map(harmless, intake.remarks), sep="\n", flush=True)
             print(index.isolation, file=sys.stderr, flush=True)
@@ -178,9 +172,8 @@ def report_again(out: Path, exports: Exports, rebuilding: bool = False) -> bool:
         index = _finished_index(folder)
         exports.read(folder, index)
         exports.keep(folder)
-        return _publish(
-            folder, merge.with_entries(index, _with_teams(folder, index, index.entries))
-        )
+        entries = _with_teams(folder, index, index.entries)
+        return _publish(folder, merge.with_entries(index, entries))
 
 
 def _for_current_work(

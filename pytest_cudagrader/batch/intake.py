@@ -31,12 +31,12 @@ class Lists:
 
 
 def _known_people(
-    source_options: Lists, folder: BatchFolder, index: Index, exports: Exports
+    options: Lists, folder: BatchFolder, index: Index, exports: Exports
 ) -> list[Person]:
     """Everybody in the batch folder, the Canvas export or the roster. They help to parse names."""
     people = [entry.person for entry in index.entries] + exports.canvas_users(folder)
     with contextlib.suppress(NoHeader):  # It is read again, with the submissions' names.
-        people += read_roster(source_options.roster) if source_options.roster else []
+        people += read_roster(options.roster) if options.roster else []
     return people
 
 
@@ -50,42 +50,36 @@ class Intake(contextlib.ExitStack):
     def __init__(
         self,
         assignment: Assignment,
-        source_options: Lists,
+        options: Lists,
         folder: BatchFolder,
         index: Index,
         exports: Exports,
     ) -> None:
         super().__init__()
-        self.is_added, self._assignment, self._folder = source_options.add, assignment, folder
-        if source_options.add and not index.entries and any(folder.path.glob("results/*.json")):
+        self.is_added, self._assignment, self._folder = options.add, assignment, folder
+        if options.add and not index.entries and any(folder.path.glob("results/*.json")):
             raise UsageError(
                 f"the first batch in {folder.path} has not finished; run it again, without --add"
             )
-        known, wanted = _known_people(source_options, folder, index, exports), Wanted.of(assignment)
+        known, wanted = _known_people(options, folder, index, exports), Wanted.of(assignment)
         source = self.enter_context(
-            Source(source_options.source, wanted, folder.path, known, source_options.layout)
+            Source(options.source, wanted, folder.path, known, options.layout)
         )
         self.ignored = source.ignored
         submissions = with_logins(source.submissions, assignment.name)
         self.remarks = [
-            f"Read {source_options.source.resolve().name} as {source.layout}: {len(submissions)} found."
+            f"Read {options.source.resolve().name} as {source.layout}: {len(submissions)} found."
         ]
-        commits = read_commits(source_options.commits) if source_options.commits else None
-        if source_options.roster:
-            authors = [
-                person
-                for submission in submissions
-                for person in submission.submitters or [submission.person]
-            ]
-            self.students = gather(
-                submissions, read_roster(source_options.roster, authors), commits
-            )
-            self.remarks.append(how_matched(source_options.roster, authors))
+        commits = read_commits(options.commits) if options.commits else None
+        if options.roster:
+            authors = [person for s in submissions for person in s.submitters or [s.person]]
+            self.students = gather(submissions, read_roster(options.roster, authors), commits)
+            self.remarks.append(how_matched(options.roster, authors))
         else:
             self.students = gather(
-                submissions, as_roster(index.entries) if source_options.add else None, commits, NEW
+                submissions, as_roster(index.entries) if options.add else None, commits, NEW
             )
-        if source_options.add and not index.entries:
+        if options.add and not index.entries:
             self.remarks.append(f"{folder.path} held no class to add to, so this starts one.")
         self.submitters = {
             s.person.label: s.submissions[0].submitters for s in self.students if s.submissions

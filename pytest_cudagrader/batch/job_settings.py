@@ -74,10 +74,8 @@ class BatchTerms:
             k: v for k, v in (versions or {}).items() if k != nvcc.PACKAGE or is_compiled(file)
         }
         # Handouts, solutions and the other assignments' rules change no grade.
-        irrelevant = FILE_NAME, ".md", *(f"/{name}" for name in self.wanted.files)
-        data = {
-            name: text for name, text in self.job.course.items() if not name.endswith(irrelevant)
-        }
+        unused = FILE_NAME, ".md", *(f"/{name}" for name in self.wanted.files)
+        data = {name: text for name, text in self.job.course.items() if not name.endswith(unused)}
         course = self._assignment.rubric_hash, hash_of(data), self._assignment.course.compiler
         # The rubric's hash is the same whether `wrong_dtype` is 0 or is left out.
         shares = [task.correctness.wrong_dtype for task in self._assignment.config.tasks.values()]

@@ -36,13 +36,9 @@ def without_hidden_cases(assignment: Assignment) -> Assignment:
 
     def public(exercise: Exercise) -> Iterator[Exercise]:
         cases = [case for case in exercise.marked_cases if case.name not in exercise.hidden]
-        public_weight, total_weight = (
-            sum(c.weight for c in each) for each in (cases, exercise.marked_cases)
-        )
+        weight, total = (sum(c.weight for c in each) for each in (cases, exercise.marked_cases))
         rules, correctness = exercise.rules, exercise.rules.correctness
-        correctness = correctness.model_copy(
-            update={"points": correctness.points * public_weight / total_weight}
-        )
+        correctness = correctness.model_copy(update={"points": correctness.points * weight / total})
         rules = rules if any(case.efficiency for case in cases) else rules.without_efficiency()
         rules = rules.model_copy(update={"correctness": correctness})
         if cases:
@@ -51,9 +47,7 @@ def without_hidden_cases(assignment: Assignment) -> Assignment:
             )
 
     exercises = assignment.on_backend("emulator").exercises
-    return replace(
-        assignment, exercises=tuple(exercise for each in exercises for exercise in public(each))
-    )
+    return replace(assignment, exercises=tuple(kept for each in exercises for kept in public(each)))
 
 
 def grade_in_container(assignment: Assignment, folder: Path, spawner: Spawner) -> Grade:

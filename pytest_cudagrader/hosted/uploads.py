@@ -31,11 +31,8 @@ def grade_upload(
         except NotCollected as trouble:
             notes = [str(trouble)] if trouble.status != "missing" else []
             inner = folder / "assignments" / assignment.name
-            folder = (
-                inner
-                if inner.is_dir() and inner.resolve().is_relative_to(folder.resolve())
-                else folder
-            )
+            if inner.is_dir() and inner.resolve().is_relative_to(folder.resolve()):
+                folder = inner
         backend = choose_backend("emulator")
         grade = grade_submission(
             assignment.on_backend(backend.name),

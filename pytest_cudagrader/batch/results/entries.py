@@ -21,7 +21,7 @@ class Entry:
     key: str = ""
     trouble: Trouble | None = None
     notes: tuple[str, ...] = ()
-    submission_info: SubmissionInfo | None = None
+    submission: SubmissionInfo | None = None
     result_label: str = ""
     team: tuple[str, ...] = ()
 
@@ -32,7 +32,7 @@ class Entry:
     @property
     def is_absent(self) -> bool:
         """Whether nothing at all was submitted for this student."""
-        return not (self.key or self.submission_info) and self.trouble in ("missing", "ambiguous")
+        return not (self.key or self.submission) and self.trouble in ("missing", "ambiguous")
 
     def with_note(self, note: str) -> "Entry":
         return replace(self, notes=tuple(dict.fromkeys((*self.notes, note))))

@@ -28,7 +28,7 @@ def _canvas_name(entry: Entry) -> str:
 
     See `infer_comment_context_from_filename` in its model of an assignment.
     """
-    info = entry.submission_info
+    info = entry.submission
     if not (info and info.system == "canvas" and info.attachment):
         return ""
     name = info.names[0].rpartition("_")[0]
@@ -44,11 +44,8 @@ def _moodle_name(entry: Entry, in_worksheet: Person | None) -> str:
     `get_participant_mapping` in mod/assign/feedback/file/importziplib.php.
     """
     person = entry.person.merged_with(in_worksheet) if in_worksheet else entry.person
-    if entry.submission_info and entry.submission_info.system == "moodle":
-        name, number = (
-            entry.submission_info.names[0].rpartition("_")[0],
-            entry.submission_info.number,
-        )
+    if entry.submission and entry.submission.system == "moodle":
+        name, number = (entry.submission.names[0].rpartition("_")[0], entry.submission.number)
     elif person.moodle and not (in_worksheet or person).group:
         name, number = person.name, person.moodle
     else:

@@ -43,7 +43,7 @@ class StoredEntry(Stored):
     key: str
     trouble: Literal["missing", "refused", "ambiguous", "duplicate"] | None
     notes: tuple[str, ...]
-    hand_in: StoredSubmissionInfo | None = Field(default=None, alias="submission_info")
+    hand_in: StoredSubmissionInfo | None = Field(default=None, alias="submission")
     work: str = Field(default="", alias="result_label")
     team: tuple[str, ...] = ()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from pytest_cudagrader.batch.results.adjustments import Adjustment
 from pytest_cudagrader.batch.results.entries import Entry, Index, Result
@@ -13,7 +14,7 @@ from pytest_cudagrader.system.text import cut, number
 
 # The statuses that wait for the instructor. Reports list them first, in this order, since a
 # student could cause either on purpose to avoid a zero.
-NEEDS_INSTRUCTOR = ("review", "error")
+PENDING = ("review", "error")
 OTHER_WORK = "an earlier acceptance was for other work, so it does not count"
 
 
@@ -41,11 +42,7 @@ class Mark:
 
     @property
     def rank(self) -> int:
-        return (
-            NEEDS_INSTRUCTOR.index(self.status)
-            if self.status in NEEDS_INSTRUCTOR
-            else len(NEEDS_INSTRUCTOR)
-        )
+        return PENDING.index(self.status) if self.status in PENDING else len(PENDING)
 
 
 def _too_much(override: Adjustment, max_points: float) -> UsageError:
@@ -71,9 +68,9 @@ def _with_overrides(grade: Grade, adjustments: Iterable[Adjustment]) -> Grade:
         else check
         for check in grade.checks
     )
-    for unmatched in overrides.values():
+    for unknown in overrides.values():
         raise UsageError(
-            f"the override for {unmatched.student} names {unmatched.check}, which is no check"
+            f"the override for {unknown.student} names {unknown.check}, which is no check"
         )
     return replace(grade, checks=checks)
 
@@ -83,18 +80,14 @@ def _notes_on(entry: Entry, result: Result | None, grade: Grade | None) -> list[
     if grade:
         if grade.needs_review and not grade.has_error:
             earned = f"{number(grade.points_earned)} of {number(grade.max_score)} points"
-            review_note = (
-                f"the grader cannot tell whether the GPU computed it, and would give {earned}"
-            )
-            return [review_note, *grade.instructor_notes]
+            note = f"the grader cannot tell whether the GPU computed it, and would give {earned}"
+            return [note, *grade.instructor_notes]
         causes = [check.message for check in grade.checks if check.status == "error"]
         if not causes:
             return list(grade.instructor_notes)
         earned, ungraded = number(grade.points_earned), number(grade.points_ungraded)
-        points_so_far = (
-            f"{earned} of {number(grade.max_score)} points so far, and {ungraded} not graded"
-        )
-        return [f"{points_so_far}: {causes[0]}", *grade.instructor_notes]
+        partial = f"{earned} of {number(grade.max_score)} points so far, and {ungraded} not graded"
+        return [f"{partial}: {causes[0]}", *grade.instructor_notes]
     if entry.key:
         return [f"the grader failed: {result.failure if result else 'its result is lost'}"]
     return []
@@ -114,19 +107,17 @@ class MarkAdjuster:
         self.unused = [adjustment for entries, _, adjustment in matched if not entries]
         for entries, _, adjustment in sorted(matched, key=lambda found: not found[1]):
             for entry in entries:
-                by_subject = self._by_student.setdefault(entry.person.label, {})
-                by_subject[adjustment.subject] = adjustment
+                applied = self._by_student.setdefault(entry.person.label, {})
+                applied[adjustment.subject] = adjustment
         self._required_marks: dict[str, float] = {}
-        for key, mark in (
-            item for by_subject in self._by_student.values() for item in by_subject.items()
-        ):
+        for key, mark in chain.from_iterable(map(dict.items, self._by_student.values())):
             if (
                 mark.out_of is not None
                 and self._required_marks.setdefault(key[1], mark.out_of) != mark.out_of
             ):
                 raise UsageError(f"the manual mark {mark.check} has more than one out_of")
-        for by_subject in self._by_student.values():
-            if (whole := by_subject.get(("override", ""))) and whole.points > index.max_score:
+        for applied in self._by_student.values():
+            if (whole := applied.get(("override", ""))) and whole.points > index.max_score:
                 raise _too_much(whole, index.max_score)
         self.max_score = round(index.max_score + sum(self._required_marks.values()), 2)
 
@@ -143,41 +134,37 @@ class MarkAdjuster:
         return self._mark(entry, result, self._by_student.get(entry.person.label, {}))
 
     def _mark(
-        self, entry: Entry, result: Result | None, by_subject: dict[tuple[str, str], Adjustment]
+        self, entry: Entry, result: Result | None, applied: dict[tuple[str, str], Adjustment]
     ) -> tuple[Mark, Grade | None]:
-        original = result.grade if result else None
+        stored = result.grade if result else None
         acceptance = (
-            original
-            and original.needs_review
-            and by_subject.get(("accept", original.submission_hash))
+            stored and stored.needs_review and applied.get(("accept", stored.submission_hash))
         )
-        used = tuple(a for a in by_subject.values() if a.kind != "accept" or a is acceptance)
-        grade = original and _with_overrides(original.accepted() if acceptance else original, used)
+        used = tuple(a for a in applied.values() if a.kind != "accept" or a is acceptance)
+        grade = stored and _with_overrides(stored.accepted() if acceptance else stored, used)
         notes = [*_notes_on(entry, result, grade), *entry.notes]
         score = grade.score if grade else None
-        if whole := by_subject.get(("override", "")):
+        if whole := applied.get(("override", "")):
             score = whole.points
         status: str = "graded"
         if score is None and grade and not grade.has_error:
             status = "review"
-            if len(used) < len(by_subject):
+            if len(used) < len(applied):
                 notes.insert(1, OTHER_WORK)
         elif score is None:
             status = entry.trouble or "error"
-        elif missing := [
-            part for part in self._required_marks if ("manual", part) not in by_subject
-        ]:
+        elif missing := [part for part in self._required_marks if ("manual", part) not in applied]:
             status, score = "unmarked", None
             notes.append(f"needs a manual mark for {', '.join(missing)}")
         else:
-            manual = sum(a.points for a in by_subject.values() if a.kind == "manual")
+            manual = sum(a.points for a in applied.values() if a.kind == "manual")
             score = max(round(score + manual, 2), 0)
         mark = Mark(
             entry.person,
             status,
             score,
             self.max_score,
-            grader_score=original.score if original else None,
+            grader_score=stored.score if stored else None,
             notes=tuple(notes),
             adjustments=used,
             points_so_far=grade.points_earned if grade and status == "error" else None,

@@ -10,9 +10,7 @@ from pytest_cudagrader.batch.roster.students import NEW
 
 def as_roster(entries: Sequence[Entry]) -> list[Person]:
     """A class's people, each of whom can also be found by their label."""
-    return [
-        entry.person.merged_with(Person("", handles=(entry.person.label,))) for entry in entries
-    ]
+    return [e.person.merged_with(Person("", handles=(e.person.label,))) for e in entries]
 
 
 def _could_be(one: Person, other: Person) -> bool:
@@ -49,7 +47,7 @@ def merge_added(old: Sequence[Entry], new: Sequence[Entry]) -> tuple[list[Entry]
             fresh.append(replace(entry, person=person))
             continue
         kept = replace(earlier, person=person, result_label=earlier.stored_as)
-        if entry.submission_info or entry.trouble != "missing":
+        if entry.submission or entry.trouble != "missing":
             kept = kept.with_note(f"the earlier work stands, since in the later {entry.notes[0]}")
         carried.append(kept)
     replaced = {entry.person.label for entry in before.values()}
@@ -81,19 +79,15 @@ def with_entries(index: Index, entries: Sequence[Entry]) -> Index:
     labels = {earlier.person.label: label for label, earlier in before.items()}
     by_label = {entry.person.label: entry.person for entry in entries}
     renamed = {identity(e.person): identity(by_label[label]) for label, e in before.items()}
-    names = {
-        name: {renamed.get(who, who) for who in owners} for name, owners in index.names.items()
-    }
+    names = {name: {renamed.get(who, who) for who in ids} for name, ids in index.names.items()}
     known = [(e, renamed.get(identity(e.person), identity(e.person))) for e in index.entries]
     for entry, who in [*known, *((entry, identity(entry.person)) for entry in entries)]:
-        submitted_as = (
-            entry.submission_info.names[:1] if entry.submission_info and not entry.team else ()
-        )
+        submitted_as = entry.submission.names[:1] if entry.submission and not entry.team else ()
         for name in filter(None, (entry.person.label, entry.person.name, *submitted_as)):
             names.setdefault(name, set()).add(who)
     return replace(
         index,
         entries=sorted(entries, key=lambda entry: entry.person.label.casefold()),
         published={labels.get(label, label): state for label, state in index.published.items()},
-        names={name: sorted(owners) for name, owners in names.items()},
+        names={name: sorted(ids) for name, ids in names.items()},
     )

@@ -65,9 +65,7 @@ class Outputs:
                 self._hashes.setdefault(name, set()).add(digest)
 
     def _write_manifest(self) -> None:
-        pairs = (
-            (name, digest) for name, digests in self._hashes.items() for digest in sorted(digests)
-        )
+        pairs = ((name, digest) for name in self._hashes for digest in sorted(self._hashes[name]))
         files.write_text(self._manifest, "\n".join(map(json.dumps, pairs)))
 
     def save(self) -> None:

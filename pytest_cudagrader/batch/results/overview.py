@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from textwrap import shorten
 
-from pytest_cudagrader.batch.results.marks import NEEDS_INSTRUCTOR, Mark
+from pytest_cudagrader.batch.results.marks import PENDING, Mark
 from pytest_cudagrader.records.grade import Grade
 
 BANDS = 10
@@ -21,7 +21,7 @@ class CheckTally:
 
     @property
     def graded(self) -> int:
-        return self.statuses.total() - sum(self.statuses[status] for status in NEEDS_INSTRUCTOR)
+        return self.statuses.total() - sum(self.statuses[status] for status in PENDING)
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Overview:
     def add(self, label: str, grade: Grade) -> None:
         for check in grade.checks:
             tally = self.checks.setdefault(check.id, CheckTally(check.max_points))
-            tally.points += 0 if check.status in NEEDS_INSTRUCTOR else check.points
+            tally.points += 0 if check.status in PENDING else check.points
             tally.statuses[check.status] += 1
         self.findings.update({finding.kind: 1 for finding in grade.findings})
         for finding in grade.findings:

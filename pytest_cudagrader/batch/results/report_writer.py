@@ -16,7 +16,7 @@ from pytest_cudagrader.batch.results.entries import Entry, Index
 from pytest_cudagrader.batch.results.feedback import write_feedback
 from pytest_cudagrader.batch.results.folder import GRADES, BatchFolder
 from pytest_cudagrader.batch.results.gradebooks.import_table import Gradebook
-from pytest_cudagrader.batch.results.marks import NEEDS_INSTRUCTOR, Mark, MarkAdjuster
+from pytest_cudagrader.batch.results.marks import PENDING, Mark, MarkAdjuster
 from pytest_cudagrader.batch.results.overview import Overview, distribution
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.batch.roster.tables import as_csv
@@ -141,9 +141,7 @@ def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -
                 yield junit.ungraded_suite(label, f"{mark.status}: {mark.remarks}", bool(entry.key))
                 continue
             overview.add(label, grade)
-            points = {
-                c.id: "" if c.status in NEEDS_INSTRUCTOR else number(c.points) for c in grade.checks
-            }
+            points = {c.id: "" if c.status in PENDING else number(c.points) for c in grade.checks}
             details[label] = points | {"submission_hash": grade.submission_hash}
             page = _page(index, mark, grade)
             folder.outputs.write(folder.page_file(label), page, unless_edited=True)
@@ -153,9 +151,7 @@ def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -
         first, written = readers[0], folder.page_file(readers[0].person.label)
         if first.team:
             mark, grade = adjuster.shared_mark(readers, folder.result_of(first))
-        elif (
-            written in folder.outputs.left_in_place
-        ):  # The instructor's edits may be private notes.
+        elif written in folder.outputs.left_in_place:  # The edits may be private notes.
             mark, grade = adjuster.mark(first, folder.result_of(first))
         else:
             return written.read_text("utf-8")

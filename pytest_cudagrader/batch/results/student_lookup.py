@@ -36,9 +36,7 @@ class StudentLookup:
         if not numbered or (numbered[1] and self._current.find(Person(numbered[1], numbered[1]))):
             return []
         number = handle_key(numbered[2])
-        return [
-            e for e in self._entries if e.submission_info and e.submission_info.number == number
-        ]
+        return [e for e in self._entries if e.submission and e.submission.number == number]
 
     def find(self, name: str) -> tuple[list[Entry], bool]:
         """The entry of the named student, or those of the named team, and whether it is a team."""
@@ -62,11 +60,6 @@ class StudentLookup:
             return name
         (entry,) = found
         by_name_alone = entry.person.label == entry.person.name
-        if (
-            by_name_alone
-            and entry.submission_info
-            and entry.submission_info.number
-            and not entry.team
-        ):
-            return entry.submission_info.names[0]
+        if by_name_alone and entry.submission and entry.submission.number and not entry.team:
+            return entry.submission.names[0]
         return entry.person.label

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from pytest_cudagrader.batch.results.entries import Index
 from pytest_cudagrader.batch.results.folder import BatchFolder
-from pytest_cudagrader.batch.results.marks import NEEDS_INSTRUCTOR
+from pytest_cudagrader.batch.results.marks import PENDING
 from pytest_cudagrader.batch.results.outputs import KEPT
 from pytest_cudagrader.batch.results.report_writer import MarkState, Published, how_to_review
 from pytest_cudagrader.system.text import harmless, number_or_blank
@@ -69,7 +69,7 @@ def summary(folder: BatchFolder, index: Index, published: Published) -> str:
         *_section("For your review, with no score until you decide", unscored("review")),
         *_section("To decide, run one of", how_to_review(folder) if unscored("review") else []),
         *_section("Not fully graded, so look at these first", unscored("error")),
-        *_section("Without a score", unscored(*{m.status for m in marks} - set(NEEDS_INSTRUCTOR))),
+        *_section("Without a score", unscored(*{m.status for m in marks} - set(PENDING))),
         *_section(
             "Graded, with a note",
             [f"{m.person.label}: {m.remarks}" for m in marks if m.score is not None and m.notes],

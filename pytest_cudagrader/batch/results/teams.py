@@ -17,7 +17,7 @@ def _with_work(member: Entry, work: Entry, team: tuple[str, ...]) -> Entry:
         return member
     if member.key not in ("", work.key) or member.trouble == "duplicate":
         note = f"has the work of {team[0]}, and other work that differs; remove one"
-        return Entry(member.person, "", "duplicate", (note,), member.submission_info)
+        return Entry(member.person, "", "duplicate", (note,), member.submission)
     notes = [note for note in work.notes if note not in UNLISTED]
     notes += [note for note in member.notes if note in UNLISTED]
     return replace(
@@ -43,8 +43,8 @@ class _TeamSharing:
 
     def _named_after(self, entry: Entry) -> tuple[str, list[Person]]:
         """The team under whose name an entry's work was submitted, and its members."""
-        submission_info, person = entry.submission_info, entry.person
-        names = submission_info.names if submission_info else (person.name,) if entry.key else ()
+        submission, person = entry.submission, entry.person
+        names = submission.names if submission else (person.name,) if entry.key else ()
         is_unlisted = any(note in UNLISTED for note in entry.notes)
         is_unmatched = is_unlisted or bool(person.moodle and not person.teams)
         for name in filter(None, names):
@@ -60,7 +60,7 @@ class _TeamSharing:
 
     def share_named(self, entry: Entry, submitters: Sequence[Person]) -> None:
         """Shares work that lists its submitters, or is named after a team."""
-        label = entry.submission_info.names[0] if entry.submission_info else entry.person.label
+        label = entry.submission.names[0] if entry.submission else entry.person.label
         name, members = (label, [*map(self._known, submitters)])
         if not submitters:
             name, members = self._named_after(entry)
@@ -88,9 +88,7 @@ class _TeamSharing:
             note = f"{names} handed in different work for {name}"
             for member in members:
                 if all(holder.key == work.key for holder in holders):
-                    new = replace(
-                        _with_work(member, work, (name,)), submission_info=member.submission_info
-                    )
+                    new = replace(_with_work(member, work, (name,)), submission=member.submission)
                 elif member.is_absent:
                     new = Entry(member.person, "", "ambiguous", (f"{note}; remove one",))
                 else:

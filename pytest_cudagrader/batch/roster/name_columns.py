@@ -21,11 +21,7 @@ def full_name(row: Row, columns: Sequence[int]) -> str:
     """The cells joined, without any whose words are all in a longer cell, such as a full name."""
     cells = list(dict.fromkeys(filter(None, (row[k] for k in columns))))
     words = [set(words_of(cell)) for cell in cells]
-    return " ".join(
-        c
-        for c, cell_words in zip(cells, words, strict=True)
-        if not any(cell_words < w for w in words)
-    )
+    return " ".join(cell for k, cell in enumerate(cells) if not any(words[k] < w for w in words))
 
 
 def _by_heading(table: Table, name: int | None) -> list[int]:

@@ -28,9 +28,7 @@ from pytest_cudagrader.grader.sources.snapshot import is_litter
 from pytest_cudagrader.grader.sources.wanted import Wanted
 
 # A word in a folder's name that suggests that it holds many students' work.
-CLASS_FOLDER_WORD = re.compile(
-    r"(?:class|section|tutorial|submissions|students|uploads|downloads?)\d*"
-)
+CLASS_WORD = re.compile(r"(?:class|section|tutorial|submissions|students|uploads|downloads?)\d*")
 # One student seldom submits more versions than this in one folder.
 MAX_VERSIONS = 3
 MAX_DEPTH = 4
@@ -118,15 +116,13 @@ class Unpacker:
         if _has_lms_name(item) or gradescope.fits(item):
             return True
         owner = FileNames([item.name], self._wanted).owner(item.name)
-        names_a_team = any(
-            team_key(name) in self._teams for name in (*owner.handles, *owner.mentions)
-        )
-        return names_a_team or bool(self._matcher.find(owner))
+        is_team = any(team_key(name) in self._teams for name in (*owner.handles, *owner.mentions))
+        return is_team or bool(self._matcher.find(owner))
 
     def _has_class_name(self, item: Item, is_alone: bool) -> bool:
         words = words_of(stem_of(item.name))
         is_titled = is_alone and words == words_of(self._wanted.entries[0].assignment)
-        return is_titled or any(map(CLASS_FOLDER_WORD.fullmatch, words))
+        return is_titled or any(map(CLASS_WORD.fullmatch, words))
 
     def _is_work(self, inside: list[Item]) -> bool:
         """Whether the assignment's file, or the folder that it belongs in, is among the items."""

@@ -114,12 +114,9 @@ def shares_a_name(person: Person, name: str) -> bool:
 
 def could_be_canvas_name(person: Person, name: str) -> bool:
     """Whether Canvas could put this name, which has no spaces, on a person's uploads."""
-    letters, name_words = "".join(words_of(name)), [w for w in words_of(person.name) if len(w) > 1]
-    return (
-        not (letters and name_words)
-        or any(w in letters for w in name_words)
-        or team_key(name) in person.teams
-    )
+    letters, words = "".join(words_of(name)), [w for w in words_of(person.name) if len(w) > 1]
+    has_their_name = not (letters and words) or any(word in letters for word in words)
+    return has_their_name or team_key(name) in person.teams
 
 
 def _sounds_like_a_team(name: str) -> bool:
@@ -159,12 +156,9 @@ class PersonMatcher:
         """
         if team_key(person.name) in self._teams:
             return False
-        signs_of_teams = (
-            self._teams,
-            person.teams,
-            *map(_sounds_like_a_team, (person.name, numbered.name)),
-        )
-        return shares_a_name(numbered, person.name) or not any(signs_of_teams)
+        names = person.name, numbered.name
+        may_be_a_team = self._teams or person.teams or any(map(_sounds_like_a_team, names))
+        return shares_a_name(numbered, person.name) or not may_be_a_team
 
     def _mentioned(self, person: Person) -> set[int]:
         """The indices of those whose handle or full name occurs in the name of a person's file.

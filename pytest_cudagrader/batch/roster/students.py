@@ -38,10 +38,9 @@ class Student:
     def work(self, wanted: Wanted) -> Work:
         """The files to grade. Raises NotCollected if there are none, or two submissions differ."""
         if not self.submissions:
-            raise NotCollected(
-                "ambiguous" if self.ambiguity else "missing",
-                self.ambiguity or "nothing was handed in",
-            )
+            if self.ambiguity:
+                raise NotCollected("ambiguous", self.ambiguity)
+            raise NotCollected("missing", "nothing was handed in")
         if self.commit == "":
             raise NotCollected("missing", "the commit list has no commit for this student")
         first, *others = (submission.work(wanted, self.commit) for submission in self.submissions)
@@ -65,11 +64,7 @@ def with_logins(submissions: Sequence[Submission], assignment: str) -> list[Subm
 
     GitHub Classroom names a clone after the assignment and then the login, and students add dates.
     """
-    labels = [
-        submission.person.label
-        for submission in submissions
-        if submission.person.handles == (submission.person.label,)
-    ]
+    labels = [s.person.label for s in submissions if s.person.handles == (s.person.label,)]
     columns = zip(*(label.split("-")[:-1] for label in labels), strict=False)
     alike = takewhile(lambda words: len(words) > len(set(words)) == 1, columns)
     prefixes = [rf"(?:.*?-)??{re.escape(assignment)}[-_]"]

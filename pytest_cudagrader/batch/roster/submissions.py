@@ -69,11 +69,7 @@ class Submission:
         names = tuple(dict.fromkeys(filter(None, (person.label, person.name, *person.handles))))
         if person.canvas:
             return SubmissionInfo(names, "canvas", person.canvas, self.attachment)
-        return (
-            SubmissionInfo(names, "moodle", person.moodle)
-            if person.moodle
-            else SubmissionInfo(names)
-        )
+        return SubmissionInfo(names, "moodle" if person.moodle else "", person.moodle)
 
     def add_item(self, item: Item, name: str = "") -> None:
         """Adds a folder's contents, or a file under `name` if that is given."""

@@ -19,16 +19,14 @@ _lock = threading.Lock()
 
 def _answer_on_node(settings_json: str, job_json: str, seconds: float) -> str:
     """Answers one job on a Dask worker, opening the batch's runner there on first use."""
-    runner_settings = Choice.model_validate_json(settings_json)
+    settings = Choice.model_validate_json(settings_json)
     try:
         with _lock:
-            if runner_settings.scope not in _runners:
+            if settings.scope not in _runners:
                 # Dask workers on one node share its engine, and must not remove each other's work.
-                for_this_worker = runner_settings.model_copy(
-                    update={"scope": f"{runner_settings.scope}-{os.getpid()}"}
-                )
-                _runners[runner_settings.scope] = for_this_worker.open()
-            runner = _runners[runner_settings.scope]
+                scoped = settings.model_copy(update={"scope": f"{settings.scope}-{os.getpid()}"})
+                _runners[settings.scope] = scoped.open()
+            runner = _runners[settings.scope]
     except UsageError as error:
         return Answer(usage_error=f"on the cluster, {error}").model_dump_json()
     answer = runner.answer(Job.model_validate_json(job_json), seconds) if runner else STOPPED
@@ -48,7 +46,7 @@ class ClusterRunner:
     Dask itself hands a job to another worker if the first one dies.
     """
 
-    def __init__(self, address: str, runner_settings: Choice) -> None:
+    def __init__(self, address: str, settings: Choice) -> None:
         try:
             import distributed
         except ImportError:
@@ -59,8 +57,8 @@ class ClusterRunner:
             raise UsageError(f"no Dask scheduler answers at {address}: {error}") from None
         if not self._client.nthreads():
             print("Waiting for the cluster's first worker.", file=sys.stderr, flush=True)
-        self._runner_settings = runner_settings.model_copy(
-            update={"scope": f"{runner_settings.scope}-{os.urandom(4).hex()}"}
+        self._settings = settings.model_copy(
+            update={"scope": f"{settings.scope}-{os.urandom(4).hex()}"}
         )
 
     @property
@@ -69,7 +67,7 @@ class ClusterRunner:
 
     def answer(self, job: Job, seconds: float) -> Answer:
         try:
-            texts = self._runner_settings.model_dump_json(), job.model_dump_json()
+            texts = self._settings.model_dump_json(), job.model_dump_json()
             future = self._client.submit(_answer_on_node, *texts, seconds, pure=False)
             return Answer.model_validate_json(future.result())
         except Exception as error:
@@ -77,5 +75,5 @@ class ClusterRunner:
 
     def close(self) -> None:
         with contextlib.suppress(Exception):
-            self._client.run(_close_on_node, self._runner_settings.scope, on_error="ignore")
+            self._client.run(_close_on_node, self._settings.scope, on_error="ignore")
         self._client.close()

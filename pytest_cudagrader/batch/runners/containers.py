@@ -70,7 +70,7 @@ class DockerRunner:
     def __init__(
         self,
         scope: str,
-        course_limits: Limits,
+        allowed: Limits,
         pins: list[str],
         base: str | None,
         wheels: Path | None,
@@ -88,9 +88,7 @@ class DockerRunner:
             self._image = ensure_image(self._client, pins, base, wheels)
         except ENGINE_ERRORS as error:
             raise UsageError(f"the image could not be built: {error}") from None
-        mib = (
-            course_limits.memory_mib + DEVICE_FACTOR * course_limits.device_memory_mib + GRADER_MIB
-        )
+        mib = allowed.memory_mib + DEVICE_FACTOR * allowed.device_memory_mib + GRADER_MIB
         memory = mib * limits.MIB
         self._options: dict[str, Any] = {
             "command": ["python3", "-P", "-m", "pytest_cudagrader.batch.worker", "--contained"],
@@ -163,11 +161,9 @@ class DockerRunner:
         """Removes every container with this batch's label."""
         deadline, by_label = time.monotonic() + REMOVAL_SECONDS, {"label": f"{LABEL}={self._scope}"}
         while time.monotonic() < deadline:
-            if not (
-                remaining := self._client.api.containers(quiet=True, all=True, filters=by_label)
-            ):
+            if not (found := self._client.api.containers(quiet=True, all=True, filters=by_label)):
                 return
-            for container in remaining:
+            for container in found:
                 self._remove(container["Id"])
             time.sleep(0.1)
 

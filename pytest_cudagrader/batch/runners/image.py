@@ -63,13 +63,8 @@ def ensure_image(
 
     The tag is a hash of the grader's code, the pins, the base and the wheels' names.
     """
-    wheel_files = _wheels_in(wheels)
-    parts = [
-        code_hash(),
-        pins,
-        base and (_image_id(client, base) or base),
-        [p.name for p in wheel_files],
-    ]
+    files = _wheels_in(wheels)
+    parts = [code_hash(), pins, base and (_image_id(client, base) or base), [p.name for p in files]]
     tag = "cudagrader:" + hash_of({"parts": json.dumps(parts).encode()})[:16]
     if _image_id(client, tag):
         return tag
@@ -77,8 +72,8 @@ def ensure_image(
     with tempfile.TemporaryDirectory(prefix="cudagrader-") as context:
         write_requirements(Path(context), pins)
         shutil.copy(top_file("Dockerfile"), context)
-        for wheel in wheel_files:
+        for wheel in files:
             shutil.copy(wheel, Path(context, "wheels"))
-        options = {"PIP_NO_INDEX": str(int(bool(wheel_files)))} | ({"BASE": base} if base else {})
+        options = {"PIP_NO_INDEX": str(int(bool(files)))} | ({"BASE": base} if base else {})
         _build(client, context, tag, options)
     return tag

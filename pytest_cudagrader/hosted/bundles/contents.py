@@ -14,7 +14,7 @@ from pytest_cudagrader.system.errors import UsageError
 HANDOUT = "README.md"
 PAGE_SUFFIXES = (".md", ".markdown", ".html", ".htm", ".ipynb")
 # Python and file managers create these. Names that start with a dot are ignored too.
-IGNORED_NAMES = ("__pycache__", "thumbs.db", "desktop.ini")
+IGNORED = ("__pycache__", "thumbs.db", "desktop.ini")
 
 
 class _LinkParser(HTMLParser):
@@ -53,9 +53,7 @@ def _files_in(folder: Path) -> dict[str, Path]:
     found = {}
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
-        if path.suffix == ".pyc" or any(
-            p[0] == "." or p.casefold() in IGNORED_NAMES for p in name.parts
-        ):
+        if path.suffix == ".pyc" or any(p[0] == "." or p.casefold() in IGNORED for p in name.parts):
             continue
         if path.is_symlink():
             raise UsageError(f"{path} is a link, which could lead to a secret; copy the file in")
@@ -78,10 +76,7 @@ def public_files(assignment: Assignment) -> dict[str, bytes]:
             if name.casefold().endswith(PAGE_SUFFIXES):
                 for linked in _linked_paths(name, files[name], home):
                     waiting += [path for path in paths if f"{path}/".startswith(f"{linked}/")]
-    named = {
-        CASES_FILE,
-        *(n for layout in assignment.layouts for n in (layout.file, *layout.provided)),
-    }
+    named = {CASES_FILE}.union(*((layout.file, *layout.provided) for layout in assignment.layouts))
     files |= {name: path.read_bytes() for name, path in paths.items() if name in named}
     return files
 

@@ -42,14 +42,12 @@ def ungraded_starters(assignment: Assignment) -> list[str]:
 def _undeclared_marks(assignment: Assignment) -> Iterator[str]:
     """Grades the starters, and describes each that earns marks which it does not declare."""
     backend = choose_backend("simulator" if obstacle_to("emulator") else "emulator")
-    with_hidden = load_with_every_case(assignment.root, assignment.name).on_backend(backend.name)
-    for layout in filter(_can_grade, with_hidden.layouts):
-        if not (with_hidden.folder / layout.file).is_file():
+    full = load_with_every_case(assignment.root, assignment.name).on_backend(backend.name)
+    for layout in filter(_can_grade, full.layouts):
+        if not (full.folder / layout.file).is_file():
             continue
         with Spawner() as spawner:
-            sample = grade_sample(
-                with_hidden.in_language(layout), spawner, with_hidden.folder, backend
-            )
+            sample = grade_sample(full.in_language(layout), spawner, full.folder, backend)
         grade = sample.grade
         lost = {check.family for check in grade.checks if check.status in ("failed", "blocked")}
         earned = f"{sample.name} earns {number(grade.points_earned)} of {number(grade.max_score)}"

@@ -31,7 +31,7 @@ SOLUTION_SHARE, FUNCTION_SHARE, CASES_SHARE = 0.65, 0.85, 0.5
 # With fewer secret shingles than this, a function or a solution could be matched by chance.
 MIN_SHINGLES = 30
 # A starter is a near copy if it lacks at most this many, and at most 10%, of a solution's tokens.
-MAX_MISSING_TOKENS = 12
+MAX_MISSING = 12
 BETWEEN_FUNCTIONS = re.compile(r"(?m)^(?=@|def |class )|(?<=^})")
 
 
@@ -100,9 +100,8 @@ def _secrets(assignment: Assignment, public: Files, ignore_names: bool) -> Itera
 
     def hidden_cases(name: str) -> Secret:
         path = root / "reference" / name / HIDDEN_FILE
-        added = shingles_of(_code_at(path)) - shingles_of(
-            cases, _code_at(root / "assignments" / name / CASES_FILE)
-        )
+        public_cases = _code_at(root / "assignments" / name / CASES_FILE)
+        added = shingles_of(_code_at(path)) - shingles_of(cases, public_cases)
         sizes = frozenset(s for s in added if any(isinstance(t, str) and t.isdigit() for t in s))
         return Secret(path, sizes or added, CASES_SHARE)
 
@@ -117,12 +116,10 @@ def _secrets(assignment: Assignment, public: Files, ignore_names: bool) -> Itera
         is_mistake = _is_mistake(assignment, path)
         if len(added := shingles_of(code) - known) >= MIN_SHINGLES:
             yield Secret(path, added, SOLUTION_SHARE)
+        elif added and not ignore_names and is_mistake:
+            yield Secret(path, shingles_of(code), 1)
         elif added and not ignore_names:
-            yield (
-                Secret(path, shingles_of(code), 1)
-                if is_mistake
-                else Secret(path, added, FUNCTION_SHARE)
-            )
+            yield Secret(path, added, FUNCTION_SHARE)
         for function in [] if is_mistake else BETWEEN_FUNCTIONS.split(code):
             if len(added := shingles_of(function) - known) >= MIN_SHINGLES:
                 yield Secret(path, added, FUNCTION_SHARE)
@@ -148,9 +145,7 @@ def _solution_in_starter(assignment: Assignment, name: str, source: bytes) -> Pa
         solution = shingles(code, ignore_names=not is_declared)
         if not solution or path.name != PurePosixPath(name).name or _is_mistake(assignment, path):
             continue
-        is_nearly_whole = tokens_missing(solution, found) <= min(
-            MAX_MISSING_TOKENS, len(solution) / 10
-        )
+        is_nearly_whole = tokens_missing(solution, found) <= min(MAX_MISSING, len(solution) / 10)
         if found.issuperset(solution) if is_declared else is_nearly_whole:
             return path
     return None

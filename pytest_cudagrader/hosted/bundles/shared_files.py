@@ -75,10 +75,10 @@ def write_requirements(draft: Path, pins: list[str], url: str | None = None) -> 
 
     The grader is not on PyPI, so its bare name could fetch anybody's code.
     """
-    grader = (
+    line = (
         f"pytest-cudagrader @ {url}" if url else f"./wheels/{_write_wheel(draft / 'wheels').name}"
     )
-    (draft / "requirements.txt").write_text("\n".join([grader, *pins, ""]), encoding="utf-8")
+    (draft / "requirements.txt").write_text("\n".join([line, *pins, ""]), encoding="utf-8")
 
 
 def script(name: str, assignment: str) -> bytes:

@@ -31,7 +31,7 @@ if not importlib.util.find_spec("pytest_cudagrader"):
 %load_ext pytest_cudagrader
 """
 ONE_LANGUAGE = "Write your solution in one of the next two cells, and leave the other as it is."
-HOW_TO_SUBMIT = """Run your cells, and then the next one, as often as you like. To hand in, download this notebook
+CLOSING = """Run your cells, and then the next one, as often as you like. To hand in, download this notebook
 as `{name}`. It is then graded from top to bottom."""
 
 
@@ -67,10 +67,7 @@ def write_starter_notebook(assignment: Assignment, repository: Path) -> None:
         starter = read_text(home / file) if (home / file).is_file() else ""
         magic = f"%%writefile {PurePosixPath(file).name}\n" if is_compiled(file) else ""
         cells.append(("code", magic + starter.rstrip()))
-    cells += (
-        ("markdown", HOW_TO_SUBMIT.format(name=name.name)),
-        ("code", f"%grade {assignment.name}"),
-    )
+    cells += (("markdown", CLOSING.format(name=name.name)), ("code", f"%grade {assignment.name}"))
     notebook = v4.new_notebook(  # type: ignore[no-untyped-call]
         metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}},
         cells=[

@@ -41,10 +41,8 @@ Or work in the notebook in `assignments/{name}`. It needs nothing else: in Colab
 def write_release(assignment: Assignment, target: Path, with_notebook: bool = False) -> None:
     """Writes the starter repository: the task, the grader to install, and a GitHub workflow."""
     name, course = assignment.name, assignment.course
-    starters = " or ".join(f"`assignments/{name}/{layout.file}`" for layout in assignment.layouts)
-    readme = README.format(
-        heading=assignment.heading, name=name, files=starters, in_docker=IN_DOCKER
-    )
+    paths = " or ".join(f"`assignments/{name}/{layout.file}`" for layout in assignment.layouts)
+    readme = README.format(heading=assignment.heading, name=name, files=paths, in_docker=IN_DOCKER)
     readme += ABOUT_CPP if assignment.takes_cpp else ""
     readme += ABOUT_NOTEBOOK.format(name=name) if with_notebook else ""
     with new_folder(target) as draft:

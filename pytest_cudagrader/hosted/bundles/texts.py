@@ -27,13 +27,11 @@ def _members(name: str, data: bytes) -> list[tuple[str, bytes]] | None:
             return [(name, gzip.decompress(data))]
         if data.startswith(ZIP_MAGIC):
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                return [(f"{name}/{member}", archive.read(member)) for member in archive.namelist()]
+                return [(f"{name}/{path}", archive.read(path)) for path in archive.namelist()]
         if data.startswith(TAR_MAGIC, TAR_MAGIC_AT) and b"\0" in data[:TAR_MAGIC_AT]:
             with tarfile.open(fileobj=io.BytesIO(data)) as tar:
-                opened = (
-                    (member.name, tar.extractfile(member)) for member in tar if member.isfile()
-                )
-                return [(f"{name}/{member}", file.read()) for member, file in opened if file]
+                opened = ((info.name, tar.extractfile(info)) for info in tar if info.isfile())
+                return [(f"{name}/{path}", file.read()) for path, file in opened if file]
     except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile, tarfile.TarError) as e:
         raise UsageError(f"cannot look for secrets in the archive {name}: {e}") from None
     return None

@@ -43,18 +43,16 @@ class Gradebook:
     def marks_by_row(self, marks: Sequence[Mark]) -> tuple[dict[int, Mark], list[str]]:
         """The mark for each index into `people`, and warnings about marks that have no one row."""
         matcher, problems = PersonMatcher([person for _, person in self.people]), []
-        marks_by_row: dict[int, list[Mark]] = defaultdict(list)
+        by_row: dict[int, list[Mark]] = defaultdict(list)
         for mark in (mark for mark in marks if mark.score is not None):
             if len(found := matcher.find(mark.person)) == 1:
-                marks_by_row[found[0]].append(mark)
+                by_row[found[0]].append(mark)
             else:
                 rows = "several rows" if found else "no row"
                 problems.append(f"{mark.person.label} matches {rows}")
-        for row_marks in (row_marks for row_marks in marks_by_row.values() if len(row_marks) > 1):
-            problems.append(f"{' and '.join(m.person.label for m in row_marks)} match the same row")
-        return {
-            k: row_marks[0] for k, row_marks in marks_by_row.items() if len(row_marks) == 1
-        }, problems
+        for same in (same for same in by_row.values() if len(same) > 1):
+            problems.append(f"{' and '.join(m.person.label for m in same)} match the same row")
+        return {k: same[0] for k, same in by_row.items() if len(same) == 1}, problems
 
     def filled(self, marks: Sequence[Mark]) -> tuple[str, list[str]]:
         """The CSV text to import, and warnings about it.

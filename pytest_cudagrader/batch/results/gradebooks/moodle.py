@@ -96,15 +96,13 @@ def read_moodle(path: Path, authors: Sequence[Person] = ()) -> Gradebook:
         maximum = column + 1
     max_points = None
     if maximum is not None:
-        if not POINTS.fullmatch(maximum_text := _constant_value(table, maximum)):
+        if not POINTS.fullmatch(text := _constant_value(table, maximum)):
             heading = table.header[maximum]
             values = first_few(list(dict.fromkeys(repr(row[maximum]) for row in table.rows)))
             raise UsageError(
                 f"{path}: {heading} must be the same number in every row, not {values}"
             )
-        max_points = MaxPoints(
-            float(maximum_text.replace(",", ".")), "," if "," in maximum_text else "."
-        )
+        max_points = MaxPoints(float(text.replace(",", ".")), "," if "," in text else ".")
     # Leave out each later column that would need escaping, since Moodle would store the added
     # apostrophe in a feedback comment. Moodle does not change a column that is absent.
     written = [
@@ -115,6 +113,4 @@ def read_moodle(path: Path, authors: Sequence[Person] = ()) -> Gradebook:
     can_change = table.column("gradecanbechanged")
     locked = {row.line for row in table.rows if row[can_change].casefold() == "no"}
     people = rosters.people_in(table, authors)
-    return Gradebook(
-        table, column, written, max_points, people, ADVICE, max_points is not None, locked
-    )
+    return Gradebook(table, column, written, max_points, people, ADVICE, bool(max_points), locked)

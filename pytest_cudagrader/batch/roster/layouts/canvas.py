@@ -8,6 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from pytest_cudagrader.batch.roster.people import Person, could_be_canvas_name, spellings
 from pytest_cudagrader.batch.roster.submissions import Item, Submission
@@ -94,11 +95,7 @@ class Reader:
         """The one reading that the evidence favours, or None if there are two."""
         readings = self._all[item.name]
         passing = (list(filter(test, readings)) for test in self._tests(readings[0]))
-        return (
-            readings[0]
-            if len(readings) == 1
-            else next((p[0] for p in passing if len(p) == 1), None)
-        )
+        return next((found[0] for found in chain([readings], passing) if len(found) == 1), None)
 
     def best_guess(self, item: Item) -> Reading:
         return self.likeliest(item) or self._all[item.name][0]

@@ -48,25 +48,17 @@ class Lookalikes:
             by_user[reading.user].append((reading, item))
         versions = {user: _versions(uploads, wanted) for user, uploads in by_user.items()}
         # In a class's download, most users have a name of their own and one piece of work.
-        names = Counter(
-            uploads[0][0].name
-            for uploads in by_user.values()
-            if uploads[0][0].name not in ("", "anon")
-        )
-        usual = [
-            user
-            for user, uploads in by_user.items()
-            if len(versions[user]) <= 1 and names[uploads[0][0].name] <= 1
-        ]
+        name_of = {user: uploads[0][0].name for user, uploads in by_user.items()}
+        names = Counter(name for name in name_of.values() if name not in ("", "anon"))
+        usual = [user for user in by_user if len(versions[user]) <= 1 and names[name_of[user]] <= 1]
         self._is_a_class = 2 * len(usual) >= len(by_user)
         self.ambiguous: dict[str, str] = {}
         for user, uploads in versions.items():
             # If the names all differ, `canvas.contradictions` gives a clearer reason.
             is_one_name = len({reading.name.casefold() for reading, _ in uploads}) < len(uploads)
             if is_one_name and not self._is_one_student(by_user[user], uploads):
-                reason = (
-                    f"{uploads[0][1].name} and {uploads[1][1].name} could be two students' work"
-                )
+                first, second = (item.name for _, item in uploads[:2])
+                reason = f"{first} and {second} could be two students' work"
                 self.ambiguous |= {item.name: reason for _, item in by_user[user]}
 
     def _is_one_student(self, uploads: Uploads, versions: Uploads) -> bool:

@@ -88,8 +88,8 @@ def _recognise(
         found["canvas"] = _canvas_items(items, wanted, known)
     layout = max(found, key=lambda name: len(found[name]))
     explained = {item.name for item in found[layout]}
-    for other, matching in found.items():
-        if unexplained := [item.name for item in matching if item.name not in explained]:
+    for other, fitting in found.items():
+        if unexplained := [item.name for item in fitting if item.name not in explained]:
             raise UsageError(
                 f"{min(explained)} is from {TITLES[layout]}, but {unexplained[0]} from {TITLES[other]}. "
                 "Grade one download, and then the other with --add"
@@ -101,10 +101,10 @@ def _chosen(items: Sequence[Item], layout: str) -> list[Item]:
     """The items that the layout named by `--layout` explains."""
     if layout in ("folders", "files"):
         return []
-    matching = list(filter(FITS[layout], items))
-    if not any(item.file or layout != "gradescope" for item in matching):
+    fitting = list(filter(FITS[layout], items))
+    if not any(item.file or layout != "gradescope" for item in fitting):
         raise UsageError(f"--layout {layout} was given, but no name is as in {TITLES[layout]}")
-    return matching
+    return fitting
 
 
 def split(
@@ -115,31 +115,27 @@ def split(
     In any layout, a further folder, archive or source file is another submission, as when work came
     by email.
     """
-    layout, matching = (
+    layout, fitting = (
         (layout, _chosen(items, layout)) if layout else _recognise(items, wanted, known)
     )
     if layout == "canvas":
-        submissions = canvas.split(matching, wanted, known)
+        submissions = canvas.split(fitting, wanted, known)
     elif layout == "blackboard":
-        submissions = blackboard.split(matching, known)
+        submissions = blackboard.split(fitting, known)
     else:
         splitters = {"gradescope": gradescope, "moodle": moodle}
-        submissions = splitters[layout].split(matching) if matching else []
-    explained = {item.name for item in matching}
+        submissions = splitters[layout].split(fitting) if fitting else []
+    explained = {item.name for item in fitting}
     rest = [item for item in items if item.name not in explained]
     containers = list(filter(plain.fits, rest))
     others = 0 if layout == "files" else len(submissions) + len(containers)
     loose = plain.loose_submissions(rest, wanted, known, others)
     further = plain.split(containers + loose, wanted)
-    description = TITLES[layout if submissions else "folders" if containers else "files"]
+    title = TITLES[layout if submissions else "folders" if containers else "files"]
     if submissions and containers:
-        description += f", and {len(containers)} more in a folder or archive each"
+        title += f", and {len(containers)} more in a folder or archive each"
     if loose and (submissions or containers):
-        description += f", and {len(loose)} more in a single file each"
+        title += f", and {len(loose)} more in a single file each"
     taken = {submission.origin for submission in further}
     ignored = [item.name for item in rest if item.name not in taken]
-    return Split(
-        sorted(submissions + further, key=lambda submission: submission.origin),
-        ignored,
-        description,
-    )
+    return Split(sorted(submissions + further, key=lambda s: s.origin), ignored, title)
