@@ -1,4 +1,4 @@
-"""What `batch`, `report`, `override` and `mark` do, from their options to their summary."""
+"""Implements the commands `batch`, `report`, `override` and `mark`."""
 
 import contextlib
 import socket
@@ -16,7 +16,7 @@ from pytest_cudagrader.batch.results.adjustments import Adjustment, add_adjustme
 from pytest_cudagrader.batch.results.entries import Entry, Index
 from pytest_cudagrader.batch.results.folder import BatchFolder, stem
 from pytest_cudagrader.batch.results.gradebooks.exports import Exports
-from pytest_cudagrader.batch.results.marks import Marker
+from pytest_cudagrader.batch.results.marks import MarkAdjuster
 from pytest_cudagrader.batch.results.recovery import rebuild
 from pytest_cudagrader.batch.results.report_writer import publish
 from pytest_cudagrader.batch.results.summary import progress_bar, summary
@@ -45,7 +45,7 @@ class Options:
     gpus: str | None
     no_sandbox: bool
 
-    def choice(self, assignment: Assignment, out: Path, with_nvcc: bool) -> Choice:
+    def runner_settings(self, assignment: Assignment, out: Path, with_nvcc: bool) -> Choice:
         return Choice(
             kind="local" if self.runner == "local" else "docker",
             scope=scope_of(out),
@@ -58,14 +58,14 @@ class Options:
 
 
 def scope_of(out: Path) -> str:
-    """An id for one batch folder: the same for each run, and unique on a container engine."""
+    """An id for a batch folder, which is the same in every run and labels its containers."""
     return hash_of({socket.gethostname(): bytes(out.resolve())})[:16]
 
 
 def _with_teams(folder: BatchFolder, index: Index, entries: Sequence[Entry]) -> list[Entry]:
-    """The entries, with work shared out among the groups of the kept Moodle worksheet."""
+    """The entries, with each group's work given to its members in the stored Moodle worksheet."""
     book = Exports().read(folder, replace(index, entries=list(entries))).get("moodle")
-    return teams.share_out(entries, [person for _, person in book.people] if book else [])
+    return teams.share_team_work(entries, [person for _, person in book.people] if book else [])
 
 
 def _publish(folder: BatchFolder, index: Index) -> bool:
@@ -77,25 +77,25 @@ def _publish(folder: BatchFolder, index: Index) -> bool:
 
 
 def _index_for(assignment: Assignment, folder: BatchFolder) -> Index:
-    most = round(sum(exercise.rules.max_points for exercise in assignment.exercises), 2)
+    max_score = round(sum(exercise.rules.max_points for exercise in assignment.exercises), 2)
     index = folder.read_index() or Index(assignment.name, "", 0)
     if index.assignment != assignment.name:
         raise UsageError(
             f"{folder.path} holds the grades of {index.assignment}; choose another folder"
         )
-    return replace(index, title=assignment.heading, max_score=most, finished=False)
+    return replace(index, title=assignment.heading, max_score=max_score, finished=False)
 
 
 def _graded(
     coordinator: Coordinator, intake: Intake, folder: BatchFolder, index: Index, jobs: int | None
 ) -> Index:
-    """Grades what was taken in, and returns the index of the class that results."""
+    """Grades the submissions, and returns the class's updated index."""
     with progress_bar(len(intake.students)) as advance:
         entries = coordinator.run(intake.students, jobs, advance)
-    entries = _with_teams(folder, index, teams.share_out(entries, (), intake.submitters))
+    entries = _with_teams(folder, index, teams.share_team_work(entries, (), intake.submitters))
     if intake.is_added:
-        entries, carried = merge.added(index.entries, entries)
-        carried, stale = coordinator.carry(carried)
+        entries, carried = merge.merge_added(index.entries, entries)
+        carried, stale = coordinator.recheck(carried)
         if stale:
             with progress_bar(len(stale)) as advance:
                 coordinator.grade_all(stale, jobs, advance)
@@ -108,39 +108,39 @@ def _graded(
     index.warnings += teams.unshared_groups(entries)
     collected = {stem(entry.stored_as) for entry in entries if entry.key}
     folder.outputs.keep_only(folder.path / "similarity/submissions", collected)
-    return replace(merge.succeed(index, entries), finished=True, ignored=intake.ignored)
+    return replace(merge.with_entries(index, entries), finished=True, ignored=intake.ignored)
 
 
 def grade_class(
-    assignment: Assignment, lists: Lists, out: Path, options: Options, exports: Exports
+    assignment: Assignment, source_options: Lists, out: Path, options: Options, exports: Exports
 ) -> bool:
     """Grade a class into `out`, or resume doing so. True if all collected work was graded."""
     folder = BatchFolder(out)
     with contextlib.ExitStack() as stack:
         stack.enter_context(folder.locked(create=True))
         index = _index_for(assignment, folder)
-        intake = stack.enter_context(Intake(assignment, lists, folder, index, exports))
+        intake = stack.enter_context(Intake(assignment, source_options, folder, index, exports))
         exports.read(folder, index)
         read_adjustments(folder.adjustments)
         seed, index.warnings = seed_for(assignment.root, options.seed_file, folder, index)
         is_local = options.runner == "local"
-        choice = options.choice(assignment, out, not is_local and intake.needs_nvcc())
+        setup = options.runner_settings(assignment, out, not is_local and intake.needs_nvcc())
         private = [
             *private_paths(assignment.root, options.seed_file),
-            lists.source,
+            source_options.source,
             out,
-            lists.roster,
+            source_options.roster,
         ]
         hidden = [str(path.resolve()) for path in (*private, *exports.given.values()) if path]
-        terms = BatchTerms(
+        settings = BatchTerms(
             assignment, options.backend, seed, hidden if is_local else [], not options.no_sandbox
         )
-        runner = ClusterRunner(options.cluster, choice) if options.cluster else choice.open()
+        runner = ClusterRunner(options.cluster, setup) if options.cluster else setup.open()
         with contextlib.closing(runner):
             with STATUS.shown_on(sys.stderr):
                 STATUS.begin("trying a worker")
-                coordinator = Coordinator(terms, folder, runner)
-            index.isolation = choice.isolation(coordinator.worker.layers)
+                coordinator = Coordinator(settings, folder, runner)
+            index.isolation = setup.isolation(coordinator.worker.layers)
             index.remarks = intake.remarks
             print(*map(harmless, intake.remarks), sep="\n", flush=True)
             print(index.isolation, file=sys.stderr, flush=True)
@@ -172,13 +172,14 @@ def report_again(out: Path, exports: Exports, rebuilding: bool = False) -> bool:
         index = _finished_index(folder)
         exports.read(folder, index)
         exports.keep(folder)
-        return _publish(folder, merge.succeed(index, _with_teams(folder, index, index.entries)))
+        entries = _with_teams(folder, index, index.entries)
+        return _publish(folder, merge.with_entries(index, entries))
 
 
 def _for_current_work(
     acceptance: Adjustment, folder: BatchFolder, entries: Sequence[Entry]
 ) -> Adjustment:
-    """The acceptance, tied to the work that a student or a team now has under review."""
+    """The acceptance, with the hash of the submission that is now under review."""
     grades = (result.grade for result in map(folder.result_of, entries) if result)
     hashes = {grade.submission_hash for grade in grades if grade and grade.needs_review}
     if not hashes:
@@ -190,22 +191,22 @@ def _for_current_work(
 
 def adjust(out: Path, adjustment: Adjustment) -> None:
     """Store an adjustment, if it can be applied, and rewrite the reports."""
-    if adjustment.flaw:
-        raise UsageError(adjustment.flaw)
+    if adjustment.problem:
+        raise UsageError(adjustment.problem)
     folder = BatchFolder(out)
     with folder.locked():
         index = _finished_index(folder)
-        marker = Marker(index, [*read_adjustments(folder.adjustments), adjustment])
-        entries, _ = marker.addresses.find(adjustment.student)
+        adjuster = MarkAdjuster(index, [*read_adjustments(folder.adjustments), adjustment])
+        entries, _ = adjuster.lookup.find(adjustment.student)
         if not entries:
             raise UsageError(
                 f"{adjustment.student} is no one student of this class; see grades.csv"
             )
-        _, grade = marker.mark(entries[0], folder.result_of(entries[0]))
+        _, grade = adjuster.mark(entries[0], folder.result_of(entries[0]))
         if adjustment.kind == "override" and adjustment.check and grade is None:
             raise UsageError(f"{adjustment.student} has no grade; override the whole score")
         if adjustment.kind == "accept":
             adjustment = _for_current_work(adjustment, folder, entries)
-        lasting = marker.addresses.lasting_name(adjustment.student)
-        add_adjustment(folder.adjustments, replace(adjustment, student=lasting))
+        stable_name = adjuster.lookup.stable_name(adjustment.student)
+        add_adjustment(folder.adjustments, replace(adjustment, student=stable_name))
         _publish(folder, index)

@@ -1,4 +1,4 @@
-"""Takes in a source, and settles whose work it holds, before anything is graded."""
+"""Opens the class's submissions and matches them to students, before anything is graded."""
 
 import contextlib
 from dataclasses import dataclass
@@ -30,57 +30,63 @@ class Lists:
     add: bool = False
 
 
-def _known(lists: Lists, folder: BatchFolder, index: Index, exports: Exports) -> list[Person]:
-    """Everybody whose number in Canvas we may know before the source is read."""
+def _known_people(
+    options: Lists, folder: BatchFolder, index: Index, exports: Exports
+) -> list[Person]:
+    """Everybody in the batch folder, the Canvas export or the roster. They help to parse names."""
     people = [entry.person for entry in index.entries] + exports.canvas_users(folder)
-    with contextlib.suppress(NoHeader):  # The submissions' names may yet show its header.
-        people += read_roster(lists.roster) if lists.roster else []
+    with contextlib.suppress(NoHeader):  # It is read again, with the submissions' names.
+        people += read_roster(options.roster) if options.roster else []
     return people
 
 
 class Intake(contextlib.ExitStack):
-    """The `students` of one run, with `remarks` on how they were found.
+    """The `students` of one run, with `remarks` that tell the instructor how they were found.
 
-    `submitters` has the members for a label, where the source lists them. The source stays open
-    until exit.
+    `submitters` maps a label to the team's members, where the download lists them. The download
+    stays open until exit.
     """
 
     def __init__(
         self,
         assignment: Assignment,
-        lists: Lists,
+        options: Lists,
         folder: BatchFolder,
         index: Index,
         exports: Exports,
     ) -> None:
         super().__init__()
-        self.is_added, self._assignment, self._folder = lists.add, assignment, folder
-        if lists.add and not index.entries and any(folder.path.glob("results/*.json")):
+        self.is_added, self._assignment, self._folder = options.add, assignment, folder
+        if options.add and not index.entries and any(folder.path.glob("results/*.json")):
             raise UsageError(
                 f"the first batch in {folder.path} has not finished; run it again, without --add"
             )
-        known, wanted = _known(lists, folder, index, exports), Wanted.of(assignment)
-        source = self.enter_context(Source(lists.source, wanted, folder.path, known, lists.layout))
+        known, wanted = _known_people(options, folder, index, exports), Wanted.of(assignment)
+        source = self.enter_context(
+            Source(options.source, wanted, folder.path, known, options.layout)
+        )
         self.ignored = source.ignored
-        parts = with_logins(source.parts, assignment.name)
+        submissions = with_logins(source.submissions, assignment.name)
         self.remarks = [
-            f"Read {lists.source.resolve().name} as {source.layout}: {len(parts)} found."
+            f"Read {options.source.resolve().name} as {source.layout}: {len(submissions)} found."
         ]
-        commits = read_commits(lists.commits) if lists.commits else None
-        if lists.roster:
-            work = [person for part in parts for person in part.submitters or [part.person]]
-            self.students = gather(parts, read_roster(lists.roster, work), commits)
-            self.remarks.append(how_matched(lists.roster, work))
+        commits = read_commits(options.commits) if options.commits else None
+        if options.roster:
+            authors = [person for s in submissions for person in s.submitters or [s.person]]
+            self.students = gather(submissions, read_roster(options.roster, authors), commits)
+            self.remarks.append(how_matched(options.roster, authors))
         else:
             self.students = gather(
-                parts, as_roster(index.entries) if lists.add else None, commits, NEW
+                submissions, as_roster(index.entries) if options.add else None, commits, NEW
             )
-        if lists.add and not index.entries:
+        if options.add and not index.entries:
             self.remarks.append(f"{folder.path} held no class to add to, so this starts one.")
-        self.submitters = {s.person.label: s.parts[0].submitters for s in self.students if s.parts}
+        self.submitters = {
+            s.person.label: s.submissions[0].submitters for s in self.students if s.submissions
+        }
 
     def needs_nvcc(self) -> bool:
-        """Whether any work is in C++, whose compilers an image is otherwise spared."""
+        """Whether any submission is in C++. If none is, the image needs no C++ compilers."""
         if not self._assignment.config.cpp:
             return self._assignment.takes_cpp
         wanted, file = Wanted.of(self._assignment), self._assignment.config.cpp.file

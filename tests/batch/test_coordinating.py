@@ -12,7 +12,7 @@ from pytest_cudagrader.batch.protocol import Answer
 from pytest_cudagrader.batch.results.adjustments import Adjustment
 from pytest_cudagrader.batch.results.entries import Entry, Index, Result
 from pytest_cudagrader.batch.results.folder import BatchFolder, stem
-from pytest_cudagrader.batch.results.marks import Marker
+from pytest_cudagrader.batch.results.marks import MarkAdjuster
 from pytest_cudagrader.batch.results.report_writer import publish
 from pytest_cudagrader.batch.roster.downloads import Source
 from pytest_cudagrader.batch.roster.people import Person
@@ -27,7 +27,10 @@ from tests.support.course import doing
 
 
 class Scripted:
-    """A submission's text names its answers. `calls` has it, and how many jobs were running."""
+    """A runner that looks up its answers by the submission's text.
+
+    `calls` has that text for each job, with the number of jobs that were then running.
+    """
 
     capacity = 3
 
@@ -47,11 +50,13 @@ class Scripted:
 
 def coordinate(batch, runner, seed="s" * 16, roster=None):
     assignment, folder = load_with_every_case(batch.course.folder, "A3"), BatchFolder(batch.out)
-    parts = with_logins(Source(batch.source, Wanted.of(assignment), batch.out).parts, "A3")
+    submissions = with_logins(
+        Source(batch.source, Wanted.of(assignment), batch.out).submissions, "A3"
+    )
     with folder.locked(create=True):
         folder.write_index(Index("A3", "A3", 100))
         coordinator = Coordinator(BatchTerms(assignment, "emulator", seed, []), folder, runner)
-        entries = coordinator.run(gather(parts, roster, None), None, id)
+        entries = coordinator.run(gather(submissions, roster, None), None, id)
         publish(folder, Index("A3", "A3", 100, entries=entries), {})
     return coordinator.tally
 
@@ -114,10 +119,10 @@ def test_only_what_a_grade_depends_on_brings_a_regrade(course, grades, old, new,
 
 def marks(grade, *adjustments):
     entries = [Entry(Person(name, handles=(f"{name}@example.org",)), "key") for name in "ab"]
-    marker = Marker(
+    adjuster = MarkAdjuster(
         Index("A3", "", 100, entries=entries), [Adjustment(*a, "why") for a in adjustments]
     )
-    found = (marker.mark(entry, Result("key", grade))[0] for entry in entries)
+    found = (adjuster.mark(entry, Result("key", grade))[0] for entry in entries)
     return [(mark.status, mark.score, mark.max_score) for mark in found]
 
 

@@ -35,11 +35,15 @@ def owners(request, tmp_path):
             (tmp_path / "roster.csv").write_text(roster, "utf-8")
             known = read_roster(tmp_path / "roster.csv")
         with Source(path, WANTED, tmp_path / "out", known, layout) as source:
-            parts, read.ignored = with_logins(source.parts, "A3"), source.ignored
-        people = roster and read_roster(tmp_path / "roster.csv", [part.person for part in parts])
-        read.students = {s.person.label: s for s in gather(parts, people, None)}
+            submissions, read.ignored = with_logins(source.submissions, "A3"), source.ignored
+        people = roster and read_roster(
+            tmp_path / "roster.csv", [submission.person for submission in submissions]
+        )
+        read.students = {s.person.label: s for s in gather(submissions, people, None)}
         found = read.students.items()
-        return {label: " ".join(p.origin for p in s.parts) for label, s in found if s.parts}
+        return {
+            label: " ".join(p.origin for p in s.submissions) for label, s in found if s.submissions
+        }
 
     return read
 
@@ -129,9 +133,9 @@ def test_a_file_is_matched_by_id_login_address_or_name(owners, name, label):
 )
 def test_a_doubtful_file_is_nobodys_and_its_candidates_are_told(owners, name, candidates):
     assert owners(name, ROSTER) == each_on_its_own(name)
-    doubts = {label: s.doubt for label, s in owners.students.items() if s.doubt}
+    doubts = {label: s.ambiguity for label, s in owners.students.items() if s.ambiguity}
     assert doubts.keys() == set(candidates.split()) - {"or"}
-    assert all(f"{name} could be {candidates};" in doubt for doubt in doubts.values())
+    assert all(f"{name} could be {candidates};" in ambiguity for ambiguity in doubts.values())
 
 
 def test_a_rosters_ids_show_that_names_are_not_canvass(owners):

@@ -1,10 +1,16 @@
-"""An instructor's own marks. They live in a table of their own, which no regrade touches."""
+"""The instructor's changes to marks. They are kept in adjustments.csv, so a regrade keeps them."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from pytest_cudagrader.batch.roster.tables import Table, as_csv, plain, read_table, with_columns
+from pytest_cudagrader.batch.roster.tables import (
+    Table,
+    as_csv,
+    normalised,
+    read_table,
+    with_columns,
+)
 from pytest_cudagrader.system import files
 from pytest_cudagrader.system.text import number
 
@@ -18,9 +24,10 @@ REQUIRED = ("student", "kind", "points", "reason")
 class Adjustment:
     """One change that an instructor makes to a student's mark.
 
-    An override replaces the points of `check`, or with none the grader's whole score.
-    A manual mark is added. With `out_of` it is a part of the assignment that everybody needs.
-    An acceptance ends the review of the work with this `submission_hash`, and of no other work.
+    An override replaces the points of `check`, or the grader's whole score if `check` is empty. A
+    manual mark is added to the score; with `out_of`, it is a part of the assignment for which every
+    student needs a mark. An acceptance ends the review of the submission that has this
+    `submission_hash`, and of no other.
     """
 
     student: str
@@ -41,12 +48,12 @@ class Adjustment:
             return f"accepted after review ({self.reason})"
         if self.kind == "override":
             return f"{self.check or 'score'} set to {number(self.points)} ({self.reason})"
-        most = "" if self.out_of is None else f" / {number(self.out_of)}"
+        out_of = "" if self.out_of is None else f" / {number(self.out_of)}"
         sign = "+" if self.out_of is None and self.points >= 0 else ""
-        return f"{self.check} {sign}{number(self.points)}{most} ({self.reason})"
+        return f"{self.check} {sign}{number(self.points)}{out_of} ({self.reason})"
 
     @property
-    def flaw(self) -> str:
+    def problem(self) -> str:
         """Why the adjustment is invalid, or "" if it is valid."""
         if not self.student or not self.reason.strip():
             return "it needs a student and a reason"
@@ -74,13 +81,15 @@ def read_adjustments(path: Path) -> list[Adjustment]:
     if not path.exists():
         return []
     table, found = _table(path), []
-    student, kind, check, points, out_of, reason, work = (table.column(plain(c)) for c in COLUMNS)
+    student, kind, check, points, out_of, reason, submission_hash = (
+        table.column(normalised(c)) for c in COLUMNS
+    )
     for row in table.rows:
         if row[kind].lower() not in KINDS:
-            raise table.fault(row, f"kind must be override, manual or accept, not {row[kind]!r}")
+            raise table.error_at(row, f"kind must be override, manual or accept, not {row[kind]!r}")
         is_acceptance = row[kind].lower() == "accept"
-        if is_acceptance and not row[work]:
-            raise table.fault(row, "an acceptance needs the submission_hash from grades.csv")
+        if is_acceptance and not row[submission_hash]:
+            raise table.error_at(row, "an acceptance needs the submission_hash from grades.csv")
         adjustment = Adjustment(
             row[student],
             KINDS[row[kind].lower()],
@@ -88,10 +97,10 @@ def read_adjustments(path: Path) -> list[Adjustment]:
             0 if is_acceptance and not row[points] else table.number(row, points),
             table.number(row, out_of) if row[out_of] else None,
             row[reason],
-            row[work],
+            row[submission_hash],
         )
-        if adjustment.flaw:
-            raise table.fault(row, adjustment.flaw)
+        if adjustment.problem:
+            raise table.error_at(row, adjustment.problem)
         found.append(adjustment)
     return found
 
@@ -103,11 +112,11 @@ def add_adjustment(path: Path, new: Adjustment) -> None:
         table = _table(path)
         # Excel's `sep=;` line would be untrue of the table that we write.
         titles = [row.cells for row in table.titles if not row[0].startswith("sep=")]
-        absent = [name for name in COLUMNS if table.column(plain(name)) is None]
+        absent = [name for name in COLUMNS if table.column(normalised(name)) is None]
         header, rows = table.header + absent, [row.cells + [""] * len(absent) for row in table.rows]
     out_of = "" if new.out_of is None else number(new.out_of)
     points = "" if new.kind == "accept" else number(new.points)
     values = new.student, new.kind, new.check, points, out_of, new.reason, new.submission_hash
-    by_name = dict(zip(map(plain, COLUMNS), values, strict=True))
-    rows.append([by_name.get(plain(heading), "") for heading in header])
+    by_name = dict(zip(map(normalised, COLUMNS), values, strict=True))
+    rows.append([by_name.get(normalised(heading), "") for heading in header])
     files.write_text(path, as_csv([*titles, header, *rows]))

@@ -1,9 +1,9 @@
-"""What a batch knows of its class, and of each student's result."""
+"""A batch's records of its class and of each result. `formats.py` says how they are stored."""
 
 from dataclasses import dataclass, field, replace
 
-from pytest_cudagrader.batch.roster.parts import HandIn
 from pytest_cudagrader.batch.roster.people import Person
+from pytest_cudagrader.batch.roster.submissions import SubmissionInfo
 from pytest_cudagrader.grader.sources.members import Trouble
 from pytest_cudagrader.records.grade import Grade
 
@@ -12,28 +12,29 @@ from pytest_cudagrader.records.grade import Grade
 class Entry:
     """One student of the class.
 
-    `key` is set if their work was collected. Otherwise `trouble` says why not. Work that a team
-    shares is stored once, under the label `work`, and `team` has the names of the whole team.
+    If their work was collected, `key` is the cache key of its result. Otherwise `trouble` says why
+    it was not. `result_label` is the label under which the work and its result are stored, if that
+    is not the student's own, as in a team. `team` has the names by which their team is known.
     """
 
     person: Person
     key: str = ""
     trouble: Trouble | None = None
     notes: tuple[str, ...] = ()
-    hand_in: HandIn | None = None
-    work: str = ""
+    submission: SubmissionInfo | None = None
+    result_label: str = ""
     team: tuple[str, ...] = ()
 
     @property
     def stored_as(self) -> str:
-        return self.work or self.person.label
+        return self.result_label or self.person.label
 
     @property
     def is_absent(self) -> bool:
-        """Whether nothing at all was handed in for this student."""
-        return not (self.key or self.hand_in) and self.trouble in ("missing", "ambiguous")
+        """Whether nothing at all was submitted for this student."""
+        return not (self.key or self.submission) and self.trouble in ("missing", "ambiguous")
 
-    def noting(self, note: str) -> "Entry":
+    def with_note(self, note: str) -> "Entry":
         return replace(self, notes=tuple(dict.fromkeys((*self.notes, note))))
 
 
@@ -41,13 +42,14 @@ class Entry:
 class Result:
     """The outcome of grading one student's work: a grade, or the grader's failure.
 
-    `key` stands for all that the grade depends on. A result that is not `settled` is retried.
+    `key` is a hash of everything that the grade depends on. Unless the result `is_final`, the work
+    is graded again.
     """
 
     key: str
     grade: Grade | None
     failure: str = ""
-    settled: bool = False
+    is_final: bool = False
     seconds: float = 0
 
 
@@ -55,9 +57,10 @@ class Result:
 class Index:
     """A batch's record of its assignment and its class, stored as batch.json.
 
-    `published` has each student's status and score when the reports were last written.
-    `remarks` say how the last source was read, and `warnings` what its run put at risk. `names`
-    has every name that a student ever had here, with the identities of those who had it.
+    `published` has each student's status and score when the reports were last written. `columns`
+    has the gradebook column that `--column` chose. `remarks` say how the last download was read,
+    and `warnings` are from that run. `names` maps every name that a student ever had here to the
+    `merge.identity` of each student who had it.
     """
 
     assignment: str

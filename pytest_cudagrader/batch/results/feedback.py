@@ -1,4 +1,4 @@
-"""Packs the students' pages as the zip files that Canvas and Moodle take back in bulk."""
+"""Packs the students' pages into zip files for Canvas's and Moodle's bulk feedback upload."""
 
 import re
 import zipfile
@@ -28,13 +28,13 @@ def _canvas_name(entry: Entry) -> str:
 
     See `infer_comment_context_from_filename` in its model of an assignment.
     """
-    own = entry.hand_in
-    if not (own and own.system == "canvas" and own.attachment):
+    info = entry.submission
+    if not (info and info.system == "canvas" and info.attachment):
         return ""
-    name = own.names[0].rpartition("_")[0]
+    name = info.names[0].rpartition("_")[0]
     if name != "anon":
         name = re.sub(r"^(?=\d*$)", "x", re.sub(r"[\W_]", "", name))
-    return f"{name}_{own.number}_{own.attachment}_{PAGE}"
+    return f"{name}_{info.number}_{info.attachment}_{PAGE}"
 
 
 def _moodle_name(entry: Entry, in_worksheet: Person | None) -> str:
@@ -43,9 +43,9 @@ def _moodle_name(entry: Entry, in_worksheet: Person | None) -> str:
     That is a participant's, or in team work a group's, as in the download. See
     `get_participant_mapping` in mod/assign/feedback/file/importziplib.php.
     """
-    person = entry.person.joined(in_worksheet) if in_worksheet else entry.person
-    if entry.hand_in and entry.hand_in.system == "moodle":
-        name, number = entry.hand_in.names[0].rpartition("_")[0], entry.hand_in.number
+    person = entry.person.merged_with(in_worksheet) if in_worksheet else entry.person
+    if entry.submission and entry.submission.system == "moodle":
+        name, number = (entry.submission.names[0].rpartition("_")[0], entry.submission.number)
     elif person.moodle and not (in_worksheet or person).group:
         name, number = person.name, person.moodle
     else:
@@ -57,9 +57,10 @@ def _moodle_name(entry: Entry, in_worksheet: Person | None) -> str:
 def write_feedback(
     folder: BatchFolder, graded: Sequence[Entry], worksheet: Mapping[str, Person], page: PageMaker
 ) -> list[str]:
-    """Writes the zip for each system that some work came from, and says what to do with it.
+    """Writes a zip file for each LMS that work came from, and returns how to upload them.
 
-    `worksheet` has Moodle's person for a label. What a whole team may see holds nothing private.
+    `worksheet` maps a label to its person in Moodle's worksheet. A team gets one page, without the
+    adjustments that were made for only some of its members.
     """
     teams = defaultdict(list)
     for entry in (entry for entry in graded if entry.team):
@@ -69,9 +70,9 @@ def write_feedback(
         "moodle": [_moodle_name(entry, worksheet.get(entry.person.label)) for entry in graded],
     }
     advice = []
-    for system, own in names.items():
+    for system, file_names in names.items():
         path = folder.path / f"{system}-feedback.zip"
-        if not (readers := {name: e for name, e in zip(own, graded, strict=True) if name}):
+        if not (readers := {name: e for name, e in zip(file_names, graded, strict=True) if name}):
             folder.outputs.remove(path)
             continue
         with (

@@ -15,25 +15,24 @@ import filelock
 from pytest_cudagrader.batch.results import git_ignore
 from pytest_cudagrader.batch.results.entries import Entry, Index, Result
 from pytest_cudagrader.batch.results.formats import FORMAT, IndexFile, ResultFile
+from pytest_cudagrader.batch.results.migrations import migrate_result, outputs_before_manifest
 from pytest_cudagrader.batch.results.outputs import KEPT, MANIFEST, Outputs
 from pytest_cudagrader.grader.sources.snapshot import Files, read_collected
 from pytest_cudagrader.system import files
 from pytest_cudagrader.system.errors import UsageError
 
-INDEX, SPARE_INDEX, LOCK = "batch.json", "results/batch.spare", ".lock"
+INDEX, BACKUP_INDEX, LOCK = "batch.json", "results/batch.spare", ".lock"
 GRADES = "grades.csv"
-# The files at the top of the folder that every command writes again.
-REPORTS = (
+# Every name that the grader may write at the top of the folder.
+OUR_NAMES = (
     *(GRADES, "index.html", "junit.xml", "canvas.csv", "moodle.csv"),
     *("canvas-feedback.zip", "moodle-feedback.zip"),
-)
-OUR_NAMES = (
-    *(*REPORTS, INDEX, "batch.json.damaged", "adjustments.csv", "changes.csv", LOCK, MANIFEST),
+    *(INDEX, "batch.json.damaged", "adjustments.csv", "changes.csv", LOCK, MANIFEST),
     *("exports", "reports", "results", "similarity", KEPT),
 )
 # How `files.writing` names a file until it is complete.
 DRAFT = re.compile(rf"\..+\.\d+{re.escape(files.DRAFT)}")
-LONGEST_STEM = 60
+MAX_STEM_BYTES = 60
 
 
 def stem(label: str) -> str:
@@ -43,7 +42,7 @@ def stem(label: str) -> str:
     Paths, and Namespaces").
     """
     allowed = re.sub(r"[^\w@ .-]|^[-. ]|[. ]$", "_", label)
-    safe = allowed.encode()[:LONGEST_STEM].decode(errors="ignore")
+    safe = allowed.encode()[:MAX_STEM_BYTES].decode(errors="ignore")
     is_reserved = re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d|)(\..*)?", safe)
     if safe == label and not is_reserved:
         return safe
@@ -80,20 +79,9 @@ class BatchFolder:
 
     @property
     def has_results(self) -> bool:
-        """Whether results/ holds something of ours."""
+        """Whether results/ holds a file that the grader wrote."""
         ours = (self.read_result(path) for path in self.path.glob("results/*.json"))
-        return (self.path / SPARE_INDEX).is_file() or any(ours)
-
-    def _older_outputs(self) -> Iterator[Path]:
-        """Where a release that kept no manifest would have written its files."""
-        if not self.has_results:
-            return
-        yield from (self.path / name for name in REPORTS)
-        yield from map(self.export_file, ("canvas", "moodle"))
-        yield from self.path.glob("similarity/base/**/*")
-        for result in self.path.glob("results/*.json"):
-            yield self.path / "reports" / f"{result.stem}.html"
-            yield from (self.path / "similarity/submissions" / result.stem).rglob("*")
+        return (self.path / BACKUP_INDEX).is_file() or any(ours)
 
     @contextlib.contextmanager
     def locked(self, create: bool = False) -> Iterator[None]:
@@ -114,7 +102,7 @@ class BatchFolder:
                 for draft in list(self.path.rglob(f".*{files.DRAFT}")):
                     if DRAFT.fullmatch(draft.name):
                         draft.unlink()
-                self.outputs.load(self._older_outputs())
+                self.outputs.load(outputs_before_manifest(self.path) if self.has_results else ())
                 yield
                 self.outputs.save()
         except filelock.Timeout:
@@ -139,7 +127,7 @@ class BatchFolder:
                 raise DamagedIndex(self.path, "missing")
             return None
         try:
-            return IndexFile.model_validate(self._read(path)).record()
+            return IndexFile.model_validate(self._read(path)).as_record(Index)
         except UsageError:
             raise
         except (ValueError, KeyError, TypeError):
@@ -148,17 +136,18 @@ class BatchFolder:
     def write_index(self, index: Index) -> None:
         git_ignore.ignore(self.path, OUR_NAMES)
         (self.path / "results").mkdir(exist_ok=True)
-        for name in (INDEX, SPARE_INDEX):
+        for name in (INDEX, BACKUP_INDEX):
             files.write_json(self.path / name, IndexFile.of(index).model_dump())
 
     def label_in(self, path: Path) -> str:
-        """Whose a readable result is."""
+        """The student's label in a readable result file."""
         return str(self._read(path)["student"])
 
     def read_result(self, path: Path) -> Result | None:
         """A stored result, or None if it is missing or damaged and so must be graded again."""
         try:
-            return ResultFile.model_validate(self._read(path)).record()
+            migrate_result(content := self._read(path))
+            return ResultFile.model_validate(content).as_record(Result)
         except UsageError:
             raise
         except (FileNotFoundError, ValueError, KeyError, TypeError):
@@ -170,8 +159,9 @@ class BatchFolder:
         return result if result and result.key == entry.key else None
 
     def write_result(self, label: str, result: Result) -> None:
-        path, content = self.result_file(label), ResultFile.of(label, result).model_dump()
-        if not self.read_result(path):  # Whatever has this name is then no result of ours.
+        path = self.result_file(label)
+        content = ResultFile.of({"student": label, **vars(result)}).model_dump()
+        if not self.read_result(path):  # Any file of this name is then not the grader's.
             self.outputs.keep_if_changed(path)
         files.write_text(path, json.dumps(content) + "\n")
 

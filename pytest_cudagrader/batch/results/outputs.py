@@ -1,7 +1,7 @@
 """Writes a batch's tables, pages and copies, and never destroys what the instructor put there.
 
 A manifest has the hash of each file that we wrote. A file that does not match it is never deleted
-or overwritten: if it is in our way, it is moved into the folder `kept`.
+or overwritten: if we need its path, it is moved into the folder `kept`.
 """
 
 import contextlib
@@ -35,9 +35,9 @@ def unused_name(path: Path) -> Path:
 class Outputs:
     """The files that we write below `root`, which the instructor may have edited since.
 
-    `moved` has the new place of each file that this command moved out of its way, and
-    `moved_in_doubt` those of them that an older release wrote, so that we cannot tell if they were
-    edited. `left` has the edited files that stayed where they are.
+    `moved` maps each file that this command moved into `kept` to its new path. `moved_unrecorded`
+    has those of them that were written before there was a manifest, and so may not have been edited
+    at all. `left_in_place` has the edited files that were not moved.
     """
 
     def __init__(self, root: Path) -> None:
@@ -45,8 +45,8 @@ class Outputs:
         self._hashes: dict[str, set[str]] = {}
         self._is_changed = False
         self.moved: dict[Path, Path] = {}
-        self.moved_in_doubt: set[Path] = set()
-        self.left: list[Path] = []
+        self.moved_unrecorded: set[Path] = set()
+        self.left_in_place: list[Path] = []
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self._root).as_posix()
@@ -54,10 +54,10 @@ class Outputs:
     def _recorded(self, path: Path) -> set[str]:
         return self._hashes.get(self._name(path), set())
 
-    def load(self, older: Iterable[Path]) -> None:
-        """Read the manifest. Without one, `older` are the files that a release may have written."""
+    def load(self, unrecorded: Iterable[Path]) -> None:
+        """Read the manifest. If there is none, take the `unrecorded` files to be ours."""
         if not self._manifest.exists():
-            self._hashes = {self._name(path): {UNRECORDED} for path in older if path.is_file()}
+            self._hashes = {self._name(path): {UNRECORDED} for path in unrecorded if path.is_file()}
             return
         for line in self._manifest.read_bytes().splitlines():
             with contextlib.suppress(ValueError, TypeError):  # A full disk may cut a line short.
@@ -65,7 +65,7 @@ class Outputs:
                 self._hashes.setdefault(name, set()).add(digest)
 
     def _write_manifest(self) -> None:
-        pairs = ((name, digest) for name, own in self._hashes.items() for digest in sorted(own))
+        pairs = ((name, digest) for name in self._hashes for digest in sorted(self._hashes[name]))
         files.write_text(self._manifest, "\n".join(map(json.dumps, pairs)))
 
     def save(self) -> None:
@@ -74,7 +74,7 @@ class Outputs:
             self._write_manifest()
 
     def _append(self, path: Path, digest: str) -> None:
-        """Record a hash before the file has it, so that a killed run still knows its own files."""
+        """Record a hash before the file is written, so that the file is known even after a kill."""
         if not self._manifest.exists():
             self._write_manifest()
         with self._manifest.open("a", encoding="ascii") as manifest:
@@ -96,7 +96,7 @@ class Outputs:
             place.parent.mkdir(parents=True, exist_ok=True)
             self.moved[path] = path.rename(place)
             if UNRECORDED in self._recorded(path):
-                self.moved_in_doubt.add(path)
+                self.moved_unrecorded.add(path)
 
     @contextlib.contextmanager
     def writing(self, path: Path) -> Iterator[BinaryIO]:
@@ -111,11 +111,11 @@ class Outputs:
         self._hashes[self._name(path)] = {digest}
 
     def write(self, path: Path, content: str | bytes, unless_edited: bool = False) -> None:
-        """With `unless_edited`, an edited file stays for as long as we have nothing new to write."""
+        """Write a file. With `unless_edited`, an edited one stays until our content changes."""
         data = content.encode(errors="replace") if isinstance(content, str) else content
         is_same = self._recorded(path) == {hashlib.sha256(data).hexdigest()}
         if unless_edited and is_same and self.is_edited(path):
-            self.left.append(path)
+            self.left_in_place.append(path)
             return
         with self.writing(path) as file:
             file.write(data)

@@ -1,4 +1,4 @@
-"""Opens a class's folder or zip file, and splits it into each student's part."""
+"""Opens a class's folder or zip file, and splits it into submissions."""
 
 import contextlib
 import zipfile
@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pytest_cudagrader.batch.roster import nested_downloads
 from pytest_cudagrader.batch.roster.layouts import detection, plain
-from pytest_cudagrader.batch.roster.parts import Item
-from pytest_cudagrader.batch.roster.people import Directory, Person
+from pytest_cudagrader.batch.roster.people import Person, PersonMatcher
+from pytest_cudagrader.batch.roster.submissions import Item
 from pytest_cudagrader.grader.sources.members import (
     CLOSED_ARCHIVE,
     DAMAGE,
@@ -22,10 +22,10 @@ from pytest_cudagrader.system.text import first_few
 
 
 class Source(contextlib.ExitStack):
-    """A class's submissions, from a folder or a zip file, split into `parts`.
+    """A class's `submissions`, read from a folder or a zip file.
 
-    `layout` says how they were read, and `ignored` names the entries that belong to nobody.
-    `known` people help to read doubtful names. A zip file stays open until exit.
+    `layout` says how they were read, and `ignored` names the entries that belong to nobody. `known`
+    people help to parse ambiguous names. A zip file stays open until exit.
     """
 
     def __init__(
@@ -54,11 +54,11 @@ class Source(contextlib.ExitStack):
         except (*DAMAGE, NotCollected) as error:
             reason = getattr(error, "strerror", None) or error
             raise UsageError(f"cannot read {path} as a folder or a zip file: {reason}") from None
-        self.parts, self.layout = split.parts, split.layout
+        self.submissions, self.layout = split.submissions, split.layout
         self.ignored = unpacker.ignored + split.ignored
         if unpacker.opened:
             self.layout += f", after opening {first_few(unpacker.opened)}"
-        if not self.parts:
+        if not self.submissions:
             held = f", but holds only files such as {self.ignored[0]}" if self.ignored else ""
             raise UsageError(
                 f"{path} has no submissions; it needs a folder, an archive or a source file for each "
@@ -68,12 +68,12 @@ class Source(contextlib.ExitStack):
     def _refuse_one_submission(
         self, path: Path, items: list[Item], known: Sequence[Person]
     ) -> None:
-        """Stops if the assignment's own file lies at the top, and not among students' files."""
+        """Raises UsageError if the path looks like one student's submission, and not a class's."""
         wanted = self._wanted
         file = wanted.file_in(path) if path.is_dir() else ""
-        if not any(plain.fits(item) or detection.is_from_a_system(item.name) for item in items):
+        if not any(plain.fits(item) or detection.is_lms_name(item.name) for item in items):
             file = file or next((item.name for item in items if wanted.named(item.name)), "")
-        if file and len(nested_downloads.students_among(items, wanted, Directory(known))) <= 1:
+        if file and len(nested_downloads.students_among(items, wanted, PersonMatcher(known))) <= 1:
             raise UsageError(
                 f"{path} is one submission, since it has {file}; give the folder that has one for "
                 "each student. If every file here is another student's, add --layout files"

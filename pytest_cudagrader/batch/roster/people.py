@@ -14,11 +14,11 @@ TEAM_WORD = r"(?:team|group|groupe|gruppe|groep|grupo|gruppo|equipe|equipo|pair)
 class Person:
     """The names and numbers by which one student is known.
 
-    `label` names them in every result. `handles` are logins, addresses and student numbers.
-    `canvas` is Canvas's user ID, and `moodle` is Moodle's participant number. Any member may hand
-    in for a `team`. A `group` could also be a tutorial's, so it shares only work in its own name.
-    Somebody known only by a file's name has its `mentions`: the words and runs of words in it that
-    could be a name or a handle.
+    `label` names them in every result. `handles` are logins, email addresses and student numbers.
+    `canvas` is Canvas's user ID, and `moodle` is Moodle's participant number. Any member may submit
+    for a `team`. A `group` may be just a tutorial group, so its members share only work that is
+    submitted under the group's name. For somebody known only from a file name, `mentions` has the
+    words and runs of words in it that could be a name or a handle.
     """
 
     label: str
@@ -50,7 +50,7 @@ class Person:
     def teams(self) -> set[str]:
         return {team_key(name) for name in (self.team, self.group) if name}
 
-    def joined(self, other: "Person") -> "Person":
+    def merged_with(self, other: "Person") -> "Person":
         """This person, with the handles of `other`, and any gaps filled from `other`."""
         return Person(
             self.label,
@@ -81,7 +81,7 @@ def words_of(name: str) -> list[str]:
 
 
 def as_mentioned(handle: str) -> set[str]:
-    """The forms in which a file's name may have a handle. An address may lack its domain."""
+    """The forms that a handle may take in a file name. An email address may lack its domain."""
     forms = handle_key(handle), handle.partition("@")[0]
     return {handle_key(" ".join(words_of(form))) for form in forms} - {""}
 
@@ -93,7 +93,7 @@ def team_key(name: str) -> str:
 
 
 def spellings(name: str) -> set[str]:
-    """A name's words run together, starting from each word in turn.
+    """Each rotation of a name's words, joined without spaces.
 
     Canvas writes Jane Doe as doejane (`get_user_name` in its lib/content_zipper.rb).
     """
@@ -101,7 +101,7 @@ def spellings(name: str) -> set[str]:
     return {"".join(words[k:] + words[:k]) for k in range(len(words))}
 
 
-def is_called(person: Person, name: str) -> bool:
+def shares_a_name(person: Person, name: str) -> bool:
     """Whether a name has some word of a person's name or handles, or is empty.
 
     Handles count because in blind marking Moodle names a folder by its word for a participant,
@@ -112,17 +112,18 @@ def is_called(person: Person, name: str) -> bool:
     return not words or bool(words & {word.rstrip("0123456789") for word in known})
 
 
-def may_upload_as(person: Person, name: str) -> bool:
-    """Whether Canvas could give this run-together name to a person's uploads, as far as we know."""
-    letters, own = "".join(words_of(name)), [w for w in words_of(person.name) if len(w) > 1]
-    return not (letters and own) or any(w in letters for w in own) or team_key(name) in person.teams
+def could_be_canvas_name(person: Person, name: str) -> bool:
+    """Whether Canvas could put this name, which has no spaces, on a person's uploads."""
+    letters, words = "".join(words_of(name)), [w for w in words_of(person.name) if len(w) > 1]
+    has_their_name = not (letters and words) or any(word in letters for word in words)
+    return has_their_name or team_key(name) in person.teams
 
 
 def _sounds_like_a_team(name: str) -> bool:
     return any(re.fullmatch(rf"{TEAM_WORD}?\d*", word) for word in words_of(name))
 
 
-class Directory:
+class PersonMatcher:
     """An index of people, to search by Canvas's or Moodle's number, by handle or by name."""
 
     def __init__(self, people: Sequence[Person]) -> None:
@@ -148,21 +149,21 @@ class Directory:
         return {k for value in values for k in self._index.get((kind, handle_key(value)), ())}
 
     def _is_participant(self, person: Person, numbered: Person) -> bool:
-        """Whether `person` is the one who has the same number in Moodle.
+        """Whether `person` is `numbered`, who has the same number in Moodle.
 
-        A team's folder has the group's number where a participant's would be
-        (`get_student_prefix` in Moodle's downloader.php). So where it could be a team's, the name
-        must agree too.
+        A team's folder has the group's number where a participant's would be (`get_student_prefix`
+        in Moodle's downloader.php). So if it could be a team's folder, the name must agree too.
         """
         if team_key(person.name) in self._teams:
             return False
-        doubts = self._teams, person.teams, *map(_sounds_like_a_team, (person.name, numbered.name))
-        return is_called(numbered, person.name) or not any(doubts)
+        names = person.name, numbered.name
+        may_be_a_team = self._teams or person.teams or any(map(_sounds_like_a_team, names))
+        return shares_a_name(numbered, person.name) or not may_be_a_team
 
     def _mentioned(self, person: Person) -> set[int]:
-        """Those whose handle or whole name is in the name of a person's file.
+        """The indices of those whose handle or full name occurs in the name of a person's file.
 
-        The longest mention counts: ann_lee is Ann Lee, and not whoever has the login ann.
+        The longest match counts: ann_lee is Ann Lee, and not whoever has the login ann.
         """
         hits = {
             text: self._having("mention", text) | self._having("name", text.replace(" ", ""))
@@ -179,24 +180,24 @@ class Directory:
         def is_just_a_given_name(k: int) -> bool:
             """Whether the rest of the file's name could belong to somebody else, as in ann_smith."""
             listed = self.people[k]
-            own = {*words_of(listed.name), *listed.mentioned_words}
-            return hits.keys() <= words & own and not words <= listed.words
+            name_words = {*words_of(listed.name), *listed.mentioned_words}
+            return hits.keys() <= words & name_words and not words <= listed.words
 
         if hits:
             found = set.intersection(*hits.values()) or set.union(*hits.values())
             if not (len(found) == 1 and is_just_a_given_name(min(found))):
                 return found
-        # A name without its middle part will do.
+        # Otherwise match on all the words, so that a missing middle name does not matter.
         return (
             set.intersection(*(self._having("word", w) for w in words)) if len(words) > 1 else set()
         )
 
     def resembling(self, person: Person) -> list[int]:
-        """Everybody who shares a word with the name of a person's file, which proves nothing."""
+        """The indices of those who share a word with the name of a person's file: only a hint."""
         return sorted(self._having("word", *person.mentioned_words))
 
     def find(self, person: Person) -> list[int]:
-        """The positions in `people` of everybody who could be `person`; several mean doubt.
+        """The indices in `people` of everybody who could be `person`. Several make it ambiguous.
 
         A number from Canvas or Moodle decides: nobody with another number is the same person.
         """
@@ -208,11 +209,11 @@ class Directory:
                 ]
         handles = person.handles
         mailboxes = (handle.partition("@")[0] for handle in handles)
-        # A roster's IDs may be Canvas's, or student numbers of which one is the same by chance.
+        # A roster's ID may equal a Canvas user ID only by chance, so the name must agree too.
         by_id = self._having("handle", person.canvas) if person.canvas else set()
         known = (
             self._having("handle", *handles)
-            | {k for k in by_id if may_upload_as(self.people[k], person.name)}
+            | {k for k in by_id if could_be_canvas_name(self.people[k], person.name)}
             or self._having("mailbox", *handles)
             or self._having("handle", *filter(None, mailboxes))
         )

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
-from pytest_cudagrader.batch.roster.file_names import PACKED_DATE, SPELT_DATE
-from pytest_cudagrader.batch.roster.parts import HandIn, Part
-from pytest_cudagrader.batch.roster.people import Directory, Person
+from pytest_cudagrader.batch.roster.file_names import COMPACT_DATE, SEPARATED_DATE
+from pytest_cudagrader.batch.roster.people import Person, PersonMatcher
+from pytest_cudagrader.batch.roster.submissions import Submission, SubmissionInfo
 from pytest_cudagrader.grader.sources.members import NotCollected
 from pytest_cudagrader.grader.sources.snapshot import hash_of
 from pytest_cudagrader.grader.sources.submission_files import Work
@@ -19,32 +19,32 @@ NOT_ON_ROSTER, NEW = "not on the roster", "new to the class"
 
 @dataclass
 class Student:
-    """One member of the class, with the parts of the download that are theirs.
+    """One member of the class, with their submissions.
 
-    `doubt` names work that could be theirs or another's. `commit` is None to take the files as
-    they are, and empty if the commit list has none for this student.
+    `ambiguity` describes work that could be theirs or another student's. `commit` is None to take
+    the files as they are, and empty if the commit list has none for this student.
     """
 
     person: Person
-    parts: list[Part] = field(default_factory=list)
+    submissions: list[Submission] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    doubt: str = ""
+    ambiguity: str = ""
     commit: str | None = None
 
     @property
-    def hand_in(self) -> HandIn | None:
-        return self.parts[0].hand_in if self.parts else None
+    def submission_info(self) -> SubmissionInfo | None:
+        return self.submissions[0].info if self.submissions else None
 
     def work(self, wanted: Wanted) -> Work:
-        """The files to grade. Raises NotCollected if there are none, or two parts differ."""
-        if not self.parts:
-            raise NotCollected(
-                "ambiguous" if self.doubt else "missing", self.doubt or "nothing was handed in"
-            )
+        """The files to grade. Raises NotCollected if there are none, or two submissions differ."""
+        if not self.submissions:
+            if self.ambiguity:
+                raise NotCollected("ambiguous", self.ambiguity)
+            raise NotCollected("missing", "nothing was handed in")
         if self.commit == "":
             raise NotCollected("missing", "the commit list has no commit for this student")
-        first, *others = (part.work(wanted, self.commit) for part in self.parts)
-        origins = " and ".join(part.origin for part in self.parts)
+        first, *others = (submission.work(wanted, self.commit) for submission in self.submissions)
+        origins = " and ".join(submission.origin for submission in self.submissions)
         if any(hash_of(other.files) != hash_of(first.files) for other in others):
             raise NotCollected("duplicate", f"{origins} differ; remove one")
         twice = [f"{origins} are the same"] if others else []
@@ -53,18 +53,18 @@ class Student:
 
 def _undated(label: str, assignment: str) -> list[str]:
     """A label without its date and the assignment's name, and what stands before the date."""
-    pieces = [p for piece in SPELT_DATE.split(label) for p in PACKED_DATE.split(piece)]
-    own_name = rf"(?i)(?<![^\W_]){re.escape(assignment)}(?![^\W_])"
-    pieces = [re.sub(own_name, "", piece).strip("-_. ") for piece in pieces]
+    pieces = [p for piece in SEPARATED_DATE.split(label) for p in COMPACT_DATE.split(piece)]
+    title = rf"(?i)(?<![^\W_]){re.escape(assignment)}(?![^\W_])"
+    pieces = [re.sub(title, "", piece).strip("-_. ") for piece in pieces]
     return ["_".join(filter(None, pieces)), pieces[0]]
 
 
-def with_logins(parts: Sequence[Part], assignment: str) -> list[Part]:
-    """The parts, with any login that lies within a label added to its person's handles.
+def with_logins(submissions: Sequence[Submission], assignment: str) -> list[Submission]:
+    """The submissions, with any login within a label added to that person's handles.
 
-    Classroom names a clone after the assignment and then the login, and students add the date.
+    GitHub Classroom names a clone after the assignment and then the login, and students add dates.
     """
-    labels = [part.person.label for part in parts if part.person.handles == (part.person.label,)]
+    labels = [s.person.label for s in submissions if s.person.handles == (s.person.label,)]
     columns = zip(*(label.split("-")[:-1] for label in labels), strict=False)
     alike = takewhile(lambda words: len(words) > len(set(words)) == 1, columns)
     prefixes = [rf"(?:.*?-)??{re.escape(assignment)}[-_]"]
@@ -73,57 +73,59 @@ def with_logins(parts: Sequence[Part], assignment: str) -> list[Part]:
     undated = {label: _undated(label, assignment) for label in labels}
     starts = Counter(start for _, start in undated.values())
     found = []
-    for part in parts:
-        if (label := part.person.label) in undated:
+    for submission in submissions:
+        if (label := submission.person.label) in undated:
             whole, start = undated[label]
             matches = (re.fullmatch(f"(?i){prefix}(.+)", label) for prefix in prefixes)
             logins = [*(m[1] for m in matches if m), whole, start if starts[start] == 1 else ""]
-            handles = tuple(dict.fromkeys(filter(None, [*part.person.handles, *logins])))
-            part = replace(part, person=replace(part.person, handles=handles))
-        found.append(part)
+            handles = tuple(dict.fromkeys(filter(None, [*submission.person.handles, *logins])))
+            submission = replace(submission, person=replace(submission.person, handles=handles))
+        found.append(submission)
     return found
 
 
 def gather(
-    parts: Sequence[Part],
+    submissions: Sequence[Submission],
     roster: Sequence[Person] | None,
     commits: Sequence[tuple[Person, str]] | None,
     unlisted: str = NOT_ON_ROSTER,
 ) -> list[Student]:
-    """Matches the parts to the roster and the commits, and returns the students sorted by label.
+    """Matches submissions to the roster and the commits, and returns the students by label.
 
-    Work that matches nobody on the roster, or is in doubt, is graded under its own name.
-    `unlisted` is the note for the first kind.
+    Work that matches nobody on the roster, or is ambiguous, is graded under its own name.
+    `unlisted` is the note for work that matches nobody.
     """
-    listed, directory = [Student(person) for person in roster or ()], Directory(roster or ())
+    listed, matcher = [Student(person) for person in roster or ()], PersonMatcher(roster or ())
     others: dict[str, Student] = {}
-    for part in parts:
-        person = part.person
-        matches = [listed[k] for k in directory.find(person)]
+    for submission in submissions:
+        person = submission.person
+        matches = [listed[k] for k in matcher.find(person)]
         is_sure = len(matches) == 1
-        matches = matches or [listed[k] for k in directory.resembling(person)]
+        matches = matches or [listed[k] for k in matcher.resembling(person)]
         if is_sure:
             student = matches[0]
-            # The part's label stays a handle, so marks entered under it still find the student.
-            own = replace(person, handles=(*person.handles, person.label))
-            student.person = student.person.joined(own)
+            # The submission's label stays a handle, so that adjustments made under it still apply.
+            with_label = replace(person, handles=(*person.handles, person.label))
+            student.person = student.person.merged_with(with_label)
         else:
             label = person.label
             if any(s.person.label.casefold() == label.casefold() for s in listed):
                 label += " (not matched)"
-            # Ambiguous work keeps only its label, so as to fill nobody's row of an export.
+            # Ambiguous work keeps only its label, so that it matches no row of a gradebook.
             known = Person(label) if matches else replace(person, label=label)
             student = others.setdefault(label.casefold(), Student(known))
             names = " or ".join(match.person.label for match in matches)
             if roster:
                 student.notes = [f"could be {names}" if names else unlisted]
             for match in matches:
-                match.doubt = f"{part.origin} could be {names}; put its author's ID in its name"
-        student.parts.append(part)
+                match.ambiguity = (
+                    f"{submission.origin} could be {names}; put its author's ID in its name"
+                )
+        student.submissions.append(submission)
     students = sorted([*listed, *others.values()], key=lambda s: s.person.label.casefold())
     if commits is not None:
-        directory = Directory([person for person, _ in commits])
+        matcher = PersonMatcher([person for person, _ in commits])
         for student in students:
-            found = directory.find(student.person)
+            found = matcher.find(student.person)
             student.commit = commits[found[0]][1] if len(found) == 1 else ""
     return students

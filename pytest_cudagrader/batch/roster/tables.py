@@ -1,4 +1,4 @@
-"""Reads tables as spreadsheets save them, and writes them so that text stays text."""
+"""Reads CSV files as spreadsheets save them, and writes them with formulas escaped."""
 
 import csv
 import io
@@ -12,7 +12,7 @@ from pytest_cudagrader.system.decoding import decode
 from pytest_cudagrader.system.errors import UsageError
 
 SEPARATORS = ",;\t|"
-MOST_TITLE_ROWS = 30
+MAX_TITLE_ROWS = 30
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d{1,2}|\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 # A spreadsheet runs a cell with such a start as a formula, unless an apostrophe comes first
 # (OWASP, "CSV Injection").
@@ -26,12 +26,12 @@ class NoHeader(UsageError):
         super().__init__(f"{path} needs a header row with {needs}")
 
 
-def plain(heading: str) -> str:
+def normalised(heading: str) -> str:
     """A heading as it is compared: in lower case, with only its letters and digits."""
     return re.sub(r"[\W_]", "", heading.casefold())
 
 
-def _unguarded(cell: str) -> str:
+def _unescaped(cell: str) -> str:
     """A cell's text, without the `="..."` or apostrophe that protects it in a spreadsheet."""
     cell = cell.strip()
     if quoted := re.fullmatch(r'="([^"]*)"', cell):
@@ -47,7 +47,7 @@ class Row:
     cells: list[str]
 
     def __getitem__(self, column: int | None) -> str:
-        return "" if column is None else _unguarded(self.cells[column])
+        return "" if column is None else _unescaped(self.cells[column])
 
 
 @dataclass(frozen=True)
@@ -63,17 +63,17 @@ class Table:
     titles: Sequence[Row] = ()
 
     def column(self, *names: str) -> int | None:
-        """The index of the column for the first of `names` that matches a `plain` heading."""
-        known = list(map(plain, self.header))
+        """The index of the column for the first of `names` that matches a `normalised` heading."""
+        known = list(map(normalised, self.header))
         return next((known.index(name) for name in names if name in known), None)
 
-    def fault(self, row: Row, problem: str) -> UsageError:
+    def error_at(self, row: Row, problem: str) -> UsageError:
         return UsageError(f"{self.name}, line {row.line}: {problem}")
 
     def number(self, row: Row, column: int | None) -> float:
         text = unicodedata.normalize("NFKC", row[column]).replace("\N{MINUS SIGN}", "-")
         if not NUMBER.fullmatch(text):
-            raise self.fault(row, f"{text!r} is not a number such as 7 or 7.5")
+            raise self.error_at(row, f"{text!r} is not a number such as 7 or 7.5")
         return float(text.replace(",", "."))
 
 
@@ -84,7 +84,7 @@ def _text(path: Path) -> str:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UsageError(f"{path} is a workbook; save it as CSV")
-    # Joined files keep each part's BOM, and DOS tools end a file with Ctrl-Z.
+    # Concatenated files keep each part's BOM, and DOS tools end a file with Ctrl-Z.
     return decode(data, path).replace("\ufeff", "").rstrip("\x1a")
 
 
@@ -96,7 +96,7 @@ def _rows(text: str, separator: str) -> list[Row]:
 def read_table(path: Path, is_header: Callable[[Row, Row | None], bool], needs: str) -> Table:
     """Read a CSV file, finding its separator and skipping any title rows above its header.
 
-    `is_header` is given a row with `plain` cells, and the next row. `needs` describes the wanted
+    `is_header` is given a row with `normalised` cells, and the next row. `needs` describes the wanted
     header, for the error message.
     """
     text, readings = _text(path), []
@@ -105,9 +105,9 @@ def read_table(path: Path, is_header: Callable[[Row, Row | None], bool], needs: 
             rows = _rows(text, separator)
         except csv.Error as error:
             raise UsageError(f"{path}: {error}") from None
-        for k, row in enumerate(rows[:MOST_TITLE_ROWS]):
+        for k, row in enumerate(rows[:MAX_TITLE_ROWS]):
             below = rows[k + 1] if k + 1 < len(rows) else None
-            if is_header(Row(row.line, list(map(plain, row.cells))), below):
+            if is_header(Row(row.line, list(map(normalised, row.cells))), below):
                 readings.append((sum(map(bool, row.cells)), -k, rows[:k], rows[k:]))
     if not readings:
         raise NoHeader(path, needs)
@@ -115,7 +115,7 @@ def read_table(path: Path, is_header: Callable[[Row, Row | None], bool], needs: 
     table, width = Table(str(path), header.cells, [], titles), len(header.cells)
     for row in rows:
         if "".join(row.cells[width:]).strip():
-            raise table.fault(row, "has more cells than the header; put quotes around the text")
+            raise table.error_at(row, "has more cells than the header; put quotes around the text")
         if row.cells != header.cells:
             table.rows.append(Row(row.line, (row.cells + [""] * width)[:width]))
     return table
@@ -126,7 +126,7 @@ def with_columns(*choices: Sequence[str]) -> Callable[[Row, Row | None], bool]:
     return lambda row, _: all(set(names) & set(row.cells) for names in choices)
 
 
-def guarded(cell: str) -> str:
+def escape_formula(cell: str) -> str:
     """The cell, after an apostrophe if a spreadsheet would run it as a formula."""
     harmless = cell.strip() == "-" or NUMBER.fullmatch(cell)
     return "'" + cell if FORMULA.match(cell) and not harmless else cell
@@ -139,5 +139,5 @@ def as_csv(rows: Iterable[Sequence[str]]) -> str:
         # Where the separator is a semicolon, an unquoted one would begin a new cell
         # (OWASP, "CSV Injection").
         quoting = csv.QUOTE_ALL if re.search("[;\t]", "".join(row)) else csv.QUOTE_MINIMAL
-        csv.writer(text, quoting=quoting).writerow(map(guarded, row))  # type: ignore[arg-type]
+        csv.writer(text, quoting=quoting).writerow(map(escape_formula, row))  # type: ignore[arg-type]
     return text.getvalue()

@@ -1,4 +1,4 @@
-"""Chooses the files of an assignment's folder that students get, and stops at any other."""
+"""Chooses which files of an assignment's folder students get."""
 
 import posixpath
 from collections.abc import Iterator
@@ -13,8 +13,8 @@ from pytest_cudagrader.system.errors import UsageError
 
 HANDOUT = "README.md"
 PAGE_SUFFIXES = (".md", ".markdown", ".html", ".htm", ".ipynb")
-# What Python and file managers leave behind. Like names that start with a dot, it is ignored.
-LITTER = ("__pycache__", "thumbs.db", "desktop.ini")
+# Python and file managers create these. Names that start with a dot are ignored too.
+IGNORED = ("__pycache__", "thumbs.db", "desktop.ini")
 
 
 class _LinkParser(HTMLParser):
@@ -53,7 +53,7 @@ def _files_in(folder: Path) -> dict[str, Path]:
     found = {}
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
-        if path.suffix == ".pyc" or any(p[0] == "." or p.casefold() in LITTER for p in name.parts):
+        if path.suffix == ".pyc" or any(p[0] == "." or p.casefold() in IGNORED for p in name.parts):
             continue
         if path.is_symlink():
             raise UsageError(f"{path} is a link, which could lead to a secret; copy the file in")
@@ -76,11 +76,11 @@ def public_files(assignment: Assignment) -> dict[str, bytes]:
             if name.casefold().endswith(PAGE_SUFFIXES):
                 for linked in _linked_paths(name, files[name], home):
                     waiting += [path for path in paths if f"{path}/".startswith(f"{linked}/")]
-    named = {CASES_FILE, *(n for own in assignment.layouts for n in (own.file, *own.provided))}
+    named = {CASES_FILE}.union(*((layout.file, *layout.provided) for layout in assignment.layouts))
     files |= {name: path.read_bytes() for name, path in paths.items() if name in named}
     return files
 
 
 def other_files(assignment: Assignment, public: dict[str, bytes]) -> dict[str, Path]:
-    """The files in the assignment's folder that nothing says students should get."""
+    """The files in the assignment's folder that are not among the `public` ones."""
     return {n: path for n, path in _files_in(assignment.folder).items() if n not in public}

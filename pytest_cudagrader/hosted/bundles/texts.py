@@ -21,17 +21,17 @@ END_OF_LINE_TAG = re.compile(r"</(?:\w+:)?(?:p|div|tr|li)>|<(?:\w+:)?br\b[^<>]*>
 
 
 def _members(name: str, data: bytes) -> list[tuple[str, bytes]] | None:
-    """The files in an archive, or None if it is none. Word's and PowerPoint's files are zip files."""
+    """The files in an archive, or None for other data. Word and PowerPoint files are zip files."""
     try:
         if data.startswith(GZIP_MAGIC):
             return [(name, gzip.decompress(data))]
         if data.startswith(ZIP_MAGIC):
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                return [(f"{name}/{own}", archive.read(own)) for own in archive.namelist()]
+                return [(f"{name}/{path}", archive.read(path)) for path in archive.namelist()]
         if data.startswith(TAR_MAGIC, TAR_MAGIC_AT) and b"\0" in data[:TAR_MAGIC_AT]:
             with tarfile.open(fileobj=io.BytesIO(data)) as tar:
-                opened = ((own.name, tar.extractfile(own)) for own in tar if own.isfile())
-                return [(f"{name}/{own}", file.read()) for own, file in opened if file]
+                opened = ((info.name, tar.extractfile(info)) for info in tar if info.isfile())
+                return [(f"{name}/{path}", file.read()) for path, file in opened if file]
     except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile, tarfile.TarError) as e:
         raise UsageError(f"cannot look for secrets in the archive {name}: {e}") from None
     return None

@@ -1,6 +1,6 @@
 """Blackboard's download: TITLE_USERNAME_attempt_TIME_FILE, and a .txt receipt for each attempt.
 
-The format is closed. This follows what public tools read, and no document of the vendor's.
+The vendor does not document the format. This follows what open-source tools read.
 """
 
 import contextlib
@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from itertools import accumulate, takewhile
 
-from pytest_cudagrader.batch.roster.parts import Item, Part
-from pytest_cudagrader.batch.roster.people import Directory, Person
+from pytest_cudagrader.batch.roster.people import Person, PersonMatcher
+from pytest_cudagrader.batch.roster.submissions import Item, Submission
 from pytest_cudagrader.grader.sources.members import NotCollected
 from pytest_cudagrader.system.decoding import NotText, decode
 from pytest_cudagrader.system.limits import MIB
@@ -36,10 +36,11 @@ def _named_by(receipt: Item, head: str) -> Person | None:
     return None
 
 
-def _title(heads: Collection[str], named: dict[str, Person], known: Directory) -> str:
-    """The assignment's title with the underscore after it. Both it and a username may have more.
+def _title(heads: Collection[str], named: dict[str, Person], known: PersonMatcher) -> str:
+    """The assignment's title and the underscore after it. Titles and usernames may contain more.
 
-    Without a receipt, it ends where most usernames are then `known`, or else as late as it can.
+    A receipt settles where the title ends. Without one, it ends where that makes the most usernames
+    `known`, or else as late as possible.
     """
     for head, person in named.items():
         return head[: -len(person.label)]
@@ -54,8 +55,8 @@ def _title(heads: Collection[str], named: dict[str, Person], known: Directory) -
     return best if matches(best := max(titles, key=matches)) else titles[-1]
 
 
-def split(items: Sequence[Item], known: Sequence[Person]) -> list[Part]:
-    """A part for each student's latest attempt."""
+def split(items: Sequence[Item], known: Sequence[Person]) -> list[Submission]:
+    """A submission for each student's latest attempt."""
     attempts: dict[str, dict[str, list[tuple[Item, str]]]] = defaultdict(lambda: defaultdict(list))
     named: dict[str, Person] = {}
     for item in items:
@@ -66,17 +67,17 @@ def split(items: Sequence[Item], known: Sequence[Person]) -> list[Part]:
             files.append((item, found["file"]))
         elif person := _named_by(item, found["head"]):
             named[found["head"]] = person
-    title, parts = _title(attempts, named, Directory(known)), []
+    title, submissions = _title(attempts, named, PersonMatcher(known)), []
     for head, by_time in attempts.items():
         username = head.removeprefix(title)
         person = named.get(head) or Person(username, handles=(username,))
-        own = []
+        newest_first = []
         for time, files in sorted(by_time.items(), reverse=True):
-            own.append(Part(person, f"{head}_attempt_{time}"))
+            newest_first.append(Submission(person, f"{head}_attempt_{time}"))
             for item, name in files:
-                own[-1].take(item, name)
-        latest, *latest.earlier = own
+                newest_first[-1].add_item(item, name)
+        latest, *latest.earlier = newest_first
         if latest.earlier:
-            latest.notes.append(f"took the latest of {len(own)} attempts, {max(by_time)}")
-        parts.append(latest)
-    return parts
+            latest.notes.append(f"took the latest of {len(newest_first)} attempts, {max(by_time)}")
+        submissions.append(latest)
+    return submissions

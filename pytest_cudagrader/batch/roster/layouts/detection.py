@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pytest_cudagrader.batch.roster.file_names import PACKED_DATE, SPELT_DATE
+from pytest_cudagrader.batch.roster.file_names import COMPACT_DATE, SEPARATED_DATE
 from pytest_cudagrader.batch.roster.layouts import blackboard, canvas, gradescope, moodle, plain
 from pytest_cudagrader.batch.roster.layouts.canvas_lookalikes import Lookalikes
-from pytest_cudagrader.batch.roster.parts import Item, Part
 from pytest_cudagrader.batch.roster.people import Person
+from pytest_cudagrader.batch.roster.submissions import Item, Submission
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.system.errors import UsageError
 
@@ -29,15 +29,15 @@ FITS = {
 
 @dataclass(frozen=True)
 class Split:
-    """A download's parts, the names that belong to nobody, and its layout in words."""
+    """A download's submissions, the names that belong to nobody, and its layout in words."""
 
-    parts: list[Part]
+    submissions: list[Submission]
     ignored: list[str]
     layout: str
 
 
-def is_from_a_system(name: str) -> bool:
-    """Whether only a download from one of the systems would hold this name."""
+def is_lms_name(name: str) -> bool:
+    """Whether a name is in the form that an LMS gives to the files of a download."""
     patterns = canvas.NAME, moodle.NAME, blackboard.NAME
     return name == gradescope.METADATA or any(pattern.fullmatch(name) for pattern in patterns)
 
@@ -45,26 +45,26 @@ def is_from_a_system(name: str) -> bool:
 def _is_dated(item: Item) -> bool:
     """Whether the numbers that could pass for Canvas's are a date, as in name_2026_10_05.zip."""
     found = canvas.NAME.fullmatch(item.name)
-    return bool(found and SPELT_DATE.match(item.name, found.start("id")))
+    return bool(found and SEPARATED_DATE.match(item.name, found.start("id")))
 
 
 def _canvas_items(items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> list[Item]:
-    """The items that are Canvas's. Other names have two numbers too, so these must prove it."""
+    """The items that come from Canvas. Other names have two numbers too, so evidence is needed."""
     alike = [item for item in items if canvas.fits(item) and not _is_dated(item)]
     found = [match for item in alike if (match := canvas.NAME.fullmatch(item.name))]
     against = canvas.contradictions(alike, known)
     users = {person.canvas for person in known}
     is_proven = any(match["late"] or match["id"] in users for match in found)
     if all(map(plain.fits, alike)) and not is_proven:
-        # These are archives, so to take each for a student's own loses and merges nothing.
+        # These are archives, so treating each as a submission cannot lose or merge any work.
         is_outnumbered = sum(map(plain.fits, items)) >= 2 * len(alike)
-        all_dated = all(PACKED_DATE.fullmatch(match["id"]) for match in found)
+        all_dated = all(COMPACT_DATE.fullmatch(match["id"]) for match in found)
         if is_outnumbered or all_dated or 2 * len(against) > len(alike):
             return []
     lookalikes = Lookalikes(alike, wanted, known)
-    if lookalikes.are_most(against):
+    if lookalikes.mostly_not_canvas(against):
         return []
-    if against := against or lookalikes.doubtful:
+    if against := against or lookalikes.ambiguous:
         raise UsageError(
             f"the names are like those of a download from Canvas, but {against[min(against)]}. "
             "If they are Canvas's, give its gradebook with --canvas, or --layout canvas. If each "
@@ -88,10 +88,10 @@ def _recognise(
         found["canvas"] = _canvas_items(items, wanted, known)
     layout = max(found, key=lambda name: len(found[name]))
     explained = {item.name for item in found[layout]}
-    for other, own in found.items():
-        if strays := [item.name for item in own if item.name not in explained]:
+    for other, fitting in found.items():
+        if unexplained := [item.name for item in fitting if item.name not in explained]:
             raise UsageError(
-                f"{min(explained)} is from {TITLES[layout]}, but {strays[0]} from {TITLES[other]}. "
+                f"{min(explained)} is from {TITLES[layout]}, but {unexplained[0]} from {TITLES[other]}. "
                 "Grade one download, and then the other with --add"
             )
     return (layout, found[layout]) if explained else ("folders", [])
@@ -101,38 +101,41 @@ def _chosen(items: Sequence[Item], layout: str) -> list[Item]:
     """The items that the layout named by `--layout` explains."""
     if layout in ("folders", "files"):
         return []
-    own = list(filter(FITS[layout], items))
-    if not any(item.file or layout != "gradescope" for item in own):
+    fitting = list(filter(FITS[layout], items))
+    if not any(item.file or layout != "gradescope" for item in fitting):
         raise UsageError(f"--layout {layout} was given, but no name is as in {TITLES[layout]}")
-    return own
+    return fitting
 
 
 def split(
     items: Sequence[Item], wanted: Wanted, known: Sequence[Person], layout: str | None
 ) -> Split:
-    """Splits a download by `layout`, or by the one that its names show.
+    """Splits a download by `layout`, or by the layout that its names show.
 
-    In any layout, a further folder, archive or source file is a student's, as when work came by mail.
+    In any layout, a further folder, archive or source file is another submission, as when work came
+    by email.
     """
-    layout, own = (layout, _chosen(items, layout)) if layout else _recognise(items, wanted, known)
+    layout, fitting = (
+        (layout, _chosen(items, layout)) if layout else _recognise(items, wanted, known)
+    )
     if layout == "canvas":
-        parts = canvas.split(own, wanted, known)
+        submissions = canvas.split(fitting, wanted, known)
     elif layout == "blackboard":
-        parts = blackboard.split(own, known)
+        submissions = blackboard.split(fitting, known)
     else:
         splitters = {"gradescope": gradescope, "moodle": moodle}
-        parts = splitters[layout].split(own) if own else []
-    explained = {item.name for item in own}
+        submissions = splitters[layout].split(fitting) if fitting else []
+    explained = {item.name for item in fitting}
     rest = [item for item in items if item.name not in explained]
-    packed = list(filter(plain.fits, rest))
-    others = 0 if layout == "files" else len(parts) + len(packed)
-    loose = plain.loose_work(rest, wanted, known, others)
-    further = plain.split(packed + loose, wanted)
-    words = TITLES[layout if parts else "folders" if packed else "files"]
-    if parts and packed:
-        words += f", and {len(packed)} more in a folder or archive each"
-    if loose and (parts or packed):
-        words += f", and {len(loose)} more in a single file each"
-    taken = {part.origin for part in further}
+    containers = list(filter(plain.fits, rest))
+    others = 0 if layout == "files" else len(submissions) + len(containers)
+    loose = plain.loose_submissions(rest, wanted, known, others)
+    further = plain.split(containers + loose, wanted)
+    title = TITLES[layout if submissions else "folders" if containers else "files"]
+    if submissions and containers:
+        title += f", and {len(containers)} more in a folder or archive each"
+    if loose and (submissions or containers):
+        title += f", and {len(loose)} more in a single file each"
+    taken = {submission.origin for submission in further}
     ignored = [item.name for item in rest if item.name not in taken]
-    return Split(sorted(parts + further, key=lambda part: part.origin), ignored, words)
+    return Split(sorted(submissions + further, key=lambda s: s.origin), ignored, title)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from pytest_cudagrader.batch.roster.file_names import FileNames, stem_of
-from pytest_cudagrader.batch.roster.parts import Item, Part
-from pytest_cudagrader.batch.roster.people import Directory, Person
+from pytest_cudagrader.batch.roster.people import Person, PersonMatcher
+from pytest_cudagrader.batch.roster.submissions import Item, Submission
 from pytest_cudagrader.grader.sources.file_names import COPY_SUFFIX
 from pytest_cudagrader.grader.sources.members import ARCHIVE, CLOSED_ARCHIVE, LINK
 from pytest_cudagrader.grader.sources.wanted import Wanted
@@ -20,8 +20,8 @@ def fits(item: Item) -> bool:
     return bool(ARCHIVE.search(item.name) or CLOSED_ARCHIVE.search(item.name))
 
 
-def stands_for(item: Item, wanted: Wanted) -> str:
-    """The name of the assignment's file that a loose file could be, by its ending, or ""."""
+def expected_name(item: Item, wanted: Wanted) -> str:
+    """The assignment's file that a loose file could be, going by its extension, or ""."""
     if fits(item):
         return ""
     files = [PurePosixPath(file) for file in wanted.files]
@@ -31,46 +31,47 @@ def stands_for(item: Item, wanted: Wanted) -> str:
     return next((file.name for file in files if name.endswith(file.suffix)), "")
 
 
-def loose_work(
+def loose_submissions(
     items: Sequence[Item], wanted: Wanted, known: Sequence[Person], others: int
 ) -> list[Item]:
-    """The loose files that are students' work, beside this many `others` who handed in.
+    """The loose files that are submissions, given that the download has `others` in other forms.
 
-    Where they are the exception, a file must show that it is no script of the instructor's.
+    If loose files are the minority, each must name its author, or it could be the instructor's
+    script.
     """
-    loose = [item for item in items if stands_for(item, wanted)]
+    loose = [item for item in items if expected_name(item, wanted)]
     if sum(not wanted.named(item.name) for item in loose) >= others:
         return loose
-    names, directory = FileNames([item.name for item in items], wanted), Directory(known)
+    names, matcher = FileNames([item.name for item in items], wanted), PersonMatcher(known)
 
     def is_work(name: str) -> bool:
-        is_signed = wanted.is_nearly_named(name) and names.telling_words(name)
-        return bool(is_signed or directory.find(names.owner(name)))
+        names_an_author = wanted.is_nearly_named(name) and names.identifying_words(name)
+        return bool(names_an_author or matcher.find(names.owner(name)))
 
     return [item for item in loose if is_work(item.name)]
 
 
-def _first_download(item: Item) -> str:
-    """A folder's or an archive's name, without its ending and a browser's " (1)"."""
+def _base_name(item: Item) -> str:
+    """A folder's name, or an archive's without its extension and a browser's " (1)"."""
     if not item.file:
         return item.name
     # "-1" may be part of a login.
     return stem_of(COPY_SUFFIX.sub("", item.name) if "(" in item.name else item.name)
 
 
-def split(items: Sequence[Item], wanted: Wanted) -> list[Part]:
-    """A part for each item. Only a roster can show that two are one student's."""
+def split(items: Sequence[Item], wanted: Wanted) -> list[Submission]:
+    """A submission for each item. Only a roster can show that two belong to one student."""
     names = FileNames([item.name for item in items], wanted)
-    uses, parts = Counter(map(_first_download, items)), []
+    uses, submissions = Counter(map(_base_name, items)), []
     for item in items:
-        if file := stands_for(item, wanted):
+        if file := expected_name(item, wanted):
             person = names.owner(item.name)
         elif item.file:
-            name = _first_download(item)
+            name = _base_name(item)
             label = name if uses[name] == 1 else stem_of(item.name)
             person = Person(label, handles=(name,), mentions=names.mentions(item.name))
         else:
             person = Person(item.name, handles=(item.name,))
-        parts.append(Part(person, item.name))
-        parts[-1].take(item, file)
-    return parts
+        submissions.append(Submission(person, item.name))
+        submissions[-1].add_item(item, file)
+    return submissions

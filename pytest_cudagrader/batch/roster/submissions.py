@@ -1,4 +1,4 @@
-"""One person's or team's part of a download."""
+"""The files that a download holds for one student or team."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from pytest_cudagrader.grader.sources.wanted import Wanted
 class Item:
     """A file or folder at the top of a download.
 
-    A folder on disk is listed only when its turn comes. One in a zip file has `members`.
+    A `folder` on disk is listed only when it is needed. A folder in a zip file has `members`.
     """
 
     name: str
@@ -30,11 +30,11 @@ class Item:
 
 
 @dataclass(frozen=True)
-class HandIn:
-    """What a download calls one piece of work.
+class SubmissionInfo:
+    """How a download identifies one submission.
 
-    `names` may be a student's or a team's, and the first is the label. Feedback needs the rest:
-    the `system` that it came from, the `number` of its owner there, and in Canvas an `attachment`.
+    `names` may be a student's or a team's, and the first is the label. The feedback zips need the
+    rest: the LMS (`system`), the author's `number` in it, and Canvas's `attachment` id.
     """
 
     names: tuple[str, ...]
@@ -44,8 +44,8 @@ class HandIn:
 
 
 @dataclass
-class Part:
-    """What a download holds under one name.
+class Submission:
+    """The files that a download holds under one name.
 
     `origin` is its name in the download. `submitters` are a team's members, where the download
     lists them. `earlier` has the attempts before this one, latest first.
@@ -58,20 +58,20 @@ class Part:
     notes: list[str] = field(default_factory=list)
     attachment: str = ""
     submitters: tuple[Person, ...] = ()
-    earlier: list["Part"] = field(default_factory=list)
+    earlier: list["Submission"] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.person = replace(self.person, label=unicodedata.normalize("NFC", self.person.label))
 
     @property
-    def hand_in(self) -> HandIn:
+    def info(self) -> SubmissionInfo:
         person = self.person
         names = tuple(dict.fromkeys(filter(None, (person.label, person.name, *person.handles))))
         if person.canvas:
-            return HandIn(names, "canvas", person.canvas, self.attachment)
-        return HandIn(names, "moodle", person.moodle) if person.moodle else HandIn(names)
+            return SubmissionInfo(names, "canvas", person.canvas, self.attachment)
+        return SubmissionInfo(names, "moodle" if person.moodle else "", person.moodle)
 
-    def take(self, item: Item, name: str = "") -> None:
+    def add_item(self, item: Item, name: str = "") -> None:
         """Adds a folder's contents, or a file under `name` if that is given."""
         if item.file:
             self.members.append(replace(item.file, path=name or item.name))
@@ -90,7 +90,7 @@ class Part:
             yield from folder_members(folder)
 
     def work(self, wanted: Wanted, commit: str | None) -> Work:
-        """Finds the assignment's files in this part, as of `commit` if one is given."""
+        """Finds the assignment's files in this submission, as of `commit` if one is given."""
         try:
             found = locate(self._listed(commit), wanted)
         except NotCollected as trouble:
