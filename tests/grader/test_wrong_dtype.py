@@ -15,18 +15,11 @@ def test_the_share_for_another_dtype(small, stated, factor, score):
     assert small.define(DOUBLE, stated).grade(source).score == score
 
 
-# As the release in which the default was 0 gave them.
-HASHES = {
-    "": "fad7a8c18c4f8421",
-    "wrong_dtype = 0": "fad7a8c18c4f8421",
-    "wrong_dtype = 0.8": "312802c041ddb85d",
-    "rtol = 1e-7, wrong_dtype = 1": "0906fb41638b438e",
-}
+def test_the_rubric_hash_follows_the_share_and_not_whether_it_is_stated(small):
+    def digest(stated):
+        return small.define(DOUBLE, stated).load().rubric_hash
 
-
-@pytest.mark.parametrize(("stated", "digest"), HASHES.items())
-def test_a_rubric_keeps_its_stored_hash(small, stated, digest):
-    assert small.define(DOUBLE, stated).load().rubric_hash.startswith(digest)
+    assert digest("") == digest("wrong_dtype = 0.8") != digest("wrong_dtype = 0")
 
 
 def test_a_continued_batch_regrades_when_the_share_is_set_to_0(small):

@@ -175,8 +175,7 @@ def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
     )
     texts = list(map(read_text, paths))
     provided = {name: data for layout in layouts for name, data in layout.provided.items()}
-    limits, own_device = config.limits.over(course.limits), course.devices.get(gpu.name)
-    digest = rubric_hash(config, limits, gpu, own_device, texts, provided)
+    digest = rubric_hash(config, config.limits.over(course.limits), gpu, texts, provided)
     return Assignment(name, root, course, config, gpu, tuple(exercises), digest, layouts)
 
 

@@ -12,13 +12,10 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    SerializationInfo,
-    SerializerFunctionWrapHandler,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     create_model,
-    model_serializer,
     model_validator,
 )
 
@@ -143,16 +140,6 @@ class Correctness(Scored):
     rtol: Annotated[float, Field(ge=0)] | None = None
     atol: Annotated[float, Field(ge=0)] | None = None
     wrong_dtype: Annotated[float, Field(ge=0, le=1)] = 0.8
-
-    @model_serializer(mode="wrap")
-    def _as_hashed(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
-        """Stored hashes have `wrong_dtype` where a course states it and it is not 0."""
-        keys = dump(self)
-        if info.exclude_defaults:
-            keys.pop("wrong_dtype", None)
-            if "wrong_dtype" in self.model_fields_set and self.wrong_dtype:
-                keys["wrong_dtype"] = self.wrong_dtype
-        return keys
 
 
 class Sanitizer(Scored):
@@ -312,10 +299,6 @@ def _words(given: object) -> object:
     return given
 
 
-class _Titled(Table):
-    title: str = ""
-
-
 class FilesConfig(Table):
     """The student's file in one language, and what the course adds to it."""
 
@@ -337,10 +320,10 @@ class FilesConfig(Table):
         return self
 
 
-# Stored hashes have the keys in this order, with the title first.
-class AssignmentConfig(FilesConfig, _Titled):
+class AssignmentConfig(FilesConfig):
     """One assignment's table: its files, its limits, and each task's rubric."""
 
+    title: str = ""
     device: str | None = None
     limits: Limits = Limits()
     tasks: Annotated[dict[Name, TaskConfig], Field(min_length=1)]
