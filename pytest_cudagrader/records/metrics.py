@@ -140,7 +140,7 @@ METRICS = (
            OverAccesses("requests", ("constant",))),
     Metric("predicted_ns", "ns", "predicted, with cold caches", Predicted("nanoseconds")),
     Metric("marked_ns", "ns", "predicted for marks, without launching", Predicted("marked_ns"),
-           alias="speed", budget="speed"),
+           budget="speed"),
     Metric("instructions", "warp instructions", "in machine code", OverLines("instructions"),
            budget="instructions",
            remedy="Move what does not change out of loops, and let each thread reuse its results."),
@@ -151,11 +151,11 @@ METRICS = (
     *(Metric(f"flops{bits}", "operations", f"in float{bits}", OverLines(f"flops{bits}"))
       for bits in (16, 32, 64)),
     Metric("divergent_branches", "divergent branches", "where a warp went both ways",
-           OverLines("divergent_branches"), alias="divergence", budget="divergence",
+           OverLines("divergent_branches"), budget="divergence",
            remedy="Arrange the work so that the 32 threads of a warp take the same path."),
     Metric("barriers", "barriers", "passed by warps", OverLines("barriers")),
     Metric("global_atomics", "atomic updates", "of global memory, one for each thread",
-           OverAccesses("lanes", GLOBAL, "atomic"), alias="atomics", budget="atomics",
+           OverAccesses("lanes", GLOBAL, "atomic"), budget="atomics",
            remedy="Combine values in each block first, and let it update each total once."),
     *(Metric(f"{space}_collisions", "collisions", f"of a warp's atomics in {space} memory",
              OverLines(f"{space}_collisions")) for space in ("global", "shared")),
@@ -168,7 +168,7 @@ BUDGETS = {metric.budget: metric for metric in METRICS if metric.budget}
 # that the compiler merges.
 NEEDING_A_DEVICE = frozenset({"limiter", "atomics"}).union(
     *(
-        filter(None, (m.name, m.alias))
+        filter(None, (m.name, m.budget))
         for m in METRICS
         if isinstance(m.count, OverLines | Predicted)
     )
