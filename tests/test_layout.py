@@ -6,7 +6,8 @@ import re
 import pytest
 
 from pytest_cudagrader.system.front_ends import FRONT_ENDS
-from pytest_cudagrader.system.resources import PACKAGE, SOLUTIONS
+from pytest_cudagrader.system.resources import PACKAGE
+from tests.support.package_sources import SOURCES
 from tests.support.programs import ROOT
 
 MAY_IMPORT = {
@@ -20,11 +21,6 @@ MAY_IMPORT = {
     "notebook": {"system", "records", "submission", "grader"},
     "plugin": {"system", "records", "grader"},
     "cli": {"system", "records", "grader", "hosted", "batch"},
-}
-SOURCES = {
-    path.relative_to(PACKAGE): path.read_text("utf-8")
-    for path in PACKAGE.rglob("*.py")
-    if not any(map(path.is_relative_to, SOLUTIONS))
 }
 
 

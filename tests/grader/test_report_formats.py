@@ -16,16 +16,10 @@ from markdown_it import MarkdownIt
 from pytest_cudagrader.grader.reports import classroom50, github, gradescope, junit
 from pytest_cudagrader.records.findings import WordedFinding
 from pytest_cudagrader.records.grade import Check
+from tests.support.classroom50 import RUNNER
 from tests.support.grades import HOSTILE, SCORES, SOURCES
 
 each_sample = pytest.mark.parametrize("name", SCORES)
-RUNNER = {
-    "CLASSROOM": "gpu",
-    "ASSIGNMENT": "a3",
-    "SUBMISSION_TAG": "submit/2026-12-01T10-00-00Z-abc1234",
-    "COMMIT_URL": "https://example.org/commit",
-    "RELEASE_URL": "https://example.org/release",
-}
 FOLDER = PurePosixPath("assignments/A3")
 
 

@@ -11,8 +11,8 @@ from pytest_cudagrader.grader.wording.language import language_named
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Element, Location, Thread
 from pytest_cudagrader.system.front_ends import FRONT_ENDS
+from tests.support.package_sources import SOURCES
 from tests.support.programs import LANGUAGE
-from tests.test_layout import SOURCES
 
 # How many of each maker's first arguments come before the symptom.
 MAKERS = {"Finding.of": 1, "Refused": 1, "_ended": 1, "refuse": 0, "_refusal": 0}

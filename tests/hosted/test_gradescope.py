@@ -13,7 +13,7 @@ from pytest_cudagrader.records.grade import AWAITS_REVIEW, Check, Grade
 from pytest_cudagrader.system import cgroups
 from pytest_cudagrader.system.errors import GraderError
 from pytest_cudagrader.system.spawners.warm import WarmSpawner
-from tests.grader.test_report_formats import RUNNER
+from tests.support.classroom50 import RUNNER
 from tests.support.small_course import KERNELS, SOLUTION
 from tests.support.warm import shared_spawner
 

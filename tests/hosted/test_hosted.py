@@ -12,7 +12,7 @@ import platformdirs
 import pytest
 import yaml
 
-from tests.grader.test_report_formats import RUNNER
+from tests.support.classroom50 import RUNNER
 from tests.support.course import cudagrader, doing, mistake
 from tests.support.environments import LENDER, PACKAGES
 from tests.support.programs import ROOT
