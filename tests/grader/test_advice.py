@@ -26,23 +26,39 @@ k[1, ({side}, {side})](empty((32, 32)))
 """
 
 
-def test_a_trial_is_priced_as_the_emulator_would():
-    random, runtime = np.random.default_rng(5), load_runtime()
-    for _ in range(400):
-        width, is_load = int(random.choice([1, 2, 4, 8, 16])), bool(random.integers(2))
-        places = np.repeat(
-            random.integers(0, random.choice([3, 40, 900]), 32), random.choice([1, 2])
-        )
-        lanes = [
-            int(p) * width if k == 0 or random.random() < 0.9 else None
-            for k, p in enumerate(places[:32])
+def random_offsets(random, width):
+    """One request's byte offsets: strided, tiled or scattered, with shared and idle lanes."""
+    lanes, stride, row = np.arange(32), random.integers(-40, 41), random.choice([2, 8, 16])
+    elements = random.choice(
+        [
+            lanes * stride,
+            lanes // row * stride + lanes % row,
+            lanes % row * stride + lanes // row,
+            random.integers(0, random.choice([3, 40, 900]), 32),
         ]
-        action = Action.LOAD if is_load else Action.STORE
-        assert (
-            what_if.wavefronts(lanes, width, is_load)
-            == runtime.price(lanes, width, Memory.SHARED, action)[0]
-        )
-        assert what_if.sectors(lanes) == runtime.price(lanes, width, Memory.GLOBAL, action)[0]
+    )
+    # Clearing a bit of the lane number makes pairs of lanes share an address.
+    elements = elements[lanes & ~random.choice([0, 0, 1, 2, 3, 4])]
+    count = random.choice([32, 32, random.integers(1, 32)])
+    is_active = random.random(count) < random.choice([1, 0.9, 0.3])
+    is_active[random.integers(count)] = True
+    return [int(elements[k]) * width if is_active[k] else None for k in range(count)]
+
+
+def test_the_advice_counts_sectors_and_wavefronts_as_the_emulator_does():
+    random, runtime = np.random.default_rng(5), load_runtime()
+    for _ in range(3000):
+        width = int(random.choice([1, 2, 4, 8, 16]))
+        action = (Action.LOAD, Action.LOAD, Action.STORE, Action.ATOMIC)[random.integers(4)]
+        offsets = random_offsets(random, width)
+        start = (1 << 16) + width * int(random.integers(128))
+        addresses = [None if offset is None else start + offset for offset in offsets]
+        for memory, advised in (
+            (Memory.SHARED, what_if.wavefronts(offsets, width, action == Action.LOAD, start)),
+            (Memory.GLOBAL, what_if.sectors(offsets, start)),
+        ):
+            emulated, _ = runtime.price(addresses, width, memory, action)
+            assert advised == emulated, (memory, action, width, addresses)
 
 
 @pytest.mark.parametrize(
