@@ -1,55 +1,72 @@
 """Every finding that the code can make has its words, and only a language's file names its API."""
 
 import ast
+import difflib
 import re
 import string
 
 import pytest
 
+from pytest_cudagrader.grader.checks import time_advice
 from pytest_cudagrader.grader.wording import common
 from pytest_cudagrader.grader.wording.language import language_named
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Element, Location, Thread
 from pytest_cudagrader.system.front_ends import FRONT_ENDS
-from tests.support.package_sources import SOURCES
+from tests.support.finding_calls import finding_calls
+from tests.support.package_sources import syntax_trees
 from tests.support.programs import LANGUAGE
 
-# How many of each maker's first arguments come before the symptom.
-MAKERS = {"Finding.of": 1, "Refused": 1, "_ended": 1, "refuse": 0, "_refusal": 0}
-NAMES_A_LANGUAGE = re.compile(r"(?i)numba|numpy|python|\\bcuda\\.\\w|\\bnp\\.")
+NAMES_A_LANGUAGE = re.compile(r"(?i)numba|numpy|python|\bcuda\.\w|\bnp\.")
 LANGUAGES = sorted({front_end.language for front_end in FRONT_ENDS})
 
 
 def texts_in(*starts):
     """The string literals in the files whose paths begin so, without docstrings."""
-    for path, source in SOURCES.items():
-        if path.as_posix().startswith(starts):
-            nodes = list(ast.walk(ast.parse(source)))
+    for path, tree in syntax_trees().items():
+        if path.startswith(starts):
+            nodes = list(ast.walk(tree))
             docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
             constants = (n for n in nodes if isinstance(n, ast.Constant) and n not in docstrings)
             yield from (n.value for n in constants if isinstance(n.value, str))
 
 
-def made_findings():
-    """The keys and the facts' names at each place that spells them out."""
-    for source in SOURCES.values():
-        for call in (n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Call)):
-            if (start := MAKERS.get(ast.unparse(call.func))) is not None:
-                keys = [a.value if isinstance(a, ast.Constant) else None for a in call.args[start:]]
-                if keys and isinstance(keys[0], str):
-                    yield keys[0], [*keys, None][1], {keyword.arg for keyword in call.keywords}
+@pytest.fixture(scope="module")
+def calls():
+    return list(finding_calls())
 
 
-def test_each_finding_that_is_made_has_a_sentence_and_its_facts():
-    symptoms, remedies = dict(common.STATEMENTS), {None: ""}
-    for language in map(language_named, LANGUAGES):
+def templates_for(path):
+    """The symptoms and remedies of a file's own front end, or for shared code those of them all."""
+    own = [row.language for row in FRONT_ENDS if path.startswith(f"submission/{row.name}/")]
+    symptoms, remedies = dict(common.STATEMENTS), {}
+    for language in map(language_named, own or LANGUAGES):
         symptoms, remedies = symptoms | language.symptoms, remedies | language.remedies
-    made = list(made_findings())
-    assert len(made) > 40
-    for symptom, remedy, facts in made:
-        fields = string.Formatter().parse(symptoms[symptom] + remedies[remedy])
-        # A keyword of None stands for `**facts`.
-        assert None in facts or {name for _, name, _, _ in fields if name} <= facts, symptom
+    return symptoms, remedies
+
+
+def test_the_search_for_findings_reaches_most_symptoms(calls):
+    symptoms, _ = templates_for("")
+    assert len({key for call in calls for key in call.symptoms}) > 0.8 * len(symptoms)
+
+
+def test_each_finding_that_is_made_has_a_sentence_and_its_facts(calls):
+    for call in calls:
+        symptoms, remedies = templates_for(call.path)
+        assert call.symptoms <= symptoms.keys() and call.remedies <= remedies.keys(), call
+        text = "".join(symptoms[key] for key in call.symptoms)
+        # Of several remedies that a function assigns to one variable, some are for other calls.
+        text += "".join(remedies[key] for key in call.remedies if len(call.remedies) == 1)
+        needed = {name for _, name, _, _ in string.Formatter().parse(text) if name}
+        assert call.facts is None or needed <= call.facts, call
+
+
+def test_no_string_is_a_misspelt_key():
+    """This covers the keys that `finding_calls` cannot follow, such as those in tables of rules."""
+    keys = set().union(*templates_for(""), time_advice.MENDED)
+    hyphenated = {text for text in texts_in("") if re.fullmatch("[a-z]+(-[a-z]+)+", text)}
+    close = {text: difflib.get_close_matches(text, keys, 1, 0.9) for text in hyphenated - keys}
+    assert {text: key for text, key in close.items() if key} == {}
 
 
 @pytest.mark.parametrize("name", LANGUAGES)
@@ -76,6 +93,11 @@ def test_no_sentence_is_left_unused():
     )
     unused = {*LANGUAGE.symptoms, *LANGUAGE.remedies, *common.STATEMENTS} - used
     assert {key for key in unused if not key.startswith("limited by")} == set()
+
+
+@pytest.mark.parametrize("text", ["Call cuda.syncthreads() first.", "Use np.float32 here."])
+def test_a_call_of_numba_or_numpy_counts_as_naming_a_language(text):
+    assert NAMES_A_LANGUAGE.search(text)
 
 
 def test_the_device_and_the_checks_name_no_language():

@@ -1,5 +1,8 @@
 """The package's own source text, for tests that check it without running it."""
 
+import ast
+from functools import cache
+
 from pytest_cudagrader.system.resources import PACKAGE, SOLUTIONS
 
 SOURCES = {
@@ -7,3 +10,8 @@ SOURCES = {
     for path in PACKAGE.rglob("*.py")
     if not any(map(path.is_relative_to, SOLUTIONS))
 }
+
+
+@cache
+def syntax_trees():
+    return {path.as_posix(): ast.parse(text) for path, text in SOURCES.items()}
