@@ -1,6 +1,6 @@
 """How a front end reports a failure that may be the course's fault and not the student's.
 
-The front end only says where the failure arose. `grader/supervisor/control.py` decides whose it is.
+The front end only says where the failure arose. `grader/supervisor/control.py` assigns the blame.
 """
 
 from dataclasses import replace

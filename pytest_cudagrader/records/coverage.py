@@ -1,4 +1,4 @@
-"""Why launches left part of an array out, as far as their shapes and that part's show."""
+"""Infers why launches missed part of an array, from their grids and the shape of that part."""
 
 from collections.abc import Iterable, Sequence
 from itertools import permutations
@@ -15,7 +15,7 @@ Reason = tuple[str, dict[str, Fact]]
 
 
 def corner_done(missed: np.ndarray) -> Shape | None:
-    """The shape of what is not missed, if that is one box at the array's start."""
+    """The shape of the elements that were not missed, if they form one box starting at index 0."""
     done, axes = ~missed, range(missed.ndim)
     if done.all() or not done.any():
         return None
@@ -27,7 +27,7 @@ def corner_done(missed: np.ndarray) -> Shape | None:
 def _too_few_threads(
     done: Shape, shape: Shape, grid: Sequence[int], block: Sequence[int]
 ) -> Reason | None:
-    """The reason, if the part that is done ends just where the threads do."""
+    """The reason, if the finished part of the array ends exactly where the grid's threads do."""
     threads = [blocks * side for blocks, side in zip(grid, block, strict=True)]
     for axes in permutations(range(len(threads)), len(shape)):
         reach = tuple(threads[axis] for axis in axes)
@@ -49,7 +49,7 @@ def _too_few_threads(
 
 
 def why_missed(missed: np.ndarray, launches: Iterable[tuple[Dim3, Dim3]]) -> Reason | None:
-    """Why these elements were left out by launches with these grids and blocks, if that shows."""
+    """Why launches with these grids and blocks missed these elements, or None if no pattern fits."""
     box, flat = corner_done(missed), corner_done(missed.ravel())
     for grid, block in dict.fromkeys(launches):
         if box and (reason := _too_few_threads(box, missed.shape, grid, block)):

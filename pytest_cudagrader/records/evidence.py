@@ -75,7 +75,7 @@ def map_of(check_id: str, wrong: np.ndarray, unwritten: np.ndarray) -> WrongMap:
 
 
 def _busiest_alike(launches: Iterable[Launch]) -> list[list[Launch]]:
-    """The busiest groups of launches that are alike, in their order."""
+    """The busiest groups of launches with the same kernel, line and block, in launch order."""
     groups: dict[object, list[Launch]] = {}
     for launch in launches:
         key = launch.kernel, launch.where, launch.block, launch.shared_bytes
@@ -93,7 +93,7 @@ def bottlenecks_of(
 
 
 def condense(launches: Iterable[Launch], relative: Callable[[str], str]) -> tuple[Launch, ...]:
-    """Merge launches that are alike, and keep the busiest in their order, with relative paths."""
+    """Merge each of the busiest groups of launches into one launch, with relative paths."""
     kept = []
     for group in _busiest_alike(launches):
         accesses = merge_accesses(access for member in group for access in member.accesses)

@@ -1,15 +1,15 @@
-"""The record of the bytes that pass between host and device, which the check for host work reads."""
+"""The log of the bytes that pass between host and device, which the host-work audit reads."""
 
 import hashlib
 from dataclasses import dataclass
 from typing import Literal
 
-# Of a module, `constants` are a variable's initial value, and `code` the numbers in its instructions.
-# A `command` is a fill or a copy within the device, and has no data.
+# What an exchange carries. Loading a module sends `constants` (a variable's initial value) and
+# `code` (the immediate operands). A `command` is a fill or a copy within the device, with no data.
 Way = Literal["upload", "arguments", "constants", "code", "download", "command"]
 
-# The byte with which a probe overwrites data. Unlike POISON, it makes a small number of every
-# type, so that its product with zero stays zero.
+# The byte with which fault injection overwrites data. Unlike POISON, it reads as a small number in
+# every type, so that its product with zero stays zero.
 SPOILT = 0x35
 
 
@@ -21,10 +21,10 @@ def digest(data: bytes) -> bytes:
 class Exchange:
     """Bytes that passed between host and device, as they were sent.
 
-    Every exchange has its `size` and `digest`, but `data` is empty if the record had no room for it.
-    `setting` is all else that the host chose, such as an offset or a grid, and `kernel` the hash of
-    a launch's code. `patch` numbers the patch that changed the bytes on their way. An exchange
-    `is_used` unless no download can depend on it.
+    Every exchange has its `size` and `digest`, but `data` is empty if the log was full. `setting`
+    is everything else that the host chose, such as an offset or a grid, and `kernel` is the hash of
+    a launch's code. `patch` is the index of the `Patch` that altered the bytes, if one did.
+    `is_used` is false only if no download can depend on the exchange.
     """
 
     way: Way

@@ -1,4 +1,4 @@
-"""Findings: data as the device and the submission report them, and sentences once worded."""
+"""Findings, both as the data that the device and the submission report and as sentences."""
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,7 @@ from pytest_cudagrader.system import limits
 Fact = int | float | str | tuple[int, ...] | Location | Element | Thread
 # Our own failures and limits, which cost no marks.
 OUR_KINDS = ("unsupported", "grader-error")
-# The kind of what is legal, but seldom meant. It is told apart from the findings, and costs nothing.
+# The kind for code that is legal but seldom intended. It is listed apart, and costs no marks.
 NOTE, SHOWN_NOTES = "note", 8
 
 
@@ -18,7 +18,8 @@ NOTE, SHOWN_NOTES = "note", 8
 class Defect:
     """The kind and the place of one defect. The first of `lines` is the main one.
 
-    `arrays` names those that it spoils, by which its consequences are told from other bugs.
+    `arrays` names the arrays that it affects, so that its consequences are not reported as more
+    bugs.
     """
 
     kind: str
@@ -82,7 +83,7 @@ def our_failure(fault: Exception) -> Finding:
 
 @dataclass(frozen=True)
 class WordedFinding(Defect):
-    """One defect, as a student reads it. The message reads on from `file:line`."""
+    """One defect, as a student reads it. The message continues a sentence that starts `file:line`."""
 
     message: str
 
@@ -108,8 +109,9 @@ def _spots(defect: Defect) -> set[tuple[str, int, str]]:
 def distinct(findings: Iterable[D]) -> tuple[D, ...]:
     """One finding for each cause.
 
-    Indices that overrun an array's row also collide there, or reach unwritten elements. That is
-    no second bug, and nor is what goes wrong with an array that a launch should not have been given.
+    An index that overruns an array's row also causes races there, or reads unwritten elements.
+    Those are dropped, and so are findings about an array that was an invalid argument to its
+    launch.
     """
     first: dict[Hashable, D] = {}
     overruns: set[tuple[str, int, str]] = set()

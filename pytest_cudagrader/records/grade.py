@@ -35,12 +35,12 @@ class Check:
     points: float
     max_points: float
     message: str
-    # The total that a budget was held against.
+    # The total that was compared with a budget.
     measured: int | None = None
     remarks: tuple[Remark, ...] = ()
     # The message says nothing that the grade's findings do not.
     repeats_findings: bool = False
-    # The id of the check whose failure this one's follows from.
+    # The id of the check whose failure caused this one's.
     follows: str = ""
 
     @property
@@ -51,7 +51,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Grade:
-    """All that came of grading one submission.
+    """The result of grading one submission.
 
     `files` names its sources, and `output` has what it printed, by check. `hidden` has the ids of
     the hidden cases. `timed_out` says that a limit in seconds was reached.

@@ -15,7 +15,7 @@ from pytest_cudagrader.records.work import Work
 
 @dataclass(frozen=True)
 class OverAccesses:
-    """Counts a launch by adding up one figure of its accesses, so each line has a known share."""
+    """A metric that sums one field of a launch's accesses, so each line's share is known."""
 
     figure: Literal["requests", "lanes", "cost", "needed", "excess"]
     spaces: tuple[Space, ...]
@@ -36,7 +36,7 @@ class OverAccesses:
 
 @dataclass(frozen=True)
 class OverLines:
-    """Counts a launch by one figure of its `Work`, so each line has a known share."""
+    """A metric that is one field of a launch's `Work`, so each line's share is known."""
 
     figure: str
 
@@ -49,7 +49,7 @@ class OverLines:
 
 @dataclass(frozen=True)
 class Predicted:
-    """Counts a launch by one of its predicted times."""
+    """A metric that is one of a launch's predicted times."""
 
     figure: Literal["nanoseconds", "marked_ns"]
 
@@ -61,7 +61,7 @@ class Predicted:
 class Metric:
     """One total that is counted for a launch.
 
-    One with a budget must only grow with more work, or idle work could buy marks.
+    A metric with a budget must never fall when work is added, or useless work could earn marks.
     """
 
     name: str
@@ -71,7 +71,7 @@ class Metric:
     count: Callable[[Launch], int]
     # A shorter name that `Observation` has for it too.
     alias: str = ""
-    # The name of the check that holds it to a budget.
+    # The name of its check in grader.toml, if it can have a budget.
     budget: str = ""
     # What to try when it is over budget, if `checks/advice.py` has nothing more exact to say.
     remedy: str = ""
@@ -84,7 +84,7 @@ class Metric:
         return isinstance(self.count, OverAccesses) and "local" in self.count.spaces
 
     def global_only(self) -> "Metric":
-        """A metric that `has_local` memory, without it."""
+        """This metric without local memory. It must be one that `has_local`."""
         assert isinstance(self.count, OverAccesses)
         return replace(self, count=replace(self.count, spaces=GLOBAL))
 
@@ -164,8 +164,8 @@ METRICS = (
 )
 # fmt: on
 BUDGETS = {metric.budget: metric for metric in METRICS if metric.budget}
-# The names of the budgets and the figures that the simulator lacks. It sees atomics, but not those
-# that the compiler merges.
+# The budgets and the fields of a launch that the simulator cannot measure. It sees atomics, but
+# cannot tell which of them the compiler would merge.
 NEEDING_A_DEVICE = frozenset({"limiter", "atomics"}).union(
     *(
         filter(None, (m.name, m.budget))

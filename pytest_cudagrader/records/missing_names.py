@@ -1,4 +1,4 @@
-"""Ties a failure for want of a name to the top-level statement that was to define that name."""
+"""Traces a failure about a missing name to the top-level statement that should have defined it."""
 
 import re
 from collections.abc import Sequence
@@ -15,12 +15,12 @@ UNDEFINED = re.compile(
 )
 NO_MEMBER = re.compile(r"(?:AttributeError: .*?attribute|KeyError:) '(\w+)'")
 UNDEFINED_SYMPTOMS = "no-function", "undefined-name"
-# Besides a module's missing attribute: what is left when `k = cuda.jit(signature)(k)` fails.
+# Other symptoms that carry the name, such as those left when `k = cuda.jit(signature)(k)` fails.
 OTHER_SYMPTOMS = "misspelt", "not-a-kernel", "plain-function", "launches-plain-function"
 
 
 def missing_name(finding: Finding) -> str:
-    """The name whose lack a finding complains of, or ""."""
+    """The name that a finding reports as missing, or ""."""
     if finding.symptom in (*UNDEFINED_SYMPTOMS, *OTHER_SYMPTOMS):
         return str(finding.facts.get("name"))
     summary = str(finding.facts.get("summary", ""))
@@ -29,7 +29,7 @@ def missing_name(finding: Finding) -> str:
 
 
 def cause_among(statements: Sequence[PassedOver], finding: Finding) -> int | None:
-    """The position of the last statement that was to define the finding's missing name."""
+    """The index of the last statement that should have defined the finding's missing name."""
     wanted = [missing_name(finding)]
     if finding.symptom in UNDEFINED_SYMPTOMS or UNDEFINED.match(str(finding.facts.get("summary"))):
         wanted.append(ANY_NAME)

@@ -10,7 +10,7 @@ CELL = re.compile(r"cell \[?\d+\]?$")
 
 @dataclass(frozen=True, order=True)
 class Location:
-    """A source line. The path is the submission's own text: it is shown, and never opened."""
+    """A source line. The submission chooses the path, so it is shown but never opened."""
 
     file: str = ""
     line: int = 0

@@ -11,7 +11,7 @@ from pytest_cudagrader.system.libcuda import Card
 class KernelSpeed:
     """One kernel's times and bandwidth, per launch.
 
-    The bandwidth counts each array argument once, as the least that must move.
+    The bandwidth counts each array argument once, which is the least that the kernel must move.
     """
 
     kernel: str
@@ -26,7 +26,7 @@ class KernelSpeed:
 class Speed:
     """The times of one case's kernels and copies on a GPU.
 
-    `problem` says what was wrong with a run that only the GPU made.
+    `problem` says what went wrong in a case that ran only on the GPU.
     """
 
     case: str
@@ -47,7 +47,7 @@ def _kernel_speed(timings: list[Timing]) -> KernelSpeed:
 
 
 def summarise(case: str, trace: Trace, card: Card, problem: str = "") -> Speed:
-    """Sum up a trace's times, grouping the launches that are alike."""
+    """Summarise a trace's times, grouping launches by kernel, line, shape and argument size."""
     alike: dict[object, list[Timing]] = {}
     for timing in trace.timings:
         key = timing.kernel, timing.where, timing.grid, timing.block, timing.array_bytes

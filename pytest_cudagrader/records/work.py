@@ -1,4 +1,4 @@
-"""What a launch asked of the GPU beyond its accesses, and the time that this would take."""
+"""The instructions and memory traffic that a launch executed, and its predicted time."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -30,14 +30,14 @@ class Work(NamedTuple):
     # The times that a warp's lanes went both ways at a branch.
     divergent_branches: int = 0
     barriers: int = 0
-    # The turns that atomics took beyond their first, since lanes of a warp shared an address.
+    # The extra passes that atomics took because lanes of a warp shared an address.
     global_collisions: int = 0
     shared_collisions: int = 0
     # The cycles that warps would spend here if each ran alone.
     warp_cycles: int = 0
     # Passes through L1, which holds shared memory too. Each takes a cycle.
     l1_passes: int = 0
-    # Sectors. `rereads` are of what the cache above had, but evicted.
+    # Sectors. `rereads` were fetched before by the next cache up, which then evicted them.
     l2_reads: int = 0
     l2_rereads: int = 0
     l2_writes: int = 0
@@ -90,12 +90,12 @@ class BlockTimes(NamedTuple):
 
 @dataclass(frozen=True)
 class Demand:
-    """All that a launch's time is worked out from, besides the GPU.
+    """Everything that a launch's time is predicted from, besides the GPU's specification.
 
-    `heaviest` has the most that one block does of each thing that an SM does. `times` wait for
-    each load as the cache model says, and `plain_times` equally long for all. `atomic_turns` is the
-    length of the longest queue of atomics in L2. `unevenness` is the standard deviation of the
-    blocks' instructions, as a share of their mean.
+    `heaviest` has each count's maximum over the blocks. In `times` a load's latency comes from the
+    cache model, and in `uniform_times` all loads have the same latency. `atomic_queue_length` is
+    that of the longest queue of atomics in L2. `imbalance` is the standard deviation of the blocks'
+    instruction counts, divided by their mean.
     """
 
     total: Work
@@ -111,7 +111,7 @@ class Demand:
 
 @dataclass(frozen=True)
 class Prediction:
-    """A launch's time on the course's GPU, what bounds that, and the work that it follows from.
+    """A launch's predicted time, the resource that limits it, and the work that it is based on.
 
     `marked_ns` is the figure that the `speed` budget adds up; see `gpus.timing.marked_ns`.
     """

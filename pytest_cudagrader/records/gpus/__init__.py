@@ -1,1 +1,1 @@
-"""GPU profiles and occupancy."""
+"""GPU specifications, launch limits, occupancy and the model of execution time."""

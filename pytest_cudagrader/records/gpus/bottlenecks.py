@@ -1,4 +1,4 @@
-"""Takes a predicted time apart: by resource, by source line, and against the GPU's peaks."""
+"""Breaks a predicted time down by resource and by source line, and compares it with the roofline."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -52,7 +52,7 @@ class LineCost:
 
 @dataclass(frozen=True)
 class Bottleneck:
-    """Where one launch's time goes. `bounds` has the nanoseconds that each resource needs alone.
+    """Where one launch's time goes. `bounds` has the nanoseconds that each resource alone needs.
 
     It stands for `launches` launches of the kernel, which together take `total_ns`.
     """
@@ -89,7 +89,7 @@ def _uses(launch: Launch, where: Location, work: Work, gpu: DeviceSpec) -> dict[
 
 
 def _line_costs(launch: Launch, cycles: dict[str, float], gpu: DeviceSpec) -> tuple[LineCost, ...]:
-    """Share the time out among the resources as `timing` combines them, and each among its users."""
+    """Each line's share of the time: its use of each resource, weighted as `timing` weights those."""
     uses = [_uses(launch, line.where, line.work, gpu) for line in launch.lines]
     whole = sum(time**4 for time in cycles.values()) or 1
     prices = {
@@ -125,7 +125,7 @@ def _roofline(work: Work, gpu: DeviceSpec) -> Roofline:
 
 
 def analyse(launch: Launch, gpu: DeviceSpec, for_marks: bool = False) -> Bottleneck:
-    """Take apart a launch's predicted time, or else the time that the `speed` budget counts."""
+    """Break down a launch's predicted time, or with `for_marks` the time in the `speed` budget."""
     assert launch.prediction
     demand = launch.prediction.demand
     bounds, time = (
@@ -147,7 +147,7 @@ def analyse(launch: Launch, gpu: DeviceSpec, for_marks: bool = False) -> Bottlen
 
 
 def analyse_group(group: Sequence[Launch], gpu: DeviceSpec, for_marks: bool = False) -> Bottleneck:
-    """Take apart the slowest of some launches of one kernel."""
+    """Break down the slowest of some launches of one kernel."""
     time = Predicted("marked_ns" if for_marks else "nanoseconds")
     slowest = analyse(max(group, key=time), gpu, for_marks)
     return replace(slowest, launches=len(group), total_ns=sum(map(time, group)))

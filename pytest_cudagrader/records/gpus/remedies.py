@@ -1,4 +1,4 @@
-"""Works out what a launch would gain from each usual remedy, by predicting its time again."""
+"""Estimates what a launch would gain from each common optimisation, by predicting its time again."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ TRAFFIC = ("l1_passes", "l2_write_lines", "l2_writes", "l2_rereads")
 
 @dataclass(frozen=True)
 class Gain:
-    """The time that a launch would take without one problem, which is worst at `where`."""
+    """The time that a launch would take with one problem fixed. That problem is worst at `where`."""
 
     problem: str
     where: Location
@@ -33,14 +33,14 @@ def _scaled(work: Work, names: tuple[str, ...], factor: float) -> Work:
 
 
 def _with_total(demand: Demand, total: Work) -> Demand:
-    """The demand with other totals, in which the heaviest block keeps its share."""
+    """The demand with new totals, and with the heaviest block scaled in proportion."""
     triples = zip(demand.heaviest, total, demand.total, strict=True)
     heaviest = Work(*(own * new // max(old, 1) for own, new, old in triples))
     return replace(demand, total=total, heaviest=heaviest)
 
 
 def _without_waste(launch: Launch, demand: Demand, problem: str, space: Space) -> Iterator[Trial]:
-    """Shrink each line's traffic by the share that its accesses to one memory waste."""
+    """Remove each line's wasted sectors or bank conflicts, in one memory space."""
     if not (wasteful := [access for access in launch.select(space) if access.excess]):
         return
     parts = []
@@ -60,7 +60,7 @@ def _without_waste(launch: Launch, demand: Demand, problem: str, space: Space) -
 
 
 def _in_float32(launch: Launch, demand: Demand) -> Iterator[Trial]:
-    """Float64 is taken for an accident only where no array has elements of eight bytes."""
+    """Replace float64 with float32. It is taken to be accidental if no array has 8-byte elements."""
     work = demand.total
     if work.flops64 and all(access.array.itemsize < 8 for access in launch.accesses):
         worst = max(launch.lines, key=lambda line: line.work.flops64)
@@ -73,7 +73,7 @@ def _in_float32(launch: Launch, demand: Demand) -> Iterator[Trial]:
 
 
 def _joined(demand: Demand, gpu: DeviceSpec) -> Demand:
-    """The same warps in blocks of a good size, as far as each SM still gets one."""
+    """The same warps in blocks of up to GOOD_BLOCK_WARPS, as long as each SM still gets a block."""
     joined = min(GOOD_BLOCK_WARPS // demand.warps_per_block, demand.blocks // gpu.sms)
     return replace(demand, blocks=demand.blocks // max(joined, 1))
 
@@ -120,7 +120,7 @@ def _with_other_grids(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterat
 
 
 def _with_fewer_atomics(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterator[Trial]:
-    """Let as many blocks as fill the GPU update each element of the array once."""
+    """Assume that only one wave of blocks runs, and that each updates each element once."""
     if atomics := launch.select("global", operation="atomic"):
         worst = max(atomics, key=lambda access: access.lanes)
         elements = len(worst.array.extent) // worst.width if worst.array.shape else 1

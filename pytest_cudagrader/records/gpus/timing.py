@@ -1,8 +1,7 @@
-"""Works out a launch's time from what it demands and from the GPU's rates.
+"""Predicts a launch's time from its counted work and the GPU's rates.
 
-Each resource of the GPU would need some time by itself. They work side by side, so the launch takes
+Each resource of the GPU would need some time by itself. They run in parallel, so the launch takes
 about as long as the slowest, its limiter. docs/predicted-time.md has the method and its errors.
-
 Only arithmetic and square roots are used, which give the same result on every machine.
 """
 
@@ -15,7 +14,7 @@ from pytest_cudagrader.records.gpus.occupancy import SCHEDULERS
 from pytest_cudagrader.records.trace import SECTOR_BYTES, WARP_SIZE
 from pytest_cudagrader.records.work import Demand, Work
 
-# These were measured on an H100, by the ladders in benchmarks/ladders/fitted. An empty kernel takes
+# Fitted to an H100, with the microbenchmarks in benchmarks/ladders/fitted. An empty kernel takes
 # LAUNCH_NS, and any other waits COLD_CYCLES more for its first instructions and arguments.
 LAUNCH_NS, COLD_CYCLES = 2100, 1500
 BLOCK_START_CYCLES = 160
@@ -32,8 +31,8 @@ USABLE_LINK, PAGEABLE_BYTES_PER_NS = 0.85, 10
 # The busiest SM has this many standard deviations more work than the average one.
 BUSIEST_SM = 3
 
-# The lanes of pipes that are alike on all these GPUs. Integers have 64 of their own, and the
-# assembler moves many sums to the multiplier.
+# Lanes per SM of the pipes that are the same on all these GPUs. The integer pipe has 64, but ptxas
+# moves many additions to the multiplier.
 INTEGER_PER_SM, SPECIAL_PER_SM = 110, 16
 
 
@@ -62,7 +61,7 @@ def shared_cycles(work: Work, gpu: DeviceSpec) -> dict[str, float]:
 
 
 def _together(cycles: Iterable[float]) -> float:
-    """The time of several resources at once: the largest, and more if others come close to it."""
+    """The time of several parallel resources: the 4-norm, which is a smooth maximum."""
     return sqrt(sqrt(sum(time * time * time * time for time in cycles)))
 
 
@@ -128,16 +127,16 @@ def dram_ns(size: int, gpu: DeviceSpec) -> int:
 
 
 def _for_marks(demand: Demand) -> Demand:
-    """A demand without what depends on the caches' contents, so that no extra load can lower it."""
+    """A demand without what depends on cache hits, so that adding a prefetch cannot lower it."""
     work = demand.total._replace(l2_rereads=0, dram_rereads=0, l2_read_lines=0)
     return replace(demand, total=work, times=demand.plain_times)
 
 
 def marked_bounds(demand: Demand, gpu: DeviceSpec) -> dict[str, float]:
-    """As `bounds`, for marks, which follow the time that the work would take at full size.
+    """As `bounds`, but for marks, which reflect the time that the work would take at full size.
 
-    So the work is spread evenly, though no SM has less than the heaviest block. Each bound only
-    grows with more work, more warps or more blocks: idle ones cannot buy speed.
+    So the work is spread evenly, though no SM has less than the heaviest block. No bound falls when
+    work, warps or blocks are added, so idle ones cannot improve a mark.
     """
     return _bounds(_for_marks(demand), 1 / gpu.sms, gpu)
 

@@ -1,4 +1,4 @@
-"""Describes a call's arguments and answers, so that they cross a pipe just as they were made."""
+"""Serialises a call's arguments and answers without pickle, keeping their types and layouts."""
 
 from collections.abc import Iterator, Sequence
 from math import prod
@@ -16,7 +16,7 @@ Shape = Annotated[tuple[Size, ...], Field(max_length=32)]
 
 
 class Member(Message):
-    """One field of a record."""
+    """One field of a structured dtype."""
 
     name: Annotated[str, Field(max_length=200)]
     offset: Size
@@ -25,7 +25,7 @@ class Member(Message):
 
 
 class Record(Message):
-    """A record dtype, with its padding."""
+    """A structured dtype, with its padding."""
 
     members: Annotated[tuple[Member, ...], Field(min_length=1, max_length=1000)]
     size: Size
@@ -95,7 +95,7 @@ def read_arrays(descriptions: Sequence[Array], payload: bytes) -> Iterator[np.nd
 
 
 class Argument(Message):
-    """The form of one argument. Each array and number takes the payload's next array."""
+    """The structure of one argument. Each array or number in it is the payload's next array."""
 
     form: Literal["array", "recarray", "scalar", "number", "text", "tuple", "list"]
     text: str | None = None

@@ -1,4 +1,4 @@
-"""A folder in which the processes that a profiled script starts leave their devices' events.
+"""A folder in which a profiled script's child processes leave their trace records.
 
 They cannot reach the profiler's pipes, so it collects these files at the end.
 """
@@ -16,7 +16,7 @@ TERMS = "allowance.json"
 
 
 def invite(folder: Path, device_config: DeviceConfig) -> dict[str, str]:
-    """Write the allowance to the folder, and return the variable that leads children there."""
+    """Write the device's config to the folder, and return the environment that children need."""
     (folder / TERMS).write_text(device_config.model_dump_json())
     return {FOLDER: str(folder)}
 

@@ -1,15 +1,16 @@
-"""How the device alters the data of a run that tests whether it does the work."""
+"""How the device alters a run's data, so that the audit can see what the answer depends on."""
 
 from pytest_cudagrader.records.exchanges import Way
 from pytest_cudagrader.records.pipes.wire import Message
 
 
 class Patch(Message):
-    """Replaces bytes in exchanges of one way and size.
+    """Replaces bytes in the exchanges that have this `way` and `size`.
 
-    `mask` has a packed flag for each byte, or is empty for all of them. They become `new`, or SPOILT
-    if that is empty. The patch applies wherever the masked bytes have the digest `old`, or else to
-    one `occurrence` among the exchanges of its way and size, counted from 0, whatever that holds.
+    `mask` has one bit for each byte, or is empty to select them all. The selected bytes become
+    `new`, or CORRUPT_BYTE if that is empty. With an `occurrence`, the patch applies to the matching
+    exchange with that index. Otherwise it applies wherever the selected bytes have the digest
+    `old`.
     """
 
     way: Way
@@ -21,10 +22,11 @@ class Patch(Message):
 
 
 class FaultInjection(Message):
-    """The `patches`, and whether to `garble`: to spoil every download whose digest is not `spared`.
+    """All that the device is to alter in one run.
 
-    Unless `unwritten_fill` is 0, kernels read unwritten memory as bytes of that value. Its low four bits
-    vary from byte to byte, but for 0xFF.
+    `corrupt_downloads` overwrites every download whose digest is not in `exempt_digests`. Unless
+    `unwritten_fill` is 0, kernels read unwritten memory as bytes of that value, with the low four
+    bits varying from byte to byte unless it is 0xFF.
     """
 
     patches: tuple[Patch, ...] = ()

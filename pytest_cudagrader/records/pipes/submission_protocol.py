@@ -1,4 +1,4 @@
-"""What the grader asks of the submission's process, and what it hears back."""
+"""The jobs that the grader sends to the submission's process, and the replies."""
 
 from typing import Annotated, Literal
 
@@ -30,11 +30,12 @@ class Setup(Message):
 class Import(Message):
     """Load the student's `file`, or the course's `adapter` for it. All paths are within `folder`.
 
-    `flags` are for the compiler. The payload is what an earlier load of the same files gave back,
+    `flags` are for the compiler. The payload is what an earlier load of the same files returned,
     such as their build. `expected` names the student's modules that the course's files import.
 
-    Top-level statements are spare unless they define something, or the `functions` need them. Only
-    the first `most_spare` of those are run, and none at the place of a finding in `stopped`.
+    A top-level statement is unused unless it defines something, or the `functions` need it. Only
+    the first `most_unused` of those are run. No statement at the line of a finding in `stopped` is
+    run.
     """
 
     op: Literal["import"] = "import"
@@ -52,8 +53,9 @@ class Import(Message):
 class Call(Message):
     """Call one of the submission's functions on `arguments`, whose `arrays` are in the payload.
 
-    A launcher or kernel `updates` the arguments at these positions, or else is also given an array
-    for each of `outputs`. One that cannot take so many is given the one `stacked` array.
+    A launcher or kernel writes its answer to the arguments at the positions in `updates`, or else
+    to a further array for each of `outputs`. If it has too few parameters, it gets `stacked`
+    instead.
     """
 
     op: Literal["call"] = "call"
@@ -66,9 +68,9 @@ class Call(Message):
     outputs: tuple[Array, ...] = ()
     stacked: Array | None = None
     largest_result: int
-    # Counts will be marked, so kernels are compiled without their prints.
+    # Compile kernels without their prints, because their counts will be marked.
     silent: bool = False
-    # What the device writes to pinned or mapped memory arrives only when the host waits for it.
+    # Defer the device's writes to pinned or mapped memory until the host synchronises.
     late: bool = False
 
 
@@ -99,9 +101,9 @@ Job = Annotated[Setup | Import | Call | RunScript | SelfTest | Leave, Field(disc
 
 
 class PassedOver(Message):
-    """A top-level statement that failed, and the `names` that it was to define.
+    """A top-level statement that failed and was skipped, and the `names` that it should have defined.
 
-    If it `is_needed`, that is by the graded functions other than those in `not_needed_by`.
+    `is_needed` means that the graded functions need it, except for those in `not_needed_by`.
     """
 
     finding: Finding
@@ -113,16 +115,15 @@ class PassedOver(Message):
 class Outcome(Message):
     """The submission's answer to a job.
 
-    `failed` says that the job ended early: `findings`, or the device's, say why.
-
-    A call gives `arrays`, with their data unless it is too large, or else says what it `returned`.
-    There is one array unless the answer `is_tuple`.
+    `failed` says that the job ended early: `findings`, or the device's, say why. A call gives
+    `arrays`, with their data unless it is too large, or else describes what it `returned`. There is
+    one array unless the answer `is_tuple`.
     """
 
     failed: bool = False
     findings: tuple[Finding, ...] = ()
     error: Finding | None = None
-    # What the process observed itself. If it has a device, only these events' findings count.
+    # What the process observed itself. If it has a device, only the findings in these are used.
     events: tuple[TraceRecord, ...] = ()
     arrays: Annotated[tuple[Array, ...], Field(max_length=MOST_OUTPUTS)] = ()
     is_tuple: bool = False
@@ -148,7 +149,7 @@ class Compiling(Message):
 class Starting(Message):
     """Says, during an import, which top-level statement runs now, if any.
 
-    `spare` counts the spare ones from 1, and is 0 for any other.
+    For an unused statement, `spare` is its number among those, from 1. For any other it is 0.
     """
 
     statement: Location | None
