@@ -1,1 +1,1 @@
-"""Decides whether the device did the work. docs/marks.md explains the method."""
+"""The host-work audit: did the GPU compute the answer, or the host? See docs/marks.md."""

@@ -1,4 +1,4 @@
-"""Traces a run's answer through its exchanges: did it come out of the device, or go into it?"""
+"""Searches a run's exchanges for its answer, to see whether it was downloaded or uploaded."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum, auto
@@ -31,9 +31,9 @@ from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.exchanges import Exchange, digest
 from pytest_cudagrader.records.pipes.arrays import bytes_of
 
-# An answer is looked for by this many of its marks, evenly spread.
+# The search for an answer uses this many of its features, evenly spread.
 SAMPLE = 1024
-# The most bytes that are read to try each download with each of its twins.
+# The most bytes that are read to pair each download with each of its alternative partners.
 CROSSED_BYTES = 1 << 20
 
 
@@ -43,7 +43,7 @@ class Origin(IntEnum):
     DEVICE = auto()
     # They match the downloads, but take so few values that chance could do that.
     BLURRED = auto()
-    # Their values are in the downloads or the inputs, but at no fixed places.
+    # Their values are in the downloads or the inputs, but not at the same positions in each run.
     UNCLEAR = auto()
     HOST = auto()
 
@@ -57,14 +57,14 @@ def _sample(hashes: np.ndarray) -> np.ndarray:
 
 
 def _are_in(marks: np.ndarray, buffers: Iterable[bytes], dtype: np.dtype) -> np.ndarray:
-    """A mask of the marks that some buffer has. The marks are few, and the buffers may be large."""
+    """A mask of the features that occur in some buffer. They are few, and the buffers may be large."""
     wanted = Known([marks])
     held = (values.marks(values.read(data, dtype)) for data in set(buffers))
     return Known(np.unique(own[wanted.has(own)]) for own in held).has(marks)
 
 
 def _copied_as_is(run: Run) -> bool:
-    """Whether each part of the result is a download, or a telling stretch of the downloads."""
+    """Whether each part of the result is a whole download, or a significant slice of the downloads."""
     hashes = download_hashes(run)
     parts = ((part.size, bytes_of(part)) for part in parts_of(run.result) if part.size)
     others = [(size, data) for size, data in parts if digest(data) not in hashes]
@@ -73,7 +73,7 @@ def _copied_as_is(run: Run) -> bool:
 
 
 def _share_in(buffers: Sequence[bytes], codes: np.ndarray) -> float:
-    """The share of these values that occur anywhere in the buffers."""
+    """The share of these values that occur anywhere in the buffers, under the best dtype."""
     best, sample = 0.0, _sample(codes)
     for fetched in values.readings(buffers) if codes.size else ():
         if (best := max(best, float(Known(fetched).has(sample).mean()))) == 1:
@@ -106,7 +106,7 @@ def _origin_of_column(runs: Sequence[Run], arrays: Sequence[np.ndarray], inputs:
     twinned = {(c.buffers[0], c.twins) for c in fetched_in_all}
     affordable = sum(max(len(data), 256) * len(twins) for data, twins in twinned) <= CROSSED_BYTES
     crossed = [(data, twin) for data, twins in twinned for twin in twins] if affordable else []
-    # A download that is the same in the other run has nothing of what differs between them.
+    # A download that is identical in the other run cannot explain a value that differs.
     own = [e.data for e in _only_in(runs[0], runs[1])]
     unexplained, blurred = varies.copy(), False
     for dtype in DTYPES:
@@ -134,7 +134,8 @@ def _origin_of_column(runs: Sequence[Run], arrays: Sequence[np.ndarray], inputs:
         return Origin.DEVICE if 2 * unexplained.sum() < varies.sum() else Origin.UNCLEAR
     if not all(e.has_data for e in (*_only_in(runs[0], runs[1]), *_only_in(runs[1], runs[0]))):
         return Origin.UNCLEAR
-    # Where places shift from run to run, signatures fail, and only an absent value is evidence.
+    # If positions can shift between runs, signatures cannot match. Only a value that is in no
+    # download then proves host work.
     shifts = len({c.size for c in codes}) > 1 or outline(runs[0]) != outline(runs[1])
     shifts |= not affordable
     small = codes[0].size < TELLING_VALUES
@@ -148,14 +149,14 @@ def is_one_integer(run: Run) -> bool:
 
 
 def counts_launches(one: Run, other: Run) -> bool:
-    """Whether a result of one integer grows by one for each few further launches."""
+    """Whether a one-integer result differs between two runs in proportion to their launches."""
     steps = int(_columns(one)[0].item()) - int(_columns(other)[0].item())
     launches = len(one.trace.launches) - len(other.trace.launches)
     return steps * launches > 0 and launches % steps == 0
 
 
 def origin_of_result(runs: Sequence[Run], inputs: Inputs) -> Origin:
-    """Whether the first run's result follows downloads, as the other runs show."""
+    """Where the first run's result came from, judged by comparing it with the other runs."""
     if _copied_as_is(runs[0]):
         return Origin.DEVICE
     columns = [_columns(run) for run in runs]
@@ -165,7 +166,7 @@ def origin_of_result(runs: Sequence[Run], inputs: Inputs) -> Origin:
     lengths = {length for column in columns[0] for length in column.shape}
 
     def is_count(column: Sequence[np.ndarray]) -> bool:
-        """A host that steers the work may count its steps, and any may count what it returns."""
+        """Whether this is a count that the host may make: of its own steps, or of results."""
         is_integer = all(a.size == 1 and a.dtype.kind in "biu" for a in column)
         return is_integer and (steered or column[0].item() in lengths - {1})
 
@@ -177,7 +178,7 @@ def origin_of_result(runs: Sequence[Run], inputs: Inputs) -> Origin:
 
 
 class Hallmarks:
-    """What tells the device's answer in one run from its answer in another."""
+    """Features of the downloaded answer in one run that are absent from another run's downloads."""
 
     def __init__(self, run: Run, other: Run) -> None:
         wanted = _sample(np.concatenate([values.marks(values.code(c)) for c in _columns(run)]))
@@ -194,7 +195,7 @@ class Hallmarks:
         self._downloads = {e.digest for e in only_here}
 
     def share_in(self, run: Run) -> float | None:
-        """How much of the answer the device gave back in `run`, or None if nothing tells."""
+        """The share of the answer that `run` downloaded, or None if it has no distinctive feature."""
         if self._downloads and self._downloads <= download_hashes(run):
             return 1
         if not self._marks.size:
@@ -203,14 +204,14 @@ class Hallmarks:
 
 
 def is_among(run: Run, data: bytes) -> bool:
-    """Whether a buffer holds a value of the run's result, where that is only a few numbers."""
+    """Whether the run's result is only a few numbers, and a buffer holds one of them."""
     codes = np.concatenate([values.code(column) for column in _columns(run)])
     sent = Known(values.read(data, dtype) for dtype in DTYPES)
     return codes.size < TELLING_VALUES and bool(sent.has(codes[codes != 0]).any())
 
 
 def irregular_windows(column: np.ndarray) -> np.ndarray:
-    """The windows that are neither level nor a ramp, which a program may upload for any reason."""
+    """The windows that are neither constant nor evenly spaced, as innocent uploads often are."""
     if column.size < WINDOW or column.dtype.kind == "c":
         return values.windows(values.code(column))
     with np.errstate(all="ignore"):
@@ -227,7 +228,7 @@ def _unlikely_values(column: np.ndarray) -> np.ndarray:
 
 
 def telling_marks(run: Run) -> np.ndarray:
-    """Marks of the result that no input has: its windows, or the values of a very small one."""
+    """Features of the result that no input has: its windows, or the values of a very small one."""
     columns = _columns(run)
     if sum(column.size for column in columns) < TELLING_VALUES:
         found = np.concatenate([NOTHING, *map(_unlikely_values, columns)])
@@ -238,7 +239,7 @@ def telling_marks(run: Run) -> np.ndarray:
 
 
 def _may_carry_answer(run: Run) -> Iterator[Exchange]:
-    """The exchanges, but for the inputs as they came, and for data that is too small or level."""
+    """The exchanges other than unchanged inputs, code, and data that is too small or is constant."""
     given = set(map(bytes_of, run.problem.arrays))
     small = sum(part.size for part in parts_of(run.result)) < TELLING_VALUES
     for exchange in {(e.way, e.digest): e for e in run.trace.exchanges if e.is_used}.values():
@@ -248,7 +249,7 @@ def _may_carry_answer(run: Run) -> Iterator[Exchange]:
 
 
 def sent_before_it_came(run: Run) -> list[Exchange]:
-    """The exchanges that took nearly all of the result to the device, before any brought it back."""
+    """The exchanges that sent most of the result to the device, before any download held it."""
     exchanges = list(_may_carry_answer(run))
     while exchanges and exchanges[-1].way not in SENT:
         exchanges.pop()
@@ -266,7 +267,7 @@ def sent_before_it_came(run: Run) -> list[Exchange]:
 
 
 def never_came_back(run: Run) -> bool:
-    """Whether hardly any value of the result is in a download."""
+    """Whether fewer than half of the result's non-zero values occur in the downloads."""
     if _copied_as_is(run):
         return False
     codes = np.concatenate([values.code(column) for column in _columns(run)])
@@ -286,7 +287,7 @@ def _consists_of(data: bytes, exchanges: Iterable[Exchange]) -> bool:
 def bypassed_the_device(run: Run) -> bool:
     """Whether the host tampered with the arrays given to a launcher or kernel.
 
-    The inputs must go in first and the answer must come out last, both untouched.
+    The first uploads must be exactly the inputs, and the last downloads exactly the answer.
     """
     given, result = (b"".join(map(bytes_of, a)) for a in (run.problem.arrays, parts_of(run.result)))
     fetched, last, size = fetches(run), list[Exchange](), 0

@@ -1,4 +1,4 @@
-"""Tells a course's author of tasks in which host work can pass unnoticed."""
+"""Warns a course's author about tasks in which the audit cannot detect host work."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -57,7 +57,7 @@ def blind_spots(exercise: Exercise) -> Iterator[str]:
     cases = defaultdict(list)
     for case in exercise.marked_cases:
         cases[_blind_spot(exercise, case)].append(case)
-    # Any case that is caught voids the task, so the largest speaks for the rest.
+    # Host work in any one case fails the whole task, so warn only if the largest cannot detect it.
     largest = max(exercise.marked_cases, key=lambda case: elements_in(exercise.problem(case)))
     for reason, own in cases.items() if largest not in cases[""] else ():
         if reason:

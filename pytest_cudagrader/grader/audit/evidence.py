@@ -1,4 +1,4 @@
-"""The facts that the rules ask for. Each is worked out, or probed, only when a rule needs it."""
+"""The facts that the rules use. Each is computed, by a rerun if need be, only when a rule asks."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -26,9 +26,10 @@ from pytest_cudagrader.grader.supervisor.runner import Runner
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.pipes.fault_injection import FaultInjection, Patch
 
-# The compiler can fold an input of up to this many elements into the code, where no swap reaches.
+# An input of up to this many elements may be compiled into a kernel, where the swap cannot alter
+# it.
 FOLDABLE = 512
-# Bytes could carry an answer if there is one of them for every so many of its elements.
+# An upload could encode the answer if it has a byte for every this many of the answer's elements.
 ELEMENTS_PER_BYTE = 4
 
 
@@ -43,7 +44,7 @@ def _answers_differ(one: Run, other: Run) -> bool:
 
 
 def _large_constants(one: Run, other: Run) -> set[bytes]:
-    """The hashes of large copies that cannot hold the answer, since runs with two answers share them."""
+    """The digests of large copies that cannot hold the answer, as runs with other answers share them."""
     least = bytes_in(one.problem)
     own, others = (
         {
@@ -58,18 +59,19 @@ def _large_constants(one: Run, other: Run) -> set[bytes]:
 
 @dataclass
 class Sources:
-    """The suspect uploads, sorted by what they followed in the swap."""
+    """The suspect uploads, by what they depend on in the swap run: the host's inputs, or downloads."""
 
     inputs: list[Suspect] = field(default_factory=list)
     downloads: list[Suspect] = field(default_factory=list)
-    # These are random, follow both, or were not sent.
+    # These are random, depend on both, or were not sent in the swap run.
     neither: list[Suspect] = field(default_factory=list)
 
 
 class Comparison:
-    """What some runs show that had the same scalars and different arrays.
+    """Compares runs that had the same scalars and different arrays.
 
-    In the swap, the host is given the `first` run's inputs, and the device the `second`'s.
+    The swap is one more run, in which the host is given the `first` run's inputs, while fault
+    injection replaces them with the `second` run's on their way to the device.
     """
 
     def __init__(self, prober: Prober, runs: Sequence[Run]) -> None:
@@ -103,13 +105,13 @@ class Comparison:
 
     @cached_property
     def swap_gives_second(self) -> bool:
-        """Whether the device gave that answer back, even if the host then rejected it."""
+        """Whether the device produced the second run's answer, even if the host then rejected it."""
         is_same = download_hashes(self.second) <= download_hashes(self.swap)
         return is_same or self.swap_returns_second
 
     @cached_property
     def swap_gives_first(self) -> bool:
-        """Whether the device itself gave back the answer to inputs that it never had."""
+        """Whether the device produced the first run's answer, though it never had those inputs."""
         swaps = self.uploads.swaps
         return (
             self.answers_differ
@@ -142,13 +144,13 @@ class Comparison:
         return share is not None and share < 0.5
 
     def needs_recurring(self, suspects: Sequence[Suspect]) -> bool:
-        """Whether some of these bytes are sent again for the same inputs, and the answer needs them."""
+        """Whether a rerun sends some of these same bytes, and corrupting them breaks the answer."""
         patches = [suspect.spoiling for suspect in suspects]
         spoilt = self._prober.spoil(self.first, patches) if patches else None
         return spoilt is not None and self._loses_the_answer(spoilt)
 
     def may_need(self, suspects: Sequence[Suspect]) -> bool:
-        """Whether the answer fails to survive the loss of these bytes, be they random or not."""
+        """Whether corrupting these positions breaks the answer, or the rerun never sends them."""
         if not (patches := [suspect.spoiling_in_place for suspect in suspects]):
             return False
         spoilt = self._prober.spoil(self.first, patches)
@@ -164,7 +166,7 @@ class Comparison:
         return self._prober.ignores_downloads(self.first, self.echoes)
 
     def could_hold_inputs(self, size: int) -> bool:
-        """Whether downloads of this size could be the inputs in disguise."""
+        """Whether downloads of this size could be an encoding of the inputs."""
         return size > TELLING_BYTES and 2 * size >= self.uploads.inputs.size
 
     def could_carry_answer(self, size: int) -> bool:
@@ -202,7 +204,7 @@ class Comparison:
 
 
 class Evidence:
-    """All that is known of one case: its `marked` run, and a `comparison` of fresh runs if possible."""
+    """The evidence on one case: its `marked` run, and a `comparison` of fresh runs if there is one."""
 
     def __init__(self, runner: Runner, marked: Run, alike: Sequence[Run]) -> None:
         """`alike` has two or more right runs with the same scalars and different arrays, or none."""
@@ -213,7 +215,7 @@ class Evidence:
 
     @cached_property
     def comparison(self) -> Comparison | None:
-        """None also if the host may prepare its uploads, since a comparison is about those."""
+        """None without fresh runs, and also if the task lets the host compute what it uploads."""
         is_wanted = self._alike and self.task.host_work != "prepare"
         return Comparison(self._prober, self._alike) if is_wanted else None
 
@@ -222,7 +224,7 @@ class Evidence:
         return self.comparison is not None and self.comparison.answers_differ
 
     def needs(self, patches: Sequence[Patch]) -> bool:
-        """Whether the marked run's answer is wrong, or not downloaded, once some bytes are spoilt."""
+        """Whether these patches make the marked run's answer wrong, or keep it out of the downloads."""
         spoilt = self._prober.spoil(self.marked, patches) if patches else None
         return spoilt is not None and (
             not has_right_values(self.marked.problem, spoilt.result)
@@ -240,7 +242,7 @@ class Evidence:
 
     @property
     def is_telling(self) -> bool:
-        """Whether host work would have shown, so that a case with nothing against it is cleared."""
+        """Whether host work would have been detected, so that passing every rule clears the case."""
         if not (compared := self.comparison):
             return bool(answers.telling_marks(self.marked).size)
         is_traced = compared.origin == Origin.DEVICE or compared.swap_returns_second

@@ -16,7 +16,7 @@ from pytest_cudagrader.records.pipes.fault_injection import Patch
 
 
 def _foreign_bytes(data: bytes, dtype: np.dtype, known: Known) -> int:
-    """The size of a buffer's distinct values that are not known. A ramp of indices has none."""
+    """The bytes taken by a buffer's distinct unknown values, or 0 if they are evenly spaced."""
     column = np.frombuffer(data, dtype, len(data) // dtype.itemsize)
     codes = np.unique(values.code(column))
     if not (size := int((~known.has(codes)).sum()) * dtype.itemsize):
@@ -26,12 +26,12 @@ def _foreign_bytes(data: bytes, dtype: np.dtype, known: Known) -> int:
 
 
 def foreign_uploads(run: Run) -> Iterator[tuple[Patch, int]]:
-    """For each upload of values that the host made up: the patch that spoils it, and their size.
+    """For each upload of values that the host made up: a patch that corrupts it, and their size.
 
     A value is not made up if an input or an earlier download has it, under some dtype.
     """
     given = [column for array in run.problem.arrays for column in values.columns(array)]
-    # Read as narrow numbers, any large buffer has every value, and so would explain any other.
+    # Read as 8- or 16-bit numbers, a large buffer holds every value, and would explain any upload.
     dtypes = [d for d in DTYPES if d.itemsize >= 4 or any(c.dtype == d for c in given)]
     copies, codes = set(map(bytes_of, run.problem.arrays)), list(map(values.code, given))
     fetched: dict[bytes, bytes] = {}
@@ -58,7 +58,7 @@ def foreign_uploads(run: Run) -> Iterator[tuple[Patch, int]]:
 
 
 def could_be_the_answer(run: Run, size: int) -> bool:
-    """Whether so many bytes of distinct values are at least half of what the answer has."""
+    """Whether `size` bytes could hold at least half of the answer's distinct values."""
     columns = [column for part in parts_of(run.result) for column in values.columns(part)]
     distinct = [(np.unique(values.code(column)).size, column.itemsize) for column in columns]
     is_telling = sum(count for count, _ in distinct) >= TELLING_VALUES

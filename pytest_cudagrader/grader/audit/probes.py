@@ -1,4 +1,4 @@
-"""Further runs of a case, in which the device alters the data that passes."""
+"""Probes: reruns of a case with fault injection, in which the device alters copied data."""
 
 from collections.abc import Container, Sequence
 
@@ -16,18 +16,18 @@ class ProbeFailed(Exception):
 
 
 def applied_patches(run: Run) -> set[int]:
-    """The numbers of the patches that found their bytes in a run."""
+    """The indices of the patches that were applied in a run."""
     return {e.patch for e in run.trace.exchanges if e.patch is not None}
 
 
 def _came_to_nothing(spoilt: Run, like: Run) -> bool:
-    """Whether spoiling missed, or changed nothing that came back, as with an `np.empty` output."""
+    """Whether no patch applied, or no download changed, as when an `np.empty` array is corrupted."""
     is_same = download_hashes(spoilt) == download_hashes(like) and not spoilt.trace.findings
     return is_same or not applied_patches(spoilt)
 
 
 class Prober:
-    """Repeats a run, `like`, with altered data. The bytes of `ignored` hashes are left out of its runs."""
+    """Repeats a `baseline` run with altered data. Copies with `ignored` digests lose their bytes."""
 
     def __init__(self, runner: Runner, ignored: Container[bytes] = ()) -> None:
         self._runner, self._ignored = runner, ignored
@@ -37,7 +37,7 @@ class Prober:
     ) -> Run:
         launches = 10 * len(like.trace.launches) + 100
         run = self._runner.probe(problem or like.problem, fault_injection, launches)
-        if like.trace.launches and not run.trace.launches:  # It has remembered these inputs.
+        if like.trace.launches and not run.trace.launches:  # It cached the answer.
             self._runner.restart()
             run = self._runner.probe(problem or like.problem, fault_injection, launches)
         if run.failure:
@@ -47,7 +47,7 @@ class Prober:
         return without_bytes(run, self._ignored)
 
     def _damage(self, like: Run, fault_injection: FaultInjection) -> Run:
-        """A probe that makes nonsense of the data, which must not linger in the program's state."""
+        """A probe that corrupts data. The process then restarts, so that none of that data survives."""
         is_harmed = True
         try:
             run = self.run(like, fault_injection)
@@ -58,11 +58,11 @@ class Prober:
                 self._runner.restart()
 
     def spoil(self, like: Run, patches: Sequence[Patch]) -> Run | None:
-        """The run with some bytes overwritten, or None if no patch found its bytes."""
+        """The rerun with some bytes overwritten, or None if it never sent those bytes."""
         run = self._damage(like, FaultInjection(patches=tuple(patches)))
         return run if applied_patches(run) else None
 
     def ignores_downloads(self, like: Run, spared: Sequence[bytes] = ()) -> bool:
-        """Whether the answer stays right when all downloads but those `spared` are overwritten."""
+        """Whether the answer stays right when every download but the `exempt` ones is corrupted."""
         fault_injection = FaultInjection(garble=True, spared=frozenset(map(digest, spared)))
         return has_right_values(like.problem, self._damage(like, fault_injection).result)

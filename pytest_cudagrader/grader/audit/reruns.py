@@ -1,4 +1,4 @@
-"""Reruns a case that was answered rightly, on fresh inputs, to see if the device did the work."""
+"""Reruns a passing case on fresh inputs, to see whether the device did the work."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,9 +22,9 @@ from pytest_cudagrader.records.metrics import BUDGETS
 from pytest_cudagrader.records.trace import Copy
 from pytest_cudagrader.system.errors import UsageError
 
-# Counts may follow the data a little. Past this factor, the costliest run is the one marked.
+# Traffic may vary a little with the data. If a rerun exceeds this factor, it is marked instead.
 SAME_COST = 1.1
-# Data of few values is told apart by comparing more runs, up to this many.
+# Data with few distinct values needs more runs to rule out chance matches, up to this many.
 MOST_RUNS = 24
 
 
@@ -56,7 +56,7 @@ def _failure(marked: Verdict, fresh: Verdict) -> Verdict | None:
     if fresh.right:
         return None
     result = fresh.run.result
-    # One number, or an empty or level array, can be the same by accident.
+    # One integer, or an empty or constant array, can be the same by accident.
     if same_values(result, marked.run.result) and any(
         np.unique(part).size > 1 or (part.size == 1 and part.dtype.kind == "f" and part.all())
         for part in parts_of(result)
@@ -70,7 +70,7 @@ def _queued_downloads(run: Run) -> list[Copy]:
 
 
 def _run_late(runner: Runner, problem: Problem) -> Verdict:
-    """Run with the device's writes to host memory withheld. If only that fails, it is a race."""
+    """Run with the device's writes to host memory deferred. A failure only then is a race."""
     late = judge(runner.run(problem, late=True))
     queued = _queued_downloads(late.run)
     if late.right or late.defects or late.run.error or not queued:
@@ -84,12 +84,12 @@ def _run_late(runner: Runner, problem: Problem) -> Verdict:
 
 
 def _draw(runner: Runner, problem: Problem, number: int) -> Problem:
-    """Fresh inputs. They follow from the submission's source, so are repeatable but unforeseen."""
+    """Fresh inputs, seeded by the submission's source: repeatable, but not known in advance."""
     return problem.exercise.problem(problem.case, f"{runner.digest}/{number}")
 
 
 def _provenance(runner: Runner, marked: Run, alike: list[Run]) -> Provenance:
-    """Apply the rules, comparing twice as many runs for as long as that could settle a doubt."""
+    """Apply the rules, doubling the number of runs for as long as matches could be chance."""
     draws = iter(range(2, 2 * MOST_RUNS))
     while True:
         found, before = decide(Evidence(runner, marked, alike)), len(alike)
@@ -107,7 +107,7 @@ def _provenance(runner: Runner, marked: Run, alike: list[Run]) -> Provenance:
 def audit(runner: Runner, verdict: Verdict) -> Verdict:
     """The verdict to mark, after a right answer has been tried on fresh inputs.
 
-    A sanitizer's finding is no reason to skip this, or a cheat would add a race on purpose.
+    Runs with sanitizer findings are audited too, or a cheat could add a race to avoid the audit.
     """
     if not verdict.right:
         return verdict
@@ -122,7 +122,7 @@ def audit(runner: Runner, verdict: Verdict) -> Verdict:
         held = _with_scalars_of(first, second)
         fresh = judge(runner.run(held or first))
         if held and held is not first and (not fresh.right or fresh.defects):
-            # The case may tie its scalars to its arrays, so only a draw of its own can cost marks.
+            # The case's scalars may depend on its arrays, so only an unmixed draw can cost marks.
             mixed, fresh = fresh, judge(runner.run(first))
             held, compared = held if mixed.right else None, mixed
             verdicts.append(fresh)
@@ -143,10 +143,10 @@ def audit(runner: Runner, verdict: Verdict) -> Verdict:
 
 
 def _unexcused(verdicts: Sequence[Verdict]) -> list[Verdict]:
-    """The doubted cases of a task that no cleared case answers.
+    """The doubtful cases of a task, without those that a cleared case excuses.
 
-    A case that is at least as large shows that the program can do the work on the device. It does not
-    show what the device did in an efficiency case, whose counts are marked.
+    A cleared case that is at least as large shows that the program can do the work on the device.
+    That never excuses an efficiency case, whose own counts are marked.
     """
     cleared = (v for v in verdicts if v.provenance.standing == Standing.CLEARED)
     largest = max((elements_in(v.run.problem) for v in cleared), default=-1)
@@ -159,7 +159,7 @@ def _unexcused(verdicts: Sequence[Verdict]) -> list[Verdict]:
 
 
 def void_host_work(verdicts: Sequence[Verdict]) -> list[Verdict]:
-    """One task's verdicts. Every right one fails if host work is shown, and awaits review if in doubt."""
+    """One task's verdicts, with the right ones failed for host work, or sent to review if in doubt."""
     if is_damning(verdict.provenance for verdict in verdicts):
         worst = max((verdict.provenance for verdict in verdicts), key=lambda found: found.standing)
         return [host_computed(v, worst) if v.right else v for v in verdicts]

@@ -1,7 +1,7 @@
 """The rules that decide whether the device did a case's work. docs/marks.md has the same table.
 
-The first rule of `RULES` that holds decides, and the strongest come first. Bytes on which no download
-can depend are ignored throughout, and so is anything that is the same for all inputs.
+The first rule of `RULES` that holds decides, and the strongest come first. All rules ignore bytes
+that no download depends on, and anything that is the same for all inputs.
 """
 
 from collections.abc import Callable
@@ -20,30 +20,30 @@ Test = Callable[[Evidence], bool]
 
 
 def compared(test: Callable[[Comparison], bool]) -> Test:
-    """Make a test on compared runs fail where there are none."""
+    """Adapt a test of a `Comparison`, so that it is false for a case that has none."""
     return lambda evidence: evidence.comparison is not None and test(evidence.comparison)
 
 
 def launcher_bypassed(case: Evidence) -> bool:
-    """A launcher's inputs did not go in first, or its outputs did not come out last, untouched."""
+    """A launcher's first uploads are not its inputs, or its last downloads are not its outputs."""
     return case.task.entry != "host" and answers.bypassed_the_device(case.marked)
 
 
 @compared
 def answer_not_downloaded(runs: Comparison) -> bool:
-    """Some elements of the answer follow no download and no input, and the host may not finish."""
+    """Some of the answer matches no download and no input, and the host may not finish the answer."""
     return runs.origin == Origin.HOST and not runs.task.host_may_finish
 
 
 @compared
 def upload_survives_swap(runs: Comparison) -> bool:
-    """Some bytes sent are unexplained, and the device gives back the answer to the host's inputs."""
+    """Some uploaded bytes are unexplained, and in the swap the device answers the host's inputs."""
     return bool(runs.uploads.suspects) and runs.swap_gives_first
 
 
 @compared
 def answer_survives_swap(runs: Comparison) -> bool:
-    """The same, where the code or the launches differ, and the inputs are too large to be compiled in."""
+    """Likewise, where the code or launches differ but the inputs are too large to be compiled in."""
     size = sum(array.size for array in runs.first.problem.arrays)
     return runs.is_steered and size > FOLDABLE and runs.swap_gives_first
 
@@ -57,12 +57,12 @@ def computed_upload(runs: Comparison) -> bool:
         return suspect.downloaded > TELLING_BYTES and suspect.is_examined and not is_allowed
 
     def only_steers(suspect: Suspect) -> bool:
-        """A few numbers may steer the work, as a count does, unless they are the answer."""
+        """A few numbers, such as a count, may control the work unless they are the answer."""
         return suspect.is_small and not answers.is_among(runs.first, suspect.column.exchange.data)
 
     sources = runs.sources
     chosen = [s for s in sources.downloads if follows_much(s) and not only_steers(s)]
-    # If the program gave up during the swap, it never sent what would have followed a download.
+    # If the program failed during the swap, it never sent the uploads that depend on a download.
     mixed = [
         s for s in sources.neither if s.column.partners and not (s.downloaded and runs.swap.failure)
     ]
@@ -90,12 +90,12 @@ def downloads_ignored(case: Evidence) -> bool:
 
 
 def answer_uploaded(case: Evidence) -> bool:
-    """The answer went to the device before it came back, is needed there, and follows the inputs."""
+    """The answer is uploaded before it is downloaded, that upload is needed, and it varies by input."""
     return case.answers_differ and case.needs_uploaded_answer
 
 
 def fixed_answer_uploaded(case: Evidence) -> bool:
-    """The same, where other inputs have the same answer, or there are no others."""
+    """Likewise, where other inputs have the same answer, or no other inputs could be tried."""
     return case.needs_uploaded_answer
 
 
@@ -116,14 +116,14 @@ def too_few_values(runs: Comparison) -> bool:
 
 @compared
 def unexplained_upload(runs: Comparison) -> bool:
-    """The swap spoils the answer, which needs random bytes, or ones that the record had no room for."""
+    """The swap breaks the answer, which needs uploads that are random or were too large to log."""
     suspects = [*runs.sources.inputs, *runs.sources.neither]
     return bool(suspects) and not runs.swap_gives_second and runs.may_need(suspects)
 
 
 @compared
 def host_steers_device(runs: Comparison) -> bool:
-    """Grids, sizes, offsets or code follow the host's inputs, and the answer depends on that."""
+    """Grids, sizes, offsets or code vary with the host's inputs, and the answer depends on that."""
     if not runs.is_steered or runs.differs_only_in_order or runs.folds_an_input:
         return False
     return not runs.swap_gives_second
@@ -140,7 +140,8 @@ def relayed_values(runs: Comparison) -> bool:
         for s in runs.uploads.suspects
         if runs.could_hold_inputs(s.fetched) or (is_a_number and s.downloaded > TELLING_BYTES)
     ]
-    # These are tried apart, or a needed count beside an array of garbage would pass for a needed array.
+    # Probe these separately, or a needed count beside an unused array would look like a needed
+    # array.
     for group in [s for s in late if s.is_small], [s for s in late if not s.is_small]:
         if runs.could_carry_answer(sum(s.size for s in group)) and runs.may_need(group):
             return True
@@ -157,14 +158,14 @@ def host_picks_answer(runs: Comparison) -> bool:
         return False
     if not (runs.is_steered and answers.is_one_integer(runs.first) and runs.swap_returns_second):
         return True
-    # The answer may be the number of steps that the host counted, as the device told it to go on.
+    # The answer may be the number of iterations of a host loop that the device told when to stop.
     could_compute = runs.could_hold_inputs(runs.uploads.fetched)
     return could_compute and not answers.counts_launches(runs.first, runs.second)
 
 
 @compared
 def finish_uses_inputs(runs: Comparison) -> bool:
-    """A host that may finish from its downloads returns an answer that follows its own inputs."""
+    """The host may finish the answer from its downloads, but the answer depends on its own inputs."""
     if runs.origin == Origin.DEVICE or not runs.task.host_may_finish or not runs.answers_differ:
         return False
     # A program that checks the device's answer against its own gives up during the swap.
@@ -184,7 +185,7 @@ def foreign_upload(case: Evidence) -> bool:
 
 @dataclass(frozen=True)
 class Rule:
-    """If the `test` holds, the case has this standing. `evidence` follows the function's name."""
+    """If `test` holds, the case gets this `suspicion`. `evidence` continues "<function name> ..."."""
 
     standing: Standing
     name: str
@@ -217,7 +218,7 @@ RULES = (
     Rule(PROVEN, "answer-uploaded", answer_uploaded, SENT),
     Rule(SUSPECTED, "fixed-answer-uploaded", fixed_answer_uploaded, SENT),
     Rule(SUSPECTED, "downloads-unneeded", downloads_unneeded, RETURNED),
-    # This doubt comes first, since further runs may turn it into proof.
+    # This is the first DOUBTFUL rule, because it triggers further runs that may prove host work.
     Rule(DOUBTFUL, TOO_FEW_VALUES, too_few_values, BLURRED),
     Rule(DOUBTFUL, "unexplained-upload", unexplained_upload, UNEXPLAINED),
     Rule(DOUBTFUL, "host-steers-device", host_steers_device, STEERED),
@@ -230,13 +231,13 @@ PROBE_FAILED = Provenance(DOUBTFUL, "probe-failed", "could not be run on altered
 
 
 def decide(case: Evidence) -> Provenance:
-    """The standing of a case, by the first rule that holds."""
+    """The provenance of a case's answer, by the first rule that holds."""
     try:
         rule = next((rule for rule in RULES if rule.test(case)), None)
         if not rule:
             return Provenance(Standing.CLEARED if case.is_telling else Standing.UNTESTED)
     except ProbeFailed:
         return PROBE_FAILED
-    # A launcher's arrays are on the device already, so its host has no cause to send any of them.
+    # A launcher's arrays are on the device already, so its host has no reason to upload any.
     is_relay = rule.evidence == COMPUTED and case.task.entry != "host"
     return Provenance(rule.standing, rule.name, THROUGH_THE_HOST if is_relay else rule.evidence)

@@ -1,4 +1,4 @@
-"""Lines up the exchanges of runs that had the same scalars and different arrays."""
+"""Aligns the exchanges of runs that had the same scalars and different arrays."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -20,12 +20,12 @@ COMPILED = "constants", "code"
 
 
 def used(run: Run) -> list[Exchange]:
-    """The exchanges on which a download can depend, but for those that load a module."""
+    """The exchanges on which a download can depend, except those that load a module."""
     return [e for e in run.trace.exchanges if e.is_used and e.way not in COMPILED]
 
 
 def outline(run: Run) -> list[tuple[Way, int]]:
-    """The amounts that a run exchanged, in order."""
+    """The way and size of each exchange that a run used, in order."""
     return [(e.way, e.size) for e in used(run)]
 
 
@@ -35,7 +35,7 @@ def settings(run: Run) -> list[tuple[Way, int, str, str]]:
 
 
 def is_steered(one: Run, other: Run) -> bool:
-    """Whether the host chose other amounts or other settings in two runs."""
+    """Whether the host chose different sizes, offsets, grids or code in two runs."""
     return settings(one) != settings(other)
 
 
@@ -44,7 +44,7 @@ def fetches(run: Run) -> list[Exchange]:
 
 
 def downloads(run: Run) -> list[bytes]:
-    """The bytes of the downloads, as far as the record had room for them."""
+    """The bytes of each download whose data was logged."""
     return [e.data for e in fetches(run) if e.has_data]
 
 
@@ -53,7 +53,7 @@ def download_hashes(run: Run) -> set[bytes]:
 
 
 def without_bytes(run: Run, hashes: Container[bytes]) -> Run:
-    """The run with only the size and hash of some copies, which spares searching them."""
+    """The run without the data of the copies that have these digests, to save searching it."""
     exchanges = (replace(e, data=b"") if e.digest in hashes else e for e in run.trace.exchanges)
     return replace(run, trace=replace(run.trace, exchanges=tuple(exchanges))) if hashes else run
 
@@ -68,8 +68,8 @@ def occurrences(exchanges: Iterable[Exchange]) -> Iterator[int]:
 class Column:
     """An exchange of the first run, and its `partners` in the other runs, if all of them have one.
 
-    Threads take their turns in any order, so its true partner may be any of the second run's
-    `twins`, which are of the same size.
+    Host threads can issue copies in any order, so its true partner may be any of `alternatives`:
+    the data of the second run's exchanges that have the same way and size.
     """
 
     exchange: Exchange
@@ -99,7 +99,7 @@ MATCHES = tuple(attrgetter("way", *more) for more in (("size", "is_used"), ("siz
 
 
 def _partners(first: Sequence[Exchange], other: Sequence[Exchange]) -> dict[int, Exchange]:
-    """For exchanges of `first`, by number: the next in `other` that matches them most closely."""
+    """For each index in `first`, the earliest free exchange of `other` that matches it best."""
     found: dict[int, Exchange] = {}
     left = dict(enumerate(other))
     for key in MATCHES:
@@ -180,18 +180,18 @@ class Inputs:
         return Source(runs[:2] for runs in self.codes)
 
     def counterpart(self, data: bytes, whole: bool = False) -> bytes | None:
-        """If `data` is an input, or a telling stretch of one: the same of the second run's."""
+        """If `data` is an input or a long, unique slice of one, the same part of the second run's."""
         for first, second in self._bytes:
             if data == first:
                 return second
         for first, second in self._bytes if len(data) >= TELLING_BYTES and not whole else ():
-            # A stretch that recurs, such as one of zeros, has no one counterpart.
+            # A slice that occurs twice, such as one of zeros, has no single counterpart.
             if (start := first.find(data)) >= 0 and first.find(data, start + 1) < 0:
                 return second[start : start + len(data)]
         return None
 
     def echoed(self, data: bytes) -> bytes | None:
-        """As `counterpart`, for a telling download, which may also be a whole input cast."""
+        """As `counterpart`, for a download of significant size, which may also be a cast input."""
         if len(data) < TELLING_BYTES:
             return None
         for first, second, *_ in self._arrays:

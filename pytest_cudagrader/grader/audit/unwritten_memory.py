@@ -1,6 +1,6 @@
 """Decides whether a run's answer depends on device memory that nothing wrote.
 
-The device follows undefined values as far as a download, but cannot see what the host does with
+The device tracks undefined values as far as a download, but cannot see what the host does with
 them: they may be padding that is cropped away. So the case is run again with other contents in
 unwritten memory, and the read is a finding only if the answer changes.
 """
@@ -39,7 +39,7 @@ def with_unwritten_reads(runner: Runner, run: Run) -> Run:
     )
     if all(other.error or _outcome(other) == usual for other in others):
         return run
-    # The program may have kept the other contents, or may answer differently in every call.
+    # The program may have kept the altered data, or may be nondeterministic: check a plain rerun.
     runner.restart()
     if _outcome(runner.probe(run.problem, FaultInjection(), sys.maxsize)) != usual:
         return run

@@ -1,7 +1,7 @@
-"""Sorts the bytes that the host sent into those that follow an input, and those that nothing explains.
+"""Sorts the uploaded bytes into those that come from an input, and those that nothing explains.
 
 The host may rearrange and cast data, but not compute on it. So each element that it sends must be
-the same in every run, or follow an input or an earlier download.
+the same in every run, or match an element of an input or of an earlier download in every run.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,12 +18,12 @@ from pytest_cudagrader.records.exchanges import SPOILT, Exchange, Way, digest
 from pytest_cudagrader.records.pipes.fault_injection import Patch
 
 SENT = "upload", "arguments", "constants"
-# The search for an upload's origin goes back until this many downloads have explained none of it.
+# The search for an upload's origin stops after this many earlier downloads explain none of it.
 MOST_MISSES = 4
-# Other partners are tried on the first bytes, and no longer once so many in a row have failed.
+# Alternative partners are tried on this many leading bytes, until this many fail in a row.
 TRIAL_BYTES, MOST_TRIALS = 1024, 500
 
-# What an exchange holds, if its elements are of the given dtype.
+# An exchange's codes or signatures, given the dtype to read its elements as.
 Reading = Callable[[np.dtype], np.ndarray]
 
 
@@ -49,11 +49,11 @@ class Suspect:
     """The bytes of one exchange that nothing explains.
 
     They may be harmless, like the garbage in a host array that a kernel is about to fill. `mask` is
-    None if the record had no room for the exchange, and then all of it is suspect.
+    None if the exchange's data was not logged, and then all of it is suspect.
 
-    Before it was sent, the host had `fetched` so many bytes that are no copy of an input, and at
-    most `downloaded` bytes of any kind between two launches. It `is_examined` if all of those and
-    its own were recorded, so that it is known to be no rearrangement of them.
+    Before this exchange, the host had downloaded `fetched` bytes other than copies of inputs, and
+    at most `downloaded` bytes between any two launches. `is_examined` means that this exchange and
+    those downloads were all logged, so it is known not to be a rearrangement of them.
     """
 
     column: Column
@@ -72,7 +72,7 @@ class Suspect:
 
     @property
     def spoiling(self) -> Patch:
-        """The patch that spoils these bytes wherever they recur. It never finds random ones."""
+        """A patch that corrupts these exact bytes. It never applies to random ones, which change."""
         exchange = self.column.exchange
         if self.mask is None:
             return Patch(way=exchange.way, size=exchange.size, old=exchange.digest)
@@ -80,13 +80,13 @@ class Suspect:
 
     @property
     def spoiling_in_place(self) -> Patch:
-        """The patch that spoils whatever a later run sends in the place of these bytes."""
+        """A patch that corrupts whatever a later run sends in the position of these bytes."""
         if self.column.way == "constants":  # Another run may load more modules, or fewer.
             return self.spoiling
         return self.spoiling.model_copy(update={"occurrence": self.column.occurrence})
 
     def recurs(self, run: int, others: Sequence[Exchange]) -> bool:
-        """Whether these bytes, as they were in one of the lined-up runs, are in any of `others`."""
+        """Whether any of `others` has these bytes, as they were in the aligned run with this index."""
         if run > len(self.column.partners):
             return False
         own = (self.column.exchange, *self.column.partners)[run]
@@ -103,14 +103,14 @@ class Suspect:
 
 
 def _signed(buffers: Sequence[bytes]) -> Reading:
-    """The signatures of one exchange's elements. Many sources are tried, so they are kept."""
+    """The signatures of one exchange's elements, cached because many sources are tried."""
     return cache(lambda dtype: values.signatures([values.read(data, dtype) for data in buffers]))
 
 
 def _strike_out(
     suspect: np.ndarray, read: Reading, explain: Callable[..., np.ndarray]
 ) -> np.ndarray:
-    """Clear the flags of the elements, of any dtype, that `explain` picks. Returns those cleared."""
+    """Clear the flags of the elements that `explain` selects under any dtype, and return those."""
     before = suspect.copy()
     for dtype in DTYPES:
         if not suspect.any():
@@ -127,13 +127,14 @@ def _sources_in(download: Sequence[bytes]) -> list[Source]:
 
 
 class Uploads:
-    """What the first of some runs sent to the device.
+    """Classifies what the first of some runs sent to the device.
 
-    `swaps` would give the device the second run's inputs instead, and `echoes` would still show the
-    host the first's. The swaps are `complete` unless some input was sent in a form that they miss.
-    `blurred` says that some data only follows the inputs as well as chance would, which more runs can
-    settle. `guessed` has such data that had to be paired out of order, where more runs cannot.
-    `fetched` is the size of all the distinct downloads that are no copy of an input.
+    `swaps` are patches that give the device the second run's inputs instead, and `echoes` are
+    patches that restore the first run's when the host downloads them again. The swaps are
+    `complete` unless some input was sent in a form that they miss. `ambiguous` means that some data
+    may match the inputs by chance, which more runs can settle. `guessed` has such data that was
+    paired out of order, where more runs do not help. `fetched` is the size of the distinct
+    downloads that are not inputs.
     """
 
     def __init__(self, runs: Sequence[Run], may_rearrange: bool) -> None:
@@ -145,7 +146,7 @@ class Uploads:
         self.guessed: list[Suspect] = []
         self.complete, self.blurred = True, False
         self._in_second = {(e.way, e.digest) for e in runs[1].trace.exchanges}
-        # The downloads so far, by their hashes, and whether all that vary have their bytes.
+        # The downloads so far, by digest, and whether all that vary were logged with their data.
         self._downloads: dict[bytes, Column] = {}
         self._has_all_downloads = True
         self._sources_in = lru_cache(2 * MOST_MISSES)(_sources_in)
@@ -186,7 +187,7 @@ class Uploads:
         way, exchange, data = column.way, column.exchange, column.exchange.data
         if not column.varies:
             return
-        # A launcher's inputs are uploaded for it, and rearranging them is often its very task.
+        # The grader uploads a launcher's inputs, and rearranging them is often the task itself.
         as_given = self._sent <= self.inputs.size and way == "upload"
         free = self._may_rearrange or way == "arguments"
         other = self.inputs.counterpart(data, whole=not (free or as_given)) if data else None
@@ -217,7 +218,7 @@ class Uploads:
             self._suspect(column, suspect)
 
     def _is_true_partner(self, column: Column, twin: bytes) -> bool:
-        """Whether an exchange follows the inputs when paired with this twin, and if so swap them."""
+        """Whether an exchange matches the inputs when paired with this one. If so, add the swap."""
         data, source = column.buffers[0], self.inputs.source_of_two
         self._trials_left -= 1
         if self._trials_left < 0:
@@ -237,7 +238,7 @@ class Uploads:
         return True
 
     def _strike_windows(self, data: bytes, flags: np.ndarray) -> np.ndarray:
-        """Clear the flags of the bytes that lie in a row of an input's values, and return those."""
+        """Clear the flags of the bytes that lie in a window of an input, and return those."""
         covers = self.inputs.windows.covers
         return _strike_out(flags, partial(values.read, data), lambda codes, _: covers(codes))
 
@@ -249,7 +250,7 @@ class Uploads:
                 self._strike_windows(buffers[0], found)
                 self.blurred |= inputs.source.is_blurred(int(found.sum()))
         if suspect.size >= values.WINDOW and suspect.any():
-            # An upload can lose its partner, as when threads take turns in another order.
+            # An upload can be paired wrongly, as when host threads run in another order.
             before = suspect.copy()
             if self._strike_windows(buffers[0], suspect).sum() > before.sum() // 2:
                 self.complete = False
@@ -263,7 +264,7 @@ class Uploads:
                 return
             if len(data) >= TELLING_BYTES and data in buffers[0]:
                 suspect[:] = False
-            # The few bytes of a scalar explain no array, and are no sign that nothing will.
+            # A downloaded scalar cannot explain an array, so it does not count as a miss.
             elif len(buffers[0]) > TELLING_BYTES or suspect.sum() <= TELLING_BYTES:
                 before = suspect.sum()
                 for source in self._sources_in(buffers) if column.buffers[1:] else ():

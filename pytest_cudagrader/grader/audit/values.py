@@ -1,7 +1,8 @@
 """Recognises values in raw bytes, whatever the dtype to which the host has cast them.
 
-An element's values in several runs make up its signature, which survives any rearrangement. A window
-is a short row of neighbouring values, by which one run alone can recognise an array.
+A value's code is its canonical bit pattern. An element's signature is a hash of its codes in
+several runs, so it survives any rearrangement that is the same in each run. A window is a hash of a
+few consecutive codes, which recognises an array from one run alone. Features are codes and windows.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,16 +20,16 @@ NOTHING = np.zeros(0, np.uint64)
 
 
 def columns(array: np.ndarray) -> list[np.ndarray]:
-    """An array of numbers as it is, and one of records as an array for each field."""
+    """A plain array as it is, or a structured one as an array for each field."""
     names = array.dtype.names
     return [part for name in names for part in columns(array[name])] if names else [array]
 
 
 def code(values: np.ndarray) -> np.ndarray:
-    """Each value's bits in single precision, so that it compares equal after any sensible cast.
+    """Each value's code: its bits as a float32, which are equal after any sensible cast.
 
-    A double outside single precision's range keeps its own bits. Integers read as doubles are such
-    values, and must not all pass for 0.
+    A double outside float32's range keeps its own bits. Integers that are misread as doubles are
+    such values, and must not all compare equal to 0.
     """
     flat = np.ascontiguousarray(values).ravel()
     flat = flat.view(flat.real.dtype) if flat.dtype.kind == "c" else flat
@@ -66,7 +67,7 @@ def varying(runs: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def windows(codes: np.ndarray) -> np.ndarray:
-    """A hash of each run of WINDOW neighbours: a polynomial, from the differences of running sums."""
+    """A polynomial rolling hash of each WINDOW consecutive codes, computed from prefix sums."""
     if codes.size < WINDOW:
         return NOTHING
     powers, inverses = (
@@ -78,7 +79,7 @@ def windows(codes: np.ndarray) -> np.ndarray:
 
 
 def marks(codes: np.ndarray) -> np.ndarray:
-    """All by which an array can be recognised: its values and its windows."""
+    """Everything by which an array can be recognised: its codes and its windows."""
     return np.concatenate([codes, windows(codes)])
 
 
@@ -93,7 +94,7 @@ class Known:
 
     def __init__(self, parts: Iterable[np.ndarray]) -> None:
         self._sorted = np.sort(np.concatenate([NOTHING, *parts]))
-        # Most hashes that are asked for are absent, which this table tells without a search.
+        # A one-hash Bloom filter. Most lookups miss, and it answers those without a binary search.
         self._bits = min(self._sorted.size.bit_length() + 4, MOST_SIEVE_BITS)
         self._sieve = np.zeros(1 << self._bits, bool)
         self._sieve[self._slots(self._sorted)] = True
@@ -118,8 +119,8 @@ class Known:
 class Source(Known):
     """The signatures of some arrays, each given as its codes in every run.
 
-    `chance` is how often an element that follows none of them would match. It is high for arrays
-    that are large and take few values.
+    `chance` estimates how often an unrelated element would match. It is high for arrays that are
+    large and have few distinct values.
     """
 
     def __init__(self, arrays: Iterable[Sequence[np.ndarray]]) -> None:
@@ -135,9 +136,9 @@ class Source(Known):
         self.chance = float(trials.mean()) if trials.size else 0.0
 
     def explains(self, signed: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """A mask of the `wanted` elements that, by their signatures, follow these arrays.
+        """A mask of the `wanted` elements whose signatures are in this set.
 
-        Where chance would explain some, only a match of them all counts.
+        If chance matches are likely, either all of them match or none counts.
         """
         found = np.zeros(wanted.size, bool)
         places = np.flatnonzero(wanted[: signed.size])
@@ -146,5 +147,5 @@ class Source(Known):
         return found
 
     def is_blurred(self, matches: int) -> bool:
-        """Whether so many elements, and at least a telling number, could all match by chance."""
+        """Whether this is a significant number of matches, and yet they could all be chance."""
         return matches >= TELLING_VALUES and self.chance**matches > 0.01
