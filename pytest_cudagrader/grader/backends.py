@@ -28,7 +28,7 @@ OLDEST_TARGET = (7, 5)
 
 @dataclass(frozen=True)
 class Backend:
-    """Where kernels run. `reason` says why `auto` passed over the better ones.
+    """Where kernels run. `reason` says why `auto` chose this back end over the better ones.
 
     `file` is the submission's, which decides the front end.
     """
@@ -79,7 +79,7 @@ class Backend:
 
     @property
     def notes_on_a_grade(self) -> list[str]:
-        """The notes, and the way to the exact mark on a machine that can only estimate it."""
+        """The notes, and how to get the exact mark if this machine can only estimate it."""
         if self.is_estimate and platform_obstacle():
             return [*self.notes, f"For the exact mark, run in your starter: {IN_DOCKER}"]
         return self.notes

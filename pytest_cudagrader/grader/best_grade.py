@@ -8,7 +8,7 @@ from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.system.notebooks import script_name
 from pytest_cudagrader.system.text import number
 
-# The check, worth no points, that holds a score open for the sake of another candidate.
+# The id of a zero-point check that withholds the score while another candidate has none.
 OTHER_FILES = "other_files"
 
 
@@ -29,7 +29,7 @@ def _outcome(grade: Grade) -> str:
 
 
 def _open_check(others: Sequence[tuple[Snapshot, Grade]], best: Grade) -> list[Check]:
-    """The check that leaves the score open while another candidate might yet do better."""
+    """The check that withholds the score, if a candidate without a score might still do better."""
     for snapshot, grade in others:
         if grade.has_error and not best.has_error:
             shown = (c for c in grade.checks if c.status == "error" and c.id not in grade.hidden)
@@ -45,9 +45,9 @@ def _open_check(others: Sequence[tuple[Snapshot, Grade]], best: Grade) -> list[C
 
 
 def best_of(snapshots: Sequence[Snapshot], grades: Sequence[Grade]) -> Grade:
-    """The grade with the most points, and of equal ones the first that is settled.
+    """The grade with the most points. Of equal ones, the first that has a final score wins.
 
-    `grades` may stop short of `snapshots` after one with full marks.
+    `grades` is shorter than `snapshots` if grading stopped at one with full marks.
     """
     graded = list(zip(snapshots, grades, strict=False))
     kept, best = max(graded, key=lambda own: (own[1].points_earned, own[1].score is not None))

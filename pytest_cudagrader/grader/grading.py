@@ -36,7 +36,7 @@ TOOLS = ("pytest-cudagrader", *COMPILER)
 def _judge_cases(runner: Runner, assignment: Assignment, audited: bool) -> list[Verdict]:
     """Run and judge every marked case.
 
-    Hidden cases run after all the others, so that no shown text can reveal them.
+    Hidden cases run after all the others, so that the program cannot leak them in a public case.
     """
     work = [(exercise, case) for exercise in assignment.exercises for case in exercise.marked_cases]
     verdicts = []
@@ -65,7 +65,7 @@ def _confirm_on_gpu(
     real = rerun(hidden=False)
     timed = [verdict for verdict in real if verdict and verdict.run.problem.case.efficiency]
     for exercise in dict.fromkeys(verdict.exercise for verdict in verdicts):
-        # Nothing checks the large cases first, so only a program with a clean record gets them.
+        # The emulator never runs the large cases, so only a program that passed all others may.
         if all(v.right and may_reach_gpu(v) for v in verdicts if v.exercise is exercise):
             large = (
                 c for c in exercise.task.cases if c.only == "gpu" and c.name not in exercise.hidden

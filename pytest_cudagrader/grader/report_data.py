@@ -22,7 +22,7 @@ from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES
 
 
 def _telling_runs(assignment: Assignment, verdicts: Sequence[Verdict]) -> Iterator[Run]:
-    """The runs to draw: each task's efficiency cases, or else its busiest case."""
+    """The runs that the report draws: each task's efficiency cases, or else its busiest case."""
     for exercise in assignment.exercises:
         runs = [v.run for v in verdicts if v.exercise is exercise and v.run.trace.launches]
         runs.sort(key=lambda run: sum(launch.instructions for launch in run.trace.launches))

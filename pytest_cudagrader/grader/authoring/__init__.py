@@ -1,1 +1,1 @@
-"""Starting a course, proving it sound, and releasing its assignments."""
+"""Tools for a course's author: scaffolding, validation and the calibration of budgets."""

@@ -10,8 +10,8 @@ from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.config import Budget
 from pytest_cudagrader.system.errors import UsageError
 
-# A budget's slack, for another compiler version and for honest solutions that nobody thought of.
-# It is a share of the honest total, kept between two shares of the gap to the nearest mistake.
+# A budget's slack, for other compiler versions and unforeseen correct solutions. It is a share of
+# the correct solutions' total, clamped between two shares of the gap to the nearest mistake.
 SHARE_OF_TOTAL, SHARE_OF_GAP, LEAST_SHARE_OF_GAP = 0.25, 0.5, 0.02
 
 

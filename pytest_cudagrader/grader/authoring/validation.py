@@ -1,4 +1,4 @@
-"""Proves that an assignment marks its reference solutions as it should."""
+"""Checks that an assignment marks its reference solutions as it should."""
 
 import ast
 import json
@@ -36,8 +36,8 @@ HOST_WORK_HINT = " If the host may do this, set the task's host_work."
 class Sample:
     """A graded reference solution.
 
-    For a mistake, or a starter that works already, `loses` has the checks that it declares it
-    fails. Otherwise `loses` is None.
+    For a mistake, or a starter that already works, `loses` has the checks that its `# loses:` lines
+    say it fails. Otherwise `loses` is None.
     """
 
     name: str
@@ -93,9 +93,9 @@ def solution_folders(assignment: Assignment, layout: Layout) -> list[Path]:
 def grade_samples(
     assignment: Assignment, spawner: Spawner, jobs: int | None, status: Status | None = None
 ) -> list[Sample]:
-    """Grade the samples of each language. A second one is left out if it has no compiler here.
+    """Grade the samples of each language. C++ as a second language is skipped without a compiler.
 
-    `status` is told which is awaited. It cannot be STATUS, which all the gradings write at once.
+    `status` shows the progress. It cannot be the global STATUS, which each grading overwrites.
     """
     work = [
         (assignment.in_language(layout), folder)
@@ -181,7 +181,7 @@ def _about_languages(assignment: Assignment) -> Iterator[str]:
 
 
 def warnings(assignment: Assignment, samples: list[Sample]) -> list[str]:
-    """What an author should know of an assignment that may still be sound."""
+    """Warnings for the author, which do not make the assignment invalid."""
     honest = (sample for sample in samples if sample.loses is None)
     notes = [f"{s.name}: {note}" for s in honest for note in s.grade.instructor_notes]
     notes += _about_languages(assignment)

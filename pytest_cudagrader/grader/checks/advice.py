@@ -1,4 +1,4 @@
-"""Explains a costly access. A remedy is tried on its recorded addresses, and given only if it helps."""
+"""Explains a costly access. Each fix is tried on the recorded addresses, and given only if it helps."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from pytest_cudagrader.records.trace import (
     Launch,
 )
 
-# A pattern with more different steps than this follows the data, so one request is no sample of it.
+# With more distinct strides than this, addresses depend on the data and one request is not typical.
 MOST_STEPS = 3
 
 
@@ -46,7 +46,7 @@ def _strides(access: Access) -> list[int]:
 
 
 def _runs_along_rows(other: Access, access: Access) -> bool:
-    """Whether another access of some weight is coalesced in the direction that `access` is not."""
+    """Whether `other` is a comparably busy, coalesced access to another array, as in a transpose."""
     is_alike = other.space == "global" and len(_strides(other)) == len(_strides(access))
     is_along = what_if.usual_step(other) == other.width and other.array.name != access.array.name
     return is_alike and is_along and 2 * other.requests >= access.requests
@@ -88,7 +88,7 @@ def _strided(access: Access, launch: Launch, step: int) -> Remedy:
             "If the layout is yours to choose, keep each field in an array of its own.",
             together,
         )
-    # C++ has only flat arrays, whose rows show in the step alone.
+    # C++ arrays are flat, so only the stride between lanes reveals a row.
     is_flat_matrix = len(strides) < 2 and launch.block[1] > 1 and step >= SECTOR_BYTES
     if is_flat_matrix or (strides[1:] and step >= strides[1]):
         return _across_rows(access, launch, step, apart)
@@ -101,7 +101,7 @@ def _strided(access: Access, launch: Launch, step: int) -> Remedy:
 
 
 def _in_part_sectors(access: Access, launch: Launch) -> Remedy:
-    """The remedy for lanes that take neighbours, or one same element, and still waste some."""
+    """The remedy for lanes that use adjacent or identical elements, and still waste sectors."""
     (width, height, depth), strides = launch.block, _strides(access)
     rows = min(-(-WARP_SIZE // width), height * depth)
     row_bytes = strides[1] if strides[1:] else WARP_SIZE * access.width
@@ -118,7 +118,7 @@ def _in_part_sectors(access: Access, launch: Launch) -> Remedy:
         padded = -(-row_bytes // SECTOR_BYTES) * SECTOR_BYTES // access.array.itemsize
         change = f"Pad the rows to {padded} elements."
     elif any(own.array.name == access.array.name and not own.excess for own in launch.accesses):
-        return Remedy(cause)  # A stencil: to shift one neighbour into place shifts the others out.
+        return Remedy(cause)  # A stencil: aligning one neighbour misaligns the others.
     else:
         change = "Shift the start."
     return Remedy(cause, change, what_if.sectors_in_rows(access, WARP_SIZE, 0))

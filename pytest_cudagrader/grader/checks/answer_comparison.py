@@ -19,7 +19,7 @@ LONGEST_COMPLAINT = 2000
 
 
 class Part(NamedTuple):
-    """One array of a result beside the oracle's. `title` sets it apart from any others."""
+    """One array of a result, and the oracle's. `title` says which output it is, if there are several."""
 
     result: np.ndarray
     expected: np.ndarray
@@ -33,14 +33,14 @@ def paired(problem: Problem, result: Answer) -> Iterator[Part]:
 
 
 def tolerance_of(problem: Problem) -> outputs.Tolerance:
-    """The task's tolerances. Beside floats, integers are indices or counts, and must be exact."""
+    """The task's tolerances. If the answer has floats too, its integers are counts and must be exact."""
     rules = problem.exercise.rules.correctness
     floats = any(outputs.has_floats(part.dtype) for part in parts_of(problem.expected))
     return outputs.Tolerance(rules.rtol, rules.atol, bool(rules.rtol or rules.atol) and not floats)
 
 
 def _ask_course(problem: Problem, result: Answer) -> str:
-    """The complaint of the course's own comparison, which is given copies, and plain numbers."""
+    """The complaint from the task's `compare`, which gets copies, and scalars for 0-d arrays."""
     task = problem.exercise.task
     assert task.compare
 
@@ -99,7 +99,7 @@ def wrong_values(problem: Problem, result: Answer, language: Language, clues: Cl
 
 
 def wrong_dtype(problem: Problem, result: Answer, language: Language) -> str:
-    """How a result's dtype is wrong, likewise. The course's own comparison has the last word."""
+    """As `wrong_values`, for the dtype. A task that has its own `compare` accepts any."""
     for got, wanted, title in () if problem.exercise.task.compare else paired(problem, result):
         if mismatch := outputs.describe_dtype(got, wanted, language):
             return f"{title} {mismatch}"

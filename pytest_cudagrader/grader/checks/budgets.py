@@ -1,4 +1,4 @@
-"""Scores totals against budgets. A total only grows with more work, so work never raises a score."""
+"""Scores totals against budgets. Totals never fall when work is added, so that cannot raise a score."""
 
 import math
 from collections.abc import Sequence
@@ -87,7 +87,7 @@ def _costly_copies(metric: Metric, shares: dict[CopyLine, int], total: int) -> l
 def partial(
     name: str, share: float, points: float, message: str, remarks: Sequence[Remark] = ()
 ) -> Check:
-    """A check that earns a share of its points, rounded down so that no miss shows as full marks."""
+    """A check that earns a share of its points, rounded down so that a near miss is not full marks."""
     if share >= 1:
         return Check(name, "passed", points, points, message)
     earned = math.floor(max(share, 0) * points * 100 + 1e-9) / 100

@@ -1,7 +1,7 @@
-"""Prices the copies that can do a kernel's work, so that budgets count them as they count kernels.
+"""Counts the cost of copies that can do a kernel's work, so that budgets include them.
 
-A copy is priced as a kernel that moves 4 bytes in each thread, and takes the time that DRAM needs.
-Each row of a pitched copy is priced as a copy of its own, so a loop of small copies costs the same.
+A copy counts as a kernel that moves 4 bytes in each thread, and takes the time that DRAM needs.
+Each row of a pitched copy counts as a separate copy, so a loop of small copies costs the same.
 """
 
 from collections import Counter, defaultdict
@@ -25,8 +25,8 @@ LANE_BYTES = 4
 REQUEST_BYTES = WARP_SIZE * LANE_BYTES
 # A smaller copy would fill less than half of a warp, which is what makes a request sparse.
 NARROW_BYTES = REQUEST_BYTES // 2
-# Narrow copies between host and device rearrange data if they use more addresses than this.
-# Fewer are the flags and totals that a host loop sets or reads.
+# Narrow copies between host and device count only if they use more addresses than this. Fewer are
+# taken to be the flags and totals that a host loop sets or reads.
 MOST_SCALARS = 32
 OPERATIONS: dict[str, tuple[Operation, ...]] = {
     "copy": ("load", "store"),
@@ -40,7 +40,7 @@ OPERATIONS: dict[str, tuple[Operation, ...]] = {
 class CopyLine:
     """All copies of one kind that one source line made. `kind` is a key of OPERATIONS.
 
-    `sizes` has each size of row, with the number of rows that had it.
+    `sizes` has pairs of a row size and the number of rows that had it.
     """
 
     where: Location
@@ -91,7 +91,7 @@ class CopyLine:
 
 
 def _priced(trace: Trace) -> Iterator[tuple[Location, str, int, int]]:
-    """The line, kind, size of row and number of rows of each copy of a run that counts."""
+    """The line, kind, row size and number of rows of each copy that counts in budgets."""
     yield from (
         (copy.where, copy.kind, copy.size, copy.rows) for copy in trace.device_copies if copy.size
     )

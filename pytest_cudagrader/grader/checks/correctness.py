@@ -27,9 +27,9 @@ class Verdict:
     """The judgement of one run: whether its answer is right, and what else was found.
 
     `complaint` is empty if the answer is right. `defects` are the sanitizer's findings. `cause` is
-    the finding that stopped or voided the run. `provenance` is what is known of whether the
-    device did the work in this case, and `doubt` why the whole task awaits review. `slip` is the
-    complaint about a right answer that has another dtype.
+    the finding that stopped or disqualified the run. `provenance` is the audit's conclusion for
+    this case, and `doubt` is why the whole task awaits review. `dtype_complaint` is set if the
+    values are right but their dtype is not.
     """
 
     run: Run
@@ -79,7 +79,7 @@ def _device_gave_something(trace: Trace) -> bool:
 
 
 def _needs_a_kernel(problem: Problem) -> bool:
-    """Whether kernels have anything to write: zeros, or an input as it came, may need none."""
+    """Whether the answer needs a kernel. All zeros, or an unchanged input, may not."""
     given = {array.tobytes() for array in problem.arrays}
     answers = (part.tobytes() for part in parts_of(problem.expected))
     trivial = all(not data.strip(b"\0") or data in given for data in answers)
@@ -152,7 +152,7 @@ def _compare(run: Run) -> Verdict:
 
 
 def correctness_checks(verdicts: Sequence[Verdict], points: float) -> Iterator[Check]:
-    """One check for each case, with points by weight. A cause that several share is told once."""
+    """One check for each case, with points by weight. A shared cause is explained only once."""
     weights = list(accumulate((v.run.problem.case.weight for v in verdicts), initial=0))
     bounds = [round(float(points * weight / weights[-1]), 2) for weight in weights]
     explained: dict[object, str] = {}

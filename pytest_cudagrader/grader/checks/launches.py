@@ -14,8 +14,8 @@ from pytest_cudagrader.records.grade import Check, Remark
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import WARP_SIZE, Launch, Trace
 
-# An SM has work if it moves these shares of an even split of `real_work_sectors`, and of what the
-# busiest SM moves. So spare blocks that make a token access stay idle.
+# An SM counts as busy if its traffic reaches both these shares: of an even split of
+# `real_work_sectors`, and of the busiest SM's. So extra blocks that make one token access are idle.
 SHARE_OF_BUDGET, SHARE_OF_BUSIEST = 1 / 4, 1 / 8
 
 
@@ -71,7 +71,8 @@ def _worst_real(
 ) -> Launch:
     """The launch of lowest `quality`, ignoring the worst that together move under `work` sectors.
 
-    So a small helper kernel costs nothing, and splitting a poor launch gains nothing.
+    Launches are skipped, worst first, until their traffic reaches `work` sectors. So a small helper
+    kernel costs nothing, and splitting a poor launch gains nothing.
     """
     done, ranked = 0, sorted(launches, key=quality)
     for launch in ranked:
@@ -82,7 +83,7 @@ def _worst_real(
 
 
 def _working_share(launch: Launch) -> float:
-    """The share of a block's warps that use memory. The others only pad it, and hide no waiting."""
+    """The share of a block's warps that access memory. The others are padding, and hide no latency."""
     return launch.working_warps / warps_per_block(launch.threads_per_block) or 1
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.records.trace import POISON
 
-# By a float's size in bytes: room for another order of additions, but not for a wrong term.
+# By a float's size in bytes. These allow for another order of summation, but not for a wrong term.
 RELATIVE_TOLERANCE = {2: 1e-2, 4: 1e-4, 8: 1e-10}
 
 
@@ -61,7 +61,7 @@ def wrong_elements(result: np.ndarray, expected: np.ndarray, rules: Tolerance) -
         return _wrong_integers(result, expected, rules)
     rtol = RELATIVE_TOLERANCE[expected.real.dtype.itemsize] if rules.rtol is None else rules.rtol
     result, expected = (a.astype(np.promote_types(a.dtype, np.float64)) for a in (result, expected))
-    # An element near zero is a difference of terms of the usual size, and has their error.
+    # An element near zero may come from cancellation, and then has the error of a typical element.
     sizes = np.abs(expected[np.isfinite(expected)])
     typical = float(np.median(sizes)) if sizes.size else 0.0
     atol = rtol * typical if rules.atol is None else rules.atol

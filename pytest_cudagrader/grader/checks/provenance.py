@@ -1,4 +1,4 @@
-"""What is known of whether the device did a case's work. `auditing/rules.py` has the rules."""
+"""The audit's conclusion on whether the device did a case's work. `audit/rules.py` has the rules."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,21 +8,21 @@ from enum import IntEnum, auto
 class Standing(IntEnum):
     """How strongly a case shows that the host did the work. Only proof costs marks by itself."""
 
-    # The case is too small or too uniform to tell, and gave no cause for doubt.
+    # No rule held, but the case is too small or too uniform to reveal host work.
     UNTESTED = auto()
     CLEARED = auto()
     # An honest program and a dishonest one could both behave like this, so an instructor decides.
     DOUBTFUL = auto()
-    # The device's work made no difference, but in a degenerate case an honest program's makes none.
+    # The device's work made no difference, which in a degenerate case is also true of honest work.
     SUSPECTED = auto()
     PROVEN = auto()
 
 
 @dataclass(frozen=True)
 class Provenance:
-    """A case's standing, with the name of the `rule` that decided it, if any did.
+    """A case's suspicion, with the name of the `rule` that decided it, if any did.
 
-    `evidence` is a phrase that follows the name of the student's function.
+    `evidence` continues a sentence that starts with the name of the student's function.
     """
 
     standing: Standing = Standing.UNTESTED
@@ -41,7 +41,7 @@ SAME_ANSWER = Provenance(Standing.PROVEN, "same-answer", "gives the same answer 
 
 
 def is_damning(cases: Iterable[Provenance]) -> bool:
-    """Whether a task's cases show host work: by proof, or by suspicion that none of them clears."""
+    """Whether some case of a task is PROVEN, or some case is SUSPECTED and none is CLEARED."""
     standings = {case.standing for case in cases}
     unanswered = Standing.SUSPECTED in standings and Standing.CLEARED not in standings
     return Standing.PROVEN in standings or unanswered

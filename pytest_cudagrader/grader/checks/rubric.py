@@ -103,7 +103,7 @@ def _as_credit(name: str, returned: object) -> tuple[float, str]:
 
 
 def _noting(run: Observation, read: set[str]) -> Observation:
-    """The same observation, whose launches add the name of each field that is read to `read`."""
+    """A copy whose launches add the name of each field that is read to `read`."""
 
     def look_up(launch: object, name: str) -> object:
         read.add(name)

@@ -41,14 +41,14 @@ def duration(nanoseconds: float) -> str:
 
 
 def trust(gpu: DeviceSpec) -> str:
-    """How far predicted times can be believed."""
+    """A caveat on the accuracy of the predicted times for this GPU."""
     if gpu.name == "H100":
         return "Times are predicted, not measured."
     return "Times are predicted from its rates; only an H100's have been checked."
 
 
 def is_tiny(launch: Bottleneck) -> bool:
-    """Whether launching it is most of its predicted time."""
+    """Whether the fixed overhead of a launch is most of its predicted time."""
     return 2 * launch.bounds[launch.limiter] < LAUNCH_NS
 
 

@@ -1,6 +1,7 @@
-"""Prices a request's recorded addresses again, as they would be after a change to the program.
+"""Recounts a request's sectors or wavefronts, as they would be after a change to the program.
 
-The rules are those of the emulator's `runtime/coalescing.py`, and a test holds the two together.
+The emulator counts by the same rules in compiled code, which the grader's process cannot import. A
+randomised test in tests/grader/test_advice.py checks that the two agree.
 """
 
 from collections import Counter
@@ -12,7 +13,7 @@ from pytest_cudagrader.records.trace import BANK_ROW_BYTES, SECTOR_BYTES, WARP_S
 
 # Each lane's byte offset in an array, or None if the lane is idle.
 Offsets = Sequence[int | None]
-# Gives an element's new number in an array, from its old one.
+# Maps an element's flat index in an array to its flat index in a new layout.
 Layout = Callable[[int], int]
 
 
@@ -21,12 +22,12 @@ def active(offsets: Offsets) -> list[int]:
 
 
 def steps(access: Access) -> Counter[int]:
-    """How often each distance in bytes lies between neighbouring lanes of the worst request."""
+    """A histogram of the strides, in bytes, between neighbouring lanes of the worst request."""
     return Counter(abs(b - a) for a, b in pairwise(active(access.worst)))
 
 
 def usual_step(access: Access) -> int | None:
-    """The distance between most neighbouring lanes, if there is one."""
+    """The stride between at least half of the neighbouring lanes, if there is one."""
     counted = steps(access)
     step, count = counted.most_common(1)[0] if counted else (0, 0)
     return step if 2 * count >= counted.total() else None
@@ -37,7 +38,7 @@ def sectors(offsets: Offsets, start: int = 0) -> int:
 
 
 def sectors_in_rows(access: Access, lanes_in_row: int, row_bytes: int) -> int:
-    """The sectors of as many lanes as the worst request's, if they took neighbours along rows."""
+    """The sectors that the worst request would take if its lanes used adjacent elements of rows."""
     places = (divmod(lane, max(lanes_in_row, 1)) for lane in range(len(set(active(access.worst)))))
     return sectors([row * row_bytes + column * access.width for row, column in places])
 
@@ -65,12 +66,12 @@ def wavefronts(offsets: Offsets, width: int, is_load: bool, start: int = 0) -> i
 
 
 def with_gaps(every: int, gap: int) -> Layout:
-    """The layout that leaves `gap` elements out after each `every`."""
+    """The layout that adds `gap` elements of padding after each `every` elements."""
     return lambda number: number + number // every * gap
 
 
 def laid_out(access: Access, layout: Layout) -> int:
-    """The wavefronts of the worst request under a layout. One that is then misaligned is split."""
+    """The worst request's wavefronts in a layout. A vector access that is then misaligned is split."""
     size, start = max(access.array.itemsize, 1), access.array.address
     moved = [None if o is None else layout(o // size) * size + o % size for o in access.worst]
     is_whole = all((start + offset) % access.width == 0 for offset in active(moved))
@@ -79,9 +80,9 @@ def laid_out(access: Access, layout: Layout) -> int:
 
 
 def best_gap(access: Access, alike: Sequence[Access], every: int) -> int:
-    """The gap after each `every` elements that saves most over all accesses to one array, or 0.
+    """The padding after each `every` elements that saves most over all accesses to one array, or 0. 
 
-    It must halve this access's wavefronts, save a quarter of all of them, and fit in a block.
+    It must halve this access's wavefronts, save a quarter of all of them, and fit in 48 KiB.
     """
 
     def total(gap: int) -> int:

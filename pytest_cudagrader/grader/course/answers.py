@@ -18,7 +18,7 @@ def parts_of(answer: Answer | None) -> tuple[np.ndarray, ...]:
 
 
 def stacked(answer: Answer) -> np.ndarray | None:
-    """A tuple of like parts as one array, in which form it is accepted too."""
+    """A tuple of arrays with the same shape, stacked into one array. That form is also accepted."""
     if not isinstance(answer, tuple) or any(part.dtype.names for part in answer):
         return None
     return np.stack(answer) if len({part.shape for part in answer}) == 1 else None
@@ -43,7 +43,7 @@ def require_sendable(value: Any, what: str) -> None:
 
 
 def as_answer(returned: Any) -> Answer:
-    """What an oracle returned, as arrays. A long tuple, or a list of like parts, is one array."""
+    """What an oracle returned, as arrays. A list, or a tuple over MOST_OUTPUTS, becomes one array."""
     several = isinstance(returned, tuple) and 1 <= len(returned) <= MOST_OUTPUTS
     answer = tuple(map(np.asarray, returned)) if several else np.asarray(returned)
     require_sendable(answer, "what the oracle returns")

@@ -16,7 +16,7 @@ Shape = int | tuple[int, ...]
 
 
 def _defining_line() -> str:
-    """The file and line that is making a `Case` or a `Task`, past its generated `__init__`."""
+    """The file and line that is constructing a `Case` or a `Task`, skipping the generated `__init__`."""
     frame = sys._getframe(2)
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
@@ -49,7 +49,7 @@ class Case:
 
 
 def is_stand_in(case: Case) -> bool:
-    """Whether the case is a small one, which is marked against the task's `simulator` budgets."""
+    """Whether the case is a small one for the simulator, marked against the `simulator` budgets."""
     return case.only == "simulator"
 
 
@@ -59,15 +59,14 @@ class Task:
 
     A "host" `entry` is given NumPy arrays, and returns the answer. A "launcher" is given device
     arrays, and launches kernels. A "kernel" is launched as each case says. These two also get a
-    last argument to write the answer in, unless the task `updates` the input at that position.
-    An answer may be a tuple: then there is an argument, or a position, for each part.
+    last argument to write the answer in, unless the task `updates` the input at that position. An
+    answer may be a tuple: then there is an argument, or a position, for each part.
 
     `compare(result, expected, *inputs)` replaces the usual comparison. It returns a complaint, or
     None if it has none.
 
-    `host_work` is the arithmetic that the host may do: "none"; "finish", such as a last sum, for
-    which `host_arithmetic=True` also stands; "prepare", which also lets it compute what it
-    uploads, short of the answer; or "any".
+    `host_work` is the arithmetic that the host may do: "none"; "finish", such as a last sum;
+    "prepare", which also lets it compute what it uploads, short of the answer; or "any".
 
     `checks` are the instructor's own. Each looks at an efficiency case, and returns None, a
     complaint, or `(fraction, complaint)` for partial credit.

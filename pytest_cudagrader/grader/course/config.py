@@ -25,7 +25,7 @@ from pytest_cudagrader.system.front_ends import ENTRY_SUFFIXES, FrontEndTraits, 
 
 
 def _described(description: str) -> WrapValidator:
-    """Refuses text that does not match its pattern in words, and not with the regular expression."""
+    """A validator whose error describes the expected text in words, instead of quoting the pattern."""
 
     def check(text: object, validate: ValidatorFunctionWrapHandler) -> object:
         try:
@@ -233,7 +233,8 @@ class TaskConfig(_Budgets):
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
-        # A course may have named a check of its own before a budget of that name existed.
+        # A stored grader.toml may have a custom check that is older than the budget of the same
+        # name.
         unused = {name for name in NEEDING_A_DEVICE if getattr(self, name, True) is None}
         if taken := self.custom.keys() & type(self).model_fields.keys() - unused:
             raise ValueError(f"custom.{min(taken)} has the name of a built-in check")
@@ -329,7 +330,7 @@ class AssignmentConfig(FilesConfig):
     tasks: Annotated[dict[Name, TaskConfig], Field(min_length=1)]
     warp_synchronous: bool = False
     cpp: FilesConfig | None = None
-    # The hashes of untouched files, which give way to a notebook or to the other language.
+    # The hashes of the starter files. A file that still matches one is not the student's work.
     starters: list[str] = []
 
     @model_validator(mode="after")

@@ -67,7 +67,7 @@ def _explain(error: Any) -> str:
 
 
 def _parse(text: str) -> dict[str, Any]:
-    """An error quotes its line, and names a character that only looks like one of TOML's."""
+    """Parse TOML. An error quotes its line, and names any look-alike character such as a smart quote."""
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

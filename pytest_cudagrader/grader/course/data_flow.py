@@ -8,7 +8,7 @@ from pytest_cudagrader.records.trace import Span, StreamPosition, Trace
 
 
 class _Writers:
-    """For each range of addresses in one allocation, the number of the turn that wrote it last."""
+    """An interval map from one allocation's addresses to the operation that wrote them last."""
 
     def __init__(self) -> None:
         self._starts: list[int] = [0, 1 << 65]
@@ -20,7 +20,7 @@ class _Writers:
         self._turns[first:end] = turn, self._turns[end - 1]
 
     def read(self, span: Span) -> Iterator[tuple[int, int]]:
-        """Each turn that wrote some of a span, with the number of those bytes."""
+        """Each operation that wrote part of a span, with the number of those bytes."""
         starts = self._starts
         for k in range(bisect_right(starts, span.start) - 1, bisect_left(starts, span.stop)):
             if (turn := self._turns[k]) is not None:
@@ -28,11 +28,11 @@ class _Writers:
 
 
 class DataFlow:
-    """What each turn of a run does with the data that the host uploaded.
+    """What each operation of a run, a launch or a copy, does with the data that the host uploaded.
 
-    Both tables go by the turn's number. `payload_bytes` has how much it carries on the way from an
-    upload to a download. `origins` has an entry for each allocation that it reads and does not
-    write: the number of the first upload that the contents derive from, or None.
+    Both tables are keyed by `StreamPosition.number`. `payload_bytes` has how much the operation
+    carries on the way from an upload to a download. `origins` has an entry for each allocation that
+    it only reads: the number of the first upload that the contents derive from, or None.
     """
 
     def __init__(self, trace: Trace) -> None:
@@ -52,7 +52,7 @@ class DataFlow:
 
 
 def _links(turns: list[StreamPosition]) -> Iterator[tuple[int, int, int]]:
-    """Each turn that wrote what a later one read, with that reader and the number of bytes."""
+    """The read-after-write dependencies, each as a writer, a reader and a number of bytes."""
     writers: dict[int, _Writers] = defaultdict(_Writers)
     for turn in turns:
         for span in sorted(turn.spans, key=lambda span: span.is_written):

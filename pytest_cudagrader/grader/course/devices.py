@@ -1,4 +1,4 @@
-"""GPU profiles by name: the built-in ones, and those of the course in the current folder."""
+"""Finds a GPU by name, among the built-in ones and those of the course in the current folder."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ DEVICES = f"{', '.join(DEVICE_SPECS)}, or one from grader.toml."
 
 
 def choose_profile(name: str | None) -> DeviceSpec:
-    """The named GPU profile. The default is the course's device, or outside a course the H100."""
+    """The named GPU. The default is the course's device, or outside a course the H100."""
     try:
         if name is not None:
             return find_profile(name)

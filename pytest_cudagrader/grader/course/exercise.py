@@ -26,8 +26,8 @@ from pytest_cudagrader.grader.course.mistakes import blaming
 class Exercise:
     """One task with its rubric, ready to grade.
 
-    `prefix` sets its checks apart from those of the assignment's other tasks. `hidden` gives the
-    label under which each hidden case is shown. `seed` is the course's secret.
+    `prefix` starts its checks' ids, if the assignment has several tasks. `hidden` gives the label
+    under which each hidden case is shown. `seed` is the course's secret.
     """
 
     function: str
@@ -37,7 +37,7 @@ class Exercise:
     source: Path
     hidden: Mapping[str, str] = field(default_factory=dict)
     seed: str = field(default="", repr=False)
-    # For a run that is observed and not marked, whose oracle says nothing of the answer's form.
+    # Accept a tuple of any length. For runs that are only observed, and have no real oracle.
     takes_any_form: bool = False
 
     @property
@@ -66,7 +66,7 @@ class Exercise:
             if not isinstance(inputs, tuple):
                 raise TypeError(f"the inputs of case {case.name} must be a tuple")
             require_sendable(inputs, f"each input of case {case.name}")
-        # A view with gaps arrives packed.
+        # A non-contiguous view reaches the submission as a contiguous copy.
         packed = (v.copy() if isinstance(v, np.ndarray) and not v.flags.forc else v for v in inputs)
         return self.solve(case, tuple(packed))
 
@@ -91,7 +91,7 @@ class Exercise:
         raise TypeError("updates must be the position of an array, or a tuple of them")
 
     def _as_written(self, expected: Answer, inputs: tuple[Any, ...]) -> Answer:
-        """The answer as kernels write it, with a single number in an array of one."""
+        """The answer in the form that kernels write it: a single number is an array of one element."""
         targets = [inputs[k] for k in self.updated(inputs)]
         if len(targets) == 1 and len(parts_of(expected)) > 1:
             expected = np.asarray(expected)

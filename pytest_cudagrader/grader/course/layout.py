@@ -14,11 +14,11 @@ MOST_FILES, MOST_BYTES = 500, 64 * limits.MIB
 
 @dataclass(frozen=True)
 class Layout:
-    """The `file` that a student writes, and the course's files that are laid over their work.
+    """The `file` that a student writes, and the course's files that are copied over their work.
 
     Tasks are looked up in the `adapter`, which is among the `provided`, or else in `file`.
-    `foreign` names the files that the course provides for its other language.
-    The two folders and the course's `packages` serve to tell its failures from a student's.
+    `foreign` names the files that the course provides for its other language. The two folders and
+    `packages` are used to tell the course's failures from a student's.
     """
 
     file: str
@@ -62,7 +62,7 @@ def _read(path: Path, folder: Path) -> bytes:
 
 
 def _read_layout(config: FilesConfig, folder: Path, key: str, students: list[str]) -> Layout:
-    """Gather the provided files. No pattern takes in the `students` files, or the cases."""
+    """Gather the provided files. Patterns never match the `students` files, or cases.py."""
     if config.file in (CASES_FILE, HIDDEN_FILE):
         raise UsageError(
             f"{key}.file: {config.file} is the name of the course's file of cases; choose another"

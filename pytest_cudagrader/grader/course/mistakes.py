@@ -85,7 +85,7 @@ def _mistake_in_task(task: Task) -> str:
 
 
 def _misfit(task: Task, rules: TaskConfig, gpu: DeviceSpec) -> str:
-    """How a task and its rubric fail to fit each other, or ""."""
+    """How a task and its rubric are inconsistent, or ""."""
     if odd := set(task.checks) ^ set(rules.custom):
         return f"the check {min(odd)} must be both in its checks and under custom in {FILE_NAME}"
     measured = [name for name, _ in rules.efficiency_checks]

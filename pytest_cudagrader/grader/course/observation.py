@@ -18,7 +18,7 @@ class _Work:
     """A launch or a copy.
 
     `payload_bytes` is how much data it carries on the way from an upload to a download, so work on
-    scratch memory has none. `has_event` says that an event was recorded behind it, before the host
+    scratch memory has none. `has_event` says that an event was recorded after it, before the host
     synchronised with it.
     """
 

@@ -10,7 +10,7 @@ from pytest_cudagrader.system.decoding import read_text
 from pytest_cudagrader.system.errors import UsageError
 
 SEED_FILE = "course.seed"
-# Grades name the seed by its hash, so a short one could be found by trying.
+# Grades show the seed's hash, so a short seed could be found by brute force.
 SHORTEST = 16
 
 
@@ -30,7 +30,7 @@ def course_seed(root: Path, given: Path | None) -> str:
         return read_seed(given)
     path = root / SEED_FILE
     try:
-        if path.is_file() and not path.stat().st_size:  # A full disk kept it from being written.
+        if path.is_file() and not path.stat().st_size:  # Left empty by a full disk.
             path.unlink()
         with (
             contextlib.suppress(FileExistsError),

@@ -8,7 +8,7 @@ from pytest_cudagrader.records.trace import StreamPosition
 
 
 class Timeline:
-    """The order among one run's turns."""
+    """The happens-before order of one run's launches and copies."""
 
     def __init__(
         self,
@@ -16,13 +16,14 @@ class Timeline:
         before_events: Iterable[tuple[int, int, int]] = (),
     ) -> None:
         """The arguments are a trace's fields of the same names."""
-        # Each stream's tickets that an event stood behind.
+        # For each stream, the sequence numbers of the operations that an event was recorded after.
         self._before_events: dict[int, set[int]] = defaultdict(set)
         reached: dict[int, int] = defaultdict(int)
         for stream, first, last in before_events:
             self._before_events[stream].update(range(max(first, reached[stream]), last + 1))
             reached[stream] = max(reached[stream], last)
-        # For each turn's number, that of the first one issued after the host had waited for it.
+        # For each operation's number, that of the first one issued after the host had waited for
+        # it.
         self._settled: dict[int, int] = {}
         running: dict[int, deque[StreamPosition]] = defaultdict(deque)
         for turn in turns:
@@ -35,7 +36,7 @@ class Timeline:
         return turn.sequence_number in self._before_events[turn.stream]
 
     def are_ordered(self, one: StreamPosition | None, other: StreamPosition | None) -> bool:
-        """Whether one must end before the other starts. What took no turn overlaps nothing."""
+        """Whether one must end before the other starts. An operation in no stream overlaps nothing."""
         if one is None or other is None or one.stream == other.stream:
             return True
         first, second = sorted((one, other), key=lambda turn: turn.number)

@@ -50,7 +50,7 @@ def _tests(grade: Grade | None) -> dict[str, Test]:
 
 
 def _changes(shown: dict[str, Test], official: dict[str, Test]) -> Iterator[Test]:
-    """The tests that turn the `shown` ones into the `official` ones, and make the scores add up."""
+    """Extra tests that, added to the `shown` ones, give the `official` results and total."""
     for name, test in official.items():
         if (before := shown.get(name)) is None:
             yield test
@@ -103,7 +103,7 @@ def _public_notes(public: Grade | None) -> list[str]:
 
 
 def unfinished(public: Grade, hidden_visibility: str) -> dict[str, Any]:
-    """The results that stand while the hidden cases run. They look just as the final ones will."""
+    """The provisional results while hidden cases run. Their visible part is that of the final ones."""
     shown, withheld = list(_tests(public).values()), [_remark("No mark yet", UNFINISHED)]
     parts = _document(_public_notes(public), ("visible", shown), (hidden_visibility, withheld))
     return {"score": 0, **parts, "extra_data": {"provisional": True}}
@@ -125,7 +125,7 @@ def results(
             withheld.insert(0, _remark("Notes on all of the cases", "\n".join(more)))
     else:
         output, shown, withheld = notes(grade), official, []
-    # A test that is never shown also keeps the total from the student, so only an open grade has one.
+    # Any test that is never shown also hides the total, so add this one only if there is no score.
     advice = [_remark("For the instructor: no mark yet", for_the_instructor(grade))]
     kept = ("submission_hash", "rubric_hash", "seed_id", "versions")
     return {

@@ -1,4 +1,4 @@
-"""What every report of a grade says in the same words."""
+"""Text that several formats of report share."""
 
 from collections import Counter
 
@@ -45,7 +45,7 @@ def name_as_test(check: Check) -> str:
 
 
 def stakes(grade: Grade) -> Counter[str]:
-    """Each message's hundredths of a point: its checks' losses, and those that follow from them."""
+    """For each message, the hundredths of a point lost by its checks and by those that they block."""
     lost = {check.id: check for check in grade.checks if check.status != "passed"}
     hundredths: Counter[str] = Counter()
     for check in lost.values():

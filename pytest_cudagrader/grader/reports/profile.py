@@ -63,7 +63,7 @@ def _row(access: Access) -> list[str]:
 
 
 def _time(group: Sequence[Launch], gpu: DeviceSpec, language: Language) -> list[str]:
-    """The paragraphs on the predicted time of launches that are alike."""
+    """The paragraphs on the predicted time of launches that have the same line and shape."""
     own = analyse_group(group, gpu)
     each = f" each, {time_advice.duration(own.total_ns)} in all" if group[1:] else ""
     most = "up to " if own.total_ns < len(group) * own.nanoseconds else ""
@@ -75,7 +75,7 @@ def _time(group: Sequence[Launch], gpu: DeviceSpec, language: Language) -> list[
 
 
 def _advice(launch: Launch, told: set[object]) -> Iterator[str]:
-    """Advice where a fix would save a quarter or more, unless it has been `told` already."""
+    """Advice where a fix would save a quarter or more. `shown` holds the advice given already."""
     for metric in waste_in(*ACCESS_UNITS):
         assert isinstance(metric.count, OverAccesses)
         costly = (own for own in metric.count.accesses(launch) if 4 * own.excess >= own.cost)
@@ -93,7 +93,7 @@ def _merged(group: Sequence[Launch]) -> Launch:
 def _details(
     group: Sequence[Launch], result: Profiled, width: int, told: set[object]
 ) -> Iterator[str]:
-    """The accesses of launches that are alike, then advice and time."""
+    """The accesses of a group of launches, then advice and time."""
     launch = _merged(group)
     if launch.accesses:
         yield from (f"  {line}" for line in table([HEADINGS, *map(_row, launch.accesses)], 3))

@@ -14,8 +14,8 @@ def _task(check: Check) -> str:
 def certain_checks(grade: Grade) -> list[Check]:
     """The checks, with only the points that no review can take away.
 
-    If the instructor finds that the host did a task's work, all of that task's points fall. So
-    each of its checks that has any awaits the review too.
+    If the instructor finds that the host did a task's work, all of that task's points are lost. So
+    each of its checks that has points awaits the review too.
     """
     doubted = {_task(c) for c in grade.checks if c.status == "review" and c.points}
 

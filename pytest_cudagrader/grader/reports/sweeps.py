@@ -48,7 +48,7 @@ def _row(group: Sequence[Launch], gpu: DeviceSpec, is_fastest: bool) -> list[str
 
 
 def sweep_table(groups: Sequence[Sequence[Launch]], gpu: DeviceSpec) -> list[str]:
-    """A row for each group of launches that are alike, with the figures of one launch."""
+    """A row for each group of launches with the same line and shape, with the mean of their counts."""
     fastest, first = min(groups, key=mean_ns), groups[0][0]
     shown = [own for k, own in enumerate(groups) if k < SHOWN_ROWS or own is fastest]
     rows = [_row(group, gpu, group is fastest) for group in shown]

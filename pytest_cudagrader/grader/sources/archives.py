@@ -23,7 +23,7 @@ DEEPEST_NESTING, MOST_ARCHIVES = 3, 16
 def checked(members: Iterable[Member], prefix: str = "") -> list[Member]:
     """The members worth keeping. An unsafe path or a flawed member refuses the submission.
 
-    Folders, litter and virtual environments, in which links are usual, are left out.
+    Folders, junk files and virtual environments, in which links are usual, are left out.
     """
     listed = list(islice(members, MOST_MEMBERS + 1))
     if len(listed) > MOST_MEMBERS:

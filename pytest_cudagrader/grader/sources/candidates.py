@@ -47,7 +47,7 @@ class Repository:
 
 
 def _root(source: SourceFile) -> str:
-    """The folder that stands for the assignment's, with its last slash, or ""."""
+    """The submission's folder that corresponds to the assignment's, with its last slash, or ""."""
     home, entry = source.path[: source.path.rfind("/") + 1], source.entry
     return home[: len(home) - len(entry.folder)] if entry.is_in_folder(source.path) else home
 
@@ -55,7 +55,7 @@ def _root(source: SourceFile) -> str:
 def _beside(members: Iterable[Member], source: SourceFile) -> dict[str, Member]:
     """The other sources and the data files, by their paths in the course's layout.
 
-    A file that was handed in without its folder is put there, with those around it.
+    A file that was submitted without its folder is moved into that, with the files around it.
     """
     home, root, entry = source.path[: source.path.rfind("/") + 1], _root(source), source.entry
     found = {}
@@ -92,7 +92,8 @@ def _unused(names: set[str], files: Files, source: SourceFile) -> Iterator[str]:
     rest = (text for name, text in files.items() if name not in names)
     code = b"\n".join(rest).decode(errors="replace") if names else ""
     for name in names:
-        # By the assignment's own file name, the rest mean the source that is to be graded.
+        # An import of the assignment's own file name means the candidate, so only that one's
+        # counts.
         if not refers_to(source.code if source.entry.is_named(name) else code, name):
             yield name
 
@@ -100,7 +101,7 @@ def _unused(names: set[str], files: Files, source: SourceFile) -> Iterator[str]:
 def _gather(
     source: SourceFile, members: Sequence[Member], rivals: set[str], repository: Repository
 ) -> tuple[Candidate, list[str]]:
-    """A source's candidate, and notes on it. `rivals` are the paths of the other versions.
+    """A source's candidate, and notes on it. `other_versions` are the paths of the other candidates.
 
     Those are left out unless some source uses them, since C++ would link them with this one.
     """
@@ -154,7 +155,7 @@ def find_candidates(
     may_be_work: re.Pattern[str] = ANY_PATH,
     repository: Repository | None = None,
 ) -> Found:
-    """Raises NotCollected if there is nothing to grade, or the work may be in what cannot be read."""
+    """Raises NotCollected if there is nothing to grade, or if the work may be in an unreadable file."""
     finder = SourceFinder(checked(given), wanted, may_be_work)
     versions = versions_among(finder.sources, wanted)
     if finder.troubles and not versions:

@@ -10,7 +10,7 @@ COPY = r"(?:-[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|-\d{1,3}| ?\(\d{1,3}\)| \d
 COPY_SUFFIX = re.compile(rf"(?i){COPY}+(?=(\.tar)?\.\w+$)")
 # Words that mark a file about the wanted one, which is not a version of it.
 COMPANIONS = {"test", "tests", "bench", "benchmark", "run", "main", "util", "utils", "helpers"}
-# How alike two stems must be, by difflib's ratio, to pass for a slip of the keyboard.
+# How similar two stems must be, by difflib's ratio, for the difference to count as a typo.
 LIKENESS, SHORTEST_MISSPELT = 0.8, 4
 
 

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 IMPORT = re.compile(r"(?m)^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*|[\w., \t]*)")
 QUOTED_FOLDER = re.compile(r"""["'][./]*(\w[\w./-]*)["']""")
-# The course's solutions are never borrowed, and nothing takes the place of what grading runs on.
+# Modules never taken from a student's repository: the course's solutions, and what grading uses.
 NEVER = {"reference", "numpy", "numba", "pytest_cudagrader", *sys.stdlib_module_names}
 MOST_BORROWED = 200
 # Gives the repository's file at a path, or None.
@@ -45,7 +45,7 @@ def refers_to(code: str, path: str) -> bool:
 
 
 def _added_to_path(text: str) -> list[str]:
-    """The folders that a source may add to sys.path, each below some folder above it."""
+    """The folders that a source may add to sys.path, each relative to an unknown parent folder."""
     names = QUOTED_FOLDER.findall(text) if "sys.path" in text else []
     return [*names, *map("/".join, pairwise(names))][:50]
 

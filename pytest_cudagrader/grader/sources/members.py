@@ -1,4 +1,4 @@
-"""The files of a folder, an archive or a commit, listed alike and read only when needed."""
+"""One interface to the files of a folder, an archive or a commit. Files are read on demand."""
 
 import bz2
 import contextlib
@@ -29,7 +29,7 @@ CLOSED_STARTS = {b"Rar!": "rar", b"7z\xbc\xaf": "7z"}
 MOST_MEMBERS = 50_000
 # The largest archive within a submission, both as it is packed and as a decompressed tar.
 ARCHIVE_BYTES = 128 * MIB
-# A file over LARGE_BYTES that shrank more than MOST_SHRINKING times is taken for a bomb.
+# A file over LARGE_BYTES with a compression ratio over MOST_COMPRESSION is taken for a zip bomb.
 LARGE_BYTES, MOST_SHRINKING = 32 * MIB, 200
 DAMAGE = (
     *(OSError, EOFError, ValueError, RuntimeError, OverflowError),
@@ -134,7 +134,7 @@ def path_member(path: Path, name: str) -> Member:
 
 
 def folder_members(folder: Path, prefix: str = "") -> Iterator[Member]:
-    """The files below a folder, without litter folders and virtual environments.
+    """The files below a folder, without junk folders and virtual environments.
 
     No link is followed.
     """

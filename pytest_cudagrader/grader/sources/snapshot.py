@@ -58,7 +58,7 @@ def read_sources(paths: Mapping[str, Path]) -> dict[str, bytes]:
 
 
 def read_collected(folder: Path) -> Files:
-    """The files that `locate` once chose, from the folder that they were written to."""
+    """Read back the files that `locate` collected, from the folder that they were written to."""
     paths = files_in(folder)
     return read_sources(paths) | {n: path.read_bytes() for n, path in paths.items() if is_data(n)}
 

@@ -57,8 +57,8 @@ JSON_START = re.compile(rb'[\xef\xbb\xbf\xff\xfe\0\s]*\{[\0\s]*"')
 class SourceFile:
     """A text in one of the assignment's languages, from a file or from a notebook's cells.
 
-    `path` is where it lies in the submission, and `name` is what the student knows it as. One from
-    a notebook has that `notebook`'s path, and the other files that the notebook `writes`.
+    `path` is where it lies in the submission, and `name` is what the student knows it as. If it
+    comes from a notebook, `notebook` is that one's path and `writes` has the files that it writes.
     """
 
     path: str
@@ -135,7 +135,7 @@ def _joined(programs: list[Program], entry: EntryFile) -> tuple[list[str], bytes
 class SourceFinder:
     """Opens a submission's archives and notebooks, and reads whatever may be the work.
 
-    `members` has every file, and `sources` those that were read. `troubles` says what could not be.
+    `members` has every file, `sources` those that were read, and `errors` why any could not be.
     """
 
     def __init__(self, members: list[Member], wanted: Wanted, may_be_work: re.Pattern[str]) -> None:
@@ -182,7 +182,8 @@ class SourceFinder:
         is_repository = any(own in f"/{member.path}" for member in self.members)
         for member in self.members:
             path, likeness = member.path, self._wanted.likeness(member.path)
-            # A folder with a wrong name may be meant for this assignment, unless that has its own.
+            # A folder named for another assignment may be misnamed, unless this one's folder exists
+            # too.
             if entry.is_in_other_assignment(path) and (is_repository or likeness > Likeness.SAME):
                 continue
             is_source = _named_as_source(path) or _named_as_archive(path)
@@ -202,7 +203,7 @@ class SourceFinder:
         has_notebooks_name, start = bool(NOTEBOOK.search(path)), member.start()
         may_be_notebook = has_notebooks_name or path.endswith(".json") or JSON_START.match(start)
         most = LARGEST_NOTEBOOK if may_be_notebook else self._room
-        # A file that is named as the work, or as a notebook, is never passed over without a word.
+        # A file with the wanted name, or a notebook's, is never skipped silently.
         is_near = likeness == Likeness.NEAR and path.casefold().endswith(ENTRY_SUFFIXES)
         if not (likeness == Likeness.SAME or is_near or has_notebooks_name):
             largest = most if may_be_notebook else min(most, LARGEST_MISNAMED)
@@ -253,7 +254,7 @@ class SourceFinder:
                 continue
             programs = [own for own in notebook.programs if not self._wanted.is_courses(own.path)]
             for program in programs:
-                # A cell without a name of its own goes by its notebook's.
+                # A cell with no file name of its own is ranked by its notebook's name.
                 like = min(self._wanted.likeness(program.path), max(likeness, Likeness.NEAR))
                 yield source(home + program.path, home + program.cell, program.source, entry, like)
             cells, text = _joined(programs, entry)

@@ -39,7 +39,7 @@ def holds_starters(assignment: Assignment, submission: Path | None) -> bool:
     """Whether the files in the assignment's own folder are as the students got them.
 
     A student writes in that folder, and may copy their work out of it. So in a released course,
-    which has no solutions, only the recorded hashes are believed.
+    which has no solutions, only the recorded hashes are trusted.
     """
     is_in_place = submission is not None and submission.resolve() == assignment.folder.resolve()
     return not is_in_place and (assignment.reference.is_dir() or not assignment.starters)

@@ -1,7 +1,7 @@
 """Collects one student's candidates into one set of files, which can be stored and graded later.
 
-The likeliest candidate lies at the top, as the assignment asks. Any others are in numbered folders,
-beside a list of the names that the student gave them all.
+The likeliest candidate is at the top level, where the assignment expects it. Any others are in
+numbered folders, beside a list of the names that the student gave them all.
 """
 
 import json
@@ -36,7 +36,7 @@ def _folder(number: int) -> str:
 
 
 def _own_files(candidate: Candidate, wanted: Wanted) -> Files:
-    """The files without the unused starters and copies, which would count as similar work."""
+    """The files without unused starters and copies, which a plagiarism check would flag."""
     entry = candidate.layout.file
     code = without_comments(candidate.files[entry], language_by_name(entry))
     home = PurePosixPath(entry).parent

@@ -30,10 +30,10 @@ from pytest_cudagrader.system.text import as_text
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A student's own files, without those that the course's replace, and the layout that they are in.
+    """A student's own files, without those that the course replaces, and their layout.
 
-    `failure` is why they cannot be run, and `error` is a fault of our own. `name` is what the
-    student calls the file that stands for the layout's.
+    `failure` is why they cannot be run, and `error` is a fault of our own. `name` is the student's
+    own name for the file that is graded as `layout.file`.
     """
 
     layout: Layout

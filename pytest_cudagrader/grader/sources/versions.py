@@ -56,7 +56,7 @@ def rivals_of(source: SourceFile, versions: Sequence[SourceFile]) -> set[str]:
 
 
 def _drives(source: SourceFile, sources: Sequence[SourceFile]) -> bool:
-    """Whether a source imports the assignment's file, as a test does, and so cannot take its place."""
+    """Whether a source imports the assignment's file, as a test does, and so is no version of it."""
     entry = source.entry
     named = [own for own in sources if entry.is_named(own.path) and not own.is_script]
     return bool(named) and source not in named and refers_to(source.code, entry.file)
@@ -99,7 +99,7 @@ def versions_among(sources: Sequence[SourceFile], wanted: Wanted) -> list[Source
         return source in changed or (is_named and any(_uses(source, own) for own in changed))
 
     likely = [own for own in sources if has_work(own) and _could_be_work(own, sources)]
-    # Work whose function is misnamed must be told so, and not that the starter is unfinished.
+    # If the function is misnamed, grade that file and say so, rather than the unfinished starter.
     likely = likely or [
         own
         for own in changed
@@ -109,9 +109,10 @@ def versions_among(sources: Sequence[SourceFile], wanted: Wanted) -> list[Source
 
 
 def starter_among(sources: Sequence[SourceFile]) -> list[SourceFile]:
-    """The one file to grade if there is no version of the work, or none.
+    """The file to grade, if any, when the submission has only starters.
 
-    One that is like the course's file but not on record may be work that was copied from there.
+    One whose hash is not recorded is preferred: it may be work that was copied from the course's
+    folder.
     """
     named = [own for own in sources if own.likeness == Likeness.SAME and not _drives(own, sources)]
     return sorted(named, key=lambda own: (_is_recorded(own), _rank(own)))[:1]

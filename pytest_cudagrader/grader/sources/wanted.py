@@ -17,7 +17,7 @@ from pytest_cudagrader.system.notebooks import script_name
 
 
 class Likeness(IntEnum):
-    """How like a wanted name a file's name is: rmm (1).py, rmm_final.txt, or solution.py."""
+    """How closely a file's name matches rmm.py: rmm (1).py, rmm_final.txt, or solution.py."""
 
     SAME, NEAR, OTHER = range(3)
 
@@ -96,7 +96,7 @@ def _code_at(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Wanted:
-    """The files of which a student hands in one.
+    """The files to look for, of which a student submits one.
 
     `given` has the code of each source that students get with the assignment, starters included.
     """

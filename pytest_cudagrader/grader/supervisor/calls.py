@@ -51,7 +51,7 @@ def call_for(problem: Problem, late: bool) -> tuple[Call, bytes]:
 
 
 def answer_in(outcome: Outcome, payload: bytes, problem: Problem) -> tuple[Answer | None, str]:
-    """A call's answer, if it has the form that the task asks for, and words for what it was."""
+    """A call's answer if it has the form that the task asks for, or else a description of it."""
     arrays, expected = outcome.arrays, problem.expected
     if not arrays:
         return None, outcome.returned

@@ -1,10 +1,10 @@
-"""Charges a job for its own time, so that no limit depends on how busy the machine is."""
+"""Measures a job's own processor time, so that no limit depends on how busy the machine is."""
 
 from dataclasses import dataclass
 
-# A longer gap between two samples is the grader's own stall, and is nobody's waiting.
+# A longer gap between two samples means that the grader stalled, and is not charged to the job.
 LONGEST_SAMPLE = 0.25
-# Processor time that counts as getting on, however long it took to get.
+# The processor seconds that count as progress, however much wall time they took.
 PROGRESS = 0.2
 
 
@@ -24,9 +24,9 @@ class Sample:
 
 
 class Clocks:
-    """A job's seconds, by what they went on.
+    """A job's seconds, by activity.
 
-    `starved` is the time since its last progress in which it wanted a processor, or a disk.
+    `starved` is the time since its last progress that it spent waiting for a processor or a disk.
     """
 
     def __init__(self, start: Sample) -> None:
@@ -52,14 +52,14 @@ class Clocks:
             self._progress = self.starved = 0
 
     def set_aside(self, now: Sample) -> "Clocks":
-        """The time since the last sample, which is not charged here."""
+        """Skip the time since the last sample, and return it as separate clocks."""
         step, self._last = Clocks(self._last), now
         step.add(now)
         return step
 
 
 class SpareClock:
-    """The seconds of the `present` spare statement, without compiling, and the `total` of them all."""
+    """The seconds of the `present` unused statement, without compiling, and the `total` of them all."""
 
     def __init__(self) -> None:
         self._number, self.present, self.total = 0, 0.0, 0.0

@@ -1,7 +1,8 @@
-"""Decides whether a failure is the course's, by putting other files in the student's place.
+"""Decides whether a failure is the course's, by a control run with other files in the student's place.
 
-The control is the starter. Since an unfinished starter can make sound course files fail, the model
-solution is asked first where the course has it. Nothing from a control's run is ever shown.
+The model solution is tried first if the course has one, since an unfinished starter can make
+correct course files fail. Otherwise the control is the starter. No output of a control run is ever
+shown.
 """
 
 import ast
@@ -62,7 +63,7 @@ class Control:
         self._lacking: dict[str, bool] = {}
 
     def _read(self, folder: Path | None) -> Files:
-        """The files in one of the course's folders that stand where a student's would."""
+        """The files in one of the course's folders that correspond to a student's own."""
         files = take_snapshot(folder, [self._layout]).files if folder and folder.is_dir() else {}
         return {name: data for name, data in files.items() if self._is_students(name)}
 
@@ -132,8 +133,8 @@ class Control:
         model = self._unless_submitted(self._model)
         if model and (verdict := self._fails_alike(model, problem, failure)) is not None:
             return verdict
-        # A starter's stubs give results that the course's code cannot use, and an empty file
-        # defines no name. So each is evidence only for the other kinds of failure.
+        # A starter's stubs return results that the course's code cannot use, and an empty file
+        # defines no names. So neither is a valid control for that kind of failure.
         doubt = failure.facts.get("doubt")
         starter = {} if doubt == "result" else self._unless_submitted(self._starter)
         empty = {} if doubt == "undefined" else {self._layout.file: b"\n"}
@@ -145,7 +146,8 @@ class Control:
         if not failure or failure.kind in OUR_KINDS:
             return None
         arose = course_failure_in(failure)
-        # An import may come late in a call, where no starter gets to. So it is judged by its name.
+        # An import inside a function may never be reached with the starter, so try the import
+        # alone.
         if module := str(failure.facts.get("module", "")):
             if module.rpartition(".")[2] in self._students_modules:
                 return None

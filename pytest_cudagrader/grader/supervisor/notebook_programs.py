@@ -12,7 +12,7 @@ from pytest_cudagrader.grader.supervisor.scripts import Profiled
 from pytest_cudagrader.records.pipes.submission_protocol import RunScript
 from pytest_cudagrader.system.notebooks import Notebook, Program, read_notebook
 
-# The flags of a `%%cuda` cell that decide what its code means. The rest suit a real GPU.
+# The flags of a `%%cuda` cell that change what its code means. The rest matter only on a real GPU.
 KEPT_FLAG = re.compile(r"-D.+|--?std=c\+\+\d+|--use_fast_math|--(expt-)?extended-lambda")
 Profiler = Callable[[RunScript], Profiled]
 

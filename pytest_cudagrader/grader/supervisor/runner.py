@@ -30,7 +30,7 @@ from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.spawners.output import FAULT_HANDLER
 
 LEAST_INSTRUCTIONS = 20_000_000
-# Code at the top of the file may try its functions out.
+# Top-level code may call the functions to test them.
 IMPORT_INSTRUCTIONS = 1_000_000_000
 # A timeout costs the whole time limit, so after this many a task's other problems are not tried.
 MOST_HOST_TIMEOUTS = 2
@@ -39,7 +39,7 @@ TRACEBACK_LINE = re.compile(r'File "([^"\n]+)", line (\d+) in ')
 
 @dataclass(frozen=True)
 class Terms:
-    """What a submission runs under: the GPU, the limits, the back end and the process starter."""
+    """The GPU, the limits, the back end and the spawner with which a submission is run."""
 
     gpu: DeviceSpec
     limits: Limits
@@ -52,7 +52,7 @@ class Runner(contextlib.ExitStack):
     """Runs a snapshot of a submission on problems, and restarts any process that is lost."""
 
     def __init__(self, snapshot: Snapshot, terms: Terms, functions: tuple[str, ...] = ()) -> None:
-        """`functions` are those that will be called, if more are known than each problem's own."""
+        """`functions` are all those that will be called. The default is each problem's own."""
         super().__init__()
         self._layout, self._terms, self._functions = snapshot.layout, terms, functions
         scratch = tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True)
@@ -61,7 +61,8 @@ class Runner(contextlib.ExitStack):
         self._session: Session | None = None
         self.files, self.top_level = sources_among(snapshot.files), TopLevel()
         self._control = Control(snapshot, self._run_control)
-        # What the first load gave back. It spares a later process the compiler.
+        # The build that the first load returned, so that a restarted process need not compile
+        # again.
         self._built = b""
         self._timeouts: dict[str, list[Finding]] = {}
         # Whether a limit in seconds was reached, which a busy machine can cause.
@@ -134,13 +135,13 @@ class Runner(contextlib.ExitStack):
                 result = replace(result, outcome=Ended(finding))
         else:
             self.top_level.hear(outcome.passed_over, self._relative)
-            # What ran at the top level counts for nothing.
+            # The launches and findings of top-level code are discarded.
             if session.alive and not outcome.failed:
                 return Run(problem, self._terms.backend)
         return self.top_level.explained(self._interpret(problem, result))
 
     def _call(self, problem: Problem, late: bool = False, **changes: object) -> tuple[Run, bool]:
-        """Run a problem, with `changes` to its allowance. Also says whether time ran out."""
+        """Run a problem, with `changes` to its DeviceConfig. Also says whether time ran out."""
         if self._stuck:
             failure, error = self._stuck
             return Run(problem, self._terms.backend, failure=failure, error=error), False
@@ -176,7 +177,7 @@ class Runner(contextlib.ExitStack):
             return run, [own.finding for own in control.top_level.passed_over or ()]
 
     def probe(self, problem: Problem, fault_injection: FaultInjection, launches: int) -> Run:
-        """Run a problem while the device tampers with its data. No limit counts against it."""
+        """Run a problem with fault injection. A timeout here is our error, and is not counted."""
         launches = min(launches, self._terms.limits.launches)
         run, ran_out_of_time = self._call(
             problem, False, fault_injection=fault_injection, launches=launches

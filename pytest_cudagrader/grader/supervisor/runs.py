@@ -14,8 +14,8 @@ class Run:
     """The result, trace and output of one call of a submission.
 
     `failure` is why there is no result, and `error` is a fault of our own. `returned` describes a
-    result that is no single array. `changed` names inputs that were written to. `hints` could
-    explain a wrong answer, but are no bugs by themselves.
+    result that has the wrong form. `changed` names inputs that were written to. `hints` could
+    explain a wrong answer, but are not bugs by themselves.
     """
 
     problem: Problem
@@ -25,8 +25,8 @@ class Run:
     returned: str = ""
     changed: tuple[str, ...] = ()
     hints: tuple[Finding, ...] = ()
-    # What matters only if the answer is not right: a top-level statement that failed and that the
-    # function needs, or a limit of ours that the program ran into.
+    # Reported only if the answer is wrong: a skipped top-level statement that the function needs,
+    # or a limit of ours that the program ran into.
     passed_over: Finding | None = None
     failure: Finding | None = None
     error: Finding | None = None

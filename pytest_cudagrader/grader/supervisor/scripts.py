@@ -92,7 +92,7 @@ def evidence_for(
 
 
 def _run(session: Session, job: RunScript) -> tuple[Result, Observed, str]:
-    """The job's result, what its last threads still did, and a remark if Ctrl-C cut it short."""
+    """The job's result, the trace of threads that outlived it, and a remark if Ctrl-C stopped it."""
     result = Result(Outcome(failed=True), b"", Trace(), (), "")
     try:
         result = session.run(job)

@@ -1,4 +1,4 @@
-"""Runs a kernel that is known to be right, so that a broken set-up is never a student's loss."""
+"""Runs a kernel that is known to be right, so that a broken installation never costs a student marks."""
 
 import tempfile
 from pathlib import Path

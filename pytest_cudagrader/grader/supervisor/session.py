@@ -1,4 +1,4 @@
-"""A submission's process and its device, from start to end. The grader outlives both."""
+"""Starts, supervises and ends a submission's process and its device's process."""
 
 import contextlib
 import queue
@@ -41,7 +41,7 @@ POLL_SECONDS = 0.05
 KILLED = 9
 # A program that sleeps uses no processor. It may do so for this many times its limit.
 WAITING_FACTOR = 3
-# A job that gets nowhere for so long, though it is ready to run, is given up as the machine's fault.
+# A job that is runnable but makes no progress for this long is abandoned, as the machine's fault.
 STALL_SECONDS = 45
 # What the compiler itself takes, on top of the memory that a submission may use.
 OWN_BYTES = 512 * limits.MIB
@@ -62,7 +62,7 @@ class Confinement:
 class Ended:
     """The outcome of a job that the submission's process did not finish.
 
-    The finding has no source location yet. It is of one of our kinds if the limit was ours.
+    The finding has no source location yet. Its kind is in OUR_KINDS if the limit was ours.
     """
 
     finding: Finding
@@ -146,7 +146,7 @@ class Session:
             raise GraderError(
                 f"the compiler did not start within {START_SECONDS} seconds"
             ) from None
-        # This takes all that was printed so far, which is not the submission's output.
+        # This also discards the output so far, which is ours and not the submission's.
         last_words = self._output.last_line() if self._output else "see the error above."
         if isinstance(ready, Exception):
             raise GraderError(f"the compiler could not be started: {last_words}")
@@ -185,7 +185,7 @@ class Session:
         threading.Thread(target=send, daemon=True).start()
 
     def _level(self, seconds: float) -> Finding | None:
-        """Renew the device's allowance, and catch up on its events. Returns its failure, if any."""
+        """Send the device its config, and wait for its pending trace records. Returns any failure."""
         return self._device.level(self._allowance, seconds) if self._device else None
 
     def run(
@@ -218,7 +218,7 @@ class Session:
         return Result(outcome, payload, seen.trace, errors, output, self._thread_limit())
 
     def _thread_limit(self) -> Finding | None:
-        """A program may hide that it was refused a thread, so the threads are counted from here."""
+        """A program may hide that it was refused a thread, so the grader counts the threads itself."""
         is_reached = self._spawner.layers and self._most_threads >= self._front_end.threads
         return THREAD_REFUSED if is_reached else None
 
@@ -235,7 +235,7 @@ class Session:
         return seen, is_busy
 
     def finish(self) -> Observed:
-        """Let a script's process end in its own time. Returns what its last threads still did."""
+        """Wait for a script's process to exit. Returns the trace of threads that outlived the job."""
         if self.alive:
             self._tell_host(Leave())
             self._host.wait()
@@ -278,7 +278,7 @@ class Session:
                     return excess, b""
 
     def _count(self, sample: Sample, clocks: Clocks, spare: SpareClock) -> Ended | None:
-        """Charge a sample to the job, or to the spare statement that is running."""
+        """Charge a sample to the job, or to the unused statement that is running."""
         if not (number := self.running.spare):
             clocks.add(sample)
             return None
@@ -299,7 +299,7 @@ class Session:
         if (code := self._host.wait(5)) is None:
             return _ended("crash", "hung-up")
         bounds = self._confinement
-        # What the compiler takes is not the program's doing.
+        # Memory that the compiler takes is not the program's fault.
         if code == -KILLED and not self._is_compiling and (most := self._spawner.container_limit()):
             return _ended("crash", "fills-container", mib=most // limits.MIB)
         if code == -KILLED and bounds and most_memory < (bounds.memory_bytes + OWN_BYTES) // 2:

@@ -1,7 +1,7 @@
-"""The rule for a submission's top-level code: leftovers cost nothing.
+"""Handles a submission's top-level code, so that test code left in the file costs no marks.
 
-A statement that fails or runs out is passed over. One that has to be stopped takes its process with
-it, so the import starts again without it.
+A statement that fails or times out is skipped. Stopping one kills its process, so the import then
+starts again without it.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,22 +13,24 @@ from pytest_cudagrader.records.findings import OUR_KINDS, Finding
 from pytest_cudagrader.records.missing_names import cause_among, missing_name
 from pytest_cudagrader.records.pipes.submission_protocol import PassedOver, Starting
 
-# For each statement that the graded functions do not need, and for all of those together.
+# Time limits for each statement that the graded functions do not need, and for all of those
+# together.
 SPARE_SECONDS, ALL_SPARE_SECONDS = 2, 8
-# Each stop costs a new process. After so many no further spare statement runs, and then none at all.
+# Stopping a statement costs a restart. After 3 restarts skip all unused statements; after 6 give
+# up.
 MOST_SPARE_STOPS, MOST_STOPS = 3, 6
 SHOWN = 5
-# These come of our own budget for leftovers, and not of the course's limits.
+# These timeouts come from our own limits on unused statements, and not from the course's.
 OUT_OF_SPARE_TIME = "leftover-too-long", "leftovers-too-long"
 
 
 @dataclass
 class TopLevel:
-    """What is known of one submission's top-level statements. See `Import` for the first two."""
+    """What is known of one submission's top-level statements. `Import` explains the first two fields."""
 
     stopped: tuple[Finding, ...] = ()
     most_spare: int | None = None
-    # From the first import alone, since a later one could tell of a hidden case.
+    # From the first import only, since a later one could leak a hidden case.
     passed_over: list[PassedOver] | None = field(default=None)
 
     def stop(self, running: Starting, finding: Finding) -> bool:
@@ -51,14 +53,14 @@ class TopLevel:
             ]
 
     def _root(self, finding: Finding) -> Finding:
-        """The statement whose failure left this one without a name, and so on back."""
+        """Follow missing names back through the skipped statements, to the failure that came first."""
         earlier = self.passed_over or []
         while (k := cause_among(earlier, finding)) is not None:
             finding, earlier = earlier[k].finding, earlier[:k]
         return finding
 
     def explained(self, run: Run) -> Run:
-        """A run, with the statement that is the likely cause if it turns out wrong."""
+        """The run, with the skipped statement that is the likely cause of a failure or a wrong answer."""
         if run.failure and (root := self._root(run.failure)) is not run.failure:
             cause = replace(root, facts=root.facts | {"needed": missing_name(run.failure)})
             if cause.symptom in OUT_OF_SPARE_TIME:

@@ -1,4 +1,4 @@
-"""Puts findings into words. `device` and `common` serve every language, and each has a file too.
+"""Message templates for findings. `device` and `common` serve all languages; each also has its own file.
 
-Such a file has `SYMPTOMS` and `REMEDIES`. `language.py` says what their templates may hold.
+Each file has `SYMPTOMS` and `REMEDIES`. `language.py` describes the templates' syntax.
 """

@@ -1,8 +1,8 @@
-"""The words, in every language, for failures of a submission's files or process, and for ours."""
+"""The templates, shared by all languages, for failures of a submission's files or process, and ours."""
 
 _STILL_RUNNING = "was still running at the time limit of {seconds:g} seconds"
 
-# What happened. Each reads on from the student's `file:line`.
+# What happened. Each continues a sentence that starts with the student's `file:line`.
 SYMPTOMS = {
     # Of the submission's process as a whole.
     "no-result": "stopped without a result.",

@@ -90,7 +90,9 @@ class Language:
         try:
             message = self._sentences(finding)
         except (LookupError, ValueError, TypeError, AttributeError, OverflowError):
-            # The submission's process can send any keys and facts. The kind still counts.
+            # The submission's process can forge any keys and facts, so this must not raise. The
+            # kind still counts. tests/grader/test_wording.py checks the keys that our own code
+            # uses.
             message = f"has a failure of the kind {finding.kind[:40]}."
         return WordedFinding(
             finding.kind, finding.file, finding.lines, message, arrays=finding.arrays

@@ -23,7 +23,7 @@ STYLES = {Comment: "comment", Keyword: "keyword", String: "string", Number: "num
 class Line:
     """One source line, with its accesses, its findings and its share of each kernel's time.
 
-    `pieces` are (style, text). `echoes` are findings that are spelt out on another line.
+    `pieces` are (style, text). `related` are findings whose message is shown at another line.
     """
 
     number: int

@@ -102,7 +102,7 @@ def worst_requests(launches: Sequence[Launch]) -> list[tuple[Access, Launch]]:
 
 
 def stretches(wrong: WrongMap) -> Iterator[tuple[str, Box]]:
-    """A style and a box for each run of like cells in a map of wrong elements."""
+    """A style and a box for each horizontal run of equal cells in a map of wrong elements."""
     for row, cells in enumerate(wrong.rows):
         start = 0
         for kind, run in groupby(cells):
@@ -129,7 +129,7 @@ class RooflinePlot:
 
 
 def _axis(*values: float) -> tuple[Callable[[float], float], range]:
-    """Where a value lies on an axis that has room for these, and the powers of ten on it."""
+    """A function that places values on a logarithmic axis covering these, and its powers of ten."""
     low, high = floor(log10(min(values)) - 0.2), ceil(log10(max(values)) + 0.2)
     return lambda value: (log10(value) - low) / (high - low), range(low, high + 1)
 
