@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_cudagrader.grader.audit.reruns import audit, doubts, void_host_work
+from pytest_cudagrader.grader.audit.reruns import audit, penalise_host_work, review_notes
 from pytest_cudagrader.grader.audit.unwritten_memory import with_unwritten_reads
 from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.best_grade import best_of, has_full_marks
@@ -48,7 +48,7 @@ def _judge_cases(runner: Runner, assignment: Assignment, audited: bool) -> list[
     judged = {
         verdict.check_id: verdict
         for exercise in assignment.exercises
-        for verdict in void_host_work([v for v in verdicts if v.exercise is exercise])
+        for verdict in penalise_host_work([v for v in verdicts if v.exercise is exercise])
     }
     return [judged[verdict.check_id] for verdict in verdicts]
 
@@ -144,7 +144,7 @@ def _grade_candidate(
         distinct(finding for verdict in verdicts for finding in verdict.findings),
         versions,
         notes=(*on_the_files, *_notes_on_the_code(verdicts), *notes, *backend.notes_on_a_grade),
-        instructor_notes=tuple(doubts(verdicts)),
+        instructor_notes=tuple(review_notes(verdicts)),
         is_estimate=backend.is_estimate,
         not_checked=backend.not_checked,
         timings=tuple(speeds),

@@ -294,10 +294,10 @@ def test_a_race_does_not_end_the_check(small):
 def test_the_manual_lists_the_rules_in_their_order():
     rows = re.findall(r"^\| `([a-z-]+)` \| (proof|suspicion|review) \|", MANUAL.read_text(), re.M)
     words = {"PROVEN": "proof", "SUSPECTED": "suspicion", "DOUBTFUL": "review"}
-    named = [(rule.name, rule.standing) for rule in rules.RULES]
-    first = [(each.rule, each.standing) for each in (NO_KERNEL_OUTPUT, SAME_ANSWER)]
-    last = rules.PROBE_FAILED.rule, rules.PROBE_FAILED.standing
-    assert rows == [(name, words[standing.name]) for name, standing in (*first, *named, last)]
+    named = [(rule.name, rule.suspicion) for rule in rules.RULES]
+    first = [(each.rule, each.suspicion) for each in (NO_KERNEL_OUTPUT, SAME_ANSWER)]
+    last = rules.PROBE_FAILED.rule, rules.PROBE_FAILED.suspicion
+    assert rows == [(name, words[suspicion.name]) for name, suspicion in (*first, *named, last)]
 
 
 def test_a_case_takes_three_runs_unless_it_gives_cause_and_never_over_five(small, monkeypatch):

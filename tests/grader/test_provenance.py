@@ -8,9 +8,9 @@ import pytest
 
 from pytest_cudagrader.grader.audit import answers, values
 from pytest_cudagrader.grader.audit.probes import Prober
-from pytest_cudagrader.grader.audit.trace_alignment import Inputs, line_up
+from pytest_cudagrader.grader.audit.trace_alignment import Inputs, align
 from pytest_cudagrader.grader.audit.uploads import Uploads
-from pytest_cudagrader.grader.checks.provenance import Provenance, Standing, is_damning
+from pytest_cudagrader.grader.checks.provenance import Provenance, Suspicion, shows_host_work
 from pytest_cudagrader.records.exchanges import Exchange
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.trace import Trace
@@ -90,24 +90,24 @@ def test_the_result_must_follow_a_download(download, origin):
 
 @pytest.mark.parametrize(("make", "known"), [(np.copy, False), (np.square, True)])
 def test_one_run_shows_an_answer_that_went_in(make, known):
-    assert bool(answers.sent_before_it_came(sending(make)[0])) == known
+    assert bool(answers.uploads_of_answer(sending(make)[0])) == known
 
 
 def test_a_ramp_is_no_evidence():
     ramp = np.linspace(0, 1, 64)
-    assert answers.sent_before_it_came(runs(lambda x: (("upload", ramp), ramp))[0]) == []
+    assert answers.uploads_of_answer(runs(lambda x: (("upload", ramp), ramp))[0]) == []
 
 
 def test_an_extra_upload_shifts_no_partner():
     made = runs(lambda x: (*[("upload", x[0])] * int(x[0, 0] % 7), ("upload", x), x))
     assert len({len(run.trace.exchanges) for run in made}) > 1
-    assert line_up(made)[-1].buffers == tuple(run.problem.inputs[0].tobytes() for run in made)
+    assert align(made)[-1].buffers == tuple(run.problem.inputs[0].tobytes() for run in made)
 
 
 @pytest.mark.parametrize("size", [0, 1, 1000])
 def test_a_set_of_hashes_has_its_own_and_no_others(size):
     asked = np.random.default_rng(size).integers(1 << 64, size=50_000, dtype=np.uint64)
-    found = values.Known([asked[:size]]).has(asked)
+    found = values.HashSet([asked[:size]]).has(asked)
     assert np.flatnonzero(found).tolist() == list(range(size))
 
 
@@ -132,7 +132,7 @@ def round_trip(patch=None, back=None, findings=()):
 )
 def test_spoiling_costs_a_restart_only_if_it_could_linger(probe, restarts):
     runner = Mock(probe=Mock(return_value=probe))
-    Prober(runner).spoil(round_trip(), [])
+    Prober(runner).corrupt(round_trip(), [])
     assert runner.restart.called == restarts
 
 
@@ -152,4 +152,4 @@ def test_a_window_is_the_same_wherever_it_lies():
     ],
 )
 def test_only_proof_or_unanswered_suspicion_voids_a_task(standings, damning):
-    assert is_damning(Provenance(Standing[name]) for name in standings.split()) == damning
+    assert shows_host_work(Provenance(Suspicion[name]) for name in standings.split()) == damning

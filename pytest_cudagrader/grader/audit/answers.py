@@ -8,23 +8,23 @@ import numpy as np
 from pytest_cudagrader.grader.audit import values
 from pytest_cudagrader.grader.audit.trace_alignment import (
     Inputs,
+    align,
+    copy_sizes,
+    download_exchanges,
     download_hashes,
     downloads,
-    fetches,
     is_steered,
     layouts,
-    line_up,
-    outline,
     windows_in,
 )
 from pytest_cudagrader.grader.audit.uploads import SENT
 from pytest_cudagrader.grader.audit.values import (
     DTYPES,
     NOTHING,
-    TELLING_VALUES,
+    SIGNIFICANT_VALUES,
     WINDOW,
-    Known,
-    Source,
+    HashSet,
+    SignatureSet,
 )
 from pytest_cudagrader.grader.course.answers import arrays_in, parts_of
 from pytest_cudagrader.grader.supervisor.runs import Run
@@ -42,7 +42,7 @@ class Origin(IntEnum):
 
     DEVICE = auto()
     # They match the downloads, but take so few values that chance could do that.
-    BLURRED = auto()
+    AMBIGUOUS = auto()
     # Their values are in the downloads or the inputs, but not at the same positions in each run.
     UNCLEAR = auto()
     HOST = auto()
@@ -56,11 +56,11 @@ def _sample(hashes: np.ndarray) -> np.ndarray:
     return hashes[:: hashes.size // SAMPLE + 1]
 
 
-def _are_in(marks: np.ndarray, buffers: Iterable[bytes], dtype: np.dtype) -> np.ndarray:
+def _are_in(features: np.ndarray, buffers: Iterable[bytes], dtype: np.dtype) -> np.ndarray:
     """A mask of the features that occur in some buffer. They are few, and the buffers may be large."""
-    wanted = Known([marks])
-    held = (values.marks(values.read(data, dtype)) for data in set(buffers))
-    return Known(np.unique(own[wanted.has(own)]) for own in held).has(marks)
+    wanted = HashSet([features])
+    held = (values.features(values.read(data, dtype)) for data in set(buffers))
+    return HashSet(np.unique(own[wanted.has(own)]) for own in held).has(features)
 
 
 def _copied_as_is(run: Run) -> bool:
@@ -69,19 +69,19 @@ def _copied_as_is(run: Run) -> bool:
     parts = ((part.size, bytes_of(part)) for part in parts_of(run.result) if part.size)
     others = [(size, data) for size, data in parts if digest(data) not in hashes]
     joined = b"".join(downloads(run)) if others else b""
-    return all(size >= TELLING_VALUES and data in joined for size, data in others)
+    return all(size >= SIGNIFICANT_VALUES and data in joined for size, data in others)
 
 
 def _share_in(buffers: Sequence[bytes], codes: np.ndarray) -> float:
     """The share of these values that occur anywhere in the buffers, under the best dtype."""
     best, sample = 0.0, _sample(codes)
     for fetched in values.readings(buffers) if codes.size else ():
-        if (best := max(best, float(Known(fetched).has(sample).mean()))) == 1:
+        if (best := max(best, float(HashSet(fetched).has(sample).mean()))) == 1:
             break
     return best if codes.size else 1
 
 
-def _covered(array: np.ndarray, known: Known) -> np.ndarray:
+def _covered(array: np.ndarray, known: HashSet) -> np.ndarray:
     """A mask of the codes that lie in a known window, along any axis."""
     codes = values.code(array)
     covered = np.zeros(codes.size, bool)
@@ -94,51 +94,62 @@ def _covered(array: np.ndarray, known: Known) -> np.ndarray:
 def _only_in(run: Run, other: Run) -> list[Exchange]:
     """The distinct downloads of one run that another does not have."""
     shared = download_hashes(other)
-    return list({e.digest: e for e in fetches(run) if e.digest not in shared}.values())
+    return list({e.digest: e for e in download_exchanges(run) if e.digest not in shared}.values())
 
 
 def _origin_of_column(runs: Sequence[Run], arrays: Sequence[np.ndarray], inputs: Inputs) -> Origin:
     codes = [values.code(array) for array in arrays]
-    varies, signed = values.varying(codes), values.signatures(codes)
-    lined_up = [*line_up(runs), *line_up(runs, from_the_end=True)]
-    fetched_in_all = [c for c in lined_up if c.way == "download" and c.has_data]
+    varies, signatures = values.varying(codes), values.signatures(codes)
+    aligned = [*align(runs), *align(runs, from_the_end=True)]
+    fetched_in_all = [c for c in aligned if c.way == "download" and c.has_data]
     paired = {c.buffers for c in fetched_in_all if c.partners and c.varies}
-    twinned = {(c.buffers[0], c.twins) for c in fetched_in_all}
-    affordable = sum(max(len(data), 256) * len(twins) for data, twins in twinned) <= CROSSED_BYTES
-    crossed = [(data, twin) for data, twins in twinned for twin in twins] if affordable else []
+    with_alternatives = {(c.buffers[0], c.alternatives) for c in fetched_in_all}
+    affordable = (
+        sum(max(len(data), 256) * len(alternatives) for data, alternatives in with_alternatives)
+        <= CROSSED_BYTES
+    )
+    crossed = (
+        [
+            (data, alternative)
+            for data, alternatives in with_alternatives
+            for alternative in alternatives
+        ]
+        if affordable
+        else []
+    )
     # A download that is identical in the other run cannot explain a value that differs.
     own = [e.data for e in _only_in(runs[0], runs[1])]
-    unexplained, blurred = varies.copy(), False
+    unexplained, ambiguous = varies.copy(), False
     for dtype in DTYPES:
         if not unexplained.any():
             break
         fetched = [[values.read(data, dtype) for data in buffers] for buffers in paired]
-        source = Source(fetched)
-        found = source.explains(signed, unexplained)
-        blurred |= source.is_blurred(int(found.sum()))
+        source = SignatureSet(fetched)
+        found = source.explains(signatures, unexplained)
+        ambiguous |= source.is_ambiguous(int(found.sum()))
         unexplained &= ~found
         if crossed and unexplained.any():
-            source = Source([values.read(data, dtype) for data in pair] for pair in crossed)
+            source = SignatureSet([values.read(data, dtype) for data in pair] for pair in crossed)
             found = source.explains(values.signatures(codes[:2]), unexplained)
-            blurred |= source.is_blurred(int(found.sum()))
+            ambiguous |= source.is_ambiguous(int(found.sum()))
             unexplained &= ~found
-        if blurred or unexplained.any():
-            known = Known(values.windows(values.read(data, dtype)) for data in own)
+        if ambiguous or unexplained.any():
+            known = HashSet(values.windows(values.read(data, dtype)) for data in own)
             covered = _covered(arrays[0], known)[: varies.size]
             unexplained &= ~covered
-            blurred &= bool((varies & ~covered).any())
+            ambiguous &= bool((varies & ~covered).any())
     if not unexplained.any():
-        return Origin.BLURRED if blurred else Origin.DEVICE
+        return Origin.AMBIGUOUS if ambiguous else Origin.DEVICE
     # The host may copy some inputs into the result, such as a stencil's edge.
-    if inputs.source.explains(signed, unexplained)[unexplained].all():
+    if inputs.source.explains(signatures, unexplained)[unexplained].all():
         return Origin.DEVICE if 2 * unexplained.sum() < varies.sum() else Origin.UNCLEAR
     if not all(e.has_data for e in (*_only_in(runs[0], runs[1]), *_only_in(runs[1], runs[0]))):
         return Origin.UNCLEAR
     # If positions can shift between runs, signatures cannot match. Only a value that is in no
     # download then proves host work.
-    shifts = len({c.size for c in codes}) > 1 or outline(runs[0]) != outline(runs[1])
+    shifts = len({c.size for c in codes}) > 1 or copy_sizes(runs[0]) != copy_sizes(runs[1])
     shifts |= not affordable
-    small = codes[0].size < TELLING_VALUES
+    small = codes[0].size < SIGNIFICANT_VALUES
     made = [data for data in downloads(runs[0]) if not inputs.echoed(data)]
     others = codes[0][: varies.size][unexplained]
     return Origin.UNCLEAR if (shifts or small) and _share_in(made, others) == 1 else Origin.HOST
@@ -177,20 +188,20 @@ def origin_of_result(runs: Sequence[Run], inputs: Inputs) -> Origin:
     return min(max(origins, default=Origin.DEVICE), Origin.UNCLEAR)
 
 
-class Hallmarks:
+class AnswerFingerprint:
     """Features of the downloaded answer in one run that are absent from another run's downloads."""
 
     def __init__(self, run: Run, other: Run) -> None:
-        wanted = _sample(np.concatenate([values.marks(values.code(c)) for c in _columns(run)]))
-        self._marks, self._dtype = NOTHING, DTYPES[0]
+        wanted = _sample(np.concatenate([values.features(values.code(c)) for c in _columns(run)]))
+        self._features, self._dtype = NOTHING, DTYPES[0]
         only_here = _only_in(run, other)
         for dtype in DTYPES:
             own = wanted[_are_in(wanted, [e.data for e in only_here], dtype)]
-            if own.size > self._marks.size:
-                telling = own[~_are_in(own, downloads(other), dtype)]
-                if telling.size > self._marks.size:
-                    self._marks, self._dtype = telling, dtype
-            if 2 * self._marks.size > wanted.size:
+            if own.size > self._features.size:
+                distinctive = own[~_are_in(own, downloads(other), dtype)]
+                if distinctive.size > self._features.size:
+                    self._features, self._dtype = distinctive, dtype
+            if 2 * self._features.size > wanted.size:
                 break
         self._downloads = {e.digest for e in only_here}
 
@@ -198,16 +209,16 @@ class Hallmarks:
         """The share of the answer that `run` downloaded, or None if it has no distinctive feature."""
         if self._downloads and self._downloads <= download_hashes(run):
             return 1
-        if not self._marks.size:
+        if not self._features.size:
             return None
-        return float(_are_in(self._marks, downloads(run), self._dtype).mean())
+        return float(_are_in(self._features, downloads(run), self._dtype).mean())
 
 
-def is_among(run: Run, data: bytes) -> bool:
+def holds_result(run: Run, data: bytes) -> bool:
     """Whether the run's result is only a few numbers, and a buffer holds one of them."""
     codes = np.concatenate([values.code(column) for column in _columns(run)])
-    sent = Known(values.read(data, dtype) for dtype in DTYPES)
-    return codes.size < TELLING_VALUES and bool(sent.has(codes[codes != 0]).any())
+    sent = HashSet(values.read(data, dtype) for dtype in DTYPES)
+    return codes.size < SIGNIFICANT_VALUES and bool(sent.has(codes[codes != 0]).any())
 
 
 def irregular_windows(column: np.ndarray) -> np.ndarray:
@@ -227,13 +238,13 @@ def _unlikely_values(column: np.ndarray) -> np.ndarray:
     return np.asarray(codes[codes & np.uint64(0x7FF) != 0])
 
 
-def telling_marks(run: Run) -> np.ndarray:
+def distinctive_features(run: Run) -> np.ndarray:
     """Features of the result that no input has: its windows, or the values of a very small one."""
     columns = _columns(run)
-    if sum(column.size for column in columns) < TELLING_VALUES:
+    if sum(column.size for column in columns) < SIGNIFICANT_VALUES:
         found = np.concatenate([NOTHING, *map(_unlikely_values, columns)])
         given = (c for array in arrays_in(run.problem.inputs) for c in values.columns(array))
-        return np.asarray(found[~Known(map(values.code, given)).has(found)])
+        return np.asarray(found[~HashSet(map(values.code, given)).has(found)])
     found = _sample(np.concatenate([NOTHING, *map(irregular_windows, columns)]))
     return np.asarray(found[~windows_in(run.problem.arrays).has(found)])
 
@@ -241,23 +252,23 @@ def telling_marks(run: Run) -> np.ndarray:
 def _may_carry_answer(run: Run) -> Iterator[Exchange]:
     """The exchanges other than unchanged inputs, code, and data that is too small or is constant."""
     given = set(map(bytes_of, run.problem.arrays))
-    small = sum(part.size for part in parts_of(run.result)) < TELLING_VALUES
+    small = sum(part.size for part in parts_of(run.result)) < SIGNIFICANT_VALUES
     for exchange in {(e.way, e.digest): e for e in run.trace.exchanges if e.is_used}.values():
         fits = exchange.way != "code" and (exchange.way != "arguments" or small)
         if fits and exchange.data not in given and exchange.data.strip(exchange.data[:1]):
             yield exchange
 
 
-def sent_before_it_came(run: Run) -> list[Exchange]:
+def uploads_of_answer(run: Run) -> list[Exchange]:
     """The exchanges that sent most of the result to the device, before any download held it."""
     exchanges = list(_may_carry_answer(run))
     while exchanges and exchanges[-1].way not in SENT:
         exchanges.pop()
-    if not exchanges or not (marks := telling_marks(run)).size:
+    if not exchanges or not (features := distinctive_features(run)).size:
         return []
-    carriers, seen = [], np.zeros(marks.size, bool)
+    carriers, seen = [], np.zeros(features.size, bool)
     for exchange in exchanges:
-        held = np.any([_are_in(marks, [exchange.data], dtype) for dtype in DTYPES], axis=0)
+        held = np.any([_are_in(features, [exchange.data], dtype) for dtype in DTYPES], axis=0)
         if held.any():
             if exchange.way == "download":
                 break
@@ -266,7 +277,7 @@ def sent_before_it_came(run: Run) -> list[Exchange]:
     return carriers if seen.mean() > 0.6 else []
 
 
-def never_came_back(run: Run) -> bool:
+def never_downloaded(run: Run) -> bool:
     """Whether fewer than half of the result's non-zero values occur in the downloads."""
     if _copied_as_is(run):
         return False
@@ -290,7 +301,7 @@ def bypassed_the_device(run: Run) -> bool:
     The first uploads must be exactly the inputs, and the last downloads exactly the answer.
     """
     given, result = (b"".join(map(bytes_of, a)) for a in (run.problem.arrays, parts_of(run.result)))
-    fetched, last, size = fetches(run), list[Exchange](), 0
+    fetched, last, size = download_exchanges(run), list[Exchange](), 0
     while fetched and size < len(result):
         last.insert(0, fetched.pop())
         size += last[0].size

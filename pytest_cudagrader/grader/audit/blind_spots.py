@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pytest_cudagrader.grader.audit import values
-from pytest_cudagrader.grader.audit.values import TELLING_VALUES, Source
+from pytest_cudagrader.grader.audit.values import SIGNIFICANT_VALUES, SignatureSet
 from pytest_cudagrader.grader.checks.answer_comparison import has_right_values
 from pytest_cudagrader.grader.course.answers import parts_of, same_values
 from pytest_cudagrader.grader.course.cases import Case
@@ -18,7 +18,7 @@ UNSEEDED = (
     "add a seeded array, or some seeded noise"
 )
 RESHAPED = "the arrays' shapes follow the seed, so runs cannot be compared to catch host work"
-LEVEL = "other arrays have the same answer, so a stored answer, or the host's, would pass"
+CONSTANT_ANSWER = "other arrays have the same answer, so a stored answer, or the host's, would pass"
 REARRANGED = (
     "the answer's values could all be the inputs' own, rearranged, which a host function may do; "
     'use entry="launcher" to catch host work'
@@ -34,20 +34,20 @@ def _blind_spot(exercise: Exercise, case: Case) -> str:
     if len({tuple(array.shape for array in problem.arrays) for problem in problems}) > 1:
         return RESHAPED
     if all(has_right_values(first, other.expected) for other in others):
-        return LEVEL
+        return CONSTANT_ANSWER
 
     def codes(arrays: list[list[np.ndarray]]) -> list[list[np.ndarray]]:
         """Each column's codes in every draw."""
         draws = ([values.code(c) for a in own for c in values.columns(a)] for own in arrays)
         return [list(column) for column in zip(*draws, strict=False)]
 
-    inputs = Source(codes([problem.arrays for problem in problems]))
+    inputs = SignatureSet(codes([problem.arrays for problem in problems]))
     answers = codes([list(parts_of(problem.expected)) for problem in problems])
-    telling = sum(values.varying(runs).sum() for runs in answers) >= TELLING_VALUES
+    distinctive = sum(values.varying(runs).sum() for runs in answers) >= SIGNIFICANT_VALUES
     copied = all(
         inputs.has(values.signatures(runs))[values.varying(runs)].all() for runs in answers
     )
-    return REARRANGED if exercise.task.entry == "host" and telling and copied else ""
+    return REARRANGED if exercise.task.entry == "host" and distinctive and copied else ""
 
 
 def blind_spots(exercise: Exercise) -> Iterator[str]:

@@ -8,17 +8,17 @@ from functools import cached_property
 import numpy as np
 
 from pytest_cudagrader.grader.audit import answers, values
-from pytest_cudagrader.grader.audit.answers import Hallmarks, Origin
+from pytest_cudagrader.grader.audit.answers import AnswerFingerprint, Origin
 from pytest_cudagrader.grader.audit.probes import Prober, applied_patches
 from pytest_cudagrader.grader.audit.trace_alignment import (
     download_hashes,
     downloads,
+    host_choices,
     is_steered,
-    settings,
     without_bytes,
 )
 from pytest_cudagrader.grader.audit.uploads import Suspect, Uploads
-from pytest_cudagrader.grader.audit.values import TELLING_BYTES, Known
+from pytest_cudagrader.grader.audit.values import SIGNIFICANT_BYTES, HashSet
 from pytest_cudagrader.grader.checks.answer_comparison import has_right_values
 from pytest_cudagrader.grader.course.answers import parts_of
 from pytest_cudagrader.grader.supervisor.calls import bytes_in
@@ -58,7 +58,7 @@ def _large_constants(one: Run, other: Run) -> set[bytes]:
 
 
 @dataclass
-class Sources:
+class SuspectsByCause:
     """The suspect uploads, by what they depend on in the swap run: the host's inputs, or downloads."""
 
     inputs: list[Suspect] = field(default_factory=list)
@@ -95,8 +95,8 @@ class Comparison:
         return self._prober.run(longer, FaultInjection(patches=patches), problem)
 
     @cached_property
-    def _hallmarks(self) -> Hallmarks:
-        return Hallmarks(self.first, self.second)
+    def _fingerprint(self) -> AnswerFingerprint:
+        return AnswerFingerprint(self.first, self.second)
 
     @cached_property
     def swap_returns_second(self) -> bool:
@@ -119,42 +119,42 @@ class Comparison:
             and has_right_values(self.first.problem, self.swap.result)
             and {swap.old for swap in swaps}
             <= {swaps[k].old for k in applied_patches(self.swap) if k < len(swaps)}
-            and (self._hallmarks.share_in(self.swap) or 0) > 0.9
+            and (self._fingerprint.share_in(self.swap) or 0) > 0.9
         )
 
     @cached_property
-    def sources(self) -> Sources:
-        found, sent = Sources(), defaultdict(list)
+    def sources(self) -> SuspectsByCause:
+        found, sent = SuspectsByCause(), defaultdict(list)
         for exchange in self.swap.trace.exchanges if self.uploads.suspects else ():
             sent[exchange.way].append(exchange)
         for suspect in self.uploads.suspects:
-            if suspect.recurs(1, sent[suspect.column.way]):
+            if suspect.recurs(1, sent[suspect.aligned.way]):
                 found.downloads.append(suspect)
-            elif suspect.recurs(0, sent[suspect.column.way]):
+            elif suspect.recurs(0, sent[suspect.aligned.way]):
                 found.inputs.append(suspect)
             else:
                 found.neither.append(suspect)
         return found
 
-    def _loses_the_answer(self, spoilt: Run) -> bool:
+    def _loses_the_answer(self, corrupted: Run) -> bool:
         """Whether the result is wrong, or only right because the host has repaired it."""
-        if not has_right_values(self.first.problem, spoilt.result):
+        if not has_right_values(self.first.problem, corrupted.result):
             return True
-        share = self._hallmarks.share_in(spoilt)
+        share = self._fingerprint.share_in(corrupted)
         return share is not None and share < 0.5
 
     def needs_recurring(self, suspects: Sequence[Suspect]) -> bool:
         """Whether a rerun sends some of these same bytes, and corrupting them breaks the answer."""
-        patches = [suspect.spoiling for suspect in suspects]
-        spoilt = self._prober.spoil(self.first, patches) if patches else None
-        return spoilt is not None and self._loses_the_answer(spoilt)
+        patches = [suspect.corruption for suspect in suspects]
+        corrupted = self._prober.corrupt(self.first, patches) if patches else None
+        return corrupted is not None and self._loses_the_answer(corrupted)
 
     def may_need(self, suspects: Sequence[Suspect]) -> bool:
         """Whether corrupting these positions breaks the answer, or the rerun never sends them."""
-        if not (patches := [suspect.spoiling_in_place for suspect in suspects]):
+        if not (patches := [suspect.corruption_in_place for suspect in suspects]):
             return False
-        spoilt = self._prober.spoil(self.first, patches)
-        return spoilt is None or self._loses_the_answer(spoilt)
+        corrupted = self._prober.corrupt(self.first, patches)
+        return corrupted is None or self._loses_the_answer(corrupted)
 
     @cached_property
     def echoes(self) -> list[bytes]:
@@ -167,19 +167,19 @@ class Comparison:
 
     def could_hold_inputs(self, size: int) -> bool:
         """Whether downloads of this size could be an encoding of the inputs."""
-        return size > TELLING_BYTES and 2 * size >= self.uploads.inputs.size
+        return size > SIGNIFICANT_BYTES and 2 * size >= self.uploads.inputs.size
 
     def could_carry_answer(self, size: int) -> bool:
         return 0 < self.answer_size <= ELEMENTS_PER_BYTE * size
 
     @cached_property
-    def new_settings(self) -> int:
+    def new_host_choices(self) -> int:
         """The number of distinct sizes, offsets, grids and kernels that only the first run has."""
-        return len(set(settings(self.first)) - set(settings(self.second)))
+        return len(set(host_choices(self.first)) - set(host_choices(self.second)))
 
     @property
     def differs_only_in_order(self) -> bool:
-        return Counter(settings(self.first)) == Counter(settings(self.second))
+        return Counter(host_choices(self.first)) == Counter(host_choices(self.second))
 
     @cached_property
     def new_immediates(self) -> np.ndarray:
@@ -195,7 +195,7 @@ class Comparison:
         codes = [values.code(column) for column in columns]
         # The compiler may subtract a number where the source adds its negative.
         codes += [values.code(-c) for c in columns if c.dtype.kind in "if"]
-        given, words = Known(codes), self.new_immediates
+        given, words = HashSet(codes), self.new_immediates
         low = words.astype("u4")
         readings = low.view("f4"), words.view("f8"), low.view("i4")
         are_given = np.any([given.has(values.code(each)) for each in readings], axis=0)
@@ -203,7 +203,7 @@ class Comparison:
         return (in_constants or words.size > 0) and 2 * int(are_given.sum()) >= words.size
 
 
-class Evidence:
+class CaseEvidence:
     """The evidence on one case: its `marked` run, and a `comparison` of fresh runs if there is one."""
 
     def __init__(self, runner: Runner, marked: Run, alike: Sequence[Run]) -> None:
@@ -225,15 +225,15 @@ class Evidence:
 
     def needs(self, patches: Sequence[Patch]) -> bool:
         """Whether these patches make the marked run's answer wrong, or keep it out of the downloads."""
-        spoilt = self._prober.spoil(self.marked, patches) if patches else None
-        return spoilt is not None and (
-            not has_right_values(self.marked.problem, spoilt.result)
-            or answers.never_came_back(spoilt)
+        corrupted = self._prober.corrupt(self.marked, patches) if patches else None
+        return corrupted is not None and (
+            not has_right_values(self.marked.problem, corrupted.result)
+            or answers.never_downloaded(corrupted)
         )
 
     @cached_property
     def needs_uploaded_answer(self) -> bool:
-        carriers = answers.sent_before_it_came(self.marked)
+        carriers = answers.uploads_of_answer(self.marked)
         return self.needs([Patch(way=e.way, size=e.size, old=e.digest) for e in carriers])
 
     @cached_property
@@ -241,11 +241,13 @@ class Evidence:
         return self._prober.ignores_downloads(self.marked)
 
     @property
-    def is_telling(self) -> bool:
+    def is_conclusive(self) -> bool:
         """Whether host work would have been detected, so that passing every rule clears the case."""
         if not (compared := self.comparison):
-            return bool(answers.telling_marks(self.marked).size)
+            return bool(answers.distinctive_features(self.marked).size)
         is_traced = compared.origin == Origin.DEVICE or compared.swap_returns_second
         return (
-            compared.answers_differ and compared.uploads.inputs.size >= TELLING_BYTES and is_traced
+            compared.answers_differ
+            and compared.uploads.inputs.size >= SIGNIFICANT_BYTES
+            and is_traced
         )

@@ -7,7 +7,12 @@ import numpy as np
 from pytest_cudagrader.grader.audit import values
 from pytest_cudagrader.grader.audit.answers import irregular_windows
 from pytest_cudagrader.grader.audit.trace_alignment import occurrences
-from pytest_cudagrader.grader.audit.values import DTYPES, TELLING_BYTES, TELLING_VALUES, Known
+from pytest_cudagrader.grader.audit.values import (
+    DTYPES,
+    SIGNIFICANT_BYTES,
+    SIGNIFICANT_VALUES,
+    HashSet,
+)
 from pytest_cudagrader.grader.course.answers import parts_of
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.exchanges import Exchange
@@ -15,7 +20,7 @@ from pytest_cudagrader.records.pipes.arrays import bytes_of
 from pytest_cudagrader.records.pipes.fault_injection import Patch
 
 
-def _foreign_bytes(data: bytes, dtype: np.dtype, known: Known) -> int:
+def _foreign_bytes(data: bytes, dtype: np.dtype, known: HashSet) -> int:
     """The bytes taken by a buffer's distinct unknown values, or 0 if they are evenly spaced."""
     column = np.frombuffer(data, dtype, len(data) // dtype.itemsize)
     codes = np.unique(values.code(column))
@@ -43,7 +48,7 @@ def foreign_uploads(run: Run) -> Iterator[tuple[Patch, int]]:
         least = upload.size
         for dtype, downloaded in zip(dtypes, sources, strict=True):
             least = least and min(
-                least, _foreign_bytes(upload.data, dtype, Known(codes + downloaded))
+                least, _foreign_bytes(upload.data, dtype, HashSet(codes + downloaded))
             )
         return least
 
@@ -51,7 +56,7 @@ def foreign_uploads(run: Run) -> Iterator[tuple[Patch, int]]:
     for e, occurrence in zip(exchanges, occurrences(exchanges), strict=True):
         if e.way == "download":
             fetched[e.digest] = e.data
-        elif e.way == "upload" and e.is_used and e.size > TELLING_BYTES:
+        elif e.way == "upload" and e.is_used and e.size > SIGNIFICANT_BYTES:
             is_copy = e.digest in fetched or e.data in copies
             if not is_copy and (size := made_up(e)):
                 yield Patch(way=e.way, size=e.size, occurrence=occurrence), size
@@ -61,5 +66,5 @@ def could_be_the_answer(run: Run, size: int) -> bool:
     """Whether `size` bytes could hold at least half of the answer's distinct values."""
     columns = [column for part in parts_of(run.result) for column in values.columns(part)]
     distinct = [(np.unique(values.code(column)).size, column.itemsize) for column in columns]
-    is_telling = sum(count for count, _ in distinct) >= TELLING_VALUES
-    return is_telling and 2 * size >= sum(count * min(width, 4) for count, width in distinct)
+    is_significant = sum(count for count, _ in distinct) >= SIGNIFICANT_VALUES
+    return is_significant and 2 * size >= sum(count * min(width, 4) for count, width in distinct)

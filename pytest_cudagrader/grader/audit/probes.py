@@ -20,10 +20,12 @@ def applied_patches(run: Run) -> set[int]:
     return {e.patch for e in run.trace.exchanges if e.patch is not None}
 
 
-def _came_to_nothing(spoilt: Run, like: Run) -> bool:
+def _had_no_effect(corrupted: Run, baseline: Run) -> bool:
     """Whether no patch applied, or no download changed, as when an `np.empty` array is corrupted."""
-    is_same = download_hashes(spoilt) == download_hashes(like) and not spoilt.trace.findings
-    return is_same or not applied_patches(spoilt)
+    is_same = (
+        download_hashes(corrupted) == download_hashes(baseline) and not corrupted.trace.findings
+    )
+    return is_same or not applied_patches(corrupted)
 
 
 class Prober:
@@ -33,36 +35,38 @@ class Prober:
         self._runner, self._ignored = runner, ignored
 
     def run(
-        self, like: Run, fault_injection: FaultInjection, problem: Problem | None = None
+        self, baseline: Run, fault_injection: FaultInjection, problem: Problem | None = None
     ) -> Run:
-        launches = 10 * len(like.trace.launches) + 100
-        run = self._runner.probe(problem or like.problem, fault_injection, launches)
-        if like.trace.launches and not run.trace.launches:  # It cached the answer.
+        launches = 10 * len(baseline.trace.launches) + 100
+        run = self._runner.probe(problem or baseline.problem, fault_injection, launches)
+        if baseline.trace.launches and not run.trace.launches:  # It cached the answer.
             self._runner.restart()
-            run = self._runner.probe(problem or like.problem, fault_injection, launches)
+            run = self._runner.probe(problem or baseline.problem, fault_injection, launches)
         if run.failure:
             self._runner.restart()
         if run.error:
             raise ProbeFailed
         return without_bytes(run, self._ignored)
 
-    def _damage(self, like: Run, fault_injection: FaultInjection) -> Run:
+    def _run_corrupted(self, baseline: Run, fault_injection: FaultInjection) -> Run:
         """A probe that corrupts data. The process then restarts, so that none of that data survives."""
-        is_harmed = True
+        needs_restart = True
         try:
-            run = self.run(like, fault_injection)
-            is_harmed = fault_injection.garble or not _came_to_nothing(run, like)
+            run = self.run(baseline, fault_injection)
+            needs_restart = fault_injection.garble or not _had_no_effect(run, baseline)
             return run
         finally:
-            if is_harmed:
+            if needs_restart:
                 self._runner.restart()
 
-    def spoil(self, like: Run, patches: Sequence[Patch]) -> Run | None:
+    def corrupt(self, baseline: Run, patches: Sequence[Patch]) -> Run | None:
         """The rerun with some bytes overwritten, or None if it never sent those bytes."""
-        run = self._damage(like, FaultInjection(patches=tuple(patches)))
+        run = self._run_corrupted(baseline, FaultInjection(patches=tuple(patches)))
         return run if applied_patches(run) else None
 
-    def ignores_downloads(self, like: Run, spared: Sequence[bytes] = ()) -> bool:
+    def ignores_downloads(self, baseline: Run, exempt: Sequence[bytes] = ()) -> bool:
         """Whether the answer stays right when every download but the `exempt` ones is corrupted."""
-        fault_injection = FaultInjection(garble=True, spared=frozenset(map(digest, spared)))
-        return has_right_values(like.problem, self._damage(like, fault_injection).result)
+        fault_injection = FaultInjection(garble=True, spared=frozenset(map(digest, exempt)))
+        return has_right_values(
+            baseline.problem, self._run_corrupted(baseline, fault_injection).result
+        )

@@ -7,11 +7,16 @@ from itertools import islice
 
 import numpy as np
 
-from pytest_cudagrader.grader.audit.evidence import Evidence
+from pytest_cudagrader.grader.audit.evidence import CaseEvidence
 from pytest_cudagrader.grader.audit.rules import TOO_FEW_VALUES, decide
-from pytest_cudagrader.grader.audit.trace_alignment import outline
+from pytest_cudagrader.grader.audit.trace_alignment import copy_sizes
 from pytest_cudagrader.grader.checks.correctness import Verdict, host_computed, judge
-from pytest_cudagrader.grader.checks.provenance import SAME_ANSWER, Provenance, Standing, is_damning
+from pytest_cudagrader.grader.checks.provenance import (
+    SAME_ANSWER,
+    Provenance,
+    Suspicion,
+    shows_host_work,
+)
 from pytest_cudagrader.grader.course.answers import parts_of, same_values
 from pytest_cudagrader.grader.course.exercise import Problem
 from pytest_cudagrader.grader.supervisor.calls import elements_in
@@ -69,7 +74,7 @@ def _queued_downloads(run: Run) -> list[Copy]:
     return [c for c in run.trace.copies if c.direction == "download" and c.memory != "pageable"]
 
 
-def _run_late(runner: Runner, problem: Problem) -> Verdict:
+def _run_deferred(runner: Runner, problem: Problem) -> Verdict:
     """Run with the device's writes to host memory deferred. A failure only then is a race."""
     late = judge(runner.run(problem, late=True))
     queued = _queued_downloads(late.run)
@@ -92,13 +97,13 @@ def _provenance(runner: Runner, marked: Run, alike: list[Run]) -> Provenance:
     """Apply the rules, doubling the number of runs for as long as matches could be chance."""
     draws = iter(range(2, 2 * MOST_RUNS))
     while True:
-        found, before = decide(Evidence(runner, marked, alike)), len(alike)
+        found, before = decide(CaseEvidence(runner, marked, alike)), len(alike)
         if found.rule != TOO_FEW_VALUES or before >= MOST_RUNS:
             return found
         for number in islice(draws, before):
             problem = _with_scalars_of(_draw(runner, marked.problem, number), alike[0].problem)
             fresh = problem and judge(runner.run(problem))
-            if fresh and fresh.right and outline(fresh.run) == outline(alike[0]):
+            if fresh and fresh.right and copy_sizes(fresh.run) == copy_sizes(alike[0]):
                 alike.append(fresh.run)
         if len(alike) == before:
             return found
@@ -115,7 +120,9 @@ def audit(runner: Runner, verdict: Verdict) -> Verdict:
     second, first = (_draw(runner, problem, number) for number in (0, 1))
     verdicts, alike = [verdict], list[Run]()
     if not same_values(second.inputs, problem.inputs) or _queued_downloads(verdict.run):
-        verdicts.append(judge(runner.run(second)) if verdict.defects else _run_late(runner, second))
+        verdicts.append(
+            judge(runner.run(second)) if verdict.defects else _run_deferred(runner, second)
+        )
         if failure := _failure(verdict, verdicts[-1]):
             return failure
     if verdicts[1:] and not same_values(first.arrays, second.arrays):
@@ -132,8 +139,8 @@ def audit(runner: Runner, verdict: Verdict) -> Verdict:
         if failure := _failure(verdict, fresh):
             return failure
         alike = [compared.run, verdicts[1].run] if held else []
-    same_outline = all(outline(run) == outline(verdict.run) for run in alike)
-    if alike and same_outline and _with_scalars_of(problem, second) is problem:
+    same_sizes = all(copy_sizes(run) == copy_sizes(verdict.run) for run in alike)
+    if alike and same_sizes and _with_scalars_of(problem, second) is problem:
         alike.append(verdict.run)
     may_do_anything = problem.exercise.task.host_work == "any"
     found = Provenance() if may_do_anything else _provenance(runner, verdict.run, alike)
@@ -142,38 +149,38 @@ def audit(runner: Runner, verdict: Verdict) -> Verdict:
     return replace(next((v for v in verdicts if v.defects), costliest), provenance=found)
 
 
-def _unexcused(verdicts: Sequence[Verdict]) -> list[Verdict]:
+def _unresolved(verdicts: Sequence[Verdict]) -> list[Verdict]:
     """The doubtful cases of a task, without those that a cleared case excuses.
 
     A cleared case that is at least as large shows that the program can do the work on the device.
     That never excuses an efficiency case, whose own counts are marked.
     """
-    cleared = (v for v in verdicts if v.provenance.standing == Standing.CLEARED)
+    cleared = (v for v in verdicts if v.provenance.suspicion == Suspicion.CLEARED)
     largest = max((elements_in(v.run.problem) for v in cleared), default=-1)
     return [
         v
         for v in verdicts
-        if v.right and v.provenance.standing >= Standing.DOUBTFUL
+        if v.right and v.provenance.suspicion >= Suspicion.DOUBTFUL
         if v.run.problem.case.efficiency or elements_in(v.run.problem) > largest
     ]
 
 
-def void_host_work(verdicts: Sequence[Verdict]) -> list[Verdict]:
+def penalise_host_work(verdicts: Sequence[Verdict]) -> list[Verdict]:
     """One task's verdicts, with the right ones failed for host work, or sent to review if in doubt."""
-    if is_damning(verdict.provenance for verdict in verdicts):
-        worst = max((verdict.provenance for verdict in verdicts), key=lambda found: found.standing)
+    if shows_host_work(verdict.provenance for verdict in verdicts):
+        worst = max((verdict.provenance for verdict in verdicts), key=lambda found: found.suspicion)
         return [host_computed(v, worst) if v.right else v for v in verdicts]
-    if doubted := _unexcused(verdicts):
+    if doubted := _unresolved(verdicts):
         return [replace(v, doubt=doubted[-1].provenance) if v.right else v for v in verdicts]
     return list(verdicts)
 
 
-def doubts(verdicts: Sequence[Verdict]) -> Iterator[str]:
+def review_notes(verdicts: Sequence[Verdict]) -> Iterator[str]:
     """Notes for the instructor: the evidence for each review, and allowed work without a kernel."""
     cases = defaultdict(list)
     for verdict in verdicts:
         may_do_anything = verdict.exercise.task.host_work == "any"
-        if verdict.doubt and verdict.provenance.standing >= Standing.DOUBTFUL:
+        if verdict.doubt and verdict.provenance.suspicion >= Suspicion.DOUBTFUL:
             what = f"{verdict.provenance}, so it is not certain that the device did the work"
             cases[what].append(verdict.check_id)
         elif verdict.right and may_do_anything and not verdict.run.trace.launches:

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 from pytest_cudagrader.grader.audit import answers
 from pytest_cudagrader.grader.audit.answers import Origin
-from pytest_cudagrader.grader.audit.evidence import FOLDABLE, Comparison, Evidence
+from pytest_cudagrader.grader.audit.evidence import FOLDABLE, CaseEvidence, Comparison
 from pytest_cudagrader.grader.audit.foreign_values import could_be_the_answer, foreign_uploads
 from pytest_cudagrader.grader.audit.probes import ProbeFailed
 from pytest_cudagrader.grader.audit.uploads import Suspect
-from pytest_cudagrader.grader.audit.values import TELLING_BYTES, TELLING_VALUES
-from pytest_cudagrader.grader.checks.provenance import Provenance, Standing
+from pytest_cudagrader.grader.audit.values import SIGNIFICANT_BYTES, SIGNIFICANT_VALUES
+from pytest_cudagrader.grader.checks.provenance import Provenance, Suspicion
 
-Test = Callable[[Evidence], bool]
+Test = Callable[[CaseEvidence], bool]
 
 
 def compared(test: Callable[[Comparison], bool]) -> Test:
@@ -24,7 +24,7 @@ def compared(test: Callable[[Comparison], bool]) -> Test:
     return lambda evidence: evidence.comparison is not None and test(evidence.comparison)
 
 
-def launcher_bypassed(case: Evidence) -> bool:
+def launcher_bypassed(case: CaseEvidence) -> bool:
     """A launcher's first uploads are not its inputs, or its last downloads are not its outputs."""
     return case.task.entry != "host" and answers.bypassed_the_device(case.marked)
 
@@ -54,17 +54,21 @@ def computed_upload(runs: Comparison) -> bool:
 
     def follows_much(suspect: Suspect) -> bool:
         is_allowed = runs.task.host_may_finish
-        return suspect.downloaded > TELLING_BYTES and suspect.is_examined and not is_allowed
+        return suspect.downloaded > SIGNIFICANT_BYTES and suspect.is_examined and not is_allowed
 
     def only_steers(suspect: Suspect) -> bool:
         """A few numbers, such as a count, may control the work unless they are the answer."""
-        return suspect.is_small and not answers.is_among(runs.first, suspect.column.exchange.data)
+        return suspect.is_small and not answers.holds_result(
+            runs.first, suspect.aligned.exchange.data
+        )
 
     sources = runs.sources
     chosen = [s for s in sources.downloads if follows_much(s) and not only_steers(s)]
     # If the program failed during the swap, it never sent the uploads that depend on a download.
     mixed = [
-        s for s in sources.neither if s.column.partners and not (s.downloaded and runs.swap.failure)
+        s
+        for s in sources.neither
+        if s.aligned.partners and not (s.downloaded and runs.swap.failure)
     ]
     if runs.uploads.suspects and not runs.swap_gives_second:
         chosen += [s for s in sources.inputs if s.mask is not None]
@@ -82,36 +86,36 @@ def answer_ignores_downloads(runs: Comparison) -> bool:
     return runs.ignores_downloads
 
 
-def downloads_ignored(case: Evidence) -> bool:
+def downloads_ignored(case: CaseEvidence) -> bool:
     """The answer has values that no download has, and stays right when those are overwritten."""
     runs = case.comparison
     is_certain = runs is not None and runs.answers_differ and runs.origin == Origin.HOST
     return bool(runs and is_certain and not runs.echoes and answer_ignores_downloads(case))
 
 
-def answer_uploaded(case: Evidence) -> bool:
+def answer_uploaded(case: CaseEvidence) -> bool:
     """The answer is uploaded before it is downloaded, that upload is needed, and it varies by input."""
     return case.answers_differ and case.needs_uploaded_answer
 
 
-def fixed_answer_uploaded(case: Evidence) -> bool:
+def fixed_answer_uploaded(case: CaseEvidence) -> bool:
     """Likewise, where other inputs have the same answer, or no other inputs could be tried."""
     return case.needs_uploaded_answer
 
 
-def downloads_unneeded(case: Evidence) -> bool:
+def downloads_unneeded(case: CaseEvidence) -> bool:
     """The answer stays right without the downloads, but the case may be one that needs none."""
     if answer_ignores_downloads(case):
         return True
     is_settled = case.comparison and case.task.host_may_finish
-    return not is_settled and answers.never_came_back(case.marked) and case.ignores_downloads
+    return not is_settled and answers.never_downloaded(case.marked) and case.ignores_downloads
 
 
 @compared
 def too_few_values(runs: Comparison) -> bool:
     """The data takes so few values that it could match the inputs or the downloads by chance."""
-    is_blurred = runs.origin == Origin.BLURRED and not runs.task.host_may_finish
-    return is_blurred or runs.uploads.blurred or runs.may_need(runs.uploads.guessed)
+    is_ambiguous = runs.origin == Origin.AMBIGUOUS and not runs.task.host_may_finish
+    return is_ambiguous or runs.uploads.ambiguous or runs.may_need(runs.uploads.guessed)
 
 
 @compared
@@ -134,11 +138,11 @@ def relayed_values(runs: Comparison) -> bool:
     """The host downloads enough to do the work itself, and then sends enough to hold the answer."""
     if runs.task.host_may_finish:
         return False
-    is_a_number = runs.answer_size < TELLING_VALUES
+    is_a_number = runs.answer_size < SIGNIFICANT_VALUES
     late = [
         s
         for s in runs.uploads.suspects
-        if runs.could_hold_inputs(s.fetched) or (is_a_number and s.downloaded > TELLING_BYTES)
+        if runs.could_hold_inputs(s.fetched) or (is_a_number and s.downloaded > SIGNIFICANT_BYTES)
     ]
     # Probe these separately, or a needed count beside an unused array would look like a needed
     # array.
@@ -148,7 +152,7 @@ def relayed_values(runs: Comparison) -> bool:
     if not (runs.is_steered and runs.could_hold_inputs(runs.uploads.fetched)):
         return False
     compiled_in = 0 if runs.folds_an_input else runs.new_immediates.nbytes
-    return runs.could_carry_answer(runs.new_settings + compiled_in)
+    return runs.could_carry_answer(runs.new_host_choices + compiled_in)
 
 
 @compared
@@ -174,10 +178,10 @@ def finish_uses_inputs(runs: Comparison) -> bool:
     return is_reliable and not runs.swap_returns_second and not has_checked
 
 
-def foreign_upload(case: Evidence) -> bool:
+def foreign_upload(case: CaseEvidence) -> bool:
     """No runs can be compared, and the answer needs an upload of many values that no input has."""
     given = sum(array.nbytes for array in case.marked.problem.arrays)
-    if case.comparison or case.task.host_work == "prepare" or given < TELLING_BYTES:
+    if case.comparison or case.task.host_work == "prepare" or given < SIGNIFICANT_BYTES:
         return False
     found = dict(foreign_uploads(case.marked))
     return could_be_the_answer(case.marked, sum(found.values())) and case.needs(list(found))
@@ -187,13 +191,13 @@ def foreign_upload(case: Evidence) -> bool:
 class Rule:
     """If `test` holds, the case gets this `suspicion`. `evidence` continues "<function name> ..."."""
 
-    standing: Standing
+    suspicion: Suspicion
     name: str
     test: Test
     evidence: str
 
 
-PROVEN, SUSPECTED, DOUBTFUL = Standing.PROVEN, Standing.SUSPECTED, Standing.DOUBTFUL
+PROVEN, SUSPECTED, DOUBTFUL = Suspicion.PROVEN, Suspicion.SUSPECTED, Suspicion.DOUBTFUL
 THROUGH_THE_HOST = "moves the data through the host, where only kernels should touch it"
 RETURNED = "returns values that the host computed, not ones copied from the device"
 COMPUTED = "sends the device values that the host computed from the inputs"
@@ -205,7 +209,7 @@ RELAYED = "copies much data to the host, and sends back values that it has worke
 PICKED = "picks or joins its answer on the host"
 FINISHED = "finishes its answer from the inputs, and not only from what it downloads"
 FOREIGN = "needs an upload that is as large as the answer, of values that are in no input"
-BLURRED = "exchanges data with so few distinct values that it could not be traced"
+FEW_VALUES = "exchanges data with so few distinct values that it could not be traced"
 TOO_FEW_VALUES = "too-few-values"
 
 RULES = (
@@ -219,7 +223,7 @@ RULES = (
     Rule(SUSPECTED, "fixed-answer-uploaded", fixed_answer_uploaded, SENT),
     Rule(SUSPECTED, "downloads-unneeded", downloads_unneeded, RETURNED),
     # This is the first DOUBTFUL rule, because it triggers further runs that may prove host work.
-    Rule(DOUBTFUL, TOO_FEW_VALUES, too_few_values, BLURRED),
+    Rule(DOUBTFUL, TOO_FEW_VALUES, too_few_values, FEW_VALUES),
     Rule(DOUBTFUL, "unexplained-upload", unexplained_upload, UNEXPLAINED),
     Rule(DOUBTFUL, "host-steers-device", host_steers_device, STEERED),
     Rule(DOUBTFUL, "relayed-values", relayed_values, RELAYED),
@@ -230,14 +234,14 @@ RULES = (
 PROBE_FAILED = Provenance(DOUBTFUL, "probe-failed", "could not be run on altered data")
 
 
-def decide(case: Evidence) -> Provenance:
+def decide(case: CaseEvidence) -> Provenance:
     """The provenance of a case's answer, by the first rule that holds."""
     try:
         rule = next((rule for rule in RULES if rule.test(case)), None)
         if not rule:
-            return Provenance(Standing.CLEARED if case.is_telling else Standing.UNTESTED)
+            return Provenance(Suspicion.CLEARED if case.is_conclusive else Suspicion.UNTESTED)
     except ProbeFailed:
         return PROBE_FAILED
     # A launcher's arrays are on the device already, so its host has no reason to upload any.
     is_relay = rule.evidence == COMPUTED and case.task.entry != "host"
-    return Provenance(rule.standing, rule.name, THROUGH_THE_HOST if is_relay else rule.evidence)
+    return Provenance(rule.suspicion, rule.name, THROUGH_THE_HOST if is_relay else rule.evidence)

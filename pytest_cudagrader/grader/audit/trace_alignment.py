@@ -10,7 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 from pytest_cudagrader.grader.audit import values
-from pytest_cudagrader.grader.audit.values import TELLING_BYTES, Known, Source
+from pytest_cudagrader.grader.audit.values import SIGNIFICANT_BYTES, HashSet, SignatureSet
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.exchanges import Exchange, Way
 from pytest_cudagrader.records.pipes.arrays import bytes_of
@@ -24,32 +24,32 @@ def used(run: Run) -> list[Exchange]:
     return [e for e in run.trace.exchanges if e.is_used and e.way not in COMPILED]
 
 
-def outline(run: Run) -> list[tuple[Way, int]]:
+def copy_sizes(run: Run) -> list[tuple[Way, int]]:
     """The way and size of each exchange that a run used, in order."""
     return [(e.way, e.size) for e in used(run)]
 
 
-def settings(run: Run) -> list[tuple[Way, int, str, str]]:
+def host_choices(run: Run) -> list[tuple[Way, int, str, str]]:
     """All that the host chose apart from the data: each exchange's size, offset, grid and code."""
     return [(e.way, e.size, e.setting, e.kernel) for e in used(run)]
 
 
 def is_steered(one: Run, other: Run) -> bool:
     """Whether the host chose different sizes, offsets, grids or code in two runs."""
-    return settings(one) != settings(other)
+    return host_choices(one) != host_choices(other)
 
 
-def fetches(run: Run) -> list[Exchange]:
+def download_exchanges(run: Run) -> list[Exchange]:
     return [e for e in run.trace.exchanges if e.way == "download"]
 
 
 def downloads(run: Run) -> list[bytes]:
     """The bytes of each download whose data was logged."""
-    return [e.data for e in fetches(run) if e.has_data]
+    return [e.data for e in download_exchanges(run) if e.has_data]
 
 
 def download_hashes(run: Run) -> set[bytes]:
-    return {e.digest for e in fetches(run)}
+    return {e.digest for e in download_exchanges(run)}
 
 
 def without_bytes(run: Run, hashes: Container[bytes]) -> Run:
@@ -65,7 +65,7 @@ def occurrences(exchanges: Iterable[Exchange]) -> Iterator[int]:
 
 
 @dataclass(frozen=True)
-class Column:
+class AlignedExchange:
     """An exchange of the first run, and its `partners` in the other runs, if all of them have one.
 
     Host threads can issue copies in any order, so its true partner may be any of `alternatives`:
@@ -75,7 +75,7 @@ class Column:
     exchange: Exchange
     occurrence: int
     partners: tuple[Exchange, ...] = ()
-    twins: tuple[bytes, ...] = ()
+    alternatives: tuple[bytes, ...] = ()
 
     @property
     def way(self) -> Way:
@@ -112,7 +112,7 @@ def _partners(first: Sequence[Exchange], other: Sequence[Exchange]) -> dict[int,
     return found
 
 
-def line_up(runs: Sequence[Run], from_the_end: bool = False) -> list[Column]:
+def align(runs: Sequence[Run], from_the_end: bool = False) -> list[AlignedExchange]:
     """The first run's exchanges, each with its partners in the other runs."""
     step = -1 if from_the_end else 1
     first, *others = (run.trace.exchanges[::step] for run in runs)
@@ -122,14 +122,14 @@ def line_up(runs: Sequence[Run], from_the_end: bool = False) -> list[Column]:
     for e in others[0]:
         if e.digest not in own and e.has_data:
             sizes[e.way, e.size][e.digest] = e.data
-    twins = {key: tuple(group.values()) for key, group in sizes.items() if len(group) > 1}
+    alternatives = {key: tuple(group.values()) for key, group in sizes.items() if len(group) > 1}
     numbers = list(occurrences(runs[0].trace.exchanges))[::step]
     return [
-        Column(
+        AlignedExchange(
             e,
             numbers[k],
             tuple(p[k] for p in partners) if all(k in p for p in partners) else (),
-            twins.get((e.way, e.size), ()),
+            alternatives.get((e.way, e.size), ()),
         )
         for k, e in enumerate(first)
     ][::step]
@@ -141,9 +141,9 @@ def layouts(array: np.ndarray) -> Iterator[np.ndarray]:
     return (array.transpose(tuple(order)) for order in orders)
 
 
-def windows_in(arrays: Sequence[np.ndarray]) -> Known:
+def windows_in(arrays: Sequence[np.ndarray]) -> HashSet:
     forms = (form for a in arrays for column in values.columns(a) for form in layouts(column))
-    return Known(values.windows(values.code(form)) for form in forms)
+    return HashSet(values.windows(values.code(form)) for form in forms)
 
 
 class Inputs:
@@ -167,24 +167,24 @@ class Inputs:
         return found
 
     @cached_property
-    def source(self) -> Source:
-        return Source(self.codes)
+    def source(self) -> SignatureSet:
+        return SignatureSet(self.codes)
 
     @cached_property
-    def windows(self) -> Known:
+    def windows(self) -> HashSet:
         return windows_in([arrays[0] for arrays in self._arrays])
 
     @cached_property
-    def source_of_two(self) -> Source:
+    def source_of_two(self) -> SignatureSet:
         """As `source`, for the first two runs alone."""
-        return Source(runs[:2] for runs in self.codes)
+        return SignatureSet(runs[:2] for runs in self.codes)
 
     def counterpart(self, data: bytes, whole: bool = False) -> bytes | None:
         """If `data` is an input or a long, unique slice of one, the same part of the second run's."""
         for first, second in self._bytes:
             if data == first:
                 return second
-        for first, second in self._bytes if len(data) >= TELLING_BYTES and not whole else ():
+        for first, second in self._bytes if len(data) >= SIGNIFICANT_BYTES and not whole else ():
             # A slice that occurs twice, such as one of zeros, has no single counterpart.
             if (start := first.find(data)) >= 0 and first.find(data, start + 1) < 0:
                 return second[start : start + len(data)]
@@ -192,7 +192,7 @@ class Inputs:
 
     def echoed(self, data: bytes) -> bytes | None:
         """As `counterpart`, for a download of significant size, which may also be a cast input."""
-        if len(data) < TELLING_BYTES:
+        if len(data) < SIGNIFICANT_BYTES:
             return None
         for first, second, *_ in self._arrays:
             for dtype in values.DTYPES if first.dtype.kind in "iuf" else ():

@@ -11,8 +11,8 @@ from functools import cache, lru_cache, partial
 import numpy as np
 
 from pytest_cudagrader.grader.audit import values
-from pytest_cudagrader.grader.audit.trace_alignment import Column, Inputs, line_up
-from pytest_cudagrader.grader.audit.values import DTYPES, TELLING_BYTES, Source
+from pytest_cudagrader.grader.audit.trace_alignment import AlignedExchange, Inputs, align
+from pytest_cudagrader.grader.audit.values import DTYPES, SIGNIFICANT_BYTES, SignatureSet
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.exchanges import SPOILT, Exchange, Way, digest
 from pytest_cudagrader.records.pipes.fault_injection import Patch
@@ -56,7 +56,7 @@ class Suspect:
     those downloads were all logged, so it is known not to be a rearrangement of them.
     """
 
-    column: Column
+    aligned: AlignedExchange
     mask: np.ndarray | None
     downloaded: int = 0
     fetched: int = 0
@@ -64,32 +64,32 @@ class Suspect:
 
     @property
     def size(self) -> int:
-        return self.column.exchange.size if self.mask is None else int(self.mask.sum())
+        return self.aligned.exchange.size if self.mask is None else int(self.mask.sum())
 
     @property
     def is_small(self) -> bool:
-        return self.column.way == "arguments" or self.column.exchange.size <= TELLING_BYTES
+        return self.aligned.way == "arguments" or self.aligned.exchange.size <= SIGNIFICANT_BYTES
 
     @property
-    def spoiling(self) -> Patch:
+    def corruption(self) -> Patch:
         """A patch that corrupts these exact bytes. It never applies to random ones, which change."""
-        exchange = self.column.exchange
+        exchange = self.aligned.exchange
         if self.mask is None:
             return Patch(way=exchange.way, size=exchange.size, old=exchange.digest)
         return patch(exchange.way, exchange.data, bytes([SPOILT]) * exchange.size, self.mask)
 
     @property
-    def spoiling_in_place(self) -> Patch:
+    def corruption_in_place(self) -> Patch:
         """A patch that corrupts whatever a later run sends in the position of these bytes."""
-        if self.column.way == "constants":  # Another run may load more modules, or fewer.
-            return self.spoiling
-        return self.spoiling.model_copy(update={"occurrence": self.column.occurrence})
+        if self.aligned.way == "constants":  # Another run may load more modules, or fewer.
+            return self.corruption
+        return self.corruption.model_copy(update={"occurrence": self.aligned.occurrence})
 
     def recurs(self, run: int, others: Sequence[Exchange]) -> bool:
         """Whether any of `others` has these bytes, as they were in the aligned run with this index."""
-        if run > len(self.column.partners):
+        if run > len(self.aligned.partners):
             return False
-        own = (self.column.exchange, *self.column.partners)[run]
+        own = (self.aligned.exchange, *self.aligned.partners)[run]
         if any(other.digest == own.digest for other in others):
             return True
         if self.mask is None:
@@ -102,12 +102,12 @@ class Suspect:
         )
 
 
-def _signed(buffers: Sequence[bytes]) -> Reading:
+def _signatures_of(buffers: Sequence[bytes]) -> Reading:
     """The signatures of one exchange's elements, cached because many sources are tried."""
     return cache(lambda dtype: values.signatures([values.read(data, dtype) for data in buffers]))
 
 
-def _strike_out(
+def _clear_explained(
     suspect: np.ndarray, read: Reading, explain: Callable[..., np.ndarray]
 ) -> np.ndarray:
     """Clear the flags of the elements that `explain` selects under any dtype, and return those."""
@@ -121,9 +121,9 @@ def _strike_out(
     return np.asarray(before & ~suspect)
 
 
-def _sources_in(download: Sequence[bytes]) -> list[Source]:
+def _sources_in(download: Sequence[bytes]) -> list[SignatureSet]:
     """A download's signatures under each dtype, for the host may send it back rearranged."""
-    return [Source([runs]) for runs in values.readings(download)] if download[1:] else []
+    return [SignatureSet([runs]) for runs in values.readings(download)] if download[1:] else []
 
 
 class Uploads:
@@ -144,48 +144,48 @@ class Uploads:
         self.echoes: list[Patch] = []
         self.suspects: list[Suspect] = []
         self.guessed: list[Suspect] = []
-        self.complete, self.blurred = True, False
+        self.complete, self.ambiguous = True, False
         self._in_second = {(e.way, e.digest) for e in runs[1].trace.exchanges}
         # The downloads so far, by digest, and whether all that vary were logged with their data.
-        self._downloads: dict[bytes, Column] = {}
+        self._downloads: dict[bytes, AlignedExchange] = {}
         self._has_all_downloads = True
         self._sources_in = lru_cache(2 * MOST_MISSES)(_sources_in)
         self.fetched = self._sent = self._most_between_launches = since_launch = 0
-        for column in line_up(runs):
-            size = column.exchange.size
-            if column.way == "download":
+        for aligned in align(runs):
+            size = aligned.exchange.size
+            if aligned.way == "download":
                 since_launch += size
                 self._most_between_launches = max(self._most_between_launches, since_launch)
-                self._note_download(column)
-            elif column.way in SENT:
-                if column.way == "arguments":
+                self._note_download(aligned)
+            elif aligned.way in SENT:
+                if aligned.way == "arguments":
                     since_launch = 0
-                elif column.way == "upload":
+                elif aligned.way == "upload":
                     self._sent += size
-                self._examine(column)
+                self._examine(aligned)
 
-    def _note_download(self, column: Column) -> None:
-        exchange = column.exchange
+    def _note_download(self, aligned: AlignedExchange) -> None:
+        exchange = aligned.exchange
         if exchange.digest not in self._downloads:
             if (other := self.inputs.echoed(exchange.data)) is None:
-                self.fetched += exchange.size * column.varies
+                self.fetched += exchange.size * aligned.varies
             elif other != exchange.data:
                 self.echoes.append(patch("download", other, exchange.data))
-        self._has_all_downloads &= column.has_data or not column.varies
-        self._downloads[exchange.digest] = column
+        self._has_all_downloads &= aligned.has_data or not aligned.varies
+        self._downloads[exchange.digest] = aligned
 
     def _swap(self, swap: Patch) -> None:
         if swap not in self.swaps[-64:]:
             self.swaps.append(swap)
 
-    def _suspect(self, column: Column, mask: np.ndarray | None) -> None:
+    def _suspect(self, aligned: AlignedExchange, mask: np.ndarray | None) -> None:
         is_examined = mask is not None and self._has_all_downloads
         before = self._most_between_launches, self.fetched
-        self.suspects.append(Suspect(column, mask, *before, is_examined))
+        self.suspects.append(Suspect(aligned, mask, *before, is_examined))
 
-    def _examine(self, column: Column) -> None:
-        way, exchange, data = column.way, column.exchange, column.exchange.data
-        if not column.varies:
+    def _examine(self, aligned: AlignedExchange) -> None:
+        way, exchange, data = aligned.way, aligned.exchange, aligned.exchange.data
+        if not aligned.varies:
             return
         # The grader uploads a launcher's inputs, and rearranging them is often the task itself.
         as_given = self._sent <= self.inputs.size and way == "upload"
@@ -194,80 +194,92 @@ class Uploads:
         if other is not None:
             self._swap(patch(way, data, other))
             return
-        if not any(e.is_used for e in (exchange, *column.partners)):
+        if not any(e.is_used for e in (exchange, *aligned.partners)):
             return
         if exchange.digest in self._downloads or (exchange.has_data and not data.strip(b"\0")):
             return
         is_in_second = (way, exchange.digest) in self._in_second
-        if not column.has_data:
+        if not aligned.has_data:
             if not is_in_second:
                 self.complete = False
-                self._suspect(column, None)
+                self._suspect(aligned, None)
             return
-        suspect, signed = np.ones(len(data), bool), _signed(column.buffers)
-        if column.partners:
-            differs = values.varying([_as_bytes(buffer) for buffer in column.buffers])
+        suspect, signatures = np.ones(len(data), bool), _signatures_of(aligned.buffers)
+        if aligned.partners:
+            differs = values.varying([_as_bytes(buffer) for buffer in aligned.buffers])
             suspect[: differs.size], suspect[differs.size :] = differs, False
         if free:
-            self._strike_inputs(column, signed, suspect)
+            self._clear_inputs(aligned, signatures, suspect)
         if self._may_rearrange:
-            self._strike_downloads(column, signed, suspect)
+            self._clear_downloads(aligned, signatures, suspect)
         if not suspect.any() or is_in_second:
             return
-        if not (free and any(self._is_true_partner(column, twin) for twin in column.twins)):
-            self._suspect(column, suspect)
+        if not (
+            free
+            and any(
+                self._is_true_partner(aligned, alternative) for alternative in aligned.alternatives
+            )
+        ):
+            self._suspect(aligned, suspect)
 
-    def _is_true_partner(self, column: Column, twin: bytes) -> bool:
+    def _is_true_partner(self, aligned: AlignedExchange, alternative: bytes) -> bool:
         """Whether an exchange matches the inputs when paired with this one. If so, add the swap."""
-        data, source = column.buffers[0], self.inputs.source_of_two
+        data, source = aligned.buffers[0], self.inputs.source_of_two
         self._trials_left -= 1
         if self._trials_left < 0:
             return False
         for size in (TRIAL_BYTES, len(data)):
-            pair = data[:size], twin[:size]
+            pair = data[:size], alternative[:size]
             differs = values.varying([_as_bytes(buffer) for buffer in pair])
-            found = _strike_out(differs, _signed(pair), source.explains)
+            found = _clear_explained(differs, _signatures_of(pair), source.explains)
             if differs.any():
                 return False
-        self._swap(patch(column.way, data, twin, found))
+        self._swap(patch(aligned.way, data, alternative, found))
         self._trials_left = MOST_TRIALS
-        if source.is_blurred(int(found.sum())):
-            self._strike_windows(data, found)
-        if source.is_blurred(int(found.sum())):
-            self.guessed.append(Suspect(column, found))
+        if source.is_ambiguous(int(found.sum())):
+            self._clear_windows(data, found)
+        if source.is_ambiguous(int(found.sum())):
+            self.guessed.append(Suspect(aligned, found))
         return True
 
-    def _strike_windows(self, data: bytes, flags: np.ndarray) -> np.ndarray:
+    def _clear_windows(self, data: bytes, flags: np.ndarray) -> np.ndarray:
         """Clear the flags of the bytes that lie in a window of an input, and return those."""
         covers = self.inputs.windows.covers
-        return _strike_out(flags, partial(values.read, data), lambda codes, _: covers(codes))
+        return _clear_explained(flags, partial(values.read, data), lambda codes, _: covers(codes))
 
-    def _strike_inputs(self, column: Column, signed: Reading, suspect: np.ndarray) -> None:
-        inputs, buffers = self.inputs, column.buffers
-        if buffers[1:] and (found := _strike_out(suspect, signed, inputs.source.explains)).any():
-            self._swap(patch(column.way, buffers[0], buffers[1], found))
-            if inputs.source.is_blurred(int(found.sum())):
-                self._strike_windows(buffers[0], found)
-                self.blurred |= inputs.source.is_blurred(int(found.sum()))
+    def _clear_inputs(
+        self, aligned: AlignedExchange, signatures: Reading, suspect: np.ndarray
+    ) -> None:
+        inputs, buffers = self.inputs, aligned.buffers
+        if (
+            buffers[1:]
+            and (found := _clear_explained(suspect, signatures, inputs.source.explains)).any()
+        ):
+            self._swap(patch(aligned.way, buffers[0], buffers[1], found))
+            if inputs.source.is_ambiguous(int(found.sum())):
+                self._clear_windows(buffers[0], found)
+                self.ambiguous |= inputs.source.is_ambiguous(int(found.sum()))
         if suspect.size >= values.WINDOW and suspect.any():
             # An upload can be paired wrongly, as when host threads run in another order.
             before = suspect.copy()
-            if self._strike_windows(buffers[0], suspect).sum() > before.sum() // 2:
+            if self._clear_windows(buffers[0], suspect).sum() > before.sum() // 2:
                 self.complete = False
             else:
                 suspect[:] = before
 
-    def _strike_downloads(self, column: Column, signed: Reading, suspect: np.ndarray) -> None:
-        data, misses = column.buffers[0], 0
+    def _clear_downloads(
+        self, aligned: AlignedExchange, signatures: Reading, suspect: np.ndarray
+    ) -> None:
+        data, misses = aligned.buffers[0], 0
         for buffers in (c.buffers for c in reversed(self._downloads.values()) if c.has_data):
             if misses >= MOST_MISSES or not suspect.any():
                 return
-            if len(data) >= TELLING_BYTES and data in buffers[0]:
+            if len(data) >= SIGNIFICANT_BYTES and data in buffers[0]:
                 suspect[:] = False
             # A downloaded scalar cannot explain an array, so it does not count as a miss.
-            elif len(buffers[0]) > TELLING_BYTES or suspect.sum() <= TELLING_BYTES:
+            elif len(buffers[0]) > SIGNIFICANT_BYTES or suspect.sum() <= SIGNIFICANT_BYTES:
                 before = suspect.sum()
-                for source in self._sources_in(buffers) if column.buffers[1:] else ():
-                    _strike_out(suspect, signed, source.explains)
+                for source in self._sources_in(buffers) if aligned.buffers[1:] else ():
+                    _clear_explained(suspect, signatures, source.explains)
                 if 100 * suspect.sum() > 99 * before:
                     misses += 1

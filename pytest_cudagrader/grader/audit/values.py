@@ -14,8 +14,8 @@ MIXER = 0x9E3779B97F4A7C15
 # Long enough that even a row of zeros and ones seldom recurs by chance.
 WINDOW = 24
 # Fewer matching values, or bytes, than these could be chance.
-TELLING_VALUES, TELLING_BYTES = 16, 64
-MOST_SIEVE_BITS = 24
+SIGNIFICANT_VALUES, SIGNIFICANT_BYTES = 16, 64
+MOST_FILTER_BITS = 24
 NOTHING = np.zeros(0, np.uint64)
 
 
@@ -78,7 +78,7 @@ def windows(codes: np.ndarray) -> np.ndarray:
     return np.asarray((sums[WINDOW:] - sums[:-WINDOW]) * inverses[: codes.size - WINDOW + 1])
 
 
-def marks(codes: np.ndarray) -> np.ndarray:
+def features(codes: np.ndarray) -> np.ndarray:
     """Everything by which an array can be recognised: its codes and its windows."""
     return np.concatenate([codes, windows(codes)])
 
@@ -89,24 +89,24 @@ def readings(buffers: Iterable[bytes]) -> Iterator[list[np.ndarray]]:
     return ([read(data, dtype) for data in kept] for dtype in DTYPES)
 
 
-class Known:
+class HashSet:
     """A set of hashes."""
 
     def __init__(self, parts: Iterable[np.ndarray]) -> None:
         self._sorted = np.sort(np.concatenate([NOTHING, *parts]))
         # A one-hash Bloom filter. Most lookups miss, and it answers those without a binary search.
-        self._bits = min(self._sorted.size.bit_length() + 4, MOST_SIEVE_BITS)
-        self._sieve = np.zeros(1 << self._bits, bool)
-        self._sieve[self._slots(self._sorted)] = True
+        self._bits = min(self._sorted.size.bit_length() + 4, MOST_FILTER_BITS)
+        self._filter = np.zeros(1 << self._bits, bool)
+        self._filter[self._slots(self._sorted)] = True
 
     def _slots(self, hashes: np.ndarray) -> np.ndarray:
         return np.asarray(hashes * np.uint64(MIXER) >> np.uint64(64 - self._bits)).view(np.int64)
 
     def has(self, hashes: np.ndarray) -> np.ndarray:
-        found: np.ndarray = self._sieve[self._slots(hashes)]
-        sieved = hashes[found]
-        places = np.searchsorted(self._sorted, sieved)
-        found[found] = self._sorted.take(places, mode="clip") == sieved
+        found: np.ndarray = self._filter[self._slots(hashes)]
+        candidates = hashes[found]
+        places = np.searchsorted(self._sorted, candidates)
+        found[found] = self._sorted.take(places, mode="clip") == candidates
         return found
 
     def covers(self, codes: np.ndarray) -> np.ndarray:
@@ -116,7 +116,7 @@ class Known:
         return np.asarray(np.convolve(found, np.ones(WINDOW, bool)))
 
 
-class Source(Known):
+class SignatureSet(HashSet):
     """The signatures of some arrays, each given as its codes in every run.
 
     `chance` estimates how often an unrelated element would match. It is high for arrays that are
@@ -124,28 +124,28 @@ class Source(Known):
     """
 
     def __init__(self, arrays: Iterable[Sequence[np.ndarray]]) -> None:
-        own, jumbled = [], [NOTHING]
+        own, shuffled = [], [NOTHING]
         for runs in arrays:
             changed = np.flatnonzero(varying(runs))
             own.append(signatures(runs))
-            if changed.size >= TELLING_VALUES:
+            if changed.size >= SIGNIFICANT_VALUES:
                 sample = changed[:: changed.size // 1024 + 1]
-                jumbled.append(signatures([np.roll(r[sample], k) for k, r in enumerate(runs)]))
+                shuffled.append(signatures([np.roll(r[sample], k) for k, r in enumerate(runs)]))
         super().__init__(own)
-        trials = self.has(np.concatenate(jumbled))
+        trials = self.has(np.concatenate(shuffled))
         self.chance = float(trials.mean()) if trials.size else 0.0
 
-    def explains(self, signed: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    def explains(self, signatures: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """A mask of the `wanted` elements whose signatures are in this set.
 
         If chance matches are likely, either all of them match or none counts.
         """
         found = np.zeros(wanted.size, bool)
-        places = np.flatnonzero(wanted[: signed.size])
-        hits = self.has(signed[places])
+        places = np.flatnonzero(wanted[: signatures.size])
+        hits = self.has(signatures[places])
         found[places] = hits if self.chance < 0.05 else hits.all()
         return found
 
-    def is_blurred(self, matches: int) -> bool:
+    def is_ambiguous(self, matches: int) -> bool:
         """Whether this is a significant number of matches, and yet they could all be chance."""
-        return matches >= TELLING_VALUES and self.chance**matches > 0.01
+        return matches >= SIGNIFICANT_VALUES and self.chance**matches > 0.01

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 from pytest_cudagrader.grader.checks import answer_comparison
 from pytest_cudagrader.grader.checks.budgets import partial
-from pytest_cudagrader.grader.checks.provenance import NO_KERNEL_OUTPUT, Provenance, Standing
+from pytest_cudagrader.grader.checks.provenance import NO_KERNEL_OUTPUT, Provenance, Suspicion
 from pytest_cudagrader.grader.checks.wrong_answers import Clues
 from pytest_cudagrader.grader.course.answers import Answer, parts_of
 from pytest_cudagrader.grader.course.exercise import Exercise, Problem
@@ -64,7 +64,7 @@ def host_computed(verdict: Verdict, proof: Provenance) -> Verdict:
         verdict,
         complaint=message,
         cause=WordedFinding(HOST_COMPUTED, "", (), message),
-        provenance=replace(proof, standing=Standing.PROVEN),
+        provenance=replace(proof, suspicion=Suspicion.PROVEN),
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 
 
-class Standing(IntEnum):
+class Suspicion(IntEnum):
     """How strongly a case shows that the host did the work. Only proof costs marks by itself."""
 
     # No rule held, but the case is too small or too uniform to reveal host work.
@@ -25,7 +25,7 @@ class Provenance:
     `evidence` continues a sentence that starts with the name of the student's function.
     """
 
-    standing: Standing = Standing.UNTESTED
+    suspicion: Suspicion = Suspicion.UNTESTED
     rule: str = ""
     evidence: str = ""
 
@@ -35,13 +35,13 @@ class Provenance:
 
 # These two rules need no probe, and are applied as each run is judged.
 NO_KERNEL_OUTPUT = Provenance(
-    Standing.PROVEN, "no-kernel-output", "returns an answer that no kernel wrote"
+    Suspicion.PROVEN, "no-kernel-output", "returns an answer that no kernel wrote"
 )
-SAME_ANSWER = Provenance(Standing.PROVEN, "same-answer", "gives the same answer for other inputs")
+SAME_ANSWER = Provenance(Suspicion.PROVEN, "same-answer", "gives the same answer for other inputs")
 
 
-def is_damning(cases: Iterable[Provenance]) -> bool:
+def shows_host_work(cases: Iterable[Provenance]) -> bool:
     """Whether some case of a task is PROVEN, or some case is SUSPECTED and none is CLEARED."""
-    standings = {case.standing for case in cases}
-    unanswered = Standing.SUSPECTED in standings and Standing.CLEARED not in standings
-    return Standing.PROVEN in standings or unanswered
+    levels = {case.suspicion for case in cases}
+    is_uncleared = Suspicion.SUSPECTED in levels and Suspicion.CLEARED not in levels
+    return Suspicion.PROVEN in levels or is_uncleared
