@@ -119,16 +119,16 @@ def _grade_candidate(
     layout, tasks = snapshot.layout, tuple(e.function for e in assignment.exercises)
     assignment, backend = assignment.in_language(layout), backend.for_file(layout.file)
     versions = tool_versions(assignment.course, backend.front_end.is_compiled)
-    in_step = assignment.config.warp_synchronous
-    terms = Terms(assignment.gpu, assignment.limits, backend, spawner, in_step)
+    warp_synchronous = assignment.config.warp_synchronous
+    settings = Terms(assignment.gpu, assignment.limits, backend, spawner, warp_synchronous)
     marker = Backend("emulator", file=layout.file) if backend.card else backend
-    with Runner(snapshot, replace(terms, backend=marker), tasks) as runner:
+    with Runner(snapshot, replace(settings, backend=marker), tasks) as runner:
         verdicts = _judge_cases(runner, assignment, audited=marker.front_end.has_device)
     evidence = evidence_of(runner, assignment, verdicts) if with_evidence else None
     timed_out, speeds = runner.timed_out, list[Speed]()
     if backend.card:
         STATUS.begin(f"{assignment.name} on the GPU")
-        with Runner(snapshot, terms, tasks) as on_gpu:
+        with Runner(snapshot, settings, tasks) as on_gpu:
             verdicts, speeds = _confirm_on_gpu(on_gpu, verdicts, backend.card)
         timed_out |= on_gpu.timed_out
     verdicts = conceal(verdicts)

@@ -122,7 +122,7 @@ def test_a_listed_package_that_cannot_be_imported_is_the_courses(small):
 
     def settled(*fails_alone):
         attempt = lambda snapshot, problem: (run, fails_alone)  # noqa: E731
-        return Control(Snapshot(assignment.layout, {}), attempt).settle(run)
+        return Control(Snapshot(assignment.layout, {}), attempt).assign_blame(run)
 
     assert settled(failure).error.symptom == "course-lacks"
     assert settled() == run

@@ -107,7 +107,7 @@ def _used_unwritten(run: Run) -> tuple[WordedFinding, ...]:
 
 def judge(run: Run) -> Verdict:
     """Compare a run with the oracle's answer, and put its findings into words."""
-    verdict, skipped = _compare(run), run.passed_over
+    verdict, skipped = _compare(run), run.likely_cause
     if verdict.right or run.error or not skipped:
         return verdict
     if skipped.kind in OUR_KINDS:

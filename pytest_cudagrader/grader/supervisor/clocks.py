@@ -51,14 +51,14 @@ class Clocks:
         if self._progress >= PROGRESS:
             self._progress = self.starved = 0
 
-    def set_aside(self, now: Sample) -> "Clocks":
+    def split_off(self, now: Sample) -> "Clocks":
         """Skip the time since the last sample, and return it as separate clocks."""
         step, self._last = Clocks(self._last), now
         step.add(now)
         return step
 
 
-class SpareClock:
+class UnusedStatementClock:
     """The seconds of the `present` unused statement, without compiling, and the `total` of them all."""
 
     def __init__(self) -> None:

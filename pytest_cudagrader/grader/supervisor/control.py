@@ -145,27 +145,33 @@ class Control:
     def _course_error(self, failure: Finding | None, problem: Problem) -> Finding | None:
         if not failure or failure.kind in OUR_KINDS:
             return None
-        arose = course_failure_in(failure)
+        course_failure = course_failure_in(failure)
         # An import inside a function may never be reached with the starter, so try the import
         # alone.
         if module := str(failure.facts.get("module", "")):
             if module.rpartition(".")[2] in self._students_modules:
                 return None
-            if (arose or self._course_needs(module)) and self._cannot_import(module, problem):
+            if (course_failure or self._course_needs(module)) and self._cannot_import(
+                module, problem
+            ):
                 detail = failure.facts.get("summary", "")
                 lacking = Finding.of("grader-error", "course-lacks", module=module, detail=detail)
-                return lacking.at(arose[0] if arose else failure.where)
-        if arose and arose not in self._verdicts:
-            self._verdicts[arose] = self._is_reproduced(failure, problem)
-        return course_error(*arose) if arose and self._verdicts[arose] else None
+                return lacking.at(course_failure[0] if course_failure else failure.where)
+        if course_failure and course_failure not in self._verdicts:
+            self._verdicts[course_failure] = self._is_reproduced(failure, problem)
+        return (
+            course_error(*course_failure)
+            if course_failure and self._verdicts[course_failure]
+            else None
+        )
 
-    def settle(self, run: Run) -> Run:
+    def assign_blame(self, run: Run) -> Run:
         """The run, with an error in place of any failure that is the course's."""
         if error := self._course_error(run.failure, run.problem):
             others = tuple(finding for finding in run.trace.findings if finding != run.failure)
             return replace(
                 run, failure=None, error=error, trace=replace(run.trace, findings=others)
             )
-        if error := self._course_error(run.passed_over, run.problem):
-            return replace(run, passed_over=error)
+        if error := self._course_error(run.likely_cause, run.problem):
+            return replace(run, likely_cause=error)
         return run

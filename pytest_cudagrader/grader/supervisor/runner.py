@@ -15,7 +15,7 @@ from pytest_cudagrader.grader.sources.submission_reader import Snapshot
 from pytest_cudagrader.grader.supervisor.calls import answer_in, bytes_in, call_for, elements_in
 from pytest_cudagrader.grader.supervisor.control import Control
 from pytest_cudagrader.grader.supervisor.runs import Run
-from pytest_cudagrader.grader.supervisor.session import Confinement, Ended, Result, Session
+from pytest_cudagrader.grader.supervisor.session import Aborted, Confinement, Result, Session
 from pytest_cudagrader.grader.supervisor.top_level import TopLevel
 from pytest_cudagrader.records.course_failures import in_course_files
 from pytest_cudagrader.records.findings import OUR_KINDS, Finding, our_failure
@@ -51,10 +51,12 @@ class Terms:
 class Runner(contextlib.ExitStack):
     """Runs a snapshot of a submission on problems, and restarts any process that is lost."""
 
-    def __init__(self, snapshot: Snapshot, terms: Terms, functions: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, snapshot: Snapshot, settings: Terms, functions: tuple[str, ...] = ()
+    ) -> None:
         """`functions` are all those that will be called. The default is each problem's own."""
         super().__init__()
-        self._layout, self._terms, self._functions = snapshot.layout, terms, functions
+        self._layout, self._settings, self._functions = snapshot.layout, settings, functions
         scratch = tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True)
         self._folder = Path(self.enter_context(scratch)).resolve()
         self._sessions = self.enter_context(contextlib.ExitStack())
@@ -68,32 +70,32 @@ class Runner(contextlib.ExitStack):
         # Whether a limit in seconds was reached, which a busy machine can cause.
         self.timed_out = False
         # Once set, why nothing can be run: the submission's failure, or our error.
-        self._stuck: tuple[Finding | None, Finding | None] | None = None
+        self._fatal: tuple[Finding | None, Finding | None] | None = None
         if snapshot.failure or snapshot.error:
-            self._stuck = snapshot.failure, snapshot.error
+            self._fatal = snapshot.failure, snapshot.error
         try:
             write_files({**snapshot.files, **snapshot.layout.provided}, self._folder)
         except OSError as fault:
-            self._stuck = None, our_failure(fault)
+            self._fatal = None, our_failure(fault)
         contents = b"\0".join(self.files.values())
         self.digest = hashlib.sha256(contents.replace(b"\r\n", b"\n")).hexdigest()
 
-    def _allowance(self, instructions: int) -> DeviceConfig:
-        terms = self._terms
+    def _device_config(self, instructions: int) -> DeviceConfig:
+        settings = self._settings
         return DeviceConfig(
-            profile=terms.backend.target(terms.gpu),
-            device=terms.backend.name,
-            gpu_seconds=terms.limits.gpu_seconds,
-            memory_bytes=terms.limits.device_memory_mib * limits.MIB,
+            profile=settings.backend.target(settings.gpu),
+            device=settings.backend.name,
+            gpu_seconds=settings.limits.gpu_seconds,
+            memory_bytes=settings.limits.device_memory_mib * limits.MIB,
             instructions=max(instructions, LEAST_INSTRUCTIONS),
-            launches=terms.limits.launches,
+            launches=settings.limits.launches,
             grading=True,
-            warp_synchronous=terms.warp_synchronous,
+            warp_synchronous=settings.warp_synchronous,
         )
 
     def _import(self, problem: Problem) -> Run:
         """Start a new session, and import the submission in it."""
-        bounds, front_end = self._terms.limits, self._terms.backend.front_end
+        bounds, front_end = self._settings.limits, self._settings.backend.front_end
         confinement = Confinement(
             self._folder,
             bounds.seconds_for(front_end),
@@ -104,11 +106,14 @@ class Runner(contextlib.ExitStack):
         self._sessions.close()
         try:
             session = Session(
-                front_end, self._allowance(IMPORT_INSTRUCTIONS), self._terms.spawner, confinement
+                front_end,
+                self._device_config(IMPORT_INSTRUCTIONS),
+                self._settings.spawner,
+                confinement,
             )
             self._session = self._sessions.enter_context(session)
         except (GraderError, OSError) as fault:
-            return Run(problem, self._terms.backend, error=our_failure(fault))
+            return Run(problem, self._settings.backend, error=our_failure(fault))
         layout = self._layout
         job = Import(
             folder=str(self._folder),
@@ -123,37 +128,37 @@ class Runner(contextlib.ExitStack):
         )
         result = session.run(job, self._built)
         self._built = self._built or result.payload
-        if isinstance(outcome := result.outcome, Ended):
+        if isinstance(outcome := result.outcome, Aborted):
             self.timed_out |= session.ran_out_of_time and not session.running.spare
             is_ours = any(error.kind == "grader-error" for error in result.errors)
             if not is_ours and self.top_level.stop(session.running, outcome.finding):
                 return self._import(problem)
             if layout.adapter and not session.running.statement:
                 # No statement of the student's was running, so it may be the adapter that ended.
-                error = self._terms.backend.language.word(outcome.finding).message
+                error = self._settings.backend.language.word(outcome.finding).message
                 finding = in_course_files(outcome.finding, Location(layout.adapter), error)
-                result = replace(result, outcome=Ended(finding))
+                result = replace(result, outcome=Aborted(finding))
         else:
-            self.top_level.hear(outcome.passed_over, self._relative)
+            self.top_level.record_skipped(outcome.passed_over, self._relative)
             # The launches and findings of top-level code are discarded.
             if session.alive and not outcome.failed:
-                return Run(problem, self._terms.backend)
+                return Run(problem, self._settings.backend)
         return self.top_level.explained(self._interpret(problem, result))
 
     def _call(self, problem: Problem, late: bool = False, **changes: object) -> tuple[Run, bool]:
         """Run a problem, with `changes` to its DeviceConfig. Also says whether time ran out."""
-        if self._stuck:
-            failure, error = self._stuck
-            return Run(problem, self._terms.backend, failure=failure, error=error), False
+        if self._fatal:
+            failure, error = self._fatal
+            return Run(problem, self._settings.backend, failure=failure, error=error), False
         if not (self._session and self._session.alive):
             imported = self._import(problem)
             if imported.failure or imported.error:
-                self._stuck = imported.failure, imported.error
+                self._fatal = imported.failure, imported.error
                 return imported, self._session is not None and self._session.ran_out_of_time
         assert self._session
-        instructions = elements_in(problem) * self._terms.limits.instructions_per_element
+        instructions = elements_in(problem) * self._settings.limits.instructions_per_element
         changes["case_bytes"] = bytes_in(problem)
-        device_config = self._allowance(instructions).model_copy(update=changes)
+        device_config = self._device_config(instructions).model_copy(update=changes)
         result = self._session.run(*call_for(problem, late), device_config)
         run = self.top_level.explained(self._interpret(problem, result))
         return run, self._session.ran_out_of_time
@@ -162,23 +167,23 @@ class Runner(contextlib.ExitStack):
         """Call the submission on one problem, importing it first if need be. See `Call.late`."""
         timeouts = self._timeouts.setdefault(problem.exercise.function, [])
         if len(timeouts) >= MOST_HOST_TIMEOUTS:
-            return Run(problem, self._terms.backend, failure=timeouts[-1])
+            return Run(problem, self._settings.backend, failure=timeouts[-1])
         run, ran_out_of_time = self._call(problem, late)
         self.timed_out |= ran_out_of_time
         if ran_out_of_time and run.failure:
             timeouts.append(run.failure)
-        return self._control.settle(run)
+        return self._control.assign_blame(run)
 
     def _run_control(self, snapshot: Snapshot, problem: Problem) -> tuple[Run, list[Finding]]:
         """Run other files in the student's place. The student's process ends before they exist."""
         self.restart()
-        with Runner(snapshot, self._terms, self._functions) as control:
+        with Runner(snapshot, self._settings, self._functions) as control:
             run, _ = control._call(problem)
             return run, [own.finding for own in control.top_level.passed_over or ()]
 
     def probe(self, problem: Problem, fault_injection: FaultInjection, launches: int) -> Run:
         """Run a problem with fault injection. A timeout here is our error, and is not counted."""
-        launches = min(launches, self._terms.limits.launches)
+        launches = min(launches, self._settings.limits.launches)
         run, ran_out_of_time = self._call(
             problem, False, fault_injection=fault_injection, launches=launches
         )
@@ -235,11 +240,11 @@ class Runner(contextlib.ExitStack):
         notes, outcome = tuple(map(self._relative, result.trace.notes)), result.outcome
         trace = replace(result.trace, findings=findings, copies=copies, notes=notes)
         run = Run(
-            problem, self._terms.backend, trace, passed_over=result.limit_reached, output=output
+            problem, self._settings.backend, trace, likely_cause=result.limit_reached, output=output
         )
         if result.errors:
             return replace(run, error=self._relative(result.errors[0]))
-        if isinstance(outcome, Ended):
+        if isinstance(outcome, Aborted):
             ending = outcome.finding.at(self._last_place(dump))
             is_ours = ending.kind in OUR_KINDS
             return replace(run, error=ending) if is_ours else replace(run, failure=ending)

@@ -27,7 +27,7 @@ class Run:
     hints: tuple[Finding, ...] = ()
     # Reported only if the answer is wrong: a skipped top-level statement that the function needs,
     # or a limit of ours that the program ran into.
-    passed_over: Finding | None = None
+    likely_cause: Finding | None = None
     failure: Finding | None = None
     error: Finding | None = None
     output: str = ""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.sources.snapshot import nearby_sources
-from pytest_cudagrader.grader.supervisor.session import Ended, Result, Session
+from pytest_cudagrader.grader.supervisor.session import Aborted, Result, Session
 from pytest_cudagrader.records.evidence import Evidence, bottlenecks_of, condense, shown_sources
 from pytest_cudagrader.records.findings import SHOWN_NOTES, Finding, WordedFinding, distinct
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
@@ -47,10 +47,10 @@ class Profiled:
     @property
     def notes(self) -> list[str]:
         on_the_code = map(self.backend.language.note, self.trace.notes[:SHOWN_NOTES])
-        return [*on_the_code, *self.remarks, *self._on_events, *self.backend.notes]
+        return [*on_the_code, *self.remarks, *self._event_notes, *self.backend.notes]
 
     @property
-    def _on_events(self) -> list[str]:
+    def _event_notes(self) -> list[str]:
         if self.trace.events < 2 or self.backend.card:
             return []
         if self.backend.is_estimate:
@@ -119,12 +119,12 @@ def profile_script(
     entry = job.target.replace(".", "/") + ".py" if job.is_module else Path(job.target).name
     texts = nearby_sources(Path(home), entry) if with_source else {}
     with tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True) as folder:
-        settings = event_files.invite(Path(folder), device_config)
+        settings = event_files.prepare(Path(folder), device_config)
         spawner = Spawner(script_settings=settings)
         with Session(backend.front_end, device_config, spawner) as session:
             result, others, interruption = _run(session, job)
-        for event in event_files.events(Path(folder)):
-            others.add(event)
+        for record in event_files.trace_records(Path(folder)):
+            others.add(record)
 
     def local(file: str) -> str:
         return file and os.path.abspath(file).removeprefix(home).replace(os.sep, "/")
@@ -133,9 +133,9 @@ def profile_script(
         return finding.with_paths(local)
 
     findings, outcome = [*result.trace.findings, *others.findings.values()], result.outcome
-    if isinstance(outcome, Ended) and not result.errors:
+    if isinstance(outcome, Aborted) and not result.errors:
         findings.append(outcome.finding)
-    failed = isinstance(outcome, Ended) or outcome.failed
+    failed = isinstance(outcome, Aborted) or outcome.failed
     errors = distinct(map(relative, [*result.errors, *others.errors.values()]))
     own, rest = result.trace, others.trace
     trace = Trace(
@@ -147,8 +147,10 @@ def profile_script(
         notes=distinct(map(relative, own.notes + rest.notes)),
     )
     evidence = evidence_for(trace if with_source else Trace(), gpu, backend, texts, entry, local)
-    status = INTERRUPTED if interruption else None if isinstance(outcome, Ended) else outcome.status
-    skipped = () if isinstance(outcome, Ended) else outcome.passed_over
+    status = (
+        INTERRUPTED if interruption else None if isinstance(outcome, Aborted) else outcome.status
+    )
+    skipped = () if isinstance(outcome, Aborted) else outcome.passed_over
     remarks = [f"Passed over: {backend.language.word(relative(own.finding))}" for own in skipped]
     remarks += [interruption] if interruption else []
     return Profiled(backend, gpu, trace, errors, failed, evidence, status, tuple(remarks))

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from pytest_cudagrader.grader.backends import Backend
-from pytest_cudagrader.grader.supervisor.session import START_SECONDS, Confinement, Ended, Session
+from pytest_cudagrader.grader.supervisor.session import START_SECONDS, Aborted, Confinement, Session
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
@@ -13,12 +13,12 @@ from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError
 from pytest_cudagrader.system.spawners.fresh import Spawner
 
-ROOM = 2048 * limits.MIB
+MEMORY_BYTES = 2048 * limits.MIB
 
 
 def self_test(backend: Backend, spawner: Spawner) -> None:
     device_config = DeviceConfig(
-        profile=backend.target(DEVICE_SPECS["T4"]), memory_bytes=ROOM, device=backend.name
+        profile=backend.target(DEVICE_SPECS["T4"]), memory_bytes=MEMORY_BYTES, device=backend.name
     )
     with (
         tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True) as folder,
@@ -26,12 +26,12 @@ def self_test(backend: Backend, spawner: Spawner) -> None:
             backend.front_end,
             device_config,
             spawner,
-            Confinement(Path(folder), START_SECONDS, ROOM, ROOM),
+            Confinement(Path(folder), START_SECONDS, MEMORY_BYTES, MEMORY_BYTES),
         ) as session,
     ):
         result = session.run(SelfTest())
     problems = [*result.errors, *result.trace.findings]
-    if isinstance(result.outcome, Ended):
+    if isinstance(result.outcome, Aborted):
         problems.append(result.outcome.finding)
     elif result.outcome.failed:
         problems.append(Finding.of("crash", "no-result"))

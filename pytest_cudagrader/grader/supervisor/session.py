@@ -7,8 +7,8 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pytest_cudagrader.grader.supervisor.clocks import Clocks, Sample, SpareClock
-from pytest_cudagrader.grader.supervisor.top_level import ALL_SPARE_SECONDS, SPARE_SECONDS
+from pytest_cudagrader.grader.supervisor.clocks import Clocks, Sample, UnusedStatementClock
+from pytest_cudagrader.grader.supervisor.top_level import ALL_UNUSED_SECONDS, UNUSED_SECONDS
 from pytest_cudagrader.grader.wording.language import language_named
 from pytest_cudagrader.records.findings import THREAD_REFUSED, Fact, Finding
 from pytest_cudagrader.records.pipes.device_control import DeviceProcess, Observed
@@ -35,7 +35,7 @@ from pytest_cudagrader.system.status import STATUS
 
 START_SECONDS = 600
 DEVICE_SECONDS = 600
-PARTING_SECONDS = 60
+SYNC_SECONDS = 60
 INTERRUPT_SECONDS = 1
 POLL_SECONDS = 0.05
 KILLED = 9
@@ -59,7 +59,7 @@ class Confinement:
 
 
 @dataclass(frozen=True)
-class Ended:
+class Aborted:
     """The outcome of a job that the submission's process did not finish.
 
     The finding has no source location yet. Its kind is in OUR_KINDS if the limit was ours.
@@ -68,8 +68,8 @@ class Ended:
     finding: Finding
 
 
-def _ended(kind: str, symptom: str, remedy: str = "", /, **facts: Fact) -> Ended:
-    return Ended(Finding.of(kind, symptom, remedy, **facts))
+def _aborted(kind: str, symptom: str, remedy: str = "", /, **facts: Fact) -> Aborted:
+    return Aborted(Finding.of(kind, symptom, remedy, **facts))
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Result:
     `limit_reached` is a limit of ours that the job ran into, which matters only if it went wrong.
     """
 
-    outcome: Outcome | Ended
+    outcome: Outcome | Aborted
     payload: bytes
     trace: Trace
     errors: tuple[Finding, ...]
@@ -98,7 +98,7 @@ class Session:
         spawner: Spawner,
         confinement: Confinement | None = None,
     ) -> None:
-        self._allowance, self._confinement = device_config, confinement
+        self._device_config, self._confinement = device_config, confinement
         self._front_end, self._spawner = front_end, spawner
         self._observed = Observed()
         self._outcomes: queue.Queue[tuple[Outcome, bytes] | Exception] = queue.Queue(2)
@@ -107,7 +107,7 @@ class Session:
         self._device: DeviceProcess | None = None
         self._ended = self.ran_out_of_time = False
         self._most_threads = 0
-        self._is_compiling = self._has_compiled = self._is_spent = self._is_importing = False
+        self._is_compiling = self._has_compiled = self._needs_restart = self._is_importing = False
         # The top-level statement that an import has reached.
         self.running = Starting(statement=None)
 
@@ -122,23 +122,23 @@ class Session:
 
     @property
     def alive(self) -> bool:
-        return not (self._ended or self._is_spent or (self._device and self._device.lost))
+        return not (self._ended or self._needs_restart or (self._device and self._device.lost))
 
     def _start(self) -> None:
         folder = self._confinement.folder if self._confinement else None
-        on_gpu = self._allowance.device in ("gpu", "mirror")
+        on_gpu = self._device_config.device in ("gpu", "mirror")
         pair = self._spawner.start(self._front_end, folder, on_gpu)
         self._stack.callback(pair.close)
         self._host, self._output = pair.host.process, pair.host.output
         self._to_host: Channel[Report] = Channel(pair.host.pipe, Report, ARRAY_BYTES)
-        threading.Thread(target=self._hear_host, daemon=True).start()
+        threading.Thread(target=self._receive_reports, daemon=True).start()
         if pair.device:
-            self._device = DeviceProcess(pair.device, self._hear_device)
+            self._device = DeviceProcess(pair.device, self._on_trace_record)
         memory = self._confinement.memory_bytes if self._confinement else 0
-        self._tell_host(
-            Setup(device_config=self._allowance, memory_bytes=memory, folder=str(folder or ""))
+        self._send_job(
+            Setup(device_config=self._device_config, memory_bytes=memory, folder=str(folder or ""))
         )
-        if failure := self._level(START_SECONDS):
+        if failure := self._sync_device(START_SECONDS):
             raise GraderError(language_named(self._front_end.language).word(failure).message)
         try:
             ready = self._outcomes.get(timeout=START_SECONDS)
@@ -147,20 +147,20 @@ class Session:
                 f"the compiler did not start within {START_SECONDS} seconds"
             ) from None
         # This also discards the output so far, which is ours and not the submission's.
-        last_words = self._output.last_line() if self._output else "see the error above."
+        last_line = self._output.last_line() if self._output else "see the error above."
         if isinstance(ready, Exception):
-            raise GraderError(f"the compiler could not be started: {last_words}")
+            raise GraderError(f"the compiler could not be started: {last_line}")
 
-    def _hear_device(self, event: TraceRecord) -> None:
-        self._observed.add(event)
+    def _on_trace_record(self, record: TraceRecord) -> None:
+        self._observed.add(record)
         launches = len(self._observed.launches)
-        if event.blocks:
-            begun, blocks = event.blocks
+        if record.blocks:
+            begun, blocks = record.blocks
             STATUS.detail = f"launch {launches + 1:,}, block {begun:,} of {blocks:,}"
-        elif event.launch:
+        elif record.launch:
             STATUS.detail = f"launch {launches:,} done"
 
-    def _hear_host(self) -> None:
+    def _receive_reports(self) -> None:
         try:
             while True:
                 report, payload = self._to_host.receive()
@@ -175,7 +175,7 @@ class Session:
             with contextlib.suppress(queue.Full):
                 self._outcomes.put(error, timeout=1)
 
-    def _tell_host(self, job: Message, payload: bytes = b"") -> None:
+    def _send_job(self, job: Message, payload: bytes = b"") -> None:
         """Send a job from a thread, because a process that never reads would block the writer."""
 
         def send() -> None:
@@ -184,32 +184,32 @@ class Session:
 
         threading.Thread(target=send, daemon=True).start()
 
-    def _level(self, seconds: float) -> Finding | None:
+    def _sync_device(self, seconds: float) -> Finding | None:
         """Send the device its config, and wait for its pending trace records. Returns any failure."""
-        return self._device.level(self._allowance, seconds) if self._device else None
+        return self._device.level(self._device_config, seconds) if self._device else None
 
     def run(
         self, job: Message, payload: bytes = b"", device_config: DeviceConfig | None = None
     ) -> Result:
-        self._allowance = device_config or self._allowance
+        self._device_config = device_config or self._device_config
         self._is_importing, self.running = isinstance(job, Import), Starting(statement=None)
-        failure, self._most_threads = self._level(PARTING_SECONDS), 0
-        outcome: Outcome | Ended = Outcome(failed=True)
+        failure, self._most_threads = self._sync_device(SYNC_SECONDS), 0
+        outcome: Outcome | Aborted = Outcome(failed=True)
         if not failure:
-            self._tell_host(job, payload)
+            self._send_job(job, payload)
             outcome, payload = self._await_outcome()
             self._most_threads = max(self._most_threads, self._host.usage().threads)
-            if isinstance(outcome, Ended):
+            if isinstance(outcome, Aborted):
                 self._ended, self.ran_out_of_time = True, outcome.finding.kind == "timeout"
                 self._host.stop(with_traceback=bool(self._output))
-            failure = self._level(PARTING_SECONDS)
+            failure = self._sync_device(SYNC_SECONDS)
         seen, self._observed = self._observed, Observed()
         seen.add(TraceRecord(error=failure))
         if isinstance(outcome, Outcome):
-            for event in outcome.events:
-                seen.add(TraceRecord(findings=event.findings) if self._device else event)
+            for record in outcome.events:
+                seen.add(TraceRecord(findings=record.findings) if self._device else record)
             seen.add(TraceRecord(findings=outcome.findings, error=outcome.error))
-            self._is_spent = outcome.spent
+            self._needs_restart = outcome.spent
             for key, finding in seen.findings.items():
                 if finding.where in outcome.unchecked:
                     seen.findings[key] = replace(finding, facts=finding.facts | {"unchecked": 1})
@@ -226,20 +226,22 @@ class Session:
         """End the job, after Ctrl-C. Returns what was seen, and whether the device was still busy."""
         self._ended = True
         with contextlib.suppress(queue.Empty):
-            heard = self._outcomes.get(timeout=INTERRUPT_SECONDS)
-            for event in heard[0].events if isinstance(heard, tuple) else ():
-                self._observed.add(TraceRecord(findings=event.findings) if self._device else event)
+            reply = self._outcomes.get(timeout=INTERRUPT_SECONDS)
+            for record in reply[0].events if isinstance(reply, tuple) else ():
+                self._observed.add(
+                    TraceRecord(findings=record.findings) if self._device else record
+                )
         self._host.stop()
-        is_busy = bool(self._level(INTERRUPT_SECONDS))
+        is_busy = bool(self._sync_device(INTERRUPT_SECONDS))
         seen, self._observed = self._observed, Observed()
         return seen, is_busy
 
     def finish(self) -> Observed:
         """Wait for a script's process to exit. Returns the trace of threads that outlived the job."""
         if self.alive:
-            self._tell_host(Leave())
+            self._send_job(Leave())
             self._host.wait()
-            self._level(PARTING_SECONDS)
+            self._sync_device(SYNC_SECONDS)
         return self._observed
 
     def _sample(self) -> tuple[Sample, Usage]:
@@ -250,81 +252,85 @@ class Session:
         waiting = host.is_waiting and device.is_waiting
         return Sample(time.monotonic(), host.seconds, device.seconds, waiting, compiled), host
 
-    def _await_outcome(self) -> tuple[Outcome | Ended, bytes]:
+    def _await_outcome(self) -> tuple[Outcome | Aborted, bytes]:
         start, usage = self._sample()
         clocks, most_memory = Clocks(start), usage.resident_bytes
-        spare = SpareClock()
+        unused = UnusedStatementClock()
         while True:
             exited = self._host.wait(0) is not None
-            heard: tuple[Outcome, bytes] | Exception | None
+            reply: tuple[Outcome, bytes] | Exception | None
             try:
-                heard = self._outcomes.get(timeout=POLL_SECONDS * (10 if exited else 1))
+                reply = self._outcomes.get(timeout=POLL_SECONDS * (10 if exited else 1))
             except queue.Empty:
-                heard = EOFError() if exited else None
-            if isinstance(heard, tuple):
-                return heard
-            if isinstance(heard, MessageTooLong):
-                return _ended("unsupported", "long-message", receiver="grader"), b""
-            if isinstance(heard, ProtocolError):
-                return _ended("crash", "breaks-protocol", receiver="grader", detail=str(heard)), b""
-            if heard:
+                reply = EOFError() if exited else None
+            if isinstance(reply, tuple):
+                return reply
+            if isinstance(reply, MessageTooLong):
+                return _aborted("unsupported", "long-message", receiver="grader"), b""
+            if isinstance(reply, ProtocolError):
+                return _aborted(
+                    "crash", "breaks-protocol", receiver="grader", detail=str(reply)
+                ), b""
+            if reply:
                 return self._exit_report(most_memory), b""
             if self._confinement and self._output:
                 sample, usage = self._sample()
                 most_memory = max(most_memory, usage.resident_bytes)
-                over_spare = self._count(sample, clocks, spare)
+                over_unused = self._count(sample, clocks, unused)
                 over_size = _over_size(self._confinement, usage, self._output.size)
-                if excess := over_size or over_spare or self._over_time(self._confinement, clocks):
+                if excess := over_size or over_unused or self._over_time(self._confinement, clocks):
                     return excess, b""
 
-    def _count(self, sample: Sample, clocks: Clocks, spare: SpareClock) -> Ended | None:
+    def _count(
+        self, sample: Sample, clocks: Clocks, unused: UnusedStatementClock
+    ) -> Aborted | None:
         """Charge a sample to the job, or to the unused statement that is running."""
         if not (number := self.running.spare):
             clocks.add(sample)
             return None
-        spare.add(number, clocks.set_aside(sample))
-        if spare.total > ALL_SPARE_SECONDS and not self._is_compiling:
-            return _ended("timeout", "leftovers-too-long", seconds=ALL_SPARE_SECONDS)
-        if spare.present > SPARE_SECONDS or spare.total > 4 * ALL_SPARE_SECONDS:
-            return _ended("timeout", "leftover-too-long", seconds=SPARE_SECONDS)
+        unused.add(number, clocks.split_off(sample))
+        if unused.total > ALL_UNUSED_SECONDS and not self._is_compiling:
+            return _aborted("timeout", "leftovers-too-long", seconds=ALL_UNUSED_SECONDS)
+        if unused.present > UNUSED_SECONDS or unused.total > 4 * ALL_UNUSED_SECONDS:
+            return _aborted("timeout", "leftover-too-long", seconds=UNUSED_SECONDS)
         return None
 
-    def _given_up(self, error: Finding) -> Ended:
+    def _abandon(self, error: Finding) -> Aborted:
         """End the job for a reason that is not the student's."""
         self._observed.add(TraceRecord(error=error))
-        return _ended("timeout", "stopped")
+        return _aborted("timeout", "stopped")
 
-    def _exit_report(self, most_memory: int) -> Ended:
+    def _exit_report(self, most_memory: int) -> Aborted:
         """Describe how the submission's process died."""
         if (code := self._host.wait(5)) is None:
-            return _ended("crash", "hung-up")
+            return _aborted("crash", "hung-up")
         bounds = self._confinement
         # Memory that the compiler takes is not the program's fault.
         if code == -KILLED and not self._is_compiling and (most := self._spawner.container_limit()):
-            return _ended("crash", "fills-container", mib=most // limits.MIB)
+            return _aborted("crash", "fills-container", mib=most // limits.MIB)
         if code == -KILLED and bounds and most_memory < (bounds.memory_bytes + OWN_BYTES) // 2:
-            return self._given_up(Finding.of("grader-error", "killed-from-outside"))
+            return self._abandon(Finding.of("grader-error", "killed-from-outside"))
         remedy = "no-process-exit"
         if code < 0:
             remedy = "look-for-large-array" if code == -KILLED else "look-for-bad-pointer"
-        return _ended("crash", "process-ended", remedy, ending=describe_exit(code))
+        return _aborted("crash", "process-ended", remedy, ending=describe_exit(code))
 
-    def _over_time(self, bounds: Confinement, clocks: Clocks) -> Ended | None:
+    def _over_time(self, bounds: Confinement, clocks: Clocks) -> Aborted | None:
         if self._device and clocks.emulating > DEVICE_SECONDS:
             slow = Finding.of("grader-error", "device-too-slow", seconds=DEVICE_SECONDS)
-            ended = self._given_up(slow)
+            ended = self._abandon(slow)
             self._device.process.stop()
             return ended
         if clocks.starved > STALL_SECONDS:
             stalled = Finding.of("grader-error", "machine-stalled", seconds=STALL_SECONDS)
-            return self._given_up(stalled)
+            return self._abandon(stalled)
         if clocks.compiling > bounds.compile_seconds:
-            return _ended(
+            return _aborted(
                 "timeout", "still-compiling", "compile-less", seconds=bounds.compile_seconds
             )
         if clocks.running > bounds.seconds or clocks.waiting > WAITING_FACTOR * bounds.seconds:
             symptom = "host-out-of-time" if self._device else "kernels-out-of-time"
-            return _ended(
+            return _aborted(
                 "timeout",
                 symptom,
                 "look-for-endless-loop",
@@ -334,14 +340,14 @@ class Session:
         return None
 
 
-def _over_size(bounds: Confinement, usage: Usage, printed: int) -> Ended | None:
+def _over_size(bounds: Confinement, usage: Usage, printed: int) -> Aborted | None:
     """The limit on output, processes or memory that a running job has passed, if any."""
     if printed > bounds.output_bytes:
-        return _ended(
+        return _aborted(
             "crash", "too-much-output", "print-less", mib=bounds.output_bytes // limits.MIB
         )
     if usage.processes > limits.PROCESSES:
-        return _ended("unsupported", "too-many-processes", most=limits.PROCESSES)
+        return _aborted("unsupported", "too-many-processes", most=limits.PROCESSES)
     if usage.resident_bytes > bounds.memory_bytes + OWN_BYTES:
-        return _ended("crash", "too-much-memory", mib=bounds.memory_bytes // limits.MIB)
+        return _aborted("crash", "too-much-memory", mib=bounds.memory_bytes // limits.MIB)
     return None

@@ -15,13 +15,13 @@ from pytest_cudagrader.records.pipes.submission_protocol import PassedOver, Star
 
 # Time limits for each statement that the graded functions do not need, and for all of those
 # together.
-SPARE_SECONDS, ALL_SPARE_SECONDS = 2, 8
+UNUSED_SECONDS, ALL_UNUSED_SECONDS = 2, 8
 # Stopping a statement costs a restart. After 3 restarts skip all unused statements; after 6 give
 # up.
-MOST_SPARE_STOPS, MOST_STOPS = 3, 6
+MOST_UNUSED_STOPS, MOST_STOPS = 3, 6
 SHOWN = 5
 # These timeouts come from our own limits on unused statements, and not from the course's.
-OUT_OF_SPARE_TIME = "leftover-too-long", "leftovers-too-long"
+UNUSED_TIMEOUTS = "leftover-too-long", "leftovers-too-long"
 
 
 @dataclass
@@ -39,12 +39,12 @@ class TopLevel:
             return False
         self.stopped += (finding.at(running.statement),)
         if running.spare and (
-            finding.symptom == "leftovers-too-long" or len(self.stopped) >= MOST_SPARE_STOPS
+            finding.symptom == "leftovers-too-long" or len(self.stopped) >= MOST_UNUSED_STOPS
         ):
             self.most_spare = running.spare
         return True
 
-    def hear(
+    def record_skipped(
         self, passed_over: tuple[PassedOver, ...], relative: Callable[[Finding], Finding]
     ) -> None:
         if self.passed_over is None:
@@ -63,7 +63,7 @@ class TopLevel:
         """The run, with the skipped statement that is the likely cause of a failure or a wrong answer."""
         if run.failure and (root := self._root(run.failure)) is not run.failure:
             cause = replace(root, facts=root.facts | {"needed": missing_name(run.failure)})
-            if cause.symptom in OUT_OF_SPARE_TIME:
+            if cause.symptom in UNUSED_TIMEOUTS:
                 cause = replace(cause, kind="unsupported")
             others = tuple(f for f in run.trace.findings if f != run.failure)
             run = replace(run, failure=None, trace=replace(run.trace, findings=others))
@@ -74,7 +74,7 @@ class TopLevel:
             for own in self.passed_over or []
             if own.is_needed and run.problem.exercise.function not in own.not_needed_by
         )
-        return replace(run, passed_over=run.passed_over or next(needed, None))
+        return replace(run, likely_cause=run.likely_cause or next(needed, None))
 
     def notes(self, language: Language) -> Iterator[str]:
         causes = list(

@@ -12,16 +12,16 @@ from pydantic import ValidationError
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 
 FOLDER = "CUDAGRADER_EVENTS"
-TERMS = "allowance.json"
+TERMS = "device_config.json"
 
 
-def invite(folder: Path, device_config: DeviceConfig) -> dict[str, str]:
+def prepare(folder: Path, device_config: DeviceConfig) -> dict[str, str]:
     """Write the device's config to the folder, and return the environment that children need."""
     (folder / TERMS).write_text(device_config.model_dump_json())
     return {FOLDER: str(folder)}
 
 
-def events(folder: Path) -> Iterator[TraceRecord]:
+def trace_records(folder: Path) -> Iterator[TraceRecord]:
     for path in sorted(folder.glob("*.events")):
         with contextlib.suppress(ValidationError):  # Its writer was killed in the middle of a line.
             yield from map(TraceRecord.model_validate_json, path.read_bytes().splitlines())
