@@ -47,8 +47,8 @@ def unpacked(
     members: list[Member], is_archive: Callable[[Member], bool]
 ) -> tuple[list[Member], list[NotCollected]]:
     """The members with each archive replaced by its contents, and why any could not be opened."""
-    files, troubles = list[Member](), list[NotCollected]()
-    room, opened = ARCHIVE_BYTES, 0
+    files, errors = list[Member](), list[NotCollected]()
+    bytes_left, opened = ARCHIVE_BYTES, 0
     pending = [(member, 0) for member in members]
     for member, depth in pending:  # The list grows as archives are opened.
         try:
@@ -60,12 +60,12 @@ def unpacked(
             if depth == DEEPEST_NESTING or (opened := opened + 1) > MOST_ARCHIVES:
                 cause = "it nests too many archives, like an archive bomb"
                 raise OverLimit(f"{member.path} was not opened: {cause}")
-            data = member.read(room)
-            room -= member.size
+            data = member.read(bytes_left)
+            bytes_left -= member.size
             inner = checked(archive_members(member.path, data), f"{member.path}/")
             if not is_zip(data):  # A tar file is held in memory unpacked.
-                room -= sum(own.size for own in inner)
+                bytes_left -= sum(own.size for own in inner)
             pending += [(replace(own, archive=member.path), depth + 1) for own in inner]
-        except NotCollected as trouble:
-            troubles.append(trouble)
-    return files, troubles
+        except NotCollected as error:
+            errors.append(error)
+    return files, errors

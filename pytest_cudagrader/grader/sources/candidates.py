@@ -9,11 +9,15 @@ from pytest_cudagrader.grader.course.layout import Layout
 from pytest_cudagrader.grader.sources.archives import checked
 from pytest_cudagrader.grader.sources.data_files import choose_data, is_data
 from pytest_cudagrader.grader.sources.encoding import for_python
-from pytest_cudagrader.grader.sources.imports import Reader, borrowed, refers_to
+from pytest_cudagrader.grader.sources.imports import Reader, imported_modules, refers_to
 from pytest_cudagrader.grader.sources.members import Member, NotCollected, OverLimit
 from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES, MOST_FILES, Files
 from pytest_cudagrader.grader.sources.source_files import SourceFile, SourceFinder
-from pytest_cudagrader.grader.sources.versions import rivals_of, starter_among, versions_among
+from pytest_cudagrader.grader.sources.versions import (
+    other_versions_of,
+    starter_among,
+    versions_among,
+)
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES
 
@@ -99,7 +103,7 @@ def _unused(names: set[str], files: Files, source: SourceFile) -> Iterator[str]:
 
 
 def _gather(
-    source: SourceFile, members: Sequence[Member], rivals: set[str], repository: Repository
+    source: SourceFile, members: Sequence[Member], other_versions: set[str], repository: Repository
 ) -> tuple[Candidate, list[str]]:
     """A source's candidate, and notes on it. `other_versions` are the paths of the other candidates.
 
@@ -115,7 +119,7 @@ def _gather(
     beside = _beside((own for own in by_path.values() if own.archive == archive), source)
     beside[entry.file] = Member.holding(source.path, source.text)
     files = _read_sources({n: m for n, m in beside.items() if n.endswith(SOURCE_SUFFIXES)})
-    others = {name for name in files if name != entry.file and beside[name].path in rivals}
+    others = {name for name in files if name != entry.file and beside[name].path in other_versions}
     for name in _unused(others, {**files, **entry.layout.provided}, source):
         del files[name], beside[name]
 
@@ -126,7 +130,7 @@ def _gather(
         is_usable = member and member.size < LARGEST_MODULE
         return for_python(member.read(LARGEST_MODULE)) if member and is_usable else None
 
-    modules = borrowed(files, repository.home + _root(source), entry.assignment, module)
+    modules = imported_modules(files, repository.home + _root(source), entry.assignment, module)
     files |= {name: text for name, text in modules.items() if not entry.layout.is_replaced(name)}
     sizes = {name: member.size for name, member in beside.items() if name not in files}
     data, left_out = choose_data(sizes, files.values())
@@ -158,17 +162,17 @@ def find_candidates(
     """Raises NotCollected if there is nothing to grade, or if the work may be in an unreadable file."""
     finder = SourceFinder(checked(given), wanted, may_be_work)
     versions = versions_among(finder.sources, wanted)
-    if finder.troubles and not versions:
-        raise finder.troubles[0]
+    if finder.errors and not versions:
+        raise finder.errors[0]
     waiting = _without_repeats(versions) or starter_among(finder.sources)
     if not waiting:
         held = ", ".join(member.path for member in finder.members[:5]) or "nothing"
         raise NotCollected("missing", f"there is no {wanted}; it holds {held}")
-    candidates, notes = list[Candidate](), [str(trouble) for trouble in finder.troubles[:3]]
+    candidates, notes = list[Candidate](), [str(error) for error in finder.errors[:3]]
     while waiting and len(candidates) < MOST_CANDIDATES:
         source = waiting.pop(0)
-        rivals = rivals_of(source, versions)
-        candidate, own = _gather(source, finder.members, rivals, repository or Repository())
+        other_versions = other_versions_of(source, versions)
+        candidate, own = _gather(source, finder.members, other_versions, repository or Repository())
         if all(replace(other, name=candidate.name) != candidate for other in candidates):
             candidates.append(candidate)
             notes += own

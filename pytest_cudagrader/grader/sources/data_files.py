@@ -31,10 +31,10 @@ def choose_data(sizes: Mapping[str, int], sources: Iterable[bytes]) -> tuple[lis
         for n in sizes
         if PurePosixPath(n).name.rpartition(" ")[2].encode(errors="replace") in words
     }
-    taken, room = list[str](), MOST_BYTES
+    taken, bytes_left = list[str](), MOST_BYTES
     for name in sorted(sizes, key=lambda name: (name not in named, sizes[name], name)):
-        if sizes[name] <= min(LARGEST, room) and len(taken) < MOST_FILES:
+        if sizes[name] <= min(LARGEST, bytes_left) and len(taken) < MOST_FILES:
             taken.append(name)
-            room -= sizes[name]
+            bytes_left -= sizes[name]
     limit = f"data files may have {LARGEST // MIB} MiB each, and {MOST_BYTES // MIB} MiB in all"
     return taken, [f"{name} was left out: {limit}" for name in sorted(named - set(taken))[:3]]

@@ -9,8 +9,8 @@ from pathlib import PurePosixPath
 IMPORT = re.compile(r"(?m)^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*|[\w., \t]*)")
 QUOTED_FOLDER = re.compile(r"""["'][./]*(\w[\w./-]*)["']""")
 # Modules never taken from a student's repository: the course's solutions, and what grading uses.
-NEVER = {"reference", "numpy", "numba", "pytest_cudagrader", *sys.stdlib_module_names}
-MOST_BORROWED = 200
+EXCLUDED = {"reference", "numpy", "numba", "pytest_cudagrader", *sys.stdlib_module_names}
+MOST_MODULES = 200
 # Gives the repository's file at a path, or None.
 Reader = Callable[[str], bytes | None]
 
@@ -56,7 +56,7 @@ def _files_of(module: tuple[str, ...]) -> Iterator[str]:
         yield from (f"{stem}.py", f"{stem}/__init__.py")
 
 
-def borrowed(
+def imported_modules(
     files: Mapping[str, bytes], home: str, assignment: str, read: Reader
 ) -> dict[str, bytes]:
     """The further modules that `files` import, at the paths by which they are imported.
@@ -80,12 +80,12 @@ def borrowed(
         places = (f / path for f in folders if not {"reference", ".."} & set((f / path).parts))
         return next((data for place in places if (data := read(str(place))) is not None), None)
 
-    while pending and len(found) < MOST_BORROWED:
+    while pending and len(found) < MOST_MODULES:
         name, source = pending.pop()
         text = source.decode(errors="replace")
         folders += [parent / added for added in _added_to_path(text) for parent in above]
         wanted = (
-            m for m in _imported(name, text) if m and m[0] not in NEVER and m[0] not in present
+            m for m in _imported(name, text) if m and m[0] not in EXCLUDED and m[0] not in present
         )
         for path in dict.fromkeys(path for module in wanted for path in _files_of(module)):
             if path not in found and (data := fetch(path)) is not None:

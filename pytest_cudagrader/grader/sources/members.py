@@ -25,12 +25,12 @@ from pytest_cudagrader.system.limits import MIB
 ARCHIVE = re.compile(r"(?i)\.(zip|tar|tgz|tar\.(gz|bz2|xz))$")
 # Archives that the standard library cannot open, by their names and by their first bytes.
 CLOSED_ARCHIVE = re.compile(r"(?i)\.(rar|7z|zipx|tar\.zst|sitx?|dmg)$")
-CLOSED_STARTS = {b"Rar!": "rar", b"7z\xbc\xaf": "7z"}
+UNSUPPORTED_MAGIC = {b"Rar!": "rar", b"7z\xbc\xaf": "7z"}
 MOST_MEMBERS = 50_000
 # The largest archive within a submission, both as it is packed and as a decompressed tar.
 ARCHIVE_BYTES = 128 * MIB
 # A file over LARGE_BYTES with a compression ratio over MOST_COMPRESSION is taken for a zip bomb.
-LARGE_BYTES, MOST_SHRINKING = 32 * MIB, 200
+LARGE_BYTES, MOST_COMPRESSION = 32 * MIB, 200
 DAMAGE = (
     *(OSError, EOFError, ValueError, RuntimeError, OverflowError),
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
@@ -90,19 +90,19 @@ class Member:
 
     def start(self) -> bytes:
         """The first bytes, which are enough to tell an archive or a notebook from a source."""
-        with unless_damaged(self.path), self.open() or io.BytesIO() as file:
+        with refusing_on_error(self.path), self.open() or io.BytesIO() as file:
             return file.read(tarfile.BLOCKSIZE)
 
     def read(self, most: int) -> bytes:
         """The file's contents. Raises NotCollected if it is damaged, or over `most` bytes."""
         if self.size > most:
             raise OverLimit(f"{self.path} is too large, at {self.size:,} bytes")
-        with unless_damaged(self.path), self.open() or io.BytesIO() as file:
+        with refusing_on_error(self.path), self.open() or io.BytesIO() as file:
             return file.read(self.size)
 
 
 @contextlib.contextmanager
-def unless_damaged(name: str) -> Iterator[None]:
+def refusing_on_error(name: str) -> Iterator[None]:
     """Turns an error in reading or unpacking `name` into a refusal of the submission."""
     try:
         yield
@@ -111,7 +111,7 @@ def unless_damaged(name: str) -> Iterator[None]:
         raise NotCollected("refused", f"{name} cannot be read: {reason}") from error
 
 
-def _tidy(path: str) -> str:
+def _normalised(path: str) -> str:
     """The path with single forward slashes, and without `./`.
 
     Windows writes backslashes into archives, against PKWARE's APPNOTE 4.4.17.1, and tar writes a
@@ -128,9 +128,9 @@ def _flaw(mode: int) -> str:
 
 
 def path_member(path: Path, name: str) -> Member:
-    with unless_damaged(name):
+    with refusing_on_error(name):
         status = path.lstat()
-    return Member(_tidy(name), status.st_size, lambda: path.open("rb"), _flaw(status.st_mode))
+    return Member(_normalised(name), status.st_size, lambda: path.open("rb"), _flaw(status.st_mode))
 
 
 def folder_members(folder: Path, prefix: str = "") -> Iterator[Member]:
@@ -141,7 +141,7 @@ def folder_members(folder: Path, prefix: str = "") -> Iterator[Member]:
     pending = [(folder, prefix)]
     while pending:
         parent, start = pending.pop()
-        with unless_damaged(start or parent.name):
+        with refusing_on_error(start or parent.name):
             paths = sorted(parent.iterdir())
             folders = {path for path in paths if stat.S_ISDIR(path.lstat().st_mode)}
         for path in paths:
@@ -166,14 +166,16 @@ def zip_members(archive: zipfile.ZipFile) -> Iterator[Member]:
     """A zip file's entries, each with a flaw if it is unsafe or impossible to read."""
     for info in archive.infolist():
         flaw = LINK if stat.S_ISLNK(info.external_attr >> 16) else ""
-        if info.file_size > max(LARGE_BYTES, MOST_SHRINKING * info.compress_size):
+        if info.file_size > max(LARGE_BYTES, MOST_COMPRESSION * info.compress_size):
             flaw = f"unpacks to {info.file_size:,} bytes, like an archive bomb"
         elif info.flag_bits & 1:  # PKWARE's APPNOTE 4.4.4, bit 0.
             flaw = "is encrypted"
         elif info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             # zipfile unpacks these without a limit: https://github.com/python/cpython/issues/156002
             flaw = "is packed by a method whose size cannot be bounded"
-        yield Member(_tidy(_zip_name(info)), info.file_size, partial(archive.open, info), flaw)
+        yield Member(
+            _normalised(_zip_name(info)), info.file_size, partial(archive.open, info), flaw
+        )
 
 
 def _tar_members(name: str, data: bytes) -> Iterator[Member]:
@@ -188,7 +190,9 @@ def _tar_members(name: str, data: bytes) -> Iterator[Member]:
     for info in archive:
         if not info.isdir():
             flaw = LINK if info.issym() or info.islnk() else "" if info.isreg() else IRREGULAR
-            yield Member(_tidy(info.name), info.size, partial(archive.extractfile, info), flaw)
+            yield Member(
+                _normalised(info.name), info.size, partial(archive.extractfile, info), flaw
+            )
 
 
 def is_zip(data: bytes) -> bool:
@@ -198,14 +202,14 @@ def is_zip(data: bytes) -> bool:
 def starts_as_archive(start: bytes) -> bool:
     is_tar = start[257:262] == b"ustar"
     is_packed = start.startswith((b"PK\3\4", b"\x1f\x8b", b"BZh", b"\xfd7zXZ"))
-    return is_tar or is_packed or start[:4] in CLOSED_STARTS
+    return is_tar or is_packed or start[:4] in UNSUPPORTED_MAGIC
 
 
 def archive_members(name: str, data: bytes) -> Iterator[Member]:
     """The files of a zip or tar archive, told apart by content since students rename archives."""
-    if kind := CLOSED_STARTS.get(data[:4]):
+    if kind := UNSUPPORTED_MAGIC.get(data[:4]):
         raise cannot_open(name, kind)
-    with unless_damaged(name):
+    with refusing_on_error(name):
         if is_zip(data):
             yield from zip_members(zipfile.ZipFile(io.BytesIO(data)))
         else:
@@ -250,4 +254,4 @@ def commit_members(clone: Path, commit: str) -> Iterator[Member]:
         about, _, path = row.partition("\t")
         mode, kind, name, size = about.split()
         if kind == "blob" and size.isdigit():
-            yield Member(_tidy(path), int(size), partial(opening, name), _flaw(int(mode, 8)))
+            yield Member(_normalised(path), int(size), partial(opening, name), _flaw(int(mode, 8)))

@@ -141,25 +141,25 @@ class SourceFinder:
     def __init__(self, members: list[Member], wanted: Wanted, may_be_work: re.Pattern[str]) -> None:
         """Only the files whose paths match `may_be_work` are looked into."""
         self._wanted, self._may_be_work = wanted, may_be_work
-        self._room, self._notebooks = MOST_BYTES, 0
+        self._bytes_left, self._notebooks = MOST_BYTES, 0
         functions = sorted({name for entry in wanted.entries for name in entry.functions})
         stems = (PurePosixPath(file).stem for file in wanted.files)
         self._mention = re.compile("|".join(map(re.escape, (*functions, *stems))).encode())
-        self.members, self.troubles = unpacked(members, self._is_archive)
+        self.members, self.errors = unpacked(members, self._is_archive)
         self.sources: list[SourceFile] = []
         likely = self._worth_reading()
         if unread := [own.path for own in likely[MOST_READ:] if _named_as_source(own.path)]:
-            self.troubles.append(
+            self.errors.append(
                 OverLimit(f"{unread[0]} was not read, since only {MOST_READ} files are")
             )
         for member in likely[:MOST_READ]:
             try:
                 self.sources += self._read(member)
-            except NotCollected as trouble:
-                self.troubles.append(trouble)
+            except NotCollected as error:
+                self.errors.append(error)
 
     def _is_considered(self, path: str) -> bool:
-        is_excluded = self._wanted.is_courses(path) or NEVER_WORK.search(path)
+        is_excluded = self._wanted.belongs_to_course(path) or NEVER_WORK.search(path)
         return bool(self._may_be_work.match(path)) and not is_excluded
 
     def _is_archive(self, member: Member) -> bool:
@@ -202,7 +202,7 @@ class SourceFinder:
         path, likeness = member.path, self._wanted.likeness(member.path)
         has_notebooks_name, start = bool(NOTEBOOK.search(path)), member.start()
         may_be_notebook = has_notebooks_name or path.endswith(".json") or JSON_START.match(start)
-        most = LARGEST_NOTEBOOK if may_be_notebook else self._room
+        most = LARGEST_NOTEBOOK if may_be_notebook else self._bytes_left
         # A file with the wanted name, or a notebook's, is never skipped silently.
         is_near = likeness == Likeness.NEAR and path.casefold().endswith(ENTRY_SUFFIXES)
         if not (likeness == Likeness.SAME or is_near or has_notebooks_name):
@@ -216,10 +216,10 @@ class SourceFinder:
         if may_be_notebook and (has_cells or (has_notebooks_name and not language_of(path, text))):
             yield from self._in_notebook(path, self._open_notebook(path, text), likeness)
         elif notebook := flattened_notebook(path, text):
-            self._room -= member.size
+            self._bytes_left -= member.size
             yield from self._in_notebook(path, notebook, likeness)
         elif entry := self._entry_for(path, text):
-            self._room -= member.size
+            self._bytes_left -= member.size
             yield SourceFile(path, path, text, entry, likeness)
 
     def _open_notebook(self, path: str, data: bytes) -> Notebook:
@@ -247,12 +247,14 @@ class SourceFinder:
             if entry.language == PYTHON:
                 yield source(script_name(path), path, notebook.script, entry, likeness)
                 for own, text in writes.items():
-                    if own.endswith(PYTHON) and not self._wanted.is_courses(own):
+                    if own.endswith(PYTHON) and not self._wanted.belongs_to_course(own):
                         yield source(
                             own, f"{own} from {path}", text, entry, self._wanted.likeness(own)
                         )
                 continue
-            programs = [own for own in notebook.programs if not self._wanted.is_courses(own.path)]
+            programs = [
+                own for own in notebook.programs if not self._wanted.belongs_to_course(own.path)
+            ]
             for program in programs:
                 # A cell with no file name of its own is ranked by its notebook's name.
                 like = min(self._wanted.likeness(program.path), max(likeness, Likeness.NEAR))

@@ -90,11 +90,11 @@ def _snapshot(candidate: Candidate, notes: list[str]) -> Snapshot:
 def _snapshots(folder: Path, wanted: Wanted, may_be_work: re.Pattern[str]) -> list[Snapshot]:
     try:
         found = _find(folder, wanted, may_be_work)
-    except NotCollected as trouble:
-        layout, detail = wanted.entries[0].layout, as_text(str(trouble), 600)
-        if isinstance(trouble, OverLimit) or getattr(trouble.__cause__, "errno", None):
+    except NotCollected as error:
+        layout, detail = wanted.entries[0].layout, as_text(str(error), 600)
+        if isinstance(error, OverLimit) or getattr(error.__cause__, "errno", None):
             return [Snapshot(layout, error=Finding.of("unsupported", "unreadable", detail=detail))]
-        if trouble.status == "missing":
+        if error.status == "missing":
             return [Snapshot(layout, failure=_missing(folder, wanted))]
         return [Snapshot(layout, failure=Finding.of("interface", "unreadable", detail=detail))]
     return [_snapshot(candidate, found.notes) for candidate in found.candidates]

@@ -57,7 +57,7 @@ class EntryFile:
         """Whether a path has the wanted name, ignoring letter case and suffixes such as " (1)"."""
         return is_copy(PurePosixPath(path).name, self.file)
 
-    def is_courses(self, path: str) -> bool:
+    def belongs_to_course(self, path: str) -> bool:
         """Whether a path is that of the course's cases, its solutions or a file that it provides."""
         others = *self.layout.provided, *self.layout.foreign, CASES_FILE, HIDDEN_FILE
         name = PurePosixPath(path).name
@@ -71,7 +71,7 @@ class EntryFile:
 
     def is_nearly_named(self, path: str) -> bool:
         """Whether a path is a near miss, and no file of the course or of another assignment."""
-        is_others = self.is_courses(path) or self.is_in_other_assignment(path)
+        is_others = self.belongs_to_course(path) or self.is_in_other_assignment(path)
         return not is_others and is_near_miss(PurePosixPath(path).name, self.file)
 
     def is_in_folder(self, path: str) -> bool:
@@ -150,5 +150,5 @@ class Wanted:
         )
         return Likeness.NEAR if is_near else Likeness.OTHER
 
-    def is_courses(self, path: str) -> bool:
-        return any(entry.is_courses(path) for entry in self.entries)
+    def belongs_to_course(self, path: str) -> bool:
+        return any(entry.belongs_to_course(path) for entry in self.entries)
