@@ -10,7 +10,7 @@ from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.best_grade import best_of, has_full_marks
 from pytest_cudagrader.grader.checks.agreement import may_reach_gpu, reconcile
 from pytest_cudagrader.grader.checks.correctness import Verdict, judge
-from pytest_cudagrader.grader.checks.redaction import conceal
+from pytest_cudagrader.grader.checks.redaction import redact
 from pytest_cudagrader.grader.checks.rubric import apply_rubric
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.config import CourseConfig
@@ -131,7 +131,7 @@ def _grade_candidate(
         with Runner(snapshot, settings, tasks) as on_gpu:
             verdicts, speeds = _confirm_on_gpu(on_gpu, verdicts, backend.card)
         timed_out |= on_gpu.timed_out
-    verdicts = conceal(verdicts)
+    verdicts = redact(verdicts)
     by_task = ([v for v in verdicts if v.exercise is e] for e in assignment.exercises)
     checks = (check for own in by_task for check in apply_rubric(own, assignment.gpu))
     notes = () if backend.is_estimate else _compiler_notes(assignment, versions)

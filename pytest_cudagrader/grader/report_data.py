@@ -21,7 +21,7 @@ from pytest_cudagrader.records.metrics import totals
 from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES
 
 
-def _telling_runs(assignment: Assignment, verdicts: Sequence[Verdict]) -> Iterator[Run]:
+def _runs_to_draw(assignment: Assignment, verdicts: Sequence[Verdict]) -> Iterator[Run]:
     """The runs that the report draws: each task's efficiency cases, or else its busiest case."""
     for exercise in assignment.exercises:
         runs = [v.run for v in verdicts if v.exercise is exercise and v.run.trace.launches]
@@ -41,7 +41,7 @@ def _maps(verdicts: Sequence[Verdict]) -> Iterator[WrongMap]:
 def evidence_of(runner: Runner, assignment: Assignment, verdicts: Sequence[Verdict]) -> Evidence:
     """Gather the source and pictures for a grade's page, from the public cases alone."""
     public = [verdict for verdict in verdicts if not verdict.run.problem.is_hidden]
-    shown = list(_telling_runs(assignment, public))
+    shown = list(_runs_to_draw(assignment, public))
     counted = [launch for run in shown for launch in run.trace.launches]
     launches = condense(counted, runner.relative_path)
     findings = (finding for verdict in public for finding in verdict.findings)

@@ -14,7 +14,7 @@ Shape = tuple[int, ...]
 Reason = tuple[str, dict[str, Fact]]
 
 
-def corner_done(missed: np.ndarray) -> Shape | None:
+def finished_box(missed: np.ndarray) -> Shape | None:
     """The shape of the elements that were not missed, if they form one box starting at index 0."""
     done, axes = ~missed, range(missed.ndim)
     if done.all() or not done.any():
@@ -50,7 +50,7 @@ def _too_few_threads(
 
 def why_missed(missed: np.ndarray, launches: Iterable[tuple[Dim3, Dim3]]) -> Reason | None:
     """Why launches with these grids and blocks missed these elements, or None if no pattern fits."""
-    box, flat = corner_done(missed), corner_done(missed.ravel())
+    box, flat = finished_box(missed), finished_box(missed.ravel())
     for grid, block in dict.fromkeys(launches):
         if box and (reason := _too_few_threads(box, missed.shape, grid, block)):
             return reason

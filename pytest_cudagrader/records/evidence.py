@@ -74,7 +74,7 @@ def map_of(check_id: str, wrong: np.ndarray, unwritten: np.ndarray) -> WrongMap:
     return WrongMap(check_id, wrong.shape, cell, tuple(map("".join, kinds.tolist())))
 
 
-def _busiest_alike(launches: Iterable[Launch]) -> list[list[Launch]]:
+def _busiest_groups(launches: Iterable[Launch]) -> list[list[Launch]]:
     """The busiest groups of launches with the same kernel, line and block, in launch order."""
     groups: dict[object, list[Launch]] = {}
     for launch in launches:
@@ -88,14 +88,14 @@ def bottlenecks_of(
     launches: Iterable[Launch], gpu: DeviceSpec, relative: Callable[[str], str]
 ) -> tuple[Bottleneck, ...]:
     """Where the time goes in each group of launches that `condense` keeps."""
-    groups = _busiest_alike(launch for launch in launches if launch.prediction)
+    groups = _busiest_groups(launch for launch in launches if launch.prediction)
     return tuple(analyse_group(group, gpu).with_paths(relative) for group in groups)
 
 
 def condense(launches: Iterable[Launch], relative: Callable[[str], str]) -> tuple[Launch, ...]:
     """Merge each of the busiest groups of launches into one launch, with relative paths."""
     kept = []
-    for group in _busiest_alike(launches):
+    for group in _busiest_groups(launches):
         accesses = merge_accesses(access for member in group for access in member.accesses)
         costliest = sorted(accesses, key=lambda access: -access.cost)[:MOST_ACCESSES]
         shown = tuple(access for access in accesses if access in costliest)

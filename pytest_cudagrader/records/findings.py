@@ -102,7 +102,7 @@ class Refused(Exception):
 D = TypeVar("D", bound=Defect)
 
 
-def _spots(defect: Defect) -> set[tuple[str, int, str]]:
+def _sites(defect: Defect) -> set[tuple[str, int, str]]:
     return {(defect.file, line, array) for line in defect.lines for array in defect.arrays}
 
 
@@ -117,14 +117,14 @@ def distinct(findings: Iterable[D]) -> tuple[D, ...]:
     overruns: set[tuple[str, int, str]] = set()
     for finding in findings:
         if finding.kind == "out-of-bounds":
-            if not overruns.isdisjoint(_spots(finding)):
+            if not overruns.isdisjoint(_sites(finding)):
                 continue
-            overruns |= _spots(finding)
+            overruns |= _sites(finding)
         first.setdefault(finding.identity, finding)
-    misfits = {a for f in first.values() if f.kind == "invalid-launch" for a in f.arrays}
+    invalid_arguments = {a for f in first.values() if f.kind == "invalid-launch" for a in f.arrays}
     return tuple(
         finding
         for finding in first.values()
-        if (finding.kind not in ("race", "uninitialised") or overruns.isdisjoint(_spots(finding)))
-        and (finding.kind == "invalid-launch" or misfits.isdisjoint(finding.arrays))
+        if (finding.kind not in ("race", "uninitialised") or overruns.isdisjoint(_sites(finding)))
+        and (finding.kind == "invalid-launch" or invalid_arguments.isdisjoint(finding.arrays))
     )

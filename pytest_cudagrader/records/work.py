@@ -104,9 +104,9 @@ class Demand:
     warps_per_block: int
     blocks_per_sm: int
     times: BlockTimes
-    plain_times: BlockTimes
-    atomic_turns: int
-    unevenness: float
+    uniform_times: BlockTimes
+    atomic_queue_length: int
+    imbalance: float
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def test_each_finding_that_is_made_has_a_sentence_and_its_facts(calls):
 
 def test_no_string_is_a_misspelt_key():
     """This covers the keys that `finding_calls` cannot follow, such as those in tables of rules."""
-    keys = set().union(*templates_for(""), time_advice.MENDED)
+    keys = set().union(*templates_for(""), time_advice.WHAT_IF)
     hyphenated = {text for text in texts_in("") if re.fullmatch("[a-z]+(-[a-z]+)+", text)}
     close = {text: difflib.get_close_matches(text, keys, 1, 0.9) for text in hyphenated - keys}
     assert {text: key for text, key in close.items() if key} == {}

@@ -14,10 +14,10 @@ BRIEF = BlockTimes(10, 10)
 MANY = 10**10
 
 
-def demand(blocks=1320, times=BRIEF, atomic_turns=0, **work):
+def demand(blocks=1320, times=BRIEF, atomic_queue_length=0, **work):
     total = Work(**{"instructions": 1000} | work)
     heaviest = Work(*(count // blocks for count in total))
-    return Demand(total, heaviest, blocks, 8, 8, times, times, atomic_turns, 0)
+    return Demand(total, heaviest, blocks, 8, 8, times, times, atomic_queue_length, 0)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_more_of_anything_never_shortens_the_time_for_marks():
             blocks_per_sm=rng.randint(1, before.blocks_per_sm),
             # What added work can lower, by filling the caches or evening out the blocks.
             times=BRIEF,
-            unevenness=rng.random(),
+            imbalance=rng.random(),
         )
         after = replace(after, total=after.total._replace(l2_rereads=0, dram_rereads=0))
         change = timing.marked_ns(after, LECTURE) - timing.marked_ns(before, LECTURE)

@@ -34,8 +34,8 @@ def _range(check_id: str, samples: list[Sample]) -> tuple[int, int]:
         raise UsageError(
             f"cannot calibrate {check_id}: a mistake totals {min(losing):,}, and an honest solution {honest:,}"
         )
-    room = min(max(SHARE_OF_TOTAL * honest, LEAST_SHARE_OF_GAP * gap), SHARE_OF_GAP * gap)
-    return honest + int(room), max(losing)
+    slack = min(max(SHARE_OF_TOTAL * honest, LEAST_SHARE_OF_GAP * gap), SHARE_OF_GAP * gap)
+    return honest + int(slack), max(losing)
 
 
 def calibrate(assignment: Assignment, samples: list[Sample]) -> Iterator[str]:

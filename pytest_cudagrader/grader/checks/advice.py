@@ -152,13 +152,13 @@ def _without_conflicts(access: Access, launch: Launch) -> Remedy:
     alike = [own for own in launch.select("shared") if own.array.name == array.name] or [access]
     apart = step // max(array.itemsize, 1)
     row = array.shape[-1] if array.shape[1:] else apart if apart >= WARP_SIZE // 2 else 0
-    if row and (gap := what_if.best_gap(access, alike, row)):
+    if row and (gap := what_if.best_padding(access, alike, row)):
         change = f"Pad the rows to {row + gap} elements."
         if not array.shape[1:]:
             change = (
                 f"Pad the rows of {row} to {row + gap} elements, in the size and in each index."
             )
-        return Remedy(cause, change, what_if.laid_out(access, what_if.with_gaps(row, gap)))
+        return Remedy(cause, change, what_if.wavefronts_in(access, what_if.padded_layout(row, gap)))
     if step <= access.width or (array.shape[1:] and apart % row == 0 and alike[1:]):
         return Remedy(cause)
     lanes = [lane * access.width for lane in range(len(what_if.active(access.worst)))]
@@ -168,7 +168,7 @@ def _without_conflicts(access: Access, launch: Launch) -> Remedy:
 
 def explain_conflicts(access: Access, launch: Launch) -> str:
     """Advice on an access with bank conflicts."""
-    before = what_if.laid_out(access, what_if.with_gaps(1, 0))
+    before = what_if.wavefronts_in(access, what_if.padded_layout(1, 0))
     return f"{_per_request(access, 'wavefronts')}: {_without_conflicts(access, launch).against(before)}"
 
 

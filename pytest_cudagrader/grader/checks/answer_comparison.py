@@ -10,7 +10,7 @@ from pytest_cudagrader.grader.checks import outputs
 from pytest_cudagrader.grader.checks.wrong_answers import Clues, describe_difference
 from pytest_cudagrader.grader.course.answers import Answer, parts_of
 from pytest_cudagrader.grader.course.exercise import Problem
-from pytest_cudagrader.grader.course.mistakes import blaming
+from pytest_cudagrader.grader.course.mistakes import course_code
 from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.text import as_text
@@ -47,7 +47,7 @@ def _ask_course(problem: Problem, result: Answer) -> str:
     def given(answer: Answer) -> Any:
         return tuple(map(given, answer)) if isinstance(answer, tuple) else answer.copy()[()]
 
-    with blaming(problem.exercise.source, task.defined_at):
+    with course_code(problem.exercise.source, task.defined_at):
         expected = problem.expected_like(result)
         complaint = task.compare(given(result), given(expected), *deepcopy(problem.inputs))
         if not isinstance(complaint, str | None):

@@ -90,7 +90,7 @@ class CopyLine:
         return f"{self.where} {verb} {size:,} bytes {place} the device{pieces}".strip()
 
 
-def _priced(trace: Trace) -> Iterator[tuple[Location, str, int, int]]:
+def _counted_copies(trace: Trace) -> Iterator[tuple[Location, str, int, int]]:
     """The line, kind, row size and number of rows of each copy that counts in budgets."""
     yield from (
         (copy.where, copy.kind, copy.size, copy.rows) for copy in trace.device_copies if copy.size
@@ -105,6 +105,6 @@ def copy_lines(traces: Iterable[Trace]) -> list[CopyLine]:
     """The copies that count in budgets, by source line."""
     sizes: dict[tuple[Location, str], Counter[int]] = defaultdict(Counter)
     for trace in traces:
-        for where, kind, size, rows in _priced(trace):
+        for where, kind, size, rows in _counted_copies(trace):
             sizes[where, kind][size] += rows
     return [CopyLine(where, kind, tuple(own.items())) for (where, kind), own in sizes.items()]

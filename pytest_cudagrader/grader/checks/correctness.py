@@ -37,7 +37,7 @@ class Verdict:
     defects: tuple[WordedFinding, ...]
     cause: WordedFinding | None = None
     provenance: Provenance = field(default_factory=Provenance)
-    slip: str = ""
+    dtype_complaint: str = ""
     doubt: Provenance | None = None
 
     @property
@@ -136,16 +136,22 @@ def _compare(run: Run) -> Verdict:
     if difference:
         difference += "".join(f"\nLikely cause: {language.word(hint)}" for hint in run.hints[:1])
         return Verdict(run, function + difference, defects or _used_unwritten(run))
-    slip = answer_comparison.wrong_dtype(problem, run.result, language)
-    if slip and not rules.wrong_dtype:
-        return Verdict(run, function + slip, defects)
+    dtype_complaint = answer_comparison.wrong_dtype(problem, run.result, language)
+    if dtype_complaint and not rules.wrong_dtype:
+        return Verdict(run, function + dtype_complaint, defects)
     if run.changed:
         changed = " and ".join(run.changed)
         complaint = f"{function} changes its input {changed}. Write to another array."
         return Verdict(run, complaint, defects)
     if sanitizer := problem.exercise.rules.sanitizer:
         defects = tuple(defect for defect in defects if defect.kind not in sanitizer.allow)
-    verdict = Verdict(run, "", defects, slip=slip and f"The values are right, but {function}{slip}")
+    verdict = Verdict(
+        run,
+        "",
+        defects,
+        dtype_complaint=dtype_complaint
+        and f"The values are right, but {function}{dtype_complaint}",
+    )
     if _needs_a_kernel(problem) and not _device_gave_something(run.trace):
         return host_computed(verdict, NO_KERNEL_OUTPUT)
     return verdict
@@ -174,8 +180,10 @@ def correctness_checks(verdicts: Sequence[Verdict], points: float) -> Iterator[C
 
 def _right_answer(verdict: Verdict, share: float) -> Check:
     exercise = verdict.exercise
-    credit = exercise.rules.correctness.wrong_dtype if verdict.slip else 1
-    check = partial(verdict.check_id, credit, share, verdict.slip or "The answer is right.")
+    credit = exercise.rules.correctness.wrong_dtype if verdict.dtype_complaint else 1
+    check = partial(
+        verdict.check_id, credit, share, verdict.dtype_complaint or "The answer is right."
+    )
     if not verdict.doubt:
         return check
     message = f"{check.message} But {exercise.function} {verdict.doubt}.{AWAITS_REVIEW}"

@@ -66,7 +66,7 @@ def launch_check(rules: LaunchRules, traces: Sequence[Trace], language: Language
     return partial("launch", results.count(None) / len(results), rules.points, message, remarks)
 
 
-def _worst_real(
+def _worst_significant(
     launches: Sequence[Launch], quality: Callable[[Launch], float], work: int
 ) -> Launch:
     """The launch of lowest `quality`, ignoring the worst that together move under `work` sectors.
@@ -105,8 +105,8 @@ def occupancy_check(
     launches, work, wanted = _own(launches), rules.real_work_sectors, rules.min_sms or gpu.sms
     if sum(sum(launch.sm_sectors) for launch in launches) < work:
         return partial("occupancy", 1, rules.points, "No launch is large enough for it to matter.")
-    emptiest = _worst_real(launches, fraction_of, work)
-    narrowest = _worst_real(launches, busy_sms, work)
+    emptiest = _worst_significant(launches, fraction_of, work)
+    narrowest = _worst_significant(launches, busy_sms, work)
     occupancy, sms = of_launch(gpu, emptiest), busy_sms(narrowest)
     fraction, remarks = fraction_of(emptiest), []
     if fraction < rules.min_fraction <= occupancy.fraction:

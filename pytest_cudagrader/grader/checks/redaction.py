@@ -23,7 +23,7 @@ OTHER_DTYPE = "The values are right, but their dtype is not."
 WITHHELD = "Measured with a hidden case, so the figures are not shown."
 
 
-def conceal(verdicts: Sequence[Verdict]) -> list[Verdict]:
+def redact(verdicts: Sequence[Verdict]) -> list[Verdict]:
     """The verdicts with the details of hidden cases removed.
 
     A finding that a public case shares is shown in the public case's words.
@@ -35,7 +35,7 @@ def conceal(verdicts: Sequence[Verdict]) -> list[Verdict]:
         message = f"The case {label} has a failure of the kind {kind}. Its details are hidden."
         return public.get(finding.identity) or WordedFinding(kind, "", (), message)
 
-    def concealed(verdict: Verdict) -> Verdict:
+    def redacted(verdict: Verdict) -> Verdict:
         label = verdict.run.problem.label
         cause = verdict.cause and hide(verdict.cause, label)
         return replace(
@@ -44,10 +44,10 @@ def conceal(verdicts: Sequence[Verdict]) -> list[Verdict]:
             complaint="" if verdict.right else str(cause or WRONG),
             defects=tuple(hide(defect, label) for defect in verdict.defects),
             cause=cause,
-            slip=verdict.slip and OTHER_DTYPE,
+            dtype_complaint=verdict.dtype_complaint and OTHER_DTYPE,
         )
 
-    return [concealed(v) if v.run.problem.is_hidden else v for v in verdicts]
+    return [redacted(v) if v.run.problem.is_hidden else v for v in verdicts]
 
 
 def without_figures(check: Check) -> Check:

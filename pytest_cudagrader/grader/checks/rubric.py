@@ -17,7 +17,7 @@ from pytest_cudagrader.grader.checks.launches import launch_check, occupancy_che
 from pytest_cudagrader.grader.checks.redaction import without_figures
 from pytest_cudagrader.grader.course.config import Budget, LaunchRules, OccupancyRules, TaskConfig
 from pytest_cudagrader.grader.course.exercise import Exercise
-from pytest_cudagrader.grader.course.mistakes import blaming
+from pytest_cudagrader.grader.course.mistakes import course_code
 from pytest_cudagrader.grader.course.observation import CountedLaunch, Observation, observe
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.grade import Check, Status
@@ -102,24 +102,24 @@ def _as_credit(name: str, returned: object) -> tuple[float, str]:
     )
 
 
-def _noting(run: Observation, read: set[str]) -> Observation:
+def _tracking_reads(run: Observation, read: set[str]) -> Observation:
     """A copy whose launches add the name of each field that is read to `read`."""
 
     def look_up(launch: object, name: str) -> object:
         read.add(name)
         return object.__getattribute__(launch, name)
 
-    noting = type(CountedLaunch.__name__, (CountedLaunch,), {"__getattribute__": look_up})
-    return replace(run, launches=tuple(noting(**vars(launch)) for launch in run.launches))
+    tracking = type(CountedLaunch.__name__, (CountedLaunch,), {"__getattribute__": look_up})
+    return replace(run, launches=tuple(tracking(**vars(launch)) for launch in run.launches))
 
 
 def _custom_check(name: str, points: float, measured: Sequence[Verdict], gpu: DeviceSpec) -> Check:
     """Run one of the instructor's own checks on the efficiency cases. The worst one counts."""
     exercise, backend = measured[0].exercise, measured[0].run.backend
     unmeasured, read = backend.unmeasured, set[str]()
-    with blaming(exercise.source, exercise.task.defined_at):
+    with course_code(exercise.source, exercise.task.defined_at):
         seen = (observe(v.run.result, v.run.trace, gpu, backend.language) for v in measured)
-        seen = (_noting(run, read) if unmeasured else run for run in seen)
+        seen = (_tracking_reads(run, read) if unmeasured else run for run in seen)
         credits = [_as_credit(name, exercise.task.checks[name](run)) for run in seen]
     share, complaint = min(credits, key=lambda credit: credit[0])
     if complaint and (unknown := ", ".join(sorted(read.intersection(unmeasured)))):

@@ -20,7 +20,7 @@ LIMITERS = {
     "blocks": "starting blocks",
     "latency": "waiting, with too few warps",
 }
-MENDED = {
+WHAT_IF = {
     "coalescing": "With coalesced accesses at {where}",
     "bank-conflicts": "Without the bank conflicts at {where}",
     "float64": "With float32 in place of the float64 at {where}",
@@ -91,6 +91,6 @@ def what_to_try(launch: Bottleneck, language: Language) -> str:
     """The remedy that gains most, with the time that it would leave."""
     if not (gain := launch.gain):
         return ""
-    text = f"{MENDED[gain.problem].format(where=gain.where)}, it would take about "
+    text = f"{WHAT_IF[gain.problem].format(where=gain.where)}, it would take about "
     text += f"{duration(gain.nanoseconds)}, not {duration(launch.nanoseconds)}."
     return f"{text} {language.advice('stay-in-float32')}" if gain.problem == "float64" else text

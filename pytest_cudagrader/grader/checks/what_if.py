@@ -65,12 +65,12 @@ def wavefronts(offsets: Offsets, width: int, is_load: bool, start: int = 0) -> i
     return total
 
 
-def with_gaps(every: int, gap: int) -> Layout:
+def padded_layout(every: int, gap: int) -> Layout:
     """The layout that adds `gap` elements of padding after each `every` elements."""
     return lambda number: number + number // every * gap
 
 
-def laid_out(access: Access, layout: Layout) -> int:
+def wavefronts_in(access: Access, layout: Layout) -> int:
     """The worst request's wavefronts in a layout. A vector access that is then misaligned is split."""
     size, start = max(access.array.itemsize, 1), access.array.address
     moved = [None if o is None else layout(o // size) * size + o % size for o in access.worst]
@@ -79,18 +79,20 @@ def laid_out(access: Access, layout: Layout) -> int:
     return access.width // width * wavefronts(moved, width, access.operation == "load", start)
 
 
-def best_gap(access: Access, alike: Sequence[Access], every: int) -> int:
-    """The padding after each `every` elements that saves most over all accesses to one array, or 0. 
+def best_padding(access: Access, alike: Sequence[Access], every: int) -> int:
+    """The padding after each `every` elements that saves most over all accesses to one array, or 0.
 
     It must halve this access's wavefronts, save a quarter of all of them, and fit in 48 KiB.
     """
 
     def total(gap: int) -> int:
-        return sum(own.requests * laid_out(own, with_gaps(every, gap)) for own in alike)
+        return sum(own.requests * wavefronts_in(own, padded_layout(every, gap)) for own in alike)
 
     size = prod(access.array.shape) * access.array.itemsize
-    before = laid_out(access, with_gaps(every, 0))
+    before = wavefronts_in(access, padded_layout(every, 0))
     gaps = (gap for gap in range(1, 9) if size * (every + gap) <= (48 << 10) * every)
-    halving = (gap for gap in gaps if 2 * laid_out(access, with_gaps(every, gap)) <= before)
+    halving = (
+        gap for gap in gaps if 2 * wavefronts_in(access, padded_layout(every, gap)) <= before
+    )
     best = min(halving, key=total, default=0)
     return best if 4 * total(best) <= 3 * total(0) else 0

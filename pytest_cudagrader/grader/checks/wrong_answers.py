@@ -8,7 +8,7 @@ import numpy as np
 
 from pytest_cudagrader.grader.checks import outputs
 from pytest_cudagrader.grader.wording.language import Language
-from pytest_cudagrader.records.coverage import corner_done, why_missed
+from pytest_cudagrader.records.coverage import finished_box, why_missed
 from pytest_cudagrader.records.trace import Dim3
 
 SHOWN_ELEMENTS = 3
@@ -59,7 +59,7 @@ class _Difference:
         """A sentence on where the wrong elements lie."""
         if self.wrong.all():
             return "All of them are wrong."
-        if box := corner_done(self.wrong):
+        if box := finished_box(self.wrong):
             ends = zip(self.axes, box, self.wrong.shape, strict=True)
             edges = " or ".join(f"{name} {done}" for name, done, side in ends if done < side)
             return f"Exactly those from {edges} on are wrong."

@@ -16,8 +16,8 @@ from pytest_cudagrader.grader.course.config_file import read_config, require_cou
 from pytest_cudagrader.grader.course.exercise import Exercise
 from pytest_cudagrader.grader.course.fingerprint import rubric_hash
 from pytest_cudagrader.grader.course.layout import CASES_FILE, HIDDEN_FILE, Layout, read_layouts
-from pytest_cudagrader.grader.course.mistakes import blaming, check_definition
-from pytest_cudagrader.records.gpus.device_specs import DeviceSpec, find_profile
+from pytest_cudagrader.grader.course.mistakes import check_definition, course_code
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec, find_device_spec
 from pytest_cudagrader.system.decoding import read_text
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.front_ends import is_compiled
@@ -119,7 +119,7 @@ def _run(path: Path, public: types.ModuleType | None = None) -> types.ModuleType
     module.__file__ = str(path)
     sys.modules["cases"] = public or module
     try:
-        with blaming(path):
+        with course_code(path):
             exec(compile(read_text(path), path, "exec"), vars(module))
     finally:
         del sys.modules["cases"]
@@ -142,7 +142,7 @@ def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
     course = read_config(root)
     name = find_name(course, name)
     config = course.assignments[name]
-    gpu = find_profile(config.device or course.device, course.profiles)
+    gpu = find_device_spec(config.device or course.device, course.device_specs)
     path = root / "assignments" / name / CASES_FILE
     hidden_path = root / "reference" / name / HIDDEN_FILE
     paths = (path, hidden_path) if hidden else (path,)
@@ -162,7 +162,7 @@ def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
     for function, rules in config.tasks.items():
         if not isinstance(task := tasks[function], Task):
             raise UsageError(f"{path}: TASKS[{function!r}] must be a Task")
-        with blaming(path, task.defined_at):
+        with course_code(path, task.defined_at):
             extra = tuple(more.get(function, ()))
             task = replace(task, cases=(*task.cases, *extra))
             check_definition(function, task, rules, gpu)

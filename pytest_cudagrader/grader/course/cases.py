@@ -48,7 +48,7 @@ class Case:
     defined_at: str = field(default_factory=_defining_line, repr=False, compare=False)
 
 
-def is_stand_in(case: Case) -> bool:
+def is_for_simulator(case: Case) -> bool:
     """Whether the case is a small one for the simulator, marked against the `simulator` budgets."""
     return case.only == "simulator"
 

@@ -122,7 +122,7 @@ class Device(Table):
         stated = ((name, getattr(self, key), scale) for key, (name, scale) in RATES.items())
         return {name: round(value * scale) for name, value, scale in stated if value}
 
-    def profile(self, name: str) -> DeviceSpec:
+    def spec(self, name: str) -> DeviceSpec:
         major, minor = map(int, self.compute_capability.split("."))
         sizes = self.model_dump(exclude={"compute_capability", *RATES})
         return DeviceSpec(name, (major, minor), **sizes, **memory_of_an_h100(self.sms) | self.rates)
@@ -353,5 +353,5 @@ class CourseConfig(Table):
     assignments: dict[AssignmentName, AssignmentConfig] = {}
 
     @property
-    def profiles(self) -> dict[str, DeviceSpec]:
-        return {name: device.profile(name) for name, device in self.devices.items()} | DEVICE_SPECS
+    def device_specs(self) -> dict[str, DeviceSpec]:
+        return {name: device.spec(name) for name, device in self.devices.items()} | DEVICE_SPECS

@@ -11,7 +11,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from pytest_cudagrader.grader.course.config import CourseConfig
-from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS, find_profile
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS, find_device_spec
 from pytest_cudagrader.system.decoding import read_text
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.text import as_text
@@ -98,7 +98,7 @@ def read_config(folder: Path) -> CourseConfig:
     named = {f"assignments.{name}.device": a.device for name, a in config.assignments.items()}
     for key, device in {"device": config.device, **named}.items():
         try:
-            find_profile(config.device if device is None else device, config.profiles)
+            find_device_spec(config.device if device is None else device, config.device_specs)
         except UsageError as error:
             raise UsageError(f"{FILE_NAME}: {key}: {error}") from None
     return config

@@ -12,19 +12,19 @@ class _Writers:
 
     def __init__(self) -> None:
         self._starts: list[int] = [0, 1 << 65]
-        self._turns: list[int | None] = [None, None]
+        self._operations: list[int | None] = [None, None]
 
-    def write(self, span: Span, turn: int) -> None:
+    def write(self, span: Span, operation: int) -> None:
         first, end = bisect_left(self._starts, span.start), bisect_right(self._starts, span.stop)
         self._starts[first:end] = span.start, span.stop
-        self._turns[first:end] = turn, self._turns[end - 1]
+        self._operations[first:end] = operation, self._operations[end - 1]
 
     def read(self, span: Span) -> Iterator[tuple[int, int]]:
         """Each operation that wrote part of a span, with the number of those bytes."""
         starts = self._starts
         for k in range(bisect_right(starts, span.start) - 1, bisect_left(starts, span.stop)):
-            if (turn := self._turns[k]) is not None:
-                yield turn, min(starts[k + 1], span.stop) - max(starts[k], span.start)
+            if (operation := self._operations[k]) is not None:
+                yield operation, min(starts[k + 1], span.stop) - max(starts[k], span.start)
 
 
 class DataFlow:
@@ -36,41 +36,46 @@ class DataFlow:
     """
 
     def __init__(self, trace: Trace) -> None:
-        turns = trace.turns
+        operations = trace.turns
         sizes = {
             way: {c.turn.number: c.size for c in trace.copies if c.turn and c.direction == way}
             for way in ("upload", "download")
         }
-        links = list(_links(turns))
+        links = list(_links(operations))
         arrived, leaving = Counter(sizes["upload"]), Counter(sizes["download"])
         for writer, reader, size in links:
             arrived[reader] += min(size, arrived[writer])
         for writer, reader, size in reversed(links):
             leaving[writer] += min(size, leaving[reader])
         self.payload_bytes = arrived & leaving
-        self.origins = dict(_origins(turns, set(sizes["upload"])))
+        self.origins = dict(_origins(operations, set(sizes["upload"])))
 
 
-def _links(turns: list[StreamPosition]) -> Iterator[tuple[int, int, int]]:
+def _links(operations: list[StreamPosition]) -> Iterator[tuple[int, int, int]]:
     """The read-after-write dependencies, each as a writer, a reader and a number of bytes."""
     writers: dict[int, _Writers] = defaultdict(_Writers)
-    for turn in turns:
-        for span in sorted(turn.spans, key=lambda span: span.is_written):
+    for operation in operations:
+        for span in sorted(operation.spans, key=lambda span: span.is_written):
             if not span.is_written:
-                yield from ((w, turn.number, n) for w, n in writers[span.allocation].read(span))
+                yield from (
+                    (w, operation.number, n) for w, n in writers[span.allocation].read(span)
+                )
             elif span.start < span.stop:
-                writers[span.allocation].write(span, turn.number)
+                writers[span.allocation].write(span, operation.number)
 
 
 def _origins(
-    turns: list[StreamPosition], uploads: set[int]
+    operations: list[StreamPosition], uploads: set[int]
 ) -> Iterator[tuple[int, list[int | None]]]:
     first_upload: dict[int, int] = {}
-    for turn in turns:
-        read = {span.allocation for span in turn.spans if not span.is_written}
-        written = {span.allocation for span in turn.spans if span.is_written}
-        yield turn.number, [first_upload.get(allocation) for allocation in sorted(read - written)]
+    for operation in operations:
+        read = {span.allocation for span in operation.spans if not span.is_written}
+        written = {span.allocation for span in operation.spans if span.is_written}
+        yield (
+            operation.number,
+            [first_upload.get(allocation) for allocation in sorted(read - written)],
+        )
         sources = [first_upload[allocation] for allocation in read if allocation in first_upload]
-        sources += [turn.number] if turn.number in uploads else []
+        sources += [operation.number] if operation.number in uploads else []
         for allocation in written if sources else ():
-            first_upload[allocation] = min(*sources, first_upload.get(allocation, turn.number))
+            first_upload[allocation] = min(*sources, first_upload.get(allocation, operation.number))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pytest_cudagrader.grader.course.config_file import find_course, read_config
-from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS, DeviceSpec, find_profile
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS, DeviceSpec, find_device_spec
 from pytest_cudagrader.records.gpus.occupancy import Occupancy, calculate
 from pytest_cudagrader.system.errors import UsageError
 
@@ -15,13 +15,13 @@ def choose_profile(name: str | None) -> DeviceSpec:
     """The named GPU. The default is the course's device, or outside a course the H100."""
     try:
         if name is not None:
-            return find_profile(name)
+            return find_device_spec(name)
     except UsageError:
         pass
     if (folder := find_course(Path.cwd())) is None:
-        return find_profile(DEFAULT_DEVICE if name is None else name)
+        return find_device_spec(DEFAULT_DEVICE if name is None else name)
     config = read_config(folder)
-    return find_profile(config.device if name is None else name, config.profiles)
+    return find_device_spec(config.device if name is None else name, config.device_specs)
 
 
 def occupancy(device: str, threads: int, registers: int, shared_bytes: int) -> Occupancy:

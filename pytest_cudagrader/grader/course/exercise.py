@@ -17,9 +17,9 @@ from pytest_cudagrader.grader.course.answers import (
     require_sendable,
     stacked,
 )
-from pytest_cudagrader.grader.course.cases import Case, Task, is_stand_in
+from pytest_cudagrader.grader.course.cases import Case, Task, is_for_simulator
 from pytest_cudagrader.grader.course.config import TaskConfig
-from pytest_cudagrader.grader.course.mistakes import blaming
+from pytest_cudagrader.grader.course.mistakes import course_code
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,14 +54,14 @@ class Exercise:
         """A copy with only the cases and budgets that apply on a back end."""
         cases = [case for case in self.task.cases if case.only in (None, backend)]
         rules = self.rules
-        if any(is_stand_in(case) and case.efficiency for case in cases):
+        if any(is_for_simulator(case) and case.efficiency for case in cases):
             cases, rules = [c for c in cases if c.only or not c.efficiency], rules.on_simulator()
         return replace(self, task=replace(self.task, cases=cases), rules=rules)
 
     def problem(self, case: Case, salt: str = "") -> "Problem":
         """Draw a case's inputs and ask the oracle for the answer. `salt` varies the inputs."""
         seed = hashlib.sha256(f"{self.function}/{case.name}/{salt}{self.seed}".encode()).digest()
-        with blaming(self.source, case.defined_at):
+        with course_code(self.source, case.defined_at):
             inputs = case.inputs(default_rng(list(seed)))
             if not isinstance(inputs, tuple):
                 raise TypeError(f"the inputs of case {case.name} must be a tuple")
@@ -72,7 +72,7 @@ class Exercise:
 
     def solve(self, case: Case, inputs: tuple[Any, ...]) -> "Problem":
         """Ask the oracle for the answer to these inputs."""
-        with blaming(self.source, self.task.defined_at):
+        with course_code(self.source, self.task.defined_at):
             expected = as_answer(self.task.oracle(*deepcopy(inputs)))
             if self.task.entry != "host":
                 expected = self._as_written(expected, inputs)

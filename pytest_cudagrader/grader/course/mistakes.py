@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from pytest_cudagrader.grader.course.cases import Case, Task, is_stand_in
+from pytest_cudagrader.grader.course.cases import Case, Task, is_for_simulator
 from pytest_cudagrader.grader.course.config import Budget, TaskConfig
 from pytest_cudagrader.grader.course.config_file import FILE_NAME
 from pytest_cudagrader.records.findings import Refused
@@ -19,7 +19,7 @@ from pytest_cudagrader.system.errors import UsageError
 
 
 @contextmanager
-def blaming(path: Path, otherwise: str = "") -> Iterator[None]:
+def course_code(path: Path, otherwise: str = "") -> Iterator[None]:
     """Turn an exception in the course's own code into a usage error that names its line.
 
     `otherwise` is the place to name if no line of the course's was running.
@@ -84,7 +84,7 @@ def _mistake_in_task(task: Task) -> str:
     return ""
 
 
-def _misfit(task: Task, rules: TaskConfig, gpu: DeviceSpec) -> str:
+def _inconsistency(task: Task, rules: TaskConfig, gpu: DeviceSpec) -> str:
     """How a task and its rubric are inconsistent, or ""."""
     if odd := set(task.checks) ^ set(rules.custom):
         return f"the check {min(odd)} must be both in its checks and under custom in {FILE_NAME}"
@@ -93,7 +93,7 @@ def _misfit(task: Task, rules: TaskConfig, gpu: DeviceSpec) -> str:
         return f"needs a case with efficiency=True for {', '.join(measured)}"
     if rules.occupancy and (rules.occupancy.min_sms or 0) > gpu.sms:
         return f"occupancy.min_sms in {FILE_NAME} is more than the {gpu.sms} SMs of {gpu.name}"
-    for name, budget in rules.efficiency_checks if any(map(is_stand_in, task.cases)) else ():
+    for name, budget in rules.efficiency_checks if any(map(is_for_simulator, task.cases)) else ():
         is_estimated = isinstance(budget, Budget) and name not in NEEDING_A_DEVICE
         if is_estimated and not getattr(rules.simulator, name):
             return f"its simulator case needs simulator.{name} in {FILE_NAME}"
@@ -107,5 +107,5 @@ def check_definition(function: str, task: Task, rules: TaskConfig, gpu: DeviceSp
     for case in task.cases:
         if mistake := _mistake_in_case(case, task):
             raise UsageError(f"{case.defined_at}: task {function}, case {case.name}: {mistake}")
-    if mistake := _misfit(task, rules, gpu):
+    if mistake := _inconsistency(task, rules, gpu):
         raise UsageError(f"{task.defined_at}: task {function}: {mistake}")

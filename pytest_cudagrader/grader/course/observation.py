@@ -24,7 +24,7 @@ class _Work:
 
     payload_bytes: int = field(default=0, kw_only=True)
     has_event: bool = field(default=False, kw_only=True)
-    _turn: StreamPosition | None = field(default=None, kw_only=True, repr=False, compare=False)
+    _position: StreamPosition | None = field(default=None, kw_only=True, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Observation:
 
         A stream, an event or a wait on the host can order them. If nothing does, they may overlap.
         """
-        return self._timeline.are_ordered(one._turn, other._turn)
+        return self._timeline.are_ordered(one._position, other._position)
 
 
 def _counts(launch: Launch, gpu: DeviceSpec, **fields: Any) -> LaunchCounts:
@@ -132,22 +132,28 @@ def observe(
     flow = DataFlow(trace)
     timeline = Timeline(trace.turns, trace.before_events)
 
-    def place(turn: StreamPosition | None) -> dict[str, Any]:
+    def place(position: StreamPosition | None) -> dict[str, Any]:
         """The fields that every launch and copy has."""
-        if not turn:
+        if not position:
             return {}
-        payload = flow.payload_bytes[turn.number]
-        return {"payload_bytes": payload, "has_event": timeline.has_event(turn), "_turn": turn}
+        payload = flow.payload_bytes[position.number]
+        return {
+            "payload_bytes": payload,
+            "has_event": timeline.has_event(position),
+            "_position": position,
+        }
 
     transfers = tuple(
         Transfer(c.direction, c.size, c.stream, c.memory, c.is_constant, **place(c.turn))
         for c in trace.copies
         if c.size
     )
-    by_turn: dict[int | None, Transfer] = {t._turn.number: t for t in transfers if t._turn}
+    by_number: dict[int | None, Transfer] = {
+        t._position.number: t for t in transfers if t._position
+    }
 
-    def origins(turn: StreamPosition | None) -> tuple[Transfer | None, ...]:
-        return tuple(map(by_turn.get, flow.origins[turn.number])) if turn else ()
+    def origins(position: StreamPosition | None) -> tuple[Transfer | None, ...]:
+        return tuple(map(by_number.get, flow.origins[position.number])) if position else ()
 
     return Observation(
         result,

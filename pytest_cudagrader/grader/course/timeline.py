@@ -12,7 +12,7 @@ class Timeline:
 
     def __init__(
         self,
-        turns: Iterable[StreamPosition] = (),
+        operations: Iterable[StreamPosition] = (),
         before_events: Iterable[tuple[int, int, int]] = (),
     ) -> None:
         """The arguments are a trace's fields of the same names."""
@@ -26,19 +26,19 @@ class Timeline:
         # it.
         self._settled: dict[int, int] = {}
         running: dict[int, deque[StreamPosition]] = defaultdict(deque)
-        for turn in turns:
-            for stream, sequence_number in turn.awaited:
+        for operation in operations:
+            for stream, sequence_number in operation.awaited:
                 while running[stream] and running[stream][0].sequence_number <= sequence_number:
-                    self._settled[running[stream].popleft().number] = turn.number
-            running[turn.stream].append(turn)
+                    self._settled[running[stream].popleft().number] = operation.number
+            running[operation.stream].append(operation)
 
-    def has_event(self, turn: StreamPosition) -> bool:
-        return turn.sequence_number in self._before_events[turn.stream]
+    def has_event(self, operation: StreamPosition) -> bool:
+        return operation.sequence_number in self._before_events[operation.stream]
 
     def are_ordered(self, one: StreamPosition | None, other: StreamPosition | None) -> bool:
         """Whether one must end before the other starts. An operation in no stream overlaps nothing."""
         if one is None or other is None or one.stream == other.stream:
             return True
-        first, second = sorted((one, other), key=lambda turn: turn.number)
+        first, second = sorted((one, other), key=lambda operation: operation.number)
         by_the_host = self._settled.get(first.number, math.inf) <= second.number
         return by_the_host or dict(second.follows).get(first.stream, 0) >= first.sequence_number

@@ -44,7 +44,7 @@ def name_as_test(check: Check) -> str:
     )
 
 
-def stakes(grade: Grade) -> Counter[str]:
+def points_at_stake(grade: Grade) -> Counter[str]:
     """For each message, the hundredths of a point lost by its checks and by those that they block."""
     lost = {check.id: check for check in grade.checks if check.status != "passed"}
     hundredths: Counter[str] = Counter()
@@ -59,11 +59,11 @@ def stakes(grade: Grade) -> Counter[str]:
 
 def losses(grade: Grade) -> list[list[Check]]:
     """The checks that did not pass, grouped by their message. The cause that blocks most is first."""
-    told: dict[str, list[Check]] = {}
+    by_message: dict[str, list[Check]] = {}
     for check in grade.checks:
         if check.status != "passed":
-            told.setdefault(check.message, []).append(check)
-    groups, weights = list(told.values()), stakes(grade)
+            by_message.setdefault(check.message, []).append(check)
+    groups, weights = list(by_message.values()), points_at_stake(grade)
     groups.sort(key=lambda group: bool(group[0].follows))
     first = max(groups, key=lambda group: weights[group[0].message], default=None)
     return sorted(groups, key=lambda group: group is not first)
@@ -72,7 +72,10 @@ def losses(grade: Grade) -> list[list[Check]]:
 def start_here(grade: Grade) -> str:
     """The heading of the first of the `losses`."""
     group = losses(grade)[0]
-    names, points = ", ".join(check.id for check in group), stakes(grade)[group[0].message] / 100
+    names, points = (
+        ", ".join(check.id for check in group),
+        points_at_stake(grade)[group[0].message] / 100,
+    )
     if grade.is_one_case or not points:
         return f"Start here: {names}"
     return f"Start here: {names}, with {number(points)} point{'' if points == 1 else 's'} at stake"

@@ -74,15 +74,15 @@ def _time(group: Sequence[Launch], gpu: DeviceSpec, language: Language) -> list[
     return [*filter(None, (f"{time} {lines}".strip(), time_advice.roofline(own), remedy))]
 
 
-def _advice(launch: Launch, told: set[object]) -> Iterator[str]:
+def _advice(launch: Launch, shown: set[object]) -> Iterator[str]:
     """Advice where a fix would save a quarter or more. `shown` holds the advice given already."""
     for metric in waste_in(*ACCESS_UNITS):
         assert isinstance(metric.count, OverAccesses)
         costly = (own for own in metric.count.accesses(launch) if 4 * own.excess >= own.cost)
         for access in sorted(costly, key=lambda own: -own.excess)[:SHOWN_LINES]:
             text = explain(metric, access, launch)
-            if (key := (launch.kernel, access.array.name, text.partition(": ")[2])) not in told:
-                told.add(key)
+            if (key := (launch.kernel, access.array.name, text.partition(": ")[2])) not in shown:
+                shown.add(key)
                 yield text
 
 
@@ -91,14 +91,14 @@ def _merged(group: Sequence[Launch]) -> Launch:
 
 
 def _details(
-    group: Sequence[Launch], result: Profiled, width: int, told: set[object]
+    group: Sequence[Launch], result: Profiled, width: int, shown: set[object]
 ) -> Iterator[str]:
     """The accesses of a group of launches, then advice and time."""
     launch = _merged(group)
     if launch.accesses:
         yield from (f"  {line}" for line in table([HEADINGS, *map(_row, launch.accesses)], 3))
     times = _time(group, result.gpu, result.backend.language) if launch.prediction else ()
-    for text in (*_advice(launch, told), *times):
+    for text in (*_advice(launch, shown), *times):
         yield from paragraphs(text, width, "  ")
 
 
@@ -118,7 +118,7 @@ def _heading(group: Sequence[Launch], gpu: DeviceSpec, width: int) -> Iterator[s
 
 
 def _kernel(
-    launches: Sequence[Launch], result: Profiled, width: int, told: set[object]
+    launches: Sequence[Launch], result: Profiled, width: int, shown: set[object]
 ) -> Iterator[str]:
     """One kernel's launches. Many shapes are compared in a table, and only the slowest is described."""
     groups = _grouped(launches, lambda own: (own.where, own.grid, own.block, own.shared_bytes))
@@ -130,7 +130,7 @@ def _kernel(
     for group in groups:
         yield ""
         yield from _heading(group, result.gpu, width)
-        yield from _details(group, result, width, told)
+        yield from _details(group, result, width, shown)
 
 
 def _grouped(launches: Sequence[Launch], key: Callable[[Launch], object]) -> list[list[Launch]]:
@@ -152,9 +152,9 @@ def verdict(result: Profiled) -> str:
 def render(result: Profiled, width: int) -> Iterator[str]:
     launches, findings, gpu = result.trace.launches, result.findings, result.gpu
     kernels = _grouped(launches, lambda own: own.kernel)
-    told: set[object] = set()
+    shown: set[object] = set()
     for own in kernels[:SHOWN_KERNELS]:
-        yield from _kernel(own, result, width, told)
+        yield from _kernel(own, result, width, shown)
     if left_out := sum(map(len, kernels[SHOWN_KERNELS:])):
         yield from ("", f"{left_out:,} more launches are left out here; --json has them all.")
     if total := sum(launch.prediction.nanoseconds for launch in launches if launch.prediction):

@@ -92,7 +92,7 @@ def _line_costs(launch: Launch, cycles: dict[str, float], gpu: DeviceSpec) -> tu
     """Each line's share of the time: its use of each resource, weighted as `timing` weights those."""
     uses = [_uses(launch, line.where, line.work, gpu) for line in launch.lines]
     whole = sum(time**4 for time in cycles.values()) or 1
-    prices = {
+    weights = {
         name: time**4 / whole / used
         for name, time in cycles.items()
         if (used := sum(own.get(name, 0) for own in uses))
@@ -100,7 +100,7 @@ def _line_costs(launch: Launch, cycles: dict[str, float], gpu: DeviceSpec) -> tu
     costs = [
         LineCost(
             line.where,
-            sum(own[name] * price for name, price in prices.items()),
+            sum(own[name] * weight for name, weight in weights.items()),
             line.work.instructions,
             line.work.lane_instructions / max(line.work.instructions, 1),
             line.work.flops64,

@@ -72,8 +72,8 @@ def _rates(
 
 # fmt: off
 DEVICE_SPECS = {
-    profile.name: profile
-    for profile in (
+    spec.name: spec
+    for spec in (
         DeviceSpec("T4", (7, 5), 40, 1024, 16, 65_536, 65_536,
                 **_rates(1590, 5001, 256, 4, 96, 64, 2), link_gb_per_second=16),
         DeviceSpec("A100", (8, 0), 108, 2048, 32, 167_936, 166_912, 1024,
@@ -91,8 +91,10 @@ DEVICE_SPECS = {
 # fmt: on
 
 
-def find_profile(name: str, profiles: Mapping[str, DeviceSpec] = DEVICE_SPECS) -> DeviceSpec:
-    for known, profile in profiles.items():
+def find_device_spec(
+    name: str, device_specs: Mapping[str, DeviceSpec] = DEVICE_SPECS
+) -> DeviceSpec:
+    for known, spec in device_specs.items():
         if known.casefold() == name.casefold():
-            return profile
-    raise UsageError(f"unknown device {name!r}; choose from {', '.join(profiles)}")
+            return spec
+    raise UsageError(f"unknown device {name!r}; choose from {', '.join(device_specs)}")

@@ -25,7 +25,7 @@ class Gain:
     nanoseconds: int
 
 
-Trial = tuple[str, Location, Demand]
+Variant = tuple[str, Location, Demand]
 
 
 def _scaled(work: Work, names: tuple[str, ...], factor: float) -> Work:
@@ -39,7 +39,7 @@ def _with_total(demand: Demand, total: Work) -> Demand:
     return replace(demand, total=total, heaviest=heaviest)
 
 
-def _without_waste(launch: Launch, demand: Demand, problem: str, space: Space) -> Iterator[Trial]:
+def _without_waste(launch: Launch, demand: Demand, problem: str, space: Space) -> Iterator[Variant]:
     """Remove each line's wasted sectors or bank conflicts, in one memory space."""
     if not (wasteful := [access for access in launch.select(space) if access.excess]):
         return
@@ -59,7 +59,7 @@ def _without_waste(launch: Launch, demand: Demand, problem: str, space: Space) -
     yield problem, worst.where, _with_total(demand, total_work(parts))
 
 
-def _in_float32(launch: Launch, demand: Demand) -> Iterator[Trial]:
+def _in_float32(launch: Launch, demand: Demand) -> Iterator[Variant]:
     """Replace float64 with float32. It is taken to be accidental if no array has 8-byte elements."""
     work = demand.total
     if work.flops64 and all(access.array.itemsize < 8 for access in launch.accesses):
@@ -72,13 +72,13 @@ def _in_float32(launch: Launch, demand: Demand) -> Iterator[Trial]:
         yield "float64", worst.where, _with_total(demand, single)
 
 
-def _joined(demand: Demand, gpu: DeviceSpec) -> Demand:
+def _in_larger_blocks(demand: Demand, gpu: DeviceSpec) -> Demand:
     """The same warps in blocks of up to GOOD_BLOCK_WARPS, as long as each SM still gets a block."""
     joined = min(GOOD_BLOCK_WARPS // demand.warps_per_block, demand.blocks // gpu.sms)
     return replace(demand, blocks=demand.blocks // max(joined, 1))
 
 
-def _with_full_warps(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterator[Trial]:
+def _with_full_warps(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterator[Variant]:
     work = demand.total
     fullness = work.lane_instructions / (WARP_SIZE * work.instructions)
     fuller = _with_total(demand, _scaled(work, ARITHMETIC, fullness))
@@ -91,7 +91,7 @@ def _with_full_warps(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterato
         yield (
             "small-blocks",
             launch.where,
-            _timed(_joined(replace(fuller, blocks=blocks), gpu), *times),
+            _timed(_in_larger_blocks(replace(fuller, blocks=blocks), gpu), *times),
         )
     elif work.divergent_branches:
         worst = max(launch.lines, key=lambda line: line.work.divergent_branches)
@@ -99,19 +99,19 @@ def _with_full_warps(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterato
 
 
 def _clocks(demand: Demand) -> tuple[BlockTimes, BlockTimes]:
-    return demand.times, demand.plain_times
+    return demand.times, demand.uniform_times
 
 
 def _timed(demand: Demand, *times: BlockTimes) -> Demand:
-    return replace(demand, times=times[0], plain_times=times[1])
+    return replace(demand, times=times[0], uniform_times=times[1])
 
 
-def _with_other_grids(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterator[Trial]:
-    yield "small-blocks", launch.where, _joined(demand, gpu)
-    if (room := gpu.sms * demand.blocks_per_sm) >= 4 * demand.blocks:
+def _with_other_grids(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterator[Variant]:
+    yield "small-blocks", launch.where, _in_larger_blocks(demand, gpu)
+    if (resident := gpu.sms * demand.blocks_per_sm) >= 4 * demand.blocks:
         # A thread's work is split no further than to one access of each array.
         rounds = max((a.requests for a in launch.accesses), default=0)
-        parts = min(room // demand.blocks, rounds // (demand.blocks * demand.warps_per_block))
+        parts = min(resident // demand.blocks, rounds // (demand.blocks * demand.warps_per_block))
         if parts > 1:
             heaviest = Work(*(own // parts for own in demand.heaviest))
             wider = replace(demand, blocks=demand.blocks * parts, heaviest=heaviest)
@@ -119,7 +119,7 @@ def _with_other_grids(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterat
             yield "few-blocks", launch.where, _timed(wider, *times)
 
 
-def _with_fewer_atomics(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterator[Trial]:
+def _with_fewer_atomics(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterator[Variant]:
     """Assume that only one wave of blocks runs, and that each updates each element once."""
     if atomics := launch.select("global", operation="atomic"):
         worst = max(atomics, key=lambda access: access.lanes)
@@ -128,7 +128,7 @@ def _with_fewer_atomics(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iter
         yield (
             "atomics",
             worst.where,
-            replace(demand, atomic_turns=round(demand.atomic_turns * kept)),
+            replace(demand, atomic_queue_length=round(demand.atomic_queue_length * kept)),
         )
 
 
@@ -139,7 +139,7 @@ def best_gain(
     if not launch.prediction or not launch.work.instructions:
         return None
     demand = launch.prediction.demand
-    trials = (
+    variants = (
         *_without_waste(launch, demand, "coalescing", "global"),
         *_without_waste(launch, demand, "bank-conflicts", "shared"),
         *_in_float32(launch, demand),
@@ -147,6 +147,6 @@ def best_gain(
         *_with_other_grids(launch, demand, gpu),
         *_with_fewer_atomics(launch, demand, gpu),
     )
-    gains = (Gain(problem, where, time(mended, gpu)) for problem, where, mended in trials)
+    gains = (Gain(problem, where, time(improved, gpu)) for problem, where, improved in variants)
     best = min(gains, key=lambda gain: gain.nanoseconds, default=None)
     return best if best and best.nanoseconds <= (1 - LEAST_GAIN) * time(demand, gpu) else None

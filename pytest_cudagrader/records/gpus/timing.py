@@ -18,7 +18,7 @@ from pytest_cudagrader.records.work import Demand, Work
 # LAUNCH_NS, and any other waits COLD_CYCLES more for its first instructions and arguments.
 LAUNCH_NS, COLD_CYCLES = 2100, 1500
 BLOCK_START_CYCLES = 160
-ATOMIC_TURN_CYCLES = 1.45
+QUEUED_ATOMIC_CYCLES = 1.45
 # The cycles that an SM needs to get a sector from L2, and to send one.
 L2_READ_CYCLES, L2_WRITE_CYCLES = 1.1, 2.2
 # The cycles that L2 needs for a read, for a write and for each sector written, times the SMs.
@@ -60,7 +60,7 @@ def shared_cycles(work: Work, gpu: DeviceSpec) -> dict[str, float]:
     }
 
 
-def _together(cycles: Iterable[float]) -> float:
+def _overlapped(cycles: Iterable[float]) -> float:
     """The time of several parallel resources: the 4-norm, which is a smooth maximum."""
     return sqrt(sqrt(sum(time * time * time * time for time in cycles)))
 
@@ -72,7 +72,7 @@ def _bounds(demand: Demand, share: float, gpu: DeviceSpec) -> dict[str, float]:
     for name, cycles in shared_cycles(demand.total, gpu).items():
         found[name] = max(found.get(name, 0), cycles)
     return found | {
-        "atomics": demand.atomic_turns * ATOMIC_TURN_CYCLES,
+        "atomics": demand.atomic_queue_length * QUEUED_ATOMIC_CYCLES,
         "blocks": max(demand.blocks / gpu.sms - 1, 0) * BLOCK_START_CYCLES,
         "latency": max(demand.times.longest, demand.times.total / (gpu.sms * demand.blocks_per_sm)),
     }
@@ -87,7 +87,7 @@ def within_the_launch(work: Work, gpu: DeviceSpec) -> Work:
 def bounds(demand: Demand, gpu: DeviceSpec) -> dict[str, float]:
     """The cycles that each resource would need for a launch, by the name of that limiter."""
     each, work = -(-demand.blocks // gpu.sms), demand.total
-    busiest = each + BUSIEST_SM * demand.unevenness * sqrt(min(each, demand.blocks_per_sm))
+    busiest = each + BUSIEST_SM * demand.imbalance * sqrt(min(each, demand.blocks_per_sm))
     if work.instructions:
         busiest = min(
             busiest, each * demand.blocks * demand.heaviest.instructions / work.instructions
@@ -99,7 +99,7 @@ def bounds(demand: Demand, gpu: DeviceSpec) -> dict[str, float]:
 def predict(demand: Demand, gpu: DeviceSpec) -> tuple[int, str]:
     """A launch's nanoseconds with cold caches, and its limiter."""
     found = bounds(demand, gpu)
-    cycles = _together(found.values()) + (COLD_CYCLES if demand.total.instructions else 0)
+    cycles = _overlapped(found.values()) + (COLD_CYCLES if demand.total.instructions else 0)
     if demand.blocks > gpu.sms:
         # While the first blocks start and the last ones end, the SMs have less to switch between.
         cycles += demand.times.total / demand.blocks / 2
@@ -129,7 +129,7 @@ def dram_ns(size: int, gpu: DeviceSpec) -> int:
 def _for_marks(demand: Demand) -> Demand:
     """A demand without what depends on cache hits, so that adding a prefetch cannot lower it."""
     work = demand.total._replace(l2_rereads=0, dram_rereads=0, l2_read_lines=0)
-    return replace(demand, total=work, times=demand.plain_times)
+    return replace(demand, total=work, times=demand.uniform_times)
 
 
 def marked_bounds(demand: Demand, gpu: DeviceSpec) -> dict[str, float]:
@@ -143,4 +143,4 @@ def marked_bounds(demand: Demand, gpu: DeviceSpec) -> dict[str, float]:
 
 def marked_ns(demand: Demand, gpu: DeviceSpec) -> int:
     """The time that the `speed` budget adds up. It leaves out the fixed cost of a launch."""
-    return round(_together(marked_bounds(demand, gpu).values()) * 1e6 / gpu.clock_khz)
+    return round(_overlapped(marked_bounds(demand, gpu).values()) * 1e6 / gpu.clock_khz)

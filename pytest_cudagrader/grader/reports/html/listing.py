@@ -31,7 +31,7 @@ class Line:
     accesses: list[Access] = field(default_factory=list)
     costs: list[tuple[Bottleneck, LineCost]] = field(default_factory=list)
     findings: list[WordedFinding] = field(default_factory=list)
-    echoes: list[WordedFinding] = field(default_factory=list)
+    related: list[WordedFinding] = field(default_factory=list)
 
 
 def _pieces(name: str, text: str) -> Iterator[tuple[str, str]]:
@@ -64,5 +64,5 @@ def listing(
                 lines[cost.where.line].costs.append((kernel, cost))
     for finding in (finding for finding in findings if finding.file == name):
         for k, line in enumerate(lines[n] for n in finding.lines if n in lines):
-            (line.echoes if k else line.findings).append(finding)
+            (line.related if k else line.findings).append(finding)
     return list(lines.values()), len(texts) - len(kept)
