@@ -103,20 +103,9 @@ def _origin_of_column(runs: Sequence[Run], arrays: Sequence[np.ndarray], inputs:
     aligned = [*align(runs), *align(runs, from_the_end=True)]
     fetched_in_all = [c for c in aligned if c.way == "download" and c.has_data]
     paired = {c.buffers for c in fetched_in_all if c.partners and c.varies}
-    with_alternatives = {(c.buffers[0], c.alternatives) for c in fetched_in_all}
-    affordable = (
-        sum(max(len(data), 256) * len(alternatives) for data, alternatives in with_alternatives)
-        <= CROSSED_BYTES
-    )
-    crossed = (
-        [
-            (data, alternative)
-            for data, alternatives in with_alternatives
-            for alternative in alternatives
-        ]
-        if affordable
-        else []
-    )
+    options = {(c.buffers[0], c.alternatives) for c in fetched_in_all}
+    affordable = sum(max(len(data), 256) * len(others) for data, others in options) <= CROSSED_BYTES
+    crossed = [(data, other) for data, others in options for other in others] if affordable else []
     # A download that is identical in the other run cannot explain a value that differs.
     own = [e.data for e in _only_in(runs[0], runs[1])]
     unexplained, ambiguous = varies.copy(), False

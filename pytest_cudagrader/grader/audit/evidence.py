@@ -246,8 +246,5 @@ class CaseEvidence:
         if not (compared := self.comparison):
             return bool(answers.distinctive_features(self.marked).size)
         is_traced = compared.origin == Origin.DEVICE or compared.swap_returns_second
-        return (
-            compared.answers_differ
-            and compared.uploads.inputs.size >= SIGNIFICANT_BYTES
-            and is_traced
-        )
+        is_large = compared.uploads.inputs.size >= SIGNIFICANT_BYTES
+        return compared.answers_differ and is_large and is_traced

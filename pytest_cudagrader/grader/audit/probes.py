@@ -22,10 +22,8 @@ def applied_patches(run: Run) -> set[int]:
 
 def _had_no_effect(corrupted: Run, baseline: Run) -> bool:
     """Whether no patch applied, or no download changed, as when an `np.empty` array is corrupted."""
-    is_same = (
-        download_hashes(corrupted) == download_hashes(baseline) and not corrupted.trace.findings
-    )
-    return is_same or not applied_patches(corrupted)
+    is_same = download_hashes(corrupted) == download_hashes(baseline)
+    return (is_same and not corrupted.trace.findings) or not applied_patches(corrupted)
 
 
 class Prober:
@@ -67,6 +65,5 @@ class Prober:
     def ignores_downloads(self, baseline: Run, exempt: Sequence[bytes] = ()) -> bool:
         """Whether the answer stays right when every download but the `exempt` ones is corrupted."""
         fault_injection = FaultInjection(garble=True, spared=frozenset(map(digest, exempt)))
-        return has_right_values(
-            baseline.problem, self._run_corrupted(baseline, fault_injection).result
-        )
+        corrupted = self._run_corrupted(baseline, fault_injection)
+        return has_right_values(baseline.problem, corrupted.result)

@@ -120,10 +120,9 @@ def audit(runner: Runner, verdict: Verdict) -> Verdict:
     second, first = (_draw(runner, problem, number) for number in (0, 1))
     verdicts, alike = [verdict], list[Run]()
     if not same_values(second.inputs, problem.inputs) or _queued_downloads(verdict.run):
-        verdicts.append(
-            judge(runner.run(second)) if verdict.defects else _run_deferred(runner, second)
-        )
-        if failure := _failure(verdict, verdicts[-1]):
+        rerun = judge(runner.run(second)) if verdict.defects else _run_deferred(runner, second)
+        verdicts.append(rerun)
+        if failure := _failure(verdict, rerun):
             return failure
     if verdicts[1:] and not same_values(first.arrays, second.arrays):
         held = _with_scalars_of(first, second)

@@ -58,18 +58,14 @@ def computed_upload(runs: Comparison) -> bool:
 
     def only_steers(suspect: Suspect) -> bool:
         """A few numbers, such as a count, may control the work unless they are the answer."""
-        return suspect.is_small and not answers.holds_result(
-            runs.first, suspect.aligned.exchange.data
-        )
+        data = suspect.aligned.exchange.data
+        return suspect.is_small and not answers.holds_result(runs.first, data)
 
     sources = runs.sources
     chosen = [s for s in sources.downloads if follows_much(s) and not only_steers(s)]
     # If the program failed during the swap, it never sent the uploads that depend on a download.
-    mixed = [
-        s
-        for s in sources.neither
-        if s.aligned.partners and not (s.downloaded and runs.swap.failure)
-    ]
+    paired = (s for s in sources.neither if s.aligned.partners)
+    mixed = [s for s in paired if not (s.downloaded and runs.swap.failure)]
     if runs.uploads.suspects and not runs.swap_gives_second:
         chosen += [s for s in sources.inputs if s.mask is not None]
         chosen += [s for s in mixed if s.is_examined]

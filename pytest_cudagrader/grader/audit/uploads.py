@@ -204,22 +204,17 @@ class Uploads:
                 self.complete = False
                 self._suspect(aligned, None)
             return
-        suspect, signatures = np.ones(len(data), bool), _signatures_of(aligned.buffers)
+        suspect, hashes = np.ones(len(data), bool), _signatures_of(aligned.buffers)
         if aligned.partners:
             differs = values.varying([_as_bytes(buffer) for buffer in aligned.buffers])
             suspect[: differs.size], suspect[differs.size :] = differs, False
         if free:
-            self._clear_inputs(aligned, signatures, suspect)
+            self._clear_inputs(aligned, hashes, suspect)
         if self._may_rearrange:
-            self._clear_downloads(aligned, signatures, suspect)
+            self._clear_downloads(aligned, hashes, suspect)
         if not suspect.any() or is_in_second:
             return
-        if not (
-            free
-            and any(
-                self._is_true_partner(aligned, alternative) for alternative in aligned.alternatives
-            )
-        ):
+        if not (free and any(self._is_true_partner(aligned, own) for own in aligned.alternatives)):
             self._suspect(aligned, suspect)
 
     def _is_true_partner(self, aligned: AlignedExchange, alternative: bytes) -> bool:
@@ -247,13 +242,11 @@ class Uploads:
         covers = self.inputs.windows.covers
         return _clear_explained(flags, partial(values.read, data), lambda codes, _: covers(codes))
 
-    def _clear_inputs(
-        self, aligned: AlignedExchange, signatures: Reading, suspect: np.ndarray
-    ) -> None:
+    def _clear_inputs(self, aligned: AlignedExchange, hashes: Reading, suspect: np.ndarray) -> None:
         inputs, buffers = self.inputs, aligned.buffers
         if (
             buffers[1:]
-            and (found := _clear_explained(suspect, signatures, inputs.source.explains)).any()
+            and (found := _clear_explained(suspect, hashes, inputs.source.explains)).any()
         ):
             self._swap(patch(aligned.way, buffers[0], buffers[1], found))
             if inputs.source.is_ambiguous(int(found.sum())):
@@ -268,7 +261,7 @@ class Uploads:
                 suspect[:] = before
 
     def _clear_downloads(
-        self, aligned: AlignedExchange, signatures: Reading, suspect: np.ndarray
+        self, aligned: AlignedExchange, hashes: Reading, suspect: np.ndarray
     ) -> None:
         data, misses = aligned.buffers[0], 0
         for buffers in (c.buffers for c in reversed(self._downloads.values()) if c.has_data):
@@ -280,6 +273,6 @@ class Uploads:
             elif len(buffers[0]) > SIGNIFICANT_BYTES or suspect.sum() <= SIGNIFICANT_BYTES:
                 before = suspect.sum()
                 for source in self._sources_in(buffers) if aligned.buffers[1:] else ():
-                    _clear_explained(suspect, signatures, source.explains)
+                    _clear_explained(suspect, hashes, source.explains)
                 if 100 * suspect.sum() > 99 * before:
                     misses += 1

@@ -135,14 +135,14 @@ class SignatureSet(HashSet):
         trials = self.has(np.concatenate(shuffled))
         self.chance = float(trials.mean()) if trials.size else 0.0
 
-    def explains(self, signatures: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    def explains(self, hashes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """A mask of the `wanted` elements whose signatures are in this set.
 
         If chance matches are likely, either all of them match or none counts.
         """
         found = np.zeros(wanted.size, bool)
-        places = np.flatnonzero(wanted[: signatures.size])
-        hits = self.has(signatures[places])
+        places = np.flatnonzero(wanted[: hashes.size])
+        hits = self.has(hashes[places])
         found[places] = hits if self.chance < 0.05 else hits.all()
         return found
 

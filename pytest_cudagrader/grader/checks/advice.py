@@ -158,7 +158,7 @@ def _without_conflicts(access: Access, launch: Launch) -> Remedy:
             change = (
                 f"Pad the rows of {row} to {row + gap} elements, in the size and in each index."
             )
-        return Remedy(cause, change, what_if.wavefronts_in(access, what_if.padded_layout(row, gap)))
+        return Remedy(cause, change, what_if.wavefronts_in(access, what_if.padding(row, gap)))
     if step <= access.width or (array.shape[1:] and apart % row == 0 and alike[1:]):
         return Remedy(cause)
     lanes = [lane * access.width for lane in range(len(what_if.active(access.worst)))]
@@ -168,7 +168,7 @@ def _without_conflicts(access: Access, launch: Launch) -> Remedy:
 
 def explain_conflicts(access: Access, launch: Launch) -> str:
     """Advice on an access with bank conflicts."""
-    before = what_if.wavefronts_in(access, what_if.padded_layout(1, 0))
+    before = what_if.wavefronts_in(access, what_if.padding(1, 0))
     return f"{_per_request(access, 'wavefronts')}: {_without_conflicts(access, launch).against(before)}"
 
 

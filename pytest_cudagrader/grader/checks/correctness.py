@@ -28,7 +28,7 @@ class Verdict:
 
     `complaint` is empty if the answer is right. `defects` are the sanitizer's findings. `cause` is
     the finding that stopped or disqualified the run. `provenance` is the audit's conclusion for
-    this case, and `doubt` is why the whole task awaits review. `dtype_complaint` is set if the
+    this case, and `doubt` is why the whole task awaits review. `dtype_error` is set if the
     values are right but their dtype is not.
     """
 
@@ -37,7 +37,7 @@ class Verdict:
     defects: tuple[WordedFinding, ...]
     cause: WordedFinding | None = None
     provenance: Provenance = field(default_factory=Provenance)
-    dtype_complaint: str = ""
+    dtype_error: str = ""
     doubt: Provenance | None = None
 
     @property
@@ -136,22 +136,17 @@ def _compare(run: Run) -> Verdict:
     if difference:
         difference += "".join(f"\nLikely cause: {language.word(hint)}" for hint in run.hints[:1])
         return Verdict(run, function + difference, defects or _used_unwritten(run))
-    dtype_complaint = answer_comparison.wrong_dtype(problem, run.result, language)
-    if dtype_complaint and not rules.wrong_dtype:
-        return Verdict(run, function + dtype_complaint, defects)
+    dtype_error = answer_comparison.wrong_dtype(problem, run.result, language)
+    if dtype_error and not rules.wrong_dtype:
+        return Verdict(run, function + dtype_error, defects)
     if run.changed:
         changed = " and ".join(run.changed)
         complaint = f"{function} changes its input {changed}. Write to another array."
         return Verdict(run, complaint, defects)
     if sanitizer := problem.exercise.rules.sanitizer:
         defects = tuple(defect for defect in defects if defect.kind not in sanitizer.allow)
-    verdict = Verdict(
-        run,
-        "",
-        defects,
-        dtype_complaint=dtype_complaint
-        and f"The values are right, but {function}{dtype_complaint}",
-    )
+    dtype_error = dtype_error and f"The values are right, but {function}{dtype_error}"
+    verdict = Verdict(run, "", defects, dtype_error=dtype_error)
     if _needs_a_kernel(problem) and not _device_gave_something(run.trace):
         return host_computed(verdict, NO_KERNEL_OUTPUT)
     return verdict
@@ -180,10 +175,8 @@ def correctness_checks(verdicts: Sequence[Verdict], points: float) -> Iterator[C
 
 def _right_answer(verdict: Verdict, share: float) -> Check:
     exercise = verdict.exercise
-    credit = exercise.rules.correctness.wrong_dtype if verdict.dtype_complaint else 1
-    check = partial(
-        verdict.check_id, credit, share, verdict.dtype_complaint or "The answer is right."
-    )
+    credit = exercise.rules.correctness.wrong_dtype if verdict.dtype_error else 1
+    check = partial(verdict.check_id, credit, share, verdict.dtype_error or "The answer is right.")
     if not verdict.doubt:
         return check
     message = f"{check.message} But {exercise.function} {verdict.doubt}.{AWAITS_REVIEW}"

@@ -44,7 +44,7 @@ def redact(verdicts: Sequence[Verdict]) -> list[Verdict]:
             complaint="" if verdict.right else str(cause or WRONG),
             defects=tuple(hide(defect, label) for defect in verdict.defects),
             cause=cause,
-            dtype_complaint=verdict.dtype_complaint and OTHER_DTYPE,
+            dtype_error=verdict.dtype_error and OTHER_DTYPE,
         )
 
     return [redacted(v) if v.run.problem.is_hidden else v for v in verdicts]

@@ -65,7 +65,7 @@ def wavefronts(offsets: Offsets, width: int, is_load: bool, start: int = 0) -> i
     return total
 
 
-def padded_layout(every: int, gap: int) -> Layout:
+def padding(every: int, gap: int) -> Layout:
     """The layout that adds `gap` elements of padding after each `every` elements."""
     return lambda number: number + number // every * gap
 
@@ -86,13 +86,11 @@ def best_padding(access: Access, alike: Sequence[Access], every: int) -> int:
     """
 
     def total(gap: int) -> int:
-        return sum(own.requests * wavefronts_in(own, padded_layout(every, gap)) for own in alike)
+        return sum(own.requests * wavefronts_in(own, padding(every, gap)) for own in alike)
 
     size = prod(access.array.shape) * access.array.itemsize
-    before = wavefronts_in(access, padded_layout(every, 0))
+    before = wavefronts_in(access, padding(every, 0))
     gaps = (gap for gap in range(1, 9) if size * (every + gap) <= (48 << 10) * every)
-    halving = (
-        gap for gap in gaps if 2 * wavefronts_in(access, padded_layout(every, gap)) <= before
-    )
+    halving = (gap for gap in gaps if 2 * wavefronts_in(access, padding(every, gap)) <= before)
     best = min(halving, key=total, default=0)
     return best if 4 * total(best) <= 3 * total(0) else 0

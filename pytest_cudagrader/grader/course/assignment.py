@@ -7,11 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from pytest_cudagrader.grader.course.cases import Task
-from pytest_cudagrader.grader.course.config import (
-    AssignmentConfig,
-    CourseConfig,
-    Limits,
-)
+from pytest_cudagrader.grader.course.config import AssignmentConfig, CourseConfig, Limits
 from pytest_cudagrader.grader.course.config_file import read_config, require_course
 from pytest_cudagrader.grader.course.exercise import Exercise
 from pytest_cudagrader.grader.course.fingerprint import rubric_hash

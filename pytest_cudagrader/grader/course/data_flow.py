@@ -14,17 +14,17 @@ class _Writers:
         self._starts: list[int] = [0, 1 << 65]
         self._operations: list[int | None] = [None, None]
 
-    def write(self, span: Span, operation: int) -> None:
+    def write(self, span: Span, op: int) -> None:
         first, end = bisect_left(self._starts, span.start), bisect_right(self._starts, span.stop)
         self._starts[first:end] = span.start, span.stop
-        self._operations[first:end] = operation, self._operations[end - 1]
+        self._operations[first:end] = op, self._operations[end - 1]
 
     def read(self, span: Span) -> Iterator[tuple[int, int]]:
         """Each operation that wrote part of a span, with the number of those bytes."""
         starts = self._starts
         for k in range(bisect_right(starts, span.start) - 1, bisect_left(starts, span.stop)):
-            if (operation := self._operations[k]) is not None:
-                yield operation, min(starts[k + 1], span.stop) - max(starts[k], span.start)
+            if (op := self._operations[k]) is not None:
+                yield op, min(starts[k + 1], span.stop) - max(starts[k], span.start)
 
 
 class DataFlow:
@@ -54,28 +54,23 @@ class DataFlow:
 def _links(operations: list[StreamPosition]) -> Iterator[tuple[int, int, int]]:
     """The read-after-write dependencies, each as a writer, a reader and a number of bytes."""
     writers: dict[int, _Writers] = defaultdict(_Writers)
-    for operation in operations:
-        for span in sorted(operation.spans, key=lambda span: span.is_written):
+    for op in operations:
+        for span in sorted(op.spans, key=lambda span: span.is_written):
             if not span.is_written:
-                yield from (
-                    (w, operation.number, n) for w, n in writers[span.allocation].read(span)
-                )
+                yield from ((w, op.number, n) for w, n in writers[span.allocation].read(span))
             elif span.start < span.stop:
-                writers[span.allocation].write(span, operation.number)
+                writers[span.allocation].write(span, op.number)
 
 
 def _origins(
     operations: list[StreamPosition], uploads: set[int]
 ) -> Iterator[tuple[int, list[int | None]]]:
     first_upload: dict[int, int] = {}
-    for operation in operations:
-        read = {span.allocation for span in operation.spans if not span.is_written}
-        written = {span.allocation for span in operation.spans if span.is_written}
-        yield (
-            operation.number,
-            [first_upload.get(allocation) for allocation in sorted(read - written)],
-        )
+    for op in operations:
+        read = {span.allocation for span in op.spans if not span.is_written}
+        written = {span.allocation for span in op.spans if span.is_written}
+        yield (op.number, [first_upload.get(allocation) for allocation in sorted(read - written)])
         sources = [first_upload[allocation] for allocation in read if allocation in first_upload]
-        sources += [operation.number] if operation.number in uploads else []
+        sources += [op.number] if op.number in uploads else []
         for allocation in written if sources else ():
-            first_upload[allocation] = min(*sources, first_upload.get(allocation, operation.number))
+            first_upload[allocation] = min(*sources, first_upload.get(allocation, op.number))

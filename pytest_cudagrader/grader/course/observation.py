@@ -136,12 +136,8 @@ def observe(
         """The fields that every launch and copy has."""
         if not position:
             return {}
-        payload = flow.payload_bytes[position.number]
-        return {
-            "payload_bytes": payload,
-            "has_event": timeline.has_event(position),
-            "_position": position,
-        }
+        payload, has_event = flow.payload_bytes[position.number], timeline.has_event(position)
+        return {"payload_bytes": payload, "has_event": has_event, "_position": position}
 
     transfers = tuple(
         Transfer(c.direction, c.size, c.stream, c.memory, c.is_constant, **place(c.turn))

@@ -72,10 +72,8 @@ def losses(grade: Grade) -> list[list[Check]]:
 def start_here(grade: Grade) -> str:
     """The heading of the first of the `losses`."""
     group = losses(grade)[0]
-    names, points = (
-        ", ".join(check.id for check in group),
-        points_at_stake(grade)[group[0].message] / 100,
-    )
+    names = ", ".join(check.id for check in group)
+    points = points_at_stake(grade)[group[0].message] / 100
     if grade.is_one_case or not points:
         return f"Start here: {names}"
     return f"Start here: {names}, with {number(points)} point{'' if points == 1 else 's'} at stake"

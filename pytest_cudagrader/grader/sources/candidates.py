@@ -13,11 +13,7 @@ from pytest_cudagrader.grader.sources.imports import Reader, imported_modules, r
 from pytest_cudagrader.grader.sources.members import Member, NotCollected, OverLimit
 from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES, MOST_FILES, Files
 from pytest_cudagrader.grader.sources.source_files import SourceFile, SourceFinder
-from pytest_cudagrader.grader.sources.versions import (
-    other_versions_of,
-    starter_among,
-    versions_among,
-)
+from pytest_cudagrader.grader.sources.versions import alternatives_to, starter_among, versions_among
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES
 
@@ -171,7 +167,7 @@ def find_candidates(
     candidates, notes = list[Candidate](), [str(error) for error in finder.errors[:3]]
     while waiting and len(candidates) < MOST_CANDIDATES:
         source = waiting.pop(0)
-        other_versions = other_versions_of(source, versions)
+        other_versions = alternatives_to(source, versions)
         candidate, own = _gather(source, finder.members, other_versions, repository or Repository())
         if all(replace(other, name=candidate.name) != candidate for other in candidates):
             candidates.append(candidate)

@@ -111,7 +111,7 @@ def refusing_on_error(name: str) -> Iterator[None]:
         raise NotCollected("refused", f"{name} cannot be read: {reason}") from error
 
 
-def _normalised(path: str) -> str:
+def _tidy(path: str) -> str:
     """The path with single forward slashes, and without `./`.
 
     Windows writes backslashes into archives, against PKWARE's APPNOTE 4.4.17.1, and tar writes a
@@ -130,7 +130,7 @@ def _flaw(mode: int) -> str:
 def path_member(path: Path, name: str) -> Member:
     with refusing_on_error(name):
         status = path.lstat()
-    return Member(_normalised(name), status.st_size, lambda: path.open("rb"), _flaw(status.st_mode))
+    return Member(_tidy(name), status.st_size, lambda: path.open("rb"), _flaw(status.st_mode))
 
 
 def folder_members(folder: Path, prefix: str = "") -> Iterator[Member]:
@@ -173,9 +173,7 @@ def zip_members(archive: zipfile.ZipFile) -> Iterator[Member]:
         elif info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             # zipfile unpacks these without a limit: https://github.com/python/cpython/issues/156002
             flaw = "is packed by a method whose size cannot be bounded"
-        yield Member(
-            _normalised(_zip_name(info)), info.file_size, partial(archive.open, info), flaw
-        )
+        yield Member(_tidy(_zip_name(info)), info.file_size, partial(archive.open, info), flaw)
 
 
 def _tar_members(name: str, data: bytes) -> Iterator[Member]:
@@ -190,9 +188,7 @@ def _tar_members(name: str, data: bytes) -> Iterator[Member]:
     for info in archive:
         if not info.isdir():
             flaw = LINK if info.issym() or info.islnk() else "" if info.isreg() else IRREGULAR
-            yield Member(
-                _normalised(info.name), info.size, partial(archive.extractfile, info), flaw
-            )
+            yield Member(_tidy(info.name), info.size, partial(archive.extractfile, info), flaw)
 
 
 def is_zip(data: bytes) -> bool:
@@ -254,4 +250,4 @@ def commit_members(clone: Path, commit: str) -> Iterator[Member]:
         about, _, path = row.partition("\t")
         mode, kind, name, size = about.split()
         if kind == "blob" and size.isdigit():
-            yield Member(_normalised(path), int(size), partial(opening, name), _flaw(int(mode, 8)))
+            yield Member(_tidy(path), int(size), partial(opening, name), _flaw(int(mode, 8)))

@@ -252,9 +252,7 @@ class SourceFinder:
                             own, f"{own} from {path}", text, entry, self._wanted.likeness(own)
                         )
                 continue
-            programs = [
-                own for own in notebook.programs if not self._wanted.belongs_to_course(own.path)
-            ]
+            programs = [p for p in notebook.programs if not self._wanted.belongs_to_course(p.path)]
             for program in programs:
                 # A cell with no file name of its own is ranked by its notebook's name.
                 like = min(self._wanted.likeness(program.path), max(likeness, Likeness.NEAR))

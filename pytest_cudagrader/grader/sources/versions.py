@@ -50,12 +50,12 @@ def _uses(user: SourceFile, used: SourceFile) -> bool:
     return is_named or (is_beside and bool(calls or shares_tasks))
 
 
-def other_versions_of(source: SourceFile, versions: Sequence[SourceFile]) -> set[str]:
+def alternatives_to(source: SourceFile, versions: Sequence[SourceFile]) -> set[str]:
     """The paths of the versions that are no part of this one's work."""
     return {own.path for own in versions if not (own.is_script or _uses(source, own))}
 
 
-def _is_test_driver(source: SourceFile, sources: Sequence[SourceFile]) -> bool:
+def _is_test(source: SourceFile, sources: Sequence[SourceFile]) -> bool:
     """Whether a source imports the assignment's file, as a test does, and so is no version of it."""
     entry = source.entry
     named = [own for own in sources if entry.is_named(own.path) and not own.is_script]
@@ -68,7 +68,7 @@ def _could_be_work(source: SourceFile, sources: Sequence[SourceFile]) -> bool:
     if source.likeness == Likeness.SAME and not source.is_script:
         in_folder = (s for s in sources if entry.is_named(s.path) and entry.is_in_folder(s.path))
         return entry.is_in_folder(source.path) or bool(source.functions) or not any(in_folder)
-    if _is_test_driver(source, sources):
+    if _is_test(source, sources):
         return False
     if source.likeness == Likeness.OTHER:
         return bool(source.functions and USES_CUDA.search(source.code))
@@ -103,8 +103,7 @@ def versions_among(sources: Sequence[SourceFile], wanted: Wanted) -> list[Source
     likely = likely or [
         own
         for own in changed
-        if own.likeness < Likeness.OTHER
-        and not (HEADER.search(own.path) or _is_test_driver(own, sources))
+        if own.likeness < Likeness.OTHER and not (HEADER.search(own.path) or _is_test(own, sources))
     ]
     return [own for own in likely if not _is_helper(own, likely)] or likely
 
@@ -115,9 +114,5 @@ def starter_among(sources: Sequence[SourceFile]) -> list[SourceFile]:
     One whose hash is not recorded is preferred: it may be work that was copied from the course's
     folder.
     """
-    named = [
-        own
-        for own in sources
-        if own.likeness == Likeness.SAME and not _is_test_driver(own, sources)
-    ]
+    named = [own for own in sources if own.likeness == Likeness.SAME and not _is_test(own, sources)]
     return sorted(named, key=lambda own: (_is_recorded(own), _rank(own)))[:1]

@@ -58,7 +58,7 @@ class Clocks:
         return step
 
 
-class UnusedStatementClock:
+class StatementClock:
     """The seconds of the `present` unused statement, without compiling, and the `total` of them all."""
 
     def __init__(self) -> None:

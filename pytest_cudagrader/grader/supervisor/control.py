@@ -145,25 +145,19 @@ class Control:
     def _course_error(self, failure: Finding | None, problem: Problem) -> Finding | None:
         if not failure or failure.kind in OUR_KINDS:
             return None
-        course_failure = course_failure_in(failure)
+        origin = course_failure_in(failure)
         # An import inside a function may never be reached with the starter, so try the import
         # alone.
         if module := str(failure.facts.get("module", "")):
             if module.rpartition(".")[2] in self._students_modules:
                 return None
-            if (course_failure or self._course_needs(module)) and self._cannot_import(
-                module, problem
-            ):
+            if (origin or self._course_needs(module)) and self._cannot_import(module, problem):
                 detail = failure.facts.get("summary", "")
                 lacking = Finding.of("grader-error", "course-lacks", module=module, detail=detail)
-                return lacking.at(course_failure[0] if course_failure else failure.where)
-        if course_failure and course_failure not in self._verdicts:
-            self._verdicts[course_failure] = self._is_reproduced(failure, problem)
-        return (
-            course_error(*course_failure)
-            if course_failure and self._verdicts[course_failure]
-            else None
-        )
+                return lacking.at(origin[0] if origin else failure.where)
+        if origin and origin not in self._verdicts:
+            self._verdicts[origin] = self._is_reproduced(failure, problem)
+        return course_error(*origin) if origin and self._verdicts[origin] else None
 
     def assign_blame(self, run: Run) -> Run:
         """The run, with an error in place of any failure that is the course's."""

@@ -105,12 +105,8 @@ class Runner(contextlib.ExitStack):
         )
         self._sessions.close()
         try:
-            session = Session(
-                front_end,
-                self._device_config(IMPORT_INSTRUCTIONS),
-                self._settings.spawner,
-                confinement,
-            )
+            device_config = self._device_config(IMPORT_INSTRUCTIONS)
+            session = Session(front_end, device_config, self._settings.spawner, confinement)
             self._session = self._sessions.enter_context(session)
         except (GraderError, OSError) as fault:
             return Run(problem, self._settings.backend, error=our_failure(fault))

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pytest_cudagrader.grader.supervisor.clocks import Clocks, Sample, UnusedStatementClock
+from pytest_cudagrader.grader.supervisor.clocks import Clocks, Sample, StatementClock
 from pytest_cudagrader.grader.supervisor.top_level import ALL_UNUSED_SECONDS, UNUSED_SECONDS
 from pytest_cudagrader.grader.wording.language import language_named
 from pytest_cudagrader.records.findings import THREAD_REFUSED, Fact, Finding
@@ -206,8 +206,7 @@ class Session:
         seen, self._observed = self._observed, Observed()
         seen.add(TraceRecord(error=failure))
         if isinstance(outcome, Outcome):
-            for record in outcome.events:
-                seen.add(TraceRecord(findings=record.findings) if self._device else record)
+            self._add_own_records(outcome, seen)
             seen.add(TraceRecord(findings=outcome.findings, error=outcome.error))
             self._needs_restart = outcome.spent
             for key, finding in seen.findings.items():
@@ -216,6 +215,11 @@ class Session:
         output = self._output.take() if self._output else ""
         errors = tuple(seen.errors.values())
         return Result(outcome, payload, seen.trace, errors, output, self._thread_limit())
+
+    def _add_own_records(self, outcome: Outcome, seen: Observed) -> None:
+        """Add what the submission observed itself. If it has a device, only its findings count."""
+        for record in outcome.events:
+            seen.add(TraceRecord(findings=record.findings) if self._device else record)
 
     def _thread_limit(self) -> Finding | None:
         """A program may hide that it was refused a thread, so the grader counts the threads itself."""
@@ -227,10 +231,8 @@ class Session:
         self._ended = True
         with contextlib.suppress(queue.Empty):
             reply = self._outcomes.get(timeout=INTERRUPT_SECONDS)
-            for record in reply[0].events if isinstance(reply, tuple) else ():
-                self._observed.add(
-                    TraceRecord(findings=record.findings) if self._device else record
-                )
+            if isinstance(reply, tuple):
+                self._add_own_records(reply[0], self._observed)
         self._host.stop()
         is_busy = bool(self._sync_device(INTERRUPT_SECONDS))
         seen, self._observed = self._observed, Observed()
@@ -255,7 +257,7 @@ class Session:
     def _await_outcome(self) -> tuple[Outcome | Aborted, bytes]:
         start, usage = self._sample()
         clocks, most_memory = Clocks(start), usage.resident_bytes
-        unused = UnusedStatementClock()
+        unused = StatementClock()
         while True:
             exited = self._host.wait(0) is not None
             reply: tuple[Outcome, bytes] | Exception | None
@@ -268,9 +270,8 @@ class Session:
             if isinstance(reply, MessageTooLong):
                 return _aborted("unsupported", "long-message", receiver="grader"), b""
             if isinstance(reply, ProtocolError):
-                return _aborted(
-                    "crash", "breaks-protocol", receiver="grader", detail=str(reply)
-                ), b""
+                detail = str(reply)
+                return _aborted("crash", "breaks-protocol", receiver="grader", detail=detail), b""
             if reply:
                 return self._exit_report(most_memory), b""
             if self._confinement and self._output:
@@ -281,9 +282,7 @@ class Session:
                 if excess := over_size or over_unused or self._over_time(self._confinement, clocks):
                     return excess, b""
 
-    def _count(
-        self, sample: Sample, clocks: Clocks, unused: UnusedStatementClock
-    ) -> Aborted | None:
+    def _count(self, sample: Sample, clocks: Clocks, unused: StatementClock) -> Aborted | None:
         """Charge a sample to the job, or to the unused statement that is running."""
         if not (number := self.running.spare):
             clocks.add(sample)

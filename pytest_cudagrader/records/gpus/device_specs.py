@@ -91,10 +91,8 @@ DEVICE_SPECS = {
 # fmt: on
 
 
-def find_device_spec(
-    name: str, device_specs: Mapping[str, DeviceSpec] = DEVICE_SPECS
-) -> DeviceSpec:
-    for known, spec in device_specs.items():
+def find_device_spec(name: str, specs: Mapping[str, DeviceSpec] = DEVICE_SPECS) -> DeviceSpec:
+    for known, spec in specs.items():
         if known.casefold() == name.casefold():
             return spec
-    raise UsageError(f"unknown device {name!r}; choose from {', '.join(device_specs)}")
+    raise UsageError(f"unknown device {name!r}; choose from {', '.join(specs)}")
