@@ -9,6 +9,7 @@ import numpy as np
 from pytest_cudagrader.records.findings import Defect
 from pytest_cudagrader.records.gpus.bottlenecks import Bottleneck, analyse_group
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
+from pytest_cudagrader.records.grouping import grouped
 from pytest_cudagrader.records.places import CELL
 from pytest_cudagrader.records.trace import Launch, merge_accesses
 from pytest_cudagrader.system.text import as_text
@@ -76,12 +77,9 @@ def map_of(check_id: str, wrong: np.ndarray, unwritten: np.ndarray) -> WrongMap:
 
 def _busiest_groups(launches: Iterable[Launch]) -> list[list[Launch]]:
     """The busiest groups of launches with the same kernel, line and block, in launch order."""
-    groups: dict[object, list[Launch]] = {}
-    for launch in launches:
-        key = launch.kernel, launch.where, launch.block, launch.shared_bytes
-        groups.setdefault(key, []).append(launch)
-    busiest = sorted(groups, key=lambda key: -sum(member.instructions for member in groups[key]))
-    return [group for key, group in groups.items() if key in busiest[:MOST_LAUNCHES]]
+    groups = grouped(launches, lambda own: (own.kernel, own.where, own.block, own.shared_bytes))
+    ranked = sorted(range(len(groups)), key=lambda k: -sum(own.instructions for own in groups[k]))
+    return [groups[k] for k in sorted(ranked[:MOST_LAUNCHES])]
 
 
 def bottlenecks_of(

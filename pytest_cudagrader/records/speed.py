@@ -3,6 +3,7 @@
 import statistics
 from dataclasses import dataclass
 
+from pytest_cudagrader.records.grouping import grouped
 from pytest_cudagrader.records.trace import Timing, Trace
 from pytest_cudagrader.system.libcuda import Card
 
@@ -48,15 +49,12 @@ def _kernel_speed(timings: list[Timing]) -> KernelSpeed:
 
 def summarise(case: str, trace: Trace, card: Card, problem: str = "") -> Speed:
     """Summarise a trace's times, grouping launches by kernel, line, shape and argument size."""
-    alike: dict[object, list[Timing]] = {}
-    for timing in trace.timings:
-        key = timing.kernel, timing.where, timing.grid, timing.block, timing.array_bytes
-        alike.setdefault(key, []).append(timing)
+    alike = grouped(trace.timings, lambda t: (t.kernel, t.where, t.grid, t.block, t.array_bytes))
     return Speed(
         case,
         card.name,
         card.peak_gb_per_second,
-        tuple(map(_kernel_speed, alike.values())),
+        tuple(map(_kernel_speed, alike)),
         sum(timing.median for timing in trace.timings),
         sum(copy.milliseconds for copy in trace.copies),
         sum(copy.size for copy in trace.copies),

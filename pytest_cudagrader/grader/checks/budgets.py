@@ -11,6 +11,7 @@ from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.records.gpus.bottlenecks import analyse_group
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.grade import Check, Remark
+from pytest_cudagrader.records.grouping import grouped
 from pytest_cudagrader.records.metrics import BUDGETS, Metric, OverAccesses, OverLines, Predicted
 from pytest_cudagrader.records.trace import Launch, merge_accesses
 from pytest_cudagrader.records.work import merge_lines
@@ -37,10 +38,8 @@ def _slowest_kernel(
     launches: Sequence[Launch], gpu: DeviceSpec, language: Language
 ) -> list[Remark]:
     """Where the time goes in the kernel that takes most of it, and what to try."""
-    kernels: dict[str, list[Launch]] = {}
-    for launch in launches:
-        kernels.setdefault(launch.kernel, []).append(launch)
-    slowest = analyse_group(max(kernels.values(), key=BUDGETS["speed"].total), gpu, for_marks=True)
+    kernels = grouped(launches, lambda launch: launch.kernel)
+    slowest = analyse_group(max(kernels, key=BUDGETS["speed"].total), gpu, for_marks=True)
     times = f" in {slowest.launches:,} launches" if slowest.launches > 1 else ""
     text = (
         f"Spread evenly over the SMs of {gpu.name}, the work of {slowest.kernel}{times} takes "

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from pytest_cudagrader.records.grade import Check, Grade
+from pytest_cudagrader.records.grouping import grouped
 from pytest_cudagrader.system.text import cut, harmless, number
 
 PROVISIONAL = (
@@ -59,11 +60,8 @@ def points_at_stake(grade: Grade) -> Counter[str]:
 
 def losses(grade: Grade) -> list[list[Check]]:
     """The checks that did not pass, grouped by their message. The cause that blocks most is first."""
-    by_message: dict[str, list[Check]] = {}
-    for check in grade.checks:
-        if check.status != "passed":
-            by_message.setdefault(check.message, []).append(check)
-    groups, weights = list(by_message.values()), points_at_stake(grade)
+    lost = (check for check in grade.checks if check.status != "passed")
+    groups, weights = grouped(lost, lambda check: check.message), points_at_stake(grade)
     groups.sort(key=lambda group: bool(group[0].follows))
     first = max(groups, key=lambda group: weights[group[0].message], default=None)
     return sorted(groups, key=lambda group: group is not first)

@@ -1,6 +1,6 @@
 """A script's launches and findings, as text and as JSON."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import prod
 
@@ -16,6 +16,7 @@ from pytest_cudagrader.records.formats.profile_file import ProfiledLaunch, Profi
 from pytest_cudagrader.records.gpus.bottlenecks import analyse_group
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import of_launch
+from pytest_cudagrader.records.grouping import grouped
 from pytest_cudagrader.records.metrics import ACCESS_UNITS, OFF_CHIP, OverAccesses, waste_in
 from pytest_cudagrader.records.speed import Speed, summarise
 from pytest_cudagrader.records.trace import Access, Launch, merge_accesses
@@ -121,7 +122,7 @@ def _kernel(
     launches: Sequence[Launch], result: Profiled, width: int, shown: set[object]
 ) -> Iterator[str]:
     """One kernel's launches. Many shapes are compared in a table, and only the slowest is described."""
-    groups = _grouped(launches, lambda own: (own.where, own.grid, own.block, own.shared_bytes))
+    groups = grouped(launches, lambda own: (own.where, own.grid, own.block, own.shared_bytes))
     if len(groups) >= LEAST_SWEEP:
         yield ""
         yield from sweep_table(groups, result.gpu)
@@ -131,13 +132,6 @@ def _kernel(
         yield ""
         yield from _heading(group, result.gpu, width)
         yield from _details(group, result, width, shown)
-
-
-def _grouped(launches: Sequence[Launch], key: Callable[[Launch], object]) -> list[list[Launch]]:
-    groups: dict[object, list[Launch]] = {}
-    for launch in launches:
-        groups.setdefault(key(launch), []).append(launch)
-    return list(groups.values())
 
 
 def verdict(result: Profiled) -> str:
@@ -151,7 +145,7 @@ def verdict(result: Profiled) -> str:
 
 def render(result: Profiled, width: int) -> Iterator[str]:
     launches, findings, gpu = result.trace.launches, result.findings, result.gpu
-    kernels = _grouped(launches, lambda own: own.kernel)
+    kernels = grouped(launches, lambda own: own.kernel)
     shown: set[object] = set()
     for own in kernels[:SHOWN_KERNELS]:
         yield from _kernel(own, result, width, shown)
