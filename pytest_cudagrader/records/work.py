@@ -92,8 +92,8 @@ class BlockTimes(NamedTuple):
 class Demand:
     """Everything that a launch's time is predicted from, besides the GPU's specification.
 
-    `heaviest` has each count's maximum over the blocks. In `times` a load's latency comes from the
-    cache model, and in `uniform_times` all loads have the same latency. `atomic_queue_length` is
+    `heaviest` has the maximum over the blocks of each count that occupies an SM. In `times` a load's
+    latency comes from the cache model, and in `uniform_times` it is fixed. `atomic_queue_length` is
     that of the longest queue of atomics in L2. `imbalance` is the standard deviation of the blocks'
     instruction counts, divided by their mean.
     """

@@ -15,7 +15,7 @@ class Timeline:
         operations: Iterable[StreamPosition] = (),
         before_events: Iterable[tuple[int, int, int]] = (),
     ) -> None:
-        """The arguments are a trace's fields of the same names."""
+        """The arguments are a trace's stream positions, in order, and its `before_events`."""
         # For each stream, the sequence numbers of the operations that an event was recorded after.
         self._before_events: dict[int, set[int]] = defaultdict(set)
         reached: dict[int, int] = defaultdict(int)

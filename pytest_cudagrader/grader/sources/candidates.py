@@ -92,8 +92,7 @@ def _unused(names: set[str], files: Files, source: SourceFile) -> Iterator[str]:
     rest = (text for name, text in files.items() if name not in names)
     code = b"\n".join(rest).decode(errors="replace") if names else ""
     for name in names:
-        # An import of the assignment's own file name means the candidate, so only that one's
-        # counts.
+        # When the others import the assignment's file name, they mean this candidate, not that file.
         if not refers_to(source.code if source.entry.is_named(name) else code, name):
             yield name
 
