@@ -51,8 +51,8 @@ def test_another_error_from_the_system_is_the_students(small):
     assert small.define(DOUBLE).grade(doing("open('absent.txt')")).score == 0
 
 
-def test_a_needed_statement_that_was_taken_for_a_leftover_is_an_error(small):
-    """Nothing shows that the function needs the loop, so it gets only a leftover's seconds."""
+def test_a_needed_statement_that_was_taken_for_unused_is_an_error(small):
+    """Nothing shows that the function needs the loop, so it gets an unused statement's time limit."""
     source = "for FACTOR in iter(int, 1): pass\ndef f(x): return scaled(x, globals()['FACTOR'])"
     small.define(DOUBLE).write({"work/solution.py": SOLUTION + KERNELS + source})
     graded = small.grade()

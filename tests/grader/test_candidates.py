@@ -48,7 +48,7 @@ def names(folder, assignment=A3):
     return {snapshot.name: snapshot.layout.file for snapshot in snapshots_of(assignment, folder)}
 
 
-# What was handed in, and the candidates in Python and in C++.
+# What was submitted, and the candidates in Python and in C++.
 SUBMISSIONS = {
     "a name in the other starter": ({"rmm.py": f"# Ann\n{PY_STARTER}", "rmm.cu": CU}, [], ["rmm.cu"]),
     "a name in a docstring": (
@@ -105,7 +105,7 @@ SUBMISSIONS = {
         ["rmm.py"],
         [],
     ),
-    "documents and leftovers": (
+    "documents and stray files": (
         {"rmm.py": PY, "rmm.md": PY2, "rmm.py~": PY2, "rmm.png": b"\x89PNG\0", "rmm.txt": "rmm is fast"},
         ["rmm.py"],
         [],

@@ -104,11 +104,11 @@ ONE_TASK = {
         {"lab": "__constant__ int sign[SIZE];\n" + TWICE + function("negate", "sign[0] * in[i]")},
         'lab.cu:1 does not compile: identifier "SIZE"',
     ),
-    "a header that was not handed in": (
+    "a header that was not submitted": (
         {"lab": '#include "minus.h"\n' + TWICE + function("negate", "minus(in[i])")},
         "lab.cu:1 includes minus.h, which cannot be found",
     ),
-    "a file that was not handed in": ({"lab": TWICE, "adapter": LINKING}, "no function negate"),
+    "a file that was not submitted": ({"lab": TWICE, "adapter": LINKING}, "no function negate"),
     "a second file with a brace left open": (
         {"lab": TWICE, "adapter": LINKING, "files": {"negate.cu": NEGATE.replace("}\n", "\n", 1)}},
         "negate.cu:5 does not compile",

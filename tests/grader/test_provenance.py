@@ -32,7 +32,7 @@ def runs(program):
 
 
 def suspects(made, may_rearrange=True):
-    return [suspect.column.buffers[0] for suspect in Uploads(made, may_rearrange).suspects]
+    return [suspect.aligned.buffers[0] for suspect in Uploads(made, may_rearrange).suspects]
 
 
 def sending(make):
@@ -124,13 +124,13 @@ def round_trip(patch=None, back=None, findings=()):
     [
         (round_trip(patch=0), False),
         (round_trip(back=Exchange.of("download", b"noise")), False),
-        (round_trip(patch=0, back=Exchange.of("download", b"spoilt")), True),
+        (round_trip(patch=0, back=Exchange.of("download", b"corrupted")), True),
         (round_trip(patch=0, findings=(Finding.of("crash", "no-result"),)), True),
         (round_trip(patch=0, back=Exchange("download", b"", size=9, digest=b"large")), True),
     ],
     ids=["overwritten", "missed", "came back", "found fault", "unrecorded"],
 )
-def test_spoiling_costs_a_restart_only_if_it_could_linger(probe, restarts):
+def test_corrupting_data_costs_a_restart_only_if_it_could_linger(probe, restarts):
     runner = Mock(probe=Mock(return_value=probe))
     Prober(runner).corrupt(round_trip(), [])
     assert runner.restart.called == restarts
@@ -143,7 +143,7 @@ def test_a_window_is_the_same_wherever_it_lies():
 
 
 @pytest.mark.parametrize(
-    ("standings", "damning"),
+    ("levels", "is_host_work"),
     [
         ("PROVEN CLEARED", True),
         ("SUSPECTED UNTESTED", True),
@@ -151,5 +151,5 @@ def test_a_window_is_the_same_wherever_it_lies():
         ("DOUBTFUL DOUBTFUL", False),
     ],
 )
-def test_only_proof_or_unanswered_suspicion_voids_a_task(standings, damning):
-    assert shows_host_work(Provenance(Suspicion[name]) for name in standings.split()) == damning
+def test_only_proof_or_uncleared_suspicion_fails_a_task(levels, is_host_work):
+    assert shows_host_work(Provenance(Suspicion[name]) for name in levels.split()) == is_host_work

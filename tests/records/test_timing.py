@@ -47,7 +47,7 @@ def test_each_gpu_has_its_published_peaks(name, gb_per_second, tflops):
         ("l1", {"l1_passes": MANY}),
         ("l2", {"l2_reads": MANY}),
         ("dram", {"dram_reads": MANY}),
-        ("atomics", {"atomic_turns": MANY}),
+        ("atomics", {"atomic_queue_length": MANY}),
         ("blocks", {"blocks": MANY}),
         ("latency", {"times": BlockTimes(MANY, MANY)}),
     ],

@@ -15,7 +15,7 @@ def grade(small, source, rubric="", **files):
 
 
 @pytest.mark.parametrize(
-    "leftover",
+    "statement",
     [
         "import not_installed, os",
         "import sys; print(sys.argv[9])",
@@ -26,13 +26,13 @@ def grade(small, source, rubric="", **files):
         "import cupy",
     ],
 )
-def test_a_leftover_that_fails_gets_a_note(small, leftover):
-    graded = grade(small, f"{leftover}\n{RIGHT}")
+def test_an_unused_statement_that_fails_gets_a_note(small, statement):
+    graded = grade(small, f"{statement}\n{RIGHT}")
     assert graded.score == 100, said(graded)
     assert "Left out" in graded.notes[0] and "solution.py:1" in graded.notes[0]
 
 
-def test_a_leftovers_launches_and_findings_count_for_nothing(small):
+def test_an_unused_statements_launches_and_findings_count_for_nothing(small):
     test = "!ls\nscale[1, 7](np.ones(3), 2, np.ones(9))"
     rubric = "sanitizer = { points = 1 }\nlaunch = { points = 1, max_launches = 1 }"
     small.define(DOUBLE.replace("ints()", "ints(efficiency=True)"), rubric=rubric)
@@ -40,7 +40,7 @@ def test_a_leftovers_launches_and_findings_count_for_nothing(small):
     assert small.grade().score == 102
 
 
-def test_a_leftovers_refused_launch_fails_no_later_statement(small):
+def test_an_unused_statements_refused_launch_fails_no_later_statement(small):
     """The second launch is like the first, so the program does not wait for it."""
     source = """
 @cuda.jit
