@@ -94,7 +94,10 @@ def test_more_of_anything_never_shortens_the_time_for_marks():
         before = demand(1 + some(), BlockTimes(some(), some()), some(), **counts)
         after = replace(
             before,
-            **{name: grown(getattr(before, name)) for name in ("total", "heaviest", "plain_times")},
+            **{
+                name: grown(getattr(before, name))
+                for name in ("total", "heaviest", "uniform_times")
+            },
             blocks=before.blocks + rng.choice((0, some())),
             blocks_per_sm=rng.randint(1, before.blocks_per_sm),
             # What added work can lower, by filling the caches or evening out the blocks.
