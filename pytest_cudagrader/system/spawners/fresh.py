@@ -67,7 +67,7 @@ class Pair(NamedTuple):
 
 
 def room_of(front_end: FrontEndTraits | None) -> str:
-    """The subpackage whose `serving` module a process runs. A device has no front end."""
+    """The subpackage whose `server` module a process runs. A device has no front end."""
     return "submission" if front_end else "device"
 
 
@@ -169,7 +169,7 @@ class Spawner(contextlib.ExitStack):
         ours, theirs = Pipe()
         output = None if self._has_terminal(front_end) else Output(self._kept_bytes)
         process = Interpreter(
-            f"{PACKAGE.name}.{room_of(front_end)}.serving",
+            f"{PACKAGE.name}.{room_of(front_end)}.server",
             [theirs, link],
             own_group=bool(output),
             env=self.environment(front_end),

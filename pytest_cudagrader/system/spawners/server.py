@@ -13,7 +13,7 @@ def main() -> None:
     if layers:
         requests.send_bytes(json.dumps(sandbox.working_layers(layers, stage)).encode())
     gc.disable()
-    serving = import_module(f"pytest_cudagrader.{room}.serving")
+    serving = import_module(f"pytest_cudagrader.{room}.server")
     serving.warm_up(rehearsal)
     gc.freeze()
     gc.enable()
