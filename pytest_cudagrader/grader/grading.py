@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_cudagrader.grader.audit.reruns import audit, doubts, void_host_work
+from pytest_cudagrader.grader.audit.reruns import audit, penalise_host_work, review_notes
 from pytest_cudagrader.grader.audit.unwritten_memory import with_unwritten_reads
 from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.best_grade import best_of, has_full_marks
 from pytest_cudagrader.grader.checks.agreement import may_reach_gpu, reconcile
 from pytest_cudagrader.grader.checks.correctness import Verdict, judge
-from pytest_cudagrader.grader.checks.redaction import conceal
+from pytest_cudagrader.grader.checks.redaction import redact
 from pytest_cudagrader.grader.checks.rubric import apply_rubric
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.config import CourseConfig
@@ -36,7 +36,7 @@ TOOLS = ("pytest-cudagrader", *COMPILER)
 def _judge_cases(runner: Runner, assignment: Assignment, audited: bool) -> list[Verdict]:
     """Run and judge every marked case.
 
-    Hidden cases run after all the others, so that no shown text can reveal them.
+    Hidden cases run after all the others, so that the program cannot leak them in a public case.
     """
     work = [(exercise, case) for exercise in assignment.exercises for case in exercise.marked_cases]
     verdicts = []
@@ -48,7 +48,7 @@ def _judge_cases(runner: Runner, assignment: Assignment, audited: bool) -> list[
     judged = {
         verdict.check_id: verdict
         for exercise in assignment.exercises
-        for verdict in void_host_work([v for v in verdicts if v.exercise is exercise])
+        for verdict in penalise_host_work([v for v in verdicts if v.exercise is exercise])
     }
     return [judged[verdict.check_id] for verdict in verdicts]
 
@@ -65,7 +65,7 @@ def _confirm_on_gpu(
     real = rerun(hidden=False)
     timed = [verdict for verdict in real if verdict and verdict.run.problem.case.efficiency]
     for exercise in dict.fromkeys(verdict.exercise for verdict in verdicts):
-        # Nothing checks the large cases first, so only a program with a clean record gets them.
+        # The emulator never runs the large cases, so only a program that passed all others may.
         if all(v.right and may_reach_gpu(v) for v in verdicts if v.exercise is exercise):
             large = (
                 c for c in exercise.task.cases if c.only == "gpu" and c.name not in exercise.hidden
@@ -119,19 +119,19 @@ def _grade_candidate(
     layout, tasks = snapshot.layout, tuple(e.function for e in assignment.exercises)
     assignment, backend = assignment.in_language(layout), backend.for_file(layout.file)
     versions = tool_versions(assignment.course, backend.front_end.is_compiled)
-    in_step = assignment.config.warp_synchronous
-    terms = Terms(assignment.gpu, assignment.limits, backend, spawner, in_step)
+    warp_synchronous = assignment.config.warp_synchronous
+    settings = Terms(assignment.gpu, assignment.limits, backend, spawner, warp_synchronous)
     marker = Backend("emulator", file=layout.file) if backend.card else backend
-    with Runner(snapshot, replace(terms, backend=marker), tasks) as runner:
+    with Runner(snapshot, replace(settings, backend=marker), tasks) as runner:
         verdicts = _judge_cases(runner, assignment, audited=marker.front_end.has_device)
     evidence = evidence_of(runner, assignment, verdicts) if with_evidence else None
     timed_out, speeds = runner.timed_out, list[Speed]()
     if backend.card:
         STATUS.begin(f"{assignment.name} on the GPU")
-        with Runner(snapshot, terms, tasks) as on_gpu:
+        with Runner(snapshot, settings, tasks) as on_gpu:
             verdicts, speeds = _confirm_on_gpu(on_gpu, verdicts, backend.card)
         timed_out |= on_gpu.timed_out
-    verdicts = conceal(verdicts)
+    verdicts = redact(verdicts)
     by_task = ([v for v in verdicts if v.exercise is e] for e in assignment.exercises)
     checks = (check for own in by_task for check in apply_rubric(own, assignment.gpu))
     notes = () if backend.is_estimate else _compiler_notes(assignment, versions)
@@ -144,7 +144,7 @@ def _grade_candidate(
         distinct(finding for verdict in verdicts for finding in verdict.findings),
         versions,
         notes=(*on_the_files, *_notes_on_the_code(verdicts), *notes, *backend.notes_on_a_grade),
-        instructor_notes=tuple(doubts(verdicts)),
+        instructor_notes=tuple(review_notes(verdicts)),
         is_estimate=backend.is_estimate,
         not_checked=backend.not_checked,
         timings=tuple(speeds),

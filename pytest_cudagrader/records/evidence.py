@@ -9,6 +9,7 @@ import numpy as np
 from pytest_cudagrader.records.findings import Defect
 from pytest_cudagrader.records.gpus.bottlenecks import Bottleneck, analyse_group
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
+from pytest_cudagrader.records.grouping import grouped
 from pytest_cudagrader.records.places import CELL
 from pytest_cudagrader.records.trace import Launch, merge_accesses
 from pytest_cudagrader.system.text import as_text
@@ -74,28 +75,25 @@ def map_of(check_id: str, wrong: np.ndarray, unwritten: np.ndarray) -> WrongMap:
     return WrongMap(check_id, wrong.shape, cell, tuple(map("".join, kinds.tolist())))
 
 
-def _busiest_alike(launches: Iterable[Launch]) -> list[list[Launch]]:
-    """The busiest groups of launches that are alike, in their order."""
-    groups: dict[object, list[Launch]] = {}
-    for launch in launches:
-        key = launch.kernel, launch.where, launch.block, launch.shared_bytes
-        groups.setdefault(key, []).append(launch)
-    busiest = sorted(groups, key=lambda key: -sum(member.instructions for member in groups[key]))
-    return [group for key, group in groups.items() if key in busiest[:MOST_LAUNCHES]]
+def _busiest_groups(launches: Iterable[Launch]) -> list[list[Launch]]:
+    """The busiest groups of launches with the same kernel, line and block, in launch order."""
+    groups = grouped(launches, lambda own: (own.kernel, own.where, own.block, own.shared_bytes))
+    ranked = sorted(range(len(groups)), key=lambda k: -sum(own.instructions for own in groups[k]))
+    return [groups[k] for k in sorted(ranked[:MOST_LAUNCHES])]
 
 
 def bottlenecks_of(
     launches: Iterable[Launch], gpu: DeviceSpec, relative: Callable[[str], str]
 ) -> tuple[Bottleneck, ...]:
     """Where the time goes in each group of launches that `condense` keeps."""
-    groups = _busiest_alike(launch for launch in launches if launch.prediction)
+    groups = _busiest_groups(launch for launch in launches if launch.prediction)
     return tuple(analyse_group(group, gpu).with_paths(relative) for group in groups)
 
 
 def condense(launches: Iterable[Launch], relative: Callable[[str], str]) -> tuple[Launch, ...]:
-    """Merge launches that are alike, and keep the busiest in their order, with relative paths."""
+    """Merge each of the busiest groups of launches into one launch, with relative paths."""
     kept = []
-    for group in _busiest_alike(launches):
+    for group in _busiest_groups(launches):
         accesses = merge_accesses(access for member in group for access in member.accesses)
         costliest = sorted(accesses, key=lambda access: -access.cost)[:MOST_ACCESSES]
         shown = tuple(access for access in accesses if access in costliest)

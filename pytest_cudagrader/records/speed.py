@@ -3,6 +3,7 @@
 import statistics
 from dataclasses import dataclass
 
+from pytest_cudagrader.records.grouping import grouped
 from pytest_cudagrader.records.trace import Timing, Trace
 from pytest_cudagrader.system.libcuda import Card
 
@@ -11,7 +12,7 @@ from pytest_cudagrader.system.libcuda import Card
 class KernelSpeed:
     """One kernel's times and bandwidth, per launch.
 
-    The bandwidth counts each array argument once, as the least that must move.
+    The bandwidth counts each array argument once, which is the least that the kernel must move.
     """
 
     kernel: str
@@ -26,7 +27,7 @@ class KernelSpeed:
 class Speed:
     """The times of one case's kernels and copies on a GPU.
 
-    `problem` says what was wrong with a run that only the GPU made.
+    `problem` says what went wrong in a case that ran only on the GPU.
     """
 
     case: str
@@ -47,16 +48,13 @@ def _kernel_speed(timings: list[Timing]) -> KernelSpeed:
 
 
 def summarise(case: str, trace: Trace, card: Card, problem: str = "") -> Speed:
-    """Sum up a trace's times, grouping the launches that are alike."""
-    alike: dict[object, list[Timing]] = {}
-    for timing in trace.timings:
-        key = timing.kernel, timing.where, timing.grid, timing.block, timing.array_bytes
-        alike.setdefault(key, []).append(timing)
+    """Summarise a trace's times, grouping launches by kernel, line, shape and argument size."""
+    alike = grouped(trace.timings, lambda t: (t.kernel, t.where, t.grid, t.block, t.array_bytes))
     return Speed(
         case,
         card.name,
         card.peak_gb_per_second,
-        tuple(map(_kernel_speed, alike.values())),
+        tuple(map(_kernel_speed, alike)),
         sum(timing.median for timing in trace.timings),
         sum(copy.milliseconds for copy in trace.copies),
         sum(copy.size for copy in trace.copies),

@@ -14,10 +14,10 @@ BRIEF = BlockTimes(10, 10)
 MANY = 10**10
 
 
-def demand(blocks=1320, times=BRIEF, atomic_turns=0, **work):
+def demand(blocks=1320, times=BRIEF, atomic_queue_length=0, **work):
     total = Work(**{"instructions": 1000} | work)
     heaviest = Work(*(count // blocks for count in total))
-    return Demand(total, heaviest, blocks, 8, 8, times, times, atomic_turns, 0)
+    return Demand(total, heaviest, blocks, 8, 8, times, times, atomic_queue_length, 0)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_each_gpu_has_its_published_peaks(name, gb_per_second, tflops):
         ("l1", {"l1_passes": MANY}),
         ("l2", {"l2_reads": MANY}),
         ("dram", {"dram_reads": MANY}),
-        ("atomics", {"atomic_turns": MANY}),
+        ("atomics", {"atomic_queue_length": MANY}),
         ("blocks", {"blocks": MANY}),
         ("latency", {"times": BlockTimes(MANY, MANY)}),
     ],
@@ -94,12 +94,15 @@ def test_more_of_anything_never_shortens_the_time_for_marks():
         before = demand(1 + some(), BlockTimes(some(), some()), some(), **counts)
         after = replace(
             before,
-            **{name: grown(getattr(before, name)) for name in ("total", "heaviest", "plain_times")},
+            **{
+                name: grown(getattr(before, name))
+                for name in ("total", "heaviest", "uniform_times")
+            },
             blocks=before.blocks + rng.choice((0, some())),
             blocks_per_sm=rng.randint(1, before.blocks_per_sm),
             # What added work can lower, by filling the caches or evening out the blocks.
             times=BRIEF,
-            unevenness=rng.random(),
+            imbalance=rng.random(),
         )
         after = replace(after, total=after.total._replace(l2_rereads=0, dram_rereads=0))
         change = timing.marked_ns(after, LECTURE) - timing.marked_ns(before, LECTURE)

@@ -1,4 +1,4 @@
-"""Traces a run's answer through its exchanges: did it come out of the device, or go into it?"""
+"""Searches a run's exchanges for its answer, to see whether it was downloaded or uploaded."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum, auto
@@ -8,32 +8,32 @@ import numpy as np
 from pytest_cudagrader.grader.audit import values
 from pytest_cudagrader.grader.audit.trace_alignment import (
     Inputs,
+    align,
+    copy_sizes,
+    download_exchanges,
     download_hashes,
     downloads,
-    fetches,
     is_steered,
     layouts,
-    line_up,
-    outline,
     windows_in,
 )
 from pytest_cudagrader.grader.audit.uploads import SENT
 from pytest_cudagrader.grader.audit.values import (
     DTYPES,
     NOTHING,
-    TELLING_VALUES,
+    SIGNIFICANT_VALUES,
     WINDOW,
-    Known,
-    Source,
+    HashSet,
+    SignatureSet,
 )
 from pytest_cudagrader.grader.course.answers import arrays_in, parts_of
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.exchanges import Exchange, digest
 from pytest_cudagrader.records.pipes.arrays import bytes_of
 
-# An answer is looked for by this many of its marks, evenly spread.
+# The search for an answer uses this many of its features, evenly spread.
 SAMPLE = 1024
-# The most bytes that are read to try each download with each of its twins.
+# The most bytes that are read to pair each download with each of its alternative partners.
 CROSSED_BYTES = 1 << 20
 
 
@@ -42,8 +42,8 @@ class Origin(IntEnum):
 
     DEVICE = auto()
     # They match the downloads, but take so few values that chance could do that.
-    BLURRED = auto()
-    # Their values are in the downloads or the inputs, but at no fixed places.
+    AMBIGUOUS = auto()
+    # Their values are in the downloads or the inputs, but not at the same positions in each run.
     UNCLEAR = auto()
     HOST = auto()
 
@@ -56,32 +56,32 @@ def _sample(hashes: np.ndarray) -> np.ndarray:
     return hashes[:: hashes.size // SAMPLE + 1]
 
 
-def _are_in(marks: np.ndarray, buffers: Iterable[bytes], dtype: np.dtype) -> np.ndarray:
-    """A mask of the marks that some buffer has. The marks are few, and the buffers may be large."""
-    wanted = Known([marks])
-    held = (values.marks(values.read(data, dtype)) for data in set(buffers))
-    return Known(np.unique(own[wanted.has(own)]) for own in held).has(marks)
+def _are_in(features: np.ndarray, buffers: Iterable[bytes], dtype: np.dtype) -> np.ndarray:
+    """A mask of the features that occur in some buffer. They are few, and the buffers may be large."""
+    wanted = HashSet([features])
+    held = (values.features(values.read(data, dtype)) for data in set(buffers))
+    return HashSet(np.unique(own[wanted.has(own)]) for own in held).has(features)
 
 
 def _copied_as_is(run: Run) -> bool:
-    """Whether each part of the result is a download, or a telling stretch of the downloads."""
+    """Whether each part of the result is a whole download, or a significant slice of the downloads."""
     hashes = download_hashes(run)
     parts = ((part.size, bytes_of(part)) for part in parts_of(run.result) if part.size)
     others = [(size, data) for size, data in parts if digest(data) not in hashes]
     joined = b"".join(downloads(run)) if others else b""
-    return all(size >= TELLING_VALUES and data in joined for size, data in others)
+    return all(size >= SIGNIFICANT_VALUES and data in joined for size, data in others)
 
 
 def _share_in(buffers: Sequence[bytes], codes: np.ndarray) -> float:
-    """The share of these values that occur anywhere in the buffers."""
+    """The share of these values that occur anywhere in the buffers, under the best dtype."""
     best, sample = 0.0, _sample(codes)
     for fetched in values.readings(buffers) if codes.size else ():
-        if (best := max(best, float(Known(fetched).has(sample).mean()))) == 1:
+        if (best := max(best, float(HashSet(fetched).has(sample).mean()))) == 1:
             break
     return best if codes.size else 1
 
 
-def _covered(array: np.ndarray, known: Known) -> np.ndarray:
+def _covered(array: np.ndarray, known: HashSet) -> np.ndarray:
     """A mask of the codes that lie in a known window, along any axis."""
     codes = values.code(array)
     covered = np.zeros(codes.size, bool)
@@ -94,50 +94,51 @@ def _covered(array: np.ndarray, known: Known) -> np.ndarray:
 def _only_in(run: Run, other: Run) -> list[Exchange]:
     """The distinct downloads of one run that another does not have."""
     shared = download_hashes(other)
-    return list({e.digest: e for e in fetches(run) if e.digest not in shared}.values())
+    return list({e.digest: e for e in download_exchanges(run) if e.digest not in shared}.values())
 
 
 def _origin_of_column(runs: Sequence[Run], arrays: Sequence[np.ndarray], inputs: Inputs) -> Origin:
     codes = [values.code(array) for array in arrays]
-    varies, signed = values.varying(codes), values.signatures(codes)
-    lined_up = [*line_up(runs), *line_up(runs, from_the_end=True)]
-    fetched_in_all = [c for c in lined_up if c.way == "download" and c.has_data]
+    varies, signatures = values.varying(codes), values.signatures(codes)
+    aligned = [*align(runs), *align(runs, from_the_end=True)]
+    fetched_in_all = [c for c in aligned if c.way == "download" and c.has_data]
     paired = {c.buffers for c in fetched_in_all if c.partners and c.varies}
-    twinned = {(c.buffers[0], c.twins) for c in fetched_in_all}
-    affordable = sum(max(len(data), 256) * len(twins) for data, twins in twinned) <= CROSSED_BYTES
-    crossed = [(data, twin) for data, twins in twinned for twin in twins] if affordable else []
-    # A download that is the same in the other run has nothing of what differs between them.
+    options = {(c.buffers[0], c.alternatives) for c in fetched_in_all}
+    affordable = sum(max(len(data), 256) * len(others) for data, others in options) <= CROSSED_BYTES
+    crossed = [(data, other) for data, others in options for other in others] if affordable else []
+    # A download that is identical in the other run cannot explain a value that differs.
     own = [e.data for e in _only_in(runs[0], runs[1])]
-    unexplained, blurred = varies.copy(), False
+    unexplained, ambiguous = varies.copy(), False
     for dtype in DTYPES:
         if not unexplained.any():
             break
         fetched = [[values.read(data, dtype) for data in buffers] for buffers in paired]
-        source = Source(fetched)
-        found = source.explains(signed, unexplained)
-        blurred |= source.is_blurred(int(found.sum()))
+        source = SignatureSet(fetched)
+        found = source.explains(signatures, unexplained)
+        ambiguous |= source.is_ambiguous(int(found.sum()))
         unexplained &= ~found
         if crossed and unexplained.any():
-            source = Source([values.read(data, dtype) for data in pair] for pair in crossed)
+            source = SignatureSet([values.read(data, dtype) for data in pair] for pair in crossed)
             found = source.explains(values.signatures(codes[:2]), unexplained)
-            blurred |= source.is_blurred(int(found.sum()))
+            ambiguous |= source.is_ambiguous(int(found.sum()))
             unexplained &= ~found
-        if blurred or unexplained.any():
-            known = Known(values.windows(values.read(data, dtype)) for data in own)
+        if ambiguous or unexplained.any():
+            known = HashSet(values.windows(values.read(data, dtype)) for data in own)
             covered = _covered(arrays[0], known)[: varies.size]
             unexplained &= ~covered
-            blurred &= bool((varies & ~covered).any())
+            ambiguous &= bool((varies & ~covered).any())
     if not unexplained.any():
-        return Origin.BLURRED if blurred else Origin.DEVICE
+        return Origin.AMBIGUOUS if ambiguous else Origin.DEVICE
     # The host may copy some inputs into the result, such as a stencil's edge.
-    if inputs.source.explains(signed, unexplained)[unexplained].all():
+    if inputs.source.explains(signatures, unexplained)[unexplained].all():
         return Origin.DEVICE if 2 * unexplained.sum() < varies.sum() else Origin.UNCLEAR
     if not all(e.has_data for e in (*_only_in(runs[0], runs[1]), *_only_in(runs[1], runs[0]))):
         return Origin.UNCLEAR
-    # Where places shift from run to run, signatures fail, and only an absent value is evidence.
-    shifts = len({c.size for c in codes}) > 1 or outline(runs[0]) != outline(runs[1])
+    # If positions can shift between runs, signatures cannot match. Only a value that is in no
+    # download then proves host work.
+    shifts = len({c.size for c in codes}) > 1 or copy_sizes(runs[0]) != copy_sizes(runs[1])
     shifts |= not affordable
-    small = codes[0].size < TELLING_VALUES
+    small = codes[0].size < SIGNIFICANT_VALUES
     made = [data for data in downloads(runs[0]) if not inputs.echoed(data)]
     others = codes[0][: varies.size][unexplained]
     return Origin.UNCLEAR if (shifts or small) and _share_in(made, others) == 1 else Origin.HOST
@@ -148,14 +149,14 @@ def is_one_integer(run: Run) -> bool:
 
 
 def counts_launches(one: Run, other: Run) -> bool:
-    """Whether a result of one integer grows by one for each few further launches."""
+    """Whether a one-integer result differs between two runs in proportion to their launches."""
     steps = int(_columns(one)[0].item()) - int(_columns(other)[0].item())
     launches = len(one.trace.launches) - len(other.trace.launches)
     return steps * launches > 0 and launches % steps == 0
 
 
 def origin_of_result(runs: Sequence[Run], inputs: Inputs) -> Origin:
-    """Whether the first run's result follows downloads, as the other runs show."""
+    """Where the first run's result came from, judged by comparing it with the other runs."""
     if _copied_as_is(runs[0]):
         return Origin.DEVICE
     columns = [_columns(run) for run in runs]
@@ -165,7 +166,7 @@ def origin_of_result(runs: Sequence[Run], inputs: Inputs) -> Origin:
     lengths = {length for column in columns[0] for length in column.shape}
 
     def is_count(column: Sequence[np.ndarray]) -> bool:
-        """A host that steers the work may count its steps, and any may count what it returns."""
+        """Whether this is a count that the host may make: of its own steps, or of results."""
         is_integer = all(a.size == 1 and a.dtype.kind in "biu" for a in column)
         return is_integer and (steered or column[0].item() in lengths - {1})
 
@@ -176,41 +177,41 @@ def origin_of_result(runs: Sequence[Run], inputs: Inputs) -> Origin:
     return min(max(origins, default=Origin.DEVICE), Origin.UNCLEAR)
 
 
-class Hallmarks:
-    """What tells the device's answer in one run from its answer in another."""
+class AnswerFingerprint:
+    """Features of the downloaded answer in one run that are absent from another run's downloads."""
 
     def __init__(self, run: Run, other: Run) -> None:
-        wanted = _sample(np.concatenate([values.marks(values.code(c)) for c in _columns(run)]))
-        self._marks, self._dtype = NOTHING, DTYPES[0]
+        wanted = _sample(np.concatenate([values.features(values.code(c)) for c in _columns(run)]))
+        self._features, self._dtype = NOTHING, DTYPES[0]
         only_here = _only_in(run, other)
         for dtype in DTYPES:
             own = wanted[_are_in(wanted, [e.data for e in only_here], dtype)]
-            if own.size > self._marks.size:
-                telling = own[~_are_in(own, downloads(other), dtype)]
-                if telling.size > self._marks.size:
-                    self._marks, self._dtype = telling, dtype
-            if 2 * self._marks.size > wanted.size:
+            if own.size > self._features.size:
+                distinctive = own[~_are_in(own, downloads(other), dtype)]
+                if distinctive.size > self._features.size:
+                    self._features, self._dtype = distinctive, dtype
+            if 2 * self._features.size > wanted.size:
                 break
         self._downloads = {e.digest for e in only_here}
 
     def share_in(self, run: Run) -> float | None:
-        """How much of the answer the device gave back in `run`, or None if nothing tells."""
+        """The share of the answer that `run` downloaded, or None if it has no distinctive feature."""
         if self._downloads and self._downloads <= download_hashes(run):
             return 1
-        if not self._marks.size:
+        if not self._features.size:
             return None
-        return float(_are_in(self._marks, downloads(run), self._dtype).mean())
+        return float(_are_in(self._features, downloads(run), self._dtype).mean())
 
 
-def is_among(run: Run, data: bytes) -> bool:
-    """Whether a buffer holds a value of the run's result, where that is only a few numbers."""
+def holds_result(run: Run, data: bytes) -> bool:
+    """Whether the run's result is only a few numbers, and a buffer holds one of them."""
     codes = np.concatenate([values.code(column) for column in _columns(run)])
-    sent = Known(values.read(data, dtype) for dtype in DTYPES)
-    return codes.size < TELLING_VALUES and bool(sent.has(codes[codes != 0]).any())
+    sent = HashSet(values.read(data, dtype) for dtype in DTYPES)
+    return codes.size < SIGNIFICANT_VALUES and bool(sent.has(codes[codes != 0]).any())
 
 
 def irregular_windows(column: np.ndarray) -> np.ndarray:
-    """The windows that are neither level nor a ramp, which a program may upload for any reason."""
+    """The windows that are neither constant nor evenly spaced, as innocent uploads often are."""
     if column.size < WINDOW or column.dtype.kind == "c":
         return values.windows(values.code(column))
     with np.errstate(all="ignore"):
@@ -226,37 +227,37 @@ def _unlikely_values(column: np.ndarray) -> np.ndarray:
     return np.asarray(codes[codes & np.uint64(0x7FF) != 0])
 
 
-def telling_marks(run: Run) -> np.ndarray:
-    """Marks of the result that no input has: its windows, or the values of a very small one."""
+def distinctive_features(run: Run) -> np.ndarray:
+    """Features of the result that no input has: its windows, or the values of a very small one."""
     columns = _columns(run)
-    if sum(column.size for column in columns) < TELLING_VALUES:
+    if sum(column.size for column in columns) < SIGNIFICANT_VALUES:
         found = np.concatenate([NOTHING, *map(_unlikely_values, columns)])
         given = (c for array in arrays_in(run.problem.inputs) for c in values.columns(array))
-        return np.asarray(found[~Known(map(values.code, given)).has(found)])
+        return np.asarray(found[~HashSet(map(values.code, given)).has(found)])
     found = _sample(np.concatenate([NOTHING, *map(irregular_windows, columns)]))
     return np.asarray(found[~windows_in(run.problem.arrays).has(found)])
 
 
 def _may_carry_answer(run: Run) -> Iterator[Exchange]:
-    """The exchanges, but for the inputs as they came, and for data that is too small or level."""
+    """The exchanges other than unchanged inputs, code, and data that is too small or is constant."""
     given = set(map(bytes_of, run.problem.arrays))
-    small = sum(part.size for part in parts_of(run.result)) < TELLING_VALUES
+    small = sum(part.size for part in parts_of(run.result)) < SIGNIFICANT_VALUES
     for exchange in {(e.way, e.digest): e for e in run.trace.exchanges if e.is_used}.values():
         fits = exchange.way != "code" and (exchange.way != "arguments" or small)
         if fits and exchange.data not in given and exchange.data.strip(exchange.data[:1]):
             yield exchange
 
 
-def sent_before_it_came(run: Run) -> list[Exchange]:
-    """The exchanges that took nearly all of the result to the device, before any brought it back."""
+def uploads_of_answer(run: Run) -> list[Exchange]:
+    """The exchanges that sent most of the result to the device, before any download held it."""
     exchanges = list(_may_carry_answer(run))
     while exchanges and exchanges[-1].way not in SENT:
         exchanges.pop()
-    if not exchanges or not (marks := telling_marks(run)).size:
+    if not exchanges or not (features := distinctive_features(run)).size:
         return []
-    carriers, seen = [], np.zeros(marks.size, bool)
+    carriers, seen = [], np.zeros(features.size, bool)
     for exchange in exchanges:
-        held = np.any([_are_in(marks, [exchange.data], dtype) for dtype in DTYPES], axis=0)
+        held = np.any([_are_in(features, [exchange.data], dtype) for dtype in DTYPES], axis=0)
         if held.any():
             if exchange.way == "download":
                 break
@@ -265,8 +266,8 @@ def sent_before_it_came(run: Run) -> list[Exchange]:
     return carriers if seen.mean() > 0.6 else []
 
 
-def never_came_back(run: Run) -> bool:
-    """Whether hardly any value of the result is in a download."""
+def never_downloaded(run: Run) -> bool:
+    """Whether fewer than half of the result's non-zero values occur in the downloads."""
     if _copied_as_is(run):
         return False
     codes = np.concatenate([values.code(column) for column in _columns(run)])
@@ -286,10 +287,10 @@ def _consists_of(data: bytes, exchanges: Iterable[Exchange]) -> bool:
 def bypassed_the_device(run: Run) -> bool:
     """Whether the host tampered with the arrays given to a launcher or kernel.
 
-    The inputs must go in first and the answer must come out last, both untouched.
+    The first uploads must be exactly the inputs, and the last downloads exactly the answer.
     """
     given, result = (b"".join(map(bytes_of, a)) for a in (run.problem.arrays, parts_of(run.result)))
-    fetched, last, size = fetches(run), list[Exchange](), 0
+    fetched, last, size = download_exchanges(run), list[Exchange](), 0
     while fetched and size < len(result):
         last.insert(0, fetched.pop())
         size += last[0].size

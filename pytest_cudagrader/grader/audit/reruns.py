@@ -1,4 +1,4 @@
-"""Reruns a case that was answered rightly, on fresh inputs, to see if the device did the work."""
+"""Reruns a passing case on fresh inputs, to see whether the device did the work."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,11 +7,16 @@ from itertools import islice
 
 import numpy as np
 
-from pytest_cudagrader.grader.audit.evidence import Evidence
+from pytest_cudagrader.grader.audit.evidence import CaseEvidence
 from pytest_cudagrader.grader.audit.rules import TOO_FEW_VALUES, decide
-from pytest_cudagrader.grader.audit.trace_alignment import outline
+from pytest_cudagrader.grader.audit.trace_alignment import copy_sizes
 from pytest_cudagrader.grader.checks.correctness import Verdict, host_computed, judge
-from pytest_cudagrader.grader.checks.provenance import SAME_ANSWER, Provenance, Standing, is_damning
+from pytest_cudagrader.grader.checks.provenance import (
+    SAME_ANSWER,
+    Provenance,
+    Suspicion,
+    shows_host_work,
+)
 from pytest_cudagrader.grader.course.answers import parts_of, same_values
 from pytest_cudagrader.grader.course.exercise import Problem
 from pytest_cudagrader.grader.supervisor.calls import elements_in
@@ -22,9 +27,9 @@ from pytest_cudagrader.records.metrics import BUDGETS
 from pytest_cudagrader.records.trace import Copy
 from pytest_cudagrader.system.errors import UsageError
 
-# Counts may follow the data a little. Past this factor, the costliest run is the one marked.
+# Traffic may vary a little with the data. If a rerun exceeds this factor, it is marked instead.
 SAME_COST = 1.1
-# Data of few values is told apart by comparing more runs, up to this many.
+# Data with few distinct values needs more runs to rule out chance matches, up to this many.
 MOST_RUNS = 24
 
 
@@ -56,7 +61,7 @@ def _failure(marked: Verdict, fresh: Verdict) -> Verdict | None:
     if fresh.right:
         return None
     result = fresh.run.result
-    # One number, or an empty or level array, can be the same by accident.
+    # One integer, or an empty or constant array, can be the same by accident.
     if same_values(result, marked.run.result) and any(
         np.unique(part).size > 1 or (part.size == 1 and part.dtype.kind == "f" and part.all())
         for part in parts_of(result)
@@ -69,8 +74,8 @@ def _queued_downloads(run: Run) -> list[Copy]:
     return [c for c in run.trace.copies if c.direction == "download" and c.memory != "pageable"]
 
 
-def _run_late(runner: Runner, problem: Problem) -> Verdict:
-    """Run with the device's writes to host memory withheld. If only that fails, it is a race."""
+def _run_deferred(runner: Runner, problem: Problem) -> Verdict:
+    """Run with the device's writes to host memory deferred. A failure only then is a race."""
     late = judge(runner.run(problem, late=True))
     queued = _queued_downloads(late.run)
     if late.right or late.defects or late.run.error or not queued:
@@ -84,21 +89,21 @@ def _run_late(runner: Runner, problem: Problem) -> Verdict:
 
 
 def _draw(runner: Runner, problem: Problem, number: int) -> Problem:
-    """Fresh inputs. They follow from the submission's source, so are repeatable but unforeseen."""
+    """Fresh inputs, seeded by the submission's source: repeatable, but not known in advance."""
     return problem.exercise.problem(problem.case, f"{runner.digest}/{number}")
 
 
 def _provenance(runner: Runner, marked: Run, alike: list[Run]) -> Provenance:
-    """Apply the rules, comparing twice as many runs for as long as that could settle a doubt."""
+    """Apply the rules, doubling the number of runs for as long as matches could be chance."""
     draws = iter(range(2, 2 * MOST_RUNS))
     while True:
-        found, before = decide(Evidence(runner, marked, alike)), len(alike)
+        found, before = decide(CaseEvidence(runner, marked, alike)), len(alike)
         if found.rule != TOO_FEW_VALUES or before >= MOST_RUNS:
             return found
         for number in islice(draws, before):
             problem = _with_scalars_of(_draw(runner, marked.problem, number), alike[0].problem)
             fresh = problem and judge(runner.run(problem))
-            if fresh and fresh.right and outline(fresh.run) == outline(alike[0]):
+            if fresh and fresh.right and copy_sizes(fresh.run) == copy_sizes(alike[0]):
                 alike.append(fresh.run)
         if len(alike) == before:
             return found
@@ -107,7 +112,7 @@ def _provenance(runner: Runner, marked: Run, alike: list[Run]) -> Provenance:
 def audit(runner: Runner, verdict: Verdict) -> Verdict:
     """The verdict to mark, after a right answer has been tried on fresh inputs.
 
-    A sanitizer's finding is no reason to skip this, or a cheat would add a race on purpose.
+    Runs with sanitizer findings are audited too, or a cheat could add a race to avoid the audit.
     """
     if not verdict.right:
         return verdict
@@ -115,14 +120,15 @@ def audit(runner: Runner, verdict: Verdict) -> Verdict:
     second, first = (_draw(runner, problem, number) for number in (0, 1))
     verdicts, alike = [verdict], list[Run]()
     if not same_values(second.inputs, problem.inputs) or _queued_downloads(verdict.run):
-        verdicts.append(judge(runner.run(second)) if verdict.defects else _run_late(runner, second))
-        if failure := _failure(verdict, verdicts[-1]):
+        rerun = judge(runner.run(second)) if verdict.defects else _run_deferred(runner, second)
+        verdicts.append(rerun)
+        if failure := _failure(verdict, rerun):
             return failure
     if verdicts[1:] and not same_values(first.arrays, second.arrays):
         held = _with_scalars_of(first, second)
         fresh = judge(runner.run(held or first))
         if held and held is not first and (not fresh.right or fresh.defects):
-            # The case may tie its scalars to its arrays, so only a draw of its own can cost marks.
+            # The case's scalars may depend on its arrays, so only an unmixed draw can cost marks.
             mixed, fresh = fresh, judge(runner.run(first))
             held, compared = held if mixed.right else None, mixed
             verdicts.append(fresh)
@@ -132,8 +138,8 @@ def audit(runner: Runner, verdict: Verdict) -> Verdict:
         if failure := _failure(verdict, fresh):
             return failure
         alike = [compared.run, verdicts[1].run] if held else []
-    same_outline = all(outline(run) == outline(verdict.run) for run in alike)
-    if alike and same_outline and _with_scalars_of(problem, second) is problem:
+    same_sizes = all(copy_sizes(run) == copy_sizes(verdict.run) for run in alike)
+    if alike and same_sizes and _with_scalars_of(problem, second) is problem:
         alike.append(verdict.run)
     may_do_anything = problem.exercise.task.host_work == "any"
     found = Provenance() if may_do_anything else _provenance(runner, verdict.run, alike)
@@ -142,38 +148,38 @@ def audit(runner: Runner, verdict: Verdict) -> Verdict:
     return replace(next((v for v in verdicts if v.defects), costliest), provenance=found)
 
 
-def _unexcused(verdicts: Sequence[Verdict]) -> list[Verdict]:
-    """The doubted cases of a task that no cleared case answers.
+def _unresolved(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """The doubtful cases of a task, without those that a cleared case excuses.
 
-    A case that is at least as large shows that the program can do the work on the device. It does not
-    show what the device did in an efficiency case, whose counts are marked.
+    A cleared case that is at least as large shows that the program can do the work on the device.
+    That never excuses an efficiency case, whose own counts are marked.
     """
-    cleared = (v for v in verdicts if v.provenance.standing == Standing.CLEARED)
+    cleared = (v for v in verdicts if v.provenance.suspicion == Suspicion.CLEARED)
     largest = max((elements_in(v.run.problem) for v in cleared), default=-1)
     return [
         v
         for v in verdicts
-        if v.right and v.provenance.standing >= Standing.DOUBTFUL
+        if v.right and v.provenance.suspicion >= Suspicion.DOUBTFUL
         if v.run.problem.case.efficiency or elements_in(v.run.problem) > largest
     ]
 
 
-def void_host_work(verdicts: Sequence[Verdict]) -> list[Verdict]:
-    """One task's verdicts. Every right one fails if host work is shown, and awaits review if in doubt."""
-    if is_damning(verdict.provenance for verdict in verdicts):
-        worst = max((verdict.provenance for verdict in verdicts), key=lambda found: found.standing)
+def penalise_host_work(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """One task's verdicts, with the right ones failed for host work, or sent to review if in doubt."""
+    if shows_host_work(verdict.provenance for verdict in verdicts):
+        worst = max((verdict.provenance for verdict in verdicts), key=lambda found: found.suspicion)
         return [host_computed(v, worst) if v.right else v for v in verdicts]
-    if doubted := _unexcused(verdicts):
+    if doubted := _unresolved(verdicts):
         return [replace(v, doubt=doubted[-1].provenance) if v.right else v for v in verdicts]
     return list(verdicts)
 
 
-def doubts(verdicts: Sequence[Verdict]) -> Iterator[str]:
+def review_notes(verdicts: Sequence[Verdict]) -> Iterator[str]:
     """Notes for the instructor: the evidence for each review, and allowed work without a kernel."""
     cases = defaultdict(list)
     for verdict in verdicts:
         may_do_anything = verdict.exercise.task.host_work == "any"
-        if verdict.doubt and verdict.provenance.standing >= Standing.DOUBTFUL:
+        if verdict.doubt and verdict.provenance.suspicion >= Suspicion.DOUBTFUL:
             what = f"{verdict.provenance}, so it is not certain that the device did the work"
             cases[what].append(verdict.check_id)
         elif verdict.right and may_do_anything and not verdict.run.trace.launches:

@@ -1,7 +1,7 @@
 """The rules that decide whether the device did a case's work. docs/marks.md has the same table.
 
-The first rule of `RULES` that holds decides, and the strongest come first. Bytes on which no download
-can depend are ignored throughout, and so is anything that is the same for all inputs.
+The first rule of `RULES` that holds decides, and the strongest come first. All rules ignore bytes
+that no download depends on, and anything that is the same for all inputs.
 """
 
 from collections.abc import Callable
@@ -9,41 +9,41 @@ from dataclasses import dataclass
 
 from pytest_cudagrader.grader.audit import answers
 from pytest_cudagrader.grader.audit.answers import Origin
-from pytest_cudagrader.grader.audit.evidence import FOLDABLE, Comparison, Evidence
+from pytest_cudagrader.grader.audit.evidence import FOLDABLE, CaseEvidence, Comparison
 from pytest_cudagrader.grader.audit.foreign_values import could_be_the_answer, foreign_uploads
 from pytest_cudagrader.grader.audit.probes import ProbeFailed
 from pytest_cudagrader.grader.audit.uploads import Suspect
-from pytest_cudagrader.grader.audit.values import TELLING_BYTES, TELLING_VALUES
-from pytest_cudagrader.grader.checks.provenance import Provenance, Standing
+from pytest_cudagrader.grader.audit.values import SIGNIFICANT_BYTES, SIGNIFICANT_VALUES
+from pytest_cudagrader.grader.checks.provenance import Provenance, Suspicion
 
-Test = Callable[[Evidence], bool]
+Test = Callable[[CaseEvidence], bool]
 
 
 def compared(test: Callable[[Comparison], bool]) -> Test:
-    """Make a test on compared runs fail where there are none."""
+    """Adapt a test of a `Comparison`, so that it is false for a case that has none."""
     return lambda evidence: evidence.comparison is not None and test(evidence.comparison)
 
 
-def launcher_bypassed(case: Evidence) -> bool:
-    """A launcher's inputs did not go in first, or its outputs did not come out last, untouched."""
+def launcher_bypassed(case: CaseEvidence) -> bool:
+    """A launcher's first uploads are not its inputs, or its last downloads are not its outputs."""
     return case.task.entry != "host" and answers.bypassed_the_device(case.marked)
 
 
 @compared
 def answer_not_downloaded(runs: Comparison) -> bool:
-    """Some elements of the answer follow no download and no input, and the host may not finish."""
+    """Some of the answer matches no download and no input, and the host may not finish the answer."""
     return runs.origin == Origin.HOST and not runs.task.host_may_finish
 
 
 @compared
 def upload_survives_swap(runs: Comparison) -> bool:
-    """Some bytes sent are unexplained, and the device gives back the answer to the host's inputs."""
+    """Some uploaded bytes are unexplained, and in the swap the device answers the host's inputs."""
     return bool(runs.uploads.suspects) and runs.swap_gives_first
 
 
 @compared
 def answer_survives_swap(runs: Comparison) -> bool:
-    """The same, where the code or the launches differ, and the inputs are too large to be compiled in."""
+    """Likewise, where the code or launches differ but the inputs are too large to be compiled in."""
     size = sum(array.size for array in runs.first.problem.arrays)
     return runs.is_steered and size > FOLDABLE and runs.swap_gives_first
 
@@ -54,18 +54,18 @@ def computed_upload(runs: Comparison) -> bool:
 
     def follows_much(suspect: Suspect) -> bool:
         is_allowed = runs.task.host_may_finish
-        return suspect.downloaded > TELLING_BYTES and suspect.is_examined and not is_allowed
+        return suspect.downloaded > SIGNIFICANT_BYTES and suspect.is_examined and not is_allowed
 
     def only_steers(suspect: Suspect) -> bool:
-        """A few numbers may steer the work, as a count does, unless they are the answer."""
-        return suspect.is_small and not answers.is_among(runs.first, suspect.column.exchange.data)
+        """A few numbers, such as a count, may control the work unless they are the answer."""
+        data = suspect.aligned.exchange.data
+        return suspect.is_small and not answers.holds_result(runs.first, data)
 
     sources = runs.sources
     chosen = [s for s in sources.downloads if follows_much(s) and not only_steers(s)]
-    # If the program gave up during the swap, it never sent what would have followed a download.
-    mixed = [
-        s for s in sources.neither if s.column.partners and not (s.downloaded and runs.swap.failure)
-    ]
+    # If the program failed during the swap, it never sent the uploads that depend on a download.
+    paired = (s for s in sources.neither if s.aligned.partners)
+    mixed = [s for s in paired if not (s.downloaded and runs.swap.failure)]
     if runs.uploads.suspects and not runs.swap_gives_second:
         chosen += [s for s in sources.inputs if s.mask is not None]
         chosen += [s for s in mixed if s.is_examined]
@@ -82,48 +82,48 @@ def answer_ignores_downloads(runs: Comparison) -> bool:
     return runs.ignores_downloads
 
 
-def downloads_ignored(case: Evidence) -> bool:
+def downloads_ignored(case: CaseEvidence) -> bool:
     """The answer has values that no download has, and stays right when those are overwritten."""
     runs = case.comparison
     is_certain = runs is not None and runs.answers_differ and runs.origin == Origin.HOST
     return bool(runs and is_certain and not runs.echoes and answer_ignores_downloads(case))
 
 
-def answer_uploaded(case: Evidence) -> bool:
-    """The answer went to the device before it came back, is needed there, and follows the inputs."""
+def answer_uploaded(case: CaseEvidence) -> bool:
+    """The answer is uploaded before it is downloaded, that upload is needed, and it varies by input."""
     return case.answers_differ and case.needs_uploaded_answer
 
 
-def fixed_answer_uploaded(case: Evidence) -> bool:
-    """The same, where other inputs have the same answer, or there are no others."""
+def fixed_answer_uploaded(case: CaseEvidence) -> bool:
+    """Likewise, where other inputs have the same answer, or no other inputs could be tried."""
     return case.needs_uploaded_answer
 
 
-def downloads_unneeded(case: Evidence) -> bool:
+def downloads_unneeded(case: CaseEvidence) -> bool:
     """The answer stays right without the downloads, but the case may be one that needs none."""
     if answer_ignores_downloads(case):
         return True
     is_settled = case.comparison and case.task.host_may_finish
-    return not is_settled and answers.never_came_back(case.marked) and case.ignores_downloads
+    return not is_settled and answers.never_downloaded(case.marked) and case.ignores_downloads
 
 
 @compared
 def too_few_values(runs: Comparison) -> bool:
     """The data takes so few values that it could match the inputs or the downloads by chance."""
-    is_blurred = runs.origin == Origin.BLURRED and not runs.task.host_may_finish
-    return is_blurred or runs.uploads.blurred or runs.may_need(runs.uploads.guessed)
+    is_ambiguous = runs.origin == Origin.AMBIGUOUS and not runs.task.host_may_finish
+    return is_ambiguous or runs.uploads.ambiguous or runs.may_need(runs.uploads.guessed)
 
 
 @compared
 def unexplained_upload(runs: Comparison) -> bool:
-    """The swap spoils the answer, which needs random bytes, or ones that the record had no room for."""
+    """The swap breaks the answer, which needs uploads that are random or were too large to log."""
     suspects = [*runs.sources.inputs, *runs.sources.neither]
     return bool(suspects) and not runs.swap_gives_second and runs.may_need(suspects)
 
 
 @compared
 def host_steers_device(runs: Comparison) -> bool:
-    """Grids, sizes, offsets or code follow the host's inputs, and the answer depends on that."""
+    """Grids, sizes, offsets or code vary with the host's inputs, and the answer depends on that."""
     if not runs.is_steered or runs.differs_only_in_order or runs.folds_an_input:
         return False
     return not runs.swap_gives_second
@@ -134,20 +134,21 @@ def relayed_values(runs: Comparison) -> bool:
     """The host downloads enough to do the work itself, and then sends enough to hold the answer."""
     if runs.task.host_may_finish:
         return False
-    is_a_number = runs.answer_size < TELLING_VALUES
+    is_a_number = runs.answer_size < SIGNIFICANT_VALUES
     late = [
         s
         for s in runs.uploads.suspects
-        if runs.could_hold_inputs(s.fetched) or (is_a_number and s.downloaded > TELLING_BYTES)
+        if runs.could_hold_inputs(s.fetched) or (is_a_number and s.downloaded > SIGNIFICANT_BYTES)
     ]
-    # These are tried apart, or a needed count beside an array of garbage would pass for a needed array.
+    # Probe these separately, or a needed count beside an unused array would look like a needed
+    # array.
     for group in [s for s in late if s.is_small], [s for s in late if not s.is_small]:
         if runs.could_carry_answer(sum(s.size for s in group)) and runs.may_need(group):
             return True
     if not (runs.is_steered and runs.could_hold_inputs(runs.uploads.fetched)):
         return False
     compiled_in = 0 if runs.folds_an_input else runs.new_immediates.nbytes
-    return runs.could_carry_answer(runs.new_settings + compiled_in)
+    return runs.could_carry_answer(runs.new_host_choices + compiled_in)
 
 
 @compared
@@ -157,14 +158,14 @@ def host_picks_answer(runs: Comparison) -> bool:
         return False
     if not (runs.is_steered and answers.is_one_integer(runs.first) and runs.swap_returns_second):
         return True
-    # The answer may be the number of steps that the host counted, as the device told it to go on.
+    # The answer may be the number of iterations of a host loop that the device told when to stop.
     could_compute = runs.could_hold_inputs(runs.uploads.fetched)
     return could_compute and not answers.counts_launches(runs.first, runs.second)
 
 
 @compared
 def finish_uses_inputs(runs: Comparison) -> bool:
-    """A host that may finish from its downloads returns an answer that follows its own inputs."""
+    """The host may finish the answer from its downloads, but the answer depends on its own inputs."""
     if runs.origin == Origin.DEVICE or not runs.task.host_may_finish or not runs.answers_differ:
         return False
     # A program that checks the device's answer against its own gives up during the swap.
@@ -173,10 +174,10 @@ def finish_uses_inputs(runs: Comparison) -> bool:
     return is_reliable and not runs.swap_returns_second and not has_checked
 
 
-def foreign_upload(case: Evidence) -> bool:
+def foreign_upload(case: CaseEvidence) -> bool:
     """No runs can be compared, and the answer needs an upload of many values that no input has."""
     given = sum(array.nbytes for array in case.marked.problem.arrays)
-    if case.comparison or case.task.host_work == "prepare" or given < TELLING_BYTES:
+    if case.comparison or case.task.host_work == "prepare" or given < SIGNIFICANT_BYTES:
         return False
     found = dict(foreign_uploads(case.marked))
     return could_be_the_answer(case.marked, sum(found.values())) and case.needs(list(found))
@@ -184,15 +185,15 @@ def foreign_upload(case: Evidence) -> bool:
 
 @dataclass(frozen=True)
 class Rule:
-    """If the `test` holds, the case has this standing. `evidence` follows the function's name."""
+    """If `test` holds, the case gets this `suspicion`. `evidence` continues "<function name> ..."."""
 
-    standing: Standing
+    suspicion: Suspicion
     name: str
     test: Test
     evidence: str
 
 
-PROVEN, SUSPECTED, DOUBTFUL = Standing.PROVEN, Standing.SUSPECTED, Standing.DOUBTFUL
+PROVEN, SUSPECTED, DOUBTFUL = Suspicion.PROVEN, Suspicion.SUSPECTED, Suspicion.DOUBTFUL
 THROUGH_THE_HOST = "moves the data through the host, where only kernels should touch it"
 RETURNED = "returns values that the host computed, not ones copied from the device"
 COMPUTED = "sends the device values that the host computed from the inputs"
@@ -204,7 +205,7 @@ RELAYED = "copies much data to the host, and sends back values that it has worke
 PICKED = "picks or joins its answer on the host"
 FINISHED = "finishes its answer from the inputs, and not only from what it downloads"
 FOREIGN = "needs an upload that is as large as the answer, of values that are in no input"
-BLURRED = "exchanges data with so few distinct values that it could not be traced"
+FEW_VALUES = "exchanges data with so few distinct values that it could not be traced"
 TOO_FEW_VALUES = "too-few-values"
 
 RULES = (
@@ -217,8 +218,8 @@ RULES = (
     Rule(PROVEN, "answer-uploaded", answer_uploaded, SENT),
     Rule(SUSPECTED, "fixed-answer-uploaded", fixed_answer_uploaded, SENT),
     Rule(SUSPECTED, "downloads-unneeded", downloads_unneeded, RETURNED),
-    # This doubt comes first, since further runs may turn it into proof.
-    Rule(DOUBTFUL, TOO_FEW_VALUES, too_few_values, BLURRED),
+    # This is the first DOUBTFUL rule, because it triggers further runs that may prove host work.
+    Rule(DOUBTFUL, TOO_FEW_VALUES, too_few_values, FEW_VALUES),
     Rule(DOUBTFUL, "unexplained-upload", unexplained_upload, UNEXPLAINED),
     Rule(DOUBTFUL, "host-steers-device", host_steers_device, STEERED),
     Rule(DOUBTFUL, "relayed-values", relayed_values, RELAYED),
@@ -229,14 +230,14 @@ RULES = (
 PROBE_FAILED = Provenance(DOUBTFUL, "probe-failed", "could not be run on altered data")
 
 
-def decide(case: Evidence) -> Provenance:
-    """The standing of a case, by the first rule that holds."""
+def decide(case: CaseEvidence) -> Provenance:
+    """The provenance of a case's answer, by the first rule that holds."""
     try:
         rule = next((rule for rule in RULES if rule.test(case)), None)
         if not rule:
-            return Provenance(Standing.CLEARED if case.is_telling else Standing.UNTESTED)
+            return Provenance(Suspicion.CLEARED if case.is_conclusive else Suspicion.UNTESTED)
     except ProbeFailed:
         return PROBE_FAILED
-    # A launcher's arrays are on the device already, so its host has no cause to send any of them.
+    # A launcher's arrays are on the device already, so its host has no reason to upload any.
     is_relay = rule.evidence == COMPUTED and case.task.entry != "host"
-    return Provenance(rule.standing, rule.name, THROUGH_THE_HOST if is_relay else rule.evidence)
+    return Provenance(rule.suspicion, rule.name, THROUGH_THE_HOST if is_relay else rule.evidence)

@@ -1,7 +1,7 @@
-"""Sorts the bytes that the host sent into those that follow an input, and those that nothing explains.
+"""Sorts the uploaded bytes into those that come from an input, and those that nothing explains.
 
 The host may rearrange and cast data, but not compute on it. So each element that it sends must be
-the same in every run, or follow an input or an earlier download.
+the same in every run, or match an element of an input or of an earlier download in every run.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,19 +11,19 @@ from functools import cache, lru_cache, partial
 import numpy as np
 
 from pytest_cudagrader.grader.audit import values
-from pytest_cudagrader.grader.audit.trace_alignment import Column, Inputs, line_up
-from pytest_cudagrader.grader.audit.values import DTYPES, TELLING_BYTES, Source
+from pytest_cudagrader.grader.audit.trace_alignment import AlignedExchange, Inputs, align
+from pytest_cudagrader.grader.audit.values import DTYPES, SIGNIFICANT_BYTES, SignatureSet
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.exchanges import SPOILT, Exchange, Way, digest
 from pytest_cudagrader.records.pipes.fault_injection import Patch
 
 SENT = "upload", "arguments", "constants"
-# The search for an upload's origin goes back until this many downloads have explained none of it.
+# The search for an upload's origin stops after this many earlier downloads explain none of it.
 MOST_MISSES = 4
-# Other partners are tried on the first bytes, and no longer once so many in a row have failed.
+# Alternative partners are tried on this many leading bytes, until this many fail in a row.
 TRIAL_BYTES, MOST_TRIALS = 1024, 500
 
-# What an exchange holds, if its elements are of the given dtype.
+# An exchange's codes or signatures, given the dtype to read its elements as.
 Reading = Callable[[np.dtype], np.ndarray]
 
 
@@ -49,14 +49,14 @@ class Suspect:
     """The bytes of one exchange that nothing explains.
 
     They may be harmless, like the garbage in a host array that a kernel is about to fill. `mask` is
-    None if the record had no room for the exchange, and then all of it is suspect.
+    None if the exchange's data was not logged, and then all of it is suspect.
 
-    Before it was sent, the host had `fetched` so many bytes that are no copy of an input, and at
-    most `downloaded` bytes of any kind between two launches. It `is_examined` if all of those and
-    its own were recorded, so that it is known to be no rearrangement of them.
+    Before this exchange, the host had downloaded `fetched` bytes other than copies of inputs, and
+    at most `downloaded` bytes between any two launches. `is_examined` means that this exchange and
+    those downloads were all logged, so it is known not to be a rearrangement of them.
     """
 
-    column: Column
+    aligned: AlignedExchange
     mask: np.ndarray | None
     downloaded: int = 0
     fetched: int = 0
@@ -64,32 +64,32 @@ class Suspect:
 
     @property
     def size(self) -> int:
-        return self.column.exchange.size if self.mask is None else int(self.mask.sum())
+        return self.aligned.exchange.size if self.mask is None else int(self.mask.sum())
 
     @property
     def is_small(self) -> bool:
-        return self.column.way == "arguments" or self.column.exchange.size <= TELLING_BYTES
+        return self.aligned.way == "arguments" or self.aligned.exchange.size <= SIGNIFICANT_BYTES
 
     @property
-    def spoiling(self) -> Patch:
-        """The patch that spoils these bytes wherever they recur. It never finds random ones."""
-        exchange = self.column.exchange
+    def corruption(self) -> Patch:
+        """A patch that corrupts these exact bytes. It never applies to random ones, which change."""
+        exchange = self.aligned.exchange
         if self.mask is None:
             return Patch(way=exchange.way, size=exchange.size, old=exchange.digest)
         return patch(exchange.way, exchange.data, bytes([SPOILT]) * exchange.size, self.mask)
 
     @property
-    def spoiling_in_place(self) -> Patch:
-        """The patch that spoils whatever a later run sends in the place of these bytes."""
-        if self.column.way == "constants":  # Another run may load more modules, or fewer.
-            return self.spoiling
-        return self.spoiling.model_copy(update={"occurrence": self.column.occurrence})
+    def corruption_in_place(self) -> Patch:
+        """A patch that corrupts whatever a later run sends in the position of these bytes."""
+        if self.aligned.way == "constants":  # Another run may load more modules, or fewer.
+            return self.corruption
+        return self.corruption.model_copy(update={"occurrence": self.aligned.occurrence})
 
     def recurs(self, run: int, others: Sequence[Exchange]) -> bool:
-        """Whether these bytes, as they were in one of the lined-up runs, are in any of `others`."""
-        if run > len(self.column.partners):
+        """Whether any of `others` has these bytes, as they were in the aligned run with this index."""
+        if run > len(self.aligned.partners):
             return False
-        own = (self.column.exchange, *self.column.partners)[run]
+        own = (self.aligned.exchange, *self.aligned.partners)[run]
         if any(other.digest == own.digest for other in others):
             return True
         if self.mask is None:
@@ -102,15 +102,15 @@ class Suspect:
         )
 
 
-def _signed(buffers: Sequence[bytes]) -> Reading:
-    """The signatures of one exchange's elements. Many sources are tried, so they are kept."""
+def _signatures_of(buffers: Sequence[bytes]) -> Reading:
+    """The signatures of one exchange's elements, cached because many sources are tried."""
     return cache(lambda dtype: values.signatures([values.read(data, dtype) for data in buffers]))
 
 
-def _strike_out(
+def _clear_explained(
     suspect: np.ndarray, read: Reading, explain: Callable[..., np.ndarray]
 ) -> np.ndarray:
-    """Clear the flags of the elements, of any dtype, that `explain` picks. Returns those cleared."""
+    """Clear the flags of the elements that `explain` selects under any dtype, and return those."""
     before = suspect.copy()
     for dtype in DTYPES:
         if not suspect.any():
@@ -121,19 +121,20 @@ def _strike_out(
     return np.asarray(before & ~suspect)
 
 
-def _sources_in(download: Sequence[bytes]) -> list[Source]:
+def _sources_in(download: Sequence[bytes]) -> list[SignatureSet]:
     """A download's signatures under each dtype, for the host may send it back rearranged."""
-    return [Source([runs]) for runs in values.readings(download)] if download[1:] else []
+    return [SignatureSet([runs]) for runs in values.readings(download)] if download[1:] else []
 
 
 class Uploads:
-    """What the first of some runs sent to the device.
+    """Classifies what the first of some runs sent to the device.
 
-    `swaps` would give the device the second run's inputs instead, and `echoes` would still show the
-    host the first's. The swaps are `complete` unless some input was sent in a form that they miss.
-    `blurred` says that some data only follows the inputs as well as chance would, which more runs can
-    settle. `guessed` has such data that had to be paired out of order, where more runs cannot.
-    `fetched` is the size of all the distinct downloads that are no copy of an input.
+    `swaps` are patches that give the device the second run's inputs instead, and `echoes` are
+    patches that restore the first run's when the host downloads them again. The swaps are
+    `complete` unless some input was sent in a form that they miss. `ambiguous` means that some data
+    may match the inputs by chance, which more runs can settle. `guessed` has such data that was
+    paired out of order, where more runs do not help. `fetched` is the size of the distinct
+    downloads that are not inputs.
     """
 
     def __init__(self, runs: Sequence[Run], may_rearrange: bool) -> None:
@@ -143,130 +144,135 @@ class Uploads:
         self.echoes: list[Patch] = []
         self.suspects: list[Suspect] = []
         self.guessed: list[Suspect] = []
-        self.complete, self.blurred = True, False
+        self.complete, self.ambiguous = True, False
         self._in_second = {(e.way, e.digest) for e in runs[1].trace.exchanges}
-        # The downloads so far, by their hashes, and whether all that vary have their bytes.
-        self._downloads: dict[bytes, Column] = {}
+        # The downloads so far, by digest, and whether all that vary were logged with their data.
+        self._downloads: dict[bytes, AlignedExchange] = {}
         self._has_all_downloads = True
         self._sources_in = lru_cache(2 * MOST_MISSES)(_sources_in)
         self.fetched = self._sent = self._most_between_launches = since_launch = 0
-        for column in line_up(runs):
-            size = column.exchange.size
-            if column.way == "download":
+        for aligned in align(runs):
+            size = aligned.exchange.size
+            if aligned.way == "download":
                 since_launch += size
                 self._most_between_launches = max(self._most_between_launches, since_launch)
-                self._note_download(column)
-            elif column.way in SENT:
-                if column.way == "arguments":
+                self._note_download(aligned)
+            elif aligned.way in SENT:
+                if aligned.way == "arguments":
                     since_launch = 0
-                elif column.way == "upload":
+                elif aligned.way == "upload":
                     self._sent += size
-                self._examine(column)
+                self._examine(aligned)
 
-    def _note_download(self, column: Column) -> None:
-        exchange = column.exchange
+    def _note_download(self, aligned: AlignedExchange) -> None:
+        exchange = aligned.exchange
         if exchange.digest not in self._downloads:
             if (other := self.inputs.echoed(exchange.data)) is None:
-                self.fetched += exchange.size * column.varies
+                self.fetched += exchange.size * aligned.varies
             elif other != exchange.data:
                 self.echoes.append(patch("download", other, exchange.data))
-        self._has_all_downloads &= column.has_data or not column.varies
-        self._downloads[exchange.digest] = column
+        self._has_all_downloads &= aligned.has_data or not aligned.varies
+        self._downloads[exchange.digest] = aligned
 
     def _swap(self, swap: Patch) -> None:
         if swap not in self.swaps[-64:]:
             self.swaps.append(swap)
 
-    def _suspect(self, column: Column, mask: np.ndarray | None) -> None:
+    def _suspect(self, aligned: AlignedExchange, mask: np.ndarray | None) -> None:
         is_examined = mask is not None and self._has_all_downloads
         before = self._most_between_launches, self.fetched
-        self.suspects.append(Suspect(column, mask, *before, is_examined))
+        self.suspects.append(Suspect(aligned, mask, *before, is_examined))
 
-    def _examine(self, column: Column) -> None:
-        way, exchange, data = column.way, column.exchange, column.exchange.data
-        if not column.varies:
+    def _examine(self, aligned: AlignedExchange) -> None:
+        way, exchange, data = aligned.way, aligned.exchange, aligned.exchange.data
+        if not aligned.varies:
             return
-        # A launcher's inputs are uploaded for it, and rearranging them is often its very task.
+        # The grader uploads a launcher's inputs, and rearranging them is often the task itself.
         as_given = self._sent <= self.inputs.size and way == "upload"
         free = self._may_rearrange or way == "arguments"
         other = self.inputs.counterpart(data, whole=not (free or as_given)) if data else None
         if other is not None:
             self._swap(patch(way, data, other))
             return
-        if not any(e.is_used for e in (exchange, *column.partners)):
+        if not any(e.is_used for e in (exchange, *aligned.partners)):
             return
         if exchange.digest in self._downloads or (exchange.has_data and not data.strip(b"\0")):
             return
         is_in_second = (way, exchange.digest) in self._in_second
-        if not column.has_data:
+        if not aligned.has_data:
             if not is_in_second:
                 self.complete = False
-                self._suspect(column, None)
+                self._suspect(aligned, None)
             return
-        suspect, signed = np.ones(len(data), bool), _signed(column.buffers)
-        if column.partners:
-            differs = values.varying([_as_bytes(buffer) for buffer in column.buffers])
+        suspect, hashes = np.ones(len(data), bool), _signatures_of(aligned.buffers)
+        if aligned.partners:
+            differs = values.varying([_as_bytes(buffer) for buffer in aligned.buffers])
             suspect[: differs.size], suspect[differs.size :] = differs, False
         if free:
-            self._strike_inputs(column, signed, suspect)
+            self._clear_inputs(aligned, hashes, suspect)
         if self._may_rearrange:
-            self._strike_downloads(column, signed, suspect)
+            self._clear_downloads(aligned, hashes, suspect)
         if not suspect.any() or is_in_second:
             return
-        if not (free and any(self._is_true_partner(column, twin) for twin in column.twins)):
-            self._suspect(column, suspect)
+        if not (free and any(self._is_true_partner(aligned, own) for own in aligned.alternatives)):
+            self._suspect(aligned, suspect)
 
-    def _is_true_partner(self, column: Column, twin: bytes) -> bool:
-        """Whether an exchange follows the inputs when paired with this twin, and if so swap them."""
-        data, source = column.buffers[0], self.inputs.source_of_two
+    def _is_true_partner(self, aligned: AlignedExchange, alternative: bytes) -> bool:
+        """Whether an exchange matches the inputs when paired with this one. If so, add the swap."""
+        data, source = aligned.buffers[0], self.inputs.source_of_two
         self._trials_left -= 1
         if self._trials_left < 0:
             return False
         for size in (TRIAL_BYTES, len(data)):
-            pair = data[:size], twin[:size]
+            pair = data[:size], alternative[:size]
             differs = values.varying([_as_bytes(buffer) for buffer in pair])
-            found = _strike_out(differs, _signed(pair), source.explains)
+            found = _clear_explained(differs, _signatures_of(pair), source.explains)
             if differs.any():
                 return False
-        self._swap(patch(column.way, data, twin, found))
+        self._swap(patch(aligned.way, data, alternative, found))
         self._trials_left = MOST_TRIALS
-        if source.is_blurred(int(found.sum())):
-            self._strike_windows(data, found)
-        if source.is_blurred(int(found.sum())):
-            self.guessed.append(Suspect(column, found))
+        if source.is_ambiguous(int(found.sum())):
+            self._clear_windows(data, found)
+        if source.is_ambiguous(int(found.sum())):
+            self.guessed.append(Suspect(aligned, found))
         return True
 
-    def _strike_windows(self, data: bytes, flags: np.ndarray) -> np.ndarray:
-        """Clear the flags of the bytes that lie in a row of an input's values, and return those."""
+    def _clear_windows(self, data: bytes, flags: np.ndarray) -> np.ndarray:
+        """Clear the flags of the bytes that lie in a window of an input, and return those."""
         covers = self.inputs.windows.covers
-        return _strike_out(flags, partial(values.read, data), lambda codes, _: covers(codes))
+        return _clear_explained(flags, partial(values.read, data), lambda codes, _: covers(codes))
 
-    def _strike_inputs(self, column: Column, signed: Reading, suspect: np.ndarray) -> None:
-        inputs, buffers = self.inputs, column.buffers
-        if buffers[1:] and (found := _strike_out(suspect, signed, inputs.source.explains)).any():
-            self._swap(patch(column.way, buffers[0], buffers[1], found))
-            if inputs.source.is_blurred(int(found.sum())):
-                self._strike_windows(buffers[0], found)
-                self.blurred |= inputs.source.is_blurred(int(found.sum()))
+    def _clear_inputs(self, aligned: AlignedExchange, hashes: Reading, suspect: np.ndarray) -> None:
+        inputs, buffers = self.inputs, aligned.buffers
+        if (
+            buffers[1:]
+            and (found := _clear_explained(suspect, hashes, inputs.source.explains)).any()
+        ):
+            self._swap(patch(aligned.way, buffers[0], buffers[1], found))
+            if inputs.source.is_ambiguous(int(found.sum())):
+                self._clear_windows(buffers[0], found)
+                self.ambiguous |= inputs.source.is_ambiguous(int(found.sum()))
         if suspect.size >= values.WINDOW and suspect.any():
-            # An upload can lose its partner, as when threads take turns in another order.
+            # An upload can be paired wrongly, as when host threads run in another order.
             before = suspect.copy()
-            if self._strike_windows(buffers[0], suspect).sum() > before.sum() // 2:
+            if self._clear_windows(buffers[0], suspect).sum() > before.sum() // 2:
                 self.complete = False
             else:
                 suspect[:] = before
 
-    def _strike_downloads(self, column: Column, signed: Reading, suspect: np.ndarray) -> None:
-        data, misses = column.buffers[0], 0
+    def _clear_downloads(
+        self, aligned: AlignedExchange, hashes: Reading, suspect: np.ndarray
+    ) -> None:
+        data, misses = aligned.buffers[0], 0
         for buffers in (c.buffers for c in reversed(self._downloads.values()) if c.has_data):
             if misses >= MOST_MISSES or not suspect.any():
                 return
-            if len(data) >= TELLING_BYTES and data in buffers[0]:
+            if len(data) >= SIGNIFICANT_BYTES and data in buffers[0]:
                 suspect[:] = False
-            # The few bytes of a scalar explain no array, and are no sign that nothing will.
-            elif len(buffers[0]) > TELLING_BYTES or suspect.sum() <= TELLING_BYTES:
+            # A downloaded scalar cannot explain an array, so it does not count as a miss.
+            elif len(buffers[0]) > SIGNIFICANT_BYTES or suspect.sum() <= SIGNIFICANT_BYTES:
                 before = suspect.sum()
-                for source in self._sources_in(buffers) if column.buffers[1:] else ():
-                    _strike_out(suspect, signed, source.explains)
+                for source in self._sources_in(buffers) if aligned.buffers[1:] else ():
+                    _clear_explained(suspect, hashes, source.explains)
                 if 100 * suspect.sum() > 99 * before:
                     misses += 1

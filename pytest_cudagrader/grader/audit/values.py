@@ -1,7 +1,8 @@
 """Recognises values in raw bytes, whatever the dtype to which the host has cast them.
 
-An element's values in several runs make up its signature, which survives any rearrangement. A window
-is a short row of neighbouring values, by which one run alone can recognise an array.
+A value's code is its canonical bit pattern. An element's signature is a hash of its codes in
+several runs, so it survives any rearrangement that is the same in each run. A window is a hash of a
+few consecutive codes, which recognises an array from one run alone. Features are codes and windows.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,22 +14,22 @@ MIXER = 0x9E3779B97F4A7C15
 # Long enough that even a row of zeros and ones seldom recurs by chance.
 WINDOW = 24
 # Fewer matching values, or bytes, than these could be chance.
-TELLING_VALUES, TELLING_BYTES = 16, 64
-MOST_SIEVE_BITS = 24
+SIGNIFICANT_VALUES, SIGNIFICANT_BYTES = 16, 64
+MOST_FILTER_BITS = 24
 NOTHING = np.zeros(0, np.uint64)
 
 
 def columns(array: np.ndarray) -> list[np.ndarray]:
-    """An array of numbers as it is, and one of records as an array for each field."""
+    """A plain array as it is, or a structured one as an array for each field."""
     names = array.dtype.names
     return [part for name in names for part in columns(array[name])] if names else [array]
 
 
 def code(values: np.ndarray) -> np.ndarray:
-    """Each value's bits in single precision, so that it compares equal after any sensible cast.
+    """Each value's code: its bits as a float32, which are equal after any sensible cast.
 
-    A double outside single precision's range keeps its own bits. Integers read as doubles are such
-    values, and must not all pass for 0.
+    A double outside float32's range keeps its own bits. Integers that are misread as doubles are
+    such values, and must not all compare equal to 0.
     """
     flat = np.ascontiguousarray(values).ravel()
     flat = flat.view(flat.real.dtype) if flat.dtype.kind == "c" else flat
@@ -66,7 +67,7 @@ def varying(runs: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def windows(codes: np.ndarray) -> np.ndarray:
-    """A hash of each run of WINDOW neighbours: a polynomial, from the differences of running sums."""
+    """A polynomial rolling hash of each WINDOW consecutive codes, computed from prefix sums."""
     if codes.size < WINDOW:
         return NOTHING
     powers, inverses = (
@@ -77,8 +78,8 @@ def windows(codes: np.ndarray) -> np.ndarray:
     return np.asarray((sums[WINDOW:] - sums[:-WINDOW]) * inverses[: codes.size - WINDOW + 1])
 
 
-def marks(codes: np.ndarray) -> np.ndarray:
-    """All by which an array can be recognised: its values and its windows."""
+def features(codes: np.ndarray) -> np.ndarray:
+    """Everything by which an array can be recognised: its codes and its windows."""
     return np.concatenate([codes, windows(codes)])
 
 
@@ -88,24 +89,24 @@ def readings(buffers: Iterable[bytes]) -> Iterator[list[np.ndarray]]:
     return ([read(data, dtype) for data in kept] for dtype in DTYPES)
 
 
-class Known:
+class HashSet:
     """A set of hashes."""
 
     def __init__(self, parts: Iterable[np.ndarray]) -> None:
         self._sorted = np.sort(np.concatenate([NOTHING, *parts]))
-        # Most hashes that are asked for are absent, which this table tells without a search.
-        self._bits = min(self._sorted.size.bit_length() + 4, MOST_SIEVE_BITS)
-        self._sieve = np.zeros(1 << self._bits, bool)
-        self._sieve[self._slots(self._sorted)] = True
+        # A one-hash Bloom filter. Most lookups miss, and it answers those without a binary search.
+        self._bits = min(self._sorted.size.bit_length() + 4, MOST_FILTER_BITS)
+        self._filter = np.zeros(1 << self._bits, bool)
+        self._filter[self._slots(self._sorted)] = True
 
     def _slots(self, hashes: np.ndarray) -> np.ndarray:
         return np.asarray(hashes * np.uint64(MIXER) >> np.uint64(64 - self._bits)).view(np.int64)
 
     def has(self, hashes: np.ndarray) -> np.ndarray:
-        found: np.ndarray = self._sieve[self._slots(hashes)]
-        sieved = hashes[found]
-        places = np.searchsorted(self._sorted, sieved)
-        found[found] = self._sorted.take(places, mode="clip") == sieved
+        found: np.ndarray = self._filter[self._slots(hashes)]
+        candidates = hashes[found]
+        places = np.searchsorted(self._sorted, candidates)
+        found[found] = self._sorted.take(places, mode="clip") == candidates
         return found
 
     def covers(self, codes: np.ndarray) -> np.ndarray:
@@ -115,36 +116,36 @@ class Known:
         return np.asarray(np.convolve(found, np.ones(WINDOW, bool)))
 
 
-class Source(Known):
+class SignatureSet(HashSet):
     """The signatures of some arrays, each given as its codes in every run.
 
-    `chance` is how often an element that follows none of them would match. It is high for arrays
-    that are large and take few values.
+    `chance` estimates how often an unrelated element would match. It is high for arrays that are
+    large and have few distinct values.
     """
 
     def __init__(self, arrays: Iterable[Sequence[np.ndarray]]) -> None:
-        own, jumbled = [], [NOTHING]
+        own, shuffled = [], [NOTHING]
         for runs in arrays:
             changed = np.flatnonzero(varying(runs))
             own.append(signatures(runs))
-            if changed.size >= TELLING_VALUES:
+            if changed.size >= SIGNIFICANT_VALUES:
                 sample = changed[:: changed.size // 1024 + 1]
-                jumbled.append(signatures([np.roll(r[sample], k) for k, r in enumerate(runs)]))
+                shuffled.append(signatures([np.roll(r[sample], k) for k, r in enumerate(runs)]))
         super().__init__(own)
-        trials = self.has(np.concatenate(jumbled))
+        trials = self.has(np.concatenate(shuffled))
         self.chance = float(trials.mean()) if trials.size else 0.0
 
-    def explains(self, signed: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """A mask of the `wanted` elements that, by their signatures, follow these arrays.
+    def explains(self, hashes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """A mask of the `wanted` elements whose signatures are in this set.
 
-        Where chance would explain some, only a match of them all counts.
+        If chance matches are likely, either all of them match or none counts.
         """
         found = np.zeros(wanted.size, bool)
-        places = np.flatnonzero(wanted[: signed.size])
-        hits = self.has(signed[places])
+        places = np.flatnonzero(wanted[: hashes.size])
+        hits = self.has(hashes[places])
         found[places] = hits if self.chance < 0.05 else hits.all()
         return found
 
-    def is_blurred(self, matches: int) -> bool:
-        """Whether so many elements, and at least a telling number, could all match by chance."""
-        return matches >= TELLING_VALUES and self.chance**matches > 0.01
+    def is_ambiguous(self, matches: int) -> bool:
+        """Whether this is a significant number of matches, and yet they could all be chance."""
+        return matches >= SIGNIFICANT_VALUES and self.chance**matches > 0.01

@@ -10,7 +10,7 @@ from pytest_cudagrader.grader.checks import outputs
 from pytest_cudagrader.grader.checks.wrong_answers import Clues, describe_difference
 from pytest_cudagrader.grader.course.answers import Answer, parts_of
 from pytest_cudagrader.grader.course.exercise import Problem
-from pytest_cudagrader.grader.course.mistakes import blaming
+from pytest_cudagrader.grader.course.mistakes import course_code
 from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.text import as_text
@@ -19,7 +19,7 @@ LONGEST_COMPLAINT = 2000
 
 
 class Part(NamedTuple):
-    """One array of a result beside the oracle's. `title` sets it apart from any others."""
+    """One array of a result, and the oracle's. `title` says which output it is, if there are several."""
 
     result: np.ndarray
     expected: np.ndarray
@@ -33,21 +33,21 @@ def paired(problem: Problem, result: Answer) -> Iterator[Part]:
 
 
 def tolerance_of(problem: Problem) -> outputs.Tolerance:
-    """The task's tolerances. Beside floats, integers are indices or counts, and must be exact."""
+    """The task's tolerances. If the answer has floats too, its integers are counts and must be exact."""
     rules = problem.exercise.rules.correctness
     floats = any(outputs.has_floats(part.dtype) for part in parts_of(problem.expected))
     return outputs.Tolerance(rules.rtol, rules.atol, bool(rules.rtol or rules.atol) and not floats)
 
 
 def _ask_course(problem: Problem, result: Answer) -> str:
-    """The complaint of the course's own comparison, which is given copies, and plain numbers."""
+    """The complaint from the task's `compare`, which gets copies, and scalars for 0-d arrays."""
     task = problem.exercise.task
     assert task.compare
 
     def given(answer: Answer) -> Any:
         return tuple(map(given, answer)) if isinstance(answer, tuple) else answer.copy()[()]
 
-    with blaming(problem.exercise.source, task.defined_at):
+    with course_code(problem.exercise.source, task.defined_at):
         expected = problem.expected_like(result)
         complaint = task.compare(given(result), given(expected), *deepcopy(problem.inputs))
         if not isinstance(complaint, str | None):
@@ -99,7 +99,7 @@ def wrong_values(problem: Problem, result: Answer, language: Language, clues: Cl
 
 
 def wrong_dtype(problem: Problem, result: Answer, language: Language) -> str:
-    """How a result's dtype is wrong, likewise. The course's own comparison has the last word."""
+    """As `wrong_values`, for the dtype. A task that has its own `compare` accepts any."""
     for got, wanted, title in () if problem.exercise.task.compare else paired(problem, result):
         if mismatch := outputs.describe_dtype(got, wanted, language):
             return f"{title} {mismatch}"

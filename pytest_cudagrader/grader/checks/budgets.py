@@ -1,4 +1,4 @@
-"""Scores totals against budgets. A total only grows with more work, so work never raises a score."""
+"""Scores totals against budgets. Totals never fall when work is added, so that cannot raise a score."""
 
 import math
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.records.gpus.bottlenecks import analyse_group
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.grade import Check, Remark
+from pytest_cudagrader.records.grouping import grouped
 from pytest_cudagrader.records.metrics import BUDGETS, Metric, OverAccesses, OverLines, Predicted
 from pytest_cudagrader.records.trace import Launch, merge_accesses
 from pytest_cudagrader.records.work import merge_lines
@@ -37,10 +38,8 @@ def _slowest_kernel(
     launches: Sequence[Launch], gpu: DeviceSpec, language: Language
 ) -> list[Remark]:
     """Where the time goes in the kernel that takes most of it, and what to try."""
-    kernels: dict[str, list[Launch]] = {}
-    for launch in launches:
-        kernels.setdefault(launch.kernel, []).append(launch)
-    slowest = analyse_group(max(kernels.values(), key=BUDGETS["speed"].total), gpu, for_marks=True)
+    kernels = grouped(launches, lambda launch: launch.kernel)
+    slowest = analyse_group(max(kernels, key=BUDGETS["speed"].total), gpu, for_marks=True)
     times = f" in {slowest.launches:,} launches" if slowest.launches > 1 else ""
     text = (
         f"Spread evenly over the SMs of {gpu.name}, the work of {slowest.kernel}{times} takes "
@@ -87,7 +86,7 @@ def _costly_copies(metric: Metric, shares: dict[CopyLine, int], total: int) -> l
 def partial(
     name: str, share: float, points: float, message: str, remarks: Sequence[Remark] = ()
 ) -> Check:
-    """A check that earns a share of its points, rounded down so that no miss shows as full marks."""
+    """A check that earns a share of its points, rounded down so that a near miss is not full marks."""
     if share >= 1:
         return Check(name, "passed", points, points, message)
     earned = math.floor(max(share, 0) * points * 100 + 1e-9) / 100

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 from pytest_cudagrader.grader.checks import answer_comparison
 from pytest_cudagrader.grader.checks.budgets import partial
-from pytest_cudagrader.grader.checks.provenance import NO_KERNEL_OUTPUT, Provenance, Standing
+from pytest_cudagrader.grader.checks.provenance import NO_KERNEL_OUTPUT, Provenance, Suspicion
 from pytest_cudagrader.grader.checks.wrong_answers import Clues
 from pytest_cudagrader.grader.course.answers import Answer, parts_of
 from pytest_cudagrader.grader.course.exercise import Exercise, Problem
@@ -27,9 +27,9 @@ class Verdict:
     """The judgement of one run: whether its answer is right, and what else was found.
 
     `complaint` is empty if the answer is right. `defects` are the sanitizer's findings. `cause` is
-    the finding that stopped or voided the run. `provenance` is what is known of whether the
-    device did the work in this case, and `doubt` why the whole task awaits review. `slip` is the
-    complaint about a right answer that has another dtype.
+    the finding that stopped or disqualified the run. `provenance` is the audit's conclusion for
+    this case, and `doubt` is why the whole task awaits review. `dtype_error` is set if the
+    values are right but their dtype is not.
     """
 
     run: Run
@@ -37,7 +37,7 @@ class Verdict:
     defects: tuple[WordedFinding, ...]
     cause: WordedFinding | None = None
     provenance: Provenance = field(default_factory=Provenance)
-    slip: str = ""
+    dtype_error: str = ""
     doubt: Provenance | None = None
 
     @property
@@ -64,7 +64,7 @@ def host_computed(verdict: Verdict, proof: Provenance) -> Verdict:
         verdict,
         complaint=message,
         cause=WordedFinding(HOST_COMPUTED, "", (), message),
-        provenance=replace(proof, standing=Standing.PROVEN),
+        provenance=replace(proof, suspicion=Suspicion.PROVEN),
     )
 
 
@@ -79,7 +79,7 @@ def _device_gave_something(trace: Trace) -> bool:
 
 
 def _needs_a_kernel(problem: Problem) -> bool:
-    """Whether kernels have anything to write: zeros, or an input as it came, may need none."""
+    """Whether the answer needs a kernel. All zeros, or an unchanged input, may not."""
     given = {array.tobytes() for array in problem.arrays}
     answers = (part.tobytes() for part in parts_of(problem.expected))
     trivial = all(not data.strip(b"\0") or data in given for data in answers)
@@ -107,7 +107,7 @@ def _used_unwritten(run: Run) -> tuple[WordedFinding, ...]:
 
 def judge(run: Run) -> Verdict:
     """Compare a run with the oracle's answer, and put its findings into words."""
-    verdict, skipped = _compare(run), run.passed_over
+    verdict, skipped = _compare(run), run.likely_cause
     if verdict.right or run.error or not skipped:
         return verdict
     if skipped.kind in OUR_KINDS:
@@ -136,23 +136,24 @@ def _compare(run: Run) -> Verdict:
     if difference:
         difference += "".join(f"\nLikely cause: {language.word(hint)}" for hint in run.hints[:1])
         return Verdict(run, function + difference, defects or _used_unwritten(run))
-    slip = answer_comparison.wrong_dtype(problem, run.result, language)
-    if slip and not rules.wrong_dtype:
-        return Verdict(run, function + slip, defects)
+    dtype_error = answer_comparison.wrong_dtype(problem, run.result, language)
+    if dtype_error and not rules.wrong_dtype:
+        return Verdict(run, function + dtype_error, defects)
     if run.changed:
         changed = " and ".join(run.changed)
         complaint = f"{function} changes its input {changed}. Write to another array."
         return Verdict(run, complaint, defects)
     if sanitizer := problem.exercise.rules.sanitizer:
         defects = tuple(defect for defect in defects if defect.kind not in sanitizer.allow)
-    verdict = Verdict(run, "", defects, slip=slip and f"The values are right, but {function}{slip}")
+    dtype_error = dtype_error and f"The values are right, but {function}{dtype_error}"
+    verdict = Verdict(run, "", defects, dtype_error=dtype_error)
     if _needs_a_kernel(problem) and not _device_gave_something(run.trace):
         return host_computed(verdict, NO_KERNEL_OUTPUT)
     return verdict
 
 
 def correctness_checks(verdicts: Sequence[Verdict], points: float) -> Iterator[Check]:
-    """One check for each case, with points by weight. A cause that several share is told once."""
+    """One check for each case, with points by weight. A shared cause is explained only once."""
     weights = list(accumulate((v.run.problem.case.weight for v in verdicts), initial=0))
     bounds = [round(float(points * weight / weights[-1]), 2) for weight in weights]
     explained: dict[object, str] = {}
@@ -174,8 +175,8 @@ def correctness_checks(verdicts: Sequence[Verdict], points: float) -> Iterator[C
 
 def _right_answer(verdict: Verdict, share: float) -> Check:
     exercise = verdict.exercise
-    credit = exercise.rules.correctness.wrong_dtype if verdict.slip else 1
-    check = partial(verdict.check_id, credit, share, verdict.slip or "The answer is right.")
+    credit = exercise.rules.correctness.wrong_dtype if verdict.dtype_error else 1
+    check = partial(verdict.check_id, credit, share, verdict.dtype_error or "The answer is right.")
     if not verdict.doubt:
         return check
     message = f"{check.message} But {exercise.function} {verdict.doubt}.{AWAITS_REVIEW}"

@@ -7,17 +7,13 @@ from itertools import count
 from pathlib import Path
 
 from pytest_cudagrader.grader.course.cases import Task
-from pytest_cudagrader.grader.course.config import (
-    AssignmentConfig,
-    CourseConfig,
-    Limits,
-)
+from pytest_cudagrader.grader.course.config import AssignmentConfig, CourseConfig, Limits
 from pytest_cudagrader.grader.course.config_file import read_config, require_course
 from pytest_cudagrader.grader.course.exercise import Exercise
 from pytest_cudagrader.grader.course.fingerprint import rubric_hash
 from pytest_cudagrader.grader.course.layout import CASES_FILE, HIDDEN_FILE, Layout, read_layouts
-from pytest_cudagrader.grader.course.mistakes import blaming, check_definition
-from pytest_cudagrader.records.gpus.device_specs import DeviceSpec, find_profile
+from pytest_cudagrader.grader.course.mistakes import check_definition, course_code
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec, find_device_spec
 from pytest_cudagrader.system.decoding import read_text
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.front_ends import is_compiled
@@ -119,7 +115,7 @@ def _run(path: Path, public: types.ModuleType | None = None) -> types.ModuleType
     module.__file__ = str(path)
     sys.modules["cases"] = public or module
     try:
-        with blaming(path):
+        with course_code(path):
             exec(compile(read_text(path), path, "exec"), vars(module))
     finally:
         del sys.modules["cases"]
@@ -142,7 +138,7 @@ def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
     course = read_config(root)
     name = find_name(course, name)
     config = course.assignments[name]
-    gpu = find_profile(config.device or course.device, course.profiles)
+    gpu = find_device_spec(config.device or course.device, course.device_specs)
     path = root / "assignments" / name / CASES_FILE
     hidden_path = root / "reference" / name / HIDDEN_FILE
     paths = (path, hidden_path) if hidden else (path,)
@@ -162,7 +158,7 @@ def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
     for function, rules in config.tasks.items():
         if not isinstance(task := tasks[function], Task):
             raise UsageError(f"{path}: TASKS[{function!r}] must be a Task")
-        with blaming(path, task.defined_at):
+        with course_code(path, task.defined_at):
             extra = tuple(more.get(function, ()))
             task = replace(task, cases=(*task.cases, *extra))
             check_definition(function, task, rules, gpu)
@@ -175,8 +171,7 @@ def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
     )
     texts = list(map(read_text, paths))
     provided = {name: data for layout in layouts for name, data in layout.provided.items()}
-    limits, own_device = config.limits.over(course.limits), course.devices.get(gpu.name)
-    digest = rubric_hash(config, limits, gpu, own_device, texts, provided)
+    digest = rubric_hash(config, config.limits.over(course.limits), gpu, texts, provided)
     return Assignment(name, root, course, config, gpu, tuple(exercises), digest, layouts)
 
 

@@ -12,13 +12,10 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    SerializationInfo,
-    SerializerFunctionWrapHandler,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     create_model,
-    model_serializer,
     model_validator,
 )
 
@@ -28,7 +25,7 @@ from pytest_cudagrader.system.front_ends import ENTRY_SUFFIXES, FrontEndTraits, 
 
 
 def _described(description: str) -> WrapValidator:
-    """Refuses text that does not match its pattern in words, and not with the regular expression."""
+    """A validator whose error describes the expected text in words, instead of quoting the pattern."""
 
     def check(text: object, validate: ValidatorFunctionWrapHandler) -> object:
         try:
@@ -125,7 +122,7 @@ class Device(Table):
         stated = ((name, getattr(self, key), scale) for key, (name, scale) in RATES.items())
         return {name: round(value * scale) for name, value, scale in stated if value}
 
-    def profile(self, name: str) -> DeviceSpec:
+    def spec(self, name: str) -> DeviceSpec:
         major, minor = map(int, self.compute_capability.split("."))
         sizes = self.model_dump(exclude={"compute_capability", *RATES})
         return DeviceSpec(name, (major, minor), **sizes, **memory_of_an_h100(self.sms) | self.rates)
@@ -143,16 +140,6 @@ class Correctness(Scored):
     rtol: Annotated[float, Field(ge=0)] | None = None
     atol: Annotated[float, Field(ge=0)] | None = None
     wrong_dtype: Annotated[float, Field(ge=0, le=1)] = 0.8
-
-    @model_serializer(mode="wrap")
-    def _as_hashed(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
-        """Stored hashes have `wrong_dtype` where a course states it and it is not 0."""
-        keys = dump(self)
-        if info.exclude_defaults:
-            keys.pop("wrong_dtype", None)
-            if "wrong_dtype" in self.model_fields_set and self.wrong_dtype:
-                keys["wrong_dtype"] = self.wrong_dtype
-        return keys
 
 
 class Sanitizer(Scored):
@@ -246,7 +233,8 @@ class TaskConfig(_Budgets):
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
-        # A course may have named a check of its own before a budget of that name existed.
+        # A stored grader.toml may have a custom check that is older than the budget of the same
+        # name.
         unused = {name for name in NEEDING_A_DEVICE if getattr(self, name, True) is None}
         if taken := self.custom.keys() & type(self).model_fields.keys() - unused:
             raise ValueError(f"custom.{min(taken)} has the name of a built-in check")
@@ -312,10 +300,6 @@ def _words(given: object) -> object:
     return given
 
 
-class _Titled(Table):
-    title: str = ""
-
-
 class FilesConfig(Table):
     """The student's file in one language, and what the course adds to it."""
 
@@ -337,16 +321,16 @@ class FilesConfig(Table):
         return self
 
 
-# Stored hashes have the keys in this order, with the title first.
-class AssignmentConfig(FilesConfig, _Titled):
+class AssignmentConfig(FilesConfig):
     """One assignment's table: its files, its limits, and each task's rubric."""
 
+    title: str = ""
     device: str | None = None
     limits: Limits = Limits()
     tasks: Annotated[dict[Name, TaskConfig], Field(min_length=1)]
     warp_synchronous: bool = False
     cpp: FilesConfig | None = None
-    # The hashes of untouched files, which give way to a notebook or to the other language.
+    # The hashes of the starter files. A file that still matches one is not the student's work.
     starters: list[str] = []
 
     @model_validator(mode="after")
@@ -369,5 +353,5 @@ class CourseConfig(Table):
     assignments: dict[AssignmentName, AssignmentConfig] = {}
 
     @property
-    def profiles(self) -> dict[str, DeviceSpec]:
-        return {name: device.profile(name) for name, device in self.devices.items()} | DEVICE_SPECS
+    def device_specs(self) -> dict[str, DeviceSpec]:
+        return {name: device.spec(name) for name, device in self.devices.items()} | DEVICE_SPECS

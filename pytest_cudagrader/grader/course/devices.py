@@ -1,9 +1,9 @@
-"""GPU profiles by name: the built-in ones, and those of the course in the current folder."""
+"""Finds a GPU by name, among the built-in ones and those of the course in the current folder."""
 
 from pathlib import Path
 
 from pytest_cudagrader.grader.course.config_file import find_course, read_config
-from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS, DeviceSpec, find_profile
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS, DeviceSpec, find_device_spec
 from pytest_cudagrader.records.gpus.occupancy import Occupancy, calculate
 from pytest_cudagrader.system.errors import UsageError
 
@@ -12,16 +12,16 @@ DEVICES = f"{', '.join(DEVICE_SPECS)}, or one from grader.toml."
 
 
 def choose_profile(name: str | None) -> DeviceSpec:
-    """The named GPU profile. The default is the course's device, or outside a course the H100."""
+    """The named GPU. The default is the course's device, or outside a course the H100."""
     try:
         if name is not None:
-            return find_profile(name)
+            return find_device_spec(name)
     except UsageError:
         pass
     if (folder := find_course(Path.cwd())) is None:
-        return find_profile(DEFAULT_DEVICE if name is None else name)
+        return find_device_spec(DEFAULT_DEVICE if name is None else name)
     config = read_config(folder)
-    return find_profile(config.device if name is None else name, config.profiles)
+    return find_device_spec(config.device if name is None else name, config.device_specs)
 
 
 def occupancy(device: str, threads: int, registers: int, shared_bytes: int) -> Occupancy:

@@ -17,17 +17,17 @@ from pytest_cudagrader.grader.course.answers import (
     require_sendable,
     stacked,
 )
-from pytest_cudagrader.grader.course.cases import Case, Task, is_stand_in
+from pytest_cudagrader.grader.course.cases import Case, Task, is_for_simulator
 from pytest_cudagrader.grader.course.config import TaskConfig
-from pytest_cudagrader.grader.course.mistakes import blaming
+from pytest_cudagrader.grader.course.mistakes import course_code
 
 
 @dataclass(frozen=True, eq=False)
 class Exercise:
     """One task with its rubric, ready to grade.
 
-    `prefix` sets its checks apart from those of the assignment's other tasks. `hidden` gives the
-    label under which each hidden case is shown. `seed` is the course's secret.
+    `prefix` starts its checks' ids, if the assignment has several tasks. `hidden` gives the label
+    under which each hidden case is shown. `seed` is the course's secret.
     """
 
     function: str
@@ -37,7 +37,7 @@ class Exercise:
     source: Path
     hidden: Mapping[str, str] = field(default_factory=dict)
     seed: str = field(default="", repr=False)
-    # For a run that is observed and not marked, whose oracle says nothing of the answer's form.
+    # Accept a tuple of any length. For runs that are only observed, and have no real oracle.
     takes_any_form: bool = False
 
     @property
@@ -54,25 +54,25 @@ class Exercise:
         """A copy with only the cases and budgets that apply on a back end."""
         cases = [case for case in self.task.cases if case.only in (None, backend)]
         rules = self.rules
-        if any(is_stand_in(case) and case.efficiency for case in cases):
+        if any(is_for_simulator(case) and case.efficiency for case in cases):
             cases, rules = [c for c in cases if c.only or not c.efficiency], rules.on_simulator()
         return replace(self, task=replace(self.task, cases=cases), rules=rules)
 
     def problem(self, case: Case, salt: str = "") -> "Problem":
         """Draw a case's inputs and ask the oracle for the answer. `salt` varies the inputs."""
         seed = hashlib.sha256(f"{self.function}/{case.name}/{salt}{self.seed}".encode()).digest()
-        with blaming(self.source, case.defined_at):
+        with course_code(self.source, case.defined_at):
             inputs = case.inputs(default_rng(list(seed)))
             if not isinstance(inputs, tuple):
                 raise TypeError(f"the inputs of case {case.name} must be a tuple")
             require_sendable(inputs, f"each input of case {case.name}")
-        # A view with gaps arrives packed.
+        # A non-contiguous view reaches the submission as a contiguous copy.
         packed = (v.copy() if isinstance(v, np.ndarray) and not v.flags.forc else v for v in inputs)
         return self.solve(case, tuple(packed))
 
     def solve(self, case: Case, inputs: tuple[Any, ...]) -> "Problem":
         """Ask the oracle for the answer to these inputs."""
-        with blaming(self.source, self.task.defined_at):
+        with course_code(self.source, self.task.defined_at):
             expected = as_answer(self.task.oracle(*deepcopy(inputs)))
             if self.task.entry != "host":
                 expected = self._as_written(expected, inputs)
@@ -91,7 +91,7 @@ class Exercise:
         raise TypeError("updates must be the position of an array, or a tuple of them")
 
     def _as_written(self, expected: Answer, inputs: tuple[Any, ...]) -> Answer:
-        """The answer as kernels write it, with a single number in an array of one."""
+        """The answer in the form that kernels write it: a single number is an array of one element."""
         targets = [inputs[k] for k in self.updated(inputs)]
         if len(targets) == 1 and len(parts_of(expected)) > 1:
             expected = np.asarray(expected)

@@ -1,8 +1,9 @@
-"""What every report of a grade says in the same words."""
+"""Text that several formats of report share."""
 
 from collections import Counter
 
 from pytest_cudagrader.records.grade import Check, Grade
+from pytest_cudagrader.records.grouping import grouped
 from pytest_cudagrader.system.text import cut, harmless, number
 
 PROVISIONAL = (
@@ -44,8 +45,8 @@ def name_as_test(check: Check) -> str:
     )
 
 
-def stakes(grade: Grade) -> Counter[str]:
-    """Each message's hundredths of a point: its checks' losses, and those that follow from them."""
+def points_at_stake(grade: Grade) -> Counter[str]:
+    """For each message, the hundredths of a point lost by its checks and by those that they block."""
     lost = {check.id: check for check in grade.checks if check.status != "passed"}
     hundredths: Counter[str] = Counter()
     for check in lost.values():
@@ -59,11 +60,8 @@ def stakes(grade: Grade) -> Counter[str]:
 
 def losses(grade: Grade) -> list[list[Check]]:
     """The checks that did not pass, grouped by their message. The cause that blocks most is first."""
-    told: dict[str, list[Check]] = {}
-    for check in grade.checks:
-        if check.status != "passed":
-            told.setdefault(check.message, []).append(check)
-    groups, weights = list(told.values()), stakes(grade)
+    lost = (check for check in grade.checks if check.status != "passed")
+    groups, weights = grouped(lost, lambda check: check.message), points_at_stake(grade)
     groups.sort(key=lambda group: bool(group[0].follows))
     first = max(groups, key=lambda group: weights[group[0].message], default=None)
     return sorted(groups, key=lambda group: group is not first)
@@ -72,7 +70,8 @@ def losses(grade: Grade) -> list[list[Check]]:
 def start_here(grade: Grade) -> str:
     """The heading of the first of the `losses`."""
     group = losses(grade)[0]
-    names, points = ", ".join(check.id for check in group), stakes(grade)[group[0].message] / 100
+    names = ", ".join(check.id for check in group)
+    points = points_at_stake(grade)[group[0].message] / 100
     if grade.is_one_case or not points:
         return f"Start here: {names}"
     return f"Start here: {names}, with {number(points)} point{'' if points == 1 else 's'} at stake"

@@ -1,6 +1,6 @@
 """A script's launches and findings, as text and as JSON."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import prod
 
@@ -16,6 +16,7 @@ from pytest_cudagrader.records.formats.profile_file import ProfiledLaunch, Profi
 from pytest_cudagrader.records.gpus.bottlenecks import analyse_group
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import of_launch
+from pytest_cudagrader.records.grouping import grouped
 from pytest_cudagrader.records.metrics import ACCESS_UNITS, OFF_CHIP, OverAccesses, waste_in
 from pytest_cudagrader.records.speed import Speed, summarise
 from pytest_cudagrader.records.trace import Access, Launch, merge_accesses
@@ -63,7 +64,7 @@ def _row(access: Access) -> list[str]:
 
 
 def _time(group: Sequence[Launch], gpu: DeviceSpec, language: Language) -> list[str]:
-    """The paragraphs on the predicted time of launches that are alike."""
+    """The paragraphs on the predicted time of launches that have the same line and shape."""
     own = analyse_group(group, gpu)
     each = f" each, {time_advice.duration(own.total_ns)} in all" if group[1:] else ""
     most = "up to " if own.total_ns < len(group) * own.nanoseconds else ""
@@ -74,15 +75,15 @@ def _time(group: Sequence[Launch], gpu: DeviceSpec, language: Language) -> list[
     return [*filter(None, (f"{time} {lines}".strip(), time_advice.roofline(own), remedy))]
 
 
-def _advice(launch: Launch, told: set[object]) -> Iterator[str]:
-    """Advice where a fix would save a quarter or more, unless it has been `told` already."""
+def _advice(launch: Launch, shown: set[object]) -> Iterator[str]:
+    """Advice where a fix would save a quarter or more. `shown` holds the advice given already."""
     for metric in waste_in(*ACCESS_UNITS):
         assert isinstance(metric.count, OverAccesses)
         costly = (own for own in metric.count.accesses(launch) if 4 * own.excess >= own.cost)
         for access in sorted(costly, key=lambda own: -own.excess)[:SHOWN_LINES]:
             text = explain(metric, access, launch)
-            if (key := (launch.kernel, access.array.name, text.partition(": ")[2])) not in told:
-                told.add(key)
+            if (key := (launch.kernel, access.array.name, text.partition(": ")[2])) not in shown:
+                shown.add(key)
                 yield text
 
 
@@ -91,14 +92,14 @@ def _merged(group: Sequence[Launch]) -> Launch:
 
 
 def _details(
-    group: Sequence[Launch], result: Profiled, width: int, told: set[object]
+    group: Sequence[Launch], result: Profiled, width: int, shown: set[object]
 ) -> Iterator[str]:
-    """The accesses of launches that are alike, then advice and time."""
+    """The accesses of a group of launches, then advice and time."""
     launch = _merged(group)
     if launch.accesses:
         yield from (f"  {line}" for line in table([HEADINGS, *map(_row, launch.accesses)], 3))
     times = _time(group, result.gpu, result.backend.language) if launch.prediction else ()
-    for text in (*_advice(launch, told), *times):
+    for text in (*_advice(launch, shown), *times):
         yield from paragraphs(text, width, "  ")
 
 
@@ -118,10 +119,10 @@ def _heading(group: Sequence[Launch], gpu: DeviceSpec, width: int) -> Iterator[s
 
 
 def _kernel(
-    launches: Sequence[Launch], result: Profiled, width: int, told: set[object]
+    launches: Sequence[Launch], result: Profiled, width: int, shown: set[object]
 ) -> Iterator[str]:
     """One kernel's launches. Many shapes are compared in a table, and only the slowest is described."""
-    groups = _grouped(launches, lambda own: (own.where, own.grid, own.block, own.shared_bytes))
+    groups = grouped(launches, lambda own: (own.where, own.grid, own.block, own.shared_bytes))
     if len(groups) >= LEAST_SWEEP:
         yield ""
         yield from sweep_table(groups, result.gpu)
@@ -130,14 +131,7 @@ def _kernel(
     for group in groups:
         yield ""
         yield from _heading(group, result.gpu, width)
-        yield from _details(group, result, width, told)
-
-
-def _grouped(launches: Sequence[Launch], key: Callable[[Launch], object]) -> list[list[Launch]]:
-    groups: dict[object, list[Launch]] = {}
-    for launch in launches:
-        groups.setdefault(key(launch), []).append(launch)
-    return list(groups.values())
+        yield from _details(group, result, width, shown)
 
 
 def verdict(result: Profiled) -> str:
@@ -151,10 +145,10 @@ def verdict(result: Profiled) -> str:
 
 def render(result: Profiled, width: int) -> Iterator[str]:
     launches, findings, gpu = result.trace.launches, result.findings, result.gpu
-    kernels = _grouped(launches, lambda own: own.kernel)
-    told: set[object] = set()
+    kernels = grouped(launches, lambda own: own.kernel)
+    shown: set[object] = set()
     for own in kernels[:SHOWN_KERNELS]:
-        yield from _kernel(own, result, width, told)
+        yield from _kernel(own, result, width, shown)
     if left_out := sum(map(len, kernels[SHOWN_KERNELS:])):
         yield from ("", f"{left_out:,} more launches are left out here; --json has them all.")
     if total := sum(launch.prediction.nanoseconds for launch in launches if launch.prediction):

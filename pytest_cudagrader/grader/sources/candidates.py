@@ -9,11 +9,11 @@ from pytest_cudagrader.grader.course.layout import Layout
 from pytest_cudagrader.grader.sources.archives import checked
 from pytest_cudagrader.grader.sources.data_files import choose_data, is_data
 from pytest_cudagrader.grader.sources.encoding import for_python
-from pytest_cudagrader.grader.sources.imports import Reader, borrowed, refers_to
+from pytest_cudagrader.grader.sources.imports import Reader, imported_modules, refers_to
 from pytest_cudagrader.grader.sources.members import Member, NotCollected, OverLimit
 from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES, MOST_FILES, Files
 from pytest_cudagrader.grader.sources.source_files import SourceFile, SourceFinder
-from pytest_cudagrader.grader.sources.versions import rivals_of, starter_among, versions_among
+from pytest_cudagrader.grader.sources.versions import alternatives_to, starter_among, versions_among
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES
 
@@ -47,7 +47,7 @@ class Repository:
 
 
 def _root(source: SourceFile) -> str:
-    """The folder that stands for the assignment's, with its last slash, or ""."""
+    """The submission's folder that corresponds to the assignment's, with its last slash, or ""."""
     home, entry = source.path[: source.path.rfind("/") + 1], source.entry
     return home[: len(home) - len(entry.folder)] if entry.is_in_folder(source.path) else home
 
@@ -55,7 +55,7 @@ def _root(source: SourceFile) -> str:
 def _beside(members: Iterable[Member], source: SourceFile) -> dict[str, Member]:
     """The other sources and the data files, by their paths in the course's layout.
 
-    A file that was handed in without its folder is put there, with those around it.
+    A file that was submitted without its folder is moved into that, with the files around it.
     """
     home, root, entry = source.path[: source.path.rfind("/") + 1], _root(source), source.entry
     found = {}
@@ -92,15 +92,15 @@ def _unused(names: set[str], files: Files, source: SourceFile) -> Iterator[str]:
     rest = (text for name, text in files.items() if name not in names)
     code = b"\n".join(rest).decode(errors="replace") if names else ""
     for name in names:
-        # By the assignment's own file name, the rest mean the source that is to be graded.
+        # When the others import the assignment's file name, they mean this candidate, not that file.
         if not refers_to(source.code if source.entry.is_named(name) else code, name):
             yield name
 
 
 def _gather(
-    source: SourceFile, members: Sequence[Member], rivals: set[str], repository: Repository
+    source: SourceFile, members: Sequence[Member], other_versions: set[str], repository: Repository
 ) -> tuple[Candidate, list[str]]:
-    """A source's candidate, and notes on it. `rivals` are the paths of the other versions.
+    """A source's candidate, and notes on it. `other_versions` are the paths of the other candidates.
 
     Those are left out unless some source uses them, since C++ would link them with this one.
     """
@@ -114,7 +114,7 @@ def _gather(
     beside = _beside((own for own in by_path.values() if own.archive == archive), source)
     beside[entry.file] = Member.holding(source.path, source.text)
     files = _read_sources({n: m for n, m in beside.items() if n.endswith(SOURCE_SUFFIXES)})
-    others = {name for name in files if name != entry.file and beside[name].path in rivals}
+    others = {name for name in files if name != entry.file and beside[name].path in other_versions}
     for name in _unused(others, {**files, **entry.layout.provided}, source):
         del files[name], beside[name]
 
@@ -125,7 +125,7 @@ def _gather(
         is_usable = member and member.size < LARGEST_MODULE
         return for_python(member.read(LARGEST_MODULE)) if member and is_usable else None
 
-    modules = borrowed(files, repository.home + _root(source), entry.assignment, module)
+    modules = imported_modules(files, repository.home + _root(source), entry.assignment, module)
     files |= {name: text for name, text in modules.items() if not entry.layout.is_replaced(name)}
     sizes = {name: member.size for name, member in beside.items() if name not in files}
     data, left_out = choose_data(sizes, files.values())
@@ -154,20 +154,20 @@ def find_candidates(
     may_be_work: re.Pattern[str] = ANY_PATH,
     repository: Repository | None = None,
 ) -> Found:
-    """Raises NotCollected if there is nothing to grade, or the work may be in what cannot be read."""
+    """Raises NotCollected if there is nothing to grade, or if the work may be in an unreadable file."""
     finder = SourceFinder(checked(given), wanted, may_be_work)
     versions = versions_among(finder.sources, wanted)
-    if finder.troubles and not versions:
-        raise finder.troubles[0]
+    if finder.errors and not versions:
+        raise finder.errors[0]
     waiting = _without_repeats(versions) or starter_among(finder.sources)
     if not waiting:
         held = ", ".join(member.path for member in finder.members[:5]) or "nothing"
         raise NotCollected("missing", f"there is no {wanted}; it holds {held}")
-    candidates, notes = list[Candidate](), [str(trouble) for trouble in finder.troubles[:3]]
+    candidates, notes = list[Candidate](), [str(error) for error in finder.errors[:3]]
     while waiting and len(candidates) < MOST_CANDIDATES:
         source = waiting.pop(0)
-        rivals = rivals_of(source, versions)
-        candidate, own = _gather(source, finder.members, rivals, repository or Repository())
+        other_versions = alternatives_to(source, versions)
+        candidate, own = _gather(source, finder.members, other_versions, repository or Repository())
         if all(replace(other, name=candidate.name) != candidate for other in candidates):
             candidates.append(candidate)
             notes += own

@@ -33,7 +33,7 @@ def call_for(problem: Problem, late: bool) -> tuple[Call, bytes]:
         return Array.of(array).model_copy(update={"order": "C"})
 
     # A result of another length may be right by the course's own comparison.
-    room = sum(a.size * max(a.itemsize, WIDEST) for a in (*expected, *arrays))
+    result_bytes = sum(a.size * max(a.itemsize, WIDEST) for a in (*expected, *arrays))
     job = Call(
         function=exercise.function,
         entry=exercise.task.entry,
@@ -45,13 +45,13 @@ def call_for(problem: Problem, late: bool) -> tuple[Call, bytes]:
         stacked=None if whole is None else output(whole),
         late=late,
         silent=problem.case.efficiency and bool(exercise.rules.efficiency_checks),
-        largest_result=limits.MIB + room,
+        largest_result=limits.MIB + result_bytes,
     )
     return job, b"".join(map(bytes_of, arrays))
 
 
 def answer_in(outcome: Outcome, payload: bytes, problem: Problem) -> tuple[Answer | None, str]:
-    """A call's answer, if it has the form that the task asks for, and words for what it was."""
+    """A call's answer if it has the form that the task asks for, or else a description of it."""
     arrays, expected = outcome.arrays, problem.expected
     if not arrays:
         return None, outcome.returned
