@@ -77,7 +77,5 @@ class BatchTerms:
         unused = FILE_NAME, ".md", *(f"/{name}" for name in self.wanted.files)
         data = {name: text for name, text in self.job.course.items() if not name.endswith(unused)}
         course = self._assignment.rubric_hash, hash_of(data), self._assignment.course.compiler
-        # The rubric's hash is the same whether `wrong_dtype` is 0 or is left out.
-        shares = [task.correctness.wrong_dtype for task in self._assignment.config.tasks.values()]
         tools = self.job.backend, self.job.code, versions
-        return json.dumps([*course, shares, seed_id(self.job.seed), *tools]).encode()
+        return json.dumps([*course, seed_id(self.job.seed), *tools]).encode()
