@@ -50,8 +50,8 @@ SHORTEST_PRINT = 8
 # Python serves malloc and free slowly, and the budget must still end a loop of them. So once a block
 # has made more calls than its threads make without a long loop, each counts as so many instructions.
 UNCHARGED_HEAP_CALLS, HEAP_INSTRUCTIONS = 32_768, 1000
-# Tables are kept for later launches up to these totals.
-KEPT_BYTES, KEPT_SHAPES, KEPT_CONFIGURATIONS = 64 * limits.MIB, 32, 64
+# Tables are cached for later launches up to these totals.
+CACHED_BYTES, CACHED_SHAPES, CACHED_CONFIGURATIONS = 64 * limits.MIB, 32, 64
 
 
 def lanes_in(mask: int) -> Iterator[int]:
@@ -75,37 +75,44 @@ class StoredRead(NamedTuple):
 
 
 class Executions:
-    """Runs launches, each in the tables of an earlier one where it can."""
+    """Runs launches, reusing the tables of an earlier launch where it can.
+
+    An `Execution` must be in no reference cycle. Its tables can take hundreds of megabytes, and
+    Python's cycle collector is triggered by the number of new objects, not by their size.
+    """
 
     def __init__(self, runtime: Runtime, memory: DeviceMemory) -> None:
-        self._runtime, self._memory, self.origins = runtime, memory, Origins(memory)
-        self._kept: dict[tuple[Kernel, Shape, bool], Execution] = {}
+        self.runtime, self.memory, self.origins = runtime, memory, Origins(memory)
+        self._cache: dict[tuple[Kernel, Shape, bool], Execution] = {}
         self.running: Execution | None = None
+        self._callback = SERVICE(self._serve)
+        self.callback_address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+
+    def _serve(self, *request: int) -> int:
+        return self.running.serve(*request) if self.running else 0
 
     def run(self, kernel: Kernel, config: Configuration, run: Run) -> "Execution":
-        """The result can be examined until the next launch. A replay has tables of its own."""
-        if self._memory.next_serial > layout.LAST_SERIAL // 2:
-            self._memory.restart_serials()
-            self._kept.clear()
+        """Run a launch. The result is valid until the next launch that is not its replay."""
+        if self.memory.next_serial > layout.LAST_SERIAL // 2:
+            self.memory.restart_serials()
+            self._cache.clear()
         key = kernel, config.shape, bool(run.replay)
-        is_new = key not in self._kept
-        execution = self._kept.pop(key, None) or Execution(
-            self._runtime, self._memory, self.origins, kernel, config.shape
-        )
+        is_new = key not in self._cache
+        execution = self._cache.pop(key, None) or Execution(self, kernel, config.shape)
         try:
             self.running = execution
             execution.run(config, run)
         finally:
             self.running = None
-        if execution.status == Status.RUNNING:
-            self._kept[key] = execution
-        while is_new and self._keeps_too_much():
-            del self._kept[next(iter(self._kept))]
+        if execution.status == Status.RUNNING and execution.tables.size <= CACHED_BYTES:
+            self._cache[key] = execution
+        while is_new and self._is_cache_overfull():
+            del self._cache[next(iter(self._cache))]
         return execution
 
-    def _keeps_too_much(self) -> bool:
-        sizes = [execution.tables.size for execution in self._kept.values()]
-        return len(sizes) > KEPT_SHAPES or sum(sizes) > KEPT_BYTES
+    def _is_cache_overfull(self) -> bool:
+        sizes = [execution.tables.size for execution in self._cache.values()]
+        return len(sizes) > CACHED_SHAPES or sum(sizes) > CACHED_BYTES
 
 
 class Execution:
@@ -120,13 +127,11 @@ class Execution:
     config: Configuration
     arguments: tuple[bytes, ...]
 
-    def __init__(
-        self, runtime: Runtime, memory: DeviceMemory, origins: Origins, kernel: Kernel, shape: Shape
-    ) -> None:
-        self._runtime, self.memory, self.origins, self.kernel = runtime, memory, origins, kernel
-        self.tables = Tables(kernel, shape)
+    def __init__(self, owner: Executions, kernel: Kernel, shape: Shape) -> None:
+        self._runtime, self.memory, self.origins = owner.runtime, owner.memory, owner.origins
+        self.kernel, self.tables = kernel, Tables(kernel, shape)
         self.state, self._record = self.tables.launch[0], self.tables.launch.view(np.uint8)
-        self._address, self._service = address_of(self._record), SERVICE(self._serve)
+        self._address, self._service = address_of(self._record), owner.callback_address
         self._parameters = self.tables.parameters.data
         self._blanks: dict[Configuration, np.ndarray] = {}
         self.status, self.trap_site, self.tallied = Status.RUNNING, -1, 0
@@ -145,7 +150,7 @@ class Execution:
         fields: dict[str, Any] = tables.pointers | {
             "regions": address_of(self.memory.table),
             "entry": kernel.entry,
-            "service": ctypes.cast(self._service, ctypes.c_void_p).value,
+            "service": self._service,
             "site_count": kernel.site_table.size,
             "way_rows": len(kernel.sites) if len(kernel.site_table) > 1 else 0,
             "on_trial": bool(kernel.checks),
@@ -209,7 +214,7 @@ class Execution:
         self._pass_arguments(run.arguments)
         self.kernel.warm_up(int(state["executed"]))
         if config not in self._blanks:
-            if len(self._blanks) == KEPT_CONFIGURATIONS:
+            if len(self._blanks) == CACHED_CONFIGURATIONS:
                 self._blanks.clear()
             self._blanks[config] = self._blank_record(config)
         self._record[:] = self._blanks[config]
@@ -217,7 +222,7 @@ class Execution:
         self.stored_reads: dict[int, StoredRead] = {}
         self.printed_tags: set[int] = set()
         self._heap_calls: dict[int, int] = {}
-        self._failure: BaseException | None = None
+        self._failure: list[BaseException] = []
         self._watchdog: Watchdog | None = None
         state["kernel"], state["budget"] = self.kernel.function_address, run.budget
         state["first_serial"], state["muted"] = memory.next_serial, run.print_bytes <= 0
@@ -235,7 +240,7 @@ class Execution:
         self._runtime.run(self._address, self.tallied)
         self._take_stock()
         if self._failure:
-            raise self._failure
+            raise self._failure.pop()  # Its traceback refers to this object.
         if self.status == Status.OUT_OF_STAMPS:
             raise Unsupported(
                 "a launch with more than 16 million blocks, 100 million barriers or 2 million fenced atomics"
@@ -259,7 +264,7 @@ class Execution:
         """How far the launch that is running has got."""
         return max(int(self.tables.blocks[-1]["serial"] - self.state["first_serial"]), 0)
 
-    def _serve(self, service: int, warp_address: int, first: int, second: int) -> int:
+    def serve(self, service: int, warp_address: int, first: int, second: int) -> int:
         """Answer a call from native code. The meaning of `first` and `second` is the service's."""
         try:
             if service == Service.PREPARE_REGION:
@@ -280,7 +285,7 @@ class Execution:
                 self._watchdog = self._watchdog or Watchdog(self.tables, self.config.suspect_loops)
                 return self._watchdog.examine(self.tables.warp_at(warp_address))
         except BaseException as failure:  # It cannot unwind through native frames.
-            self._failure, self.state["status"] = failure, Status.SERVICE_FAILED
+            self._failure, self.state["status"] = [failure], Status.SERVICE_FAILED
         return 0
 
     def _prepare(self, number: int, width: int) -> None:

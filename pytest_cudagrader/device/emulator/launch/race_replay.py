@@ -18,6 +18,7 @@ from pytest_cudagrader.device.emulator.runtime.layout import Action, Fault, Repl
 # for ever, so it gets only so many times the launch's instructions, and so many more.
 TIMES, MORE_INSTRUCTIONS = 10, 50_000_000
 MOST_BUCKET_BITS = 22
+Snapshot = dict[Region, Contents]
 
 
 def _may_be_harmless(scene: Scene, fault: FaultRow) -> bool:
@@ -62,6 +63,8 @@ class Replays:
     def harmless_races(self, execution: Execution, run: Run) -> list[FaultRow]:
         """The harmless races of a launch that has just run. Memory is left as the launch left it."""
         state, kernel = execution.state, execution.kernel
+        # The execution is cached for later launches, and must not keep these copies alive.
+        originals, execution.originals = execution.originals, {}
         if not kernel.deciding_loads or kernel in self._harmful:
             return []
         if not state["fault_count"] or not state["keeps_originals"]:
@@ -71,10 +74,10 @@ class Replays:
         is_sound = all(fault.kind in (Fault.RACE, Fault.SKIPPED) for fault in scene.faults)
         if not races or not is_sound or execution.status != Status.RUNNING:
             return []
-        results = {region: region.contents() for region in execution.originals}
+        results = {region: region.contents() for region in originals}
         kernel.site_table["is_replayed"][:, _racing_sites(scene, races)] = True
         try:
-            if self._gives_the_same(scene, races, run, results):
+            if self._gives_the_same(scene, races, run, originals, results):
                 return races
             self._harmful.add(kernel)
             self._restore(results)
@@ -82,13 +85,13 @@ class Replays:
         finally:
             kernel.site_table["is_replayed"] = False
 
-    def _restore(self, contents: dict[Region, Contents]) -> None:
+    def _restore(self, contents: Snapshot) -> None:
         for region, own in contents.items():
             region.restore(own)
             self._memory.install(region)
 
     def _gives_the_same(
-        self, scene: Scene, races: list[FaultRow], run: Run, results: dict[Region, Contents]
+        self, scene: Scene, races: list[FaultRow], run: Run, originals: Snapshot, results: Snapshot
     ) -> bool:
         """Whether both replays leave `results`, to which any other region that they write is added."""
         execution, executed = scene.execution, int(scene.execution.state["executed"])
@@ -96,10 +99,11 @@ class Replays:
         buckets = np.zeros(1 << min((4 * executed).bit_length(), MOST_BUCKET_BITS), np.int64)
         budget = min(run.budget, TIMES * executed + MORE_INSTRUCTIONS)
         for mode in (Replay.OLD, Replay.NEW):
-            self._restore(execution.originals)
+            self._restore(originals)
             again = run._replace(budget=budget, replay=mode, log_buckets=buckets)
             replay = self._executions.run(execution.kernel, execution.config, again)
             results |= {r: own for r, own in replay.originals.items() if r not in results}
+            replay.originals.clear()
             faults = (fault for fault in Scene(replay).faults if fault.kind != Fault.SKIPPED)
             if (
                 replay.status != Status.RUNNING
