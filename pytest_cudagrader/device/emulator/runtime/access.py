@@ -28,6 +28,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     inlined,
     launch_at,
     native,
+    noinline,
     poke,
     region_at,
     site_at,
@@ -44,7 +45,7 @@ from pytest_cudagrader.device.emulator.runtime.undefined import (
 SPINNING = 512
 
 
-@native("warp site region int int int")
+@noinline("warp site region int int int")
 def write(
     warp: Record, site: Record, region: Record, number: int, position: int, spacing: int
 ) -> None:
@@ -59,7 +60,7 @@ def write(
     warp.polls = 0
 
 
-@native("warp site region int int")
+@noinline("warp site region int int")
 def read_odd_width(warp: Record, site: Record, region: Record, position: int, spacing: int) -> int:
     return load(warp, site, region, position, spacing, site.width)
 
@@ -78,7 +79,7 @@ def read(
     return read_odd_width(warp, site, region, position, spacing)
 
 
-@native("warp site int int int")
+@noinline("warp site int int int")
 def check_operands(warp: Record, site: Record, number: int, undefined: int, spacing: int) -> int:
     """Report the lanes whose address is `undefined`, and return the rest, whose data is.
 
@@ -93,7 +94,7 @@ def check_operands(warp: Record, site: Record, number: int, undefined: int, spac
     return undefined & ~used
 
 
-@native("warp site int int")
+@noinline("warp site int int")
 def pass_flag(warp: Record, site: Record, number: int, address: int) -> None:
     """Let a volatile load acquire, or a volatile store release, as a relaxed atomic does."""
     launch, rest, reads = launch_at(warp.launch, 0), site.lanes, int(site.action == Action.LOAD)
@@ -153,7 +154,7 @@ def carry_out(
     return 0
 
 
-@native("warp site int int int")
+@noinline("warp site int int int")
 def serve_apart(warp: Record, site: Record, number: int, lanes: int, undefined: int) -> int:
     """Carry out a request that was not admitted, one region at a time.
 
@@ -207,7 +208,7 @@ def examine(stage: Record, given: Record, lanes: int) -> None:
             stage.delta[lane] = given.address[lane] - first
 
 
-@native("warp site int stage int")
+@noinline("warp site int stage int")
 def admit_staged(warp: Record, site: Record, number: int, stage: Record, shift: int) -> bool:
     given = stage_at(launch_at(warp.launch, 0).stages, site.leader)
     for lane in range(LANES):

@@ -4,7 +4,13 @@ The rules were measured on an H100, by benchmarks/ladders/fitted/collisions.py.
 """
 
 from pytest_cudagrader.device.emulator.runtime.layout import BUCKET_SHIFT, FIFTHS, Atomic, Collision
-from pytest_cudagrader.device.emulator.runtime.pointers import Record, i64, launch_at, native
+from pytest_cudagrader.device.emulator.runtime.pointers import (
+    Record,
+    i64,
+    launch_at,
+    native,
+    noinline,
+)
 
 # The fifths of a turn that each further lane takes, if all add floats at one address.
 FLOAT_FIFTHS = 12
@@ -23,7 +29,7 @@ def most_on_one_address(site: Record, start: int, stop: int) -> int:
     return most
 
 
-@native("site")
+@noinline("site")
 def extra_turns(site: Record) -> int:
     """The turns that a request needs beyond its first, because lanes share an address."""
     if site.collision == Collision.COMBINES or site.distinct == site.active:
@@ -41,7 +47,7 @@ def passes_in_shared(site: Record, wavefronts: int, turns: int) -> int:
     )
 
 
-@native("warp site int int")
+@noinline("warp site int int")
 def queue_in_l2(warp: Record, site: Record, buckets: int, offset: int) -> int:
     """Add a global atomic to its buckets' queues, and return the sectors that it sends to L2.
 

@@ -1,6 +1,5 @@
 """Compiles the runtime with numba, and writes its object code to standard output."""
 
-import re
 import sys
 from typing import Any
 
@@ -16,6 +15,7 @@ from pytest_cudagrader.device.emulator.runtime import (
     warps,
 )
 from pytest_cudagrader.device.emulator.runtime.library import target_machine
+from pytest_cudagrader.device.emulator.runtime.pointers import NOINLINE
 
 # Each takes a record's address and some integers, and returns an integer.
 EXPORTS = {
@@ -27,13 +27,6 @@ EXPORTS = {
     "cudagrader_execute": warps.execute,
     "cudagrader_use_undefined": undefined.use_undefined,
 }
-# Rare work, which is kept out of line so that the usual path stays short.
-RARE = re.compile(
-    r"\d(admit_staged|serve_apart|receive_loaded|read_odd_width|write|update|note_loads|catch_up|use_line"
-    r"|learn_runs|queue_in_l2|extra_turns|is_all_written|may_go_ahead|use_undefined|spell_out|races_with"
-    r"|check_atomics|settle|arrive|lanes_agree|note_skippers|report|receive|mark_stored|mark|tag_of"
-    r"|check_operands|pass_flag|log_stores|replace_loaded)B\d"
-)
 
 # Adapts a C call to numba's calling convention. The runtime raises no exceptions.
 WRAPPER = """
@@ -66,7 +59,7 @@ def build() -> bytes:
         if not value.is_declaration and value.name not in EXPORTS:
             value.linkage = "internal"
     for function in module.functions:
-        if RARE.search(function.name) and b"alwaysinline" not in function.attributes:
+        if function.name in NOINLINE:
             function.add_function_attribute("noinline")
     tuning = llvm.create_pipeline_tuning_options(3)
     # Loops over the 32 lanes are unrolled first, and only this puts their steps into vectors again.

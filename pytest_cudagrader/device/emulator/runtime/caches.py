@@ -26,7 +26,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     i64,
     inlined,
     launch_at,
-    native,
+    noinline,
 )
 
 IN_L1, READ, WRITTEN, IN_L2, FILLS = 0, 4, 8, 12, 16
@@ -35,7 +35,7 @@ SECTORS, MASKS, LAST_FILL = 15, (1 << FILLS) - 1, (1 << SERIAL_SHIFT - FILLS) - 
 LINES_PER_PASS = 4
 
 
-@native("site")
+@noinline("site")
 def learn_runs(site: Record) -> None:
     """Work out the `runs` and the `passes` of the site's pattern.
 
@@ -104,7 +104,7 @@ def use_cold_line(warp: Record, site: Record, tally: Record, wanted: int) -> int
     return masks | pairs << READ | pairs << IN_L2
 
 
-@native("warp site tally int int")
+@noinline("warp site tally int int")
 def use_line(warp: Record, site: Record, tally: Record, stamp: int, wanted: int) -> int:
     """Count the traffic for the `wanted` sectors of a line, and return its new masks."""
     launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)

@@ -23,6 +23,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     groups_at,
     launch_at,
     native,
+    noinline,
     site_at,
     u32,
 )
@@ -33,7 +34,7 @@ from pytest_cudagrader.device.emulator.runtime.undefined import pass_origin, set
 VALUE, SECOND, CLAMP, MEMBERS = (k * LANES for k in range(4))
 
 
-@native("warp int int")
+@noinline("warp int int")
 def note_skippers(warp: Record, number: int, lanes: int) -> None:
     """Report exited lanes as suspected of skipping the barrier or collective at site `number`.
 
@@ -159,7 +160,7 @@ def complete(warp: Record, operation: int, lanes: int) -> None:
     lane_groups.resume(warp, lanes)
 
 
-@native("warp int")
+@noinline("warp int")
 def settle(warp: Record, stuck: int) -> None:
     """Complete the collectives whose lanes have all arrived.
 
@@ -183,7 +184,7 @@ def settle(warp: Record, stuck: int) -> None:
         complete(warp, operation, present)
 
 
-@native("warp int int")
+@noinline("warp int int")
 def arrive(warp: Record, number: int, lanes: int) -> None:
     """Make lanes wait at the collective at site `number`, keeping their operands."""
     for plane in range(4):

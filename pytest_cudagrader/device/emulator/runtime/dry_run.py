@@ -15,6 +15,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     i64,
     launch_at,
     native,
+    noinline,
     peek,
     poke,
     site_at,
@@ -60,7 +61,7 @@ def check(warp: Record, number: int, masks: int) -> int:
     return 0
 
 
-@native("launch site region int")
+@noinline("launch site region int")
 def may_go_ahead(launch: Record, site: Record, region: Record, position: int) -> Any:
     """Whether a trial carries out a request to global memory. Lists what a store overwrites."""
     if not launch.undo:

@@ -12,6 +12,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     inlined,
     launch_at,
     native,
+    noinline,
     site_at,
 )
 
@@ -83,7 +84,7 @@ def report_overrun(warp: Record, number: int, lane: int, address: int, region: i
         widen(fault, 0, address)
 
 
-@native("warp int int int int int int")
+@noinline("warp int int int int int int")
 def report(
     warp: Record, kind: int, number: int, lane: int, address: int, other: int, other_stamp: int
 ) -> None:

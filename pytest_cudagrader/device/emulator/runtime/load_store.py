@@ -21,7 +21,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     first_lane,
     inlined,
     launch_at,
-    native,
+    noinline,
     peek,
     poke,
 )
@@ -32,7 +32,7 @@ from pytest_cudagrader.device.emulator.runtime.undefined import mark, receive, t
 HALF = LANES // 2
 
 
-@native("region")
+@noinline("region")
 def is_all_written(region: Record) -> Any:
     for start in range(0, region.size, 256):
         whole = WRITTEN
@@ -137,7 +137,7 @@ def store(
             poke(written + place, width, -1)
 
 
-@native("warp site region int int int int int")
+@noinline("warp site region int int int int int")
 def update(
     warp: Record,
     site: Record,

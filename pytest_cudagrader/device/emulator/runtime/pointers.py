@@ -47,6 +47,19 @@ def _compiler(**options: bool) -> Callable[[str], Callable[[F], F]]:
 # Decorators that compile a function. Both take its parameters' types: a record's name, or `int`.
 native = _compiler()
 inlined = _compiler(forceinline=True)
+# The LLVM names of the functions that `build` must keep out of line.
+NOINLINE: set[str] = set()
+
+
+def noinline(arguments: str) -> Callable[[F], F]:
+    """As `native`, for rare work that is never inlined, so that its callers stay short."""
+
+    def compile_(function: F) -> F:
+        compiled: Any = native(arguments)(function)
+        NOINLINE.update(each.fndesc.llvm_func_name for each in compiled.overloads.values())
+        return cast(F, compiled)
+
+    return compile_
 
 
 def _operation(result: Any, count: int, emit: Callable[..., Any]) -> Any:

@@ -35,6 +35,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     inlined,
     launch_at,
     native,
+    noinline,
     region_at,
     site_at,
     warp_at,
@@ -51,7 +52,7 @@ from pytest_cudagrader.device.emulator.runtime.stamps import (
 LOADED, STORED, UPDATED = int(Action.LOAD), int(Action.STORE), int(Action.ATOMIC)
 
 
-@native("warp region int int int int")
+@noinline("warp region int int int int")
 def races_with(warp: Record, region: Record, number: int, me: int, cell: int, plane: int) -> bool:
     """Whether the access stamped `me` races with the one in a shadow plane. Reports any race."""
     launch, earlier = launch_at(warp.launch, 0), entry(region, plane, cell)
@@ -83,7 +84,7 @@ def races_with(warp: Record, region: Record, number: int, me: int, cell: int, pl
     return True
 
 
-@native("warp region int int int")
+@noinline("warp region int int int")
 def check_atomics(warp: Record, region: Record, number: int, me: int, cell: int) -> None:
     """Check a plain load or store against the cell's earlier atomics."""
     if races_with(warp, region, number, me, cell, LAST_ATOMIC):
@@ -94,7 +95,7 @@ def check_atomics(warp: Record, region: Record, number: int, me: int, cell: int)
         races_with(warp, region, number, me, cell, FIRST_ATOMIC)
 
 
-@native("warp site region int int")
+@noinline("warp site region int int")
 def note_loads(warp: Record, site: Record, region: Record, number: int, position: int) -> None:
     """Check a warp's loads for races, and record them in shadow memory.
 
@@ -125,7 +126,7 @@ def note_loads(warp: Record, site: Record, region: Record, number: int, position
             reader[0], reader[1] = me, number
 
 
-@native("launch")
+@noinline("launch")
 def catch_up(launch: Record) -> None:
     """Check and record the loads that `defer_loads` has listed, and empty the list."""
     for k in range(launch.deferred_count):

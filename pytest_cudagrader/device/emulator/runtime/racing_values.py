@@ -18,6 +18,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     inlined,
     launch_at,
     native,
+    noinline,
     peek,
     poke,
 )
@@ -59,7 +60,7 @@ def find_element(warp: Record, region: Record, address: int, makes: int) -> Any:
     return found
 
 
-@native("warp site region int int")
+@noinline("warp site region int int")
 def log_stores(warp: Record, site: Record, region: Record, position: int, address: int) -> None:
     """Log a racing store that is about to be made. Two values for one element fail the replay."""
     launch, rest, width = launch_at(warp.launch, 0), site.lanes, site.width
@@ -104,7 +105,7 @@ def races_with_change(warp: Record, lane: int, at: int) -> Any:
     return change[BARRIERS] == block_at(warp.block, 0).barriers and not is_own
 
 
-@native("warp site region int")
+@noinline("warp site region int")
 def replace_loaded(warp: Record, site: Record, region: Record, address: int) -> None:
     """Give each lane of a load that races with a change the value from before it, or after it."""
     launch, rest = launch_at(warp.launch, 0), site.lanes

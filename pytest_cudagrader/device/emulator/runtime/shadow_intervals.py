@@ -28,6 +28,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     i64,
     inlined,
     native,
+    noinline,
 )
 from pytest_cudagrader.device.emulator.runtime.stamps import WHO
 
@@ -45,7 +46,7 @@ def run_at(region: Record, slot: int, group: int) -> Any:
     return i64(region.runs + (slot * region.groups + group) * 16)
 
 
-@native("region int")
+@noinline("region int")
 def spell_out(region: Record, group: int) -> None:
     head = i64(region.heads)[group]
     for slot in range(head & SPELT_OUT):

@@ -24,6 +24,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     inlined,
     launch_at,
     native,
+    noinline,
     peek,
     poke,
     site_at,
@@ -64,7 +65,7 @@ def fill_at(warp: Record, address: int) -> Any:
     return launch.fill ^ (mixed ^ mixed >> 29) * 0x2545F4914F6CDD1D >> 56 & 0x0F
 
 
-@native("warp int int int int int")
+@noinline("warp int int int int int")
 def receive(warp: Record, number: int, lane: int, address: int, flags: int, value: int) -> int:
     """Note that a lane reads an undefined `value` with these `flags`. Returns the value to use."""
     launch, tag = launch_at(warp.launch, 0), 0
@@ -78,7 +79,7 @@ def receive(warp: Record, number: int, lane: int, address: int, flags: int, valu
     return value
 
 
-@native("warp site region int int int int int")
+@noinline("warp site region int int int int int")
 def receive_loaded(
     warp: Record,
     site: Record,
@@ -100,7 +101,7 @@ def receive_loaded(
         poke(held, width, value)
 
 
-@native("warp int int")
+@noinline("warp int int")
 def tag_of(warp: Record, number: int, lane: int) -> Any:
     """The tag for the undefined value that a lane stores at site `number`. A trial has no tags."""
     launch = launch_at(warp.launch, 0)
@@ -113,7 +114,7 @@ def tag_of(warp: Record, number: int, lane: int) -> Any:
     return warp.origin_tag[lane]
 
 
-@native("warp region int int int")
+@noinline("warp region int int int")
 def mark(warp: Record, region: Record, place: int, width: int, tag: int) -> None:
     """Flag `width` bytes of a region as holding an undefined value."""
     if region.memory == Memory.GLOBAL:
@@ -126,7 +127,7 @@ def mark(warp: Record, region: Record, place: int, width: int, tag: int) -> None
     region.whole_in = 0
 
 
-@native("warp site region int int int int")
+@noinline("warp site region int int int int")
 def mark_stored(
     warp: Record, site: Record, region: Record, number: int, position: int, spacing: int, lanes: int
 ) -> None:
@@ -138,7 +139,7 @@ def mark_stored(
         mark(warp, region, place, site.width, tag_of(warp, number, lane))
 
 
-@native("warp int int")
+@noinline("warp int int")
 def use_undefined(warp: Record, number: int, lanes: int) -> int:
     """Report that site `number` branches on an undefined value in `lanes`, or addresses by it."""
     lane = first_lane(lanes)

@@ -25,6 +25,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     inlined,
     launch_at,
     native,
+    noinline,
     peek,
     site_at,
 )
@@ -70,7 +71,7 @@ def send(warp: Record, source: int, target: int, lanes: int) -> None:
         lane_groups.add(groups_at(warp.ready, 0), target, lanes)
 
 
-@native("warp int int")
+@noinline("warp int int")
 def lanes_agree(warp: Record, block: int, lanes: int) -> bool:
     """Whether lanes that have met are equal in the registers that `ptx.agreement` takes them to be."""
     edge = edge_at(launch_at(warp.launch, 0).edges, block)
