@@ -15,7 +15,7 @@ from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
 from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Instruction, Register, registers
 from pytest_cudagrader.device.emulator.runtime import layout
-from pytest_cudagrader.device.emulator.runtime.layout import Action, Memory, Unit
+from pytest_cudagrader.device.emulator.runtime.layout import Action, Memory, Resource
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.work import Work
 
@@ -172,13 +172,14 @@ class Costs:
         costs = [_cost(b, own, sites) for b, own in zip(program.blocks, weighed, strict=True)]
         everything = {instruction: w for own in weighed for instruction, w in own.items()}
         under_way = _under_way((r for cost in costs for r in cost.leaves), everything)
-        self.table = np.zeros(len(costs), layout.COST)
-        for row, block, own, cost in zip(self.table, program.blocks, weighed, costs, strict=True):
+        self.table = np.zeros(len(costs), layout.Cost.dtype)
+        for k, (block, own, cost) in enumerate(zip(program.blocks, weighed, costs, strict=True)):
+            row = layout.Cost.at(self.table, k)
             needed = {r for i, w in own.items() if w != FREE for r in registers(i.sources)}
-            row["awaits"] = not under_way.isdisjoint(needed.intersection(block.inputs()))
-            row["cycles"], row["rounds"] = cost.cycles, cost.rounds
-            row["leaves"] = bool(cost.leaves)
-            row["demand"] = [cost.total(unit.name.lower()) for unit in Unit]
+            row.awaits_loads = not under_way.isdisjoint(needed.intersection(block.inputs()))
+            row.cycles, row.load_rounds = cost.cycles, cost.rounds
+            row.leaves_loads = bool(cost.leaves)
+            row.demand[:] = [cost.total(resource.name.lower()) for resource in Resource]
 
         entries = [(k, where, c) for k, cost in enumerate(costs) for where, c in cost.lines.items()]
         entries.sort(key=lambda entry: entry[1])

@@ -1,10 +1,9 @@
 """Turns a launch's raw counters into figures per source line and array."""
 
-from collections import namedtuple
 from collections.abc import Sequence
 from dataclasses import replace
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +12,11 @@ from pytest_cudagrader.device.emulator.lower.step import Site
 from pytest_cudagrader.device.emulator.memory.regions import Region
 from pytest_cudagrader.device.emulator.runtime.layout import (
     ALL_LANES,
-    LANES,
     TALLIES_PER_SITE,
-    TALLY,
     Action,
     Atomic,
     Memory,
+    Tally,
 )
 from pytest_cudagrader.records.trace import (
     BANK_ROW_BYTES,
@@ -42,28 +40,21 @@ OPERATIONS: dict[Action, Operation] = {
     Action.ATOMIC: "atomic",
 }
 ORDERED: dict[int, Operation] = {Atomic.READ: "load", Atomic.WRITE: "store"}
-# A tally's counters, which follow the addresses of its worst request.
-COUNTERS = [name for name in TALLY.names or () if name not in ("worst", "padding")]
-Tally = namedtuple("Tally", COUNTERS)  # type: ignore[misc]
-WORDS = TALLY.itemsize // 8
+WORDS = Tally.dtype.itemsize // 8
 totals_of = attrgetter(*TOTALS)
 
 
 class Tallied(NamedTuple):
-    """A tally that a launch used, with its site's number and its worst request."""
+    """A tally that a launch used, with its site's number."""
 
     site: int
-    counts: Any
-    worst: list[int]
+    counts: Tally
 
 
 def tallied(slots: np.ndarray, rows: np.ndarray) -> list[Tallied]:
     """The tallies in these slots, from their rows of words."""
-    end = LANES + len(COUNTERS)
-    return [
-        Tallied(slot // TALLIES_PER_SITE, Tally._make(row[LANES:end]), row[:LANES])
-        for slot, row in zip(slots.tolist(), rows.tolist(), strict=True)
-    ]
+    pairs = zip(slots.tolist(), rows, strict=True)
+    return [Tallied(slot // TALLIES_PER_SITE, Tally(row.data)) for slot, row in pairs]
 
 
 def operation_at(site: Site) -> Operation:
@@ -87,9 +78,9 @@ def label_for(execution: Execution, region: Region, address: int) -> ArrayLabel:
 
 def _access(execution: Execution, label: ArrayLabel, group: Sequence[Tallied]) -> Access:
     """Add up the tallies of one line and array, with the most wasteful request as the example."""
-    number, counts, worst = max(group, key=lambda own: own.counts.worst_excess)
+    number, counts = max(group, key=lambda own: own.counts.worst_excess)
     site, start = execution.kernel.sites[number], label.address % (1 << 63)
-    offsets: list[int | None] = [address - start for address in worst]
+    offsets: list[int | None] = [address - start for address in counts.worst.tolist()]
     for lane in lanes_in(ALL_LANES ^ counts.worst_lanes) if counts.worst_lanes != ALL_LANES else ():
         offsets[lane] = None
     requests, sparse_requests, lanes, cost, needed = map(
@@ -119,7 +110,7 @@ def accesses(execution: Execution, tallies: Sequence[Tallied]) -> tuple[Access, 
     for own in tallies:
         site, region = execution.kernel.sites[own.site], execution.touched[own.counts.region]
         last_lane = own.counts.worst_lanes.bit_length() - 1
-        inside = own.worst[last_lane] if region.memory == Memory.GLOBAL else 0
+        inside = int(own.counts.worst[last_lane]) if region.memory == Memory.GLOBAL else 0
         label, line = label_for(execution, region, inside), execution.kernel.line_of_site[own.site]
         key = line, operation_at(site), region, label.name, label.address
         groups.setdefault(key, (label, []))[1].append(own)

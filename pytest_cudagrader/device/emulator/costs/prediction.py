@@ -5,10 +5,18 @@ from collections.abc import Sequence
 from math import prod, sqrt
 from operator import attrgetter
 
+import numpy as np
+
 from pytest_cudagrader.device.emulator.costs.line_counters import Tallied
 from pytest_cudagrader.device.emulator.launch.configuration import CacheLines
 from pytest_cudagrader.device.emulator.launch.execution import Execution
-from pytest_cudagrader.device.emulator.runtime.layout import FIFTHS, LINE_SHIFT, Memory, Unit
+from pytest_cudagrader.device.emulator.runtime.layout import (
+    FIFTHS,
+    LINE_SHIFT,
+    Memory,
+    Resource,
+    Tally,
+)
 from pytest_cudagrader.records.gpus import timing
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import warps_per_block
@@ -24,7 +32,7 @@ from pytest_cudagrader.records.work import (
 TALLIED = [name for name in Work._fields if name.startswith(("l1_", "l2_", "dram_"))]
 COLUMN = {name: column for column, name in enumerate(Work._fields)}
 IN_WORK, traffic_of = [COLUMN[name] for name in TALLIED], attrgetter(*TALLIED)
-UNIT_NAMES = [unit.name.lower() for unit in Unit]
+RESOURCE_NAMES = [resource.name.lower() for resource in Resource]
 # L1 keeps at least this much for itself, however much shared memory the blocks have.
 LEAST_L1_BYTES = 16 << 10
 
@@ -43,18 +51,17 @@ def _by_line(execution: Execution, tallies: Sequence[Tallied], gpu: DeviceSpec) 
     rows = kernel.costs.by_line(execution.tables.counts)
     fetched: dict[int, int] = defaultdict(int)
     distinct: dict[int, int] = defaultdict(int)
-    for _, counts, _ in tallies:
+    for _, counts in tallies:
         fetched[counts.region] += counts.l2_reads
         distinct[counts.region] += counts.dram_reads
-    for site, counts, _ in tallies:
+    for site, counts in tallies:
         row, sectors = rows[kernel.line_of_site[site]], distinct[counts.region]
         # Blocks on one SM share its L1, so each SM fetches an array that fits there only once.
         if fetched[counts.region] > sectors * gpu.sms and sectors * 32 <= gpu.l1_bytes // 2:
             share = sectors * gpu.sms / fetched[counts.region]
-            counts = counts._replace(
-                l2_reads=int(counts.l2_reads * share),
-                l2_read_lines=int(counts.l2_read_lines * share),
-            )
+            counts = Tally(np.array(counts.words).data)  # A copy.
+            counts.l2_reads = int(counts.l2_reads * share)
+            counts.l2_read_lines = int(counts.l2_read_lines * share)
         for column, count in zip(IN_WORK, traffic_of(counts), strict=True):
             row[column] += count
         if counts.collisions:
@@ -68,7 +75,7 @@ def predict(
     execution: Execution, tallies: Sequence[Tallied], gpu: DeviceSpec, blocks_per_sm: int
 ) -> Prediction:
     rows, state, config = _by_line(execution, tallies, gpu), execution.state, execution.config
-    most = dict(zip(UNIT_NAMES, state["heaviest"].tolist(), strict=True))
+    most = dict(zip(RESOURCE_NAMES, state.heaviest.tolist(), strict=True))
     total, blocks = total_work(rows), prod(config.grid)
     mean = max(total.instructions / blocks, 1)
     demand = Demand(
@@ -77,10 +84,10 @@ def predict(
         blocks,
         warps_per_block(prod(config.block)),
         blocks_per_sm,
-        BlockTimes(int(state["longest_time"]), int(state["total_time"])),
-        BlockTimes(int(state["longest_plain_time"]), int(state["total_plain_time"])),
-        int(state["hottest_bucket"]) // FIFTHS,
-        sqrt(max(state["squares"] / blocks / (mean * mean) - 1, 0)),
+        BlockTimes(state.longest_time, state.total_time),
+        BlockTimes(state.longest_plain_time, state.total_plain_time),
+        state.hottest_bucket // FIFTHS,
+        sqrt(max(state.squares[0] / blocks / (mean * mean) - 1, 0)),
     )
     lines = zip(execution.kernel.costs.lines, rows, strict=True)
     return Prediction(

@@ -9,7 +9,7 @@ from pytest_cudagrader.records.trace import Dim3
 
 
 class FaultRow(NamedTuple):
-    """One row of the runtime's table of faults; see `layout.FAULT`."""
+    """One row of the runtime's table of faults; see `layout.FaultRecord`."""
 
     kind: int
     site: int
@@ -36,14 +36,14 @@ class Scene:
     def __init__(self, execution: Execution) -> None:
         self.execution, self.kernel = execution, execution.kernel
         self.sites = execution.kernel.sites
-        rows = execution.tables.faults[: execution.state["fault_count"]]
+        rows = execution.tables.faults[: execution.state.fault_count]
         self.faults = [FaultRow(*(row[name].tolist() for name in FaultRow._fields)) for row in rows]
 
     def where(self, site: int) -> Location:
         return self.sites[site].instruction.where
 
     def block(self, serial: int) -> tuple[int, ...]:
-        first = int(self.execution.state["first_serial"])
+        first = self.execution.state.first_serial
         return coordinates(serial - first, self.execution.config.grid)
 
     def thread(self, serial: int, thread: int) -> Thread:

@@ -27,6 +27,7 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     Collective,
     Fault,
     Memory,
+    Site,
     Status,
 )
 from pytest_cudagrader.records.findings import NOTE, Fact, Finding
@@ -56,7 +57,7 @@ def examine(
     execution: Execution, kernel_name: str, checked: Checked, harmless: list[FaultRow]
 ) -> Examined:
     """`harmless` has the races that are only worth a note."""
-    is_clean = not execution.state["fault_count"] and execution.status == Status.RUNNING
+    is_clean = not execution.state.fault_count and execution.status == Status.RUNNING
     is_known = execution.origins.described.issuperset(execution.stored_reads)
     if is_clean and is_known and not any(checked):
         return Examined([], {}, sorted(execution.printed_tags))
@@ -357,7 +358,7 @@ class _Examiner(Scene):
 
     def follows_volatile_flag(self, number: int) -> bool:
         """Whether a site comes after the volatile read of a flag."""
-        flags = (self.sites[k] for k in self.kernel.site_table[0]["is_flag"].nonzero()[0])
+        flags = (self.sites[k] for k in self.kernel.site_table[0][Site.is_flag.name].nonzero()[0])
         later = self.kernel.later_blocks
         return any(
             s.action == Action.LOAD and self.sites[number].block in later(s.block) for s in flags
@@ -428,9 +429,9 @@ class _Examiner(Scene):
     def stopped(self) -> Finding:
         """Why the launch did not run to its end."""
         execution, config = self.execution, self.execution.config
-        warp = execution.tables.warp_at(int(execution.state["stopped_warp"]))
-        block = self.block(int(execution.tables.block_of(warp)["serial"]))
-        last = self.kernel.program.blocks[warp["last_block"]]
+        warp = execution.tables.warp_at(execution.state.stopped_warp)
+        block = self.block(execution.tables.block_of(warp).serial)
+        last = self.kernel.program.blocks[warp.last_block]
         if execution.status == Status.TRAPPED:
             trap = Finding.of("crash", "trap", kernel=self.kernel_name, block=block)
             if self.kernel.is_from_unit and self.sites[execution.trap_site].instruction.sources:
@@ -455,7 +456,7 @@ class _Examiner(Scene):
                 "end-the-wait" if only_waits else "end-the-loop",
                 kernel=self.kernel_name,
                 block=block,
-                instructions=int(execution.state["executed"]),
+                instructions=execution.state.executed,
             ).at(stuck_at(execution.tables, warp))
         all_running = config.cooperative or config.grid == (1, 1, 1)
         remedy = "release-locks" if all_running else "no-waiting-for-blocks"

@@ -1,7 +1,6 @@
 """The tables in which the runtime runs a kernel's blocks of one shape. Launches use them again."""
 
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from pytest_cudagrader.device.emulator.memory.regions import (
 )
 from pytest_cudagrader.device.emulator.modules.kernel import DYNAMIC_SHARED, WINDOWS, Kernel
 from pytest_cudagrader.device.emulator.runtime import layout
-from pytest_cudagrader.device.emulator.runtime.layout import LANES, Memory
+from pytest_cudagrader.device.emulator.runtime.layout import LANES, Block, Memory, Warp
 from pytest_cudagrader.records.trace import Dim3
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import Unsupported
@@ -33,61 +32,53 @@ def _spans(*arrays: np.ndarray) -> np.ndarray:
 
 
 class Tables:
-    """A launch's record, its warps, its variables and its counters.
-
-    `pointers` has the fields of that record which lead to them. `size` is roughly their bytes.
-    """
+    """A launch's record, warps, variables and counters. `size` is roughly their total bytes."""
 
     def __init__(self, kernel: Kernel, shape: Shape) -> None:
         self.kernel, self.shape = kernel, shape
         self.warps_per_block = -(-prod(shape.block) // LANES)
         warps = shape.resident * self.warps_per_block
-        self.size = warps * (kernel.frame_bytes + layout.WARP.itemsize)
+        self.size = warps * (kernel.frame_bytes + Warp.dtype.itemsize)
         self._take(0)
-        self.launch = aligned_table(1, layout.LAUNCH)
+        self.launch = aligned_table(1, layout.Launch.dtype)
         self.windows = Regions(layout.WINDOW_REGIONS)
         own = self._open_windows()
-        self.blocks = aligned_table(shape.resident, layout.BLOCK)
-        self.warps = aligned_table(warps, layout.WARP)
+        self.blocks = aligned_table(shape.resident, Block.dtype)
+        self.warps = aligned_table(warps, Warp.dtype)
         self.frames = aligned_table(warps * kernel.frame_bytes, np.uint8)
         self._lay_out_warps()
         slots = len(kernel.sites) * layout.TALLIES_PER_SITE
-        self.tallies, self.tallied = aligned_table(slots, layout.TALLY), np.zeros(slots, np.int64)
+        self.tallies, self.tallied = (
+            aligned_table(slots, layout.Tally.dtype),
+            np.zeros(slots, np.int64),
+        )
         self.counts = np.zeros((len(kernel.edge_table), layout.COUNTS), np.int64)
-        self.faults = aligned_table(layout.MOST_FAULTS, layout.FAULT)
+        self.faults = aligned_table(layout.MOST_FAULTS, layout.FaultRecord.dtype)
         self.parameters = np.zeros(kernel.parameter_bytes, np.uint8)
         self.tracked = np.zeros(len(kernel.written_arguments or ()), np.int64)
         self.touched = np.empty(layout.REGIONS, np.int64)
-        names = (
-            "blocks",
-            "warps",
-            "tallies",
-            "tallied",
-            "counts",
-            "faults",
-            "parameters",
-            "tracked",
-            "touched",
-        )
-        self._kept: dict[str, Any] = {name: getattr(self, name) for name in names} | {
-            "windows": self.windows.table,
-            "sites": kernel.site_table,
-            "stages": kernel.stages,
-            "edges": kernel.edge_table,
-            # What is cleared for each block, and for each launch.
-            "cleared": _spans(*(region.written for region in own if region.written is not None)),
-            "zeroed": _spans(self.counts, self.frames, *(region.data for region in own)),
-        }
-        if not kernel.checks:
-            self._kept["costs"] = kernel.costs.table
+        # What is zeroed before each block, and before each launch.
+        self._cleared = _spans(*(region.written for region in own if region.written is not None))
+        self._zeroed = _spans(self.counts, self.frames, *(region.data for region in own))
+        self._deferred = None
         if shape.resident == 1 and kernel.only_barriers_order:
-            self._kept["deferred"] = np.empty(
-                layout.DEFERRED_WORDS * layout.MOST_DEFERRED, np.int64
-            )
-        self.pointers = {name: address_of(table) for name, table in self._kept.items()}
-        self.pointers |= {
-            f"{name}_count": len(self._kept[name]) for name in ("cleared", "zeroed", "tracked")
-        }
+            self._deferred = np.empty(layout.DEFERRED_WORDS * layout.MOST_DEFERRED, np.int64)
+        self._first_warp, self._first_block = address_of(self.warps), address_of(self.blocks)
+
+    def describe(self, launch: layout.Launch) -> None:
+        """Set the fields of a launch's record that point to these tables and the kernel's."""
+        kernel = self.kernel
+        launch.blocks, launch.warps = self._first_block, self._first_warp
+        launch.tallies, launch.tallied = address_of(self.tallies), address_of(self.tallied)
+        launch.counts, launch.faults = address_of(self.counts), address_of(self.faults)
+        launch.parameters, launch.touched = address_of(self.parameters), address_of(self.touched)
+        launch.tracked, launch.tracked_count = address_of(self.tracked), len(self.tracked)
+        launch.cleared, launch.cleared_count = address_of(self._cleared), len(self._cleared)
+        launch.zeroed, launch.zeroed_count = address_of(self._zeroed), len(self._zeroed)
+        launch.windows, launch.edges = address_of(self.windows.table), address_of(kernel.edge_table)
+        launch.sites, launch.stages = address_of(kernel.site_table), address_of(kernel.stages)
+        launch.costs = 0 if kernel.checks else address_of(kernel.costs.table)
+        launch.deferred = 0 if self._deferred is None else address_of(self._deferred)
 
     def _take(self, size: int) -> None:
         self.size += size
@@ -113,23 +104,26 @@ class Tables:
 
     def _lay_out_warps(self) -> None:
         blocks, warps, numbers = self.blocks, self.warps, np.arange(len(self.warps))
-        self._groups = aligned_table(3 * len(warps), layout.GROUPS)
-        blocks["slot"] = np.arange(len(blocks))
-        slots, warps["index"] = divmod(numbers, self.warps_per_block)
-        warps["launch"] = address_of(self.launch)
-        warps["block"] = address_of(blocks) + slots * layout.BLOCK.itemsize
-        warps["frame"] = address_of(self.frames) + numbers * self.kernel.frame_bytes
-        for k, name in enumerate(("ready", "parked", "waiting")):
-            warps[name] = address_of(self._groups) + (3 * numbers + k) * layout.GROUPS.itemsize
+        self._groups = aligned_table(3 * len(warps), layout.Groups.dtype)
+        blocks[Block.slot.name] = np.arange(len(blocks))
+        slots, warps[Warp.index.name] = divmod(numbers, self.warps_per_block)
+        warps[Warp.launch.name] = address_of(self.launch)
+        warps[Warp.block.name] = address_of(blocks) + slots * blocks.itemsize
+        warps[Warp.frame.name] = address_of(self.frames) + numbers * self.kernel.frame_bytes
+        for k, field in enumerate((Warp.ready, Warp.parked, Warp.waiting)):
+            warps[field.name] = address_of(self._groups) + (3 * numbers + k) * self._groups.itemsize
         by_block = warps.reshape(len(blocks), -1)
-        by_block["threads"], by_block["tid"] = _threads_of_warps(self.shape.block)
+        by_block[Warp.threads.name], by_block[Warp.tid.name] = _threads_of_warps(self.shape.block)
         if self.kernel.fenced:
-            self._teams = aligned_table(len(warps) + len(blocks), layout.TEAM)
-            places = address_of(self._teams) + np.arange(len(self._teams)) * layout.TEAM.itemsize
-            warps["team"], blocks["team"] = places[: len(warps)], places[len(warps) :]
+            self._sync = aligned_table(len(warps) + len(blocks), layout.SyncState.dtype)
+            places = address_of(self._sync) + np.arange(len(self._sync)) * self._sync.itemsize
+            warps[Warp.sync.name], blocks[Block.sync.name] = (
+                places[: len(warps)],
+                places[len(warps) :],
+            )
 
-    def warp_at(self, address: int) -> Any:
-        return self.warps[(address - self.pointers["warps"]) // layout.WARP.itemsize]
+    def warp_at(self, address: int) -> Warp:
+        return Warp.at(self.warps, (address - self._first_warp) // self.warps.itemsize)
 
-    def block_of(self, warp: Any) -> Any:
-        return self.blocks[(warp["block"] - self.pointers["blocks"]) // layout.BLOCK.itemsize]
+    def block_of(self, warp: Warp) -> Block:
+        return Block.at(self.blocks, (warp.block - self._first_block) // self.blocks.itemsize)

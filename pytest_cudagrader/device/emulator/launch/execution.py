@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Iterator
 from functools import cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,7 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     SEEN_BITS,
     WRITTEN,
     Action,
+    Launch,
     Memory,
     Service,
     Status,
@@ -130,7 +131,8 @@ class Execution:
     def __init__(self, owner: Executions, kernel: Kernel, shape: Shape) -> None:
         self._runtime, self.memory, self.origins = owner.runtime, owner.memory, owner.origins
         self.kernel, self.tables = kernel, Tables(kernel, shape)
-        self.state, self._record = self.tables.launch[0], self.tables.launch.view(np.uint8)
+        self.state, self._record = Launch.at(self.tables.launch), self.tables.launch.view(np.uint8)
+        self._last_block = layout.Block.at(self.tables.blocks, shape.resident - 1)
         self._address, self._service = address_of(self._record), owner.callback_address
         self._parameters = self.tables.parameters.data
         self._blanks: dict[Configuration, np.ndarray] = {}
@@ -146,30 +148,22 @@ class Execution:
 
     def _blank_record(self, config: Configuration) -> np.ndarray:
         """The launch's record, with all that follows from its configuration."""
-        tables, kernel, record = self.tables, self.kernel, np.zeros(1, layout.LAUNCH)
-        fields: dict[str, Any] = tables.pointers | {
-            "regions": address_of(self.memory.table),
-            "entry": kernel.entry,
-            "service": self._service,
-            "site_count": kernel.site_table.size,
-            "way_rows": len(kernel.sites) if len(kernel.site_table) > 1 else 0,
-            "on_trial": bool(kernel.checks),
-            "fenced": kernel.fenced and not kernel.checks,
-            "warps_per_block": tables.warps_per_block,
-            "resident": tables.shape.resident,
-            "total_blocks": prod(config.grid),
-            "block_budget": min(config.block_budget, FOREVER // tables.shape.resident),
-            "tracks_all": kernel.written_arguments is None or config.track_all_reads,
-            # `footprints` reads the planes.
-            "keeps_cells": config.track_all_reads,
-            **config.cache_lines._asdict(),
-            **{
-                name: getattr(config, name)
-                for name in ("grid", "block", "sms", "dynamic_shared_bytes", "workspace", "fill")
-            },
-        }
-        for name, value in fields.items():
-            record[0][name] = value
+        tables, kernel, record = self.tables, self.kernel, np.zeros(1, Launch.dtype)
+        launch = Launch.at(record)
+        tables.describe(launch)
+        launch.regions, launch.service = address_of(self.memory.table), self._service
+        launch.entry, launch.site_count = kernel.entry, kernel.site_table.size
+        launch.way_rows = len(kernel.sites) if len(kernel.site_table) > 1 else 0
+        launch.is_dry_run, launch.fenced = bool(kernel.checks), kernel.fenced and not kernel.checks
+        launch.warps_per_block, launch.resident = tables.warps_per_block, tables.shape.resident
+        launch.grid[:], launch.block[:] = config.grid, config.block
+        launch.total_blocks, launch.sms = prod(config.grid), config.sms
+        launch.block_budget = min(config.block_budget, FOREVER // tables.shape.resident)
+        launch.tracks_all = kernel.written_arguments is None or config.track_all_reads
+        launch.keeps_cells = config.track_all_reads  # `footprints` reads the planes.
+        launch.l1_share, launch.l2_share, launch.l2_lines = config.cache_lines
+        launch.dynamic_shared_bytes = config.dynamic_shared_bytes
+        launch.workspace, launch.fill = config.workspace, config.fill
         return record.view(np.uint8)
 
     def _pass_arguments(self, given: tuple[bytes, ...]) -> None:
@@ -199,20 +193,20 @@ class Execution:
 
     def _make_room_for_log(self, buckets: np.ndarray) -> None:
         log, state = _scratch(limits.ORDERING_BYTES, "replaying"), self.state
-        state["log_buckets"], state["log_mask"] = address_of(buckets), buckets.size - 1
-        state["log"], state["log_end"] = address_of(log), address_of(log) + log.size
+        state.log_buckets, state.log_mask = address_of(buckets), buckets.size - 1
+        state.log, state.log_end = address_of(log), address_of(log) + log.size
 
     def _make_room_for_ordering(self) -> None:
         threads = prod(self.config.grid) * prod(self.config.block)
         self._buckets = np.zeros(1 << min(threads.bit_length(), 20), np.int64)
         arena, state = _scratch(limits.ORDERING_BYTES, "ordering"), self.state
-        state["buckets"], state["bucket_mask"] = address_of(self._buckets), self._buckets.size - 1
-        state["arena"], state["arena_end"] = address_of(arena), address_of(arena) + arena.size
+        state.buckets, state.bucket_mask = address_of(self._buckets), self._buckets.size - 1
+        state.arena, state.arena_end = address_of(arena), address_of(arena) + arena.size
 
     def run(self, config: Configuration, run: Run) -> None:
         memory, state, self.config, self.arguments = self.memory, self.state, config, run.arguments
         self._pass_arguments(run.arguments)
-        self.kernel.warm_up(int(state["executed"]))
+        self.kernel.warm_up(state.executed)
         if config not in self._blanks:
             if len(self._blanks) == CACHED_CONFIGURATIONS:
                 self._blanks.clear()
@@ -224,16 +218,16 @@ class Execution:
         self._heap_calls: dict[int, int] = {}
         self._failure: list[BaseException] = []
         self._watchdog: Watchdog | None = None
-        state["kernel"], state["budget"] = self.kernel.function_address, run.budget
-        state["first_serial"], state["muted"] = memory.next_serial, run.print_bytes <= 0
-        state["start"] = memory.next_serial << layout.SERIAL_SHIFT
+        state.kernel, state.budget = self.kernel.function_address, run.budget
+        state.first_serial, state.muted = memory.next_serial, run.print_bytes <= 0
+        state.start = memory.next_serial << layout.SERIAL_SHIFT
         if run.undoes:
-            state["undo"] = address_of(_scratch(16 * limits.CHECKED_STORES, "undoing"))
+            state.undo = address_of(_scratch(16 * limits.CHECKED_STORES, "undoing"))
         self.originals: dict[Region, Contents] = {}
         if self._may_race_harmlessly():
-            state["keeps_originals"] = True
+            state.keeps_originals = True
         if run.log_buckets is not None:
-            state["replay"] = run.replay
+            state.replay = run.replay
             self._make_room_for_log(run.log_buckets)
         if self.kernel.fenced:
             self._make_room_for_ordering()
@@ -248,10 +242,10 @@ class Execution:
 
     def _take_stock(self) -> None:
         memory, state, tables = self.memory, self.state, self.tables
-        self.status, self.tallied = Status(state["status"]), int(state["tallied_count"])
-        memory.next_serial = max(memory.next_serial, int(tables.blocks[-1]["serial"]) + 1)
+        self.status, self.tallied = Status(state.status), state.tallied_count
+        memory.next_serial = max(memory.next_serial, self._last_block.serial + 1)
         self.touched, self.seen = {}, {}
-        for entry in tables.touched[: state["touched_count"]].tolist():
+        for entry in tables.touched[: state.touched_count].tolist():
             number, seen = divmod(entry, 1 << SEEN_BITS)
             region = self.touched[number] = self._table_of(number).regions[number]
             self.seen[number] = seen
@@ -262,7 +256,7 @@ class Execution:
     @property
     def blocks_begun(self) -> int:
         """How far the launch that is running has got."""
-        return max(int(self.tables.blocks[-1]["serial"] - self.state["first_serial"]), 0)
+        return max(self._last_block.serial - self.state.first_serial, 0)
 
     def serve(self, service: int, warp_address: int, first: int, second: int) -> int:
         """Answer a call from native code. The meaning of `first` and `second` is the service's."""
@@ -280,12 +274,12 @@ class Execution:
                 self.originals[self.memory.regions[first]] = self.memory.regions[first].contents()
             elif service == Service.RECOMPILE:
                 self.kernel.recompile()
-                self.state["kernel"] = self.kernel.function_address
+                self.state.kernel = self.kernel.function_address
             else:
                 self._watchdog = self._watchdog or Watchdog(self.tables, self.config.suspect_loops)
                 return self._watchdog.examine(self.tables.warp_at(warp_address))
         except BaseException as failure:  # It cannot unwind through native frames.
-            self._failure, self.state["status"] = [failure], Status.SERVICE_FAILED
+            self._failure, self.state.status = [failure], Status.SERVICE_FAILED
         return 0
 
     def _prepare(self, number: int, width: int) -> None:
@@ -294,27 +288,27 @@ class Execution:
         region = table.regions[number]
         if region.memory == Memory.GLOBAL and region.lines is None:
             region.add_lines()
-        if table.table[number]["tracked"] or region.shadow is not None:
+        if layout.Region.at(table.table, number).tracked or region.shadow is not None:
             region.fit_shadow(width)
         table.install(region)
-        self.kernel.site_table["armed"] = 0
+        self.kernel.site_table[layout.Site.valid_alignments.name] = 0
 
-    def _tag_origin(self, warp: Any, lane: int, storing_site: int) -> int:
+    def _tag_origin(self, warp: layout.Warp, lane: int, storing_site: int) -> int:
         """The tag for the undefined value that a lane holds."""
-        site, address = int(warp["origin_site"][lane]), int(warp["origin_address"][lane])
+        site, address = int(warp.origin_site[lane]), int(warp.origin_address[lane])
         region = self.find(address)
         array = region.label.name if region and region.label else ""
         tag = self.origins.tag_for((self.kernel.sites[site].instruction.where, array))
-        serial = int(self.tables.block_of(warp)["serial"])
-        thread = int(warp["index"] * LANES + warp["origin_lane"][lane])
+        serial = self.tables.block_of(warp).serial
+        thread = warp.index * LANES + int(warp.origin_lane[lane])
         self.stored_reads.setdefault(tag, StoredRead(site, storing_site, serial, thread, address))
         return tag
 
-    def _execute(self, warp: Any, number: int, lanes: int) -> None:
+    def _execute(self, warp: layout.Warp, number: int, lanes: int) -> None:
         """Carry out a trap, malloc, free or printf at site `number`, for a mask of lanes."""
-        site, data = self.kernel.sites[number], warp["data"]
+        site, data = self.kernel.sites[number], warp.data
         if site.action == Action.TRAP:
-            self.trap_site, self.state["status"] = number, Status.TRAPPED
+            self.trap_site, self.state.status = number, Status.TRAPPED
             return
         is_looping = site.action != Action.PRINT and self._charge_heap_calls(warp, lanes)
         for lane in lanes_in(lanes):
@@ -325,19 +319,19 @@ class Execution:
                 region = self.memory.find(first)
                 if region and region.base == first and region.on_heap and not region.freed:
                     self.memory.free(region)
-                    self.kernel.site_table["armed"] = 0
+                    self.kernel.site_table[layout.Site.valid_alignments.name] = 0
             elif self.print_room > 0:
-                slot = self.tables.block_of(warp)["slot"]
-                warp_number = int(slot * self.tables.warps_per_block + warp["index"])
+                slot = self.tables.block_of(warp).slot
+                warp_number = slot * self.tables.warps_per_block + warp.index
                 self._print(warp_number * LANES + lane, first, int(data[LANES + lane]))
 
-    def _charge_heap_calls(self, warp: Any, lanes: int) -> bool:
+    def _charge_heap_calls(self, warp: layout.Warp, lanes: int) -> bool:
         """Count calls of malloc or free. Returns whether the block has made too many to go uncharged."""
-        serial = int(self.tables.block_of(warp)["serial"])
+        serial = self.tables.block_of(warp).serial
         self._heap_calls[serial] = self._heap_calls.get(serial, 0) + lanes.bit_count()
         is_looping = self._heap_calls[serial] > UNCHARGED_HEAP_CALLS
         if is_looping:
-            warp["fuel"] -= HEAP_INSTRUCTIONS * lanes.bit_count()
+            warp.fuel -= HEAP_INSTRUCTIONS * lanes.bit_count()
         return is_looping
 
     def _malloc(self, size: int, where: Location, is_looping: bool) -> int:
@@ -373,4 +367,4 @@ class Execution:
         self.print_room -= max(len(text), SHORTEST_PRINT)
         if self.print_room <= 0:
             self.printed += b"\n[the rest of the kernels' output is cut]\n"
-            self.state["muted"] = 1
+            self.state.muted = 1

@@ -26,7 +26,7 @@ def uses(execution: Execution) -> Iterator[Use]:
         for action, plane in PLANES.items():
             if not execution.seen[region.number] & action:
                 continue
-            used = region.shadow.planes[plane, :, 0] >= execution.state["start"]
+            used = region.shadow.planes[plane, :, 0] >= execution.state.start
             if (cells := np.flatnonzero(used)).size:
                 first, end = int(cells[0]), int(cells[-1]) + 1
                 start, stop = (region.base + (cell << region.shift) for cell in (first, end))

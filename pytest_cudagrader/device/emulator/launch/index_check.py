@@ -78,7 +78,7 @@ class Checker:
         if trial.status == Status.NEEDS_STORES:
             self._undoes = True
             return self._subscripts(executions, config, run)
-        found = subscripts(trial) if trial.state["fault_count"] else Checked()
+        found = subscripts(trial) if trial.state.fault_count else Checked()
         is_pure = all(region.memory != Memory.GLOBAL for region in trial.touched.values())
         if is_pure and trial.status == Status.RUNNING and len(self._known) < REMEMBERED_LAUNCHES:
             self._known[key] = found

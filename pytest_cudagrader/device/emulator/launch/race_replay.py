@@ -12,7 +12,7 @@ from pytest_cudagrader.device.emulator.launch.configuration import Run
 from pytest_cudagrader.device.emulator.launch.execution import Execution, Executions
 from pytest_cudagrader.device.emulator.memory.regions import Contents, DeviceMemory, Region
 from pytest_cudagrader.device.emulator.modules.kernel import Kernel
-from pytest_cudagrader.device.emulator.runtime.layout import Action, Fault, Replay, Status
+from pytest_cudagrader.device.emulator.runtime.layout import Action, Fault, Replay, Site, Status
 
 # A replay may do more work, as when no thread sees a flag that ends a search. But it may also wait
 # for ever, so it gets only so many times the launch's instructions, and so many more.
@@ -67,7 +67,7 @@ class Replays:
         originals, execution.originals = execution.originals, {}
         if not kernel.deciding_loads or kernel in self._harmful:
             return []
-        if not state["fault_count"] or not state["keeps_originals"]:
+        if not state.fault_count or not state.keeps_originals:
             return []
         scene = Scene(execution)
         races = [fault for fault in scene.faults if _may_be_harmless(scene, fault)]
@@ -75,7 +75,7 @@ class Replays:
         if not races or not is_sound or execution.status != Status.RUNNING:
             return []
         results = {region: region.contents() for region in originals}
-        kernel.site_table["is_replayed"][:, _racing_sites(scene, races)] = True
+        kernel.site_table[Site.is_replayed.name][:, _racing_sites(scene, races)] = True
         try:
             if self._gives_the_same(scene, races, run, originals, results):
                 return races
@@ -83,7 +83,7 @@ class Replays:
             self._restore(results)
             return []
         finally:
-            kernel.site_table["is_replayed"] = False
+            kernel.site_table[Site.is_replayed.name] = False
 
     def _restore(self, contents: Snapshot) -> None:
         for region, own in contents.items():
@@ -94,7 +94,7 @@ class Replays:
         self, scene: Scene, races: list[FaultRow], run: Run, originals: Snapshot, results: Snapshot
     ) -> bool:
         """Whether both replays leave `results`, to which any other region that they write is added."""
-        execution, executed = scene.execution, int(scene.execution.state["executed"])
+        execution, executed = scene.execution, scene.execution.state.executed
         known = {_lines(scene, fault) for fault in scene.faults if fault not in races}
         buckets = np.zeros(1 << min((4 * executed).bit_length(), MOST_BUCKET_BITS), np.int64)
         budget = min(run.budget, TIMES * executed + MORE_INSTRUCTIONS)
@@ -107,7 +107,7 @@ class Replays:
             faults = (fault for fault in Scene(replay).faults if fault.kind != Fault.SKIPPED)
             if (
                 replay.status != Status.RUNNING
-                or replay.state["replay_failed"]
+                or replay.state.replay_failed
                 or replay.printed != execution.printed
                 or not known.issuperset(_lines(scene, fault) for fault in faults)
                 or not all(region.holds(own) for region, own in results.items())

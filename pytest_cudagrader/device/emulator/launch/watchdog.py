@@ -1,12 +1,11 @@
 """Stops a launch as soon as one of its threads is sure to loop for ever."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from pytest_cudagrader.device.emulator.launch.block_tables import Tables
 from pytest_cudagrader.device.emulator.memory.regions import address_of
 from pytest_cudagrader.device.emulator.ptx.syntax import Register
-from pytest_cudagrader.device.emulator.runtime.layout import Status
+from pytest_cudagrader.device.emulator.runtime.layout import Block, Launch, Status, Warp
 from pytest_cudagrader.records.places import Location
 
 # The warp instructions between two looks: at least so many, and this share of those so far.
@@ -22,27 +21,27 @@ class Watchdog:
     """
 
     def __init__(self, tables: Tables, suspect: Mapping[Location, int]) -> None:
-        self._tables, self._suspect, self._state = tables, suspect, tables.launch[0]
+        self._tables, self._suspect, self._state = tables, suspect, Launch.at(tables.launch)
         self._serial, self._since = 0, 0
         self._seen: set[tuple[int, ...]] = set()
 
-    def _value(self, warp: Any, lane: int, register: Register) -> int:
+    def _value(self, warp: Warp, lane: int, register: Register) -> int:
         place, width = self._tables.kernel.place_of(register)
-        start = warp["frame"] - address_of(self._tables.frames) + place + lane * width
+        start = warp.frame - address_of(self._tables.frames) + place + lane * width
         word = int.from_bytes(self._tables.frames[start : start + (width or 4)].tobytes(), "little")
         return word if width else word >> lane & 1
 
-    def _is_endless(self, warp: Any) -> bool:
-        loops, block = self._tables.kernel.loops, int(warp["last_block"])
+    def _is_endless(self, warp: Warp) -> bool:
+        loops, block = self._tables.kernel.loops, warp.last_block
         if loops.has_no_way_out(block) and loops.nest_of(block):
             return True
-        nest, lanes = loops.nest_of(block), int(warp["last_lanes"] & warp["live"])
+        nest, lanes = loops.nest_of(block), warp.last_lanes & warp.live
         if not nest or nest.steering is None or not lanes:
             return False
         lane = (lanes & -lanes).bit_length() - 1
         state = (
-            int(warp["block"]),
-            int(warp["index"]),
+            warp.block,
+            warp.index,
             lane,
             block,
             *(self._value(warp, lane, r) for r in nest.steering),
@@ -51,19 +50,19 @@ class Watchdog:
         self._seen.add(state)
         return is_repeat
 
-    def examine(self, warp: Any) -> int:
+    def examine(self, warp: Warp) -> int:
         """Returns the count of instructions at which to look again."""
-        executed, serial = int(self._state["executed"]), int(self._tables.blocks[0]["serial"])
+        executed, serial = self._state.executed, Block.at(self._tables.blocks).serial
         if serial != self._serial:
             self._serial, self._since, self._seen = serial, executed, set()
         spent = executed - self._since
         if self._is_endless(warp):
-            self._state["status"] = Status.ENDLESS
+            self._state.status = Status.ENDLESS
         elif self._suspect and spent > self._suspect.get(stuck_at(self._tables, warp), spent):
-            self._state["status"] = Status.OUT_OF_BUDGET
+            self._state.status = Status.OUT_OF_BUDGET
         return executed + max(INTERVAL, spent // SHARE)
 
 
-def stuck_at(tables: Tables, warp: Any) -> Location:
+def stuck_at(tables: Tables, warp: Warp) -> Location:
     """The line of the loop that a warp is in."""
-    return tables.kernel.loops.line_of(int(warp["last_block"]), tables.counts[:, 0].tolist())
+    return tables.kernel.loops.line_of(warp.last_block, tables.counts[:, 0].tolist())

@@ -3,7 +3,8 @@
 from pytest_cudagrader.device.emulator.lower.ir import Value
 from pytest_cudagrader.device.emulator.lower.step import Family, Step, call_runtime
 from pytest_cudagrader.device.emulator.ptx.syntax import Immediate
-from pytest_cudagrader.device.emulator.runtime.layout import LANES, LAUNCH, Action, offset_of
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import LANES, Action
 
 family = Family()
 
@@ -35,6 +36,6 @@ def check(step: Step) -> None:
     code.emit(f"br {masks.compare('ne', 0)}, label %check{site}, label %checked{site}")
     with code.aside(f"check{site}", f"checked{site}"):
         for place, value in enumerate(values):
-            start = offset_of(LAUNCH, "subscripts") + place * LANES * 8
+            start = layout.Launch.subscripts.offset + place * LANES * 8
             code.store(code.widened(value), "%launch", start)
         call_runtime(code, "check", site, masks)

@@ -30,10 +30,9 @@ from pytest_cudagrader.device.emulator.ptx.uniformity import Agreement
 from pytest_cudagrader.device.emulator.runtime.layout import (
     EXIT,
     LANES,
-    LAUNCH,
-    WARP,
     Action,
-    offset_of,
+    Launch,
+    Warp,
 )
 from pytest_cudagrader.records.pipes.device_protocol import SourceCheck
 
@@ -117,8 +116,8 @@ def lower(
         edges.append((taken, following, len(scope.sites) - 1 if waits else -1))
         _end_block(scope, block, *((EXIT, EXIT) if waits else (taken, following)))
     prologue = PROLOGUE.format(
-        **{name: offset_of(WARP, name) for name in ("launch", "block", "frame", "live")},
-        stages=offset_of(LAUNCH, "stages"),
+        **{f.name: f.offset for f in (Warp.launch, Warp.block, Warp.frame, Warp.live)},
+        stages=Launch.stages.offset,
         scratch=5 * LANES,
         size=scope.frame.size,
         cases=" ".join(f"i64 {k}, label %b{k}" for k in range(len(program.blocks))),
@@ -167,11 +166,11 @@ def _end_block(scope: Scope, block: Block, taken: int, following: int) -> None:
         code.label(f"{label}.sound")
     if not scope.checks:
         call_runtime(code, "charge", scope.block, held.resize(64) << LANES | mask.resize(64))
-    fuel = code.load("%warp", offset_of(WARP, "fuel"), "i64") - (len(block.instructions) + 1)
-    code.store(fuel, "%warp", offset_of(WARP, "fuel"))
+    fuel = code.load("%warp", Warp.fuel.offset, "i64") - (len(block.instructions) + 1)
+    code.store(fuel, "%warp", Warp.fuel.offset)
     for name, target, lanes in (("taken", taken, mask), ("following", following, mask.like(0))):
         if target != EXIT:
-            first = code.load("%warp", offset_of(WARP, "horizon"), "i64").compare("sgt", target)
+            first = code.load("%warp", Warp.horizon.offset, "i64").compare("sgt", target)
             go_on = held.compare("eq", lanes) & first
             if target <= scope.block:
                 go_on &= fuel.compare("sgt", 0)

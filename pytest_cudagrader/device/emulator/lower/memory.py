@@ -5,14 +5,12 @@ import re
 from pytest_cudagrader.device.emulator.lower.ir import Value
 from pytest_cudagrader.device.emulator.lower.step import Family, Step, call_runtime
 from pytest_cudagrader.device.emulator.ptx.syntax import Address
+from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.layout import (
-    STAGE,
-    WARP,
     WINDOW_SHIFT,
     Action,
     Atomic,
     Memory,
-    offset_of,
 )
 
 family = Family()
@@ -56,7 +54,9 @@ def request(step: Step, action: Action, operation: int = 0) -> None:
     vector, scalar = base.resize(64).parts
     leader = scope.leaders.setdefault(vector.name if vector else "", len(scope.sites))
     if vector and leader == len(scope.sites):
-        code.store(vector, "%stages", leader * STAGE.itemsize + offset_of(STAGE, "address"))
+        code.store(
+            vector, "%stages", leader * layout.Stage.dtype.itemsize + layout.Stage.address.offset
+        )
     offset = (address.offset + (1 << 63)) % (1 << 64) - (1 << 63)
     details = {"memory": memory, "width": step.bits // 8, "offset": offset, "leader": leader}
     site = step.add_site(action, operation, **details)
@@ -65,7 +65,7 @@ def request(step: Step, action: Action, operation: int = 0) -> None:
         masks |= step.undefined.resize(64) << 32
         if action != Action.LOAD:
             in_address = step.undefined_in(address) or code.constant(0, "i32")
-            code.store(in_address.resize(64), "%warp", offset_of(WARP, "undefined_address"))
+            code.store(in_address.resize(64), "%warp", layout.Warp.undefined_address.offset)
     step.undefined = call_runtime(code, "request", site, masks, scalar).resize(32)
 
 

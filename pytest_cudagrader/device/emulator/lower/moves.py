@@ -5,7 +5,7 @@ from functools import reduce
 from pytest_cudagrader.device.emulator.lower.ir import Value
 from pytest_cudagrader.device.emulator.lower.step import Family, Step
 from pytest_cudagrader.device.emulator.ptx.syntax import Group, Immediate, Symbol
-from pytest_cudagrader.device.emulator.runtime.layout import LAUNCH, offset_of
+from pytest_cudagrader.device.emulator.runtime import layout
 
 family = Family()
 
@@ -48,7 +48,7 @@ def kernel_argument(step: Step) -> None:
             start = step.scope.arguments[name][0]
         case _:
             raise step.malformed()
-    arguments = step.code.load("%launch", offset_of(LAUNCH, "parameters"), "ptr")
+    arguments = step.code.load("%launch", layout.Launch.parameters.offset, "ptr")
     value = step.code.load(arguments.name, start + offset, f"i{max(step.bits, 8)}")
     step.give(value.resize(step.bits), signed=step.signed)
 

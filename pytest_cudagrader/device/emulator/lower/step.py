@@ -18,14 +18,13 @@ from pytest_cudagrader.device.emulator.ptx.syntax import (
     registers,
 )
 from pytest_cudagrader.device.emulator.runtime.layout import (
-    BLOCK,
     DATA,
     LANES,
-    LAUNCH,
-    WARP,
     Action,
+    Block,
+    Launch,
     Memory,
-    offset_of,
+    Warp,
 )
 from pytest_cudagrader.records.pipes.device_protocol import SourceCheck
 from pytest_cudagrader.system.errors import MalformedPtx, Unsupported
@@ -190,30 +189,30 @@ class Step:
             lanes = (str(code.constant(LANE_MASKS[name](lane), "i32")) for lane in range(LANES))
             return Value(code, f"<{', '.join(lanes)}>", "i32", True)
         if base == "%tid" and axis in AXES:
-            start = offset_of(WARP, "tid") + AXES[axis] * LANES * 4
+            start = Warp.tid.offset + AXES[axis] * LANES * 4
             return code.load("%warp", start, "i32", True).within(10)
         if base == "%ctaid" and axis in AXES:
-            return code.load("%block", offset_of(BLOCK, "ctaid") + AXES[axis] * 4, "i32").within(31)
+            return code.load("%block", Block.ctaid.offset + AXES[axis] * 4, "i32").within(31)
         if base in ("%ntid", "%nctaid") and axis in AXES:
-            shape, span = ("block", 11) if base == "%ntid" else ("grid", 31)
-            start = offset_of(LAUNCH, shape) + AXES[axis] * 4
+            shape, span = (Launch.block, 11) if base == "%ntid" else (Launch.grid, 31)
+            start = shape.offset + AXES[axis] * 4
             return code.load("%launch", start, "i32").within(span)
         if name == "WARP_SZ":
             return code.constant(LANES, "i32")
         if name == "%warpid":
-            return code.load("%warp", offset_of(WARP, "index"), "i64")
+            return code.load("%warp", Warp.index.offset, "i64")
         if name in ("%dynamic_smem_size", "%nsmid"):
-            amount = "sms" if name == "%nsmid" else "dynamic_shared_bytes"
-            return code.load("%launch", offset_of(LAUNCH, amount), "i64")
+            amount = Launch.sms if name == "%nsmid" else Launch.dynamic_shared_bytes
+            return code.load("%launch", amount.offset, "i64")
         if name == "%smid":
-            serial = code.load("%block", offset_of(BLOCK, "serial"), "i64")
-            number = serial - code.load("%launch", offset_of(LAUNCH, "first_serial"), "i64")
-            return number.apply("urem", code.load("%launch", offset_of(LAUNCH, "sms"), "i64"))
+            serial = code.load("%block", Block.serial.offset, "i64")
+            number = serial - code.load("%launch", Launch.first_serial.offset, "i64")
+            return number.apply("urem", code.load("%launch", Launch.sms.offset, "i64"))
         if name in WORKSPACE:
-            return code.load("%launch", offset_of(LAUNCH, "workspace"), "i64") >> WORKSPACE[name]
+            return code.load("%launch", Launch.workspace.offset, "i64") >> WORKSPACE[name]
         if name in ("%clock", "%clock64", "%globaltimer"):
-            executed = code.load("%launch", offset_of(LAUNCH, "executed"), "i64")
-            return executed - code.load("%warp", offset_of(WARP, "fuel"), "i64") + (1 << 20)
+            executed = code.load("%launch", Launch.executed.offset, "i64")
+            return executed - code.load("%warp", Warp.fuel.offset, "i64") + (1 << 20)
         if name.startswith("%"):
             raise Unsupported(f"the PTX register {name[:40]}")
         raise Unsupported("taking the address of a function or a parameter")

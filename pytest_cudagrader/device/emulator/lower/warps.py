@@ -4,7 +4,8 @@ from pytest_cudagrader.device.emulator.lower.ir import Value
 from pytest_cudagrader.device.emulator.lower.memory import atomic_operation
 from pytest_cudagrader.device.emulator.lower.step import Family, Step, call_runtime
 from pytest_cudagrader.device.emulator.ptx.syntax import Immediate
-from pytest_cudagrader.device.emulator.runtime.layout import WARP, Action, Collective, offset_of
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import Action, Collective
 
 family = Family()
 BARRIER_VOTES = {"popc": Collective.POPC, "and": Collective.ALL, "or": Collective.ANY}
@@ -21,7 +22,7 @@ def wait_for_lanes(step: Step, operation: int, members: Value, *values: Value) -
     for plane, value in (*enumerate(values), (3, members)):
         step.stage(value.resize(32), plane)
     undefined = step.undefined or step.code.constant(0, "i32")
-    step.code.store(undefined.resize(64), "%warp", offset_of(WARP, "new_undefined"))
+    step.code.store(undefined.resize(64), "%warp", layout.Warp.new_undefined.offset)
     step.add_site(Action.COLLECTIVE, operation)
 
 
@@ -90,11 +91,11 @@ def resume(step: Step) -> None:
     """Pick up the result of the barrier or collective that ended the previous basic block."""
     code = step.code
     step.unread.clear()
-    result = code.load("%warp", offset_of(WARP, "result"), "i32", True)
+    result = code.load("%warp", layout.Warp.result.offset, "i32", True)
     step.give(result.compare("ne", 0) if step.types == ["pred"] else result)
     if len(step.targets) > 1:
-        step.give(code.load("%warp", offset_of(WARP, "predicate"), "i64").resize(32).as_lanes(), 1)
-    step.undefined = code.load("%warp", offset_of(WARP, "result_undefined"), "i64").resize(32)
+        step.give(code.load("%warp", layout.Warp.predicate.offset, "i64").resize(32).as_lanes(), 1)
+    step.undefined = code.load("%warp", layout.Warp.result_undefined.offset, "i64").resize(32)
 
 
 @family("activemask")

@@ -175,24 +175,24 @@ class Regions:
     """Regions by number, and the `table` through which native code finds them."""
 
     def __init__(self, count: int) -> None:
-        self.table = aligned_table(count, layout.REGION)
+        self.table = aligned_table(count, layout.Region.dtype)
         self.regions: dict[int, Region] = {}
 
     def install(self, region: Region) -> None:
         """Copy the region's current state into the table."""
         self.regions[region.number] = region
-        row = self.table[region.number]
-        row["base"], row["size"], row["stride"] = region.base, region.size, region.stride
-        row["memory"], row["data"] = region.memory, address_of(region.data)
-        row["written"] = 0 if region.written is None else address_of(region.written)
-        row["shift"], row["cells"] = region.shift, region.data.size >> region.shift
-        row["shadow"] = row["lines"] = 0
+        row = layout.Region.at(self.table, region.number)
+        row.base, row.size, row.stride = region.base, region.size, region.stride
+        row.memory, row.data = region.memory, address_of(region.data)
+        row.written = 0 if region.written is None else address_of(region.written)
+        row.shift, row.cells = region.shift, region.data.size >> region.shift
+        row.shadow = row.lines = 0
         if region.shadow is not None:
-            row["shadow"], row["runs"], row["heads"] = map(address_of, region.shadow)
-            row["groups"] = region.shadow.heads.size
+            row.shadow, row.intervals, row.heads = map(address_of, region.shadow)
+            row.groups = region.shadow.heads.size
         if region.lines is not None:
             start = address_of(region.lines)
-            row["lines"], row["buckets"] = start + 8, start + 8 * region.line_count
+            row.lines, row.buckets = start + 8, start + 8 * region.line_count
 
     def find(self, address: int) -> Region | None:
         return self.regions.get(region_number(address))
@@ -246,7 +246,8 @@ class DeviceMemory(Regions):
         words = np.frombuffer(data, np.int64, len(data) // 8)
         numbers = words >> layout.GLOBAL_SHIFT
         places = np.flatnonzero((numbers >= layout.WINDOW_REGIONS) & (numbers < layout.REGIONS))
-        bases, sizes = (self.table[field][numbers[places]] for field in ("base", "size"))
+        fields = layout.Region.base, layout.Region.size
+        bases, sizes = (self.table[field.name][numbers[places]] for field in fields)
         inside = (bases > 0) & (bases <= words[places]) & (words[places] <= bases + sizes)
         return np.compress(inside, places)
 

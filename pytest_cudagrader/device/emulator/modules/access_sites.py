@@ -1,4 +1,4 @@
-"""Describes a kernel's sites to the runtime: the fields of `layout.SITE` that never change."""
+"""Describes a kernel's sites to the runtime: the fields of `layout.Site` that never change."""
 
 from collections.abc import Callable
 
@@ -10,6 +10,7 @@ from pytest_cudagrader.device.emulator.ptx import control_loads
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
 from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Immediate, registers
+from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Atomic, Collision, Memory
 from pytest_cudagrader.records.places import Location
 
@@ -30,23 +31,24 @@ def describe_sites(
     lines: dict[Location, int] = {}
     atomics = (site for site in lowered.sites if site.action == Action.ATOMIC)
     swaps = {site.block for site in atomics if Atomic.MIN <= site.operation <= Atomic.CAS}
-    for row, site in zip(table[0], lowered.sites, strict=True):
-        for field in ("action", "operation", "memory", "width", "offset"):
-            row[field] = getattr(site, field)
+    rows = [layout.Site.at(table[0], number) for number in range(len(lowered.sites))]
+    for row, site in zip(rows, lowered.sites, strict=True):
+        row.action, row.operation, row.memory = site.action, site.operation, site.memory
+        row.width, row.offset = site.width, site.offset
         whole = site.instruction.part_of
-        row["lead"] = whole.offset - site.offset if whole else 0
-        row["alignment"] = max(whole.size if whole else site.width, 1) - 1
-        row["line"] = lines.setdefault(site.instruction.where, len(lines))
-        row["resume"] = lowered.edges[site.block][1]
+        row.vector_offset = whole.offset - site.offset if whole else 0
+        row.alignment = max(whole.size if whole else site.width, 1) - 1
+        row.line = lines.setdefault(site.instruction.where, len(lines))
+        row.resume = lowered.edges[site.block][1]
         if not dataflow.used.isdisjoint(registers(site.instruction.targets)):
-            row["result_used"], row["polls"] = True, _polling(site, fenced)
+            row.result_used, row.polls = True, _polling(site, fenced)
         if site.action == Action.ATOMIC:
-            row["collision"] = _collision(site, dataflow)
-            row["block_scope"] = "cta" in site.instruction.modifiers
+            row.collision = _collision(site, dataflow)
+            row.block_scope = "cta" in site.instruction.modifiers
         if swaps and site.action == Action.LOAD:
-            row["precedes_swap"] = bool(swaps & {site.block, *later_blocks(site.block)})
+            row.precedes_cas = bool(swaps & {site.block, *later_blocks(site.block)})
     if any(map(_is_volatile, lowered.sites)):
-        describe_flags(table[0], program, lowered.sites, dataflow, later_blocks, fenced)
+        describe_flags(rows, program, lowered.sites, dataflow, later_blocks, fenced)
     table[1:] = table[0]
 
 
@@ -69,7 +71,7 @@ def _tests_once(site: Site, dataflow: Dataflow) -> bool:
 
 
 def describe_flags(
-    rows: np.ndarray,
+    rows: list[layout.Site],
     program: Program,
     sites: list[Site],
     dataflow: Dataflow,
@@ -88,7 +90,7 @@ def describe_flags(
         if _is_volatile(site)
         or (site.action == Action.ATOMIC and "cta" not in site.instruction.modifiers)
     }
-    reads = {number: site for number, site in strong.items() if rows[number]["result_used"]}
+    reads = {number: site for number, site in strong.items() if rows[number].result_used}
     spins = [site for site in reads.values() if _spins(site, program, dataflow, fenced)]
     awaited = {site.instruction.sources[0] for site in spins}
     flags = {
@@ -101,15 +103,15 @@ def describe_flags(
     receivers = [k for k, site in enumerate(sites) if site.action == Action.FENCE]
     receivers += reads.keys() - flags
     for number, site in strong.items():
-        rows[number]["is_strong"], rows[number]["is_flag"] = True, number in flags
+        rows[number].is_strong, rows[number].is_flag = True, number in flags
         if fenced and site.action == Action.STORE:
             may_be_polled = {
                 site.memory,
                 Memory.GENERIC,
             } & memories or site.memory == Memory.GENERIC
-            rows[number]["synchronises"] = bool(flags and may_be_polled)
+            rows[number].synchronises = bool(flags and may_be_polled)
         elif fenced and site.action == Action.LOAD and number in flags:
-            rows[number]["synchronises"] = any(
+            rows[number].synchronises = any(
                 sites[k].block in later_blocks(site.block)
                 or (sites[k].block == site.block and k > number)
                 for k in receivers

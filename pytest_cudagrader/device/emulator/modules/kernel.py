@@ -29,7 +29,7 @@ from pytest_cudagrader.device.emulator.ptx.rewrites import ADDRESSED, function_a
 from pytest_cudagrader.device.emulator.ptx.syntax import TYPE_BITS, Symbol, Variable
 from pytest_cudagrader.device.emulator.ptx.uniformity import Agreement, agreement
 from pytest_cudagrader.device.emulator.runtime import layout
-from pytest_cudagrader.device.emulator.runtime.layout import Action, Collective, Memory
+from pytest_cudagrader.device.emulator.runtime.layout import Action, Collective, Edge, Memory
 from pytest_cudagrader.device.emulator.runtime.library import (
     fingerprint,
     load_object,
@@ -94,17 +94,17 @@ class Kernel:
             or (site.action, site.operation) == (Action.COLLECTIVE, Collective.SYNC)
             for site in self.sites
         )
-        self.edge_table = aligned_table(len(lowered.edges), layout.EDGE)
-        for k, field in enumerate(("taken", "following", "site")):
-            self.edge_table[field] = [edge[k] for edge in lowered.edges]
+        self.edge_table = aligned_table(len(lowered.edges), Edge.dtype)
+        for k, field in enumerate((Edge.taken, Edge.following, Edge.site)):
+            self.edge_table[field.name] = [edge[k] for edge in lowered.edges]
         ways = layout.WAYS if len(self.sites) <= SITES_WITH_WAYS else 1
-        self.site_table = aligned_table(ways * len(self.sites), layout.SITE).reshape(ways, -1)
+        self.site_table = aligned_table(ways * len(self.sites), layout.Site.dtype).reshape(ways, -1)
         describe_sites(
             self.site_table, program, lowered, self._dataflow, self.later_blocks, self.fenced
         )
         if not checks:
             self._price_sites()
-        self.stages = aligned_table(self.site_table.size, layout.STAGE)
+        self.stages = aligned_table(self.site_table.size, layout.Stage.dtype)
         self._compile(lowered)
 
     def _lower(self, agreed: Agreement) -> Lowered:
@@ -113,14 +113,16 @@ class Kernel:
         )
 
     def _compile(self, lowered: Lowered) -> None:
-        self.site_table["leader"] = [site.leader for site in lowered.sites]
-        self.site_table["pattern"] = self.edge_table["agreed_count"] = 0
-        self.stages["address"] = 0
+        self.site_table[layout.Site.leader.name] = [site.leader for site in lowered.sites]
+        self.site_table[layout.Site.pattern.name] = self.edge_table[Edge.uniform_count.name] = 0
+        self.stages[layout.Stage.address.name] = 0
         pairs = [pair for own in lowered.agreed for pair in own]
         self._agreed, counts = np.array(pairs, np.int64), np.array(list(map(len, lowered.agreed)))
         if pairs:
-            self.edge_table["agreed_count"] = counts
-            self.edge_table["agreed"] = address_of(self._agreed) + 16 * (counts.cumsum() - counts)
+            self.edge_table[Edge.uniform_count.name] = counts
+            self.edge_table[Edge.uniform.name] = address_of(self._agreed) + 16 * (
+                counts.cumsum() - counts
+            )
         self._ir, self._instructions = lowered.ir, 0
         self._load(optimisation=int(len(lowered.ir) > QUICK_CHARACTERS))
 
@@ -149,8 +151,8 @@ class Kernel:
         program, dataflow = self.program, self._dataflow
         shared = {v.name: self.addresses[v.name] for v in program.variables if v.space == "shared"}
         self.prices = prices(program, dataflow, self.sites, shared)
-        self.site_table["priced_size"] = [price.size for price in self.prices]
-        self.site_table["priced_shift"] = [price.shift for price in self.prices]
+        self.site_table[layout.Site.request_size.name] = [price.size for price in self.prices]
+        self.site_table[layout.Site.request_shift.name] = [price.shift for price in self.prices]
         priced = zip(self.sites, self.prices, strict=True)
         self.costs = Costs(program, dataflow, {s.instruction: (s, p) for s, p in priced})
         lines = (self.costs.line_number.get(site.instruction.where, 0) for site in self.sites)

@@ -16,11 +16,15 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     Action,
     Atomic,
     Fault,
+    Launch,
     Memory,
+    Region,
+    Site,
+    Stage,
+    Warp,
 )
 from pytest_cudagrader.device.emulator.runtime.load_store import load, store, update
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     address_of,
     block_at,
     count_lanes,
@@ -40,15 +44,13 @@ from pytest_cudagrader.device.emulator.runtime.undefined import (
     use_undefined,
 )
 
-# A warp whose polling score (`WARP.polls`) reaches this without changing memory is taken to be
+# A warp whose polling score (`Warp.polls`) reaches this without changing memory is taken to be
 # waiting for another thread.
 SPINNING = 512
 
 
-@noinline("warp site region int int int")
-def write(
-    warp: Record, site: Record, region: Record, number: int, position: int, spacing: int
-) -> None:
+@noinline
+def write(warp: Warp, site: Site, region: Region, number: int, position: int, spacing: int) -> None:
     # Constant widths let LLVM make a tight loop for each of the usual two.
     if site.width == 4:
         store(warp, site, region, number, position, spacing, 4)
@@ -60,15 +62,13 @@ def write(
     warp.polls = 0
 
 
-@noinline("warp site region int int")
-def read_odd_width(warp: Record, site: Record, region: Record, position: int, spacing: int) -> int:
+@noinline
+def read_odd_width(warp: Warp, site: Site, region: Region, position: int, spacing: int) -> int:
     return load(warp, site, region, position, spacing, site.width)
 
 
-@inlined("warp site region int int int")
-def read(
-    warp: Record, site: Record, region: Record, number: int, position: int, spacing: int
-) -> int:
+@inlined
+def read(warp: Warp, site: Site, region: Region, number: int, position: int, spacing: int) -> int:
     is_checked = region.tracked and not site.is_replayed
     if is_checked and not races.defer_loads(warp, site, region, number, position):
         races.note_loads(warp, site, region, number, position)
@@ -79,13 +79,15 @@ def read(
     return read_odd_width(warp, site, region, position, spacing)
 
 
-@noinline("warp site int int int")
-def check_operands(warp: Record, site: Record, number: int, undefined: int, spacing: int) -> int:
+@noinline
+def check_operands(warp: Warp, site: Site, number: int, undefined: int, spacing: int) -> int:
     """Report the lanes whose address is `undefined`, and return the rest, whose data is.
 
     A compare-and-swap branches on its operands. A trial follows values only through local memory.
     """
-    is_trial = launch_at(warp.launch, 0).on_trial and not (spacing and site.action == Action.STORE)
+    is_trial = launch_at(warp.launch, 0).is_dry_run and not (
+        spacing and site.action == Action.STORE
+    )
     used = undefined
     if site.action != Action.LOAD and site.operation != Atomic.CAS and not is_trial:
         used &= warp.undefined_address
@@ -94,8 +96,8 @@ def check_operands(warp: Record, site: Record, number: int, undefined: int, spac
     return undefined & ~used
 
 
-@noinline("warp site int int")
-def pass_flag(warp: Record, site: Record, number: int, address: int) -> None:
+@noinline
+def pass_flag(warp: Warp, site: Site, number: int, address: int) -> None:
     """Let a volatile load acquire, or a volatile store release, as a relaxed atomic does."""
     launch, rest, reads = launch_at(warp.launch, 0), site.lanes, int(site.action == Action.LOAD)
     if not happens_before.is_news(warp, number, address, rest) or not launch.fenced:
@@ -106,26 +108,26 @@ def pass_flag(warp: Record, site: Record, number: int, address: int) -> None:
         happens_before.synchronise(warp, lane, address + site.delta[lane], reads, 1 - reads)
 
 
-@inlined("warp site int int int int")
+@inlined
 def carry_out(
-    warp: Record, site: Record, number: int, address: int, request: int, undefined: int
+    warp: Warp, site: Site, number: int, address: int, request: int, undefined: int
 ) -> int:
     """Count and carry out an admitted request. Returns the lanes whose result is undefined."""
     launch, region = launch_at(warp.launch, 0), region_at(site.region, 0)
     position, spacing, slot = address - region.base, 0, block_at(warp.block, 0).slot
-    if site.priced_size:
-        count(warp, site, region, address + site.priced_shift, request)
+    if site.request_size:
+        count(warp, site, region, address + site.request_shift, request)
     if region.memory == Memory.SHARED:
         position += slot * region.stride
         if site.action != Action.LOAD:
-            region.changed_in = block_at(warp.block, 0).epoch
+            region.changed_epoch = block_at(warp.block, 0).epoch
             if launch.deferred_count:
                 races.catch_up(launch)
     elif region.memory == Memory.LOCAL:
         spacing = region.stride
         position += (slot * launch.warps_per_block + warp.index) * LANES * spacing
     elif (
-        launch.on_trial
+        launch.is_dry_run
         and region.memory == Memory.GLOBAL
         and not dry_run.may_go_ahead(launch, site, region, position)
     ):
@@ -154,8 +156,8 @@ def carry_out(
     return 0
 
 
-@noinline("warp site int int int")
-def serve_apart(warp: Record, site: Record, number: int, lanes: int, undefined: int) -> int:
+@noinline
+def serve_apart(warp: Warp, site: Site, number: int, lanes: int, undefined: int) -> int:
     """Carry out a request that was not admitted, one region at a time.
 
     Lanes at fault are reported; they read zeros and write nothing. An address must be a multiple of
@@ -170,7 +172,7 @@ def serve_apart(warp: Record, site: Record, number: int, lanes: int, undefined: 
             continue
         if not 0 <= address - region.base <= region.size - size:
             report_overrun(warp, number, lane, address, region_number(address))
-        elif address + site.lead & site.alignment:
+        elif address + site.vector_offset & site.alignment:
             report(warp, Fault.MISALIGNED, number, lane, address, -1, 0)
         elif not is_allowed(site, region):
             report(warp, Fault.WRONG_MEMORY, number, lane, address, -1, 0)
@@ -191,8 +193,8 @@ def serve_apart(warp: Record, site: Record, number: int, lanes: int, undefined: 
     return found
 
 
-@inlined("stage stage int")
-def examine(stage: Record, given: Record, lanes: int) -> None:
+@inlined
+def examine(stage: Stage, given: Stage, lanes: int) -> None:
     """Give a stage a new `pattern`, unless the `given` addresses lie as its last ones did."""
     stage.first = first = given.address[first_lane(lanes)]
     differences = 0
@@ -208,8 +210,8 @@ def examine(stage: Record, given: Record, lanes: int) -> None:
             stage.delta[lane] = given.address[lane] - first
 
 
-@noinline("warp site int stage int")
-def admit_staged(warp: Record, site: Record, number: int, stage: Record, shift: int) -> bool:
+@noinline
+def admit_staged(warp: Warp, site: Site, number: int, stage: Stage, shift: int) -> bool:
     given = stage_at(launch_at(warp.launch, 0).stages, site.leader)
     for lane in range(LANES):
         warp.address[lane] = given.address[lane] + shift
@@ -217,8 +219,8 @@ def admit_staged(warp: Record, site: Record, number: int, stage: Record, shift: 
     return admit(warp, site, number, stage.lanes)
 
 
-@inlined("launch int")
-def way_of(launch: Record, lanes: int) -> int:
+@inlined
+def way_of(launch: Launch, lanes: int) -> int:
     """How many rows past its first a site or a stage has the row for these lanes."""
     if lanes == ALL_LANES:
         return 0
@@ -226,8 +228,8 @@ def way_of(launch: Record, lanes: int) -> int:
     return int(launch.way_rows * (1 + (count < 16) + (count < 8) + (count < 4) + (count < 2)))
 
 
-@native("warp int int int")
-def request(warp: Record, number: int, masks: int, shift: int) -> int:
+@native
+def request(warp: Warp, number: int, masks: int, shift: int) -> int:
     """Carry out the load, store or atomic at site `number`: the entry point for compiled kernels.
 
     The addresses are those of the site's leader's stage, plus `shift`. `masks` has the active lanes in
@@ -245,7 +247,7 @@ def request(warp: Record, number: int, masks: int, shift: int) -> int:
     if site.leader == number:
         examine(stage, stage_at(launch.stages, number), lanes)
     address = stage.first + shift + site.offset
-    is_armed = site.pattern == stage.pattern and site.armed >> (address & 31) & 1 != 0
+    is_armed = site.pattern == stage.pattern and site.valid_alignments >> (address & 31) & 1 != 0
     if (is_armed and site.lowest <= address <= site.highest) or admit_staged(
         warp, site, number, stage, shift
     ):

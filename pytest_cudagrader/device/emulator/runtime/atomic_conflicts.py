@@ -3,9 +3,15 @@
 The rules were measured on an H100, by benchmarks/ladders/fitted/collisions.py.
 """
 
-from pytest_cudagrader.device.emulator.runtime.layout import BUCKET_SHIFT, FIFTHS, Atomic, Collision
+from pytest_cudagrader.device.emulator.runtime.layout import (
+    BUCKET_SHIFT,
+    FIFTHS,
+    Atomic,
+    Collision,
+    Site,
+    Warp,
+)
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     i64,
     launch_at,
     native,
@@ -19,8 +25,8 @@ FLOAT_FIFTHS = 12
 LOOP_PASSES, RETRY_PASSES, WIDE_RETRY_PASSES = 4, 10, 16
 
 
-@native("site int int")
-def most_on_one_address(site: Record, start: int, stop: int) -> int:
+@native
+def most_on_one_address(site: Site, start: int, stop: int) -> int:
     """The most lanes that share an address, of those from `start` to `stop` in address order."""
     most = sharing = 1
     for k in range(start + 1, stop):
@@ -29,16 +35,16 @@ def most_on_one_address(site: Record, start: int, stop: int) -> int:
     return most
 
 
-@noinline("site")
-def extra_turns(site: Record) -> int:
+@noinline
+def extra_turns(site: Site) -> int:
     """The turns that a request needs beyond its first, because lanes share an address."""
     if site.collision == Collision.COMBINES or site.distinct == site.active:
         return 0
     return most_on_one_address(site, 0, site.active) - 1
 
 
-@native("site int int")
-def passes_in_shared(site: Record, wavefronts: int, turns: int) -> int:
+@native
+def passes_in_shared(site: Site, wavefronts: int, turns: int) -> int:
     """The passes that an atomic on shared memory takes, with this many extra `turns`."""
     if site.collision != Collision.RETRIES:
         return wavefronts + turns
@@ -47,8 +53,8 @@ def passes_in_shared(site: Record, wavefronts: int, turns: int) -> int:
     )
 
 
-@noinline("warp site int int")
-def queue_in_l2(warp: Record, site: Record, buckets: int, offset: int) -> int:
+@noinline
+def queue_in_l2(warp: Warp, site: Site, buckets: int, offset: int) -> int:
     """Add a global atomic to its buckets' queues, and return the sectors that it sends to L2.
 
     A bucket serves one sector at a time, and that once for each lane on its busiest address.

@@ -10,12 +10,12 @@ from pytest_cudagrader.device.emulator.runtime.pointers import native
 SIGN = -(1 << 63)
 
 
-@native("int")
+@native
 def flush_subnormal(bits: Any) -> Any:
     return bits if bits & 0x7F800000 else bits & 0x80000000
 
 
-@native("int int int int")
+@native
 def add_floats(old: int, value: int, width: int, flush: int) -> Any:
     """Add two floats that are given as bits, flushing 32-bit subnormals to zero if `flush`.
 
@@ -32,7 +32,7 @@ def add_floats(old: int, value: int, width: int, flush: int) -> Any:
     return flush_subnormal(bits) if flush else bits
 
 
-@native("int int")
+@native
 def widened(bits: Any, is_half: int) -> Any:
     """The bits of the float32 that equals a float16 or a bfloat16."""
     if not is_half:
@@ -43,7 +43,7 @@ def widened(bits: Any, is_half: int) -> Any:
     return np.int64(np.float32(scaled * np.float32(2.0**112)).view(np.uint32))
 
 
-@native("int int int")
+@native
 def add_halves(old: int, value: int, is_half: int) -> int:
     """Add two pairs of float16 or bfloat16, given as bits. A float32 sum rounds on harmlessly."""
     result, dropped = 0, 13 if is_half else 16
@@ -60,7 +60,7 @@ def add_halves(old: int, value: int, is_half: int) -> int:
     return result
 
 
-@native("int int int int int")
+@native
 def combine(operation: int, width: int, old: int, value: int, replacement: int) -> int:
     """The value that an integer atomic leaves in memory (PTX ISA, "atom").
 

@@ -1,7 +1,5 @@
 """Checks a request against the regions, and arms its site so that the like of it needs no check."""
 
-from typing import Any
-
 from pytest_cudagrader.device.emulator.runtime import races, shadow_intervals
 from pytest_cudagrader.device.emulator.runtime.coalescing import (
     learn_pattern,
@@ -16,12 +14,15 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     WINDOW_REGIONS,
     WINDOW_SHIFT,
     Action,
+    Launch,
     Memory,
+    Region,
     Service,
+    Site,
     Status,
+    Warp,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     address_of,
     block_at,
     first_lane,
@@ -33,7 +34,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
 )
 
 
-@inlined("int")
+@inlined
 def region_number(address: int) -> int:
     """The number of the region that an address names, or 0 (an empty region) if it names none."""
     if 0 <= address < 1 << 32:
@@ -42,52 +43,52 @@ def region_number(address: int) -> int:
     return number if WINDOW_REGIONS <= number < REGIONS else 0
 
 
-@inlined("site region")
-def is_allowed(site: Record, region: Record) -> Any:
+@inlined
+def is_allowed(site: Site, region: Region) -> int:
     """Whether the site may use the region: the right memory, and no write to constant memory."""
     if site.memory != Memory.GENERIC and site.memory != region.memory:
         return False
     return site.action == Action.LOAD or region.memory != Memory.CONSTANT
 
 
-@inlined("launch int")
-def numbered(launch: Record, index: int) -> Any:
+@inlined
+def numbered(launch: Launch, index: int) -> Region:
     return region_at(launch.windows if index < WINDOW_REGIONS else launch.regions, index)
 
 
-@inlined("launch region int")
-def touch(launch: Record, region: Record, index: int) -> None:
+@inlined
+def touch(launch: Launch, region: Region, index: int) -> None:
     """Begin the launch's use of a region. Races are tracked where it may be written."""
     i64(launch.touched)[launch.touched_count] = index << SEEN_BITS
     launch.touched_count += 1
-    region.prepared, region.tracked = 1, region.memory == Memory.SHARED and not launch.on_trial
-    if region.memory == Memory.GLOBAL and launch.on_trial:
+    region.prepared, region.tracked = 1, region.memory == Memory.SHARED and not launch.is_dry_run
+    if region.memory == Memory.GLOBAL and launch.is_dry_run:
         # Its unwritten bytes are the ordinary build's concern.
-        region.hidden_written, region.written = region.written, 0
+        region.saved_written, region.written = region.written, 0
     elif region.memory == Memory.GLOBAL:
         region.tracked = launch.tracks_all
         for k in range(launch.tracked_count):
             region.tracked |= i64(launch.tracked)[k] == index
 
 
-@native("launch")
-def let_go(launch: Record) -> None:
+@native
+def let_go(launch: Launch) -> None:
     """End the launch's use of its regions, and note in `touched` what it did to each."""
     for k in range(launch.touched_count):
         region = numbered(launch, i64(launch.touched)[k] >> SEEN_BITS)
         i64(launch.touched)[k] |= region.seen
         region.seen = region.prepared = region.tracked = 0
-        if region.memory == Memory.GLOBAL and launch.on_trial:
-            region.written = region.hidden_written
+        if region.memory == Memory.GLOBAL and launch.is_dry_run:
+            region.written = region.saved_written
 
 
-@inlined("warp site region int")
-def prepare(warp: Record, site: Record, region: Record, index: int) -> None:
+@inlined
+def prepare(warp: Warp, site: Site, region: Region, index: int) -> None:
     """Have Python give a region the cache model's table and a shadow, if it lacks what it needs."""
     launch = launch_at(warp.launch, 0)
     if not region.prepared:
         touch(launch, region, index)
-    if launch.on_trial:
+    if launch.is_dry_run:
         return
     if site.action != Action.LOAD and region.memory != Memory.LOCAL:
         region.tracked = 1
@@ -103,28 +104,28 @@ def prepare(warp: Record, site: Record, region: Record, index: int) -> None:
         ask(warp, Service.PREPARE_REGION, index, site.width)
 
 
-@native("warp site int int")
-def admit(warp: Record, site: Record, number: int, lanes: int) -> bool:
-    """Whether the lanes all make valid accesses to one region, at the addresses in `WARP.address`."""
+@native
+def admit(warp: Warp, site: Site, number: int, lanes: int) -> bool:
+    """Whether the lanes all make valid accesses to one region, at the addresses in `Warp.address`."""
     launch = launch_at(warp.launch, 0)
     if not repeats_pattern(site, warp, lanes):
-        if launch.deferred_count and site.deferred_in == block_at(warp.block, 0).epoch:
+        if launch.deferred_count and site.deferred_epoch == block_at(warp.block, 0).epoch:
             races.catch_up(launch)
         learn_pattern(site, warp, lanes)
     address = warp.address[first_lane(lanes)] + site.offset
     index = region_number(address)
     region = numbered(launch, index)
     lowest, highest = region.base - site.low, region.base + region.size - site.width - site.high
-    misaligned = (address + site.lead | site.skew) & site.alignment
+    misaligned = (address + site.vector_offset | site.delta_bits) & site.alignment
     if not lowest <= address <= highest or misaligned or not is_allowed(site, region):
         return False
     prepare(warp, site, region, index)
     if launch.status == Status.SERVICE_FAILED:
         return False
     region.seen |= site.action
-    if site.priced_size:
-        prepare_count(launch, site, number, index, region.memory, address + site.priced_shift)
-    known = site.armed if site.region == address_of(region) else 0
-    site.armed, site.region = known | 1 << (address & 31), address_of(region)
+    if site.request_size:
+        prepare_count(launch, site, number, index, region.memory, address + site.request_shift)
+    known = site.valid_alignments if site.region == address_of(region) else 0
+    site.valid_alignments, site.region = known | 1 << (address & 31), address_of(region)
     site.lowest, site.highest = lowest, highest
     return True

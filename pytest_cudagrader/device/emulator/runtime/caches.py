@@ -17,10 +17,13 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     LANES,
     SERIAL_SHIFT,
     Action,
-    Unit,
+    Launch,
+    Resource,
+    Site,
+    Tally,
+    Warp,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     block_at,
     count_lanes,
     i64,
@@ -35,55 +38,55 @@ SECTORS, MASKS, LAST_FILL = 15, (1 << FILLS) - 1, (1 << SERIAL_SHIFT - FILLS) - 
 LINES_PER_PASS = 4
 
 
-@noinline("site")
-def learn_runs(site: Record) -> None:
-    """Work out the `runs` and the `passes` of the site's pattern.
+@noinline
+def learn_runs(site: Site) -> None:
+    """Work out the `ranges` and the `passes` of the site's pattern.
 
     L1 has the banks of shared memory, so lanes that want different words of one bank take turns.
     """
-    shift = count_lanes(max(site.priced_size, 4) - 1)
-    banks, runs, passes, previous = (128 >> shift) - 1, 0, 1, 0
+    shift = count_lanes(max(site.request_size, 4) - 1)
+    banks, ranges, passes, previous = (128 >> shift) - 1, 0, 1, 0
     for bank in range(LANES):
         site.bank_load[bank] = 0
     for k in range(site.active):
         delta = site.delta[site.order[k]]
-        if not runs or delta - site.run_high[runs - 1] > 32:
-            site.run_low[runs] = delta
-            runs += 1
-        site.run_high[runs - 1] = delta + site.priced_size - 1
+        if not ranges or delta - site.range_high[ranges - 1] > 32:
+            site.range_low[ranges] = delta
+            ranges += 1
+        site.range_high[ranges - 1] = delta + site.request_size - 1
         if not k or delta >> shift != previous:
             previous = delta >> shift
             site.bank_load[previous & banks] += 1
             passes = max(passes, site.bank_load[previous & banks])
-    site.runs, site.passes = runs, passes
+    site.ranges, site.passes = ranges, passes
 
 
-@inlined("launch int")
-def keep_recent_blocks(launch: Record, done: int) -> None:
+@inlined
+def keep_recent_blocks(launch: Launch, done: int) -> None:
     """Before a block starts, work out how many of the `done` ones still have their data in L2."""
     kept = done * launch.l2_lines // max(launch.l2_fills, 1)
     launch.cached_from = launch.first_serial + max(done - kept, 0)
 
 
-@inlined("warp int")
-def pressure(warp: Record, stamp: int) -> int:
+@inlined
+def pressure(warp: Warp, stamp: int) -> int:
     """How many lines the block would have brought into L1 since it used the one with this stamp."""
     launch = launch_at(warp.launch, 0)
     fills = launch.l1_fills - (stamp >> FILLS) & LAST_FILL
-    if fills < launch.l1_fills - warp.turn_fills:
+    if fills < launch.l1_fills - warp.slice_fills:
         return int(fills * launch.warps_per_block)
     # What another warp used since the last barrier, it used at about the same time.
     return int(fills if fills > launch.l1_fills - block_at(warp.block, 0).epoch_fills else 0)
 
 
-@inlined("int")
+@inlined
 def with_pairs(sectors: int) -> int:
     """The sectors that DRAM delivers for these, 64 bytes at a time."""
     return sectors | (sectors & 5) << 1 | (sectors & 10) >> 1
 
 
-@inlined("warp site tally int")
-def use_cold_line(warp: Record, site: Record, tally: Record, wanted: int) -> int:
+@inlined
+def use_cold_line(warp: Warp, site: Site, tally: Tally, wanted: int) -> int:
     """As `use_line`, for the launch's first use of a line."""
     launch, count, masks = launch_at(warp.launch, 0), count_lanes(wanted), wanted << IN_L1
     launch.l1_fills += 1
@@ -91,7 +94,7 @@ def use_cold_line(warp: Record, site: Record, tally: Record, wanted: int) -> int
     if site.action == Action.LOAD:
         tally.l2_reads += count
         tally.l2_read_lines += 1
-        block_at(warp.block, 0).demand[Unit.L2_SECTORS.value] += count
+        block_at(warp.block, 0).demand[Resource.L2_SECTORS.value] += count
     else:
         tally.dram_writes += count
         tally.l2_write_lines += 1
@@ -104,8 +107,8 @@ def use_cold_line(warp: Record, site: Record, tally: Record, wanted: int) -> int
     return masks | pairs << READ | pairs << IN_L2
 
 
-@noinline("warp site tally int int")
-def use_line(warp: Record, site: Record, tally: Record, stamp: int, wanted: int) -> int:
+@noinline
+def use_line(warp: Warp, site: Site, tally: Tally, stamp: int, wanted: int) -> int:
     """Count the traffic for the `wanted` sectors of a line, and return its new masks."""
     launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
     serial, masks = stamp >> SERIAL_SHIFT, stamp & MASKS
@@ -135,7 +138,7 @@ def use_line(warp: Record, site: Record, tally: Record, stamp: int, wanted: int)
         tally.l2_reads += fresh
         tally.l2_read_lines += missing != 0
         tally.l2_rereads += count_lanes(missing) - fresh
-        block.demand[Unit.L2_SECTORS.value] += fresh
+        block.demand[Resource.L2_SECTORS.value] += fresh
         masks |= wanted << IN_L1
     pairs = with_pairs(missing)
     tally.dram_reads += count_lanes(pairs & ~(masks >> READ))
@@ -145,17 +148,17 @@ def use_line(warp: Record, site: Record, tally: Record, stamp: int, wanted: int)
     return int(masks | pairs << READ | pairs << IN_L2)
 
 
-@inlined("warp site tally int int")
-def use_lines(warp: Record, site: Record, tally: Record, table: int, offset: int) -> int:
+@inlined
+def use_lines(warp: Warp, site: Site, tally: Tally, table: int, offset: int) -> int:
     """Send the site's pattern through the caches, and return the passes that L1 needs for it.
 
     `offset` is the first active lane's, in the region whose stamps are at `table`.
     """
     launch, serial = launch_at(warp.launch, 0), block_at(warp.block, 0).serial
-    if not site.runs:
+    if not site.ranges:
         learn_runs(site)
-    is_load, runs, k, lines, previous = site.action == Action.LOAD, site.runs, 0, 0, -2
-    sector, last = offset + site.run_low[0] >> 5, offset + site.run_high[0] >> 5
+    is_load, ranges, k, lines, previous = site.action == Action.LOAD, site.ranges, 0, 0, -2
+    sector, last = offset + site.range_low[0] >> 5, offset + site.range_high[0] >> 5
     while True:
         line = sector >> 2
         wanted = SECTORS << (sector & 3) & SECTORS >> max(4 * line + 3 - last, 0)
@@ -174,6 +177,6 @@ def use_lines(warp: Record, site: Record, tally: Record, table: int, offset: int
         lines += line != previous
         previous, sector = line, 4 * line + 4
         if sector > last:
-            if (k := k + 1) == runs:
+            if (k := k + 1) == ranges:
                 return int(max(site.passes, (lines + LINES_PER_PASS - 1) // LINES_PER_PASS))
-            sector, last = offset + site.run_low[k] >> 5, offset + site.run_high[k] >> 5
+            sector, last = offset + site.range_low[k] >> 5, offset + site.range_high[k] >> 5

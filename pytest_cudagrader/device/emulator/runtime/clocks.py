@@ -10,11 +10,13 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     L1_CYCLES,
     L2_CYCLES,
     LANES,
-    UNITS,
-    Unit,
+    RESOURCES,
+    Block,
+    Launch,
+    Resource,
+    Warp,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     block_at,
     cost_at,
     count_lanes,
@@ -29,8 +31,8 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
 PASS_CYCLES = 2
 
 
-@native("warp int int")
-def charge(warp: Record, number: int, masks: int) -> int:
+@native
+def charge(warp: Warp, number: int, masks: int) -> int:
     """Account for one run of basic block `number`: the entry point for compiled kernels.
 
     `masks` has the active lanes in its low 32 bits, and those that take the branch in its high 32.
@@ -41,37 +43,37 @@ def charge(warp: Record, number: int, masks: int) -> int:
     counts[0] += 1
     counts[1] += count_lanes(lanes)
     counts[2] += taking != 0 and taking != lanes
-    for unit in range(UNITS):
-        block.demand[unit] += cost.demand[unit]
-    if cost.awaits:
+    for resource in range(RESOURCES):
+        block.demand[resource] += cost.demand[resource]
+    if cost.awaits_loads:
         warp.time = max(warp.time, warp.loaded_at)
         warp.plain_time = max(warp.plain_time, warp.plain_loaded_at)
     # The loads of one round are under way together, so the warp waits only for the slowest.
-    missed = min(warp.misses, cost.rounds * warp.slowest_miss)
-    warp.time += cost.cycles + cost.rounds * L1_CYCLES + missed
-    warp.plain_time += cost.cycles + cost.rounds * L2_CYCLES
-    if cost.leaves:
+    missed = min(warp.misses, cost.load_rounds * warp.slowest_miss)
+    warp.time += cost.cycles + cost.load_rounds * L1_CYCLES + missed
+    warp.plain_time += cost.cycles + cost.load_rounds * L2_CYCLES
+    if cost.leaves_loads:
         warp.loaded_at = max(warp.loaded_at, warp.time + L1_CYCLES + warp.slowest_miss)
         warp.plain_loaded_at = warp.plain_time + L2_CYCLES
     warp.misses = warp.slowest_miss = 0
     return 0
 
 
-@inlined("warp int")
-def wait_for_miss(warp: Record, cycles: int) -> None:
+@inlined
+def wait_for_miss(warp: Warp, cycles: int) -> None:
     """Note that a load of the current basic block takes `cycles`, having missed L1."""
     warp.misses += cycles - L1_CYCLES
     warp.slowest_miss = max(warp.slowest_miss, cycles - L1_CYCLES)
 
 
-@inlined("warp int")
-def wait_for_passes(warp: Record, passes: int) -> None:
+@inlined
+def wait_for_passes(warp: Warp, passes: int) -> None:
     warp.time += (passes - 1) * PASS_CYCLES
     warp.plain_time += (passes - 1) * PASS_CYCLES
 
 
-@native("launch block")
-def meet(launch: Record, block: Record) -> None:
+@native
+def meet(launch: Launch, block: Block) -> None:
     """Set the clocks of a block's warps to the latest of them, as a barrier does."""
     first, time, plain_time = block.slot * launch.warps_per_block, 0, 0
     for index in range(first, first + launch.warps_per_block):
@@ -82,8 +84,8 @@ def meet(launch: Record, block: Record) -> None:
         warp.time, warp.plain_time = time, plain_time
 
 
-@native("launch block")
-def finish_block(launch: Record, block: Record) -> None:
+@native
+def finish_block(launch: Launch, block: Block) -> None:
     """Add a block's time and demands to the launch's, and leave its slot ready for the next."""
     first, time, plain_time = block.slot * launch.warps_per_block, 0, 0
     for index in range(first, first + launch.warps_per_block):
@@ -96,8 +98,8 @@ def finish_block(launch: Record, block: Record) -> None:
     launch.total_plain_time += plain_time
     launch.longest_time = max(launch.longest_time, time)
     launch.longest_plain_time = max(launch.longest_plain_time, plain_time)
-    instructions = float(block.demand[Unit.INSTRUCTIONS.value])
-    launch.squares += instructions * instructions
-    for unit in range(UNITS):
-        launch.heaviest[unit] = max(launch.heaviest[unit], block.demand[unit])
-        block.demand[unit] = 0
+    instructions = float(block.demand[Resource.INSTRUCTIONS.value])
+    launch.squares[0] += instructions * instructions
+    for resource in range(RESOURCES):
+        launch.heaviest[resource] = max(launch.heaviest[resource], block.demand[resource])
+        block.demand[resource] = 0

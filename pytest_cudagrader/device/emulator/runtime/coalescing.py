@@ -4,8 +4,6 @@ The rules follow CUDA C++ Programming Guide, "Device Memory Accesses". The globa
 are tested against an H100's, in tests/data/h100.
 """
 
-from typing import Any
-
 from pytest_cudagrader.device.emulator.runtime.atomic_conflicts import (
     extra_turns,
     passes_in_shared,
@@ -17,14 +15,18 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     ALL_LANES,
     IRREGULAR,
     LANES,
-    MOST_PIECES,
+    MAX_SEGMENTS,
     TALLIES_PER_SITE,
     Action,
+    Launch,
     Memory,
-    Unit,
+    Region,
+    Resource,
+    Site,
+    Tally,
+    Warp,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     address_of,
     block_at,
     count_lanes,
@@ -39,8 +41,8 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
 FARTHEST = 1 << 41
 
 
-@inlined("site warp int")
-def repeats_pattern(site: Record, warp: Record, lanes: int) -> Any:
+@inlined
+def repeats_pattern(site: Site, warp: Warp, lanes: int) -> int:
     """Whether a request has the same lanes and relative addresses as the site's last one."""
     first, differences = warp.address[first_lane(lanes)], 0
     if lanes == ALL_LANES:
@@ -52,59 +54,59 @@ def repeats_pattern(site: Record, warp: Record, lanes: int) -> Any:
     return differences == 0 and lanes == site.lanes
 
 
-@inlined("site")
-def learn_pieces(site: Record) -> None:
-    pieces, rest, previous = 0, site.lanes, -2
+@inlined
+def learn_pieces(site: Site) -> None:
+    segments, rest, previous = 0, site.lanes, -2
     while rest:
         lane = first_lane(rest)
         rest &= rest - 1
         if lane == previous + 1 and site.delta[lane] - site.delta[previous] == site.width:
-            site.piece_length[pieces - 1] += 1
-        elif pieces == MOST_PIECES:
+            site.segment_length[segments - 1] += 1
+        elif segments == MAX_SEGMENTS:
             return
         else:
-            site.piece_lane[pieces], site.piece_length[pieces] = lane, 1
-            pieces += 1
+            site.segment_lane[segments], site.segment_length[segments] = lane, 1
+            segments += 1
         previous = lane
-    site.pieces = pieces
+    site.segments = segments
 
 
-@native("site warp int")
-def learn_pattern(site: Record, warp: Record, lanes: int) -> None:
+@native
+def learn_pattern(site: Site, warp: Warp, lanes: int) -> None:
     """Keep a request's address pattern in its site, and forget the costs of the old pattern."""
-    first, active, skew = warp.address[first_lane(lanes)], 0, 0
+    first, active, delta_bits = warp.address[first_lane(lanes)], 0, 0
     for lane in range(LANES):
         site.cost[lane] = 0
         if lanes >> lane & 1:
             # Clamping keeps sums from overflowing; such a lane is out of bounds in any case.
             delta = min(max(warp.address[lane] - first, -FARTHEST), FARTHEST)
             site.delta[lane] = delta
-            skew |= delta
+            delta_bits |= delta
             k = active
             while k and site.delta[site.order[k - 1]] > delta:
                 site.order[k] = site.order[k - 1]
                 k -= 1
             site.order[k] = lane
             active += 1
-    distinct, outer = 1, 1 << site.order[0] | 1 << site.order[active - 1]
+    distinct, edge_lanes = 1, 1 << site.order[0] | 1 << site.order[active - 1]
     for k in range(1, active):
         if site.delta[site.order[k]] != site.delta[site.order[k - 1]]:
             distinct += 1
-            outer |= 1 << site.order[k] | 1 << site.order[k - 1]
+            edge_lanes |= 1 << site.order[k] | 1 << site.order[k - 1]
     site.step = site.delta[1] if lanes == ALL_LANES else IRREGULAR
     for lane in range(1, LANES):
         if lane != LANES // 2 and site.delta[lane] - site.delta[lane - 1] != site.step:
             site.step = IRREGULAR
-    site.lanes, site.active, site.skew = lanes, active, skew
-    site.distinct, site.outer, site.runs = distinct, outer, 0
+    site.lanes, site.active, site.delta_bits = lanes, active, delta_bits
+    site.distinct, site.edge_lanes, site.ranges = distinct, edge_lanes, 0
     site.low, site.high = site.delta[site.order[0]], site.delta[site.order[active - 1]]
-    site.armed = site.pieces = 0
+    site.valid_alignments = site.segments = 0
     if distinct == active:
         learn_pieces(site)
 
 
-@native("site int")
-def count_sectors(site: Record, alignment: int) -> int:
+@native
+def count_sectors(site: Site, alignment: int) -> int:
     """The number of 32-byte sectors that the site's pattern touches.
 
     `alignment` is the first active lane's address modulo 32.
@@ -117,10 +119,10 @@ def count_sectors(site: Record, alignment: int) -> int:
     return sectors
 
 
-@native("site int int")
-def count_wavefronts(site: Record, alignment: int, lanes: int) -> int:
+@native
+def count_wavefronts(site: Site, alignment: int, lanes: int) -> int:
     """The wavefronts that `lanes` need: the most distinct words that they ask of one bank."""
-    word = max(site.priced_size, 4)
+    word = max(site.request_size, 4)
     banks, wavefronts = 128 // word, 0
     while lanes:
         taken, previous = 0, -FARTHEST
@@ -136,8 +138,8 @@ def count_wavefronts(site: Record, alignment: int, lanes: int) -> int:
     return wavefronts
 
 
-@native("site int")
-def shares_with_partner(site: Record, distance: int) -> bool:
+@native
+def shares_with_partner(site: Site, distance: int) -> bool:
     """Whether every two active lanes `k` and `k ^ distance` use the same address."""
     for lane in range(LANES):
         partner = lane ^ distance
@@ -149,15 +151,15 @@ def shares_with_partner(site: Record, distance: int) -> bool:
     return True
 
 
-@native("site int")
-def price_shared(site: Record, alignment: int) -> None:
+@native
+def price_shared(site: Site, alignment: int) -> None:
     """Set the site's actual and least wavefronts, for a request to shared memory.
 
     A wavefront carries 128 bytes, so wide accesses are served a half or quarter warp at a time. Two
     such groups share one wavefront in a load where lanes pair up on their addresses. Measured on an
     H100: tests/data/h100/more_programs/shared_patterns.py.
     """
-    group = min(128 // site.priced_size, LANES)
+    group = min(128 // site.request_size, LANES)
     paired = shares_with_partner(site, 1) or shares_with_partner(site, 2)
     cost = 0
     for start in range(0, LANES, 2 * group):
@@ -171,8 +173,8 @@ def price_shared(site: Record, alignment: int) -> None:
     site.needed[alignment] = min(cost, (site.active + group - 1) // group)
 
 
-@native("site int")
-def price_local(site: Record, alignment: int) -> None:
+@native
+def price_local(site: Site, alignment: int) -> None:
     """Set the site's actual and least sectors, for a request to local memory.
 
     Local memory interleaves the lanes' 32-bit words, so eight lanes at one index share a sector.
@@ -188,8 +190,8 @@ def price_local(site: Record, alignment: int) -> None:
     site.cost[alignment], site.needed[alignment] = sectors, (site.active + 7) // 8
 
 
-@native("site int int")
-def price(site: Record, memory: int, alignment: int) -> None:
+@native
+def price(site: Site, memory: int, alignment: int) -> None:
     """Set the site's `cost` and the least possible cost, `needed`, at one alignment."""
     if memory == Memory.SHARED:
         price_shared(site, alignment)
@@ -200,11 +202,11 @@ def price(site: Record, memory: int, alignment: int) -> None:
         site.cost[alignment], site.needed[alignment] = site.distinct, 1
     else:
         site.cost[alignment] = count_sectors(site, alignment)
-        site.needed[alignment] = (site.distinct * site.priced_size + 31) // 32
+        site.needed[alignment] = (site.distinct * site.request_size + 31) // 32
 
 
-@native("warp int int")
-def price_alone(warp: Record, site_address: int, lanes: int) -> int:
+@native
+def price_alone(warp: Warp, site_address: int, lanes: int) -> int:
     """Price one request outside any launch, for the simulator.
 
     The result has the cost in its low byte, and the least possible cost above that byte.
@@ -215,15 +217,15 @@ def price_alone(warp: Record, site_address: int, lanes: int) -> int:
     return int(site.needed[alignment] * 256 + site.cost[alignment])
 
 
-@inlined("site int")
-def words_of(site: Record, memory: int) -> Any:
+@inlined
+def words_of(site: Site, memory: int) -> int:
     """The times that a price counts: local memory is moved a word at a time."""
-    return site.priced_size + 3 >> 2 if memory == Memory.LOCAL else 1
+    return site.request_size + 3 >> 2 if memory == Memory.LOCAL else 1
 
 
-@inlined("warp site tally region int int")
+@inlined
 def count_demands(
-    warp: Record, site: Record, tally: Record, region: Record, address: int, cost: int
+    warp: Warp, site: Site, tally: Tally, region: Region, address: int, cost: int
 ) -> None:
     """Count what a request of this `cost` asks of L1, which has shared memory too, and beyond."""
     block, passes = block_at(warp.block, 0), cost
@@ -239,7 +241,7 @@ def count_demands(
                 cost if is_store else queue_in_l2(warp, site, region.buckets, address - region.base)
             )
             tally.l2_writes += sent
-            block.demand[Unit.L2_SECTORS.value] += sent
+            block.demand[Resource.L2_SECTORS.value] += sent
     elif region.memory == Memory.LOCAL:
         passes = (cost + 3) // 4
     elif region.memory == Memory.CONSTANT:
@@ -249,20 +251,20 @@ def count_demands(
     if passes != 1:
         wait_for_passes(warp, passes)
     tally.l1_passes += passes
-    block.demand[Unit.L1_PASSES.value] += passes
+    block.demand[Resource.L1_PASSES.value] += passes
 
 
-@inlined("launch site int int int int")
+@inlined
 def prepare_count(
-    launch: Record, site: Record, number: int, region: int, memory: int, address: int
+    launch: Launch, site: Site, number: int, region: int, memory: int, address: int
 ) -> None:
     """Choose the site's tally for a region, and price its pattern at this address."""
     slot, last = number * TALLIES_PER_SITE, (number + 1) * TALLIES_PER_SITE - 1
     while slot < last and tally_at(launch.tallies, slot).region not in (0, region):
         slot += 1
     tally, alignment = tally_at(launch.tallies, slot), address & 31
-    if memory != site.priced_memory:
-        site.priced_memory = memory
+    if memory != site.cost_memory:
+        site.cost_memory = memory
         for k in range(32):
             site.cost[k] = 0
     if not site.cost[alignment]:
@@ -278,8 +280,8 @@ def prepare_count(
     tally.region, site.tally = region, address_of(tally)
 
 
-@inlined("warp site region int int")
-def count(warp: Record, site: Record, region: Record, address: int, request: int) -> None:
+@inlined
+def count(warp: Warp, site: Site, region: Region, address: int, request: int) -> None:
     """Add the cost of the site's pattern to its tally.
 
     `request` has the lanes of a new request, or is 0 for a further part of the same request.

@@ -4,8 +4,6 @@ A lane waits until every lane in its member mask has arrived with the same opera
 has exited (PTX ISA, "shfl.sync", "match.sync" and "redux.sync").
 """
 
-from typing import Any
-
 from pytest_cudagrader.device.emulator.runtime import lane_groups
 from pytest_cudagrader.device.emulator.runtime.atomics import combine
 from pytest_cudagrader.device.emulator.runtime.events import report
@@ -15,9 +13,9 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     PLANE_BYTES,
     Collective,
     Fault,
+    Warp,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     address_of,
     first_lane,
     groups_at,
@@ -30,12 +28,12 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
 from pytest_cudagrader.device.emulator.runtime.stamps import now
 from pytest_cudagrader.device.emulator.runtime.undefined import pass_origin, set_origin
 
-# The planes of `WARP.operands`. A 64-bit match has its high half in SECOND.
+# The planes of `Warp.operands`. A 64-bit match has its high half in SECOND.
 VALUE, SECOND, CLAMP, MEMBERS = (k * LANES for k in range(4))
 
 
-@noinline("warp int int")
-def note_skippers(warp: Record, number: int, lanes: int) -> None:
+@noinline
+def note_skippers(warp: Warp, number: int, lanes: int) -> None:
     """Report exited lanes as suspected of skipping the barrier or collective at site `number`.
 
     Exiting is no fault in itself, so Python decides whether the lanes went past the site.
@@ -49,8 +47,8 @@ def note_skippers(warp: Record, number: int, lanes: int) -> None:
             report(warp, Fault.SKIPPED, number, lane, 0, previous, 0)
 
 
-@native("warp int int")
-def shuffle(warp: Record, operation: int, lanes: int) -> None:
+@native
+def shuffle(warp: Warp, operation: int, lanes: int) -> None:
     """Give each lane the value of its source lane, as in PTX ISA, "shfl.sync".
 
     The result is undefined if the source lane takes no part.
@@ -81,8 +79,8 @@ def shuffle(warp: Record, operation: int, lanes: int) -> None:
         warp.result_undefined |= (absent or undefined >> source & 1 != 0) << lane
 
 
-@native("warp int int")
-def matching(warp: Record, lane: int, lanes: int) -> Any:
+@native
+def matching(warp: Warp, lane: int, lanes: int) -> int:
     """The members of `lanes` whose 64-bit operand equals that of `lane`."""
     equal = 0
     for other in range(LANES):
@@ -91,8 +89,8 @@ def matching(warp: Record, lane: int, lanes: int) -> Any:
     return equal & lanes
 
 
-@native("warp int int")
-def common_result(warp: Record, operation: int, lanes: int) -> Any:
+@native
+def common_result(warp: Warp, operation: int, lanes: int) -> int:
     """The one result that a vote, a reduction or `match.all` gives to all of its lanes."""
     ballot, total = 0, -1
     for lane in range(LANES):
@@ -112,8 +110,8 @@ def common_result(warp: Record, operation: int, lanes: int) -> Any:
     return ballot if operation == Collective.BALLOT else total
 
 
-@native("warp int")
-def order_accesses(warp: Record, lanes: int) -> None:
+@native
+def order_accesses(warp: Warp, lanes: int) -> None:
     """Tell the race checker that the lanes' earlier accesses come before their later ones.
 
     Only `bar.warp.sync` does this: CUDA Programming Guide says of the shuffle, vote, match and reduce
@@ -134,8 +132,8 @@ def order_accesses(warp: Record, lanes: int) -> None:
                 warp.synced[lane * LANES + other] = known
 
 
-@native("warp int int")
-def complete(warp: Record, operation: int, lanes: int) -> None:
+@native
+def complete(warp: Warp, operation: int, lanes: int) -> None:
     """Give a collective's results to its lanes, and let them run on."""
     warp.predicate &= ~lanes
     warp.result_undefined &= ~lanes
@@ -160,8 +158,8 @@ def complete(warp: Record, operation: int, lanes: int) -> None:
     lane_groups.resume(warp, lanes)
 
 
-@noinline("warp int")
-def settle(warp: Record, stuck: int) -> None:
+@noinline
+def settle(warp: Warp, stuck: int) -> None:
     """Complete the collectives whose lanes have all arrived.
 
     If `stuck`, no more lanes will arrive: the missing ones are reported, and the others go on.
@@ -184,8 +182,8 @@ def settle(warp: Record, stuck: int) -> None:
         complete(warp, operation, present)
 
 
-@noinline("warp int int")
-def arrive(warp: Record, number: int, lanes: int) -> None:
+@noinline
+def arrive(warp: Warp, number: int, lanes: int) -> None:
     """Make lanes wait at the collective at site `number`, keeping their operands."""
     for plane in range(4):
         given = u32(address_of(warp) + DATA + plane * PLANE_BYTES)

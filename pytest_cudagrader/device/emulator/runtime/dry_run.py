@@ -4,12 +4,18 @@ Most trials never read what they write to global memory, and simply skip those s
 is run again with a list of the old values, from which its stores are taken back.
 """
 
-from typing import Any
-
 from pytest_cudagrader.device.emulator.runtime.events import LARGEST, fault_of, widen
-from pytest_cudagrader.device.emulator.runtime.layout import LANES, Action, Fault, Status
+from pytest_cudagrader.device.emulator.runtime.layout import (
+    LANES,
+    Action,
+    Fault,
+    Launch,
+    Region,
+    Site,
+    Status,
+    Warp,
+)
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     fault_at,
     first_lane,
     i64,
@@ -22,12 +28,12 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
 )
 from pytest_cudagrader.system.limits import CHECKED_STORES
 
-# An entry of `LAUNCH.undo` is two words: an address with the width in its top byte, and a value.
+# An entry of `Launch.undo` is two words: an address with the width in its top byte, and a value.
 WIDTH_SHIFT = 56
 
 
-@native("warp int int int")
-def note_subscripts(warp: Record, kind: int, number: int, lanes: int) -> None:
+@native
+def note_subscripts(warp: Warp, kind: int, number: int, lanes: int) -> None:
     launch = launch_at(warp.launch, 0)
     site = site_at(launch.sites, number)
     row = fault_of(warp, kind, number, first_lane(lanes), site.operation)
@@ -44,8 +50,8 @@ def note_subscripts(warp: Record, kind: int, number: int, lanes: int) -> None:
             rest &= rest - 1
 
 
-@native("warp int int")
-def check(warp: Record, number: int, masks: int) -> int:
+@native
+def check(warp: Warp, number: int, masks: int) -> int:
     """Record the lanes that fail the check at site `number`: an entry point for compiled kernels.
 
     The site's `operation` numbers the check, and its `offset` counts the axes. `masks` has the lanes
@@ -61,8 +67,8 @@ def check(warp: Record, number: int, masks: int) -> int:
     return 0
 
 
-@noinline("launch site region int")
-def may_go_ahead(launch: Record, site: Record, region: Record, position: int) -> Any:
+@noinline
+def may_go_ahead(launch: Launch, site: Site, region: Region, position: int) -> int:
     """Whether a trial carries out a request to global memory. Lists what a store overwrites."""
     if not launch.undo:
         reads = region.seen & Action.LOAD or (site.action == Action.ATOMIC and site.result_used)
@@ -84,8 +90,8 @@ def may_go_ahead(launch: Record, site: Record, region: Record, position: int) ->
     return True
 
 
-@native("launch")
-def take_back(launch: Record) -> None:
+@native
+def take_back(launch: Launch) -> None:
     for k in range(launch.undo_count - 1, -1, -1):
         entry = i64(launch.undo + 16 * k)
         poke(entry[0] & (1 << WIDTH_SHIFT) - 1, entry[0] >> WIDTH_SHIFT, entry[1])

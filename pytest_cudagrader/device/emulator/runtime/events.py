@@ -1,10 +1,14 @@
 """How native code tells Python things: at once through a service, or later as a fault."""
 
-from typing import Any
-
-from pytest_cudagrader.device.emulator.runtime.layout import LANES, MOST_FAULTS, Fault
+from pytest_cudagrader.device.emulator.runtime.layout import (
+    LANES,
+    MOST_FAULTS,
+    Fault,
+    FaultRecord,
+    Launch,
+    Warp,
+)
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     address_of,
     block_at,
     call4,
@@ -19,14 +23,14 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
 LARGEST = (1 << 63) - 1
 
 
-@inlined("warp int int int")
-def ask(warp: Record, service: int, first: int, second: int) -> Any:
+@inlined
+def ask(warp: Warp, service: int, first: int, second: int) -> int:
     """Call back into Python for a `Service`, and return the answer."""
     return call4(launch_at(warp.launch, 0).service, service, address_of(warp), first, second)
 
 
-@native("launch int int int")
-def is_known(launch: Record, kind: int, number: int, other: int) -> bool:
+@native
+def is_known(launch: Launch, kind: int, number: int, other: int) -> bool:
     """Whether a fault of this kind has been kept for this pair of source lines."""
     for k in range(launch.fault_count):
         known = fault_at(launch.faults, k)
@@ -44,8 +48,8 @@ def is_known(launch: Record, kind: int, number: int, other: int) -> bool:
     return False
 
 
-@native("warp int int int int")
-def fault_of(warp: Record, kind: int, number: int, lane: int, key: int) -> int:
+@native
+def fault_of(warp: Warp, kind: int, number: int, lane: int, key: int) -> int:
     """The row for this kind of fault with this `key` on the site's line, or -1 if there is no room.
 
     A new row has the lane's thread, and bounds that `widen` has yet to set.
@@ -67,14 +71,14 @@ def fault_of(warp: Record, kind: int, number: int, lane: int, key: int) -> int:
     return int(launch.fault_count - 1)
 
 
-@inlined("fault int int")
-def widen(fault: Record, axis: int, index: int) -> None:
+@inlined
+def widen(fault: FaultRecord, axis: int, index: int) -> None:
     fault.lowest[axis] = min(fault.lowest[axis], index)
     fault.highest[axis] = max(fault.highest[axis], index)
 
 
-@native("warp int int int int")
-def report_overrun(warp: Record, number: int, lane: int, address: int, region: int) -> None:
+@native
+def report_overrun(warp: Warp, number: int, lane: int, address: int, region: int) -> None:
     """Keep the first, lowest and highest address at which a line leaves a region."""
     row = fault_of(warp, Fault.OUT_OF_BOUNDS, number, lane, region)
     if row >= 0:
@@ -84,9 +88,9 @@ def report_overrun(warp: Record, number: int, lane: int, address: int, region: i
         widen(fault, 0, address)
 
 
-@noinline("warp int int int int int int")
+@noinline
 def report(
-    warp: Record, kind: int, number: int, lane: int, address: int, other: int, other_stamp: int
+    warp: Warp, kind: int, number: int, lane: int, address: int, other: int, other_stamp: int
 ) -> None:
     """Keep a fault for Python to describe, unless the same lines already have one of its kind.
 

@@ -16,17 +16,19 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     LANES,
     SERIAL_SHIFT,
     THREAD_BITS,
+    Launch,
     Status,
+    SyncState,
+    Warp,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     block_at,
     clear,
     i64,
     inlined,
     launch_at,
     native,
-    team_at,
+    sync_at,
 )
 from pytest_cudagrader.device.emulator.runtime.stamps import THREAD_MASK, now
 
@@ -54,15 +56,15 @@ RELEASES = -1
 ROOM = 1 << 14
 
 
-@inlined("launch int")
-def allocate(launch: Record, words: int) -> Any:
+@inlined
+def allocate(launch: Launch, words: int) -> int:
     launch.arena += 8 * words
     clear(launch.arena - 8 * words, 8 * words)
     return launch.arena - 8 * words
 
 
-@inlined("launch int int int")
-def look_up(launch: Record, serial: int, address: int, makes: int) -> Any:
+@inlined
+def look_up(launch: Launch, serial: int, address: int, makes: int) -> Any:
     """The hash table's entry for a key, or 0 if there is none and it `makes` none."""
     bucket = i64(
         launch.buckets
@@ -78,34 +80,34 @@ def look_up(launch: Record, serial: int, address: int, makes: int) -> Any:
     return found
 
 
-@inlined("team int")
-def reach_epoch(team: Record, epoch: int) -> None:
-    if epoch > team.epoch:
-        team.epoch, team.acquired, team.fence = epoch, team.acquired_next, team.fence_next
+@inlined
+def reach_epoch(sync: SyncState, epoch: int) -> None:
+    if epoch > sync.epoch:
+        sync.epoch, sync.acquired, sync.fence = epoch, sync.acquired_next, sync.fence_next
 
 
-@inlined("warp int")
-def catch_up(warp: Record, lane: int) -> Any:
+@inlined
+def catch_up(warp: Warp, lane: int) -> int:
     """Pass on what the last barriers have shared. Returns the stamp of the lane's last warp barrier."""
     epoch, block = max(warp.epoch, warp.synced[lane * LANES + lane]), block_at(warp.block, 0)
-    reach_epoch(team_at(warp.team, 0), epoch)
-    reach_epoch(team_at(block.team, 0), block.epoch)
+    reach_epoch(sync_at(warp.sync, 0), epoch)
+    reach_epoch(sync_at(block.sync, 0), block.epoch)
     return epoch
 
 
-@native("warp int int")
-def fence(warp: Record, lanes: int, is_wide: int) -> None:
+@native
+def fence(warp: Warp, lanes: int, is_wide: int) -> None:
     launch_at(warp.launch, 0).clock += 1
-    own, block, stamp = team_at(warp.team, 0), block_at(warp.block, 0), now(warp) | is_wide
+    own, block, stamp = sync_at(warp.sync, 0), block_at(warp.block, 0), now(warp) | is_wide
     for lane in range(LANES):
         if lanes >> lane & 1:
             own.warp_epoch[lane] = catch_up(warp, lane) | is_wide
-            own.own_fence[lane], own.block_epoch[lane] = stamp, block.epoch | is_wide
-            own.fence_next = team_at(block.team, 0).fence_next = stamp
+            own.lane_fence[lane], own.block_epoch[lane] = stamp, block.epoch | is_wide
+            own.fence_next = sync_at(block.sync, 0).fence_next = stamp
 
 
-@inlined("launch int int")
-def joined(launch: Record, known: int, newest: int) -> Any:
+@inlined
+def joined(launch: Launch, known: int, newest: int) -> int:
     """A node for what is `known` and a location's `newest` node."""
     if not known or i64(known)[LOCATION] == i64(newest)[LOCATION]:
         return newest
@@ -116,22 +118,22 @@ def joined(launch: Record, known: int, newest: int) -> Any:
     return node
 
 
-@inlined("launch int int")
-def list_of(launch: Record, level: int, thread: int) -> Any:
+@inlined
+def list_of(launch: Launch, level: int, thread: int) -> int:
     """The offset, in a block's table, of the last release of a thread (0), its warp (1) or its block."""
     warps = launch.warps_per_block
     return 8 * (1 + warps + thread if level == 0 else 1 + thread // LANES if level == 1 else 0)
 
 
-@inlined("warp int")
-def release_of(warp: Record, lane: int) -> Any:
+@inlined
+def release_of(warp: Warp, lane: int) -> Any:
     """The release that a lane's present fences make."""
     launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
-    own, all_ = team_at(warp.team, 0), team_at(block.team, 0)
+    own, all_ = sync_at(warp.sync, 0), sync_at(block.sync, 0)
     last = i64(own.release[lane])
     if (
         own.release[lane]
-        and last[OWN] == own.own_fence[lane]
+        and last[OWN] == own.lane_fence[lane]
         and last[WARP_FENCE] == own.fence
         and last[BLOCK_FENCE] == all_.fence
     ):
@@ -142,7 +144,7 @@ def release_of(warp: Record, lane: int) -> Any:
     own.release[lane] = allocate(launch, RELEASE_WORDS)
     new = i64(own.release[lane])
     new[OWN], new[OWN_WARP], new[OWN_BLOCK] = (
-        own.own_fence[lane],
+        own.lane_fence[lane],
         own.warp_epoch[lane],
         own.block_epoch[lane],
     )
@@ -154,8 +156,8 @@ def release_of(warp: Record, lane: int) -> Any:
     return own.release[lane]
 
 
-@inlined("warp int int int")
-def is_news(warp: Record, number: int, address: int, lanes: int) -> Any:
+@inlined
+def is_news(warp: Warp, number: int, address: int, lanes: int) -> int:
     """False for a repeated poll, with no memory changed since: it has no new release to acquire."""
     changes = launch_at(warp.launch, 0).changes
     poll = ((changes * 1_000_003 + number) * 1_000_003 + address) * 1_000_003 + lanes
@@ -163,20 +165,20 @@ def is_news(warp: Record, number: int, address: int, lanes: int) -> Any:
     return news
 
 
-@native("warp int int int int")
-def synchronise(warp: Record, lane: int, address: int, reads: int, writes: int) -> None:
+@native
+def synchronise(warp: Warp, lane: int, address: int, reads: int, writes: int) -> None:
     """Note a lane's atomic at `address`: a read acquires, and a write after a fence releases."""
     launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
     if launch.arena + ROOM > launch.arena_end:
         launch.status = Status.OUT_OF_STAMPS
         return
     catch_up(warp, lane)
-    own, all_ = team_at(warp.team, 0), team_at(block.team, 0)
-    fences = own.own_fence[lane] | own.fence | all_.fence if writes else 0
+    own, all_ = sync_at(warp.sync, 0), sync_at(block.sync, 0)
+    fences = own.lane_fence[lane] | own.fence | all_.fence if writes else 0
     location = look_up(launch, block.serial if address < 1 << 32 else 0, address, fences)
-    newest, known = i64(location)[VALUE] if location else 0, own.own_acquired[lane]
+    newest, known = i64(location)[VALUE] if location else 0, own.lane_acquired[lane]
     if reads and newest:
-        own.own_acquired[lane] = joined(launch, known, newest)
+        own.lane_acquired[lane] = joined(launch, known, newest)
         own.acquired_next = joined(launch, own.acquired_next, newest)
         all_.acquired_next = joined(launch, all_.acquired_next, newest)
     if fences:
@@ -190,8 +192,8 @@ def synchronise(warp: Record, lane: int, address: int, reads: int, writes: int) 
             i64(release)[FIRST] = i64(location)[VALUE]
 
 
-@inlined("launch int int int")
-def pushed(launch: Record, top: int, node: int, first: int) -> Any:
+@inlined
+def pushed(launch: Launch, top: int, node: int, first: int) -> int:
     """The top of a search's stack, after adding a node that is new to it and not before `first`."""
     if node < first or i64(node)[MARK] == launch.searches:
         return top
@@ -199,12 +201,12 @@ def pushed(launch: Record, top: int, node: int, first: int) -> Any:
     return node
 
 
-@native("warp int int")
-def has_acquired(warp: Record, lane: int, release: int) -> bool:
-    launch, own, first = launch_at(warp.launch, 0), team_at(warp.team, 0), i64(release)[FIRST]
+@native
+def has_acquired(warp: Warp, lane: int, release: int) -> bool:
+    launch, own, first = launch_at(warp.launch, 0), sync_at(warp.sync, 0), i64(release)[FIRST]
     launch.searches += 1
-    top = pushed(launch, 0, team_at(block_at(warp.block, 0).team, 0).acquired, first)
-    top = pushed(launch, pushed(launch, top, own.acquired, first), own.own_acquired[lane], first)
+    top = pushed(launch, 0, sync_at(block_at(warp.block, 0).sync, 0).acquired, first)
+    top = pushed(launch, pushed(launch, top, own.acquired, first), own.lane_acquired[lane], first)
     while top:
         node = i64(top)
         # Each node of a location leads to all its earlier ones.
@@ -216,13 +218,13 @@ def has_acquired(warp: Record, lane: int, release: int) -> bool:
     return False
 
 
-@inlined("int int int")
-def covers(limit: int, stamp: int, is_near: int) -> Any:
+@inlined
+def covers(limit: int, stamp: int, is_near: int) -> int:
     return stamp < limit & ~1 and (limit & 1 or is_near) != 0
 
 
-@native("warp int int int")
-def is_ordered(warp: Record, lane: int, stamp: int, is_atomic: int) -> bool:
+@native
+def is_ordered(warp: Warp, lane: int, stamp: int, is_atomic: int) -> bool:
     """Whether fences put the access with this stamp before what the lane does now."""
     launch, serial = launch_at(warp.launch, 0), stamp >> SERIAL_SHIFT
     is_near, found = (

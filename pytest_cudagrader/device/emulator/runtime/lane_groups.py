@@ -1,7 +1,7 @@
 """Small tables of a warp's lanes, keyed by the basic block or the site that the lanes are at."""
 
+from pytest_cudagrader.device.emulator.runtime.layout import Groups, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     groups_at,
     inlined,
     launch_at,
@@ -10,8 +10,8 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
 )
 
 
-@inlined("groups int int")
-def add(groups: Record, key: int, lanes: int) -> None:
+@inlined
+def add(groups: Groups, key: int, lanes: int) -> None:
     for k in range(groups.count):
         if groups.key[k] == key:
             groups.lanes[k] |= lanes
@@ -20,14 +20,14 @@ def add(groups: Record, key: int, lanes: int) -> None:
     groups.count += 1
 
 
-@inlined("groups int")
-def remove(groups: Record, k: int) -> None:
+@inlined
+def remove(groups: Groups, k: int) -> None:
     groups.count -= 1
     groups.key[k], groups.lanes[k] = groups.key[groups.count], groups.lanes[groups.count]
 
 
-@native("warp int")
-def resume(warp: Record, lanes: int) -> None:
+@native
+def resume(warp: Warp, lanes: int) -> None:
     """Make waiting lanes ready, each at the block after the site where it waited."""
     waiting, sites = groups_at(warp.waiting, 0), launch_at(warp.launch, 0).sites
     for k in range(waiting.count - 1, -1, -1):
@@ -39,8 +39,8 @@ def resume(warp: Record, lanes: int) -> None:
                 remove(waiting, k)
 
 
-@inlined("warp")
-def resume_all(warp: Record) -> None:
+@inlined
+def resume_all(warp: Warp) -> None:
     """As `resume`, for a warp whose live lanes all wait, and usually at one barrier."""
     waiting, ready = groups_at(warp.waiting, 0), groups_at(warp.ready, 0)
     if waiting.count != 1 or ready.count or waiting.lanes[0] != warp.live:

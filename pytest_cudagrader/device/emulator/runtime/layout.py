@@ -1,10 +1,10 @@
 """The records and constants that Python, the native runtime and compiled kernels share."""
 
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 
+from pytest_cudagrader.device.emulator.runtime.fields import Array, Int, Pointer, Record
 from pytest_cudagrader.system.limits import CHECKED_AXES
 
 LANES = 32
@@ -35,7 +35,7 @@ WRITERS_SHIFT = 31
 
 # Before a group of cells needs those planes, it has a list of runs; see `runs`.
 GROUP_SHIFT, RUN_SLOTS, SPELT_OUT = 5, 6, (1 << THREAD_BITS) - 1
-MOST_PIECES = 4
+MAX_SEGMENTS = 4
 
 # The cache model has a stamp for each line of an allocation, and a counter for each bucket: the
 # bytes whose atomics one unit of L2 carries out. See `caches`.
@@ -49,18 +49,22 @@ L1_CYCLES, L2_CYCLES, DRAM_CYCLES = 33, 270, 680
 # otherwise the tag of an undefined one. See `undefined`.
 WRITTEN = 0xFF
 
-# An entry of `LAUNCH.touched` has a region's number, and below it the bits of `REGION.seen`.
+# An entry of `Launch.touched` has a region's number, and below it the bits of `Region.seen`.
 SEEN_BITS = 3
 TALLIES_PER_SITE = 4
 # A site has a row for each of so many ways: 32 active lanes, 16 or more, and so on down to 1. Each
 # keeps its own address pattern, since the steps of a reduction would otherwise all seem new.
 WAYS = 6
 MOST_FAULTS = 256
-MOST_SMS = 1024
+MAX_SMS = 1024
 EXIT = -1
 NO_BLOCK = 1 << 30
 IRREGULAR = -1
 PLANE_BYTES = LANES * 8
+# The size of one entry of `Launch.deferred`, and the most entries.
+DEFERRED_WORDS, MOST_DEFERRED = 5, 8192
+# Each basic block has three counters: its executions, their active lanes, and the divergent ones.
+COUNTS = 3
 
 
 class Memory(IntEnum):
@@ -74,7 +78,7 @@ class Memory(IntEnum):
 
 
 class Action(IntEnum):
-    """What a site does. LOAD, STORE and ATOMIC are also the bits of `REGION.seen`."""
+    """What a site does. LOAD, STORE and ATOMIC are also the bits of `Region.seen`."""
 
     LOAD = 1
     STORE = 2
@@ -135,8 +139,8 @@ class Collective(IntEnum):
     MATCH_ALL = 31
 
 
-class Unit(IntEnum):
-    """What a block asks of its SM: the places in `BLOCK.demand` and `COST.demand`."""
+class Resource(IntEnum):
+    """What a block asks of its SM: the places in `Block.demand` and `Cost.demand`."""
 
     INSTRUCTIONS = 0
     INTEGER = 1
@@ -148,7 +152,7 @@ class Unit(IntEnum):
     L2_SECTORS = 7
 
 
-UNITS = len(Unit)
+RESOURCES = len(Resource)
 
 
 class Collision(IntEnum):
@@ -222,154 +226,352 @@ class Service(IntEnum):
     KEEP_ORIGINAL = 7
 
 
-def _record(integers: str, **arrays: tuple[str, Any]) -> np.dtype[np.void]:
-    """A C-like record type: the given arrays, then an int64 for each name in `integers`."""
-    fields = [(name, *array) for name, array in arrays.items()]
-    fields += [(name, "i8", ()) for name in integers.split()]
-    plain = np.dtype(fields, align=True)
-    # Whole cache lines keep every vector in a table of records aligned. An odd number of them keeps
-    # one field of all its records from crowding into the same few sets of the processor's cache.
-    fields.append(("padding", "u1", 64 * (plain.itemsize // 64 + 1 | 1) - plain.itemsize))
-    return np.dtype(fields, align=True)
+class Region(Record):
+    """One allocation or variable. Shared and local ones have a copy per resident block or thread."""
+
+    base = Int()  # The device address of its first byte.
+    size = Int()  # In bytes.
+    data = Pointer()  # Its contents.
+    written = Pointer()  # A flag for each byte (see WRITTEN), or 0 once all bytes are written.
+    memory = Int()  # Its `Memory`.
+    stride = Int()  # The bytes from one copy to the next.
+    shadow = Pointer()  # The race detector's planes, or 0.
+    cells = Int()  # The shadow cells in each plane.
+    shift = Int()  # A shadow cell covers `1 << shift` bytes.
+    tracked = Int()  # Whether this launch checks it for races.
+    seen = Int()  # The `Action` bits of this launch's accesses to it.
+    prepared = Int()  # Whether it is listed in `Launch.touched`.
+    changed_epoch = Int()  # Shared memory: the barrier epoch of its latest write.
+    scanned_epoch = Int()  # Shared memory: the epoch in which `written` was last scanned.
+    fully_written_by = Int()  # Shared memory: the serial of a block that has written all of it.
+    lines = Pointer()  # The cache model's stamp for each line.
+    buckets = Pointer()  # The cache model's queue length for each bucket of atomics.
+    heads = Pointer()  # The head of each group of cells; see `shadow_intervals`.
+    intervals = Pointer()  # The intervals of each group of cells.
+    groups = Int()  # The number of groups of cells.
+    saved_written = Pointer()  # `written`, while a dry run has it switched off.
 
 
-# One allocation or variable. `written` has a flag for each byte of `data`, or is 0 once all are
-# written. Shared and local regions hold one copy per resident block or thread, `stride` bytes
-# apart. A shadow cell covers `1 << shift` bytes. Reads are left out of the shadow unless `tracked`.
-# For shared memory, `changed_in` and `examined_in` are barrier epochs, and `whole_in` is the serial
-# of a block that has written the whole region. `lines` and `buckets` are the cache model's, and
-# `heads`, `runs` and `groups` belong to `runs`. A trial sets `written` aside, in `hidden_written`.
-REGION = _record(
-    "base size data written memory stride shadow cells shift tracked seen prepared"
-    " changed_in examined_in whole_in lines buckets heads runs groups hidden_written"
-)
+class Site(Record):
+    """One instruction that calls the runtime, with a cache of its latest address pattern.
 
-# One instruction that calls the runtime. `line` is equal for sites on one source line. The fields
-# from `lanes` on describe the latest address pattern, which most requests repeat: each lane's
-# distance from the first, the lanes in address order, and the cost for each alignment. `step`
-# is the distance between neighbours in each half of a full warp, if that is constant.
-# `run_low` and `run_high` bound the pattern's `runs` of bytes with no whole sector missing, and
-# `passes` is what L1 needs to serve it; `runs` is 0 until they are worked out.
-# The address of the whole vector, `lead` bytes on from the site's, must have no bit of `alignment`.
-# The site is `armed` for the alignments whose bits are set there: a request with the `pattern`, from
-# `lowest` to `highest`, is then known to be valid in `region`, and to count in `tally`. `pieces` are
-# the stretches of neighbouring lanes that use neighbouring elements, if the pattern has only a few.
-# `tag` is for the undefined values that the site has read from `tagged_region` in this launch.
-# `is_strong`, `is_flag` and `synchronises` are for volatile accesses; see `sites.describe_flags`.
-SITE = _record(
-    "leader pattern armed lowest highest region tally offset priced_shift priced_size action width"
-    " is_replayed synchronises"
-    " lanes active step polls deferred_in runs passes pieces operation memory line resume precedes_swap"
-    " result_used low high skew distinct outer last_address priced_memory lead alignment collision"
-    " block_scope tag tagged_region is_strong is_flag",
-    piece_lane=("i1", MOST_PIECES),
-    piece_length=("i1", MOST_PIECES),
-    run_low=("i8", LANES),
-    run_high=("i8", LANES),
-    bank_load=("i1", LANES),
-    delta=("i8", LANES),
-    order=("i1", LANES),
-    cost=("i1", 32),
-    needed=("i1", 32),
-)
-# The vector part of a leading site's addresses, as kernels leave it. `first` is that of the first
-# active lane, and `pattern` changes whenever the lanes or their distances from it do.
-STAGE = _record("first lanes pattern", address=("i8", LANES), delta=("i8", LANES))
+    A pattern is the set of active lanes and each one's distance from the first active lane. Most
+    requests repeat it. An "alignment" below is the first active lane's address modulo 32.
+    """
 
-# The counters of one site in one region, with the addresses of the most wasteful request. Those
-# from `l1_passes` on are described in `records.work`.
-TALLY = _record(
-    "region requests sparse_requests lanes cost needed worst_excess worst_lanes"
-    " l1_passes l2_reads l2_rereads l2_writes l2_read_lines l2_write_lines"
-    " dram_reads dram_rereads dram_writes collisions",
-    worst=("i8", LANES),
-)
-# A load from shared memory that the shadow has not been told of; see `races.defer_loads`.
-DEFERRED_WORDS, MOST_DEFERRED = 5, 8192
-# `agreed` points to `agreed_count` pairs: a register's place in the frame, and its bytes in a lane.
-EDGE = _record("taken following site agreed agreed_count")
-# What one run of a basic block costs a warp; see `costs.blocks.BlockCost`.
-COST = _record("cycles rounds awaits leaves", demand=("i8", UNITS))
-# A launch counts, for each basic block: its runs, their active lanes, and those that went both ways.
-COUNTS = 3
-# What a warp or a block has acquired and fenced, and each lane of a warp; see `ordering`.
-TEAM = _record(
-    "epoch acquired acquired_next fence fence_next releases",
-    **dict.fromkeys(
-        ("own_acquired", "own_fence", "warp_epoch", "block_epoch", "release"), ("i8", LANES)
-    ),
-)
-# The first occurrence of a fault. A check's has its `subscript` and the array's `extent`. `lowest`
-# and `highest` bound the indices of all occurrences, or in their first place the addresses.
-FAULT = _record(
-    "kind site other_site serial thread other_stamp address",
-    **dict.fromkeys(("subscript", "extent", "lowest", "highest"), ("i8", CHECKED_AXES)),
-)
+    leader = Int()  # The site whose `Stage` has this site's addresses.
+    pattern = Int()  # The `Stage.pattern` that the cached fields describe.
+    valid_alignments = Int()  # A bit for each alignment at which the pattern has been validated.
+    lowest = Int()  # The lowest first address at which the pattern lies within `region`.
+    highest = Int()  # The highest such address.
+    region = Pointer()  # The `Region` of the latest valid request.
+    tally = Pointer()  # The `Tally` that counts its requests to that region.
+    offset = Int()  # The constant in `[base+offset]`. For a check, the number of axes.
+    request_shift = Int()  # From its address to that of the request that it is counted as.
+    request_size = Int()  # That request's bytes per lane, or 0 if another site counts it.
+    action = Int()  # Its `Action`.
+    width = Int()  # The bytes that each lane moves.
+    is_replayed = Int()  # Whether it is in a race that is being replayed; see `racing_values`.
+    synchronises = Int()  # Whether it is a volatile access that acquires or releases.
+    lanes = Int()  # The pattern's active lanes.
+    active = Int()  # The number of active lanes.
+    step = Int()  # The constant stride within each half of a full warp, or IRREGULAR.
+    polls = Int()  # What a repeated access adds to `Warp.polls`.
+    deferred_epoch = Int()  # The barrier epoch in which one of its loads was last deferred.
+    ranges = Int()  # The number of byte ranges with no whole sector missing; 0 if not yet known.
+    passes = Int()  # The passes through L1 that the pattern's bank conflicts need.
+    segments = Int()  # The runs of adjacent lanes at adjacent elements; 0 if there are too many.
+    segment_lane = Array("i1", MAX_SEGMENTS)  # Each segment's first lane.
+    segment_length = Array("i1", MAX_SEGMENTS)  # Each segment's number of lanes.
+    range_low = Array("i8", LANES)  # Each range's first byte, from the first lane's address.
+    range_high = Array("i8", LANES)  # Each range's last byte.
+    operation = Int()  # An `Atomic`, a `Collective`, a check's number, or 1 for a device fence.
+    memory = Int()  # The `Memory` that the instruction names.
+    line = Int()  # A number that is equal for all sites on one source line.
+    resume = Int()  # The basic block at which lanes continue after waiting here.
+    precedes_cas = Int()  # Whether it is a load that a compare-and-swap or the like can follow.
+    result_used = Int()  # Whether any instruction reads its result.
+    low = Int()  # The least `delta`.
+    high = Int()  # The greatest `delta`.
+    delta_bits = Int()  # All deltas ORed together, for the alignment check.
+    distinct = Int()  # The number of distinct addresses.
+    edge_lanes = Int()  # The first and the last lane at each distinct address.
+    last_address = Int()  # The previous request's address, to detect polling.
+    cost_memory = Int()  # The `Memory` for which `cost` and `needed` were computed.
+    vector_offset = Int()  # From its address to that of the vector access that it is part of.
+    alignment = Int()  # The address bits that must be 0 for the whole vector.
+    collision = Int()  # An atomic's `Collision`.
+    block_scope = Int()  # Whether an atomic has the scope `.cta`.
+    tag = Int()  # The tag of the undefined values that it has read from `tagged_region`.
+    tagged_region = Int()  # A region's number.
+    is_strong = Int()  # Whether it is volatile or atomic; see `access_sites.describe_flags`.
+    is_flag = Int()  # Whether it reads a flag that another thread signals with.
+    bank_load = Array("i1", LANES)  # Scratch: the distinct words that each bank is asked for.
+    delta = Array("i8", LANES)  # Each lane's distance from the first active lane.
+    order = Array("i1", LANES)  # The active lanes, sorted by address.
+    cost = Array("i1", 32)  # Sectors or wavefronts at each alignment; 0 if not yet known.
+    needed = Array("i1", 32)  # The least possible cost at each alignment.
 
-# Sets of lanes, each under a key: the basic block that they are at, or the site at which they wait.
-GROUPS = _record("count", key=("i8", LANES), lanes=("i8", LANES))
 
-# One warp's state. Kernels pass values in `data`, and `address` has a new pattern's. `horizon` is the first
-# basic block at which other lanes are ready. `origin_*` say where each lane's last undefined value
-# began, and `synced[32 * a + b]` is the stamp before which lane b's accesses are visible to lane a.
-# `undefined_address` has the lanes of a store or an atomic whose address is undefined.
-# The fields from `time` on belong to `clocks`, and `turn_fills` to `caches`.
-WARP = _record(
-    "launch block frame index threads live fuel horizon polls epoch ready parked waiting"
-    " at_barrier at_collective predicate new_undefined operand_undefined result_undefined last_block"
-    " last_lanes team last_poll turn_fills time loaded_at plain_time plain_loaded_at slowest_miss misses"
-    " undefined_address",
-    address=("i8", LANES),
-    data=("i8", 4 * LANES),
-    operands=("i8", 4 * LANES),
-    result=("u4", LANES),
-    tid=("u4", 3 * LANES),
-    site=("i8", LANES),
-    exit_block=("i8", LANES),
-    origin_site=("i8", LANES),
-    origin_address=("i8", LANES),
-    origin_lane=("u1", LANES),
-    origin_tag=("u1", LANES),
-    synced=("i8", LANES * LANES),
-)
-# One block of threads. `start` and `epoch` are the stamps of its beginning and its latest barrier.
-# `working` has a bit for each of the block's warps that has used memory.
-BLOCK = _record(
-    "slot serial start barriers epoch votes sectors working epoch_fills team",
-    demand=("i8", UNITS),
-    ctaid=("u4", 3),
-)
-# `heaviest` has the most that any one block asked of each unit, and `squares` the sum of the
-# squares of the blocks' instructions. A checked build runs `on_trial`, and leaves each axis's indices
-# and extents in `subscripts`; see `trials`.
-# `way_rows` is the distance between a site's ways, or 0 if it has only one.
-# The fields from `replay` to `log_mask` belong to `racing_values`.
-# `stored_tags` marks the tags that it has stored in global memory, if it `stores_undefined` there.
-# `tracked` lists the regions that it may write, `touched` those that it used, and `tallied` the
-# tallies. The fields from `executed` to `total_plain_time` are all that its record depends on here.
-LAUNCH = _record(
-    "kernel entry service regions windows sites site_count way_rows stages tallies edges faults fault_count"
-    " parameters blocks warps warps_per_block resident total_blocks first_serial start clock grid_clock"
-    " fenced changes budget block_budget checkpoint status stopped_warp cleared cleared_count zeroed"
-    " zeroed_count sms busy_blocks dynamic_shared_bytes deferred deferred_count muted workspace costs counts"
-    " l1_share l2_share l2_lines l1_fills l2_fills cached_from on_trial undo undo_count tracked"
-    " tracked_count tracks_all keeps_cells touched touched_count tallied tallied_count"
-    " buckets bucket_mask arena arena_end searches fill stores_undefined"
-    " keeps_originals replay replay_failed grid_barriers log log_end log_buckets log_mask"
-    " executed working_warps hottest_bucket longest_time total_time longest_plain_time total_plain_time",
-    subscripts=("i8", 2 * CHECKED_AXES * LANES),
-    heaviest=("i8", UNITS),
-    squares=("f8", ()),
-    sm_sectors=("i8", MOST_SMS),
-    grid=("u4", 3),
-    block=("u4", 3),
-    stored_tags=("u1", WRITTEN + 1),
-)
+class Stage(Record):
+    """Where a kernel leaves the per-lane part of the addresses that several sites share."""
+
+    address = Array("i8", LANES)  # Each lane's address, as the kernel stored it.
+    delta = Array("i8", LANES)  # Each lane's distance from the first active lane.
+    first = Int()  # The first active lane's address.
+    lanes = Int()  # The active lanes.
+    pattern = Int()  # A version number, which changes whenever `lanes` or `delta` does.
+
+
+class Tally(Record):
+    """The counters of one site in one region. `records.work` defines those from `l1_passes` on."""
+
+    region = Int()  # The region's number, or 0 if the tally is unused.
+    requests = Int()  # Warp-level requests.
+    sparse_requests = Int()  # Requests with fewer than 16 active lanes.
+    lanes = Int()  # Active lanes, over all requests.
+    cost = Int()  # Sectors or wavefronts.
+    needed = Int()  # The least possible `cost`.
+    worst = Array("i8", LANES)  # The addresses of the most wasteful request.
+    worst_excess = Int()  # That request's cost above the least possible.
+    worst_lanes = Int()  # That request's active lanes.
+    l1_passes = Int()  # Passes through L1 or shared memory.
+    l2_reads = Int()  # Sectors that a block read from L2 for the first time.
+    l2_rereads = Int()  # Sectors read from L2 again, after eviction from L1.
+    l2_writes = Int()  # Sectors that stores and atomics sent to L2.
+    l2_read_lines = Int()  # Lines in which a load missed L1.
+    l2_write_lines = Int()  # Lines that stores and atomics wrote to.
+    dram_reads = Int()  # Sectors read from DRAM for the first time.
+    dram_rereads = Int()  # Sectors read from DRAM again, after eviction from L2.
+    dram_writes = Int()  # Distinct sectors written.
+    collisions = Int()  # Extra serial steps of atomics whose lanes shared an address.
+
+
+class Edge(Record):
+    """Where lanes go after a basic block, and what they must have in common to start it."""
+
+    taken = Int()  # The next basic block if the branch condition holds, or EXIT.
+    following = Int()  # The next basic block otherwise, or EXIT.
+    site = Int()  # The barrier or collective that ends the block, or -1.
+    uniform = Pointer()  # For each warp-uniform register: its frame offset and bytes per lane.
+    uniform_count = Int()  # The number of those pairs.
+
+
+class Cost(Record):
+    """What one execution of a basic block costs a warp; see `costs.blocks.BlockCost`."""
+
+    demand = Array("i8", RESOURCES)  # Its use of each `Resource`.
+    cycles = Int()  # Its duration, without waits for global loads.
+    load_rounds = Int()  # The length of its longest chain of dependent global loads.
+    awaits_loads = Int()  # Whether it uses the result of a load from an earlier basic block.
+    leaves_loads = Int()  # Whether it ends with loads still in flight.
+
+
+class SyncState(Record):
+    """What a warp or a block has acquired and fenced; see `happens_before`."""
+
+    epoch = Int()  # The stamp of the last barrier that has been applied.
+    acquired = Pointer()  # The node for what all its threads have acquired, as of that barrier.
+    acquired_next = Pointer()  # The same, as it will be after the next barrier.
+    fence = Int()  # The stamp of its threads' latest fence, as of that barrier.
+    fence_next = Int()  # The same, as it will be after the next barrier.
+    releases = Pointer()  # A block's table of the latest releases, by thread, warp and block.
+    lane_acquired = Array("i8", LANES)  # The node for what each lane has acquired itself.
+    lane_fence = Array("i8", LANES)  # The stamp of each lane's latest fence.
+    warp_epoch = Array("i8", LANES)  # The stamp of the last warp barrier before that fence.
+    block_epoch = Array("i8", LANES)  # The stamp of the last block barrier before that fence.
+    release = Array("i8", LANES)  # Each lane's latest release.
+
+
+class FaultRecord(Record):
+    """The first occurrence of a fault."""
+
+    kind = Int()  # Its `Fault`.
+    site = Int()  # The site at fault.
+    other_site = Int()  # A second site or -1. For SKIPPED, the basic block where the lane exited.
+    serial = Int()  # The block's serial.
+    thread = Int()  # The thread's linear index in its block.
+    other_stamp = Int()  # The stamp of a race's other access, or the key given to `fault_row`.
+    address = Int()  # The address. For a collective, the member mask or the source lane.
+    subscript = Array("i8", CHECKED_AXES)  # A failed check's index on each axis.
+    extent = Array("i8", CHECKED_AXES)  # The array's length on each axis.
+    lowest = Array("i8", CHECKED_AXES)  # The least index of any occurrence, or in [0] the address.
+    highest = Array("i8", CHECKED_AXES)  # Likewise the greatest.
+
+
+class Groups(Record):
+    """Disjoint sets of a warp's lanes, each under a key."""
+
+    count = Int()  # The number of sets.
+    key = Array("i8", LANES)  # The basic block that a set is at, or the site at which it waits.
+    lanes = Array("i8", LANES)  # Each set, as a mask.
+
+
+class Warp(Record):
+    """One warp's state. Sets of lanes are bit masks."""
+
+    launch = Pointer()  # Its `Launch`.
+    block = Pointer()  # Its `Block`.
+    frame = Pointer()  # Its registers; see `lower.frame`.
+    index = Int()  # Its index in the block.
+    threads = Int()  # The lanes that have a thread.
+    live = Int()  # The lanes that have not exited.
+    fuel = Int()  # The instructions left in its time slice.
+    horizon = Int()  # The running lanes must yield before this basic block, where others are ready.
+    polls = Int()  # A score that rises while it reads one address and changes no memory.
+    epoch = Int()  # The stamp of the last warp barrier that all its live lanes took part in.
+    ready = Pointer()  # The `Groups` that can run.
+    parked = Pointer()  # The `Groups` that are spinning, and wait for the next time slice.
+    waiting = Pointer()  # The `Groups` that wait at a barrier or a collective.
+    at_barrier = Int()  # The lanes that wait at a block or grid barrier.
+    at_collective = Int()  # The lanes that wait at a warp collective.
+    predicate = Int()  # The predicate result of a collective, as a mask.
+    new_undefined = Int()  # The arriving lanes whose operands to a collective are undefined.
+    operand_undefined = Int()  # The same, for all lanes that wait at collectives.
+    result_undefined = Int()  # The lanes whose `result` is undefined.
+    last_block = Int()  # The basic block that it ran last.
+    last_lanes = Int()  # The lanes that ran it.
+    sync = Pointer()  # Its `SyncState`, if the kernel has fences.
+    last_poll = Int()  # A hash of its latest atomic or flag access, to detect a repeat.
+    slice_fills = Int()  # `Launch.l1_fills` at the start of its time slice.
+    time = Int()  # Its clock in cycles, with load latencies from the cache model.
+    loaded_at = Int()  # The `time` at which its loads in flight complete.
+    plain_time = Int()  # Its clock with the same latency for every load.
+    plain_loaded_at = Int()  # The `plain_time` at which its loads in flight complete.
+    slowest_miss = Int()  # The extra cycles of the current basic block's slowest L1 miss.
+    misses = Int()  # The extra cycles of all its L1 misses.
+    undefined_address = Int()  # The lanes of a store or an atomic whose address is undefined.
+    address = Array("i8", LANES)  # The addresses of a request that has to be validated.
+    data = Array("i8", 4 * LANES)  # Four planes of values, passed between kernel and runtime.
+    operands = Array("i8", 4 * LANES)  # The operands of the lanes that wait at collectives.
+    result = Array("u4", LANES)  # Each lane's result of a collective or a barrier's vote.
+    tid = Array("u4", 3 * LANES)  # Each lane's threadIdx: all x, then all y, then all z.
+    site = Array("i8", LANES)  # The collective at which each lane waits.
+    exit_block = Array("i8", LANES)  # The basic block from which each lane exited.
+    origin_site = Array("i8", LANES)  # The site that produced each lane's last undefined value.
+    origin_address = Array("i8", LANES)  # The address that it read, or a shuffle's source lane.
+    origin_lane = Array("u1", LANES)  # The lane that read it.
+    origin_tag = Array("u1", LANES)  # The value's tag, or 0 if it has none yet.
+    synced = Array("i8", LANES * LANES)  # [32 * a + b]: lane a sees b's accesses below this stamp.
+
+
+class Block(Record):
+    """One resident thread block."""
+
+    slot = Int()  # Its index among the resident blocks.
+    serial = Int()  # Its number, which keeps rising across launches.
+    start = Int()  # The stamp of its start.
+    barriers = Int()  # The barriers that it has passed.
+    epoch = Int()  # The stamp of its latest barrier.
+    votes = Int()  # The threads at the current barrier whose predicate is true.
+    sectors = Int()  # The sectors of global memory that it has requested.
+    working = Int()  # A bit for each of its warps that has accessed memory.
+    epoch_fills = Int()  # `Launch.l1_fills` at its latest barrier.
+    sync = Pointer()  # Its `SyncState`, if the kernel has fences.
+    demand = Array("i8", RESOURCES)  # Its use of each `Resource`.
+    ctaid = Array("u4", 3)  # Its blockIdx.
+
+
+class Launch(Record):
+    """One launch's inputs, working state and results.
+
+    `launch.plans` compares two ranges of results as bytes, so each must stay contiguous: `executed`
+    to `total_plain_time`, and `heaviest` to `squares`.
+    """
+
+    kernel = Pointer()  # The kernel's machine code; see `lower.kernel`.
+    entry = Int()  # Its first basic block.
+    service = Pointer()  # The callback into Python, which takes a `Service`.
+    regions = Pointer()  # The `Region` table of global memory.
+    windows = Pointer()  # The `Region` table of the shared, local and constant variables.
+    sites = Pointer()  # The `Site` table, with one set of rows for each way.
+    site_count = Int()  # The rows in that table.
+    way_rows = Int()  # The rows from one way of a site to the next, or 0 if there is only one.
+    stages = Pointer()  # The `Stage` table, indexed like `sites`.
+    tallies = Pointer()  # The `Tally` table, with TALLIES_PER_SITE rows for each site.
+    edges = Pointer()  # The `Edge` table, by basic block.
+    faults = Pointer()  # The `FaultRecord` table.
+    fault_count = Int()  # The rows of it that are in use.
+    parameters = Pointer()  # The kernel's packed arguments.
+    blocks = Pointer()  # The `Block` table.
+    warps = Pointer()  # The `Warp` table.
+    warps_per_block = Int()  # Counting a partial warp.
+    resident = Int()  # The blocks that run together: 1, or all in a cooperative launch.
+    total_blocks = Int()  # The blocks in the grid.
+    first_serial = Int()  # The serial of its first block.
+    start = Int()  # Its first stamp. Lower stamps are from earlier launches.
+    clock = Int()  # The logical clock, which ticks at each barrier, warp barrier and fence.
+    grid_clock = Int()  # Accesses below this `clock` are ordered by a grid barrier.
+    fenced = Int()  # Whether ordering through fences is tracked.
+    changes = Int()  # Counts writes and thread exits, to tell progress from deadlock.
+    budget = Int()  # The most warp instructions that it may execute.
+    block_budget = Int()  # The most for each block.
+    checkpoint = Int()  # The value of `executed` at which the watchdog is next called.
+    status = Int()  # Its `Status`.
+    stopped_warp = Pointer()  # The `Warp` to blame if it stops early.
+    cleared = Pointer()  # The (address, size) pairs that are zeroed before each block.
+    cleared_count = Int()  # The number of those pairs.
+    zeroed = Pointer()  # The (address, size) pairs that are zeroed before the launch.
+    zeroed_count = Int()  # The number of those pairs.
+    sms = Int()  # The GPU's number of SMs.
+    busy_blocks = Int()  # The finished blocks that accessed global memory.
+    dynamic_shared_bytes = Int()  # For each block.
+    deferred = Pointer()  # Shared loads whose race check is deferred, or 0; see `defer_loads`.
+    deferred_count = Int()  # The number of those loads.
+    muted = Int()  # Whether `printf` is skipped, since the output limit is reached.
+    workspace = Int()  # The device address of cooperative groups' grid barrier, or 0.
+    costs = Pointer()  # The `Cost` table, by basic block.
+    counts = Pointer()  # COUNTS counters for each basic block.
+    l1_share = Int()  # One block's share of L1, in lines.
+    l2_share = Int()  # One block's share of L2, in lines.
+    l2_lines = Int()  # The whole of L2, in lines.
+    l1_fills = Int()  # The lines brought into L1 so far.
+    l2_fills = Int()  # The lines brought into L2 so far.
+    cached_from = Int()  # The serial of the oldest block whose lines are still in L2.
+    is_dry_run = Int()  # Whether it runs a checked build; see `dry_run`.
+    undo = Pointer()  # A dry run's undo log, or 0 if it skips its stores.
+    undo_count = Int()  # The entries in that log.
+    tracked = Pointer()  # The numbers of the global regions that it may write.
+    tracked_count = Int()  # The length of that list.
+    tracks_all = Int()  # Whether all global regions are checked for races, listed or not.
+    keeps_cells = Int()  # Whether shadow memory must use planes, and no intervals.
+    touched = Pointer()  # The regions that it has used; see SEEN_BITS.
+    touched_count = Int()  # The length of that list.
+    tallied = Pointer()  # The indices of the tallies that it has used.
+    tallied_count = Int()  # The length of that list.
+    buckets = Pointer()  # The hash table of `happens_before`.
+    bucket_mask = Int()  # Its size minus 1.
+    arena = Pointer()  # The next free byte for `happens_before`.
+    arena_end = Pointer()  # The end of that memory.
+    searches = Int()  # Counts graph searches, so that each has its own mark for visited nodes.
+    fill = Int()  # The byte that unwritten memory reads as, or 0; see `undefined.fill_at`.
+    stores_undefined = Int()  # Whether it has stored an undefined value in global memory.
+    keeps_originals = Int()  # Whether regions are copied before their first write, for a replay.
+    replay = Int()  # Its `Replay` mode.
+    replay_failed = Int()  # Whether a replay could not show its races to be harmless.
+    grid_barriers = Int()  # The grid barriers that it has passed.
+    log = Pointer()  # The next free byte of the log of `racing_values`.
+    log_end = Pointer()  # The end of that memory.
+    log_buckets = Pointer()  # The log's hash table.
+    log_mask = Int()  # Its size minus 1.
+    executed = Int()  # The warp instructions executed.
+    working_warps = Int()  # The most warps of one block that accessed memory.
+    hottest_bucket = Int()  # The longest queue of atomics on one bucket, in ticks.
+    longest_time = Int()  # The `time` of the slowest block.
+    total_time = Int()  # The sum of all blocks' times.
+    longest_plain_time = Int()  # As `longest_time`, for `plain_time`.
+    total_plain_time = Int()  # As `total_time`, for `plain_time`.
+    subscripts = Array("i8", 2 * CHECKED_AXES * LANES)  # A failed check's indices and extents.
+    heaviest = Array("i8", RESOURCES)  # The most that one block used of each `Resource`.
+    squares = Array("f8", 1)  # The sum of the squares of the blocks' instruction counts.
+    sm_sectors = Array("i8", MAX_SMS)  # The sectors requested by each SM's blocks.
+    grid = Array("u4", 3)  # gridDim.
+    block = Array("u4", 3)  # blockDim.
+    stored_tags = Array("u1", WRITTEN + 1)  # A flag for each tag that it stored in global memory.
+
+
+LAUNCH, DATA = Launch.dtype, Warp.data.offset
 
 
 def offset_of(record: np.dtype[np.void], field: str) -> int:
-    assert record.fields is not None
-    return int(record.fields[field][1])
-
-
-DATA = offset_of(WARP, "data")
+    return int((record.fields or {})[field][1])

@@ -97,11 +97,12 @@ class Runtime:
         self, addresses: Sequence[int | None], width: int, memory: int, action: int
     ) -> tuple[int, int]:
         """One request's cost, and the least possible cost. An address of None is an idle lane."""
-        warp, site = np.zeros(1, layout.WARP), np.zeros(1, layout.SITE)
-        warp["address"][0, : len(addresses)] = [address or 0 for address in addresses]
-        site["priced_size"], site["memory"], site["action"] = width, memory, action
+        warps, sites = np.zeros(1, layout.Warp.dtype), np.zeros(1, layout.Site.dtype)
+        layout.Warp.at(warps).address[: len(addresses)] = [address or 0 for address in addresses]
+        site = layout.Site.at(sites)
+        site.request_size, site.memory, site.action = width, memory, action
         lanes = sum(1 << lane for lane, address in enumerate(addresses) if address is not None)
-        needed, cost = divmod(self._price(warp.ctypes.data, site.ctypes.data, lanes), 256)
+        needed, cost = divmod(self._price(warps.ctypes.data, sites.ctypes.data, lanes), 256)
         return cost, needed
 
     def run(self, launch_address: int, tallied: int) -> None:

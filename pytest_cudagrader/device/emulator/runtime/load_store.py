@@ -1,7 +1,5 @@
 """Moves a valid request's data, and has the race checker look at it."""
 
-from typing import Any
-
 from pytest_cudagrader.device.emulator.runtime import happens_before, races
 from pytest_cudagrader.device.emulator.runtime.atomics import add_floats, add_halves, combine
 from pytest_cudagrader.device.emulator.runtime.layout import (
@@ -12,9 +10,11 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     WRITTEN,
     Atomic,
     Memory,
+    Region,
+    Site,
+    Warp,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     address_of,
     block_at,
     copy,
@@ -32,8 +32,8 @@ from pytest_cudagrader.device.emulator.runtime.undefined import mark, receive, t
 HALF = LANES // 2
 
 
-@noinline("region")
-def is_all_written(region: Record) -> Any:
+@noinline
+def is_all_written(region: Region) -> int:
     for start in range(0, region.size, 256):
         whole = WRITTEN
         for place in range(start, min(start + 256, region.size)):
@@ -43,22 +43,20 @@ def is_all_written(region: Record) -> Any:
     return True
 
 
-@inlined("warp region")
-def is_whole(warp: Record, region: Record) -> Any:
+@inlined
+def is_whole(warp: Warp, region: Region) -> int:
     """Whether the block has written all of a shared array, checked once between barriers."""
     block = block_at(warp.block, 0)
-    if region.whole_in != block.serial and region.examined_in != block.epoch:
-        region.examined_in = block.epoch
+    if region.fully_written_by != block.serial and region.scanned_epoch != block.epoch:
+        region.scanned_epoch = block.epoch
         if launch_at(warp.launch, 0).resident == 1 and is_all_written(region):
-            region.whole_in = block.serial
-    return region.whole_in == block.serial
+            region.fully_written_by = block.serial
+    return region.fully_written_by == block.serial
 
 
-@inlined("warp site region int int int")
-def load(
-    warp: Record, site: Record, region: Record, position: int, spacing: int, width: int
-) -> int:
-    """Copy each lane's value to `WARP.data`. Returns the lanes whose value is undefined.
+@inlined
+def load(warp: Warp, site: Site, region: Region, position: int, spacing: int, width: int) -> int:
+    """Copy each lane's value to `Warp.data`. Returns the lanes whose value is undefined.
 
     `position` is the first active lane's offset in the region. `spacing` is the distance between
     the lanes' own copies of local memory, and 0 for other memories.
@@ -98,17 +96,17 @@ def load(
     return undefined
 
 
-@inlined("warp site region int int int int")
+@inlined
 def store(
-    warp: Record,
-    site: Record,
-    region: Record,
+    warp: Warp,
+    site: Site,
+    region: Region,
     number: int,
     position: int,
     spacing: int,
     width: int,
 ) -> None:
-    """Write each lane's value from `WARP.data`, check for races, and mark the bytes written."""
+    """Write each lane's value from `Warp.data`, check for races, and mark the bytes written."""
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
     data, written, shift = region.data, region.written, region.shift
     source, rest, unchecked = address_of(warp) + DATA, site.lanes, 0
@@ -137,11 +135,11 @@ def store(
             poke(written + place, width, -1)
 
 
-@noinline("warp site region int int int int int")
+@noinline
 def update(
-    warp: Record,
-    site: Record,
-    region: Record,
+    warp: Warp,
+    site: Site,
+    region: Region,
     number: int,
     position: int,
     spacing: int,
@@ -168,7 +166,7 @@ def update(
             undefined |= 1 << lane
             old = receive(warp, number, lane, address + site.delta[lane], flags, old)
             replaces = site.operation == Atomic.EXCH or site.operation >= Atomic.READ
-            if site.operation == Atomic.CAS or (launch.on_trial and not replaces):
+            if site.operation == Atomic.CAS or (launch.is_dry_run and not replaces):
                 use_undefined(warp, number, 1 << lane)
             elif not replaces and tag == WRITTEN:
                 tag = tag_of(warp, number, lane)

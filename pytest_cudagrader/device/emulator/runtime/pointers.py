@@ -1,7 +1,7 @@
 """Raw memory and function pointers for numba code."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -12,54 +12,36 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.fields import Record
 
-Record: TypeAlias = Any
+R = TypeVar("R", bound=Record)
 F = TypeVar("F", bound=Callable[..., Any])
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True}
 I64 = ir.IntType(64)
-
-
-def _compiler(**options: bool) -> Callable[[str], Callable[[F], F]]:
-    named = {
-        name.lower(): numba.from_dtype(getattr(layout, name))
-        for name in (
-            "REGION",
-            "SITE",
-            "TALLY",
-            "GROUPS",
-            "WARP",
-            "BLOCK",
-            "LAUNCH",
-            "FAULT",
-            "STAGE",
-            "TEAM",
-        )
-    }
-
-    def taking(arguments: str) -> Callable[[F], F]:
-        signature = tuple(named.get(name, types.int64) for name in arguments.split())
-        compiler = numba.njit(signature, no_cfunc_wrapper=True, **OPTIONS, **options)
-        return cast(Callable[[F], F], compiler)
-
-    return taking
-
-
-# Decorators that compile a function. Both take its parameters' types: a record's name, or `int`.
-native = _compiler()
-inlined = _compiler(forceinline=True)
 # The LLVM names of the functions that `build` must keep out of line.
 NOINLINE: set[str] = set()
 
 
-def noinline(arguments: str) -> Callable[[F], F]:
-    """As `native`, for rare work that is never inlined, so that its callers stay short."""
+def native(function: F, **options: bool) -> F:
+    """Compile a function, leaving inlining to LLVM. A parameter is a `Record` or an int64."""
+    declared = [type_ for name, type_ in function.__annotations__.items() if name != "return"]
+    signature = tuple(
+        numba.from_dtype(type_.dtype) if issubclass(type_, Record) else types.int64
+        for type_ in declared
+    )
+    return cast(F, numba.njit(signature, no_cfunc_wrapper=True, **OPTIONS, **options)(function))
 
-    def compile_(function: F) -> F:
-        compiled: Any = native(arguments)(function)
-        NOINLINE.update(each.fndesc.llvm_func_name for each in compiled.overloads.values())
-        return cast(F, compiled)
 
-    return compile_
+def inlined(function: F) -> F:
+    """Compile a function that is always inlined."""
+    return native(function, forceinline=True)
+
+
+def noinline(function: F) -> F:
+    """Compile a function that is never inlined: rare work, which would lengthen the usual path."""
+    compiled: Any = native(function)
+    NOINLINE.update(each.fndesc.llvm_func_name for each in compiled.overloads.values())
+    return cast(F, compiled)
 
 
 def _operation(result: Any, count: int, emit: Callable[..., Any]) -> Any:
@@ -75,14 +57,14 @@ def _operation(result: Any, count: int, emit: Callable[..., Any]) -> Any:
     return intrinsic(define)
 
 
-def _table(record: np.dtype[np.void]) -> Any:
+def _table(record: type[R]) -> Callable[[int, int], R]:
     """An intrinsic `(table's address, index)` that gives a view of one record in the table."""
 
     def emit(builder: Any, pointer: Any, table: Any, index: Any) -> Any:
-        address = builder.add(table, builder.mul(index, I64(record.itemsize)))
+        address = builder.add(table, builder.mul(index, I64(record.dtype.itemsize)))
         return builder.inttoptr(address, pointer)
 
-    return _operation(numba.from_dtype(record), 2, emit)
+    return cast(Callable[[int, int], R], _operation(numba.from_dtype(record.dtype), 2, emit))
 
 
 def _pointer(element: Any) -> Any:
@@ -105,18 +87,18 @@ def _copy(builder: Any, _: Any, target: Any, source: Any, size: Any) -> Any:
     return size
 
 
-region_at = _table(layout.REGION)
-site_at = _table(layout.SITE)
-stage_at = _table(layout.STAGE)
-team_at = _table(layout.TEAM)
-tally_at = _table(layout.TALLY)
-edge_at = _table(layout.EDGE)
-cost_at = _table(layout.COST)
-fault_at = _table(layout.FAULT)
-groups_at = _table(layout.GROUPS)
-warp_at = _table(layout.WARP)
-block_at = _table(layout.BLOCK)
-launch_at = _table(layout.LAUNCH)
+region_at = _table(layout.Region)
+site_at = _table(layout.Site)
+stage_at = _table(layout.Stage)
+sync_at = _table(layout.SyncState)
+tally_at = _table(layout.Tally)
+edge_at = _table(layout.Edge)
+cost_at = _table(layout.Cost)
+fault_at = _table(layout.FaultRecord)
+groups_at = _table(layout.Groups)
+warp_at = _table(layout.Warp)
+block_at = _table(layout.Block)
+launch_at = _table(layout.Launch)
 u8, u16, u32, i64 = map(_pointer, (types.uint8, types.uint16, types.uint32, types.int64))
 call3, call4 = _operation(types.int64, 4, _call), _operation(types.int64, 5, _call)
 clear = _operation(types.int64, 2, _clear)
@@ -132,7 +114,7 @@ def _address_of(_: Any, record: Any) -> Any:
 address_of = intrinsic(_address_of)
 
 
-@inlined("int int")
+@inlined
 def peek(address: int, width: int) -> Any:
     """Read an integer of `width` bytes, zero-extended."""
     if width == 4:
@@ -142,7 +124,7 @@ def peek(address: int, width: int) -> Any:
     return np.int64(u16(address)[0]) if width == 2 else np.int64(u8(address)[0])
 
 
-@inlined("int int int")
+@inlined
 def poke(address: int, width: int, value: int) -> None:
     """Write the low `width` bytes of an integer."""
     if width == 4:

@@ -5,8 +5,6 @@ the oldest access that is not yet ordered, and the newest. The definition of a r
 "Conflict and Data-races", with the exceptions that docs/sanitizer.md lists.
 """
 
-from typing import Any
-
 from pytest_cudagrader.device.emulator.runtime import happens_before
 from pytest_cudagrader.device.emulator.runtime.events import is_known, report
 from pytest_cudagrader.device.emulator.runtime.layout import (
@@ -24,10 +22,13 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     Action,
     Atomic,
     Fault,
+    Launch,
     Memory,
+    Region,
+    Site,
+    Warp,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     address_of,
     block_at,
     first_lane,
@@ -52,8 +53,8 @@ from pytest_cudagrader.device.emulator.runtime.stamps import (
 LOADED, STORED, UPDATED = int(Action.LOAD), int(Action.STORE), int(Action.ATOMIC)
 
 
-@noinline("warp region int int int int")
-def races_with(warp: Record, region: Record, number: int, me: int, cell: int, plane: int) -> bool:
+@noinline
+def races_with(warp: Warp, region: Region, number: int, me: int, cell: int, plane: int) -> bool:
     """Whether the access stamped `me` races with the one in a shadow plane. Reports any race."""
     launch, earlier = launch_at(warp.launch, 0), entry(region, plane, cell)
     stamp, other = earlier[0], earlier[1] & SITE_MASK
@@ -61,9 +62,9 @@ def races_with(warp: Record, region: Record, number: int, me: int, cell: int, pl
         return False
     mine, theirs = site_at(launch.sites, number), site_at(launch.sites, other)
     # The plain read before a compare-and-swap is only a guess, which the swap then checks.
-    if mine.precedes_swap and plane >= FIRST_ATOMIC and theirs.operation >= Atomic.MIN:
+    if mine.precedes_cas and plane >= FIRST_ATOMIC and theirs.operation >= Atomic.MIN:
         return False
-    if theirs.precedes_swap and mine.operation >= Atomic.MIN:
+    if theirs.precedes_cas and mine.operation >= Atomic.MIN:
         return False
     are_strong = mine.is_strong and theirs.is_strong
     if are_strong and (mine.is_flag or theirs.is_flag):
@@ -84,8 +85,8 @@ def races_with(warp: Record, region: Record, number: int, me: int, cell: int, pl
     return True
 
 
-@noinline("warp region int int int")
-def check_atomics(warp: Record, region: Record, number: int, me: int, cell: int) -> None:
+@noinline
+def check_atomics(warp: Warp, region: Region, number: int, me: int, cell: int) -> None:
     """Check a plain load or store against the cell's earlier atomics."""
     if races_with(warp, region, number, me, cell, LAST_ATOMIC):
         return
@@ -95,8 +96,8 @@ def check_atomics(warp: Record, region: Record, number: int, me: int, cell: int)
         races_with(warp, region, number, me, cell, FIRST_ATOMIC)
 
 
-@noinline("warp site region int int")
-def note_loads(warp: Record, site: Record, region: Record, number: int, position: int) -> None:
+@noinline
+def note_loads(warp: Warp, site: Site, region: Region, number: int, position: int) -> None:
     """Check a warp's loads for races, and record them in shadow memory.
 
     Of the lanes that read one address, the first and the last stand for all.
@@ -105,7 +106,7 @@ def note_loads(warp: Record, site: Record, region: Record, number: int, position
     lanes = site.lanes
     if not launch_at(warp.launch, 0).keeps_cells:
         lanes = add_runs(site, region, number, position, thread, oldest)
-    lanes, shift, seen = lanes & site.outer, region.shift, region.seen
+    lanes, shift, seen = lanes & site.edge_lanes, region.shift, region.seen
     cells, shadow, plane = site.width >> shift, region.shadow, 16 * region.cells
     recent, mine = block_at(warp.block, 0).epoch, thread & WHO
     while lanes:
@@ -126,8 +127,8 @@ def note_loads(warp: Record, site: Record, region: Record, number: int, position
             reader[0], reader[1] = me, number
 
 
-@noinline("launch")
-def catch_up(launch: Record) -> None:
+@noinline
+def catch_up(launch: Launch) -> None:
     """Check and record the loads that `defer_loads` has listed, and empty the list."""
     for k in range(launch.deferred_count):
         load = i64(launch.deferred + 8 * DEFERRED_WORDS * k)
@@ -136,8 +137,8 @@ def catch_up(launch: Record) -> None:
     launch.deferred_count = 0
 
 
-@inlined("warp site region int int")
-def defer_loads(warp: Record, site: Record, region: Record, number: int, position: int) -> Any:
+@inlined
+def defer_loads(warp: Warp, site: Site, region: Region, number: int, position: int) -> int:
     """List a load from shared memory for checking later, if that is safe. Returns whether it was.
 
     A load from an array that is unchanged since the barrier matters only to a later store. The next
@@ -146,7 +147,7 @@ def defer_loads(warp: Record, site: Record, region: Record, number: int, positio
     warp barriers or grid barriers has no list.
     """
     launch, epoch = launch_at(warp.launch, 0), block_at(warp.block, 0).epoch
-    if region.memory != Memory.SHARED or region.changed_in == epoch or not launch.deferred:
+    if region.memory != Memory.SHARED or region.changed_epoch == epoch or not launch.deferred:
         return False
     if launch.deferred_count == MOST_DEFERRED:
         catch_up(launch)
@@ -154,14 +155,12 @@ def defer_loads(warp: Record, site: Record, region: Record, number: int, positio
     load[0], load[1], load[2], load[3] = address_of(warp), address_of(region), number, position
     load[4] = address_of(site)
     launch.deferred_count += 1
-    site.deferred_in = epoch
+    site.deferred_epoch = epoch
     return True
 
 
-@inlined("warp region int int int int")
-def check_readers(
-    warp: Record, region: Record, number: int, me: int, cell: int, oldest: int
-) -> None:
+@inlined
+def check_readers(warp: Warp, region: Region, number: int, me: int, cell: int, oldest: int) -> None:
     """Check a store or an atomic against the cell's earlier loads."""
     if region.seen & LOADED and region.tracked:
         for plane in (FIRST_READER, LAST_READER):
@@ -169,8 +168,8 @@ def check_readers(
                 races_with(warp, region, number, me, cell, plane)
 
 
-@inlined("warp region int int int int")
-def note_atomic(warp: Record, region: Record, number: int, me: int, cell: int, oldest: int) -> None:
+@inlined
+def note_atomic(warp: Warp, region: Region, number: int, me: int, cell: int, oldest: int) -> None:
     """Check one lane's atomic for races, and record it in shadow memory."""
     use_planes(region, cell, me, oldest)
     if region.seen & STORED and entry(region, WRITER, cell)[0] >= oldest:
@@ -187,8 +186,8 @@ def note_atomic(warp: Record, region: Record, number: int, me: int, cell: int, o
     latest[0], latest[1] = me, number
 
 
-@native("warp region int int")
-def is_unlock(warp: Record, region: Record, cell: int, oldest: int) -> Any:
+@native
+def is_unlock(warp: Warp, region: Region, cell: int, oldest: int) -> int:
     """Whether a plain store to this cell releases a lock, as an atomic would.
 
     A lock is a word whose latest atomic was an exchange or a compare-and-swap, in a kernel that has
@@ -200,9 +199,9 @@ def is_unlock(warp: Record, region: Record, cell: int, oldest: int) -> Any:
     return site_at(launch.sites, latest[1] & SITE_MASK).operation >= Atomic.EXCH
 
 
-@inlined("warp region int int int int int")
+@inlined
 def note_store(
-    warp: Record, region: Record, number: int, me: int, cell: int, oldest: int, unchanged: int
+    warp: Warp, region: Region, number: int, me: int, cell: int, oldest: int, unchanged: int
 ) -> None:
     """Check one lane's store for races, and record it in shadow memory.
 

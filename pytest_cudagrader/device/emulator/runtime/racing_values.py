@@ -7,9 +7,17 @@ that made the change always sees memory as it is: some thread has to be the firs
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime.layout import DATA, LANES, Memory, Replay
+from pytest_cudagrader.device.emulator.runtime.layout import (
+    DATA,
+    LANES,
+    Launch,
+    Memory,
+    Region,
+    Replay,
+    Site,
+    Warp,
+)
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     address_of,
     block_at,
     clear,
@@ -32,20 +40,20 @@ EARLIER, BLOCK, THREAD, BARRIERS, GRID_BARRIERS, OLD, WAS_WRITTEN = range(7)
 AGAIN_BLOCK, AGAIN_WARP, AGAIN_LANES, CHANGE_WORDS = range(7, 11)
 
 
-@inlined("warp")
-def block_number(warp: Record) -> Any:
+@inlined
+def block_number(warp: Warp) -> int:
     return block_at(warp.block, 0).serial - launch_at(warp.launch, 0).first_serial
 
 
-@inlined("launch int")
-def allocate(launch: Record, words: int) -> Any:
+@inlined
+def allocate(launch: Launch, words: int) -> int:
     launch.log += 8 * words
     clear(launch.log - 8 * words, 8 * words)
     return launch.log - 8 * words
 
 
-@native("warp region int int")
-def find_element(warp: Record, region: Record, address: int, makes: int) -> Any:
+@native
+def find_element(warp: Warp, region: Region, address: int, makes: int) -> Any:
     """The log's entry for an element, or 0 if there is none and it `makes` none."""
     launch = launch_at(warp.launch, 0)
     owner = block_number(warp) if region.memory == Memory.SHARED else -1
@@ -60,8 +68,8 @@ def find_element(warp: Record, region: Record, address: int, makes: int) -> Any:
     return found
 
 
-@noinline("warp site region int int")
-def log_stores(warp: Record, site: Record, region: Record, position: int, address: int) -> None:
+@noinline
+def log_stores(warp: Warp, site: Site, region: Region, position: int, address: int) -> None:
     """Log a racing store that is about to be made. Two values for one element fail the replay."""
     launch, rest, width = launch_at(warp.launch, 0), site.lanes, site.width
     ones, start = -1 if width == 8 else (1 << 8 * width) - 1, launch.log
@@ -96,8 +104,8 @@ def log_stores(warp: Record, site: Record, region: Record, position: int, addres
             change[AGAIN_LANES] |= 1 << lane
 
 
-@inlined("warp int int")
-def races_with_change(warp: Record, lane: int, at: int) -> Any:
+@inlined
+def races_with_change(warp: Warp, lane: int, at: int) -> Any:
     change = i64(at)
     if change[BLOCK] != block_number(warp):
         return change[GRID_BARRIERS] == launch_at(warp.launch, 0).grid_barriers
@@ -105,8 +113,8 @@ def races_with_change(warp: Record, lane: int, at: int) -> Any:
     return change[BARRIERS] == block_at(warp.block, 0).barriers and not is_own
 
 
-@noinline("warp site region int")
-def replace_loaded(warp: Record, site: Record, region: Record, address: int) -> None:
+@noinline
+def replace_loaded(warp: Warp, site: Site, region: Region, address: int) -> None:
     """Give each lane of a load that races with a change the value from before it, or after it."""
     launch, rest = launch_at(warp.launch, 0), site.lanes
     while rest:

@@ -1,7 +1,5 @@
 """Runs a launch: blocks one after another, or all together if it is cooperative."""
 
-from typing import Any
-
 from pytest_cudagrader.device.emulator.runtime import (
     bounds_check,
     caches,
@@ -16,16 +14,17 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     LANES,
     LAST_SERIAL,
     SERIAL_SHIFT,
-    TALLY,
-    TEAM,
     Action,
+    Block,
     Collective,
     Fault,
+    Launch,
     Service,
     Status,
+    SyncState,
+    Tally,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     address_of,
     block_at,
     clear,
@@ -45,17 +44,17 @@ from pytest_cudagrader.device.emulator.runtime.warps import take_turn
 HOPELESS_TURNS = 20_000
 # After so many instructions for each resident block, Python looks for an endless loop.
 LONG_RUN = 300_000
-TEAM_BYTES, TALLY_BYTES = TEAM.itemsize, TALLY.itemsize
+SYNC_BYTES, TALLY_BYTES = SyncState.dtype.itemsize, Tally.dtype.itemsize
 FINISHED, BUSY, SPINNING, AT_GRID_BARRIER = 0, 1, 2, 4
 
 
-@inlined("launch block int")
-def warp_of(launch: Record, block: Record, index: int) -> Any:
+@inlined
+def warp_of(launch: Launch, block: Block, index: int) -> Warp:
     return warp_at(launch.warps, block.slot * launch.warps_per_block + index)
 
 
-@native("launch block int")
-def start_block(launch: Record, block: Record, linear: int) -> None:
+@native
+def start_block(launch: Launch, block: Block, linear: int) -> None:
     """Set up the block whose index in the flattened grid is `linear`, with all its lanes ready."""
     columns, rows = launch.grid[0] + 0, launch.grid[1] + 0
     block.ctaid[0], block.ctaid[1] = linear % columns, linear // columns % rows
@@ -65,17 +64,17 @@ def start_block(launch: Record, block: Record, linear: int) -> None:
     block.barriers = 0
     block.sectors, block.epoch_fills = 0, launch.l1_fills
     if launch.fenced:
-        clear(block.team, TEAM_BYTES)
+        clear(block.sync, SYNC_BYTES)
     for index in range(launch.warps_per_block):
         warp = warp_of(launch, block, index)
         warp.live, warp.last_lanes, warp.polls = warp.threads, warp.threads, 0
         if launch.fenced:
-            clear(warp.team, TEAM_BYTES)
+            clear(warp.sync, SYNC_BYTES)
         lane_groups.add(groups_at(warp.ready, 0), launch.entry, warp.threads)
 
 
-@native("launch block")
-def waited_site(launch: Record, block: Record) -> int:
+@native
+def waited_site(launch: Launch, block: Block) -> int:
     """The site of the barrier at which the block's threads wait, or -1 if all have exited.
 
     Threads that wait at a different barrier are reported.
@@ -92,8 +91,8 @@ def waited_site(launch: Record, block: Record) -> int:
     return number
 
 
-@native("launch block int")
-def release(launch: Record, block: Record, number: int) -> None:
+@native
+def release(launch: Launch, block: Block, number: int) -> None:
     """Open the barrier at site `number`: hand out its vote's result, and start a new epoch."""
     operation, present = site_at(launch.sites, number).operation, 0
     for index in range(launch.warps_per_block):
@@ -119,8 +118,8 @@ def release(launch: Record, block: Record, number: int) -> None:
         warp.at_barrier = 0
 
 
-@native("launch block int")
-def advance(launch: Record, block: Record, deadline: int) -> int:
+@native
+def advance(launch: Launch, block: Block, deadline: int) -> int:
     """Give each warp a turn, open the barrier if all are at it, and return the block's state."""
     state = FINISHED
     for index in range(launch.warps_per_block):
@@ -146,8 +145,8 @@ def advance(launch: Record, block: Record, deadline: int) -> int:
     return BUSY
 
 
-@native("launch")
-def run_resident(launch: Record) -> None:
+@native
+def run_resident(launch: Launch) -> None:
     """Run the resident blocks in turns, until they finish or the launch is stopped."""
     deadline = min(launch.budget, launch.executed + launch.block_budget * launch.resident)
     launch.checkpoint, idle_turns = min(launch.executed + LONG_RUN * launch.resident, deadline), 0
@@ -174,27 +173,27 @@ def run_resident(launch: Record) -> None:
             launch.status = Status.OUT_OF_STAMPS
 
 
-@inlined("int int")
+@inlined
 def clear_spans(spans: int, count: int) -> None:
     for k in range(count):
         clear(i64(spans)[2 * k], i64(spans)[2 * k + 1])
 
 
-@native("launch int")
-def start_afresh(launch: Record, tallied: int) -> None:
+@native
+def start_afresh(launch: Launch, tallied: int) -> None:
     """Clear what the last launch left in these tables. It used `tallied` tallies."""
     clear_spans(launch.zeroed, launch.zeroed_count)
     for k in range(tallied):
         clear(launch.tallies + i64(launch.tallied)[k] * TALLY_BYTES, TALLY_BYTES)
     for number in range(launch.site_count):
         site = site_at(launch.sites, number)
-        site.armed = site.deferred_in = site.tag = 0
+        site.valid_alignments = site.deferred_epoch = site.tag = 0
     for index in range(launch.resident * launch.warps_per_block):
         warp_at(launch.warps, index).last_poll = 0
 
 
-@native("launch int int")
-def run(launch: Record, tallied: int, _: int) -> int:
+@native
+def run(launch: Launch, tallied: int, _: int) -> int:
     """Run all the blocks of a launch, for Python. The outcome is left in `launch.status`."""
     start_afresh(launch, tallied)
     for linear in range(0, launch.total_blocks, launch.resident):

@@ -21,9 +21,10 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     SPELT_OUT,
     WRITER,
     WRITERS_SHIFT,
+    Region,
+    Site,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     first_lane,
     i64,
     inlined,
@@ -35,19 +36,19 @@ from pytest_cudagrader.device.emulator.runtime.stamps import WHO
 IS_STORE = SITE_MASK + 1
 
 
-@inlined("region int int")
-def entry(region: Record, plane: int, cell: int) -> Any:
+@inlined
+def entry(region: Region, plane: int, cell: int) -> Any:
     """A pointer to the (stamp, detail) pair of one shadow cell in one plane."""
     return i64(region.shadow + (plane * region.cells + cell) * 16)
 
 
-@inlined("region int int")
-def run_at(region: Record, slot: int, group: int) -> Any:
-    return i64(region.runs + (slot * region.groups + group) * 16)
+@inlined
+def run_at(region: Region, slot: int, group: int) -> Any:
+    return i64(region.intervals + (slot * region.groups + group) * 16)
 
 
-@noinline("region int")
-def spell_out(region: Record, group: int) -> None:
+@noinline
+def spell_out(region: Region, group: int) -> None:
     head = i64(region.heads)[group]
     for slot in range(head & SPELT_OUT):
         run = run_at(region, slot, group)
@@ -61,8 +62,8 @@ def spell_out(region: Record, group: int) -> None:
     i64(region.heads)[group] = head | SPELT_OUT
 
 
-@inlined("region int int int")
-def use_planes(region: Record, cell: int, me: int, oldest: int) -> None:
+@inlined
+def use_planes(region: Region, cell: int, me: int, oldest: int) -> None:
     """Bring a cell's planes up to date, and have its group use them from now on."""
     head = i64(region.heads)[cell >> GROUP_SHIFT]
     if head < oldest:
@@ -71,16 +72,16 @@ def use_planes(region: Record, cell: int, me: int, oldest: int) -> None:
         spell_out(region, cell >> GROUP_SHIFT)
 
 
-@native("region int")
-def spell_out_all(region: Record, oldest: int) -> None:
+@native
+def spell_out_all(region: Region, oldest: int) -> None:
     for group in range(region.groups):
         head = i64(region.heads)[group]
         if head >= oldest and head & SPELT_OUT != SPELT_OUT:
             spell_out(region, group)
 
 
-@inlined("region int int int int int")
-def add_run(region: Record, group: int, cells: int, stamp: int, detail: int, oldest: int) -> Any:
+@inlined
+def add_run(region: Region, group: int, cells: int, stamp: int, detail: int, oldest: int) -> int:
     """List a run in its group, if no other thread has used its cells. Returns whether it was."""
     head = i64(region.heads)[group]
     if head < oldest:
@@ -105,19 +106,19 @@ def add_run(region: Record, group: int, cells: int, stamp: int, detail: int, old
     return True
 
 
-@inlined("site region int int int int")
+@inlined
 def add_runs(
-    site: Record, region: Record, detail: int, position: int, thread: int, oldest: int
-) -> Any:
+    site: Site, region: Region, detail: int, position: int, thread: int, oldest: int
+) -> int:
     """List what it can of a request as runs, and return the lanes that are left for the planes.
 
     `thread` is the stamp of the warp's lane 0.
     """
-    if not site.pieces or site.width != 1 << region.shift:
+    if not site.segments or site.width != 1 << region.shift:
         return site.lanes
     left = 0
-    for piece in range(site.pieces):
-        lane, length = site.piece_lane[piece] + 0, site.piece_length[piece] + 0
+    for segment in range(site.segments):
+        lane, length = site.segment_lane[segment] + 0, site.segment_length[segment] + 0
         cell = position + site.delta[lane] >> region.shift
         while length:
             count = min(length, LANES - (cell & LANES - 1))

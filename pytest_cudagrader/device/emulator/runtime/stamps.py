@@ -1,29 +1,29 @@
 """Stamps, which say who made an access and when, and the order that barriers give them."""
 
-from typing import Any
-
 from pytest_cudagrader.device.emulator.runtime.layout import (
     CLOCK_BITS,
     LANES,
     SERIAL_SHIFT,
     THREAD_BITS,
     Memory,
+    Region,
+    Warp,
 )
-from pytest_cudagrader.device.emulator.runtime.pointers import Record, block_at, inlined, launch_at
+from pytest_cudagrader.device.emulator.runtime.pointers import block_at, inlined, launch_at
 
 THREAD_MASK = (1 << THREAD_BITS) - 1
 CLOCK_MASK = (1 << CLOCK_BITS) - 1
 WHO = ~(CLOCK_MASK << THREAD_BITS)
 
 
-@inlined("warp")
-def now(warp: Record) -> Any:
+@inlined
+def now(warp: Warp) -> int:
     """The stamp of the block's thread 0 at this moment."""
     return block_at(warp.block, 0).start | launch_at(warp.launch, 0).clock << THREAD_BITS
 
 
-@inlined("warp region")
-def oldest_stamp(warp: Record, region: Record) -> Any:
+@inlined
+def oldest_stamp(warp: Warp, region: Region) -> int:
     """The earliest stamp that can still race in a region.
 
     Lower stamps are from an earlier launch or, in shared memory, from before the last barrier.
@@ -33,8 +33,8 @@ def oldest_stamp(warp: Record, region: Record) -> Any:
     return launch_at(warp.launch, 0).start
 
 
-@inlined("warp int int int")
-def is_synchronised(warp: Record, me: int, stamp: int, oldest: int) -> Any:
+@inlined
+def is_synchronised(warp: Warp, me: int, stamp: int, oldest: int) -> int:
     """Whether program order, a barrier or a warp barrier puts `stamp` before `me`."""
     if stamp < oldest:
         return True

@@ -14,10 +14,12 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     WRITTEN,
     Fault,
     Memory,
+    Region,
     Service,
+    Site,
+    Warp,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     address_of,
     block_at,
     first_lane,
@@ -33,14 +35,14 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
 EVERY_BYTE = 0x0101010101010101
 
 
-@inlined("warp int int int int")
-def set_origin(warp: Record, lane: int, number: int, address: int, tag: int) -> None:
+@inlined
+def set_origin(warp: Warp, lane: int, number: int, address: int, tag: int) -> None:
     warp.origin_site[lane], warp.origin_address[lane] = number, address
     warp.origin_lane[lane], warp.origin_tag[lane] = lane, tag
 
 
-@inlined("warp int int")
-def pass_origin(warp: Record, source: int, lane: int) -> None:
+@inlined
+def pass_origin(warp: Warp, source: int, lane: int) -> None:
     """Give `lane` the origin of the undefined value that it receives from the lane `source`."""
     warp.origin_site[lane] = warp.origin_site[source]
     warp.origin_address[lane] = warp.origin_address[source]
@@ -48,8 +50,8 @@ def pass_origin(warp: Record, source: int, lane: int) -> None:
     warp.origin_tag[lane] = warp.origin_tag[source]
 
 
-@native("warp int")
-def fill_at(warp: Record, address: int) -> Any:
+@native
+def fill_at(warp: Warp, address: int) -> int:
     """The byte that unwritten memory reads as; see `FaultInjection.unwritten_fill`.
 
     Its low bits vary from place to place, so that two unwritten values do not cancel out.
@@ -65,8 +67,8 @@ def fill_at(warp: Record, address: int) -> Any:
     return launch.fill ^ (mixed ^ mixed >> 29) * 0x2545F4914F6CDD1D >> 56 & 0x0F
 
 
-@noinline("warp int int int int int")
-def receive(warp: Record, number: int, lane: int, address: int, flags: int, value: int) -> int:
+@noinline
+def receive(warp: Warp, number: int, lane: int, address: int, flags: int, value: int) -> int:
     """Note that a lane reads an undefined `value` with these `flags`. Returns the value to use."""
     launch, tag = launch_at(warp.launch, 0), 0
     for k in range(site_at(launch.sites, number).width):
@@ -79,18 +81,18 @@ def receive(warp: Record, number: int, lane: int, address: int, flags: int, valu
     return value
 
 
-@noinline("warp site region int int int int int")
+@noinline
 def receive_loaded(
-    warp: Record,
-    site: Record,
-    region: Record,
+    warp: Warp,
+    site: Site,
+    region: Region,
     number: int,
     position: int,
     spacing: int,
     address: int,
     lanes: int,
 ) -> None:
-    """As `receive`, for the `lanes` of a load whose values are in `WARP.data`."""
+    """As `receive`, for the `lanes` of a load whose values are in `Warp.data`."""
     width = site.width
     while lanes:
         lane = first_lane(lanes)
@@ -101,11 +103,11 @@ def receive_loaded(
         poke(held, width, value)
 
 
-@noinline("warp int int")
-def tag_of(warp: Record, number: int, lane: int) -> Any:
+@noinline
+def tag_of(warp: Warp, number: int, lane: int) -> Any:
     """The tag for the undefined value that a lane stores at site `number`. A trial has no tags."""
     launch = launch_at(warp.launch, 0)
-    if not warp.origin_tag[lane] and not launch.on_trial:
+    if not warp.origin_tag[lane] and not launch.is_dry_run:
         origin = site_at(launch.sites, warp.origin_site[lane])
         source = region_number(warp.origin_address[lane])
         if not origin.tag or origin.tagged_region != source:
@@ -114,8 +116,8 @@ def tag_of(warp: Record, number: int, lane: int) -> Any:
     return warp.origin_tag[lane]
 
 
-@noinline("warp region int int int")
-def mark(warp: Record, region: Record, place: int, width: int, tag: int) -> None:
+@noinline
+def mark(warp: Warp, region: Region, place: int, width: int, tag: int) -> None:
     """Flag `width` bytes of a region as holding an undefined value."""
     if region.memory == Memory.GLOBAL:
         launch = launch_at(warp.launch, 0)
@@ -124,12 +126,12 @@ def mark(warp: Record, region: Record, place: int, width: int, tag: int) -> None
             ask(warp, Service.ADD_FLAGS, region_number(region.base), 0)
     if region.written:
         poke(region.written + place, width, tag * EVERY_BYTE)
-    region.whole_in = 0
+    region.fully_written_by = 0
 
 
-@noinline("warp site region int int int int")
+@noinline
 def mark_stored(
-    warp: Record, site: Record, region: Record, number: int, position: int, spacing: int, lanes: int
+    warp: Warp, site: Site, region: Region, number: int, position: int, spacing: int, lanes: int
 ) -> None:
     """As `mark`, for the `lanes` of a store."""
     while lanes:
@@ -139,8 +141,8 @@ def mark_stored(
         mark(warp, region, place, site.width, tag_of(warp, number, lane))
 
 
-@noinline("warp int int")
-def use_undefined(warp: Record, number: int, lanes: int) -> int:
+@noinline
+def use_undefined(warp: Warp, number: int, lanes: int) -> int:
     """Report that site `number` branches on an undefined value in `lanes`, or addresses by it."""
     lane = first_lane(lanes)
     if warp.origin_tag[lane]:

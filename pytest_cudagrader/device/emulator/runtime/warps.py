@@ -11,9 +11,9 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     Action,
     Service,
     Status,
+    Warp,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     address_of,
     block_at,
     call3,
@@ -34,8 +34,8 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
 QUANTUM = 100_000
 
 
-@native("warp int int")
-def execute(warp: Record, number: int, lanes: int) -> int:
+@native
+def execute(warp: Warp, number: int, lanes: int) -> int:
     """Carry out a fence, or have Python do so with a rare instruction. Cut output is passed over."""
     launch = launch_at(warp.launch, 0)
     site = site_at(launch.sites, number)
@@ -47,8 +47,8 @@ def execute(warp: Record, number: int, lanes: int) -> int:
     return 0
 
 
-@inlined("warp int int int")
-def send(warp: Record, source: int, target: int, lanes: int) -> None:
+@inlined
+def send(warp: Warp, source: int, target: int, lanes: int) -> None:
     """Move lanes from basic block `source` to `target`, which may be EXIT.
 
     Spinning lanes that branch backwards are parked until the warp's next turn.
@@ -71,12 +71,12 @@ def send(warp: Record, source: int, target: int, lanes: int) -> None:
         lane_groups.add(groups_at(warp.ready, 0), target, lanes)
 
 
-@noinline("warp int int")
-def lanes_agree(warp: Record, block: int, lanes: int) -> bool:
+@noinline
+def lanes_agree(warp: Warp, block: int, lanes: int) -> bool:
     """Whether lanes that have met are equal in the registers that `ptx.agreement` takes them to be."""
     edge = edge_at(launch_at(warp.launch, 0).edges, block)
-    for k in range(edge.agreed_count):
-        start, width = warp.frame + i64(edge.agreed)[2 * k], i64(edge.agreed)[2 * k + 1]
+    for k in range(edge.uniform_count):
+        start, width = warp.frame + i64(edge.uniform)[2 * k], i64(edge.uniform)[2 * k + 1]
         if not width:
             if peek(start, 4) & lanes not in (0, lanes):
                 return False
@@ -89,8 +89,8 @@ def lanes_agree(warp: Record, block: int, lanes: int) -> bool:
     return True
 
 
-@native("warp")
-def take_turn(warp: Record) -> bool:
+@native
+def take_turn(warp: Warp) -> bool:
     """Run until every lane waits, spins or has exited, or the quantum is spent.
 
     Returns whether the warp has more to do before the block's next barrier.
@@ -99,7 +99,7 @@ def take_turn(warp: Record) -> bool:
     ready, parked = groups_at(warp.ready, 0), groups_at(warp.parked, 0)
     for k in range(parked.count):
         lane_groups.add(ready, parked.key[k], parked.lanes[k])
-    parked.count, warp.fuel, warp.turn_fills = 0, QUANTUM, launch.l1_fills
+    parked.count, warp.fuel, warp.slice_fills = 0, QUANTUM, launch.l1_fills
     while warp.fuel > 0 and launch.status == Status.RUNNING:
         if not ready.count:
             if parked.count or not warp.at_collective:
@@ -113,7 +113,7 @@ def take_turn(warp: Record) -> bool:
         lane_groups.remove(ready, first)
         warp.horizon = -1 if warp.polls >= SPINNING else horizon
 
-        have_met = lanes & ~warp.last_lanes and edge_at(launch.edges, block).agreed_count
+        have_met = lanes & ~warp.last_lanes and edge_at(launch.edges, block).uniform_count
         if have_met and not lanes_agree(warp, block, lanes):
             ask(warp, Service.RECOMPILE, 0, 0)
         warp.last_lanes = lanes
