@@ -24,7 +24,7 @@ class Patcher:
     """Applies one run's tampering. It must be shown every exchange, in order."""
 
     def __init__(self, fault_injection: FaultInjection) -> None:
-        self._tampering = fault_injection
+        self._fault_injection = fault_injection
         self.is_active = bool(fault_injection.patches or fault_injection.garble)
         self._seen = Counter[tuple[Way, int]]()
         # The patches' numbers: by way and size, then by mask, then by the digest to look for.
@@ -48,7 +48,7 @@ class Patcher:
 
     def altered(self, way: Way, data: bytes) -> tuple[bytes, int | None]:
         """The data as it is to arrive, and the number of the patch that changed it."""
-        fault_injection = self._tampering
+        fault_injection = self._fault_injection
         if (
             way == "download"
             and fault_injection.garble

@@ -15,15 +15,15 @@ from pytest_cudagrader.records.exchanges import Exchange
 UNREAD_SHARE = 1 / 8
 
 
-class Contents:
+class ContentStore:
     """Bytes by their digest, up to a total size.
 
     When it is full, it drops from the sizes that take up the most room, so a flood of large copies
     cannot push out a small one. Of those it keeps the earliest and the latest.
     """
 
-    def __init__(self, room: int) -> None:
-        self._room, self._used = room, 0
+    def __init__(self, capacity: int) -> None:
+        self._capacity, self._used = capacity, 0
         self.data: dict[bytes, bytes] = {}
         # Both are by the size's number of bits.
         self._digests: dict[int, list[bytes]] = defaultdict(list)
@@ -35,13 +35,13 @@ class Contents:
         self.data[digest] = data
         self._digests[len(data).bit_length()].append(digest)
         self._count(len(data), 1)
-        while self._used > self._room:
+        while self._used > self._capacity:
             digests = self._digests[max(self._totals, key=self._totals.__getitem__)]
             self._count(len(self.data.pop(digests.pop(len(digests) // 2))), -1)
 
     def offer(self, digest: bytes, data: bytes) -> None:
         """Keep bytes that probably do not matter, if little room is taken so far."""
-        if self._used + len(data) <= UNREAD_SHARE * self._room:
+        if self._used + len(data) <= UNREAD_SHARE * self._capacity:
             self.keep(digest, data)
 
     def _count(self, size: int, sign: int) -> None:
@@ -61,8 +61,8 @@ class _Step:
 class ExchangeLog:
     """The exchanges of one run, in order."""
 
-    def __init__(self, room: int) -> None:
-        self._contents = Contents(room)
+    def __init__(self, capacity: int) -> None:
+        self._contents = ContentStore(capacity)
         self._steps: list[_Step] = []
         # The uploads to each allocation since it was last read: their bytes by digest, and their total.
         self._unread: dict[Region, dict[bytes, bytes]] = defaultdict(dict)

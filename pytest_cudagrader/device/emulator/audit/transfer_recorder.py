@@ -79,12 +79,14 @@ class Recorder:
             payload = self._copy("upload", payload, request.address)
             self._flow((), [request.address])
         elif isinstance(request, protocol.Fill):
-            self._note("command", b"", (request.size, self._offset(request.address), request.value))
+            self._record(
+                "command", b"", (request.size, self._offset(request.address), request.value)
+            )
             self._flow((), [request.address])
         elif isinstance(request, protocol.CopyWithin):
             offsets = map(self._offset, (request.source, request.target))
             shape = request.size, request.rows, request.source_pitch, request.target_pitch
-            self._note("command", b"", (*shape, *offsets))
+            self._record("command", b"", (*shape, *offsets))
             self._flow([request.source], [request.target])
         elif isinstance(request, protocol.Free):
             for region in self._regions(request.addresses):
@@ -105,10 +107,10 @@ class Recorder:
 
     def constants(self, module: Module) -> None:
         """Record the data that is compiled into a module, and alter its variables in place."""
-        self._note("code", _immediates(module))
+        self._record("code", _immediates(module))
         for name, variable in module.variables.items():
             if variable.initial:
-                initial = self._note("constants", variable.initial)
+                initial = self._record("constants", variable.initial)
                 module.variables[name] = replace(variable, initial=initial)
 
     def finish(self) -> None:
@@ -126,7 +128,7 @@ class Recorder:
         region = self._memory.find(address)
         return address - region.base if region else 0
 
-    def _note(
+    def _record(
         self,
         way: Way,
         data: bytes,
@@ -145,13 +147,13 @@ class Recorder:
         offset, region = self._offset(address), self._memory.find(address)
         destination = region if way == "upload" else None
         if not (places := self._memory.addresses_in(data)).size:
-            return self._note(way, data, offset, destination=destination)
+            return self._record(way, data, offset, destination=destination)
         plain, count = bytearray(data), len(data) // WORD
         np.frombuffer(plain, np.int64, count)[places] = 0
         addresses = np.frombuffer(data, np.int64, count)[places]
         # A region's base is the middle of its range, so the low bits give the offset.
         setting = offset, digest((addresses % (1 << GLOBAL_SHIFT)).tobytes()).hex()
-        passed = bytearray(self._note(way, bytes(plain), setting, destination=destination))
+        passed = bytearray(self._record(way, bytes(plain), setting, destination=destination))
         np.frombuffer(passed, np.int64, count)[places] = addresses
         return bytes(passed)
 
@@ -174,7 +176,7 @@ class Recorder:
         if module.digest not in self._code_hashes:
             self._code_hashes[module.digest] = _code_hash(module.variables.module)
         recorded = b"".join(words)
-        passed = self._note("arguments", recorded, setting, self._code_hashes[module.digest])
+        passed = self._record("arguments", recorded, setting, self._code_hashes[module.digest])
         if passed is recorded:
             return payload
         delivered = bytearray(payload)

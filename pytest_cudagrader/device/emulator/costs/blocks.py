@@ -9,7 +9,7 @@ import numpy as np
 from pytest_cudagrader.device.emulator.costs import weights
 from pytest_cudagrader.device.emulator.costs.weights import FREE, Weight, absorbs, flops, weigh
 from pytest_cudagrader.device.emulator.lower.step import Site
-from pytest_cudagrader.device.emulator.modules.load_store_vectorizer import Price
+from pytest_cudagrader.device.emulator.modules.load_store_vectorizer import ChargedBytes
 from pytest_cudagrader.device.emulator.ptx.blocks import Block
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
 from pytest_cudagrader.device.emulator.ptx.linker import Program
@@ -27,7 +27,7 @@ OCCUPIES = {"integer": 2, "multiply": 2, "float32": 1, "float64": 2, "special": 
 # The columns of a launch's counts for each basic block: its runs, its lanes and its divergent runs.
 RUNS, LANES, DIVERGENT = range(3)
 
-Sites = Mapping[Instruction, tuple[Site, Price]]
+Sites = Mapping[Instruction, tuple[Site, ChargedBytes]]
 
 
 def _multiplier(name: str) -> int:
@@ -47,14 +47,14 @@ def _weights(block: Block, sites: Sites, dataflow: Dataflow) -> dict[Instruction
     for instruction in block.instructions:
         found[instruction] = weigh(instruction)
         if instruction in sites and sites[instruction][0].width:
-            site, price = sites[instruction]
+            site, charge = sites[instruction]
             is_operand = site.memory == Memory.CONSTANT and not registers(instruction.sources)
-            found[instruction] = FREE if is_operand or not price.size else found[instruction]
+            found[instruction] = FREE if is_operand or not charge.size else found[instruction]
         elif found[instruction] == weights.ACCESS:  # An element of a vector that nothing reads.
             found[instruction] = FREE
         elif instruction.opcode == "add" and found[instruction] == weights.DOUBLE:
-            makers = map(dataflow.sole_definition, registers(instruction.sources))
-            if any(maker and "wide" in maker.modifiers for maker in makers):
+            definitions = map(dataflow.sole_definition, registers(instruction.sources))
+            if any(definition and "wide" in definition.modifiers for definition in definitions):
                 found[instruction] = weights.MULTIPLY  # It works the product out again, in one go.
         inputs = (producers.get(register) for register in registers(instruction.sources))
         if fused := next((p for p in inputs if p and absorbs(instruction, p)), None):
@@ -155,7 +155,7 @@ def _cost(block: Block, weighed: Mapping[Instruction, Weight], sites: Sites) -> 
     return cost
 
 
-def _under_way(left: Iterable[Register], weighed: Mapping[Instruction, Weight]) -> set[Register]:
+def _in_flight(left: Iterable[Register], weighed: Mapping[Instruction, Weight]) -> set[Register]:
     """The registers that a load may not have filled yet at a block's start, and their copies."""
     found = set(left)
     for instruction, weight in weighed.items():
@@ -169,14 +169,14 @@ class Costs:
 
     def __init__(self, program: Program, dataflow: Dataflow, sites: Sites) -> None:
         weighed = [_weights(block, sites, dataflow) for block in program.blocks]
-        costs = [_cost(b, own, sites) for b, own in zip(program.blocks, weighed, strict=True)]
-        everything = {instruction: w for own in weighed for instruction, w in own.items()}
-        under_way = _under_way((r for cost in costs for r in cost.leaves), everything)
+        costs = [_cost(b, each, sites) for b, each in zip(program.blocks, weighed, strict=True)]
+        everything = {instruction: w for each in weighed for instruction, w in each.items()}
+        in_flight = _in_flight((r for cost in costs for r in cost.leaves), everything)
         self.table = np.zeros(len(costs), layout.Cost.dtype)
-        for k, (block, own, cost) in enumerate(zip(program.blocks, weighed, costs, strict=True)):
+        for k, (block, each, cost) in enumerate(zip(program.blocks, weighed, costs, strict=True)):
             row = layout.Cost.at(self.table, k)
-            needed = {r for i, w in own.items() if w != FREE for r in registers(i.sources)}
-            row.awaits_loads = not under_way.isdisjoint(needed.intersection(block.inputs()))
+            needed = {r for i, w in each.items() if w != FREE for r in registers(i.sources)}
+            row.awaits_loads = not in_flight.isdisjoint(needed.intersection(block.inputs()))
             row.cycles, row.load_rounds = cost.cycles, cost.rounds
             row.leaves_loads = bool(cost.leaves)
             row.demand[:] = [cost.total(resource.name.lower()) for resource in Resource]
@@ -194,7 +194,7 @@ class Costs:
         blocks = np.array([k for k, _, _ in entries], np.intp)
         self._multiplied_by = blocks[:, None] * layout.COUNTS + MULTIPLIED_BY
         self._starts = np.searchsorted(
-            [self.line_number[own[1]] for own in entries], range(len(self.lines))
+            [self.line_number[each[1]] for each in entries], range(len(self.lines))
         )
 
     def by_line(self, counts: np.ndarray) -> list[list[int]]:

@@ -78,20 +78,20 @@ def label_for(execution: Execution, region: Region, address: int) -> ArrayLabel:
 
 def _access(execution: Execution, label: ArrayLabel, group: Sequence[Tallied]) -> Access:
     """Add up the tallies of one line and array, with the most wasteful request as the example."""
-    number, counts = max(group, key=lambda own: own.counts.worst_excess)
+    number, counts = max(group, key=lambda each: each.counts.worst_excess)
     site, start = execution.kernel.sites[number], label.address % (1 << 63)
     offsets: list[int | None] = [address - start for address in counts.worst.tolist()]
     for lane in lanes_in(ALL_LANES ^ counts.worst_lanes) if counts.worst_lanes != ALL_LANES else ():
         offsets[lane] = None
     requests, sparse_requests, lanes, cost, needed = map(
-        sum, zip(*(totals_of(own.counts) for own in group), strict=True)
+        sum, zip(*(totals_of(each.counts) for each in group), strict=True)
     )
     return Access(
         site.instruction.where,
         ArrayLabel(label.name, label.shape, label.strides, label.itemsize, start % BANK_ROW_BYTES),
         SPACES[execution.touched[counts.region].memory],
         operation_at(site),
-        execution.kernel.prices[number].size,
+        execution.kernel.charged_bytes[number].size,
         requests,
         sparse_requests,
         lanes,
@@ -107,11 +107,11 @@ def accesses(execution: Execution, tallies: Sequence[Tallied]) -> tuple[Access, 
     An unrolled loop has many sites for one line, so raw tallies are added up before records are made.
     """
     groups: dict[object, tuple[ArrayLabel, list[Tallied]]] = {}
-    for own in tallies:
-        site, region = execution.kernel.sites[own.site], execution.touched[own.counts.region]
-        last_lane = own.counts.worst_lanes.bit_length() - 1
-        inside = int(own.counts.worst[last_lane]) if region.memory == Memory.GLOBAL else 0
-        label, line = label_for(execution, region, inside), execution.kernel.line_of_site[own.site]
+    for each in tallies:
+        site, region = execution.kernel.sites[each.site], execution.touched[each.counts.region]
+        last_lane = each.counts.worst_lanes.bit_length() - 1
+        inside = int(each.counts.worst[last_lane]) if region.memory == Memory.GLOBAL else 0
+        label, line = label_for(execution, region, inside), execution.kernel.line_of_site[each.site]
         key = line, operation_at(site), region, label.name, label.address
-        groups.setdefault(key, (label, []))[1].append(own)
+        groups.setdefault(key, (label, []))[1].append(each)
     return merge_accesses(_access(execution, *group) for group in groups.values())

@@ -11,8 +11,8 @@ from pytest_cudagrader.device.emulator.costs.line_counters import Tallied
 from pytest_cudagrader.device.emulator.launch.configuration import CacheLines
 from pytest_cudagrader.device.emulator.launch.execution import Execution
 from pytest_cudagrader.device.emulator.runtime.layout import (
-    FIFTHS,
     LINE_SHIFT,
+    TICKS_PER_STEP,
     Memory,
     Resource,
     Tally,
@@ -86,7 +86,7 @@ def predict(
         blocks_per_sm,
         BlockTimes(state.longest_time, state.total_time),
         BlockTimes(state.longest_plain_time, state.total_plain_time),
-        state.hottest_bucket // FIFTHS,
+        state.hottest_bucket // TICKS_PER_STEP,
         sqrt(max(state.squares[0] / blocks / (mean * mean) - 1, 0)),
     )
     lines = zip(execution.kernel.costs.lines, rows, strict=True)

@@ -30,7 +30,7 @@ def coordinates(linear: int, shape: Dim3) -> tuple[int, ...]:
     return (x, y, z) if shape[2] > 1 else (x, y) if shape[1] > 1 else (x,)
 
 
-class Scene:
+class FaultContext:
     """A finished run, whose faults are to be described."""
 
     def __init__(self, execution: Execution) -> None:

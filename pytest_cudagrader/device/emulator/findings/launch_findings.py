@@ -11,7 +11,7 @@ from pytest_cudagrader.device.emulator.costs.line_counters import (
     operation_at,
 )
 from pytest_cudagrader.device.emulator.findings import overruns, sizes
-from pytest_cudagrader.device.emulator.findings.faults import FaultRow, Scene
+from pytest_cudagrader.device.emulator.findings.faults import FaultContext, FaultRow
 from pytest_cudagrader.device.emulator.findings.overruns import Overrun
 from pytest_cudagrader.device.emulator.findings.provided_code import with_provided_line
 from pytest_cudagrader.device.emulator.findings.subscripts import Checked
@@ -44,12 +44,12 @@ class Examined(NamedTuple):
     """What a launch's faults come to.
 
     `found` has its findings and notes, with its trial's. If it stopped early, the last says why.
-    `waiting` has, by tag, the finding for each undefined value that it only stored, or None if one
+    `pending` has, by tag, the finding for each undefined value that it only stored, or None if one
     of `found` covers that value. `used` has the tags of the stored values that it went on to use.
     """
 
     found: list[Finding]
-    waiting: dict[int, Finding | None]
+    pending: dict[int, Finding | None]
     used: list[int]
 
 
@@ -62,10 +62,10 @@ def examine(
     if is_clean and is_known and not any(checked):
         return Examined([], {}, sorted(execution.printed_tags))
     examiner = _Examiner(execution, kernel_name, harmless)
-    found, waiting, used = examiner.examine(checked)
-    named = partial(with_provided_line, scene=examiner)
-    waiting = {tag: finding and named(finding) for tag, finding in waiting.items()}
-    return Examined(list(map(named, found)), waiting, used)
+    found, pending, used = examiner.examine(checked)
+    named = partial(with_provided_line, context=examiner)
+    pending = {tag: finding and named(finding) for tag, finding in pending.items()}
+    return Examined(list(map(named, found)), pending, used)
 
 
 def _tag_of(fault: FaultRow) -> int:
@@ -73,7 +73,7 @@ def _tag_of(fault: FaultRow) -> int:
     return fault.other_stamp if fault.kind == Fault.UNDEFINED else 0
 
 
-class _Examiner(Scene):
+class _Examiner(FaultContext):
     """Interprets one launch's faults, with a method for each kind."""
 
     def __init__(self, execution: Execution, kernel_name: str, harmless: list[FaultRow]) -> None:
@@ -98,19 +98,19 @@ class _Examiner(Scene):
             for tag, read in execution.stored_reads.items()
         ]
         self.early_returns = [
-            f for f in self.faults if f.kind == Fault.SKIPPED and not self.went_past(f)
+            f for f in self.faults if f.kind == Fault.SKIPPED and not self.ran_past_site(f)
         ]
         self.faults = [
             fault
             for fault in self.faults
             if fault not in self.early_returns
-            and not self.is_vendors(fault)
-            and not self.is_in_step(fault)
+            and not self.in_vendor_library(fault)
+            and not self.is_warp_synchronous(fault)
         ]
         self.harmless = [fault for fault in self.faults if fault in harmless]
         self.faults = [fault for fault in self.faults if fault not in harmless]
 
-    def is_vendors(self, fault: FaultRow) -> bool:
+    def in_vendor_library(self, fault: FaultRow) -> bool:
         """Whether a fault lies wholly within one call of a library, which is taken to be right.
 
         A bad address does not, since the library was given that.
@@ -119,11 +119,15 @@ class _Examiner(Scene):
             return False
         one = self.sites[fault.site].instruction
         if fault.kind != Fault.RACE:
-            is_given = fault.kind == Fault.UNDEFINED and fault.address >> 32
-            return one.is_vendors and (not is_given or bool(VENDORS.search(one.where.file)))
+            is_global = fault.kind == Fault.UNDEFINED and fault.address >> 32
+            return one.in_vendor_library and (not is_global or bool(VENDORS.search(one.where.file)))
         other = self.sites[fault.other_site].instruction
         in_library = all(VENDORS.search(i.where.file) for i in (one, other))
-        return one.is_vendors and other.is_vendors and (in_library or one.where == other.where)
+        return (
+            one.in_vendor_library
+            and other.in_vendor_library
+            and (in_library or one.where == other.where)
+        )
 
     def is_volatile_in_warp(self, fault: FaultRow) -> bool:
         """Whether a race is between volatile accesses of one warp, as in the classic reduction."""
@@ -132,7 +136,7 @@ class _Examiner(Scene):
         same_warp = (serial, thread // LANES) == (fault.serial, fault.thread // LANES)
         return same_warp and any("volatile" in site.modifiers for site in sites)
 
-    def is_in_step(self, fault: FaultRow) -> bool:
+    def is_warp_synchronous(self, fault: FaultRow) -> bool:
         allowed = self.execution.config.warp_synchronous and fault.kind == Fault.RACE
         return allowed and self.is_volatile_in_warp(fault)
 
@@ -140,31 +144,33 @@ class _Examiner(Scene):
         causes = self.root_causes()
         described = [self.describe(fault) for fault in causes if not _tag_of(fault)]
         stored = {_tag_of(fault): self.undefined(fault) for fault in causes if _tag_of(fault)}
-        others = [own for own in described if isinstance(own, Finding)]
+        others = [each for each in described if isinstance(each, Finding)]
         # What else is known of a line's addresses, such as that they are freed, says more.
-        known = {own.where for own in others if own.kind in ("out-of-bounds", "use-after-free")}
-        strays = [own for own in checked.overruns if own.where not in known]
-        strays += [own for own in described if isinstance(own, Overrun)]
-        reads = (own for own in (*others, *stored.values()) if own.kind == "uninitialised")
-        unwritten = {array for own in reads for array in own.arrays}
+        known = {each.where for each in others if each.kind in ("out-of-bounds", "use-after-free")}
+        outside_accesses = [each for each in checked.overruns if each.where not in known]
+        outside_accesses += [each for each in described if isinstance(each, Overrun)]
+        reads = (each for each in (*others, *stored.values()) if each.kind == "uninitialised")
+        unwritten = {array for each in reads for array in each.arrays}
         found = [note for note in checked.notes if unwritten.isdisjoint(note.arrays)]
         found += (
-            replace(self.race(own), kind=NOTE, symptom="harmless-race", remedy="")
-            for own in self.harmless
+            replace(self.race(each), kind=NOTE, symptom="harmless-race", remedy="")
+            for each in self.harmless
         )
-        found += overruns.explain(strays, self.execution.config.grid, self.execution.config.block)
+        found += overruns.explain(
+            outside_accesses, self.execution.config.grid, self.execution.config.block
+        )
         # A store that misses its array leaves the element that it was meant for unwritten.
-        missed = {own.element.array for own in strays if own.operation == "store"}
+        missed = {each.element.array for each in outside_accesses if each.operation == "store"}
 
-        def is_own_cause(finding: Finding) -> bool:
+        def is_root_cause(finding: Finding) -> bool:
             return finding.kind != "uninitialised" or missed.isdisjoint(finding.arrays)
 
-        found += filter(is_own_cause, others)
+        found += filter(is_root_cause, others)
         if self.execution.status != Status.RUNNING:
             found.append(self.stopped())
-        waiting: dict[int, Finding | None] = dict.fromkeys(self.execution.stored_reads)
-        waiting |= {tag: finding for tag, finding in stored.items() if is_own_cause(finding)}
-        return Examined(found, waiting, self.used_tags + sorted(self.execution.printed_tags))
+        pending: dict[int, Finding | None] = dict.fromkeys(self.execution.stored_reads)
+        pending |= {tag: finding for tag, finding in stored.items() if is_root_cause(finding)}
+        return Examined(found, pending, self.used_tags + sorted(self.execution.printed_tags))
 
     def describe(self, fault: FaultRow) -> Finding | Overrun:
         methods: dict[int, Callable[[FaultRow], Finding | Overrun]] = {
@@ -182,11 +188,11 @@ class _Examiner(Scene):
 
     def root_causes(self) -> list[FaultRow]:
         """Leave out faults that only follow from others, so that one bug is reported once."""
-        out_of_step = [f for f in self.faults if f.kind >= Fault.BARRIER_MISMATCH]
+        divergences = [f for f in self.faults if f.kind >= Fault.BARRIER_MISMATCH]
         races = [f for f in self.faults if f.kind == Fault.RACE]
         racy = {self.where(site) for f in races for site in (f.site, f.other_site)}
-        follows = {Fault.RACE, Fault.UNDEFINED} if out_of_step else set()
-        return out_of_step[:1] + [
+        follows = {Fault.RACE, Fault.UNDEFINED} if divergences else set()
+        return divergences[:1] + [
             fault
             for fault in self.faults
             if fault.kind < Fault.BARRIER_MISMATCH
@@ -198,13 +204,13 @@ class _Examiner(Scene):
     def with_same_cause(self, fault: FaultRow) -> list[FaultRow]:
         """The reads of what nothing wrote that go with this fault, or else the fault alone."""
 
-        def cause(own: FaultRow) -> object:
-            if own.kind != Fault.UNDEFINED or self.sites[own.site].action not in OPERATIONS:
-                return id(own)
-            return self.early_return(own) or ("region", region_number(own.address))
+        def cause(each: FaultRow) -> object:
+            if each.kind != Fault.UNDEFINED or self.sites[each.site].action not in OPERATIONS:
+                return id(each)
+            return self.early_return(each) or ("region", region_number(each.address))
 
         wanted = cause(fault)
-        return [own for own in self.faults if cause(own) == wanted]
+        return [each for each in self.faults if cause(each) == wanted]
 
     def early_return(self, read: FaultRow) -> Location | None:
         """Where threads left a block before a barrier, if it then read unwritten shared memory."""
@@ -217,7 +223,7 @@ class _Examiner(Scene):
                 return last.where
         return None
 
-    def went_past(self, fault: FaultRow) -> bool:
+    def ran_past_site(self, fault: FaultRow) -> bool:
         """Whether an exited thread skipped the site and ran on, as opposed to returning early."""
         site = self.sites[fault.site]
         if (site.action, site.operation) == (Action.COLLECTIVE, Collective.SYNC):
@@ -266,7 +272,7 @@ class _Examiner(Scene):
         if not label.shape:
             byte = fault.address - region.base
             return outside("outside-allocation", "check-index", byte=byte, size=region.size)
-        if self.kernel.is_from_unit and sizes.counts_elements(self.execution, region, label):
+        if self.kernel.is_cpp and sizes.counts_elements(self.execution, region, label):
             facts: dict[str, Fact] = {"array": label.name, "shape": label.shape}
             facts |= {"size": region.size, "allocation": region.allocated_at}
             return outside("outside-shape", "allocate-bytes", **facts)
@@ -286,13 +292,13 @@ class _Examiner(Scene):
 
     def bad_pointer(self, fault: FaultRow) -> Finding | None:
         """The finding for an access through a null pointer, or one into the host's memory."""
-        if not self.kernel.is_from_unit:
+        if not self.kernel.is_cpp:
             return None
         find, given = self.execution.find, self.execution.config.arrays
-        strays = [
+        outside_accesses = [
             a for a in given if not find(a.address) and abs(fault.address - a.address) >> 31 == 0
         ]
-        label = min(strays, key=lambda a: abs(fault.address - a.address), default=None)
+        label = min(outside_accesses, key=lambda a: abs(fault.address - a.address), default=None)
         if not label and not (0 <= fault.address < NULL_BYTES or fault.address in HOST_ADDRESSES):
             return None
         is_null = not label.address if label else fault.address < NULL_BYTES
@@ -379,21 +385,16 @@ class _Examiner(Scene):
             region = self.execution.find(fault.address)
             remedy = FILL.get(region.memory if region else Memory.GLOBAL, "fill-global")
             label = region and label_for(self.execution, region, fault.address)
-            if (
-                self.kernel.is_from_unit
-                and region
-                and label
-                and sizes.was_copied_short(region, label)
-            ):
+            if self.kernel.is_cpp and region and label and sizes.was_copied_short(region, label):
                 remedy = "copy-bytes"
             alike, left_at = self.with_same_cause(fault), self.early_return(fault)
-            places = [self.where(own.site) for own in (fault, *alike)]
+            places = [self.where(each.site) for each in (fault, *alike)]
             facts: dict[str, Fact] = {}
             if left_at:
                 remedy, facts["other_place"] = "no-early-return", left_at
                 places.append(left_at)
             finding = self.access(fault, "uninitialised", "reads-unwritten", remedy, **facts)
-            return finding.at(*places).about(*(self.element(own.address).array for own in alike))
+            return finding.at(*places).about(*(self.element(each.address).array for each in alike))
         use = self.where(fault.other_site)
         return self.finding(
             fault,
@@ -434,7 +435,7 @@ class _Examiner(Scene):
         last = self.kernel.program.blocks[warp.last_block]
         if execution.status == Status.TRAPPED:
             trap = Finding.of("crash", "trap", kernel=self.kernel_name, block=block)
-            if self.kernel.is_from_unit and self.sites[execution.trap_site].instruction.sources:
+            if self.kernel.is_cpp and self.sites[execution.trap_site].instruction.sources:
                 trap = replace(trap, symptom="assertion-fails")
             elif self.kernel.has_grid_barrier and not config.cooperative:
                 trap = Finding.of("invalid-launch", "grid-sync-refused", "launch-cooperatively")

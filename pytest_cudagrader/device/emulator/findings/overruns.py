@@ -48,18 +48,18 @@ class _Launch:
     def place(self, thread: Thread) -> list[int]:
         """A thread's place in the whole grid."""
         parts = zip_longest(thread.block, self.block, thread.thread, fillvalue=0)
-        return [block * side + own for block, side, own in parts]
+        return [block * side + each for block, side, each in parts]
 
     def is_swapped(self, overrun: Overrun) -> bool:
         """Whether the indices fit, and just fit, the other way round."""
-        axis, turned = overrun.axis, overrun.shape[::-1]
-        if not overrun.as_written or len(turned) < 2 or min(overrun.lowest) < 0:
+        axis, transposed = overrun.axis, overrun.shape[::-1]
+        if not overrun.as_written or len(transposed) < 2 or min(overrun.lowest) < 0:
             return False
         # Where the sides differ by one, a neighbour's index fits too, but is not the thread's own.
-        is_own = overrun.element.index[axis] in self.place(overrun.thread)
-        fits = all(index < side for index, side in zip(overrun.highest, turned, strict=True))
-        is_clear = is_own or overrun.highest[axis] > overrun.shape[axis]
-        return fits and is_clear and overrun.highest[axis] + 1 == turned[axis]
+        is_thread_index = overrun.element.index[axis] in self.place(overrun.thread)
+        fits = all(index < side for index, side in zip(overrun.highest, transposed, strict=True))
+        is_clear = is_thread_index or overrun.highest[axis] > overrun.shape[axis]
+        return fits and is_clear and overrun.highest[axis] + 1 == transposed[axis]
 
     def edges_passed(self, overrun: Overrun) -> Iterator[tuple[int, int]]:
         """The launch's axes along which an index runs to the last thread, each with its extent."""
@@ -70,7 +70,7 @@ class _Launch:
                 ):
                     yield axis, side
 
-    def is_spare(self, overrun: Overrun) -> bool:
+    def is_past_data(self, overrun: Overrun) -> bool:
         """Whether the thread lies beyond the data, in a grid that is rounded up."""
         return any(self.place(overrun.thread)[axis] >= side for axis, side in self.edges)
 
@@ -80,7 +80,7 @@ class _Launch:
             return "index-is-negative"
         if self.is_swapped(overrun):
             return "swap-indices"
-        if self.is_spare(overrun):
+        if self.is_past_data(overrun):
             return "guard-spare-threads"
         index, thread = overrun.element.index[axis], overrun.thread
         if overrun.is_shared:
@@ -103,21 +103,25 @@ def _finding(remedy: str, first: Overrun, *others: Overrun) -> Finding:
     facts |= {"highest": first.highest[axis], "last": first.shape[axis] - 1}
     finding = Finding.of("out-of-bounds", "outside-shape", remedy, **facts)
     finding = finding.at(first.where, *(other.where for other in others))
-    return finding.about(*(own.element.array for own in (first, *others)))
+    return finding.about(*(each.element.array for each in (first, *others)))
 
 
 def explain(overruns: Sequence[Overrun], grid: Dim3, block: Dim3) -> list[Finding]:
     """A finding for each cause. On a line that the checked build has seen, its account holds."""
-    checked = [own for own in overruns if own.as_written]
-    lines = {own.where for own in checked}
-    told = [own for own in overruns if own.as_written or own.where not in lines]
-    launch, causes = _Launch(grid, block, told), dict[tuple[str, Thread | None], list[Overrun]]()
+    checked = [each for each in overruns if each.as_written]
+    lines = {each.where for each in checked}
+    trusted = [each for each in overruns if each.as_written or each.where not in lines]
+    launch, causes = _Launch(grid, block, trusted), dict[tuple[str, Thread | None], list[Overrun]]()
     for overrun in overruns:
-        teller = overrun
-        if overrun not in told:
-            same_line = (own for own in checked if own.where == overrun.where)
-            teller = min(same_line, key=lambda own: own.element.array != overrun.element.array)
-        remedy = launch.remedy(teller)
+        representative = overrun
+        if overrun not in trusted:
+            same_line = (each for each in checked if each.where == overrun.where)
+            representative = min(
+                same_line, key=lambda each: each.element.array != overrun.element.array
+            )
+        remedy = launch.remedy(representative)
         is_general = remedy in ("guard-spare-threads", "swap-indices", "check-flat-index")
-        causes.setdefault((remedy, None if is_general else teller.thread), []).append(overrun)
-    return [_finding(remedy, *own) for (remedy, _), own in causes.items()]
+        causes.setdefault((remedy, None if is_general else representative.thread), []).append(
+            overrun
+        )
+    return [_finding(remedy, *each) for (remedy, _), each in causes.items()]

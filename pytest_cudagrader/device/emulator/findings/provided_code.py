@@ -2,21 +2,23 @@
 
 from dataclasses import replace
 
-from pytest_cudagrader.device.emulator.findings.faults import Scene
+from pytest_cudagrader.device.emulator.findings.faults import FaultContext
 from pytest_cudagrader.device.emulator.runtime.layout import Fault
 from pytest_cudagrader.records.findings import Finding
 
 
-def with_provided_line(finding: Finding, scene: Scene) -> Finding:
+def with_provided_line(finding: Finding, context: FaultContext) -> Finding:
     """The finding, with a line of the course's if the instructions at fault came from one."""
-    own = []
-    for fault in scene.faults:
-        where = scene.where(fault.site)
+    instructions = []
+    for fault in context.faults:
+        where = context.where(fault.site)
         if where.file == finding.file and where.line in finding.lines:
             sites = (fault.site, fault.other_site) if fault.kind == Fault.RACE else (fault.site,)
-            own += [scene.sites[site].instruction for site in sites]
-    provided = [instruction.provided_line for instruction in own if instruction.provided_line]
+            instructions += [context.sites[site].instruction for site in sites]
+    provided = [
+        instruction.provided_line for instruction in instructions if instruction.provided_line
+    ]
     if not provided:
         return finding
-    fact = "in_provided" if len(provided) == len(own) else "partly_in_provided"
+    fact = "in_provided" if len(provided) == len(instructions) else "partly_in_provided"
     return replace(finding, facts=finding.facts | {fact: provided[0]})

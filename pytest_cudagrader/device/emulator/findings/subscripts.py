@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pytest_cudagrader.device.emulator.findings.faults import FaultRow, Scene
+from pytest_cudagrader.device.emulator.findings.faults import FaultContext, FaultRow
 from pytest_cudagrader.device.emulator.findings.overruns import Overrun
 from pytest_cudagrader.device.emulator.launch.execution import Execution
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Fault, Memory
@@ -15,15 +15,15 @@ class Checked(NamedTuple):
     notes: tuple[Finding, ...] = ()
 
 
-def _describe(scene: Scene, fault: FaultRow) -> Overrun | Finding:
-    check = scene.kernel.checks[scene.sites[fault.site].operation]
-    thread, axes = scene.thread(fault.serial, fault.thread), len(check.axes)
+def _describe(context: FaultContext, fault: FaultRow) -> Overrun | Finding:
+    check = context.kernel.checks[context.sites[fault.site].operation]
+    thread, axes = context.thread(fault.serial, fault.thread), len(check.axes)
     if fault.kind == Fault.RAISES:
         symptom = "assert-stops" if check.subject == "AssertionError" else "raise-stops"
         note = Finding.of(NOTE, symptom, "stops-silently", thread=thread, error=check.subject)
         return note.at(check.where)
     index, shape, lowest, highest = (
-        tuple(own[:axes]) for own in (fault.subscript, fault.extent, fault.lowest, fault.highest)
+        tuple(each[:axes]) for each in (fault.subscript, fault.extent, fault.lowest, fault.highest)
     )
     element = Element(check.subject, index)
     if fault.kind == Fault.WRAPS:
@@ -36,7 +36,7 @@ def _describe(scene: Scene, fault: FaultRow) -> Overrun | Finding:
             thread=thread,
             wrapped=Element(check.subject, wrapped),
         ).at(check.where)
-    shared = scene.kernel.shared_names
+    shared = context.kernel.shared_names
     return Overrun(
         check.where,
         check.operation,
@@ -50,33 +50,33 @@ def _describe(scene: Scene, fault: FaultRow) -> Overrun | Finding:
     )
 
 
-def subscripts(trial: Execution) -> Checked:
-    scene = Scene(trial)
-    found = [_describe(scene, fault) for fault in scene.faults if fault.kind >= Fault.PAST_AXIS]
-    overruns = tuple(own for own in found if isinstance(own, Overrun))
+def subscripts(dry_run: Execution) -> Checked:
+    context = FaultContext(dry_run)
+    found = [_describe(context, fault) for fault in context.faults if fault.kind >= Fault.PAST_AXIS]
+    overruns = tuple(each for each in found if isinstance(each, Overrun))
     # One line's wrap stands for all in that array, and an overrun says more than a wrap.
     lines = {overrun.where for overrun in overruns}
     notes: dict[object, Finding] = {}
-    for note in (own for own in found if isinstance(own, Finding) and own.where not in lines):
+    for note in (each for each in found if isinstance(each, Finding) and each.where not in lines):
         element = note.facts.get("element")
         notes.setdefault(element.array if isinstance(element, Element) else note.where, note)
     return Checked(overruns, tuple(notes.values()))
 
 
-def dropped_reads(trial: Execution) -> tuple[Finding, ...]:
+def dropped_reads(dry_run: Execution) -> tuple[Finding, ...]:
     """A note for each shared array from which a value that nothing wrote was used."""
-    scene, notes = Scene(trial), dict[str, Finding]()
-    for fault in scene.faults:
-        region = trial.find(fault.address)
-        is_read = fault.kind == Fault.UNDEFINED and scene.sites[fault.site].action == Action.LOAD
+    context, notes = FaultContext(dry_run), dict[str, Finding]()
+    for fault in context.faults:
+        region = dry_run.find(fault.address)
+        is_read = fault.kind == Fault.UNDEFINED and context.sites[fault.site].action == Action.LOAD
         if is_read and region and region.label and region.memory == Memory.SHARED:
-            element = scene.element(fault.address)
+            element = context.element(fault.address)
             note = Finding.of(
                 NOTE,
                 "dropped-read",
                 "fill-shared",
                 element=element,
-                thread=scene.thread(fault.serial, fault.thread),
+                thread=context.thread(fault.serial, fault.thread),
             )
-            notes.setdefault(element.array, note.at(scene.where(fault.site)).about(element.array))
+            notes.setdefault(element.array, note.at(context.where(fault.site)).about(element.array))
     return tuple(notes.values())

@@ -39,10 +39,10 @@ class Tables:
         self.warps_per_block = -(-prod(shape.block) // LANES)
         warps = shape.resident * self.warps_per_block
         self.size = warps * (kernel.frame_bytes + Warp.dtype.itemsize)
-        self._take(0)
+        self._add_size(0)
         self.launch = aligned_table(1, layout.Launch.dtype)
         self.windows = Regions(layout.WINDOW_REGIONS)
-        own = self._open_windows()
+        per_launch = self._allocate_variables()
         self.blocks = aligned_table(shape.resident, Block.dtype)
         self.warps = aligned_table(warps, Warp.dtype)
         self.frames = aligned_table(warps * kernel.frame_bytes, np.uint8)
@@ -53,16 +53,18 @@ class Tables:
             np.zeros(slots, np.int64),
         )
         self.counts = np.zeros((len(kernel.edge_table), layout.COUNTS), np.int64)
-        self.faults = aligned_table(layout.MOST_FAULTS, layout.FaultRecord.dtype)
+        self.faults = aligned_table(layout.MAX_FAULTS, layout.FaultRecord.dtype)
         self.parameters = np.zeros(kernel.parameter_bytes, np.uint8)
         self.tracked = np.zeros(len(kernel.written_arguments or ()), np.int64)
         self.touched = np.empty(layout.REGIONS, np.int64)
         # What is zeroed before each block, and before each launch.
-        self._cleared = _spans(*(region.written for region in own if region.written is not None))
-        self._zeroed = _spans(self.counts, self.frames, *(region.data for region in own))
+        self._cleared = _spans(
+            *(region.written for region in per_launch if region.written is not None)
+        )
+        self._zeroed = _spans(self.counts, self.frames, *(region.data for region in per_launch))
         self._deferred = None
         if shape.resident == 1 and kernel.only_barriers_order:
-            self._deferred = np.empty(layout.DEFERRED_WORDS * layout.MOST_DEFERRED, np.int64)
+            self._deferred = np.empty(layout.DEFERRED_WORDS * layout.MAX_DEFERRED, np.int64)
         self._first_warp, self._first_block = address_of(self.warps), address_of(self.blocks)
 
     def describe(self, launch: layout.Launch) -> None:
@@ -80,27 +82,27 @@ class Tables:
         launch.costs = 0 if kernel.checks else address_of(kernel.costs.table)
         launch.deferred = 0 if self._deferred is None else address_of(self._deferred)
 
-    def _take(self, size: int) -> None:
+    def _add_size(self, size: int) -> None:
         self.size += size
         if self.size > limits.RESIDENT_BYTES:
             raise Unsupported("a launch whose resident threads need so much memory")
 
-    def _open_windows(self) -> list[Region]:
+    def _allocate_variables(self) -> list[Region]:
         """Give the kernel's variables memory. Returns those that each launch finds blank."""
-        own, shape = [], self.shape
+        per_launch, shape = [], self.shape
         for number, (variable, base) in self.kernel.windows.items():
             memory = WINDOWS[variable.space]
             size = shape.dynamic_shared_bytes if number == DYNAMIC_SHARED else variable.size
             per_block = self.warps_per_block * LANES if memory == Memory.LOCAL else 1
             copies = shape.resident * per_block
-            self._take(2 * size * copies)
+            self._add_size(2 * size * copies)
             if not (region := self.kernel.constants.get(number)):
-                own.append(region := Region.blank(number, memory, base, size, copies))
+                per_launch.append(region := Region.blank(number, memory, base, size, copies))
             region.label = self.kernel.label_of(variable)
             if memory == Memory.LOCAL and not shape.check_locals:
                 region.written = None
             self.windows.install(region)
-        return own
+        return per_launch
 
     def _lay_out_warps(self) -> None:
         blocks, warps, numbers = self.blocks, self.warps, np.arange(len(self.warps))

@@ -82,7 +82,7 @@ class Run(NamedTuple):
     budget: int = FOREVER
     print_bytes: int = limits.PRINTED_BYTES
     # Whether a checked build carries out its stores to global memory, and then takes them back.
-    undoes: bool = False
+    uses_undo_log: bool = False
     # For a repeated launch: what its racing loads see, and the hash table of its racing stores.
     replay: Replay = Replay.NONE
     log_buckets: NDArray[np.int64] | None = None

@@ -180,23 +180,23 @@ class Execution:
         for k, place in enumerate(kernel.written_arguments or ()):
             address = int.from_bytes(packed[place : place + 8], "little")
             self.tables.tracked[k] = region_number(address)
-        kernel.hold_arguments(self.tables.parameters)
+        kernel.copy_addressed_arguments(self.tables.parameters)
 
     def _may_race_harmlessly(self) -> bool:
         """Whether a load that feeds only branches may read what this launch writes."""
-        read, packed = self.kernel.deciding_arguments, self._parameters
+        read, packed = self.kernel.branch_only_arguments, self._parameters
         if read is None or not read or self.kernel.written_arguments is None:
-            return bool(self.kernel.deciding_loads)
+            return bool(self.kernel.branch_only_loads)
         regions = {region_number(int.from_bytes(packed[k : k + 8], "little")) for k in read}
         written = regions.intersection(self.tables.tracked.tolist())
         return not self.memory.regions.keys().isdisjoint(written)
 
-    def _make_room_for_log(self, buckets: np.ndarray) -> None:
+    def _attach_replay_log(self, buckets: np.ndarray) -> None:
         log, state = _scratch(limits.ORDERING_BYTES, "replaying"), self.state
         state.log_buckets, state.log_mask = address_of(buckets), buckets.size - 1
         state.log, state.log_end = address_of(log), address_of(log) + log.size
 
-    def _make_room_for_ordering(self) -> None:
+    def _attach_ordering_arena(self) -> None:
         threads = prod(self.config.grid) * prod(self.config.block)
         self._buckets = np.zeros(1 << min(threads.bit_length(), 20), np.int64)
         arena, state = _scratch(limits.ORDERING_BYTES, "ordering"), self.state
@@ -206,7 +206,7 @@ class Execution:
     def run(self, config: Configuration, run: Run) -> None:
         memory, state, self.config, self.arguments = self.memory, self.state, config, run.arguments
         self._pass_arguments(run.arguments)
-        self.kernel.warm_up(state.executed)
+        self.kernel.optimise_if_hot(state.executed)
         if config not in self._blanks:
             if len(self._blanks) == CACHED_CONFIGURATIONS:
                 self._blanks.clear()
@@ -221,18 +221,18 @@ class Execution:
         state.kernel, state.budget = self.kernel.function_address, run.budget
         state.first_serial, state.muted = memory.next_serial, run.print_bytes <= 0
         state.start = memory.next_serial << layout.SERIAL_SHIFT
-        if run.undoes:
+        if run.uses_undo_log:
             state.undo = address_of(_scratch(16 * limits.CHECKED_STORES, "undoing"))
         self.originals: dict[Region, Contents] = {}
         if self._may_race_harmlessly():
             state.keeps_originals = True
         if run.log_buckets is not None:
             state.replay = run.replay
-            self._make_room_for_log(run.log_buckets)
+            self._attach_replay_log(run.log_buckets)
         if self.kernel.fenced:
-            self._make_room_for_ordering()
+            self._attach_ordering_arena()
         self._runtime.run(self._address, self.tallied)
-        self._take_stock()
+        self._collect_results()
         if self._failure:
             raise self._failure.pop()  # Its traceback refers to this object.
         if self.status == Status.OUT_OF_STAMPS:
@@ -240,7 +240,7 @@ class Execution:
                 "a launch with more than 16 million blocks, 100 million barriers or 2 million fenced atomics"
             )
 
-    def _take_stock(self) -> None:
+    def _collect_results(self) -> None:
         memory, state, tables = self.memory, self.state, self.tables
         self.status, self.tallied = Status(state.status), state.tallied_count
         memory.next_serial = max(memory.next_serial, self._last_block.serial + 1)
@@ -249,8 +249,8 @@ class Execution:
             number, seen = divmod(entry, 1 << SEEN_BITS)
             region = self.touched[number] = self._table_of(number).regions[number]
             self.seen[number] = seen
-            is_open = region.written is not None and region.memory == Memory.GLOBAL
-            if is_open and seen != Action.LOAD and region.note_if_complete():
+            has_flags = region.written is not None and region.memory == Memory.GLOBAL
+            if has_flags and seen != Action.LOAD and region.note_if_complete():
                 memory.install(region)
 
     @property

@@ -35,7 +35,7 @@ class Checker:
     def __init__(self, variables: Globals, request: Load, checks: Sequence[SourceCheck]) -> None:
         self._variables, self._request, self._checks = variables, request, checks
         self._known: dict[object, Checked] = {}
-        self._undoes = False
+        self._uses_undo_log = False
         self._dropped: tuple[Finding, ...] | None = None
 
     def _linked(self) -> Program:
@@ -61,7 +61,7 @@ class Checker:
             self._dropped = ()
             kept = _shared_names(ordinary.program.variables)
             if _shared_names(self._variables.module.variables.values()) - kept:
-                sample = run._replace(undoes=True, budget=SAMPLED_INSTRUCTIONS)
+                sample = run._replace(uses_undo_log=True, budget=SAMPLED_INSTRUCTIONS)
                 self._dropped = dropped_reads(
                     executions.run(self._compiled(self._linked()), config, sample)
                 )
@@ -74,12 +74,12 @@ class Checker:
         key = config.grid, config.block, config.dynamic_shared_bytes, numbers
         if (known := self._known.get(key)) is not None:
             return known
-        trial = executions.run(kernel, config, run._replace(undoes=self._undoes))
-        if trial.status == Status.NEEDS_STORES:
-            self._undoes = True
+        dry_run = executions.run(kernel, config, run._replace(uses_undo_log=self._uses_undo_log))
+        if dry_run.status == Status.NEEDS_STORES:
+            self._uses_undo_log = True
             return self._subscripts(executions, config, run)
-        found = subscripts(trial) if trial.state.fault_count else Checked()
-        is_pure = all(region.memory != Memory.GLOBAL for region in trial.touched.values())
-        if is_pure and trial.status == Status.RUNNING and len(self._known) < REMEMBERED_LAUNCHES:
+        found = subscripts(dry_run) if dry_run.state.fault_count else Checked()
+        is_pure = all(region.memory != Memory.GLOBAL for region in dry_run.touched.values())
+        if is_pure and dry_run.status == Status.RUNNING and len(self._known) < REMEMBERED_LAUNCHES:
             self._known[key] = found
         return found

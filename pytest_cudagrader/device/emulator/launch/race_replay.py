@@ -7,7 +7,7 @@ they all see the new one. The textbook's breadth-first search has such a race.
 
 import numpy as np
 
-from pytest_cudagrader.device.emulator.findings.faults import FaultRow, Scene
+from pytest_cudagrader.device.emulator.findings.faults import FaultContext, FaultRow
 from pytest_cudagrader.device.emulator.launch.configuration import Run
 from pytest_cudagrader.device.emulator.launch.execution import Execution, Executions
 from pytest_cudagrader.device.emulator.memory.regions import Contents, DeviceMemory, Region
@@ -16,40 +16,40 @@ from pytest_cudagrader.device.emulator.runtime.layout import Action, Fault, Repl
 
 # A replay may do more work, as when no thread sees a flag that ends a search. But it may also wait
 # for ever, so it gets only so many times the launch's instructions, and so many more.
-TIMES, MORE_INSTRUCTIONS = 10, 50_000_000
-MOST_BUCKET_BITS = 22
+BUDGET_FACTOR, EXTRA_INSTRUCTIONS = 10, 50_000_000
+MAX_BUCKET_BITS = 22
 Snapshot = dict[Region, Contents]
 
 
-def _may_be_harmless(scene: Scene, fault: FaultRow) -> bool:
+def _may_be_harmless(context: FaultContext, fault: FaultRow) -> bool:
     if fault.kind != Fault.RACE:
         return False
-    load, store = sorted((fault.site, fault.other_site), key=lambda k: scene.sites[k].action)
+    load, store = sorted((fault.site, fault.other_site), key=lambda k: context.sites[k].action)
     return (
-        load in scene.kernel.deciding_loads
-        and scene.sites[store].action == Action.STORE
-        and scene.sites[store].width == scene.sites[load].width
+        load in context.kernel.branch_only_loads
+        and context.sites[store].action == Action.STORE
+        and context.sites[store].width == context.sites[load].width
     )
 
 
-def _lines(scene: Scene, fault: FaultRow) -> object:
+def _lines(context: FaultContext, fault: FaultRow) -> object:
     """A key for a fault's kind and source lines, whichever thread came first."""
     sites = (fault.site, fault.other_site) if fault.kind == Fault.RACE else (fault.site,)
-    return fault.kind, frozenset(map(scene.where, sites))
+    return fault.kind, frozenset(map(context.where, sites))
 
 
-def _racing_sites(scene: Scene, races: list[FaultRow]) -> list[int]:
+def _racing_sites(context: FaultContext, races: list[FaultRow]) -> list[int]:
     """The sites to replay. The runtime keeps only one race for each pair of source lines."""
     racing = {
-        (scene.sites[site].action, scene.where(site))
+        (context.sites[site].action, context.where(site))
         for race in races
         for site in (race.site, race.other_site)
     }
     return [
         number
-        for number, site in enumerate(scene.sites)
-        if (site.action, scene.where(number)) in racing
-        and (site.action == Action.STORE or number in scene.kernel.deciding_loads)
+        for number, site in enumerate(context.sites)
+        if (site.action, context.where(number)) in racing
+        and (site.action == Action.STORE or number in context.kernel.branch_only_loads)
     ]
 
 
@@ -65,19 +65,19 @@ class Replays:
         state, kernel = execution.state, execution.kernel
         # The execution is cached for later launches, and must not keep these copies alive.
         originals, execution.originals = execution.originals, {}
-        if not kernel.deciding_loads or kernel in self._harmful:
+        if not kernel.branch_only_loads or kernel in self._harmful:
             return []
         if not state.fault_count or not state.keeps_originals:
             return []
-        scene = Scene(execution)
-        races = [fault for fault in scene.faults if _may_be_harmless(scene, fault)]
-        is_sound = all(fault.kind in (Fault.RACE, Fault.SKIPPED) for fault in scene.faults)
+        context = FaultContext(execution)
+        races = [fault for fault in context.faults if _may_be_harmless(context, fault)]
+        is_sound = all(fault.kind in (Fault.RACE, Fault.SKIPPED) for fault in context.faults)
         if not races or not is_sound or execution.status != Status.RUNNING:
             return []
         results = {region: region.contents() for region in originals}
-        kernel.site_table[Site.is_replayed.name][:, _racing_sites(scene, races)] = True
+        kernel.site_table[Site.is_replayed.name][:, _racing_sites(context, races)] = True
         try:
-            if self._gives_the_same(scene, races, run, originals, results):
+            if self._replays_match(context, races, run, originals, results):
                 return races
             self._harmful.add(kernel)
             self._restore(results)
@@ -86,31 +86,36 @@ class Replays:
             kernel.site_table[Site.is_replayed.name] = False
 
     def _restore(self, contents: Snapshot) -> None:
-        for region, own in contents.items():
-            region.restore(own)
+        for region, copy in contents.items():
+            region.restore(copy)
             self._memory.install(region)
 
-    def _gives_the_same(
-        self, scene: Scene, races: list[FaultRow], run: Run, originals: Snapshot, results: Snapshot
+    def _replays_match(
+        self,
+        context: FaultContext,
+        races: list[FaultRow],
+        run: Run,
+        originals: Snapshot,
+        results: Snapshot,
     ) -> bool:
         """Whether both replays leave `results`, to which any other region that they write is added."""
-        execution, executed = scene.execution, scene.execution.state.executed
-        known = {_lines(scene, fault) for fault in scene.faults if fault not in races}
-        buckets = np.zeros(1 << min((4 * executed).bit_length(), MOST_BUCKET_BITS), np.int64)
-        budget = min(run.budget, TIMES * executed + MORE_INSTRUCTIONS)
+        execution, executed = context.execution, context.execution.state.executed
+        known = {_lines(context, fault) for fault in context.faults if fault not in races}
+        buckets = np.zeros(1 << min((4 * executed).bit_length(), MAX_BUCKET_BITS), np.int64)
+        budget = min(run.budget, BUDGET_FACTOR * executed + EXTRA_INSTRUCTIONS)
         for mode in (Replay.OLD, Replay.NEW):
             self._restore(originals)
             again = run._replace(budget=budget, replay=mode, log_buckets=buckets)
             replay = self._executions.run(execution.kernel, execution.config, again)
-            results |= {r: own for r, own in replay.originals.items() if r not in results}
+            results |= {r: copy for r, copy in replay.originals.items() if r not in results}
             replay.originals.clear()
-            faults = (fault for fault in Scene(replay).faults if fault.kind != Fault.SKIPPED)
+            faults = (fault for fault in FaultContext(replay).faults if fault.kind != Fault.SKIPPED)
             if (
                 replay.status != Status.RUNNING
                 or replay.state.replay_failed
                 or replay.printed != execution.printed
-                or not known.issuperset(_lines(scene, fault) for fault in faults)
-                or not all(region.holds(own) for region, own in results.items())
+                or not known.issuperset(_lines(context, fault) for fault in faults)
+                or not all(region.holds(copy) for region, copy in results.items())
             ):
                 return False
         return True

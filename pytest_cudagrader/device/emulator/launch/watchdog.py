@@ -9,7 +9,7 @@ from pytest_cudagrader.device.emulator.runtime.layout import Block, Launch, Stat
 from pytest_cudagrader.records.places import Location
 
 # The warp instructions between two looks: at least so many, and this share of those so far.
-INTERVAL, SHARE = 100_000, 32
+INTERVAL, INTERVAL_DIVISOR = 100_000, 32
 
 
 class Watchdog:
@@ -33,10 +33,10 @@ class Watchdog:
 
     def _is_endless(self, warp: Warp) -> bool:
         loops, block = self._tables.kernel.loops, warp.last_block
-        if loops.has_no_way_out(block) and loops.nest_of(block):
+        if loops.has_no_exit(block) and loops.nest_of(block):
             return True
         nest, lanes = loops.nest_of(block), warp.last_lanes & warp.live
-        if not nest or nest.steering is None or not lanes:
+        if not nest or nest.control_registers is None or not lanes:
             return False
         lane = (lanes & -lanes).bit_length() - 1
         state = (
@@ -44,7 +44,7 @@ class Watchdog:
             warp.index,
             lane,
             block,
-            *(self._value(warp, lane, r) for r in nest.steering),
+            *(self._value(warp, lane, r) for r in nest.control_registers),
         )
         is_repeat = state in self._seen
         self._seen.add(state)
@@ -60,7 +60,7 @@ class Watchdog:
             self._state.status = Status.ENDLESS
         elif self._suspect and spent > self._suspect.get(stuck_at(self._tables, warp), spent):
             self._state.status = Status.OUT_OF_BUDGET
-        return executed + max(INTERVAL, spent // SHARE)
+        return executed + max(INTERVAL, spent // INTERVAL_DIVISOR)
 
 
 def stuck_at(tables: Tables, warp: Warp) -> Location:

@@ -23,35 +23,35 @@ def low_ones(model: Value, count: Value) -> Value:
 
 @family("and", "or", "xor")
 def logic(step: Step) -> None:
-    a, b = step.same(2)
+    a, b = step.same_type_operands(2)
     if step.opcode != "xor":
         ignore_undefined_operand(step, a, b, 0 if step.opcode == "and" else -1)
-    step.give(a.apply(step.opcode, b))
+    step.set_result(a.apply(step.opcode, b))
 
 
 @family("not", "cnot")
 def invert(step: Step) -> None:
-    (a,) = step.same(1)
-    step.give(~a if step.opcode == "not" else a.compare("eq", 0).resize(a.bits))
+    (a,) = step.same_type_operands(1)
+    step.set_result(~a if step.opcode == "not" else a.compare("eq", 0).resize(a.bits))
 
 
 @family("lop3")
 def truth_table(step: Step) -> None:
-    a, b, c, _ = step.same(4)
+    a, b, c, _ = step.same_type_operands(4)
     if not isinstance(table := step.sources[3], Immediate):
         raise step.malformed()
     result = a.like(0)
     for row in range(8):
         if table.value >> row & 1:
             result |= (a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c)
-    step.give(result)
+    step.set_result(result)
 
 
 @family("shl", "shr")
 def shift(step: Step) -> None:
     value, amount = step.operands(step.type, "u32")
     right = "ashr" if step.signed else "lshr"
-    step.give(shifted(value, "shl" if step.opcode == "shl" else right, amount))
+    step.set_result(shifted(value, "shl" if step.opcode == "shl" else right, amount))
 
 
 @family("shf")
@@ -61,24 +61,24 @@ def funnel_shift(step: Step) -> None:
     amount = (amount.intrinsic("umin", 32) if clamp else amount & 31).resize(64)
     joined = high.resize(64) << 32 | low.resize(64)
     left = step.required("l", "r") == "l"
-    step.give((joined << amount >> 32 if left else joined >> amount).resize(32))
+    step.set_result((joined << amount >> 32 if left else joined >> amount).resize(32))
 
 
 @family("popc", "clz", "brev")
 def whole_word(step: Step) -> None:
     name = {"popc": "ctpop", "clz": "ctlz", "brev": "bitreverse"}[step.opcode]
-    result = step.same(1)[0].intrinsic(name, flag=step.opcode == "clz")
-    step.give(result if step.opcode == "brev" else result.resize(32))
+    result = step.same_type_operands(1)[0].intrinsic(name, flag=step.opcode == "clz")
+    step.set_result(result if step.opcode == "brev" else result.resize(32))
 
 
 @family("bfind")
 def find_highest_bit(step: Step) -> None:
-    (a,) = step.same(1)
+    (a,) = step.same_type_operands(1)
     if step.signed:
         a = a ^ a.apply("ashr", a.bits - 1)
     zeros = a.intrinsic("ctlz", flag=True).resize(32)
     position = zeros if step.flag("shiftamt") else zeros.like(a.bits - 1) - zeros
-    step.give(a.compare("eq", 0).select(-1, position))
+    step.set_result(a.compare("eq", 0).select(-1, position))
 
 
 def field_bounds(start: Value, length: Value, bits: int) -> tuple[Value, Value]:
@@ -96,9 +96,9 @@ def extract_field(step: Step) -> None:
     start, length = field_bounds(bounds[0], bounds[1], a.bits)
     field = shifted(a, "ashr" if step.signed else "lshr", start) & low_ones(a, length)
     if step.signed:
-        spare = length.like(a.bits) - length.intrinsic("umin", a.bits)
-        field = shifted(shifted(field, "shl", spare), "ashr", spare)
-    step.give(field)
+        unused_bits = length.like(a.bits) - length.intrinsic("umin", a.bits)
+        field = shifted(shifted(field, "shl", unused_bits), "ashr", unused_bits)
+    step.set_result(field)
 
 
 @family("bfi")
@@ -106,7 +106,7 @@ def insert_field(step: Step) -> None:
     field, base, *bounds = step.operands(step.type, step.type, "u32", "u32")
     start, length = field_bounds(bounds[0], bounds[1], base.bits)
     mask = shifted(low_ones(base, length), "shl", start)
-    step.give(base & ~mask | shifted(field, "shl", start) & mask)
+    step.set_result(base & ~mask | shifted(field, "shl", start) & mask)
 
 
 @family("prmt")
@@ -118,21 +118,21 @@ def permute_bytes(step: Step) -> None:
         byte = (joined >> ((selector >> 4 * k & 7) << 3).resize(64)).resize(8)
         byte = (selector & 8 << 4 * k).compare("ne", 0).select(byte.apply("ashr", 7), byte)
         result |= byte.resize(32) << 8 * k
-    step.give(result)
+    step.set_result(result)
 
 
 @family("bmsk")
 def bit_mask(step: Step) -> None:
-    start, length = step.same(2)
+    start, length = step.same_type_operands(2)
     if step.required("clamp", "wrap") == "wrap":
         start, length = start & 31, length & 31
-    step.give(shifted(low_ones(start, length), "shl", start))
+    step.set_result(shifted(low_ones(start, length), "shl", start))
 
 
 @family("fns")
 def find_nth_set(step: Step) -> None:
     """Find the n-th set bit from a base, upwards or for a negative n downwards (PTX ISA, "fns")."""
-    mask, base, offset = step.same(3)
+    mask, base, offset = step.same_type_operands(3)
     upwards, downwards = mask & ~low_ones(mask, base), mask & low_ones(mask, base + 1)
     is_down = offset.compare("slt", 0)
     rest = is_down.select(downwards.intrinsic("bitreverse"), upwards)
@@ -143,7 +143,7 @@ def find_nth_set(step: Step) -> None:
         below = (rest & low_ones(mask, position + half)).intrinsic("ctpop")
         position = below.compare("ult", wanted).select(position + half, position)
     position = is_down.select(position.like(31) - position, position)
-    step.give(rest.intrinsic("ctpop").compare("ult", wanted).select(-1, position))
+    step.set_result(rest.intrinsic("ctpop").compare("ult", wanted).select(-1, position))
 
 
 def _parts(word: Value, bits: int, type_: str) -> list[Value]:
@@ -162,7 +162,7 @@ def dot_product(step: Step) -> None:
         right = right[2:] if step.required("lo", "hi") == "hi" else right[:2]
     for one, other in zip(left, right, strict=True):
         total += one * other
-    step.give(total)
+    step.set_result(total)
 
 
 @family("vabsdiff4")
@@ -175,4 +175,4 @@ def byte_distances(step: Step) -> None:
     distances = [x.intrinsic("smax", y) - x.intrinsic("smin", y) for x, y in pairs]
     if not step.flag("add"):
         total, distances = total.like(0), [d << 8 * k for k, d in enumerate(distances)]
-    step.give(sum(distances, total))
+    step.set_result(sum(distances, total))

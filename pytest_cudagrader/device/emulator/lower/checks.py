@@ -34,7 +34,7 @@ def check(step: Step) -> None:
     masks = (wraps.as_mask() & lanes).resize(64) << LANES | (past.as_mask() & lanes).resize(64)
     site = step.add_site(Action.CHECK, number, offset=len(rules))
     code.emit(f"br {masks.compare('ne', 0)}, label %check{site}, label %checked{site}")
-    with code.aside(f"check{site}", f"checked{site}"):
+    with code.optional_block(f"check{site}", f"checked{site}"):
         for place, value in enumerate(values):
             start = layout.Launch.subscripts.offset + place * LANES * 8
             code.store(code.widened(value), "%launch", start)

@@ -39,7 +39,7 @@ def outcomes(step: Step, type_: str) -> list[Value]:
 @family("setp")
 def set_predicate(step: Step) -> None:
     for k, result in enumerate(outcomes(step, step.type)):
-        step.give(result, k)
+        step.set_result(result, k)
 
 
 @family("set")
@@ -59,12 +59,12 @@ def set_value(step: Step) -> None:
         raise step.unsupported()
     if len(results) == 2 and one.bits != 16:
         raise step.unsupported()
-    step.give(halves.pack([result.select(one, 0) for result in results]))
+    step.set_result(halves.pack([result.select(one, 0) for result in results]))
 
 
 def choose(step: Step, condition: Value, yes: Value, no: Value) -> None:
     """Set the target to `yes` or `no`, by lane. Only the chosen operand has to be defined."""
-    step.give(condition.select(yes, no))
+    step.set_result(condition.select(yes, no))
     if step.undefined:
         zero, chosen = step.undefined.like(0), condition.as_mask()
         first, second, third = (step.undefined_in(source) or zero for source in step.sources)

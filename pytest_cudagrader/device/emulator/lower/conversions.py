@@ -89,12 +89,12 @@ def convert(step: Step) -> None:
             result = to_integer(values[0], source, target)
         else:
             result = between_integers(values[0], source, target, saturate)
-        step.give(result, signed=target[0] == "s")
+        step.set_result(result, signed=target[0] == "s")
         return
     rounding, target = step.choice("rn", "rz", "rm", "rp") or "rn", target.removesuffix("x2")
     values = [to_float(step, value, source, target, rounding) for value in values]
     values = [floats.saturate(value) if saturate else value for value in values]
     if target in halves.FORMATS:
-        step.give(halves.pack([halves.narrow(value, target, rounding) for value in values]))
+        step.set_result(halves.pack([halves.narrow(value, target, rounding) for value in values]))
     else:
-        step.give(floats.flush(values[0]) if ftz and target == "f32" else values[0])
+        step.set_result(floats.flush(values[0]) if ftz and target == "f32" else values[0])

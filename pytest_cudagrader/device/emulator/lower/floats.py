@@ -40,7 +40,9 @@ def compute(step: Step, count: int, function: Callable[..., Value], rounding: st
     """Set the target to `function` of `count` operands, with rounding, `.ftz`, `.sat`, `.relu`."""
     ftz, clamp, relu = step.flag("ftz"), step.flag("sat"), step.flag("relu")
     half, results = step.type.removesuffix("x2"), []
-    for values in zip(*(components(v, step.type, ftz) for v in step.same(count)), strict=True):
+    for values in zip(
+        *(components(v, step.type, ftz) for v in step.same_type_operands(count)), strict=True
+    ):
         if rounding == "rn":
             result = function(*values)
         elif half in halves.FORMATS:
@@ -54,7 +56,7 @@ def compute(step: Step, count: int, function: Callable[..., Value], rounding: st
             results.append(halves.flush(result, half) if ftz else result)
         else:
             results.append(flush(result) if ftz else result)
-    step.give(halves.pack(results))
+    step.set_result(halves.pack(results))
 
 
 def rounding_of(step: Step) -> str:
@@ -147,7 +149,7 @@ def extreme(step: Step) -> None:
 
 @family("testp")
 def classify(step: Step) -> None:
-    size = step.same(1)[0]
+    size = step.same_type_operands(1)[0]
     if not size.is_float:
         raise step.unsupported()
     size = size.intrinsic("fabs")
@@ -162,4 +164,4 @@ def classify(step: Step) -> None:
         "normal": finite & ~subnormal,
         "subnormal": subnormal,
     }
-    step.give(classes[step.required(*classes)])
+    step.set_result(classes[step.required(*classes)])

@@ -20,13 +20,13 @@ class Frame:
     frame itself when every live lane is active. Otherwise `%out` is a second copy, from which the
     active lanes are merged in: the common case then needs no masking at all.
 
-    A register in which the active lanes have `agreed` is kept for each lane, but read as a scalar,
+    A register in which the active lanes have `warp_uniform` is kept for each lane, but read as a scalar,
     from the first of them: `%lane`.
     """
 
-    def __init__(self, code: Code, dataflow: Dataflow, agreed: Set[Register]) -> None:
-        self._code, self._dataflow, self._agreed = code, dataflow, agreed
-        self._spans: dict[Register, int | None] = {}
+    def __init__(self, code: Code, dataflow: Dataflow, warp_uniform: Set[Register]) -> None:
+        self._code, self._dataflow, self._warp_uniform = code, dataflow, warp_uniform
+        self._active_bits: dict[Register, int | None] = {}
         self._slots: dict[Register, int] = {}
         self.size = 0
         for register in dataflow.persistent:
@@ -53,17 +53,19 @@ class Frame:
 
     def _load(self, register: Register) -> Value:
         code, slot, element = self._code, self._slots[register], f"i{register.bits}"
-        is_agreed = register in self._agreed
-        wide = register not in self._dataflow.uniform and not is_agreed
+        is_warp_uniform = register in self._warp_uniform
+        wide = register not in self._dataflow.uniform and not is_warp_uniform
         if register.bits == 1:
             mask = code.load("%frame", slot, "i32")
             if wide:
                 return mask.as_lanes()
             return (mask & Value(code, "%mask", "i32")).compare("ne", 0)
         base = "%frame"
-        if is_agreed:
+        if is_warp_uniform:
             base = code.pure(f"getelementptr {element}, ptr %frame, i64 %lane", "ptr").name
-        return code.load(base, slot, element, wide).within(self._spans.get(register))
+        return code.load(base, slot, element, wide).with_active_bits(
+            self._active_bits.get(register)
+        )
 
     def undefined(self, register: Register) -> Value | None:
         """The mask of lanes in which the register is undefined, or None if there can be none."""
@@ -74,13 +76,13 @@ class Frame:
         return self._undefined[register]
 
     def write(self, register: Register, value: Value, undefined: Value | None) -> None:
-        if value.wide and (register in self._dataflow.uniform or register in self._agreed):
+        if value.wide and (register in self._dataflow.uniform or register in self._warp_uniform):
             raise MalformedPtx(f"{register.name[:40]} does not hold what it is declared to")
         self._values[register], self._undefined[register] = value, undefined
         if register in self._slots:
             self._changed[register] = None
             if self._dataflow.sole_definition(register):
-                self._spans[register] = value.span
+                self._active_bits[register] = value.active_bits
 
     def end_block(self, label: str) -> None:
         """Emit the stores that keep a basic block's changed registers for later blocks."""

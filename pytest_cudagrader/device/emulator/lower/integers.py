@@ -40,11 +40,11 @@ def product(step: Step, a: Value, b: Value, part: str) -> Value:
 
 @family("add", "sub")
 def add(step: Step) -> None:
-    a, b = step.same(2)
+    a, b = step.same_type_operands(2)
     if step.type == "s32" and step.flag("sat"):
-        step.give(a.intrinsic(f"s{step.opcode}.sat", b))
+        step.set_result(a.intrinsic(f"s{step.opcode}.sat", b))
     else:
-        step.give(a.apply(step.opcode, b))
+        step.set_result(a.apply(step.opcode, b))
 
 
 @family("mul", "mad")
@@ -56,15 +56,15 @@ def multiply(step: Step) -> None:
     a, b, *addend = step.operands(*types)
     ignore_undefined_operand(step, a, b)
     result = product(step, a, b, part)
-    step.give(result + addend[0] if addend else result)
+    step.set_result(result + addend[0] if addend else result)
 
 
 @family("mul24", "mad24")
 def multiply_24_bits(step: Step) -> None:
-    a, b, *addend = step.same(3 if step.opcode == "mad24" else 2)
+    a, b, *addend = step.same_type_operands(3 if step.opcode == "mad24" else 2)
     a, b = (x.resize(24).resize(64, step.signed) for x in (a, b))
     result = (a * b >> (16 if step.required("lo", "hi") == "hi" else 0)).resize(step.bits)
-    step.give(result + addend[0] if addend else result)
+    step.set_result(result + addend[0] if addend else result)
 
 
 @family("carry_add", "carry_sub", "carry_mad")
@@ -83,9 +83,9 @@ def with_carry(step: Step) -> None:
         else:
             total = before + term
             carry = carry | total.compare("ult", before)
-    step.give(total)
+    step.set_result(total)
     if step.flag("cc"):
-        step.give(carry, 1)
+        step.set_result(carry, 1)
 
 
 @family("div", "rem")
@@ -104,27 +104,29 @@ def divide(step: Step) -> None:
         result = a.apply(("s" if step.signed else "u") + step.opcode, safe)
         return by_zero.select(-1, negates.select(-result, result))
 
-    step.give(step.code.per_lane(step.opcode + step.type, scalar, *step.same(2)))
+    step.set_result(
+        step.code.per_lane(step.opcode + step.type, scalar, *step.same_type_operands(2))
+    )
 
 
 @family("abs")
 def absolute(step: Step) -> None:
-    step.give(step.same(1)[0].intrinsic("abs", flag=True))
+    step.set_result(step.same_type_operands(1)[0].intrinsic("abs", flag=True))
 
 
 @family("neg")
 def negate(step: Step) -> None:
-    step.give(-step.same(1)[0])
+    step.set_result(-step.same_type_operands(1)[0])
 
 
 @family("min", "max")
 def extreme(step: Step) -> None:
-    a, b = step.same(2)
+    a, b = step.same_type_operands(2)
     result = a.intrinsic(("s" if step.signed else "u") + step.opcode, b)
-    step.give(result.intrinsic("smax", 0) if step.flag("relu") else result)
+    step.set_result(result.intrinsic("smax", 0) if step.flag("relu") else result)
 
 
 @family("sad")
 def add_distance(step: Step) -> None:
-    a, b, c = step.same(3)
-    step.give(a.compare("slt" if step.signed else "ult", b).select(b - a, a - b) + c)
+    a, b, c = step.same_type_operands(3)
+    step.set_result(a.compare("slt" if step.signed else "ult", b).select(b - a, a - b) + c)

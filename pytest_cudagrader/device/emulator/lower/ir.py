@@ -19,15 +19,20 @@ def vector(element: str) -> str:
 class Value:
     """An LLVM value: a vector with one element per lane if `wide`, else one scalar for all lanes.
 
-    Its operators and methods emit instructions into `code`. An integer with a `span` is known to lie
+    Its operators and methods emit instructions into `code`. An integer with a `active_bits` is known to lie
     from 0 to below 2 ** span.
     """
 
     def __init__(
-        self, code: "Code", name: str, element: str, wide: bool = False, span: int | None = None
+        self,
+        code: "Code",
+        name: str,
+        element: str,
+        wide: bool = False,
+        active_bits: int | None = None,
     ) -> None:
         self.code, self._name, self.element, self.wide = code, name, element, wide
-        self.span = None if span is None or span >= self.bits else span
+        self.active_bits = None if active_bits is None or active_bits >= self.bits else active_bits
 
     @property
     def name(self) -> str:
@@ -43,8 +48,8 @@ class Value:
         """The vector, if any, and the scalar that this is the sum of."""
         return (self, self.like(0)) if self.wide else (None, self)
 
-    def within(self, span: int | None) -> "Value":
-        return Value(self.code, self.name, self.element, self.wide, span)
+    def with_active_bits(self, active_bits: int | None) -> "Value":
+        return Value(self.code, self.name, self.element, self.wide, active_bits)
 
     @property
     def type(self) -> str:
@@ -72,10 +77,12 @@ class Value:
         return _simplified(self, operation, other)
 
     def emitted(
-        self, operation: str, other: "Value", result: str = "", span: int | None = None
+        self, operation: str, other: "Value", result: str = "", active_bits: int | None = None
     ) -> "Value":
         a, b = self.code.matched(self, other)
-        return self.code.pure(f"{operation} {a}, {b.name}", result or a.element, a.wide, span)
+        return self.code.pure(
+            f"{operation} {a}, {b.name}", result or a.element, a.wide, active_bits
+        )
 
     def __add__(self, other: "Value | float") -> "Value":
         return self.apply("fadd" if self.is_float else "add", other)
@@ -125,10 +132,10 @@ class Value:
 
     def cast(self, operation: str, element: str) -> "Value":
         target = vector(element) if self.wide else element
-        span = self.span if operation in ("sext", "zext", "trunc") else None
-        if operation == "zext" and span is None:
-            span = self.bits
-        return self.code.pure(f"{operation} {self} to {target}", element, self.wide, span)
+        active_bits = self.active_bits if operation in ("sext", "zext", "trunc") else None
+        if operation == "zext" and active_bits is None:
+            active_bits = self.bits
+        return self.code.pure(f"{operation} {self} to {target}", element, self.wide, active_bits)
 
     def resize(self, bits: int, signed: bool = False) -> "Value":
         if bits == self.bits:
@@ -174,8 +181,8 @@ class Sum(Value):
     Most addresses have this form, and the runtime takes the two parts as they are.
     """
 
-    def __init__(self, vector: Value, scalar: Value, span: int | None) -> None:
-        super().__init__(vector.code, "", vector.element, True, span)
+    def __init__(self, vector: Value, scalar: Value, active_bits: int | None) -> None:
+        super().__init__(vector.code, "", vector.element, True, active_bits)
         self._parts = vector, scalar
 
     @property
@@ -187,16 +194,20 @@ class Sum(Value):
         return self._parts
 
 
-def _span(a: Value, operation: str, b: Value) -> int | None:
+def _active_bits(a: Value, operation: str, b: Value) -> int | None:
     """What is known of the size of an integer operation's result."""
     if operation == "and":
-        return min((own.span for own in (a, b) if own.span is not None), default=None)
-    if a.span is None or b.span is None:
+        return min(
+            (each.active_bits for each in (a, b) if each.active_bits is not None), default=None
+        )
+    if a.active_bits is None or b.active_bits is None:
         return None
     if operation in ("shl", "lshr", "ashr") and b.number is not None:
-        return max(a.span + (b.number if operation == "shl" else -b.number), 0)
-    spans = {"add": max(a.span, b.span) + 1, "mul": a.span + b.span}
-    return max(a.span, b.span) if operation in ("or", "xor") else spans.get(operation)
+        return max(a.active_bits + (b.number if operation == "shl" else -b.number), 0)
+    results = {"add": max(a.active_bits, b.active_bits) + 1, "mul": a.active_bits + b.active_bits}
+    return (
+        max(a.active_bits, b.active_bits) if operation in ("or", "xor") else results.get(operation)
+    )
 
 
 def _simplified(a: Value, operation: str, b: Value) -> Value:
@@ -207,11 +218,13 @@ def _simplified(a: Value, operation: str, b: Value) -> Value:
     commutes = operation in ("add", "mul", "and", "or", "xor")
     if commutes and (a.number is not None or b.wide > a.wide):
         a, b = b, a
-    span = _span(a, operation, b)
+    active_bits = _active_bits(a, operation, b)
     is_masked_out = (
-        operation == "and" and a.span is not None and (b.number or 1) % (1 << a.span) == 0
+        operation == "and"
+        and a.active_bits is not None
+        and (b.number or 1) % (1 << a.active_bits) == 0
     )
-    if span == 0 or is_masked_out or (operation == "mul" and b.number == 0):
+    if active_bits == 0 or is_masked_out or (operation == "mul" and b.number == 0):
         return a.like(0)
     if b.number == 0 and operation in ("add", "sub", "or", "xor", "shl", "lshr", "ashr"):
         return a
@@ -220,10 +233,10 @@ def _simplified(a: Value, operation: str, b: Value) -> Value:
         assert vector
         if operation in ("add", "sub") and (isinstance(a, Sum) or isinstance(b, Sum) or not b.wide):
             vector = vector.emitted(operation, other_vector) if other_vector else vector
-            return Sum(vector, scalar.apply(operation, other_scalar), span)
+            return Sum(vector, scalar.apply(operation, other_scalar), active_bits)
         if operation in ("shl", "mul") and isinstance(a, Sum) and not b.wide:
-            return Sum(vector.emitted(operation, b), scalar.apply(operation, b), span)
-    return a.emitted(operation, b, span=span)
+            return Sum(vector.emitted(operation, b), scalar.apply(operation, b), active_bits)
+    return a.emitted(operation, b, active_bits=active_bits)
 
 
 class Code:
@@ -243,7 +256,7 @@ class Code:
         self.emit(f"{name}:")
 
     @contextmanager
-    def aside(self, name: str, then: str) -> Iterator[None]:
+    def optional_block(self, name: str, then: str) -> Iterator[None]:
         """Emit a basic block that may be skipped, and that leads on to the block `then`."""
         known = dict(self._known)
         self.emit(f"{name}:")
@@ -252,18 +265,18 @@ class Code:
         self._known = known
 
     def value(
-        self, expression: str, element: str, wide: bool = False, span: int | None = None
+        self, expression: str, element: str, wide: bool = False, active_bits: int | None = None
     ) -> Value:
         name = f"%v{len(self.lines)}"
         self.emit(f"{name} = {expression}")
-        return Value(self, name, element, wide, span)
+        return Value(self, name, element, wide, active_bits)
 
     def pure(
-        self, expression: str, element: str, wide: bool = False, span: int | None = None
+        self, expression: str, element: str, wide: bool = False, active_bits: int | None = None
     ) -> Value:
         """As `value`, for an expression that need be worked out only once in a basic block."""
         if expression not in self._known:
-            self._known[expression] = self.value(expression, element, wide, span)
+            self._known[expression] = self.value(expression, element, wide, active_bits)
         return self._known[expression]
 
     def constant(self, number: float, element: str) -> Value:
@@ -271,7 +284,9 @@ class Code:
             return Value(self, "0x" + struct.pack(">d", number).hex(), element)
         half = 1 << int(element[1:]) - 1
         signed = (int(number) + half) % (2 * half) - half
-        return Value(self, str(signed), element, span=signed.bit_length() if signed >= 0 else None)
+        return Value(
+            self, str(signed), element, active_bits=signed.bit_length() if signed >= 0 else None
+        )
 
     def widened(self, value: Value) -> Value:
         """The value as a vector, with a scalar repeated in every lane."""

@@ -74,7 +74,7 @@ class Lowered:
     """A kernel's LLVM IR, with the tables that describe it to the runtime.
 
     `edges` has, for each basic block, its taken block, its following block, and the site at which
-    it waits (or -1). `agreed` has the place and the bytes of each register in which the lanes that
+    it waits (or -1). `warp_uniform` has the place and the bytes of each register in which the lanes that
     start the block must agree.
     """
 
@@ -83,7 +83,7 @@ class Lowered:
     sites: list[Site]
     edges: list[tuple[int, int, int]]
     entry: int
-    agreed: list[list[tuple[int, int]]]
+    warp_uniform: list[list[tuple[int, int]]]
     place_of: Callable[[Register], tuple[int, int]]
 
 
@@ -123,9 +123,9 @@ def lower(
         cases=" ".join(f"i64 {k}, label %b{k}" for k in range(len(program.blocks))),
     )
     ir = "\n".join([*code.definitions.values(), prologue, *code.lines, "}"])
-    agreed = [[frame.place_of(register) for register in own] for own in agreement.live]
+    warp_uniform = [[frame.place_of(register) for register in each] for each in agreement.live]
     return Lowered(
-        ir, 2 * frame.size, scope.sites, edges, numbers[program.entry], agreed, frame.place_of
+        ir, 2 * frame.size, scope.sites, edges, numbers[program.entry], warp_uniform, frame.place_of
     )
 
 
@@ -159,11 +159,13 @@ def _end_block(scope: Scope, block: Block, taken: int, following: int) -> None:
     scope.frame.end_block(label)
     if undefined:
         undefined &= mask
-        code.emit(f"br {undefined.compare('ne', 0)}, label %{label}.blind, label %{label}.sound")
-        code.label(f"{label}.blind")
+        code.emit(
+            f"br {undefined.compare('ne', 0)}, label %{label}.undefined, label %{label}.defined"
+        )
+        code.label(f"{label}.undefined")
         call_runtime(code, "use_undefined", branch.add_site(Action.BRANCH), undefined)
-        code.emit(f"br label %{label}.sound")
-        code.label(f"{label}.sound")
+        code.emit(f"br label %{label}.defined")
+        code.label(f"{label}.defined")
     if not scope.checks:
         call_runtime(code, "charge", scope.block, held.resize(64) << LANES | mask.resize(64))
     fuel = code.load("%warp", Warp.fuel.offset, "i64") - (len(block.instructions) + 1)

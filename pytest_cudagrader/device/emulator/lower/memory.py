@@ -26,7 +26,7 @@ CACHE_HINTS = ("ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc")
 CACHE_LEVEL = re.compile(r"L[12]::(evict_\w+|no_allocate|\d+B)")
 ATOMICS = ("add", "inc", "dec", "and", "or", "xor", "min", "max", "exch", "cas")
 HALVES = dict.fromkeys(("f16", "f16x2"), Atomic.HALF_ADD)
-HALVES |= dict.fromkeys(("bf16", "bf16x2"), Atomic.BRAIN_FLOAT_ADD)
+HALVES |= dict.fromkeys(("bf16", "bf16x2"), Atomic.BFLOAT_ADD)
 
 
 def atomic_operation(step: Step) -> Atomic:
@@ -72,7 +72,7 @@ def request(step: Step, action: Action, operation: int = 0) -> None:
 @family("ld", "ldu")
 def load(step: Step) -> None:
     request(step, *(Action.ATOMIC, Atomic.READ) if step.flag("read") else (Action.LOAD, 0))
-    step.give(step.collect(step.bits), signed=step.signed)
+    step.set_result(step.collect(step.bits), signed=step.signed)
 
 
 @family("st")
@@ -92,7 +92,7 @@ def atomic(step: Step) -> None:
         step.stage(step.read(value, step.type), plane)
     request(step, Action.ATOMIC, operation=operation)
     if step.targets:
-        step.give(step.collect(step.bits), signed=step.signed)
+        step.set_result(step.collect(step.bits), signed=step.signed)
 
 
 @family("membar", "fence")
@@ -110,7 +110,7 @@ def is_in_memory(step: Step) -> None:
     (address,) = step.operands("b64")
     is_global = memory == Memory.GLOBAL
     found = address.compare("uge", 1 << 32) if is_global else address.compare("ne", address)
-    for start, own in step.scope.windows.items():
-        if own == memory:
+    for start, each in step.scope.windows.items():
+        if each == memory:
             found |= (address >> WINDOW_SHIFT).compare("eq", start >> WINDOW_SHIFT)
-    step.give(found)
+    step.set_result(found)

@@ -20,15 +20,17 @@ def part_bits(step: Step, group: Group) -> int:
 def move(step: Step) -> None:
     match step.targets, step.sources:
         case (Group(items) as group,), _:
-            bits, whole = part_bits(step, group), step.same(1)[0].as_integer()
+            bits, whole = part_bits(step, group), step.same_type_operands(1)[0].as_integer()
             for k, target in enumerate(items):
-                step.give((whole >> k * bits).resize(bits), target)
+                step.set_result((whole >> k * bits).resize(bits), target)
         case _, (Group(items) as group,):
             bits = part_bits(step, group)
             parts = [step.read(item, f"b{bits}").resize(step.bits) for item in items]
-            step.give(reduce(Value.__or__, (part << k * bits for k, part in enumerate(parts))))
+            step.set_result(
+                reduce(Value.__or__, (part << k * bits for k, part in enumerate(parts)))
+            )
         case _:
-            step.give(step.same(1)[0])
+            step.set_result(step.same_type_operands(1)[0])
 
 
 @family("cvta")
@@ -36,7 +38,7 @@ def convert_address(step: Step) -> None:
     """Convert an address to or from generic: a copy, as all memories share one address space."""
     step.flag("to")
     step.required("global", "shared", "local", "const")
-    step.give(step.same(1)[0])
+    step.set_result(step.same_type_operands(1)[0])
 
 
 @family("argument")
@@ -50,7 +52,7 @@ def kernel_argument(step: Step) -> None:
             raise step.malformed()
     arguments = step.code.load("%launch", layout.Launch.parameters.offset, "ptr")
     value = step.code.load(arguments.name, start + offset, f"i{max(step.bits, 8)}")
-    step.give(value.resize(step.bits), signed=step.signed)
+    step.set_result(value.resize(step.bits), signed=step.signed)
 
 
 def shift_of(step: Step) -> int:
@@ -63,12 +65,12 @@ def shift_of(step: Step) -> int:
 @family("extract")
 def read_parameter(step: Step) -> None:
     word, _ = step.operands("b64", "b64")
-    step.give((word >> shift_of(step)).resize(step.bits), signed=step.signed)
+    step.set_result((word >> shift_of(step)).resize(step.bits), signed=step.signed)
 
 
 @family("insert")
 def write_parameter(step: Step) -> None:
     word, value, _ = step.operands("b64", step.type, "b64")
     kept = word & ~((1 << step.bits) - 1 << shift_of(step))
-    step.give(kept | value.as_integer().resize(64) << shift_of(step))
+    step.set_result(kept | value.as_integer().resize(64) << shift_of(step))
     step.undefined = step.undefined_in(step.sources[1])

@@ -158,7 +158,7 @@ class Step:
             raise self.malformed()
         return [self.read(source, type_) for source, type_ in zip(self.sources, types, strict=True)]
 
-    def same(self, count: int) -> list[Value]:
+    def same_type_operands(self, count: int) -> list[Value]:
         """Read `count` sources, all of the instruction's own type."""
         return self.operands(*[self.type] * count)
 
@@ -190,13 +190,15 @@ class Step:
             return Value(code, f"<{', '.join(lanes)}>", "i32", True)
         if base == "%tid" and axis in AXES:
             start = Warp.tid.offset + AXES[axis] * LANES * 4
-            return code.load("%warp", start, "i32", True).within(10)
+            return code.load("%warp", start, "i32", True).with_active_bits(10)
         if base == "%ctaid" and axis in AXES:
-            return code.load("%block", Block.ctaid.offset + AXES[axis] * 4, "i32").within(31)
+            return code.load("%block", Block.ctaid.offset + AXES[axis] * 4, "i32").with_active_bits(
+                31
+            )
         if base in ("%ntid", "%nctaid") and axis in AXES:
-            shape, span = (Launch.block, 11) if base == "%ntid" else (Launch.grid, 31)
+            shape, active_bits = (Launch.block, 11) if base == "%ntid" else (Launch.grid, 31)
             start = shape.offset + AXES[axis] * 4
-            return code.load("%launch", start, "i32").within(span)
+            return code.load("%launch", start, "i32").with_active_bits(active_bits)
         if name == "WARP_SZ":
             return code.constant(LANES, "i32")
         if name == "%warpid":
@@ -217,7 +219,7 @@ class Step:
             raise Unsupported(f"the PTX register {name[:40]}")
         raise Unsupported("taking the address of a function or a parameter")
 
-    def give(self, value: Value, target: int | Operand = 0, signed: bool = False) -> None:
+    def set_result(self, value: Value, target: int | Operand = 0, signed: bool = False) -> None:
         """Set a target, extending the value if the register is wider.
 
         See PTX ISA, "Operand Size Exceeding Instruction-Type Size".

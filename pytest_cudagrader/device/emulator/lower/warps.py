@@ -50,7 +50,7 @@ def grid_barrier(step: Step) -> None:
 
 @family("gridhandle")
 def grid_handle(step: Step) -> None:
-    step.give(step.code.constant(1, "i64"))
+    step.set_result(step.code.constant(1, "i64"))
 
 
 @family("shfl")
@@ -92,15 +92,17 @@ def resume(step: Step) -> None:
     code = step.code
     step.unread.clear()
     result = code.load("%warp", layout.Warp.result.offset, "i32", True)
-    step.give(result.compare("ne", 0) if step.types == ["pred"] else result)
+    step.set_result(result.compare("ne", 0) if step.types == ["pred"] else result)
     if len(step.targets) > 1:
-        step.give(code.load("%warp", layout.Warp.predicate.offset, "i64").resize(32).as_lanes(), 1)
+        step.set_result(
+            code.load("%warp", layout.Warp.predicate.offset, "i64").resize(32).as_lanes(), 1
+        )
     step.undefined = code.load("%warp", layout.Warp.result_undefined.offset, "i64").resize(32)
 
 
 @family("activemask")
 def active_mask(step: Step) -> None:
-    step.give(Value(step.code, "%mask", "i32"))
+    step.set_result(Value(step.code, "%mask", "i32"))
 
 
 @family("nanosleep")
@@ -116,5 +118,5 @@ def service(step: Step) -> None:
     site = step.add_site(SERVICES[step.opcode])
     call_runtime(step.code, "execute", site, Value(step.code, "%mask", "i32"))
     if step.targets:
-        step.give(step.collect(64))
+        step.set_result(step.collect(64))
     step.undefined = None

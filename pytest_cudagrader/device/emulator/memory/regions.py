@@ -34,13 +34,13 @@ def aligned_table(count: int, record: Any) -> NDArray[Any]:
 
 
 class Shadow(NamedTuple):
-    """Where the race detector remembers accesses: see `runtime.races` and `runtime.runs`.
+    """Where the race detector remembers accesses: see `runtime.races` and `runtime.intervals`.
 
     It takes up memory only where it is used, which for most arrays is the heads and one slot of runs.
     """
 
     planes: NDArray[np.int64]
-    runs: NDArray[np.int64]
+    intervals: NDArray[np.int64]
     heads: NDArray[np.int64]
 
     @classmethod
@@ -48,7 +48,7 @@ class Shadow(NamedTuple):
         if cells >> 24 and 16 * cells > psutil.virtual_memory().total // 2:
             raise Unsupported(f"race checks on {cells:,} elements, in this machine's memory")
         groups = (cells >> layout.GROUP_SHIFT) + 1
-        first, second = 2 * layout.PLANES * cells, 2 * layout.RUN_SLOTS * groups
+        first, second = 2 * layout.PLANES * cells, 2 * layout.INTERVAL_SLOTS * groups
         words = np.frombuffer(reserve(8 * (first + second + groups)), np.int64)
         return cls(
             words[:first].reshape(layout.PLANES, cells, 2), words[first:-groups], words[-groups:]
@@ -93,7 +93,7 @@ class Region:
     # The cache model's stamps and buckets, once a kernel has used the region.
     lines: NDArray[np.int64] | None = None
     # A byte that was unwritten or undefined when last looked at.
-    gap: int = 0
+    first_unwritten: int = 0
     freed: bool = False
     on_heap: bool = False
     # Whether it is the host's way to a variable in constant memory.
@@ -134,12 +134,14 @@ class Region:
 
     def note_if_complete(self) -> bool:
         """Stop tracking which bytes are written, once all of them are. Returns whether they are."""
-        if self.written is not None and self.written[self.gap] == WRITTEN:
+        if self.written is not None and self.written[self.first_unwritten] == WRITTEN:
             flags = self.written[: self.size]
-            self.gap += int(flags[self.gap :].view(np.bool_).argmin())
-            if flags[self.gap] == WRITTEN:  # Undefined values may have arrived anywhere since.
-                self.gap = int(flags.argmin())
-                self.written = None if flags[self.gap] == WRITTEN else self.written
+            self.first_unwritten += int(flags[self.first_unwritten :].view(np.bool_).argmin())
+            if (
+                flags[self.first_unwritten] == WRITTEN
+            ):  # Undefined values may have arrived anywhere since.
+                self.first_unwritten = int(flags.argmin())
+                self.written = None if flags[self.first_unwritten] == WRITTEN else self.written
         return self.written is None
 
     def add_flags(self) -> Bytes:

@@ -43,7 +43,7 @@ class Origins:
     def _start_run(self) -> None:
         # The tags that were described in this run, and those that need no further report.
         self.described: set[int] = set()
-        self._settled: set[int] = set()
+        self._reported: set[int] = set()
         # The tags that were stored in global memory, or None once the host has had a result since.
         self._stored: set[int] | None = set()
 
@@ -57,18 +57,18 @@ class Origins:
     def describe(self, tag: int, finding: Finding | None) -> None:
         """Keep a tag's first finding in this run. None means that another finding covers it."""
         if finding is None:
-            self._settled.add(tag)
+            self._reported.add(tag)
         elif tag not in self.described:
             self._findings[tag] = finding
         self.described.add(tag)
 
-    def _is_waiting(self, tag: int) -> bool:
-        return tag in self._findings and tag not in self._settled
+    def _is_pending(self, tag: int) -> bool:
+        return tag in self._findings and tag not in self._reported
 
     def report(self, tags: Iterable[int]) -> Iterator[Finding]:
         """The findings for values that have been used. Each is given once."""
-        for tag in filter(self._is_waiting, tags):
-            self._settled.add(tag)
+        for tag in filter(self._is_pending, tags):
+            self._reported.add(tag)
             yield self._findings[tag]
 
     def note_stored(self, tags: Iterable[int]) -> None:
@@ -83,21 +83,21 @@ class Origins:
     def downloaded(self, region: Region, start: int, size: int) -> Downloaded | None:
         """The first undefined value in a download that has yet to be reported, if there is one."""
         self.note_result()
-        waiting = list(filter(self._is_waiting, self._findings))
-        if not waiting or region.written is None:
+        pending = list(filter(self._is_pending, self._findings))
+        if not pending or region.written is None:
             return None
         flags = region.written[start : start + size]
-        is_waiting = np.isin(flags, waiting, kind="table")
-        if not is_waiting.any():
+        is_pending = np.isin(flags, pending, kind="table")
+        if not is_pending.any():
             return None
-        first, label = int(is_waiting.argmax()), region.label
+        first, label = int(is_pending.argmax()), region.label
         finding = for_host = self._findings[int(flags[first])]
         if finding.symptom == "reads-unwritten":
             address = region.base + start + first
             result = label.element(address - label.address) if label else Element("")
             facts = finding.facts | {"result": result}
             for_host = replace(finding, symptom="unwritten-reaches-host", facts=facts)
-        return Downloaded(finding, for_host, (is_waiting | (flags == 0)).tobytes())
+        return Downloaded(finding, for_host, (is_pending | (flags == 0)).tobytes())
 
     def end_run(self) -> tuple[Finding, ...]:
         """The findings for stored values that no result followed: the arrays are then the result."""
@@ -113,4 +113,4 @@ class Origins:
             if region.written is not None:
                 in_use[region.written] = True
         self._tags = {read: tag for read, tag in self._tags.items() if in_use[tag]}
-        self._findings = {tag: own for tag, own in self._findings.items() if in_use[tag]}
+        self._findings = {tag: each for tag, each in self._findings.items() if in_use[tag]}

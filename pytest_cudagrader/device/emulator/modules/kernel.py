@@ -17,7 +17,7 @@ from pytest_cudagrader.device.emulator.memory.regions import (
     first_address,
 )
 from pytest_cudagrader.device.emulator.modules.access_sites import describe_sites
-from pytest_cudagrader.device.emulator.modules.load_store_vectorizer import prices
+from pytest_cudagrader.device.emulator.modules.load_store_vectorizer import charged_bytes
 from pytest_cudagrader.device.emulator.modules.variables import Globals, relocate
 from pytest_cudagrader.device.emulator.ptx.blocks import reachable
 from pytest_cudagrader.device.emulator.ptx.control_loads import feeds_only_branches
@@ -74,7 +74,7 @@ class Kernel:
         self._dataflow = Dataflow(self.program)
         self.labels = labels
         # Only C++ is loaded as a unit: a whole file, from which its kernels are cut.
-        self.is_from_unit = variables.unit is not None
+        self.is_cpp = variables.unit is not None
         self.arguments = self._lay_out_arguments()
         self.parameter_bytes = sum([(0, 0), *self.arguments.values()][-1]) + 8
         # The arguments' sizes, if no padding comes between them.
@@ -103,24 +103,27 @@ class Kernel:
             self.site_table, program, lowered, self._dataflow, self.later_blocks, self.fenced
         )
         if not checks:
-            self._price_sites()
+            self._charge_sites()
         self.stages = aligned_table(self.site_table.size, layout.Stage.dtype)
         self._compile(lowered)
 
-    def _lower(self, agreed: Agreement) -> Lowered:
+    def _lower(self, warp_uniform: Agreement) -> Lowered:
         return lower(
-            self.program, self._dataflow, self.addresses, self.arguments, agreed, self.checks
+            self.program, self._dataflow, self.addresses, self.arguments, warp_uniform, self.checks
         )
 
     def _compile(self, lowered: Lowered) -> None:
         self.site_table[layout.Site.leader.name] = [site.leader for site in lowered.sites]
         self.site_table[layout.Site.pattern.name] = self.edge_table[Edge.uniform_count.name] = 0
         self.stages[layout.Stage.address.name] = 0
-        pairs = [pair for own in lowered.agreed for pair in own]
-        self._agreed, counts = np.array(pairs, np.int64), np.array(list(map(len, lowered.agreed)))
+        pairs = [pair for each in lowered.warp_uniform for pair in each]
+        self._warp_uniform, counts = (
+            np.array(pairs, np.int64),
+            np.array(list(map(len, lowered.warp_uniform))),
+        )
         if pairs:
             self.edge_table[Edge.uniform_count.name] = counts
-            self.edge_table[Edge.uniform.name] = address_of(self._agreed) + 16 * (
+            self.edge_table[Edge.uniform.name] = address_of(self._warp_uniform) + 16 * (
                 counts.cumsum() - counts
             )
         self._ir, self._instructions = lowered.ir, 0
@@ -132,7 +135,7 @@ class Kernel:
         self._engine = load_object(code)
         self.function_address: int = self._engine.get_function_address("kernel")
 
-    def warm_up(self, instructions: int) -> None:
+    def optimise_if_hot(self, instructions: int) -> None:
         """Count the warp instructions of its last launch, and optimise the code once that will pay."""
         self._instructions += instructions
         if not self._optimisation and self._instructions > HOT_INSTRUCTIONS * len(self._ir):
@@ -146,15 +149,19 @@ class Kernel:
     def loops(self) -> Loops:
         return Loops(self.program, self._dataflow)
 
-    def _price_sites(self) -> None:
+    def _charge_sites(self) -> None:
         """Work out what each site and each basic block is charged."""
         program, dataflow = self.program, self._dataflow
         shared = {v.name: self.addresses[v.name] for v in program.variables if v.space == "shared"}
-        self.prices = prices(program, dataflow, self.sites, shared)
-        self.site_table[layout.Site.request_size.name] = [price.size for price in self.prices]
-        self.site_table[layout.Site.request_shift.name] = [price.shift for price in self.prices]
-        priced = zip(self.sites, self.prices, strict=True)
-        self.costs = Costs(program, dataflow, {s.instruction: (s, p) for s, p in priced})
+        self.charged_bytes = charged_bytes(program, dataflow, self.sites, shared)
+        self.site_table[layout.Site.request_size.name] = [
+            charge.size for charge in self.charged_bytes
+        ]
+        self.site_table[layout.Site.request_shift.name] = [
+            charge.shift for charge in self.charged_bytes
+        ]
+        charged = zip(self.sites, self.charged_bytes, strict=True)
+        self.costs = Costs(program, dataflow, {s.instruction: (s, p) for s, p in charged})
         lines = (self.costs.line_number.get(site.instruction.where, 0) for site in self.sites)
         self.line_of_site = list(lines)
         self.has_vendors_lines = any(VENDORS.search(where.file) for where in self.costs.lines)
@@ -215,7 +222,7 @@ class Kernel:
                     relocate(region, fix, self.addresses.get(name) or function_address(name))
         return constants
 
-    def hold_arguments(self, packed: Any) -> None:
+    def copy_addressed_arguments(self, packed: Any) -> None:
         """Copy the arguments whose addresses the kernel takes into their constant memory."""
         for number, region in self.constants.items():
             if (name := self.windows[number][0].name).endswith(ADDRESSED):
@@ -232,7 +239,7 @@ class Kernel:
         for name, (_, size) in self.arguments.items():
             if name + ADDRESSED in self.addresses:
                 found[name] = {(start, min(8, size - start)) for start in range(0, size, 8)}
-        return [sorted(own) for own in found.values()]
+        return [sorted(each) for each in found.values()]
 
     @cached_property
     def has_grid_barrier(self) -> bool:
@@ -280,7 +287,7 @@ class Kernel:
         )
 
     @cached_property
-    def deciding_loads(self) -> set[int]:
+    def branch_only_loads(self) -> set[int]:
         """The sites of the loads that feed nothing but branches, and so may race harmlessly.
 
         A kernel that uses the heap has none, since its launch cannot be repeated.
@@ -296,9 +303,9 @@ class Kernel:
         }
 
     @cached_property
-    def deciding_arguments(self) -> list[int] | None:
-        """As `written_arguments`, for the `deciding_loads`. None if any is from shared memory."""
-        loads = [self.sites[number] for number in self.deciding_loads]
+    def branch_only_arguments(self) -> list[int] | None:
+        """As `written_arguments`, for the `branch_only_loads`. None if any is from shared memory."""
+        loads = [self.sites[number] for number in self.branch_only_loads]
         if any(site.memory == Memory.SHARED for site in loads):
             return None
         return self._arguments_of(loads) if loads else []
@@ -309,7 +316,7 @@ class Kernel:
             return None
         addresses = tuple(s.instruction.sources[0] for s in sites if s.memory == Memory.GLOBAL)
         # C++ also reaches arrays through pointers in memory, and through its own variables.
-        for address in addresses if self.is_from_unit else ():
+        for address in addresses if self.is_cpp else ():
             names = {root.name for root in self._dataflow.roots((address,))}
             if not names.isdisjoint(self.addresses) or not self._has_pointer(names):
                 return None

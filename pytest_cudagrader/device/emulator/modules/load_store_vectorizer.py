@@ -24,7 +24,7 @@ PLAIN_LOADS = (("global",), ("global", "nc"), ("shared",))
 
 
 @dataclass(frozen=True)
-class Price:
+class ChargedBytes:
     """The bytes that a site is charged for: `size` of them, at `shift` from the site's address.
 
     A size of 0 means that the access is part of another site's request.
@@ -40,7 +40,7 @@ def _base(site: Site) -> Operand:
     return address.base
 
 
-def _runs(
+def _candidate_groups(
     program: Program, dataflow: Dataflow, sites: Sequence[Site], shared: Mapping[str, int]
 ) -> Iterator[list[Site]]:
     """Groups of accesses that might merge: one base register, and no obstacle between them."""
@@ -49,34 +49,34 @@ def _runs(
     def arrays(base: Operand) -> set[str]:
         return {root.name for root in dataflow.roots((base,)) if root.name in shared}
 
-    def blocks(site: Site, run: list[Site]) -> bool:
-        """Whether `site` keeps later accesses from joining `run`."""
-        other = run[0]
+    def blocks(site: Site, group: list[Site]) -> bool:
+        """Whether `site` keeps later accesses from joining `group`."""
+        other = group[0]
         if site.action not in (Action.LOAD, Action.STORE) or site.memory == Memory.GENERIC:
             return True
         if site.memory != other.memory or site.action == other.action == Action.LOAD:
             return False
         if _base(site) == _base(other):
             return site.action != other.action and any(
-                abs(site.offset - s.offset) < WIDEST for s in run
+                abs(site.offset - s.offset) < WIDEST for s in group
             )
         mine, theirs = arrays(_base(site)), arrays(_base(other))
         return not (mine and theirs and mine.isdisjoint(theirs))
 
     site_of = {site.instruction: site for site in sites}
     for block in program.blocks:
-        open_runs: dict[tuple[Operand, Action, Memory], list[Site]] = {}
+        open_groups: dict[tuple[Operand, Action, Memory], list[Site]] = {}
         for instruction in block.instructions:
             site, changed = site_of.get(instruction), registers(instruction.targets)
             if site:
-                ended = [key for key, run in open_runs.items() if blocks(site, run)]
-                yield from map(open_runs.pop, ended)
+                ended = [key for key, group in open_groups.items() if blocks(site, group)]
+                yield from map(open_groups.pop, ended)
                 moves_data = site.action in (Action.LOAD, Action.STORE)
                 plain = moves_data and "volatile" not in instruction.modifiers
                 if plain and site.memory in (Memory.SHARED, Memory.GLOBAL):
-                    open_runs.setdefault((_base(site), site.action, site.memory), []).append(site)
-            yield from [open_runs.pop(key) for key in list(open_runs) if key[0] in changed]
-        yield from open_runs.values()
+                    open_groups.setdefault((_base(site), site.action, site.memory), []).append(site)
+            yield from [open_groups.pop(key) for key in list(open_groups) if key[0] in changed]
+        yield from open_groups.values()
 
 
 def _spans(sites: Sequence[Site]) -> dict[Span, list[Site]]:
@@ -87,21 +87,21 @@ def _spans(sites: Sequence[Site]) -> dict[Span, list[Site]]:
     return spans
 
 
-def _one_request(span: Span, sites: list[Site]) -> dict[Site, Price]:
+def _one_request(span: Span, sites: list[Site]) -> dict[Site, ChargedBytes]:
     """Charge a whole span to the first of its sites, and nothing to the others."""
-    return dict.fromkeys(sites, Price(0)) | {
-        sites[0]: Price(span.size, span.offset - sites[0].offset)
+    return dict.fromkeys(sites, ChargedBytes(0)) | {
+        sites[0]: ChargedBytes(span.size, span.offset - sites[0].offset)
     }
 
 
-def _merge(run: list[Site], known: Residue) -> Iterator[tuple[Span, list[Site]]]:
+def _merge(group: list[Site], known: Residue) -> Iterator[tuple[Span, list[Site]]]:
     """The wide requests that a run merges into, given what is `known` of its base's alignment."""
-    spans = _spans(run)
+    spans = _spans(group)
     # An access is aligned to its own size, which tells the assembler about its base too.
     widest = max(spans, key=lambda span: span.size)
     if widest.size > known.modulus:
         known = Residue.of(-widest.offset, widest.size)
-    loads_shared = run[0].action == Action.LOAD and run[0].memory == Memory.SHARED
+    loads_shared = group[0].action == Action.LOAD and group[0].memory == Memory.SHARED
     for size in (n for n in (16, 8, 4, 2) if n <= known.modulus):
         windows: dict[tuple[int, int], list[Span]] = {}
         for span, sites in spans.items():
@@ -130,7 +130,7 @@ def _repeats(program: Program, sites: Sequence[Site]) -> Iterator[Site]:
     The compiler leaves these in the PTX when a vote or a shuffle comes between.
     """
     site_of = {site.instruction: site for site in sites}
-    ways_in = Counter(target for block in program.blocks for target in block.successors)
+    predecessors = Counter(target for block in program.blocks for target in block.successors)
     inherited: dict[Block, set[tuple[Operand, Memory, int, int]]] = {}
     for block in program.blocks:
         loaded = set(inherited.get(block, ()))
@@ -144,19 +144,25 @@ def _repeats(program: Program, sites: Sequence[Site]) -> Iterator[Site]:
                     loaded.add(load)
             changed = registers(instruction.targets)
             loaded = {load for load in loaded if load[0] not in changed}
-        inherited |= {target: loaded for target in block.successors if ways_in[target] == 1}
+        inherited |= {target: loaded for target in block.successors if predecessors[target] == 1}
 
 
-def prices(
+def charged_bytes(
     program: Program, dataflow: Dataflow, sites: Sequence[Site], shared: Mapping[str, int]
-) -> list[Price]:
+) -> list[ChargedBytes]:
     """The price of each site after merging. `shared` has the addresses of the shared arrays."""
     requests = list(_spans(sites).items())
-    if runs := [run for run in _runs(program, dataflow, sites, shared) if len(run) > 1]:
+    if groups := [
+        group for group in _candidate_groups(program, dataflow, sites, shared) if len(group) > 1
+    ]:
         alignment = Alignment(dataflow.instructions, shared)
-        requests += [merged for run in runs for merged in _merge(run, alignment.of(_base(run[0])))]
-    priced = {site: price for request in requests for site, price in _one_request(*request).items()}
+        requests += [
+            merged for group in groups for merged in _merge(group, alignment.of(_base(group[0])))
+        ]
+    charged = {
+        site: charge for request in requests for site, charge in _one_request(*request).items()
+    }
     for site in _repeats(program, sites):
-        if priced[site].size == site.width:
-            priced[site] = Price(0)
-    return [priced[site] for site in sites]
+        if charged[site].size == site.width:
+            charged[site] = ChargedBytes(0)
+    return [charged[site] for site in sites]

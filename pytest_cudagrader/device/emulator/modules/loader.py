@@ -57,8 +57,8 @@ class Loaded:
         if self._parts[0] != sizes:
             places, start = [], 0
             for k, size in enumerate(sizes):
-                own = chain(*self.kernel.fields[k : k + 1]) if size > WORD else [(0, size)]
-                places += [slice(start + at, start + at + n) for at, n in own if at + n <= size]
+                parts = chain(*self.kernel.fields[k : k + 1]) if size > WORD else [(0, size)]
+                places += [slice(start + at, start + at + n) for at, n in parts if at + n <= size]
                 start += size
             self._parts = sizes, places
         return self._parts[1]
@@ -67,22 +67,22 @@ class Loaded:
 def load(
     request: Load,
     ptx: bytes,
-    home: Loaded | None,
+    parent: Loaded | None,
     memory: DeviceMemory,
     gpu: DeviceSpec,
     note_constants: Callable[[Module], None],
 ) -> Loaded:
-    """`home` is the unit that the request names, whose labels and libraries its kernels take."""
+    """`parent` is the unit that the request names, whose labels and libraries its kernels take."""
     texts = _texts(ptx)
     if not request.entry:
         unit = Unit(texts)
         variables = Globals(parse(unit.variables()), memory)
         return Loaded(request, None, variables, digest(ptx), unit)
-    if home:
-        if not home.unit:
+    if parent:
+        if not parent.unit:
             raise ProtocolError("no such unit")
-        texts, ptx = home.unit.kernel(request.entry), home.digest + request.entry.encode()
-        request = home.request.model_copy(
+        texts, ptx = parent.unit.kernel(request.entry), parent.digest + request.entry.encode()
+        request = parent.request.model_copy(
             update={"entry": request.entry, "max_registers": request.max_registers}
         )
     module = parse(texts, request.libraries)
@@ -92,5 +92,5 @@ def load(
         bounds = {"max_threads": function.max_threads, "is_bounded": True}
         resources = resources.model_copy(update=bounds)
     note_constants(module)
-    variables = Globals(module, memory, home.variables if home else None)
+    variables = Globals(module, memory, parent.variables if parent else None)
     return Loaded(request, resources, variables, digest(ptx))

@@ -28,7 +28,7 @@ class Globals:
         """The unique form of a global or constant variable's name, exported or not."""
         spaces = "global", "const"
         found = (v.name for v in self.module.variables.values() if v.space in spaces)
-        return next((own for own in found if own.partition("#")[0] == name), None)
+        return next((each for each in found if each.partition("#")[0] == name), None)
 
     def region(self, name: str) -> Region:
         variable, (key, _, _) = self.module.variables[name], name.partition("#")

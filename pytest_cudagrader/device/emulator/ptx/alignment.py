@@ -14,7 +14,7 @@ from pytest_cudagrader.device.emulator.ptx.syntax import (
 )
 
 WIDEST = 16
-MOST_PASSES = 20
+MAX_PASSES = 20
 
 
 class Residue(NamedTuple):
@@ -75,7 +75,7 @@ class Alignment:
     def __init__(self, instructions: list[Instruction], symbols: Mapping[str, int]) -> None:
         self._symbols = symbols
         self._known: dict[Register, Residue] = {}
-        for _ in range(MOST_PASSES):
+        for _ in range(MAX_PASSES):
             before = dict(self._known)
             for instruction in instructions:
                 result = _result(instruction, [self.of(source) for source in instruction.sources])

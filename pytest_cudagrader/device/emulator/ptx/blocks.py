@@ -23,7 +23,7 @@ Node = TypeVar("Node")
 # Instructions at which lanes wait for others. Each ends its block, and a `resume` at the start of
 # the next one picks up its result.
 WAITS = {"bar", "barrier", "shfl", "vote", "match", "redux", "gridsync"}
-DEEPEST_LOOP = 100
+MAX_LOOP_DEPTH = 100
 
 
 @dataclass(eq=False)
@@ -88,7 +88,7 @@ def _labelled(labels: dict[str, Block], name: str) -> Block:
     return labels[name]
 
 
-def cut(function: Function) -> list[Block]:
+def split_into_blocks(function: Function) -> list[Block]:
     """The function's reachable blocks, the entry first. Guards become branches."""
     body = list(_without_branch_tables(function))
     wanted = {s.name for i in body if isinstance(i, Instruction) and i.opcode == "bra"
@@ -167,7 +167,7 @@ def _ordered(blocks: list[Block], depth: int) -> list[Block]:
     together again as hardware does (docs/fidelity.md has the exceptions). `blocks[0]` is the entry
     or the loop's head; edges back to that block are left out.
     """
-    if depth > DEEPEST_LOOP:
+    if depth > MAX_LOOP_DEPTH:
         raise Unsupported(f"loops nested more than {DEEPEST_LOOP} deep")
     inner = set(blocks[1:])
     forward = {b: [s for s in b.successors if s in inner] for b in blocks}

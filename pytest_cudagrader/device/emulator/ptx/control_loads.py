@@ -57,5 +57,5 @@ def decides_exit(load: Instruction, loop: list[Block], dataflow: Dataflow) -> bo
 
 
 def has_fixed_address(load: Instruction, loop: list[Block]) -> bool:
-    changed = {r for block in loop for own in block.instructions for r in registers(own.targets)}
+    changed = {r for block in loop for each in block.instructions for r in registers(each.targets)}
     return changed.isdisjoint(registers(load.sources[:1]))

@@ -93,8 +93,8 @@ class Dataflow:
         def parents(node: Operand) -> list[Operand]:
             if not isinstance(node, Register):
                 return []
-            made_by = self._definitions.get(node, ())
-            return [s for i in made_by if i.opcode not in IMPURE for s in leaves(i.sources)]
+            defined_by = self._definitions.get(node, ())
+            return [s for i in defined_by if i.opcode not in IMPURE for s in leaves(i.sources)]
 
         starts: list[Operand] = list(leaves(operands))
         return {s for s in reachable(starts, parents) if isinstance(s, Symbol)}

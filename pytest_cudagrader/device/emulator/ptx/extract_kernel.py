@@ -71,9 +71,9 @@ class Unit:
     @cached_property
     def _pointed_at(self) -> set[str]:
         """The functions whose addresses are taken anywhere."""
-        functions = {name for name, own in self._named.items() if own[0].kind == "func"}
+        functions = {name for name, each in self._named.items() if each[0].kind == "func"}
         found: set[str] = set()
-        for piece in (piece for own in self._named.values() for piece in own):
+        for piece in (piece for each in self._named.values() for piece in each):
             found |= set(WORD.findall(CALL.sub("", piece.text))) - {piece.name}
         return functions & found
 
@@ -86,7 +86,9 @@ class Unit:
 
     def variables(self) -> list[str]:
         kinds = "global", "const"
-        return self._with_only({name for name, own in self._named.items() if own[0].kind in kinds})
+        return self._with_only(
+            {name for name, each in self._named.items() if each[0].kind in kinds}
+        )
 
     def kernel(self, entry: str) -> list[str]:
         return self._with_only({entry, *reachable([entry], self._needed_by)})

@@ -45,7 +45,7 @@ class LineTable:
         self._provided_lines: dict[tuple[str, ...], Location | None] = {}
         self.current = Location()
         self.provided_line: Location | None = None
-        self.merged = self.is_vendors = False
+        self.merged = self.in_vendor_library = False
 
     def advance(self, directive: str) -> None:
         """Move to a `.loc` directive's line. Inlined library code takes its caller's line."""
@@ -58,7 +58,7 @@ class LineTable:
         else:
             self._vendors.discard(position)
         if where.line:
-            self.is_vendors = position in self._vendors
+            self.in_vendor_library = position in self._vendors
         provided = where if where.file in self._provided else None
         if caller[0] and self._libraries[where.file]:
             provided = provided or self._provided_lines.get(caller)

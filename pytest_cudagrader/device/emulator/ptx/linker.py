@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from pytest_cudagrader.device.emulator.ptx.blocks import (
     WAITS,
     Block,
-    cut,
     equality_test,
     postorder,
     reachable,
+    split_into_blocks,
 )
 from pytest_cudagrader.device.emulator.ptx.rewrites import Rewriter
 from pytest_cudagrader.device.emulator.ptx.syntax import (
@@ -130,7 +130,7 @@ class _Linker:
             function = self.module.functions[name]
             items = (new for item in function.body for new in self.rewriter.rewrite(item))
             body = [new for item in items for new in self.normalise(item)]
-            self.bodies[name] = cut(replace(function, body=body))
+            self.bodies[name] = split_into_blocks(replace(function, body=body))
         ends = [b.instructions[-1] for b in self.bodies[name] if b.last_opcode == "call"]
         return [self.read_call(instruction).callee for instruction in ends]
 
@@ -202,7 +202,7 @@ class _Linker:
     def connect_calls(self, name: str, calls: dict[str, list[str]]) -> list[Block]:
         """Turn the function's calls into branches, and add a block after each to return to."""
         recursive = {c for c in calls[name] if name in reachable([c], calls.__getitem__)}
-        save, restore = self.give_stack(name) if recursive else ([], [])
+        save, restore = self.add_stack(name) if recursive else ([], [])
         blocks = []
         for block in self.bodies[name]:
             blocks.append(block)
@@ -228,7 +228,7 @@ class _Linker:
             blocks.append(back)
         return blocks
 
-    def give_stack(self, name: str) -> tuple[list[Instruction], list[Instruction]]:
+    def add_stack(self, name: str) -> tuple[list[Instruction], list[Instruction]]:
         """Give each call of a recursive function its own local memory.
 
         Returns the code that saves the function's registers, and the code that restores them.

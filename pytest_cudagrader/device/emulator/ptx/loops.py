@@ -26,28 +26,28 @@ def _varies(instruction: Instruction) -> bool:
 class Nest:
     """An outermost loop, with all the loops within it.
 
-    `steering` has the registers that decide a thread's way through it, or is None if memory has a say.
+    `control_registers` has the registers that decide a thread's way through it, or is None if memory has a say.
     """
 
     def __init__(self, blocks: list[Block], dataflow: Dataflow) -> None:
         self.blocks = blocks
-        made_by: dict[Register, list[Instruction]] = {}
-        for instruction in (own for block in blocks for own in block.instructions):
+        defined_by: dict[Register, list[Instruction]] = {}
+        for instruction in (each for block in blocks for each in block.instructions):
             for register in registers(instruction.targets):
-                made_by.setdefault(register, []).append(instruction)
+                defined_by.setdefault(register, []).append(instruction)
         conditions = registers(tuple(block.condition for block in blocks if block.condition))
         deciding = reachable(
-            conditions, lambda r: (s for i in made_by.get(r, ()) for s in registers(i.sources))
+            conditions, lambda r: (s for i in defined_by.get(r, ()) for s in registers(i.sources))
         )
         is_known = not any(
-            _varies(own) for register in deciding for own in made_by.get(register, ())
+            _varies(each) for register in deciding for each in defined_by.get(register, ())
         )
         kept = (
             r
             for r in dataflow.persistent
-            if r in deciding and r in made_by and r not in dataflow.uniform
+            if r in deciding and r in defined_by and r not in dataflow.uniform
         )
-        self.steering = list(kept) if is_known else None
+        self.control_registers = list(kept) if is_known else None
 
 
 class Loops:
@@ -56,16 +56,16 @@ class Loops:
     def __init__(self, program: Program, dataflow: Dataflow) -> None:
         self._program, self._dataflow = program, dataflow
         self._numbers = {block: number for number, block in enumerate(program.blocks)}
-        self._before: dict[Block, list[Block]] = {block: [] for block in program.blocks}
+        self._predecessors: dict[Block, list[Block]] = {block: [] for block in program.blocks}
         for block in program.blocks:
             for successor in block.successors:
-                self._before[successor].append(block)
+                self._predecessors[successor].append(block)
         ends = (
             b
             for b in program.blocks
             if not b.following or (b.condition and not b.taken) or b.last_opcode == "trap"
         )
-        self._can_end = reachable(ends, self._before.__getitem__)
+        self._can_end = reachable(ends, self._predecessors.__getitem__)
         self.nest_of = cache(self._nest_of)
 
     @property
@@ -74,13 +74,13 @@ class Loops:
         numbers = self._numbers
         return any(numbers[s] <= numbers[block] for block in numbers for s in block.successors)
 
-    def has_no_way_out(self, number: int) -> bool:
+    def has_no_exit(self, number: int) -> bool:
         return self._program.blocks[number] not in self._can_end
 
     def _nest_of(self, number: int) -> Nest | None:
         block = self._program.blocks[number]
-        later = reachable(block.successors, lambda own: own.successors)
-        members = later & reachable([block], self._before.__getitem__)
+        later = reachable(block.successors, lambda each: each.successors)
+        members = later & reachable([block], self._predecessors.__getitem__)
         if not members:
             return None
         return Nest(sorted(members, key=self._numbers.__getitem__), self._dataflow)
@@ -97,15 +97,15 @@ class Loops:
             for head in block.successors
             if self._numbers[head] <= number <= self._numbers[block]
         ]
-        often = [own for own in heads if 1000 * runs[own[0]] >= runs[number]] or heads
+        often = [each for each in heads if 1000 * runs[each[0]] >= runs[number]] or heads
         head, latch = min(
-            often, key=lambda own: own[0], default=(number, self._program.blocks[number])
+            often, key=lambda each: each[0], default=(number, self._program.blocks[number])
         )
         body = self._program.blocks[head : self._numbers[latch] + 1]
         lines = [
             i.where
-            for own in body
-            for i in own.instructions
+            for each in body
+            for i in each.instructions
             if i.where.file == latch.where.file and not i.merged
         ]
-        return min((own for own in [*lines, latch.where] if own.line), default=latch.where)
+        return min((each for each in [*lines, latch.where] if each.line), default=latch.where)

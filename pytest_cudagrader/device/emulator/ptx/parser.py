@@ -38,7 +38,7 @@ NO_TARGET = {"st", "red", "bra", "brx", "call", "bar", "barrier", "nanosleep", "
 # Our own instructions, which only a checked build has.
 NO_TARGET |= {"check", "keep"}
 NUMBERED = re.compile(r"(.*?)(\d{1,9})")
-DEEPEST_SCOPE = 50
+MAX_SCOPE_DEPTH = 50
 
 
 @dataclass
@@ -92,7 +92,7 @@ class _Parser:
         self.open_scope()
 
     def open_scope(self) -> None:
-        if len(self.scopes) > DEEPEST_SCOPE:
+        if len(self.scopes) > MAX_SCOPE_DEPTH:
             raise MalformedPtx("braces are nested too deeply in the PTX")
         self.scopes.append(Scope(f"#{next(self.numbers)}"))
 
@@ -299,7 +299,7 @@ class _Parser:
         return Instruction(
             *parts,
             merged=lines.merged,
-            is_vendors=lines.is_vendors,
+            in_vendor_library=lines.in_vendor_library,
             provided_line=lines.provided_line,
         )
 

@@ -12,7 +12,7 @@ READS, WRITES = {"ld", "ldu", "atom"}, {"st", "atom", "red"}
 ORDERS = {"bar", "barrier", "gridsync", "membar", "fence"}
 
 # What an instruction can depend on: a register, another instruction, or a memory by its name.
-Need = Register | Instruction | str
+Dependency = Register | Instruction | str
 
 
 def _spaces(access: Instruction) -> list[str]:
@@ -21,39 +21,39 @@ def _spaces(access: Instruction) -> list[str]:
     return [space for space in SPACES if space in named] or list(SPACES)
 
 
-def _makers(program: Program) -> dict[Need, list[Instruction]]:
+def _producers(program: Program) -> dict[Dependency, list[Instruction]]:
     """The instructions that each register, memory and collective's result comes from."""
-    makers: dict[Need, list[Instruction]] = defaultdict(list)
+    producers: dict[Dependency, list[Instruction]] = defaultdict(list)
     for block in program.blocks:
         for instruction in block.instructions:
-            made: list[Need] = list(registers(instruction.targets))
+            produced: list[Dependency] = list(registers(instruction.targets))
             if instruction.opcode in WRITES:
-                made += _spaces(instruction)
+                produced += _spaces(instruction)
             elif instruction.opcode in ORDERS:
-                made += "global", "shared"
-            for need in made:
-                makers[need].append(instruction)
+                produced += "global", "shared"
+            for dependency in produced:
+                producers[dependency].append(instruction)
         if block.last_opcode in WAITS and block.following:
             for resume in (i for i in block.following.instructions[:1] if i.opcode == "resume"):
-                makers[resume].append(block.instructions[-1])
-    return makers
+                producers[resume].append(block.instructions[-1])
+    return producers
 
 
 def keep_subscripts(program: Program) -> None:
     """Drop each instruction that neither a check nor a branch depends on."""
-    makers = _makers(program)
+    producers = _producers(program)
 
-    def needs(need: Need) -> Iterator[Need]:
-        yield from makers.get(need, ())
-        if isinstance(need, Instruction):
-            yield from registers(need.sources)
-            yield from _spaces(need) if need.opcode in READS else ()
+    def dependencies(dependency: Dependency) -> Iterator[Dependency]:
+        yield from producers.get(dependency, ())
+        if isinstance(dependency, Instruction):
+            yield from registers(dependency.sources)
+            yield from _spaces(dependency) if dependency.opcode in READS else ()
 
-    wanted: list[Need] = []
+    wanted: list[Dependency] = []
     for block in program.blocks:
         wanted += [i for i in block.instructions if i.opcode in ("check", "trap")]
         wanted += registers((block.condition,)) if block.condition else ()
-    kept = reachable(wanted, needs)
+    kept = reachable(wanted, dependencies)
     for block in program.blocks:
         block.instructions = [i for i in block.instructions if i in kept]
 

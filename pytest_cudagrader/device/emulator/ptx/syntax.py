@@ -99,7 +99,7 @@ class Instruction:
     # The vector access that this instruction is one element of.
     part_of: Span | None = None
     # Whether it comes from one of NVIDIA's libraries of algorithms, whatever line it is given to.
-    is_vendors: bool = False
+    in_vendor_library: bool = False
     # Its line in one of the course's files, if it has one. `where` is then the student's call.
     provided_line: Location | None = None
 

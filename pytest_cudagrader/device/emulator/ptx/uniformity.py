@@ -14,7 +14,7 @@ from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Register, registers
 
 # The analysis takes time with the square of the basic blocks, at worst.
-MOST_BLOCKS = 1000
+MAX_BLOCKS = 1000
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,14 @@ class Agreement:
 
 
 def _live(
-    program: Program, targets: list[list[int]], made: list[set[Register]], among: set[Register]
+    program: Program, targets: list[list[int]], defined: list[set[Register]], among: set[Register]
 ) -> list[set[Register]]:
     live = [among.intersection(block.inputs()) for block in program.blocks]
     is_growing = True
     while is_growing:
         is_growing = False
         for number in reversed(range(len(live))):
-            new = set().union(*(live[target] for target in targets[number])) - made[number]
+            new = set().union(*(live[target] for target in targets[number])) - defined[number]
             is_growing |= not new <= live[number]
             live[number] |= new
     return live
@@ -54,25 +54,29 @@ def _apart(branch: int, targets: list[list[int]]) -> Iterator[tuple[range, int]]
 def agreement(program: Program, dataflow: Dataflow) -> Agreement:
     numbers = {block: number for number, block in enumerate(program.blocks)}
     targets = [[numbers[target] for target in block.successors] for block in program.blocks]
-    has_loop = any(target <= number for number, own in enumerate(targets) for target in own)
+    has_loop = any(target <= number for number, each in enumerate(targets) for target in each)
     # A called function comes first, and the lanes of several calls may meet in it.
-    if not has_loop or numbers[program.entry] or len(targets) > MOST_BLOCKS:
+    if not has_loop or numbers[program.entry] or len(targets) > MAX_BLOCKS:
         return Agreement()
-    made = [
+    defined = [
         {r for i in block.instructions for r in registers(i.targets)} for block in program.blocks
     ]
-    agreed = set().union(*made) - dataflow.uniform - dataflow.per_thread
-    live = _live(program, targets, made, agreed)
+    warp_uniform = set().union(*defined) - dataflow.uniform - dataflow.per_thread
+    live = _live(program, targets, defined, warp_uniform)
     branches = {
         k: registers((b.condition,))[0] for k, b in enumerate(program.blocks) if b.condition
     }
     while divergent := [
-        k for k, own in branches.items() if own not in agreed and own not in dataflow.uniform
+        k
+        for k, each in branches.items()
+        if each not in warp_uniform and each not in dataflow.uniform
     ]:
         for branch in divergent:
             del branches[branch]
-            for apart, meeting in _apart(branch, targets):
-                met = live[meeting] & agreed if meeting < len(live) else set()
-                differing = (r for r in met if any(r in made[number] for number in apart))
-                agreed -= reachable(differing, dataflow.computed_from)
-    return Agreement(frozenset(agreed), [sorted(own & agreed) for own in live])
+            for divergent_blocks, reconvergence in _apart(branch, targets):
+                met = live[reconvergence] & warp_uniform if reconvergence < len(live) else set()
+                differing = (
+                    r for r in met if any(r in defined[number] for number in divergent_blocks)
+                )
+                warp_uniform -= reachable(differing, dataflow.computed_from)
+    return Agreement(frozenset(warp_uniform), [sorted(each & warp_uniform) for each in live])

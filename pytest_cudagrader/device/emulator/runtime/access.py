@@ -2,13 +2,12 @@
 
 from pytest_cudagrader.device.emulator.runtime import dry_run, happens_before, races, racing_values
 from pytest_cudagrader.device.emulator.runtime.bounds_check import (
-    admit,
     is_allowed,
-    numbered,
+    region_by_number,
     region_number,
+    validate,
 )
 from pytest_cudagrader.device.emulator.runtime.coalescing import count
-from pytest_cudagrader.device.emulator.runtime.events import report, report_overrun
 from pytest_cudagrader.device.emulator.runtime.layout import (
     ALL_LANES,
     DATA,
@@ -38,6 +37,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     site_at,
     stage_at,
 )
+from pytest_cudagrader.device.emulator.runtime.reporting import report, report_overrun
 from pytest_cudagrader.device.emulator.runtime.undefined import (
     mark_stored,
     receive_loaded,
@@ -85,11 +85,11 @@ def check_operands(warp: Warp, site: Site, number: int, undefined: int, spacing:
 
     A compare-and-swap branches on its operands. A trial follows values only through local memory.
     """
-    is_trial = launch_at(warp.launch, 0).is_dry_run and not (
+    must_report = launch_at(warp.launch, 0).is_dry_run and not (
         spacing and site.action == Action.STORE
     )
     used = undefined
-    if site.action != Action.LOAD and site.operation != Atomic.CAS and not is_trial:
+    if site.action != Action.LOAD and site.operation != Atomic.CAS and not must_report:
         used &= warp.undefined_address
     if used:
         use_undefined(warp, number, used)
@@ -97,10 +97,10 @@ def check_operands(warp: Warp, site: Site, number: int, undefined: int, spacing:
 
 
 @noinline
-def pass_flag(warp: Warp, site: Site, number: int, address: int) -> None:
+def synchronise_on_flag(warp: Warp, site: Site, number: int, address: int) -> None:
     """Let a volatile load acquire, or a volatile store release, as a relaxed atomic does."""
     launch, rest, reads = launch_at(warp.launch, 0), site.lanes, int(site.action == Action.LOAD)
-    if not happens_before.is_news(warp, number, address, rest) or not launch.fenced:
+    if not happens_before.is_new_poll(warp, number, address, rest) or not launch.fenced:
         return
     while rest:
         lane = first_lane(rest)
@@ -109,9 +109,7 @@ def pass_flag(warp: Warp, site: Site, number: int, address: int) -> None:
 
 
 @inlined
-def carry_out(
-    warp: Warp, site: Site, number: int, address: int, request: int, undefined: int
-) -> int:
+def perform(warp: Warp, site: Site, number: int, address: int, request: int, undefined: int) -> int:
     """Count and carry out an admitted request. Returns the lanes whose result is undefined."""
     launch, region = launch_at(warp.launch, 0), region_at(site.region, 0)
     position, spacing, slot = address - region.base, 0, block_at(warp.block, 0).slot
@@ -122,14 +120,14 @@ def carry_out(
         if site.action != Action.LOAD:
             region.changed_epoch = block_at(warp.block, 0).epoch
             if launch.deferred_count:
-                races.catch_up(launch)
+                races.flush_deferred_loads(launch)
     elif region.memory == Memory.LOCAL:
         spacing = region.stride
         position += (slot * launch.warps_per_block + warp.index) * LANES * spacing
     elif (
         launch.is_dry_run
         and region.memory == Memory.GLOBAL
-        and not dry_run.may_go_ahead(launch, site, region, position)
+        and not dry_run.should_perform(launch, site, region, position)
     ):
         return 0
     undefined &= site.lanes
@@ -142,7 +140,7 @@ def carry_out(
         if site.is_replayed:
             racing_values.replace_loaded(warp, site, region, address)
         if site.synchronises:
-            pass_flag(warp, site, number, address)
+            synchronise_on_flag(warp, site, number, address)
         return found
     if site.action == Action.ATOMIC:
         return update(warp, site, region, number, position, spacing, address, undefined)
@@ -150,14 +148,14 @@ def carry_out(
         racing_values.log_stores(warp, site, region, position, address)
     write(warp, site, region, number, position, spacing)
     if site.synchronises:
-        pass_flag(warp, site, number, address)
+        synchronise_on_flag(warp, site, number, address)
     if undefined:
         mark_stored(warp, site, region, number, position, spacing, undefined)
     return 0
 
 
 @noinline
-def serve_apart(warp: Warp, site: Site, number: int, lanes: int, undefined: int) -> int:
+def perform_by_region(warp: Warp, site: Site, number: int, lanes: int, undefined: int) -> int:
     """Carry out a request that was not admitted, one region at a time.
 
     Lanes at fault are reported; they read zeros and write nothing. An address must be a multiple of
@@ -167,7 +165,7 @@ def serve_apart(warp: Warp, site: Site, number: int, lanes: int, undefined: int)
     request, found, size = lanes, 0, site.width
     for lane in range(LANES):
         address = warp.address[lane] + site.offset
-        region = numbered(launch, region_number(address))
+        region = region_by_number(launch, region_number(address))
         if not lanes >> lane & 1:
             continue
         if not 0 <= address - region.base <= region.size - size:
@@ -186,15 +184,15 @@ def serve_apart(warp: Warp, site: Site, number: int, lanes: int, undefined: int)
             together |= (
                 region_number(warp.address[lane] + site.offset) == region_number(address)
             ) << lane
-        if admit(warp, site, number, lanes & together):
-            found |= carry_out(warp, site, number, address, request, undefined)
+        if validate(warp, site, number, lanes & together):
+            found |= perform(warp, site, number, address, request, undefined)
         lanes, request = lanes & ~together, 0
     site.pattern = 0
     return found
 
 
 @inlined
-def examine(stage: Stage, given: Stage, lanes: int) -> None:
+def update_pattern(stage: Stage, given: Stage, lanes: int) -> None:
     """Give a stage a new `pattern`, unless the `given` addresses lie as its last ones did."""
     stage.first = first = given.address[first_lane(lanes)]
     differences = 0
@@ -211,12 +209,12 @@ def examine(stage: Stage, given: Stage, lanes: int) -> None:
 
 
 @noinline
-def admit_staged(warp: Warp, site: Site, number: int, stage: Stage, shift: int) -> bool:
+def validate_staged(warp: Warp, site: Site, number: int, stage: Stage, shift: int) -> bool:
     given = stage_at(launch_at(warp.launch, 0).stages, site.leader)
     for lane in range(LANES):
         warp.address[lane] = given.address[lane] + shift
     site.pattern = stage.pattern
-    return admit(warp, site, number, stage.lanes)
+    return validate(warp, site, number, stage.lanes)
 
 
 @inlined
@@ -245,15 +243,15 @@ def request(warp: Warp, number: int, masks: int, shift: int) -> int:
     site = site_at(launch.sites, number + way)
     stage = stage_at(launch.stages, site.leader + way)
     if site.leader == number:
-        examine(stage, stage_at(launch.stages, number), lanes)
+        update_pattern(stage, stage_at(launch.stages, number), lanes)
     address = stage.first + shift + site.offset
-    is_armed = site.pattern == stage.pattern and site.valid_alignments >> (address & 31) & 1 != 0
-    if (is_armed and site.lowest <= address <= site.highest) or admit_staged(
+    is_cached = site.pattern == stage.pattern and site.valid_alignments >> (address & 31) & 1 != 0
+    if (is_cached and site.lowest <= address <= site.highest) or validate_staged(
         warp, site, number, stage, shift
     ):
-        found = carry_out(warp, site, number, address, lanes, undefined)
+        found = perform(warp, site, number, address, lanes, undefined)
     else:
-        found = serve_apart(warp, site, number, lanes, undefined)
+        found = perform_by_region(warp, site, number, lanes, undefined)
     if site.polls:
         site = site_at(launch.sites, number)
         warp.polls = warp.polls + site.polls if address == site.last_address else 0

@@ -5,7 +5,7 @@ The rules were measured on an H100, by benchmarks/ladders/fitted/collisions.py.
 
 from pytest_cudagrader.device.emulator.runtime.layout import (
     BUCKET_SHIFT,
-    FIFTHS,
+    TICKS_PER_STEP,
     Atomic,
     Collision,
     Site,
@@ -19,7 +19,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
 )
 
 # The fifths of a turn that each further lane takes, if all add floats at one address.
-FLOAT_FIFTHS = 12
+FLOAT_TICKS = 12
 # The passes of a compare-and-swap loop in shared memory: for each wavefront, and for each retry of
 # four bytes and of eight.
 LOOP_PASSES, RETRY_PASSES, WIDE_RETRY_PASSES = 4, 10, 16
@@ -36,7 +36,7 @@ def most_on_one_address(site: Site, start: int, stop: int) -> int:
 
 
 @noinline
-def extra_turns(site: Site) -> int:
+def extra_steps(site: Site) -> int:
     """The turns that a request needs beyond its first, because lanes share an address."""
     if site.collision == Collision.COMBINES or site.distinct == site.active:
         return 0
@@ -44,11 +44,11 @@ def extra_turns(site: Site) -> int:
 
 
 @native
-def passes_in_shared(site: Site, wavefronts: int, turns: int) -> int:
-    """The passes that an atomic on shared memory takes, with this many extra `turns`."""
+def passes_in_shared(site: Site, wavefronts: int, steps: int) -> int:
+    """The passes that an atomic on shared memory takes, with this many extra `steps`."""
     if site.collision != Collision.RETRIES:
-        return wavefronts + turns
-    return wavefronts * LOOP_PASSES + turns * (
+        return wavefronts + steps
+    return wavefronts * LOOP_PASSES + steps * (
         RETRY_PASSES if site.width < 8 else WIDE_RETRY_PASSES
     )
 
@@ -64,12 +64,12 @@ def queue_in_l2(warp: Warp, site: Site, buckets: int, offset: int) -> int:
         first, stop = offset + site.delta[site.order[start]], start + 1
         while stop < site.active and offset + site.delta[site.order[stop]] >> 5 == first >> 5:
             stop += 1
-        turns = most_on_one_address(site, start, stop) if site.collision == Collision.QUEUES else 1
+        steps = most_on_one_address(site, start, stop) if site.collision == Collision.QUEUES else 1
         is_slow = site.operation == Atomic.FLOAT_ADD and site.distinct == 1
-        fifths = FIFTHS + (turns - 1) * (FLOAT_FIFTHS if is_slow else FIFTHS)
+        ticks = TICKS_PER_STEP + (steps - 1) * (FLOAT_TICKS if is_slow else TICKS_PER_STEP)
         # Counts start from the launch's first stamp, which is above all that earlier ones left.
-        queue = max(i64(buckets)[first >> BUCKET_SHIFT], launch.start) + fifths
+        queue = max(i64(buckets)[first >> BUCKET_SHIFT], launch.start) + ticks
         i64(buckets)[first >> BUCKET_SHIFT] = queue
         launch.hottest_bucket = max(launch.hottest_bucket, queue - launch.start)
-        sent, start = sent + turns, stop
+        sent, start = sent + steps, stop
     return sent

@@ -66,8 +66,8 @@ def combine(operation: int, width: int, old: int, value: int, replacement: int) 
 
     Operands are zero-extended, and only the low `width` bytes of the result count.
     """
-    spare = 64 - 8 * width
-    below = old << spare < value << spare
+    unused_bits = 64 - 8 * width
+    below = old << unused_bits < value << unused_bits
     unsigned_below = old ^ SIGN < value ^ SIGN
     if operation == Atomic.ADD:
         return old + value

@@ -2,11 +2,10 @@
 
 from pytest_cudagrader.device.emulator.runtime import races, shadow_intervals
 from pytest_cudagrader.device.emulator.runtime.coalescing import (
-    learn_pattern,
+    cache_pattern,
     prepare_count,
     repeats_pattern,
 )
-from pytest_cudagrader.device.emulator.runtime.events import ask
 from pytest_cudagrader.device.emulator.runtime.layout import (
     GLOBAL_SHIFT,
     REGIONS,
@@ -32,6 +31,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     native,
     region_at,
 )
+from pytest_cudagrader.device.emulator.runtime.reporting import call_python
 
 
 @inlined
@@ -52,12 +52,12 @@ def is_allowed(site: Site, region: Region) -> int:
 
 
 @inlined
-def numbered(launch: Launch, index: int) -> Region:
+def region_by_number(launch: Launch, index: int) -> Region:
     return region_at(launch.windows if index < WINDOW_REGIONS else launch.regions, index)
 
 
 @inlined
-def touch(launch: Launch, region: Region, index: int) -> None:
+def first_use(launch: Launch, region: Region, index: int) -> None:
     """Begin the launch's use of a region. Races are tracked where it may be written."""
     i64(launch.touched)[launch.touched_count] = index << SEEN_BITS
     launch.touched_count += 1
@@ -72,10 +72,10 @@ def touch(launch: Launch, region: Region, index: int) -> None:
 
 
 @native
-def let_go(launch: Launch) -> None:
+def release_regions(launch: Launch) -> None:
     """End the launch's use of its regions, and note in `touched` what it did to each."""
     for k in range(launch.touched_count):
-        region = numbered(launch, i64(launch.touched)[k] >> SEEN_BITS)
+        region = region_by_number(launch, i64(launch.touched)[k] >> SEEN_BITS)
         i64(launch.touched)[k] |= region.seen
         region.seen = region.prepared = region.tracked = 0
         if region.memory == Memory.GLOBAL and launch.is_dry_run:
@@ -87,34 +87,34 @@ def prepare(warp: Warp, site: Site, region: Region, index: int) -> None:
     """Have Python give a region the cache model's table and a shadow, if it lacks what it needs."""
     launch = launch_at(warp.launch, 0)
     if not region.prepared:
-        touch(launch, region, index)
+        first_use(launch, region, index)
     if launch.is_dry_run:
         return
     if site.action != Action.LOAD and region.memory != Memory.LOCAL:
         region.tracked = 1
         is_unchanged = not region.seen & (Action.STORE | Action.ATOMIC)
         if launch.keeps_originals and region.memory == Memory.GLOBAL and is_unchanged:
-            ask(warp, Service.KEEP_ORIGINAL, index, 0)
+            call_python(warp, Service.KEEP_ORIGINAL, index, 0)
     is_too_coarse = region.shadow != 0 and site.width < 1 << region.shift
     lacks_lines = region.memory == Memory.GLOBAL and not region.lines
     if is_too_coarse or lacks_lines or (region.tracked and not region.shadow):
-        races.catch_up(launch)
+        races.flush_deferred_loads(launch)
         if is_too_coarse:
-            shadow_intervals.spell_out_all(region, launch.start)
-        ask(warp, Service.PREPARE_REGION, index, site.width)
+            shadow_intervals.expand_all(region, launch.start)
+        call_python(warp, Service.PREPARE_REGION, index, site.width)
 
 
 @native
-def admit(warp: Warp, site: Site, number: int, lanes: int) -> bool:
+def validate(warp: Warp, site: Site, number: int, lanes: int) -> bool:
     """Whether the lanes all make valid accesses to one region, at the addresses in `Warp.address`."""
     launch = launch_at(warp.launch, 0)
     if not repeats_pattern(site, warp, lanes):
         if launch.deferred_count and site.deferred_epoch == block_at(warp.block, 0).epoch:
-            races.catch_up(launch)
-        learn_pattern(site, warp, lanes)
+            races.flush_deferred_loads(launch)
+        cache_pattern(site, warp, lanes)
     address = warp.address[first_lane(lanes)] + site.offset
     index = region_number(address)
-    region = numbered(launch, index)
+    region = region_by_number(launch, index)
     lowest, highest = region.base - site.low, region.base + region.size - site.width - site.high
     misaligned = (address + site.vector_offset | site.delta_bits) & site.alignment
     if not lowest <= address <= highest or misaligned or not is_allowed(site, region):

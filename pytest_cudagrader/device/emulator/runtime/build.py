@@ -19,7 +19,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import NOINLINE
 
 # Each takes a record's address and some integers, and returns an integer.
 EXPORTS = {
-    "cudagrader_price": coalescing.price_alone,
+    "cudagrader_request_cost": coalescing.request_cost,
     "cudagrader_run": scheduler.run,
     "cudagrader_request": access.request,
     "cudagrader_check": dry_run.check,

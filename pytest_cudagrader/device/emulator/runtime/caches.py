@@ -39,7 +39,7 @@ LINES_PER_PASS = 4
 
 
 @noinline
-def learn_runs(site: Site) -> None:
+def find_ranges(site: Site) -> None:
     """Work out the `ranges` and the `passes` of the site's pattern.
 
     L1 has the banks of shared memory, so lanes that want different words of one bank take turns.
@@ -69,7 +69,7 @@ def keep_recent_blocks(launch: Launch, done: int) -> None:
 
 
 @inlined
-def pressure(warp: Warp, stamp: int) -> int:
+def reuse_distance(warp: Warp, stamp: int) -> int:
     """How many lines the block would have brought into L1 since it used the one with this stamp."""
     launch = launch_at(warp.launch, 0)
     fills = launch.l1_fills - (stamp >> FILLS) & LAST_FILL
@@ -116,7 +116,7 @@ def use_line(warp: Warp, site: Site, tally: Tally, stamp: int, wanted: int) -> i
     if serial != block.serial:
         masks &= ~(SECTORS << IN_L1)
     elif site.action == Action.LOAD:
-        lines = pressure(warp, stamp)
+        lines = reuse_distance(warp, stamp)
         missing, is_stale = (
             wanted if lines > launch.l1_share else wanted & ~masks,
             lines > launch.l2_share,
@@ -156,7 +156,7 @@ def use_lines(warp: Warp, site: Site, tally: Tally, table: int, offset: int) -> 
     """
     launch, serial = launch_at(warp.launch, 0), block_at(warp.block, 0).serial
     if not site.ranges:
-        learn_runs(site)
+        find_ranges(site)
     is_load, ranges, k, lines, previous = site.action == Action.LOAD, site.ranges, 0, 0, -2
     sector, last = offset + site.range_low[0] >> 5, offset + site.range_high[0] >> 5
     while True:
@@ -167,7 +167,7 @@ def use_lines(warp: Warp, site: Site, tally: Tally, table: int, offset: int) -> 
         kept = stamp >> WRITTEN & stamp >> IN_L2
         if site.action == Action.STORE and stamp >> SERIAL_SHIFT == serial and not wanted & ~kept:
             tally.l2_write_lines += 1
-        elif not is_hit or pressure(warp, stamp) > launch.l1_share:
+        elif not is_hit or reuse_distance(warp, stamp) > launch.l1_share:
             if stamp >> SERIAL_SHIFT < launch.first_serial:
                 stamp = use_cold_line(warp, site, tally, wanted)
             else:

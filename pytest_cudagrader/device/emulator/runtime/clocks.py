@@ -73,7 +73,7 @@ def wait_for_passes(warp: Warp, passes: int) -> None:
 
 
 @native
-def meet(launch: Launch, block: Block) -> None:
+def synchronise_clocks(launch: Launch, block: Block) -> None:
     """Set the clocks of a block's warps to the latest of them, as a barrier does."""
     first, time, plain_time = block.slot * launch.warps_per_block, 0, 0
     for index in range(first, first + launch.warps_per_block):

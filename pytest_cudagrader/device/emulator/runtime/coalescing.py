@@ -5,7 +5,7 @@ are tested against an H100's, in tests/data/h100.
 """
 
 from pytest_cudagrader.device.emulator.runtime.atomic_conflicts import (
-    extra_turns,
+    extra_steps,
     passes_in_shared,
     queue_in_l2,
 )
@@ -38,7 +38,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     tally_at,
 )
 
-FARTHEST = 1 << 41
+MAX_DELTA = 1 << 41
 
 
 @inlined
@@ -55,7 +55,7 @@ def repeats_pattern(site: Site, warp: Warp, lanes: int) -> int:
 
 
 @inlined
-def learn_pieces(site: Site) -> None:
+def find_segments(site: Site) -> None:
     segments, rest, previous = 0, site.lanes, -2
     while rest:
         lane = first_lane(rest)
@@ -72,14 +72,14 @@ def learn_pieces(site: Site) -> None:
 
 
 @native
-def learn_pattern(site: Site, warp: Warp, lanes: int) -> None:
+def cache_pattern(site: Site, warp: Warp, lanes: int) -> None:
     """Keep a request's address pattern in its site, and forget the costs of the old pattern."""
     first, active, delta_bits = warp.address[first_lane(lanes)], 0, 0
     for lane in range(LANES):
         site.cost[lane] = 0
         if lanes >> lane & 1:
             # Clamping keeps sums from overflowing; such a lane is out of bounds in any case.
-            delta = min(max(warp.address[lane] - first, -FARTHEST), FARTHEST)
+            delta = min(max(warp.address[lane] - first, -MAX_DELTA), MAX_DELTA)
             site.delta[lane] = delta
             delta_bits |= delta
             k = active
@@ -102,7 +102,7 @@ def learn_pattern(site: Site, warp: Warp, lanes: int) -> None:
     site.low, site.high = site.delta[site.order[0]], site.delta[site.order[active - 1]]
     site.valid_alignments = site.segments = 0
     if distinct == active:
-        learn_pieces(site)
+        find_segments(site)
 
 
 @native
@@ -111,7 +111,7 @@ def count_sectors(site: Site, alignment: int) -> int:
 
     `alignment` is the first active lane's address modulo 32.
     """
-    sectors, previous = 0, -FARTHEST
+    sectors, previous = 0, -MAX_DELTA
     for k in range(site.active):
         sector = alignment + site.delta[site.order[k]] >> 5
         sectors += sector != previous
@@ -125,7 +125,7 @@ def count_wavefronts(site: Site, alignment: int, lanes: int) -> int:
     word = max(site.request_size, 4)
     banks, wavefronts = 128 // word, 0
     while lanes:
-        taken, previous = 0, -FARTHEST
+        taken, previous = 0, -MAX_DELTA
         for k in range(site.active):
             lane = site.order[k]
             if lanes >> lane & 1:
@@ -152,7 +152,7 @@ def shares_with_partner(site: Site, distance: int) -> bool:
 
 
 @native
-def price_shared(site: Site, alignment: int) -> None:
+def set_shared_cost(site: Site, alignment: int) -> None:
     """Set the site's actual and least wavefronts, for a request to shared memory.
 
     A wavefront carries 128 bytes, so wide accesses are served a half or quarter warp at a time. Two
@@ -165,21 +165,23 @@ def price_shared(site: Site, alignment: int) -> None:
     for start in range(0, LANES, 2 * group):
         low = site.lanes & (1 << group) - 1 << start
         high = site.lanes & (1 << group) - 1 << start + group if group < LANES else 0
-        apart = count_wavefronts(site, alignment, low) + count_wavefronts(site, alignment, high)
-        if apart == 2 and paired and site.action == Action.LOAD:
-            apart = count_wavefronts(site, alignment, low | high)
-        cost += apart
+        wavefronts = count_wavefronts(site, alignment, low) + count_wavefronts(
+            site, alignment, high
+        )
+        if wavefronts == 2 and paired and site.action == Action.LOAD:
+            wavefronts = count_wavefronts(site, alignment, low | high)
+        cost += wavefronts
     site.cost[alignment] = cost
     site.needed[alignment] = min(cost, (site.active + group - 1) // group)
 
 
 @native
-def price_local(site: Site, alignment: int) -> None:
+def set_local_cost(site: Site, alignment: int) -> None:
     """Set the site's actual and least sectors, for a request to local memory.
 
     Local memory interleaves the lanes' 32-bit words, so eight lanes at one index share a sector.
     """
-    sectors, previous, octets = 0, -FARTHEST, 0
+    sectors, previous, octets = 0, -MAX_DELTA, 0
     for k in range(site.active):
         lane = site.order[k]
         word = alignment + site.delta[lane] >> 2
@@ -191,12 +193,12 @@ def price_local(site: Site, alignment: int) -> None:
 
 
 @native
-def price(site: Site, memory: int, alignment: int) -> None:
+def set_cost(site: Site, memory: int, alignment: int) -> None:
     """Set the site's `cost` and the least possible cost, `needed`, at one alignment."""
     if memory == Memory.SHARED:
-        price_shared(site, alignment)
+        set_shared_cost(site, alignment)
     elif memory == Memory.LOCAL:
-        price_local(site, alignment)
+        set_local_cost(site, alignment)
     elif memory == Memory.CONSTANT:
         # The constant cache serves one address at a time.
         site.cost[alignment], site.needed[alignment] = site.distinct, 1
@@ -206,14 +208,14 @@ def price(site: Site, memory: int, alignment: int) -> None:
 
 
 @native
-def price_alone(warp: Warp, site_address: int, lanes: int) -> int:
+def request_cost(warp: Warp, site_address: int, lanes: int) -> int:
     """Price one request outside any launch, for the simulator.
 
     The result has the cost in its low byte, and the least possible cost above that byte.
     """
     site, alignment = site_at(site_address, 0), warp.address[first_lane(lanes)] & 31
-    learn_pattern(site, warp, lanes)
-    price(site, site.memory, alignment)
+    cache_pattern(site, warp, lanes)
+    set_cost(site, site.memory, alignment)
     return int(site.needed[alignment] * 256 + site.cost[alignment])
 
 
@@ -229,10 +231,10 @@ def count_demands(
 ) -> None:
     """Count what a request of this `cost` asks of L1, which has shared memory too, and beyond."""
     block, passes = block_at(warp.block, 0), cost
-    turns = 0
+    steps = 0
     if site.action == Action.ATOMIC:
-        turns = extra_turns(site)
-        tally.collisions += turns
+        steps = extra_steps(site)
+        tally.collisions += steps
     if region.memory == Memory.GLOBAL:
         passes = use_lines(warp, site, tally, region.lines, address - region.base)
         if site.action != Action.LOAD:
@@ -247,7 +249,7 @@ def count_demands(
     elif region.memory == Memory.CONSTANT:
         passes = 2 * cost - 1
     elif site.action == Action.ATOMIC:
-        passes = passes_in_shared(site, cost, turns)
+        passes = passes_in_shared(site, cost, steps)
     if passes != 1:
         wait_for_passes(warp, passes)
     tally.l1_passes += passes
@@ -268,7 +270,7 @@ def prepare_count(
         for k in range(32):
             site.cost[k] = 0
     if not site.cost[alignment]:
-        price(site, memory, alignment)
+        set_cost(site, memory, alignment)
     excess = (site.cost[alignment] - site.needed[alignment]) * words_of(site, memory)
     if excess > tally.worst_excess or not tally.region:
         tally.worst_excess, tally.worst_lanes = excess, site.lanes

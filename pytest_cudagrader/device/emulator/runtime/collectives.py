@@ -6,7 +6,6 @@ has exited (PTX ISA, "shfl.sync", "match.sync" and "redux.sync").
 
 from pytest_cudagrader.device.emulator.runtime import lane_groups
 from pytest_cudagrader.device.emulator.runtime.atomics import combine
-from pytest_cudagrader.device.emulator.runtime.events import report
 from pytest_cudagrader.device.emulator.runtime.layout import (
     DATA,
     LANES,
@@ -25,6 +24,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     site_at,
     u32,
 )
+from pytest_cudagrader.device.emulator.runtime.reporting import report
 from pytest_cudagrader.device.emulator.runtime.stamps import now
 from pytest_cudagrader.device.emulator.runtime.undefined import pass_origin, set_origin
 
@@ -33,7 +33,7 @@ VALUE, SECOND, CLAMP, MEMBERS = (k * LANES for k in range(4))
 
 
 @noinline
-def note_skippers(warp: Warp, number: int, lanes: int) -> None:
+def report_exited(warp: Warp, number: int, lanes: int) -> None:
     """Report exited lanes as suspected of skipping the barrier or collective at site `number`.
 
     Exiting is no fault in itself, so Python decides whether the lanes went past the site.
@@ -146,8 +146,8 @@ def complete(warp: Warp, operation: int, lanes: int) -> None:
         warp.predicate |= lanes if result else 0
         for lane in range(LANES):
             if lanes >> lane & 1:
-                own = operation == Collective.MATCH_ANY
-                warp.result[lane] = matching(warp, lane, lanes) if own else result
+                is_per_lane = operation == Collective.MATCH_ANY
+                warp.result[lane] = matching(warp, lane, lanes) if is_per_lane else result
         if operation < Collective.SYNC and warp.operand_undefined & lanes:
             # A reduction of an undefined value is undefined in every lane.
             warp.result_undefined |= lanes
@@ -159,7 +159,7 @@ def complete(warp: Warp, operation: int, lanes: int) -> None:
 
 
 @noinline
-def settle(warp: Warp, stuck: int) -> None:
+def complete_ready(warp: Warp, stuck: int) -> None:
     """Complete the collectives whose lanes have all arrived.
 
     If `stuck`, no more lanes will arrive: the missing ones are reported, and the others go on.
@@ -178,7 +178,7 @@ def settle(warp: Warp, stuck: int) -> None:
             if not stuck:
                 continue
             report(warp, Fault.NEVER_ARRIVES, number, first_lane(missing), members, -1, 0)
-        note_skippers(warp, number, members & warp.threads & ~warp.live)
+        report_exited(warp, number, members & warp.threads & ~warp.live)
         complete(warp, operation, present)
 
 
@@ -198,4 +198,4 @@ def arrive(warp: Warp, number: int, lanes: int) -> None:
     warp.operand_undefined = warp.operand_undefined & ~lanes | warp.new_undefined & lanes
     warp.at_collective |= lanes
     lane_groups.add(groups_at(warp.waiting, 0), number, lanes)
-    settle(warp, 0)
+    complete_ready(warp, 0)

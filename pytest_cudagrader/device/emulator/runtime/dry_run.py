@@ -4,7 +4,6 @@ Most trials never read what they write to global memory, and simply skip those s
 is run again with a list of the old values, from which its stores are taken back.
 """
 
-from pytest_cudagrader.device.emulator.runtime.events import LARGEST, fault_of, widen
 from pytest_cudagrader.device.emulator.runtime.layout import (
     LANES,
     Action,
@@ -26,6 +25,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     poke,
     site_at,
 )
+from pytest_cudagrader.device.emulator.runtime.reporting import LARGEST, extend_bounds, fault_row
 from pytest_cudagrader.system.limits import CHECKED_STORES
 
 # An entry of `Launch.undo` is two words: an address with the width in its top byte, and a value.
@@ -36,7 +36,7 @@ WIDTH_SHIFT = 56
 def note_subscripts(warp: Warp, kind: int, number: int, lanes: int) -> None:
     launch = launch_at(warp.launch, 0)
     site = site_at(launch.sites, number)
-    row = fault_of(warp, kind, number, first_lane(lanes), site.operation)
+    row = fault_row(warp, kind, number, first_lane(lanes), site.operation)
     if row < 0:
         return
     fault = fault_at(launch.faults, row)
@@ -46,7 +46,7 @@ def note_subscripts(warp: Warp, kind: int, number: int, lanes: int) -> None:
             fault.subscript[axis] = launch.subscripts[indices + first_lane(lanes)]
             fault.extent[axis] = launch.subscripts[indices + LANES + first_lane(lanes)]
         while rest:
-            widen(fault, axis, launch.subscripts[indices + first_lane(rest)])
+            extend_bounds(fault, axis, launch.subscripts[indices + first_lane(rest)])
             rest &= rest - 1
 
 
@@ -68,7 +68,7 @@ def check(warp: Warp, number: int, masks: int) -> int:
 
 
 @noinline
-def may_go_ahead(launch: Launch, site: Site, region: Region, position: int) -> int:
+def should_perform(launch: Launch, site: Site, region: Region, position: int) -> int:
     """Whether a trial carries out a request to global memory. Lists what a store overwrites."""
     if not launch.undo:
         reads = region.seen & Action.LOAD or (site.action == Action.ATOMIC and site.result_used)
@@ -91,7 +91,7 @@ def may_go_ahead(launch: Launch, site: Site, region: Region, position: int) -> i
 
 
 @native
-def take_back(launch: Launch) -> None:
+def roll_back(launch: Launch) -> None:
     for k in range(launch.undo_count - 1, -1, -1):
         entry = i64(launch.undo + 16 * k)
         poke(entry[0] & (1 << WIDTH_SHIFT) - 1, entry[0] >> WIDTH_SHIFT, entry[1])

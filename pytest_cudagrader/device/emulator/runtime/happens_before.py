@@ -53,7 +53,7 @@ OWN, OWN_WARP, OWN_BLOCK, WARP_FENCE, BLOCK_FENCE, ATOMICS, EARLIER, FIRST, RELE
 SERIAL, ADDRESS, NEXT, VALUE = range(4)
 RELEASES = -1
 # More than one atomic can take.
-ROOM = 1 << 14
+ARENA_MARGIN = 1 << 14
 
 
 @inlined
@@ -64,8 +64,8 @@ def allocate(launch: Launch, words: int) -> int:
 
 
 @inlined
-def look_up(launch: Launch, serial: int, address: int, makes: int) -> Any:
-    """The hash table's entry for a key, or 0 if there is none and it `makes` none."""
+def look_up(launch: Launch, serial: int, address: int, create: int) -> Any:
+    """The hash table's entry for a key, or 0 if there is none and it `create` none."""
     bucket = i64(
         launch.buckets
         + 8 * ((serial * 40503 + address) * 0x2545F4914F6CDD1D >> 32 & launch.bucket_mask)
@@ -73,7 +73,7 @@ def look_up(launch: Launch, serial: int, address: int, makes: int) -> Any:
     found = bucket[0]
     while found and (i64(found)[SERIAL] != serial or i64(found)[ADDRESS] != address):
         found = i64(found)[NEXT]
-    if makes and not found:
+    if create and not found:
         found = allocate(launch, 4)
         i64(found)[SERIAL], i64(found)[ADDRESS], i64(found)[NEXT] = serial, address, bucket[0]
         bucket[0] = found
@@ -81,29 +81,36 @@ def look_up(launch: Launch, serial: int, address: int, makes: int) -> Any:
 
 
 @inlined
-def reach_epoch(sync: SyncState, epoch: int) -> None:
+def apply_barrier(sync: SyncState, epoch: int) -> None:
     if epoch > sync.epoch:
         sync.epoch, sync.acquired, sync.fence = epoch, sync.acquired_next, sync.fence_next
 
 
 @inlined
-def catch_up(warp: Warp, lane: int) -> int:
+def apply_barriers(warp: Warp, lane: int) -> int:
     """Pass on what the last barriers have shared. Returns the stamp of the lane's last warp barrier."""
     epoch, block = max(warp.epoch, warp.synced[lane * LANES + lane]), block_at(warp.block, 0)
-    reach_epoch(sync_at(warp.sync, 0), epoch)
-    reach_epoch(sync_at(block.sync, 0), block.epoch)
+    apply_barrier(sync_at(warp.sync, 0), epoch)
+    apply_barrier(sync_at(block.sync, 0), block.epoch)
     return epoch
 
 
 @native
-def fence(warp: Warp, lanes: int, is_wide: int) -> None:
+def fence(warp: Warp, lanes: int, is_device_scope: int) -> None:
     launch_at(warp.launch, 0).clock += 1
-    own, block, stamp = sync_at(warp.sync, 0), block_at(warp.block, 0), now(warp) | is_wide
+    warp_sync, block, stamp = (
+        sync_at(warp.sync, 0),
+        block_at(warp.block, 0),
+        now(warp) | is_device_scope,
+    )
     for lane in range(LANES):
         if lanes >> lane & 1:
-            own.warp_epoch[lane] = catch_up(warp, lane) | is_wide
-            own.lane_fence[lane], own.block_epoch[lane] = stamp, block.epoch | is_wide
-            own.fence_next = sync_at(block.sync, 0).fence_next = stamp
+            warp_sync.warp_epoch[lane] = apply_barriers(warp, lane) | is_device_scope
+            warp_sync.lane_fence[lane], warp_sync.block_epoch[lane] = (
+                stamp,
+                block.epoch | is_device_scope,
+            )
+            warp_sync.fence_next = sync_at(block.sync, 0).fence_next = stamp
 
 
 @inlined
@@ -119,74 +126,76 @@ def joined(launch: Launch, known: int, newest: int) -> int:
 
 
 @inlined
-def list_of(launch: Launch, level: int, thread: int) -> int:
+def release_list_offset(launch: Launch, scope: int, thread: int) -> int:
     """The offset, in a block's table, of the last release of a thread (0), its warp (1) or its block."""
     warps = launch.warps_per_block
-    return 8 * (1 + warps + thread if level == 0 else 1 + thread // LANES if level == 1 else 0)
+    return 8 * (1 + warps + thread if scope == 0 else 1 + thread // LANES if scope == 1 else 0)
 
 
 @inlined
 def release_of(warp: Warp, lane: int) -> Any:
     """The release that a lane's present fences make."""
     launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
-    own, all_ = sync_at(warp.sync, 0), sync_at(block.sync, 0)
-    last = i64(own.release[lane])
+    warp_sync, block_sync = sync_at(warp.sync, 0), sync_at(block.sync, 0)
+    last = i64(warp_sync.release[lane])
     if (
-        own.release[lane]
-        and last[OWN] == own.lane_fence[lane]
-        and last[WARP_FENCE] == own.fence
-        and last[BLOCK_FENCE] == all_.fence
+        warp_sync.release[lane]
+        and last[OWN] == warp_sync.lane_fence[lane]
+        and last[WARP_FENCE] == warp_sync.fence
+        and last[BLOCK_FENCE] == block_sync.fence
     ):
-        return own.release[lane]
-    if not all_.releases:
-        all_.releases = allocate(launch, 1 + launch.warps_per_block * (LANES + 1))
-        i64(look_up(launch, block.serial, RELEASES, 1))[VALUE] = all_.releases
-    own.release[lane] = allocate(launch, RELEASE_WORDS)
-    new = i64(own.release[lane])
+        return warp_sync.release[lane]
+    if not block_sync.releases:
+        block_sync.releases = allocate(launch, 1 + launch.warps_per_block * (LANES + 1))
+        i64(look_up(launch, block.serial, RELEASES, 1))[VALUE] = block_sync.releases
+    warp_sync.release[lane] = allocate(launch, RELEASE_WORDS)
+    new = i64(warp_sync.release[lane])
     new[OWN], new[OWN_WARP], new[OWN_BLOCK] = (
-        own.lane_fence[lane],
-        own.warp_epoch[lane],
-        own.block_epoch[lane],
+        warp_sync.lane_fence[lane],
+        warp_sync.warp_epoch[lane],
+        warp_sync.block_epoch[lane],
     )
-    new[WARP_FENCE], new[BLOCK_FENCE] = own.fence, all_.fence
-    for level in range(3):
-        if level == 0 or max(new[level], new[level + 2]) > block.start | 1:
-            newest = i64(all_.releases + list_of(launch, level, warp.index * LANES + lane))
-            new[EARLIER + level], newest[0] = newest[0], own.release[lane]
-    return own.release[lane]
+    new[WARP_FENCE], new[BLOCK_FENCE] = warp_sync.fence, block_sync.fence
+    for scope in range(3):
+        if scope == 0 or max(new[scope], new[scope + 2]) > block.start | 1:
+            newest = i64(
+                block_sync.releases + release_list_offset(launch, scope, warp.index * LANES + lane)
+            )
+            new[EARLIER + scope], newest[0] = newest[0], warp_sync.release[lane]
+    return warp_sync.release[lane]
 
 
 @inlined
-def is_news(warp: Warp, number: int, address: int, lanes: int) -> int:
+def is_new_poll(warp: Warp, number: int, address: int, lanes: int) -> int:
     """False for a repeated poll, with no memory changed since: it has no new release to acquire."""
     changes = launch_at(warp.launch, 0).changes
     poll = ((changes * 1_000_003 + number) * 1_000_003 + address) * 1_000_003 + lanes
-    news, warp.last_poll = poll != warp.last_poll, poll
-    return news
+    is_new, warp.last_poll = poll != warp.last_poll, poll
+    return is_new
 
 
 @native
 def synchronise(warp: Warp, lane: int, address: int, reads: int, writes: int) -> None:
     """Note a lane's atomic at `address`: a read acquires, and a write after a fence releases."""
     launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
-    if launch.arena + ROOM > launch.arena_end:
+    if launch.arena + ARENA_MARGIN > launch.arena_end:
         launch.status = Status.OUT_OF_STAMPS
         return
-    catch_up(warp, lane)
-    own, all_ = sync_at(warp.sync, 0), sync_at(block.sync, 0)
-    fences = own.lane_fence[lane] | own.fence | all_.fence if writes else 0
+    apply_barriers(warp, lane)
+    warp_sync, block_sync = sync_at(warp.sync, 0), sync_at(block.sync, 0)
+    fences = warp_sync.lane_fence[lane] | warp_sync.fence | block_sync.fence if writes else 0
     location = look_up(launch, block.serial if address < 1 << 32 else 0, address, fences)
-    newest, known = i64(location)[VALUE] if location else 0, own.lane_acquired[lane]
+    newest, known = i64(location)[VALUE] if location else 0, warp_sync.lane_acquired[lane]
     if reads and newest:
-        own.lane_acquired[lane] = joined(launch, known, newest)
-        own.acquired_next = joined(launch, own.acquired_next, newest)
-        all_.acquired_next = joined(launch, all_.acquired_next, newest)
+        warp_sync.lane_acquired[lane] = joined(launch, known, newest)
+        warp_sync.acquired_next = joined(launch, warp_sync.acquired_next, newest)
+        block_sync.acquired_next = joined(launch, block_sync.acquired_next, newest)
     if fences:
         release = release_of(warp, lane)
         i64(release)[ATOMICS] = now(warp) + (1 << THREAD_BITS) | fences & 1
         i64(location)[VALUE] = allocate(launch, NODE_WORDS)
         node = i64(i64(location)[VALUE])
-        node[0], node[1], node[2], node[3] = newest, known, own.acquired, all_.acquired
+        node[0], node[1], node[2], node[3] = newest, known, warp_sync.acquired, block_sync.acquired
         node[RELEASE], node[LOCATION] = release, location
         if not i64(release)[FIRST]:
             i64(release)[FIRST] = i64(location)[VALUE]
@@ -203,10 +212,12 @@ def pushed(launch: Launch, top: int, node: int, first: int) -> int:
 
 @native
 def has_acquired(warp: Warp, lane: int, release: int) -> bool:
-    launch, own, first = launch_at(warp.launch, 0), sync_at(warp.sync, 0), i64(release)[FIRST]
+    launch, warp_sync, first = launch_at(warp.launch, 0), sync_at(warp.sync, 0), i64(release)[FIRST]
     launch.searches += 1
     top = pushed(launch, 0, sync_at(block_at(warp.block, 0).sync, 0).acquired, first)
-    top = pushed(launch, pushed(launch, top, own.acquired, first), own.lane_acquired[lane], first)
+    top = pushed(
+        launch, pushed(launch, top, warp_sync.acquired, first), warp_sync.lane_acquired[lane], first
+    )
     while top:
         node = i64(top)
         # Each node of a location leads to all its earlier ones.
@@ -219,26 +230,30 @@ def has_acquired(warp: Warp, lane: int, release: int) -> bool:
 
 
 @inlined
-def covers(limit: int, stamp: int, is_near: int) -> int:
-    return stamp < limit & ~1 and (limit & 1 or is_near) != 0
+def covers(limit: int, stamp: int, is_same_block: int) -> int:
+    return stamp < limit & ~1 and (limit & 1 or is_same_block) != 0
 
 
 @native
 def is_ordered(warp: Warp, lane: int, stamp: int, is_atomic: int) -> bool:
     """Whether fences put the access with this stamp before what the lane does now."""
     launch, serial = launch_at(warp.launch, 0), stamp >> SERIAL_SHIFT
-    is_near, found = (
+    is_same_block, found = (
         int(serial == block_at(warp.block, 0).serial),
         look_up(launch, serial, RELEASES, 0),
     )
-    catch_up(warp, lane)
-    for level in range(3 if found else 0):
-        release = i64(i64(found)[VALUE] + list_of(launch, level, stamp & THREAD_MASK))[0]
+    apply_barriers(warp, lane)
+    for scope in range(3 if found else 0):
+        release = i64(i64(found)[VALUE] + release_list_offset(launch, scope, stamp & THREAD_MASK))[
+            0
+        ]
         while release:
             row = i64(release)
-            other = row[level + 2] if level else row[ATOMICS] * is_atomic
-            is_covered = covers(row[level], stamp, is_near) or covers(other, stamp, is_near)
+            other = row[scope + 2] if scope else row[ATOMICS] * is_atomic
+            is_covered = covers(row[scope], stamp, is_same_block) or covers(
+                other, stamp, is_same_block
+            )
             if is_covered and has_acquired(warp, lane, release):
                 return True
-            release = row[EARLIER + level]
+            release = row[EARLIER + scope]
     return False

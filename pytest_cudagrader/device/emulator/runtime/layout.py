@@ -34,14 +34,14 @@ SITE_MASK = (1 << 30) - 1
 WRITERS_SHIFT = 31
 
 # Before a group of cells needs those planes, it has a list of runs; see `runs`.
-GROUP_SHIFT, RUN_SLOTS, SPELT_OUT = 5, 6, (1 << THREAD_BITS) - 1
+GROUP_SHIFT, INTERVAL_SLOTS, EXPANDED = 5, 6, (1 << THREAD_BITS) - 1
 MAX_SEGMENTS = 4
 
 # The cache model has a stamp for each line of an allocation, and a counter for each bucket: the
 # bytes whose atomics one unit of L2 carries out. See `caches`.
 LINE_SHIFT, BUCKET_SHIFT = 7, 9
 # Buckets count in fifths of an atomic's turn.
-FIFTHS = 5
+TICKS_PER_STEP = 5
 # The cycles that a load takes from each level, measured by benchmarks/ladders/fitted/waits.py.
 L1_CYCLES, L2_CYCLES, DRAM_CYCLES = 33, 270, 680
 
@@ -55,14 +55,14 @@ TALLIES_PER_SITE = 4
 # A site has a row for each of so many ways: 32 active lanes, 16 or more, and so on down to 1. Each
 # keeps its own address pattern, since the steps of a reduction would otherwise all seem new.
 WAYS = 6
-MOST_FAULTS = 256
+MAX_FAULTS = 256
 MAX_SMS = 1024
 EXIT = -1
 NO_BLOCK = 1 << 30
 IRREGULAR = -1
 PLANE_BYTES = LANES * 8
 # The size of one entry of `Launch.deferred`, and the most entries.
-DEFERRED_WORDS, MOST_DEFERRED = 5, 8192
+DEFERRED_WORDS, MAX_DEFERRED = 5, 8192
 # Each basic block has three counters: its executions, their active lanes, and the divergent ones.
 COUNTS = 3
 
@@ -113,7 +113,7 @@ class Atomic(IntEnum):
     EXCH = 12
     CAS = 13
     HALF_ADD = 14
-    BRAIN_FLOAT_ADD = 15
+    BFLOAT_ADD = 15
     # A load and a store that have a memory order.
     READ = 16
     WRITE = 17

@@ -91,7 +91,7 @@ class Runtime:
             llvm.add_symbol(name, self._engine.get_function_address(name))
         prototype = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
         self._run = prototype(self._engine.get_function_address("cudagrader_run"))
-        self._price = prototype(self._engine.get_function_address("cudagrader_price"))
+        self._request_cost = prototype(self._engine.get_function_address("cudagrader_request_cost"))
 
     def price(
         self, addresses: Sequence[int | None], width: int, memory: int, action: int
@@ -102,7 +102,7 @@ class Runtime:
         site = layout.Site.at(sites)
         site.request_size, site.memory, site.action = width, memory, action
         lanes = sum(1 << lane for lane, address in enumerate(addresses) if address is not None)
-        needed, cost = divmod(self._price(warps.ctypes.data, sites.ctypes.data, lanes), 256)
+        needed, cost = divmod(self._request_cost(warps.ctypes.data, sites.ctypes.data, lanes), 256)
         return cost, needed
 
     def run(self, launch_address: int, tallied: int) -> None:

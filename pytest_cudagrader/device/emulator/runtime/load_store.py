@@ -25,7 +25,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     peek,
     poke,
 )
-from pytest_cudagrader.device.emulator.runtime.shadow_intervals import IS_STORE, add_runs
+from pytest_cudagrader.device.emulator.runtime.shadow_intervals import IS_STORE, add_intervals
 from pytest_cudagrader.device.emulator.runtime.stamps import now, oldest_stamp
 from pytest_cudagrader.device.emulator.runtime.undefined import mark, receive, tag_of, use_undefined
 
@@ -44,7 +44,7 @@ def is_all_written(region: Region) -> int:
 
 
 @inlined
-def is_whole(warp: Warp, region: Region) -> int:
+def is_fully_written(warp: Warp, region: Region) -> int:
     """Whether the block has written all of a shared array, checked once between barriers."""
     block = block_at(warp.block, 0)
     if region.fully_written_by != block.serial and region.scanned_epoch != block.epoch:
@@ -64,7 +64,7 @@ def load(warp: Warp, site: Site, region: Region, position: int, spacing: int, wi
     rest, undefined, target = site.lanes, 0, address_of(warp) + DATA
     ones = -1 if width == 8 else (1 << 8 * width) - 1
     data, written = region.data, region.written
-    if region.memory == Memory.SHARED and is_whole(warp, region):
+    if region.memory == Memory.SHARED and is_fully_written(warp, region):
         written = 0
     if rest == ALL_LANES and not spacing:
         # The usual cases, as straight loops that LLVM can unroll.
@@ -113,7 +113,7 @@ def store(
     if region.tracked:
         unchecked = rest
         if not launch_at(warp.launch, 0).keeps_cells:
-            unchecked = add_runs(site, region, IS_STORE | number, position, thread, oldest)
+            unchecked = add_intervals(site, region, IS_STORE | number, position, thread, oldest)
     if site.step == width and not spacing and not unchecked:
         for half in range(2):
             place = position + site.delta[half * HALF]
@@ -154,7 +154,7 @@ def update(
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
     ones = -1 if width == 8 else (1 << 8 * width) - 1
     rest, undefined, changes = site.lanes, 0, 0
-    news = happens_before.is_news(warp, number, address, rest)
+    is_new = happens_before.is_new_poll(warp, number, address, rest)
     while rest:
         lane = first_lane(rest)
         rest &= rest - 1
@@ -172,12 +172,12 @@ def update(
                 tag = tag_of(warp, number, lane)
         if site.operation == Atomic.FLOAT_ADD:
             new = add_floats(old, value, width, region.memory == Memory.GLOBAL)
-        elif site.operation == Atomic.HALF_ADD or site.operation == Atomic.BRAIN_FLOAT_ADD:
+        elif site.operation == Atomic.HALF_ADD or site.operation == Atomic.BFLOAT_ADD:
             new = add_halves(old, value, site.operation == Atomic.HALF_ADD) & ones
         else:
             replacement = peek(operands + PLANE_BYTES + lane * width, width)
             new = combine(site.operation, width, old, value, replacement) & ones
-        if launch.fenced and (news or new != old):
+        if launch.fenced and (is_new or new != old):
             writes = old == value if site.operation == Atomic.CAS else site.operation != Atomic.READ
             happens_before.synchronise(
                 warp, lane, address + site.delta[lane], site.result_used, int(writes)

@@ -6,7 +6,6 @@ the oldest access that is not yet ordered, and the newest. The definition of a r
 """
 
 from pytest_cudagrader.device.emulator.runtime import happens_before
-from pytest_cudagrader.device.emulator.runtime.events import is_known, report
 from pytest_cudagrader.device.emulator.runtime.layout import (
     DEFERRED_WORDS,
     FIRST_ATOMIC,
@@ -14,7 +13,7 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     LANES,
     LAST_ATOMIC,
     LAST_READER,
-    MOST_DEFERRED,
+    MAX_DEFERRED,
     SERIAL_SHIFT,
     SITE_MASK,
     WRITER,
@@ -41,10 +40,15 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     site_at,
     warp_at,
 )
-from pytest_cudagrader.device.emulator.runtime.shadow_intervals import add_runs, entry, use_planes
+from pytest_cudagrader.device.emulator.runtime.reporting import is_known, report
+from pytest_cudagrader.device.emulator.runtime.shadow_intervals import (
+    add_intervals,
+    entry,
+    use_planes,
+)
 from pytest_cudagrader.device.emulator.runtime.stamps import (
+    IDENTITY_MASK,
     THREAD_MASK,
-    WHO,
     is_synchronised,
     now,
     oldest_stamp,
@@ -54,11 +58,13 @@ LOADED, STORED, UPDATED = int(Action.LOAD), int(Action.STORE), int(Action.ATOMIC
 
 
 @noinline
-def races_with(warp: Warp, region: Region, number: int, me: int, cell: int, plane: int) -> bool:
-    """Whether the access stamped `me` races with the one in a shadow plane. Reports any race."""
+def races_with(
+    warp: Warp, region: Region, number: int, current: int, cell: int, plane: int
+) -> bool:
+    """Whether the access stamped `current` races with the one in a shadow plane. Reports any race."""
     launch, earlier = launch_at(warp.launch, 0), entry(region, plane, cell)
     stamp, other = earlier[0], earlier[1] & SITE_MASK
-    if is_synchronised(warp, me, stamp, oldest_stamp(warp, region)):
+    if is_synchronised(warp, current, stamp, oldest_stamp(warp, region)):
         return False
     mine, theirs = site_at(launch.sites, number), site_at(launch.sites, other)
     # The plain read before a compare-and-swap is only a guess, which the swap then checks.
@@ -69,8 +75,8 @@ def races_with(warp: Warp, region: Region, number: int, me: int, cell: int, plan
     are_strong = mine.is_strong and theirs.is_strong
     if are_strong and (mine.is_flag or theirs.is_flag):
         return False
-    lane = me & LANES - 1
-    same_warp = (stamp ^ me) & WHO < LANES
+    lane = current & LANES - 1
+    same_warp = (stamp ^ current) & IDENTITY_MASK < LANES
     # A lane may read back a value that it and other lanes of its warp all stored.
     if mine.action == Action.LOAD and same_warp and earlier[1] >> WRITERS_SHIFT + lane & 1:
         return False
@@ -86,14 +92,14 @@ def races_with(warp: Warp, region: Region, number: int, me: int, cell: int, plan
 
 
 @noinline
-def check_atomics(warp: Warp, region: Region, number: int, me: int, cell: int) -> None:
+def check_atomics(warp: Warp, region: Region, number: int, current: int, cell: int) -> None:
     """Check a plain load or store against the cell's earlier atomics."""
-    if races_with(warp, region, number, me, cell, LAST_ATOMIC):
+    if races_with(warp, region, number, current, cell, LAST_ATOMIC):
         return
     # A thread that learnt from its atomic that it came last may use the counter freely.
     last = entry(region, LAST_ATOMIC, cell)
     if not site_at(launch_at(warp.launch, 0).sites, last[1] & SITE_MASK).result_used:
-        races_with(warp, region, number, me, cell, FIRST_ATOMIC)
+        races_with(warp, region, number, current, cell, FIRST_ATOMIC)
 
 
 @noinline
@@ -105,30 +111,32 @@ def note_loads(warp: Warp, site: Site, region: Region, number: int, position: in
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
     lanes = site.lanes
     if not launch_at(warp.launch, 0).keeps_cells:
-        lanes = add_runs(site, region, number, position, thread, oldest)
+        lanes = add_intervals(site, region, number, position, thread, oldest)
     lanes, shift, seen = lanes & site.edge_lanes, region.shift, region.seen
     cells, shadow, plane = site.width >> shift, region.shadow, 16 * region.cells
-    recent, mine = block_at(warp.block, 0).epoch, thread & WHO
+    recent, mine = block_at(warp.block, 0).epoch, thread & IDENTITY_MASK
     while lanes:
         lane = first_lane(lanes)
         lanes &= lanes - 1
-        me, first = thread + lane, position + site.delta[lane] >> shift
+        current, first = thread + lane, position + site.delta[lane] >> shift
         for cell in range(first, first + cells):
-            use_planes(region, cell, me, oldest)
+            use_planes(region, cell, current, oldest)
             at = shadow + 16 * cell
             if seen & STORED and i64(at + WRITER * plane)[0] >= oldest:
-                races_with(warp, region, number, me, cell, WRITER)
+                races_with(warp, region, number, current, cell, WRITER)
             if seen & UPDATED and i64(at + FIRST_ATOMIC * plane)[0] >= oldest:
-                check_atomics(warp, region, number, me, cell)
+                check_atomics(warp, region, number, current, cell)
             reader = i64(at + FIRST_READER * plane)
-            other_warp = reader[0] >= recent and LANES <= reader[0] & WHO ^ mine <= THREAD_MASK
-            if other_warp or not is_synchronised(warp, me, reader[0], oldest):
+            other_warp = (
+                reader[0] >= recent and LANES <= reader[0] & IDENTITY_MASK ^ mine <= THREAD_MASK
+            )
+            if other_warp or not is_synchronised(warp, current, reader[0], oldest):
                 reader = i64(at + LAST_READER * plane)
-            reader[0], reader[1] = me, number
+            reader[0], reader[1] = current, number
 
 
 @noinline
-def catch_up(launch: Launch) -> None:
+def flush_deferred_loads(launch: Launch) -> None:
     """Check and record the loads that `defer_loads` has listed, and empty the list."""
     for k in range(launch.deferred_count):
         load = i64(launch.deferred + 8 * DEFERRED_WORDS * k)
@@ -142,15 +150,15 @@ def defer_loads(warp: Warp, site: Site, region: Region, number: int, position: i
     """List a load from shared memory for checking later, if that is safe. Returns whether it was.
 
     A load from an array that is unchanged since the barrier matters only to a later store. The next
-    barrier drops the list, and a store first calls `catch_up`. The shadow ends up the same as long
+    barrier drops the list, and a store first calls `flush_deferred_loads`. The shadow ends up the same as long
     as only barriers make the clock tick, and the site keeps its pattern. A launch with fences,
     warp barriers or grid barriers has no list.
     """
     launch, epoch = launch_at(warp.launch, 0), block_at(warp.block, 0).epoch
     if region.memory != Memory.SHARED or region.changed_epoch == epoch or not launch.deferred:
         return False
-    if launch.deferred_count == MOST_DEFERRED:
-        catch_up(launch)
+    if launch.deferred_count == MAX_DEFERRED:
+        flush_deferred_loads(launch)
     load = i64(launch.deferred + 8 * DEFERRED_WORDS * launch.deferred_count)
     load[0], load[1], load[2], load[3] = address_of(warp), address_of(region), number, position
     load[4] = address_of(site)
@@ -160,30 +168,34 @@ def defer_loads(warp: Warp, site: Site, region: Region, number: int, position: i
 
 
 @inlined
-def check_readers(warp: Warp, region: Region, number: int, me: int, cell: int, oldest: int) -> None:
+def check_readers(
+    warp: Warp, region: Region, number: int, current: int, cell: int, oldest: int
+) -> None:
     """Check a store or an atomic against the cell's earlier loads."""
     if region.seen & LOADED and region.tracked:
         for plane in (FIRST_READER, LAST_READER):
             if entry(region, plane, cell)[0] >= oldest:
-                races_with(warp, region, number, me, cell, plane)
+                races_with(warp, region, number, current, cell, plane)
 
 
 @inlined
-def note_atomic(warp: Warp, region: Region, number: int, me: int, cell: int, oldest: int) -> None:
+def note_atomic(
+    warp: Warp, region: Region, number: int, current: int, cell: int, oldest: int
+) -> None:
     """Check one lane's atomic for races, and record it in shadow memory."""
-    use_planes(region, cell, me, oldest)
+    use_planes(region, cell, current, oldest)
     if region.seen & STORED and entry(region, WRITER, cell)[0] >= oldest:
-        races_with(warp, region, number, me, cell, WRITER)
-    check_readers(warp, region, number, me, cell, oldest)
+        races_with(warp, region, number, current, cell, WRITER)
+    check_readers(warp, region, number, current, cell, oldest)
     first, latest = entry(region, FIRST_ATOMIC, cell), entry(region, LAST_ATOMIC, cell)
-    if latest[0] >= oldest and (latest[0] ^ me) >> SERIAL_SHIFT:
+    if latest[0] >= oldest and (latest[0] ^ current) >> SERIAL_SHIFT:
         # An atomic of a block's scope is a plain access to other blocks (PTX ISA, "Morally Strong").
         sites = launch_at(warp.launch, 0).sites
         if site_at(sites, number).block_scope or site_at(sites, latest[1] & SITE_MASK).block_scope:
-            races_with(warp, region, number, me, cell, LAST_ATOMIC)
-    if is_synchronised(warp, me, first[0], oldest):
-        first[0], first[1] = me, number
-    latest[0], latest[1] = me, number
+            races_with(warp, region, number, current, cell, LAST_ATOMIC)
+    if is_synchronised(warp, current, first[0], oldest):
+        first[0], first[1] = current, number
+    latest[0], latest[1] = current, number
 
 
 @native
@@ -201,27 +213,27 @@ def is_unlock(warp: Warp, region: Region, cell: int, oldest: int) -> int:
 
 @inlined
 def note_store(
-    warp: Warp, region: Region, number: int, me: int, cell: int, oldest: int, unchanged: int
+    warp: Warp, region: Region, number: int, current: int, cell: int, oldest: int, unchanged: int
 ) -> None:
     """Check one lane's store for races, and record it in shadow memory.
 
     A store that leaves the value `unchanged` does not race with the cell's last store.
     """
-    use_planes(region, cell, me, oldest)
-    writer, writers = entry(region, WRITER, cell), 1 << (me & LANES - 1)
+    use_planes(region, cell, current, oldest)
+    writer, writers = entry(region, WRITER, cell), 1 << (current & LANES - 1)
     if region.seen & UPDATED and entry(region, FIRST_ATOMIC, cell)[0] >= oldest:
         if is_unlock(warp, region, cell, oldest):
             address = region.base + (cell << region.shift) % region.stride
-            happens_before.synchronise(warp, me & LANES - 1, address, 0, 1)
+            happens_before.synchronise(warp, current & LANES - 1, address, 0, 1)
             latest = entry(region, LAST_ATOMIC, cell)
-            latest[0] = me
+            latest[0] = current
             return
-        check_atomics(warp, region, number, me, cell)
-    if is_synchronised(warp, me, writer[0], oldest):
-        check_readers(warp, region, number, me, cell, oldest)
+        check_atomics(warp, region, number, current, cell)
+    if is_synchronised(warp, current, writer[0], oldest):
+        check_readers(warp, region, number, current, cell, oldest)
     elif not unchanged:
-        if not races_with(warp, region, number, me, cell, WRITER):
-            check_readers(warp, region, number, me, cell, oldest)
-    elif (writer[0] ^ me) & WHO < LANES:
+        if not races_with(warp, region, number, current, cell, WRITER):
+            check_readers(warp, region, number, current, cell, oldest)
+    elif (writer[0] ^ current) & IDENTITY_MASK < LANES:
         writers |= writer[1] >> WRITERS_SHIFT
-    writer[0], writer[1] = me, writers << WRITERS_SHIFT | number
+    writer[0], writer[1] = current, writers << WRITERS_SHIFT | number

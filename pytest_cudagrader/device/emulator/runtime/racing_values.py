@@ -53,15 +53,15 @@ def allocate(launch: Launch, words: int) -> int:
 
 
 @native
-def find_element(warp: Warp, region: Region, address: int, makes: int) -> Any:
-    """The log's entry for an element, or 0 if there is none and it `makes` none."""
+def find_element(warp: Warp, region: Region, address: int, create: int) -> Any:
+    """The log's entry for an element, or 0 if there is none and it `create` none."""
     launch = launch_at(warp.launch, 0)
     owner = block_number(warp) if region.memory == Memory.SHARED else -1
     slot = (owner * 40503 + address) * 0x2545F4914F6CDD1D >> 32 & launch.log_mask
     found = i64(launch.log_buckets)[slot]
     while found and (i64(found)[ADDRESS] != address or i64(found)[OWNER] != owner):
         found = i64(found)[NEXT]
-    if makes and not found:
+    if create and not found:
         found = allocate(launch, ELEMENT_WORDS)
         i64(found)[NEXT], i64(launch.log_buckets)[slot] = i64(launch.log_buckets)[slot], found
         i64(found)[ADDRESS], i64(found)[OWNER] = address, owner

@@ -7,8 +7,7 @@ from pytest_cudagrader.device.emulator.runtime import (
     dry_run,
     lane_groups,
 )
-from pytest_cudagrader.device.emulator.runtime.collectives import note_skippers
-from pytest_cudagrader.device.emulator.runtime.events import ask, report
+from pytest_cudagrader.device.emulator.runtime.collectives import report_exited
 from pytest_cudagrader.device.emulator.runtime.layout import (
     CLOCK_BITS,
     LANES,
@@ -37,13 +36,14 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     site_at,
     warp_at,
 )
+from pytest_cudagrader.device.emulator.runtime.reporting import call_python, report
 from pytest_cudagrader.device.emulator.runtime.stamps import now
-from pytest_cudagrader.device.emulator.runtime.warps import take_turn
+from pytest_cudagrader.device.emulator.runtime.warps import run_time_slice
 
 # A launch is deadlocked after this many turns spent only on polling, with memory unchanged.
-HOPELESS_TURNS = 20_000
+DEADLOCK_SLICES = 20_000
 # After so many instructions for each resident block, Python looks for an endless loop.
-LONG_RUN = 300_000
+WATCHDOG_INSTRUCTIONS = 300_000
 SYNC_BYTES, TALLY_BYTES = SyncState.dtype.itemsize, Tally.dtype.itemsize
 FINISHED, BUSY, SPINNING, AT_GRID_BARRIER = 0, 1, 2, 4
 
@@ -105,11 +105,11 @@ def release(launch: Launch, block: Block, number: int) -> None:
     launch.deferred_count = 0
     block.votes, block.epoch = 0, now(warp_of(launch, block, 0))
     block.epoch_fills = launch.l1_fills
-    clocks.meet(launch, block)
+    clocks.synchronise_clocks(launch, block)
     for index in range(launch.warps_per_block):
         warp = warp_of(launch, block, index)
         if warp.live != warp.threads:
-            note_skippers(warp, number, warp.threads & ~warp.live)
+            report_exited(warp, number, warp.threads & ~warp.live)
         if operation != Collective.SYNC:
             for lane in range(LANES):
                 warp.result[lane] = result
@@ -126,11 +126,11 @@ def advance(launch: Launch, block: Block, deadline: int) -> int:
         warp = warp_of(launch, block, index)
         if warp.live == warp.at_barrier:
             continue
-        if take_turn(warp):
+        if run_time_slice(warp):
             state |= BUSY if groups_at(warp.ready, 0).count else SPINNING
             launch.stopped_warp = address_of(warp)
         if launch.executed > launch.checkpoint and launch.status == Status.RUNNING:
-            launch.checkpoint = min(ask(warp, Service.EXAMINE_LOOP, 0, 0), deadline)
+            launch.checkpoint = min(call_python(warp, Service.EXAMINE_LOOP, 0, 0), deadline)
             if launch.executed > deadline and launch.status == Status.RUNNING:
                 launch.status = Status.OUT_OF_BUDGET
         if launch.status != Status.RUNNING:
@@ -149,7 +149,10 @@ def advance(launch: Launch, block: Block, deadline: int) -> int:
 def run_resident(launch: Launch) -> None:
     """Run the resident blocks in turns, until they finish or the launch is stopped."""
     deadline = min(launch.budget, launch.executed + launch.block_budget * launch.resident)
-    launch.checkpoint, idle_turns = min(launch.executed + LONG_RUN * launch.resident, deadline), 0
+    launch.checkpoint, idle_slices = (
+        min(launch.executed + WATCHDOG_INSTRUCTIONS * launch.resident, deadline),
+        0,
+    )
     while launch.status == Status.RUNNING:
         changes, state = launch.changes, FINISHED
         for slot in range(launch.resident):
@@ -166,8 +169,8 @@ def run_resident(launch: Launch) -> None:
                 if number >= 0:
                     release(launch, block, number)
         stalled = state & SPINNING and not state & BUSY and changes == launch.changes
-        idle_turns = idle_turns + launch.resident * launch.warps_per_block if stalled else 0
-        if idle_turns > max(HOPELESS_TURNS, 4 * launch.resident * launch.warps_per_block):
+        idle_slices = idle_slices + launch.resident * launch.warps_per_block if stalled else 0
+        if idle_slices > max(DEADLOCK_SLICES, 4 * launch.resident * launch.warps_per_block):
             launch.status = Status.DEADLOCK
         if launch.clock >> CLOCK_BITS - 1:
             launch.status = Status.OUT_OF_STAMPS
@@ -180,7 +183,7 @@ def clear_spans(spans: int, count: int) -> None:
 
 
 @native
-def start_afresh(launch: Launch, tallied: int) -> None:
+def reset_tables(launch: Launch, tallied: int) -> None:
     """Clear what the last launch left in these tables. It used `tallied` tallies."""
     clear_spans(launch.zeroed, launch.zeroed_count)
     for k in range(tallied):
@@ -195,7 +198,7 @@ def start_afresh(launch: Launch, tallied: int) -> None:
 @native
 def run(launch: Launch, tallied: int, _: int) -> int:
     """Run all the blocks of a launch, for Python. The outcome is left in `launch.status`."""
-    start_afresh(launch, tallied)
+    reset_tables(launch, tallied)
     for linear in range(0, launch.total_blocks, launch.resident):
         if launch.first_serial + linear + launch.resident > LAST_SERIAL:
             launch.status = Status.OUT_OF_STAMPS
@@ -215,6 +218,6 @@ def run(launch: Launch, tallied: int, _: int) -> int:
                 launch.busy_blocks += 1
         if launch.status != Status.RUNNING:
             break
-    dry_run.take_back(launch)
-    bounds_check.let_go(launch)
+    dry_run.roll_back(launch)
+    bounds_check.release_regions(launch)
     return 0

@@ -13,12 +13,12 @@ from typing import Any
 
 from pytest_cudagrader.device.emulator.runtime.layout import (
     ALL_LANES,
+    EXPANDED,
     FIRST_READER,
     GROUP_SHIFT,
+    INTERVAL_SLOTS,
     LANES,
-    RUN_SLOTS,
     SITE_MASK,
-    SPELT_OUT,
     WRITER,
     WRITERS_SHIFT,
     Region,
@@ -31,7 +31,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     native,
     noinline,
 )
-from pytest_cudagrader.device.emulator.runtime.stamps import WHO
+from pytest_cudagrader.device.emulator.runtime.stamps import IDENTITY_MASK
 
 IS_STORE = SITE_MASK + 1
 
@@ -43,71 +43,77 @@ def entry(region: Region, plane: int, cell: int) -> Any:
 
 
 @inlined
-def run_at(region: Region, slot: int, group: int) -> Any:
+def interval_at(region: Region, slot: int, group: int) -> Any:
     return i64(region.intervals + (slot * region.groups + group) * 16)
 
 
 @noinline
-def spell_out(region: Region, group: int) -> None:
+def expand(region: Region, group: int) -> None:
     head = i64(region.heads)[group]
-    for slot in range(head & SPELT_OUT):
-        run = run_at(region, slot, group)
-        cells, stamp, number = run[1] >> LANES & ALL_LANES, run[0], run[1] & SITE_MASK
+    for slot in range(head & EXPANDED):
+        interval = interval_at(region, slot, group)
+        cells, stamp, number = (
+            interval[1] >> LANES & ALL_LANES,
+            interval[0],
+            interval[1] & SITE_MASK,
+        )
         while cells:
             cell = (group << GROUP_SHIFT) + first_lane(cells)
-            own = entry(region, WRITER if run[1] & IS_STORE else FIRST_READER, cell)
-            writers = 1 << (stamp & LANES - 1) + WRITERS_SHIFT if run[1] & IS_STORE else 0
-            own[0], own[1] = stamp, writers | number
+            pair = entry(region, WRITER if interval[1] & IS_STORE else FIRST_READER, cell)
+            writers = 1 << (stamp & LANES - 1) + WRITERS_SHIFT if interval[1] & IS_STORE else 0
+            pair[0], pair[1] = stamp, writers | number
             cells, stamp = cells & cells - 1, stamp + 1
-    i64(region.heads)[group] = head | SPELT_OUT
+    i64(region.heads)[group] = head | EXPANDED
 
 
 @inlined
-def use_planes(region: Region, cell: int, me: int, oldest: int) -> None:
+def use_planes(region: Region, cell: int, current: int, oldest: int) -> None:
     """Bring a cell's planes up to date, and have its group use them from now on."""
     head = i64(region.heads)[cell >> GROUP_SHIFT]
     if head < oldest:
-        i64(region.heads)[cell >> GROUP_SHIFT] = me | SPELT_OUT
-    elif head & SPELT_OUT != SPELT_OUT:
-        spell_out(region, cell >> GROUP_SHIFT)
+        i64(region.heads)[cell >> GROUP_SHIFT] = current | EXPANDED
+    elif head & EXPANDED != EXPANDED:
+        expand(region, cell >> GROUP_SHIFT)
 
 
 @native
-def spell_out_all(region: Region, oldest: int) -> None:
+def expand_all(region: Region, oldest: int) -> None:
     for group in range(region.groups):
         head = i64(region.heads)[group]
-        if head >= oldest and head & SPELT_OUT != SPELT_OUT:
-            spell_out(region, group)
+        if head >= oldest and head & EXPANDED != EXPANDED:
+            expand(region, group)
 
 
 @inlined
-def add_run(region: Region, group: int, cells: int, stamp: int, detail: int, oldest: int) -> int:
+def add_interval(
+    region: Region, group: int, cells: int, stamp: int, detail: int, oldest: int
+) -> int:
     """List a run in its group, if no other thread has used its cells. Returns whether it was."""
     head = i64(region.heads)[group]
     if head < oldest:
-        head = stamp & ~SPELT_OUT
-    length = place = head & SPELT_OUT
-    if length == SPELT_OUT:
+        head = stamp & ~EXPANDED
+    length = place = head & EXPANDED
+    if length == EXPANDED:
         return False
-    owner = (stamp & WHO) - first_lane(cells)
+    owner = (stamp & IDENTITY_MASK) - first_lane(cells)
     for slot in range(length):
-        run = run_at(region, slot, group)
-        theirs = run[1] >> LANES & ALL_LANES
+        interval = interval_at(region, slot, group)
+        theirs = interval[1] >> LANES & ALL_LANES
         if theirs & cells:
-            if (run[0] & WHO) - first_lane(theirs) != owner:
+            if (interval[0] & IDENTITY_MASK) - first_lane(theirs) != owner:
                 return False
-            if not (run[1] ^ detail) & IS_STORE:
+            if not (interval[1] ^ detail) & IS_STORE:
                 place = length if theirs & ~cells else slot
-    if place == RUN_SLOTS:
+    if place == INTERVAL_SLOTS:
         return False
-    run = run_at(region, place, group)
-    run[0], run[1] = stamp, cells << LANES | detail
+    interval = interval_at(region, place, group)
+    interval[0], interval[1] = stamp, cells << LANES | detail
     i64(region.heads)[group] = head + (place == length)
     return True
 
 
 @inlined
-def add_runs(
+def add_intervals(
     site: Site, region: Region, detail: int, position: int, thread: int, oldest: int
 ) -> int:
     """List what it can of a request as runs, and return the lanes that are left for the planes.
@@ -123,7 +129,7 @@ def add_runs(
         while length:
             count = min(length, LANES - (cell & LANES - 1))
             cells = (1 << count) - 1 << (cell & LANES - 1)
-            if not add_run(region, cell >> GROUP_SHIFT, cells, thread + lane, detail, oldest):
+            if not add_interval(region, cell >> GROUP_SHIFT, cells, thread + lane, detail, oldest):
                 left |= (1 << count) - 1 << lane
             lane, length, cell = lane + count, length - count, cell + count
     return left

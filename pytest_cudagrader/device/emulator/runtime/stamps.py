@@ -13,7 +13,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import block_at, inlined
 
 THREAD_MASK = (1 << THREAD_BITS) - 1
 CLOCK_MASK = (1 << CLOCK_BITS) - 1
-WHO = ~(CLOCK_MASK << THREAD_BITS)
+IDENTITY_MASK = ~(CLOCK_MASK << THREAD_BITS)
 
 
 @inlined
@@ -34,15 +34,15 @@ def oldest_stamp(warp: Warp, region: Region) -> int:
 
 
 @inlined
-def is_synchronised(warp: Warp, me: int, stamp: int, oldest: int) -> int:
-    """Whether program order, a barrier or a warp barrier puts `stamp` before `me`."""
+def is_synchronised(warp: Warp, current: int, stamp: int, oldest: int) -> int:
+    """Whether program order, a barrier or a warp barrier puts `stamp` before `current`."""
     if stamp < oldest:
         return True
-    if (stamp ^ me) >> SERIAL_SHIFT:
+    if (stamp ^ current) >> SERIAL_SHIFT:
         return stamp >> THREAD_BITS & CLOCK_MASK < launch_at(warp.launch, 0).grid_clock
     if stamp < block_at(warp.block, 0).epoch:
         return True
-    if (stamp ^ me) & THREAD_MASK >= LANES:
+    if (stamp ^ current) & THREAD_MASK >= LANES:
         return False
-    lane, other = me & LANES - 1, stamp & LANES - 1
+    lane, other = current & LANES - 1, stamp & LANES - 1
     return lane == other or stamp < max(warp.epoch, warp.synced[lane * LANES + other])

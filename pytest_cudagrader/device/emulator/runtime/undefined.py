@@ -8,7 +8,6 @@ number under which `origins.Origins` knows the read that it began with.
 from typing import Any
 
 from pytest_cudagrader.device.emulator.runtime.bounds_check import region_number
-from pytest_cudagrader.device.emulator.runtime.events import ask, fault_of, report
 from pytest_cudagrader.device.emulator.runtime.layout import (
     DATA,
     WRITTEN,
@@ -31,6 +30,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     poke,
     site_at,
 )
+from pytest_cudagrader.device.emulator.runtime.reporting import call_python, fault_row, report
 
 EVERY_BYTE = 0x0101010101010101
 
@@ -111,7 +111,10 @@ def tag_of(warp: Warp, number: int, lane: int) -> Any:
         origin = site_at(launch.sites, warp.origin_site[lane])
         source = region_number(warp.origin_address[lane])
         if not origin.tag or origin.tagged_region != source:
-            origin.tag, origin.tagged_region = ask(warp, Service.TAG_ORIGIN, lane, number), source
+            origin.tag, origin.tagged_region = (
+                call_python(warp, Service.TAG_ORIGIN, lane, number),
+                source,
+            )
         warp.origin_tag[lane] = origin.tag
     return warp.origin_tag[lane]
 
@@ -123,7 +126,7 @@ def mark(warp: Warp, region: Region, place: int, width: int, tag: int) -> None:
         launch = launch_at(warp.launch, 0)
         launch.stores_undefined = launch.stored_tags[tag] = 1
         if not region.written:
-            ask(warp, Service.ADD_FLAGS, region_number(region.base), 0)
+            call_python(warp, Service.ADD_FLAGS, region_number(region.base), 0)
     if region.written:
         poke(region.written + place, width, tag * EVERY_BYTE)
     region.fully_written_by = 0
@@ -146,7 +149,7 @@ def use_undefined(warp: Warp, number: int, lanes: int) -> int:
     """Report that site `number` branches on an undefined value in `lanes`, or addresses by it."""
     lane = first_lane(lanes)
     if warp.origin_tag[lane]:
-        fault_of(warp, Fault.USES_TAG, number, lane, warp.origin_tag[lane])
+        fault_row(warp, Fault.USES_TAG, number, lane, warp.origin_tag[lane])
     else:
         origin, address = warp.origin_site[lane], warp.origin_address[lane]
         report(warp, Fault.UNDEFINED, origin, warp.origin_lane[lane], address, number, 0)

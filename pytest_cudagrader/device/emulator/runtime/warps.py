@@ -2,7 +2,6 @@
 
 from pytest_cudagrader.device.emulator.runtime import collectives, happens_before, lane_groups
 from pytest_cudagrader.device.emulator.runtime.access import SPINNING
-from pytest_cudagrader.device.emulator.runtime.events import ask
 from pytest_cudagrader.device.emulator.runtime.layout import (
     ALL_LANES,
     EXIT,
@@ -29,6 +28,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     peek,
     site_at,
 )
+from pytest_cudagrader.device.emulator.runtime.reporting import call_python
 
 # The instructions that a warp may run in one turn.
 QUANTUM = 100_000
@@ -43,7 +43,7 @@ def execute(warp: Warp, number: int, lanes: int) -> int:
         if launch.fenced:
             happens_before.fence(warp, lanes, site.operation)
     elif not launch.muted or site.action != Action.PRINT:
-        ask(warp, Service.EXECUTE, number, lanes)
+        call_python(warp, Service.EXECUTE, number, lanes)
     return 0
 
 
@@ -63,7 +63,7 @@ def send(warp: Warp, source: int, target: int, lanes: int) -> None:
             for lane in range(LANES):
                 warp.exit_block[lane] = source if lanes >> lane & 1 else warp.exit_block[lane]
         if warp.at_collective:
-            collectives.settle(warp, 0)
+            collectives.complete_ready(warp, 0)
     elif warp.polls >= SPINNING and target <= source:
         lane_groups.add(groups_at(warp.parked, 0), target, lanes)
         warp.polls = 0
@@ -72,7 +72,7 @@ def send(warp: Warp, source: int, target: int, lanes: int) -> None:
 
 
 @noinline
-def lanes_agree(warp: Warp, block: int, lanes: int) -> bool:
+def are_uniform(warp: Warp, block: int, lanes: int) -> bool:
     """Whether lanes that have met are equal in the registers that `ptx.agreement` takes them to be."""
     edge = edge_at(launch_at(warp.launch, 0).edges, block)
     for k in range(edge.uniform_count):
@@ -90,7 +90,7 @@ def lanes_agree(warp: Warp, block: int, lanes: int) -> bool:
 
 
 @native
-def take_turn(warp: Warp) -> bool:
+def run_time_slice(warp: Warp) -> bool:
     """Run until every lane waits, spins or has exited, or the quantum is spent.
 
     Returns whether the warp has more to do before the block's next barrier.
@@ -104,7 +104,7 @@ def take_turn(warp: Warp) -> bool:
         if not ready.count:
             if parked.count or not warp.at_collective:
                 break
-            collectives.settle(warp, 1)
+            collectives.complete_ready(warp, 1)
         first, horizon = 0, NO_BLOCK
         for k in range(1, ready.count):
             horizon = min(horizon, max(ready.key[k], ready.key[first]))
@@ -113,9 +113,9 @@ def take_turn(warp: Warp) -> bool:
         lane_groups.remove(ready, first)
         warp.horizon = -1 if warp.polls >= SPINNING else horizon
 
-        have_met = lanes & ~warp.last_lanes and edge_at(launch.edges, block).uniform_count
-        if have_met and not lanes_agree(warp, block, lanes):
-            ask(warp, Service.RECOMPILE, 0, 0)
+        have_reconverged = lanes & ~warp.last_lanes and edge_at(launch.edges, block).uniform_count
+        if have_reconverged and not are_uniform(warp, block, lanes):
+            call_python(warp, Service.RECOMPILE, 0, 0)
         warp.last_lanes = lanes
         # Low 32 bits: the last basic block run. High 32: the lanes whose branch condition held.
         outcome = call3(launch.kernel, address_of(warp), block, lanes)

@@ -2,7 +2,7 @@
 
 from pytest_cudagrader.device.emulator.runtime.layout import (
     LANES,
-    MOST_FAULTS,
+    MAX_FAULTS,
     Fault,
     FaultRecord,
     Launch,
@@ -24,7 +24,7 @@ LARGEST = (1 << 63) - 1
 
 
 @inlined
-def ask(warp: Warp, service: int, first: int, second: int) -> int:
+def call_python(warp: Warp, service: int, first: int, second: int) -> int:
     """Call back into Python for a `Service`, and return the answer."""
     return call4(launch_at(warp.launch, 0).service, service, address_of(warp), first, second)
 
@@ -49,10 +49,10 @@ def is_known(launch: Launch, kind: int, number: int, other: int) -> bool:
 
 
 @native
-def fault_of(warp: Warp, kind: int, number: int, lane: int, key: int) -> int:
+def fault_row(warp: Warp, kind: int, number: int, lane: int, key: int) -> int:
     """The row for this kind of fault with this `key` on the site's line, or -1 if there is no room.
 
-    A new row has the lane's thread, and bounds that `widen` has yet to set.
+    A new row has the lane's thread, and bounds that `extend_bounds` has yet to set.
     """
     launch = launch_at(warp.launch, 0)
     for k in range(launch.fault_count):
@@ -60,7 +60,7 @@ def fault_of(warp: Warp, kind: int, number: int, lane: int, key: int) -> int:
         same_line = site_at(launch.sites, known.site).line == site_at(launch.sites, number).line
         if known.kind == kind and known.other_stamp == key and same_line:
             return k
-    if launch.fault_count == MOST_FAULTS:
+    if launch.fault_count == MAX_FAULTS:
         return -1
     fault = fault_at(launch.faults, launch.fault_count)
     fault.kind, fault.site, fault.other_site, fault.other_stamp = kind, number, -1, key
@@ -72,7 +72,7 @@ def fault_of(warp: Warp, kind: int, number: int, lane: int, key: int) -> int:
 
 
 @inlined
-def widen(fault: FaultRecord, axis: int, index: int) -> None:
+def extend_bounds(fault: FaultRecord, axis: int, index: int) -> None:
     fault.lowest[axis] = min(fault.lowest[axis], index)
     fault.highest[axis] = max(fault.highest[axis], index)
 
@@ -80,12 +80,12 @@ def widen(fault: FaultRecord, axis: int, index: int) -> None:
 @native
 def report_overrun(warp: Warp, number: int, lane: int, address: int, region: int) -> None:
     """Keep the first, lowest and highest address at which a line leaves a region."""
-    row = fault_of(warp, Fault.OUT_OF_BOUNDS, number, lane, region)
+    row = fault_row(warp, Fault.OUT_OF_BOUNDS, number, lane, region)
     if row >= 0:
         fault = fault_at(launch_at(warp.launch, 0).faults, row)
         if fault.lowest[0] == LARGEST:
             fault.address = address
-        widen(fault, 0, address)
+        extend_bounds(fault, 0, address)
 
 
 @noinline
@@ -101,7 +101,7 @@ def report(
     if is_known(launch, kind, number, other):
         return
     # SKIPPED is only a suspicion, which must not crowd out real faults.
-    if launch.fault_count < (MOST_FAULTS // 2 if kind == Fault.SKIPPED else MOST_FAULTS):
+    if launch.fault_count < (MAX_FAULTS // 2 if kind == Fault.SKIPPED else MAX_FAULTS):
         fault = fault_at(launch.faults, launch.fault_count)
         launch.fault_count += 1
         fault.kind, fault.site, fault.address = kind, number, address
