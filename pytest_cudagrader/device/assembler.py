@@ -17,7 +17,7 @@ from pytest_cudagrader.records.pipes.device_protocol import Resources
 from pytest_cudagrader.records.trace import WARP_SIZE
 from pytest_cudagrader.system.errors import MalformedPtx, Unsupported
 
-# Stand-ins for the device runtime library, whose work the emulator does itself.
+# Stubs for the device runtime library's functions, which the emulator implements itself.
 GRID_SYNC = """.version 7.0\n.target sm_75\n.address_size 64
 .visible .func (.param .b64 r) cudaCGGetIntrinsicHandle (.param .b32 a) { ret; }
 .visible .func (.param .b32 r) cudaCGSynchronize (.param .b64 a, .param .b32 b) { ret; }
@@ -68,8 +68,8 @@ def _too_much(memory: str, used: int, most: int) -> Refused:
 
 
 def load_assembler() -> None:
-    """Use the assembler once while the device is idle, since its first use is slow."""
-    with contextlib.suppress(Exception):  # The first kernel will meet it again, and report it.
+    """Warm up the assembler while the device is idle, since its first use is slow."""
+    with contextlib.suppress(Exception):  # The first real kernel will report the error.
         _link([GRID_SYNC], ["-arch=sm_80", "-no-cache"])
 
 
@@ -91,7 +91,7 @@ def assemble(modules: Sequence[str], entry: str, gpu: DeviceSpec, max_registers:
 
     registers, shared = figure("registers"), figure("bytes smem")
     if len(modules) == 1:
-        # The linker allows for the worst call to each function. A real build, in which link-time
+        # The linker assumes the worst-case call of each function. A real build, in which link-time
         # optimisation sees the whole program, is closer to the kernel's own figure.
         registers = figure("registers", log.partition(f"entry function '{entry}'")[2])
     if not registers:

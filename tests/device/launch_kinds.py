@@ -48,7 +48,9 @@ def launcher(device, kind, blocks=4, threads=64):
 
     def launch(number):
         shape = (
-            (1 + number % 97, 1 + number % 1024) if kind == "changing shapes" else (blocks, threads)
+            (1 + number % 97, 1 + number * 37 % 1024)
+            if kind == "changing shapes"
+            else (blocks, threads)
         )
         request, arguments = device.launch_request(module, *shape, (array, ELEMENTS + number))
         request = request.model_copy(update={"cooperative": kind == "cooperative"})

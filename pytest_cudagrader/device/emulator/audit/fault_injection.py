@@ -1,4 +1,4 @@
-"""Alters exchanges on their way, as the grader asks when it probes a program."""
+"""Alters the data that passes between host and device, when the grader probes a program."""
 
 from collections import Counter, defaultdict
 
@@ -21,13 +21,13 @@ def _patched(data: bytes, patch: Patch) -> bytes:
 
 
 class Patcher:
-    """Applies one run's tampering. It must be shown every exchange, in order."""
+    """Applies one run's fault injection. It must be given every transfer, in order."""
 
     def __init__(self, fault_injection: FaultInjection) -> None:
         self._fault_injection = fault_injection
         self.is_active = bool(fault_injection.patches or fault_injection.garble)
         self._seen = Counter[tuple[Way, int]]()
-        # The patches' numbers: by way and size, then by mask, then by the digest to look for.
+        # The patches' numbers: by direction and size, then by mask, then by the digest to match.
         self._by_content: dict[tuple[Way, int], dict[bytes, dict[bytes, int]]] = defaultdict(dict)
         self._by_position: dict[tuple[Way, int, int], int] = {}
         for number, patch in enumerate(fault_injection.patches):
@@ -47,7 +47,7 @@ class Patcher:
         return self._by_position.get((way, len(data), occurrence))
 
     def altered(self, way: Way, data: bytes) -> tuple[bytes, int | None]:
-        """The data as it is to arrive, and the number of the patch that changed it."""
+        """The data to deliver, and the number of the patch that changed it."""
         fault_injection = self._fault_injection
         if (
             way == "download"

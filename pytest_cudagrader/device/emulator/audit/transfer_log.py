@@ -1,7 +1,7 @@
-"""Keeps one run's exchanges, and works out which of them a download can depend on.
+"""Logs one run's transfers between host and device, and finds those that a download can depend on.
 
-Every exchange is kept as a size and a digest. The bytes are kept too, once for each digest, as far as
-there is room. An upload takes up none of that room until something reads its allocation.
+Every transfer is logged with its size and digest. Its bytes are kept too, once for each digest, up
+to a total capacity. An upload counts against that only once something reads its allocation.
 """
 
 from collections import Counter, defaultdict
@@ -11,21 +11,21 @@ from dataclasses import dataclass, replace
 from pytest_cudagrader.device.emulator.memory.regions import Region
 from pytest_cudagrader.records.exchanges import Exchange
 
-# Uploads that nothing has read may fill this share of the room. Another run may read its own.
+# Uploads that are never read may fill this share of the capacity, since a rerun might read them.
 UNREAD_SHARE = 1 / 8
 
 
 class ContentStore:
     """Bytes by their digest, up to a total size.
 
-    When it is full, it drops from the sizes that take up the most room, so a flood of large copies
-    cannot push out a small one. Of those it keeps the earliest and the latest.
+    When full, it evicts from the size class that uses the most bytes, so that many large copies
+    cannot push out a small one. It evicts from the middle, keeping the earliest and the latest.
     """
 
     def __init__(self, capacity: int) -> None:
         self._capacity, self._used = capacity, 0
         self.data: dict[bytes, bytes] = {}
-        # Both are by the size's number of bits.
+        # Both are keyed by size class: the bit length of the size.
         self._digests: dict[int, list[bytes]] = defaultdict(list)
         self._totals = Counter[int]()
 
@@ -40,7 +40,7 @@ class ContentStore:
             self._count(len(self.data.pop(digests.pop(len(digests) // 2))), -1)
 
     def offer(self, digest: bytes, data: bytes) -> None:
-        """Keep bytes that probably do not matter, if little room is taken so far."""
+        """Keep bytes that probably do not matter, if the store is still nearly empty."""
         if self._used + len(data) <= UNREAD_SHARE * self._capacity:
             self.keep(digest, data)
 
@@ -114,8 +114,5 @@ class ExchangeLog:
         for step, is_used in zip(self._steps, self._used(), strict=True):
             data = self._contents.data.pop(step.exchange.digest, b"")
             is_unchanged = is_used and not data
-            yield (
-                step.exchange
-                if is_unchanged
-                else replace(step.exchange, data=data, is_used=is_used)
-            )
+            exchange = step.exchange
+            yield exchange if is_unchanged else replace(exchange, data=data, is_used=is_used)

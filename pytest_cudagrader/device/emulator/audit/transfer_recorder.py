@@ -27,7 +27,7 @@ from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Reply,
 from pytest_cudagrader.system import limits
 
 NO_WORD = bytes(WORD)
-# The record has room for this many copies of a case's inputs and answer, if that is above its least.
+# The log holds this many copies of a case's inputs and answer, or RECORDED_BYTES if that is more.
 COPIES_OF_A_CASE = 8
 
 
@@ -61,18 +61,14 @@ class Recorder:
     def __init__(
         self, device_config: DeviceConfig, memory: DeviceMemory, emit: Callable[[TraceRecord], None]
     ) -> None:
-        self._patcher, self._memory, self._emit = (
-            Patcher(device_config.fault_injection),
-            memory,
-            emit,
-        )
-        self._log = ExchangeLog(
-            max(limits.RECORDED_BYTES, COPIES_OF_A_CASE * device_config.case_bytes)
-        )
+        self._memory, self._emit = memory, emit
+        self._patcher = Patcher(device_config.fault_injection)
+        capacity = max(limits.RECORDED_BYTES, COPIES_OF_A_CASE * device_config.case_bytes)
+        self._log = ExchangeLog(capacity)
         self._code_hashes: dict[bytes, str] = {}
 
     def before(self, request: protocol.AnyRequest, payload: bytes, module: Loaded | None) -> bytes:
-        """The payload to carry a request out with. `module` is the one that a launch runs."""
+        """Record a request, and return the payload to execute it with. `module` is a launch's module."""
         if module and isinstance(request, protocol.Launch):
             return self._arguments(request, payload, module)
         if isinstance(request, protocol.Upload):
@@ -94,10 +90,10 @@ class Recorder:
         return payload
 
     def after(self, request: protocol.AnyRequest, reply: Reply, payload: bytes) -> bytes:
-        """The payload to reply with."""
+        """Record a request's result, and return the payload to reply with."""
         if isinstance(request, protocol.Launch):
             self._flow(reply.read, reply.written)
-            # What kernels print is not recorded, so it must tell a probed program nothing.
+            # Kernel output is not recorded, so it is withheld from a program that is being probed.
             return b"" if self._patcher.is_active else payload
         if isinstance(request, protocol.Download):
             data, flags = payload[: request.size], payload[request.size :]
@@ -124,7 +120,7 @@ class Recorder:
         self._log.note_flow(self._regions(sources), self._regions(targets))
 
     def _offset(self, address: int) -> int:
-        """An address's place in its allocation, which unlike the address is the same in each run."""
+        """An address's offset in its allocation, which unlike the address is the same in each run."""
         region = self._memory.find(address)
         return address - region.base if region else 0
 
@@ -136,7 +132,7 @@ class Recorder:
         kernel: str = "",
         destination: Region | None = None,
     ) -> bytes:
-        """Log an exchange, and return its data as it is to arrive."""
+        """Log a transfer, and return the data to deliver."""
         delivered, patch = self._patcher.altered(way, data)
         exchange = Exchange(way, b"", str(setting), patch, len(data), digest(data), kernel=kernel)
         self._log.add(exchange, data, destination)
@@ -160,8 +156,9 @@ class Recorder:
     def _arguments(self, request: protocol.Launch, payload: bytes, module: Loaded) -> bytes:
         """Record a launch, with a word for each argument, or for each field that is read of a struct.
 
-        Addresses differ from run to run, so they are recorded as zeros, with their offsets beside the
-        grid. An offset could carry a number as well as any argument.
+        Addresses differ from run to run, so they are recorded as zeros. Their offsets are recorded
+        with the grid, since a program could pass a number as an offset just as well as in an
+        argument.
         """
         places, is_address = module.read_parts(request.argument_sizes), self._memory.is_address
         values = [payload[place] for place in places]

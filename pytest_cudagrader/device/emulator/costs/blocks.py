@@ -1,4 +1,4 @@
-"""What one run of each basic block costs: its instructions by line, and a lone warp's time."""
+"""The cost of executing each basic block once: instructions per source line, and one warp's time."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -19,10 +19,10 @@ from pytest_cudagrader.device.emulator.runtime.layout import Action, Memory, Res
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.work import Work
 
-# Times within a basic block are rounds of global loads in the high bits, and cycles in the low.
+# A time within a basic block has dependent global loads in its high bits, and cycles in its low.
 ROUND = 1 << 32
 PIPES = Weight._fields[:-2]
-# The cycles for which one instruction occupies its pipe, in the quarter of an SM that has the warp.
+# The cycles for which one instruction occupies its pipe in the warp's SM sub-partition.
 OCCUPIES = {"integer": 2, "multiply": 2, "float32": 1, "float64": 2, "special": 8, "memory": 4}
 # The columns of a launch's counts for each basic block: its runs, its lanes and its divergent runs.
 RUNS, LANES, DIVERGENT = range(3)
@@ -55,7 +55,7 @@ def _weights(block: Block, sites: Sites, dataflow: Dataflow) -> dict[Instruction
         elif instruction.opcode == "add" and found[instruction] == weights.DOUBLE:
             definitions = map(dataflow.sole_definition, registers(instruction.sources))
             if any(definition and "wide" in definition.modifiers for definition in definitions):
-                found[instruction] = weights.MULTIPLY  # It works the product out again, in one go.
+                found[instruction] = weights.MULTIPLY  # The assembler emits one wide multiply-add.
         inputs = (producers.get(register) for register in registers(instruction.sources))
         if fused := next((p for p in inputs if p and absorbs(instruction, p)), None):
             found[instruction] = max(found[fused], found[instruction], key=_fusion_rank)
@@ -76,8 +76,8 @@ def _fusion_rank(weight: Weight) -> tuple[int, int]:
 class BlockCost:
     """One run of a basic block by a warp that has the SM to itself.
 
-    It takes `cycles`, and waits for `rounds` of global loads, each of which needs the one before.
-    It `leaves` loads under way if it does not use them itself.
+    It takes `cycles`, plus `rounds` of global loads, each of which depends on the one before.
+    `leaves` has the registers whose loads are still in flight at its end.
     """
 
     lines: dict[Location, Counter[str]] = field(default_factory=dict)
@@ -109,7 +109,7 @@ def _access_latency(site: Site, weight: Weight) -> int:
 def _cost(block: Block, weighed: Mapping[Instruction, Weight], sites: Sites) -> BlockCost:
     """Each instruction starts once its operands are ready, and a load after any earlier store.
 
-    Nothing overtakes an instruction whose machine code has a branch, such as a division.
+    No instruction is moved ahead of one whose machine code has a branch, such as a division.
     """
     cost, end, earliest = BlockCost(), 0, 0
     ready: dict[Register, int] = {}
@@ -124,7 +124,7 @@ def _cost(block: Block, weighed: Mapping[Instruction, Weight], sites: Sites) -> 
                 stored[site.memory] = start
         ready |= dict.fromkeys(registers(instruction.targets), start + latency)
         earliest = start + latency if weight.control else earliest
-        # A barrier or a collective ends the block, and the next one needs it to be over.
+        # A barrier or a collective ends the basic block, and must complete before the next starts.
         reached = start if weight.instructions else end
         if site and not site.width:
             reached = max(start, end) + latency
@@ -156,7 +156,7 @@ def _cost(block: Block, weighed: Mapping[Instruction, Weight], sites: Sites) -> 
 
 
 def _in_flight(left: Iterable[Register], weighed: Mapping[Instruction, Weight]) -> set[Register]:
-    """The registers that a load may not have filled yet at a block's start, and their copies."""
+    """The registers whose loads may be in flight at a basic block's start, and their copies."""
     found = set(left)
     for instruction, weight in weighed.items():
         if weight == FREE and not found.isdisjoint(registers(instruction.sources)):

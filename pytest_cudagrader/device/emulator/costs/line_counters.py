@@ -45,7 +45,7 @@ totals_of = attrgetter(*TOTALS)
 
 
 class Tallied(NamedTuple):
-    """A tally that a launch used, with its site's number."""
+    """The counters of one site in one region, with the site's number."""
 
     site: int
     counts: Tally
@@ -58,7 +58,7 @@ def tallied(slots: np.ndarray, rows: np.ndarray) -> list[Tallied]:
 
 
 def operation_at(site: Site) -> Operation:
-    """What a site does, as its author would say: a load with a memory order is still a load."""
+    """A site's operation in the source's terms: a load with a memory order is still a load."""
     return ORDERED.get(site.operation) or OPERATIONS[site.action]
 
 

@@ -38,7 +38,7 @@ LEAST_L1_BYTES = 16 << 10
 
 
 def cache_lines(gpu: DeviceSpec, blocks: int, blocks_per_sm: int, shared_bytes: int) -> CacheLines:
-    """How the caches are shared out among the blocks of a launch that run side by side."""
+    """How the caches are divided among the blocks of a launch that run concurrently."""
     together = max(min(blocks_per_sm, -(-blocks // gpu.sms)), 1)
     l1 = max(gpu.l1_bytes - together * (shared_bytes + gpu.reserved_shared_bytes), LEAST_L1_BYTES)
     l1, l2 = l1 >> LINE_SHIFT, int(gpu.l2_bytes * timing.USABLE_L2) >> LINE_SHIFT

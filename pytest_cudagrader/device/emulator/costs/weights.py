@@ -1,7 +1,7 @@
 """The machine instructions that a PTX instruction becomes, and the cycles until its result.
 
-The figures are for compute capability 8 and 9. benchmarks/predictions.py compares their totals
-with an H100's counters, on ladders that include one for each kind of arithmetic.
+The figures are for compute capability 8 and 9. benchmarks/predictions.py compares their totals with
+an H100's counters, on microbenchmarks that cover each kind of arithmetic.
 """
 
 from typing import NamedTuple
@@ -73,7 +73,7 @@ FLOATS_64 = {
 }
 FLOPS = dict.fromkeys(("add", "sub", "mul", "div", "rcp", "sqrt", "rsqrt"), 1)
 FLOPS |= dict.fromkeys(("ex2", "lg2", "sin", "cos", "tanh"), 1) | {"fma": 2, "mad": 2}
-# Registers of the thread that take an instruction to read. The sizes of its grid are constants.
+# The special registers that take an instruction to read. Block and grid sizes are constants.
 FETCHED = ("%tid", "%ctaid", "%lane", "%warpid", "%smid", "%clock", "%globaltimer")
 
 

@@ -1,5 +1,6 @@
-"""The rows of a run's table of faults, and the threads, lines and elements that they stand for."""
+"""Reads a launch's fault table, and maps its rows to threads, source lines and array elements."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_cudagrader.device.emulator.costs.line_counters import label_for
@@ -18,20 +19,20 @@ class FaultRow(NamedTuple):
     thread: int
     other_stamp: int
     address: int
-    subscript: list[int]
-    extent: list[int]
-    lowest: list[int]
-    highest: list[int]
+    subscript: Sequence[int] = ()
+    extent: Sequence[int] = ()
+    lowest: Sequence[int] = ()
+    highest: Sequence[int] = ()
 
 
 def coordinates(linear: int, shape: Dim3) -> tuple[int, ...]:
-    """A thread's or a block's place, with as many axes as the launch uses."""
+    """A thread's or a block's index, with as many axes as the launch uses."""
     x, y, z = linear % shape[0], linear // shape[0] % shape[1], linear // (shape[0] * shape[1])
     return (x, y, z) if shape[2] > 1 else (x, y) if shape[1] > 1 else (x,)
 
 
 class FaultContext:
-    """A finished run, whose faults are to be described."""
+    """A finished launch and its faults, with the look-ups that are needed to describe them."""
 
     def __init__(self, execution: Execution) -> None:
         self.execution, self.kernel = execution, execution.kernel

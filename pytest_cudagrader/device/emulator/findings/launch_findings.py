@@ -35,17 +35,18 @@ from pytest_cudagrader.records.places import Element, Location
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import Unsupported
 
-# Where a null pointer with a small index leads, and where Linux puts a process's own memory.
+# The addresses that a null pointer plus a small index gives, and those of a Linux process's memory.
 NULL_BYTES, HOST_ADDRESSES = 1 << 22, range(1 << 40, 1 << 48)
 FILL = {Memory.SHARED: "fill-shared", Memory.LOCAL: "fill-local"}
 
 
 class Examined(NamedTuple):
-    """What a launch's faults come to.
+    """The result of examining a launch's faults.
 
-    `found` has its findings and notes, with its trial's. If it stopped early, the last says why.
-    `pending` has, by tag, the finding for each undefined value that it only stored, or None if one
-    of `found` covers that value. `used` has the tags of the stored values that it went on to use.
+    `found` has its findings and notes, including its dry run's. If it stopped early, the last says
+    why. `pending` has, by tag, the finding for each undefined value that it only stored, or None if
+    one of `found` covers that value. `used` has the tags of the stored values that it went on to
+    use.
     """
 
     found: list[Finding]
@@ -56,7 +57,7 @@ class Examined(NamedTuple):
 def examine(
     execution: Execution, kernel_name: str, checked: Checked, harmless: list[FaultRow]
 ) -> Examined:
-    """`harmless` has the races that are only worth a note."""
+    """Turn a launch's faults into findings. The races in `harmless` become notes."""
     is_clean = not execution.state.fault_count and execution.status == Status.RUNNING
     is_known = execution.origins.described.issuperset(execution.stored_reads)
     if is_clean and is_known and not any(checked):
@@ -82,20 +83,8 @@ class _Examiner(FaultContext):
         self.used_tags = [f.other_stamp for f in self.faults if f.kind == Fault.USES_TAG]
         # A read whose value was stored is described like one whose value was used, but has a tag.
         self.faults = [f for f in self.faults if f.kind != Fault.USES_TAG] + [
-            FaultRow(
-                Fault.UNDEFINED,
-                read.site,
-                read.storing_site,
-                read.serial,
-                read.thread,
-                tag,
-                read.address,
-                [],
-                [],
-                [],
-                [],
-            )
-            for tag, read in execution.stored_reads.items()
+            FaultRow(Fault.UNDEFINED, site, storing_site, serial, thread, tag, address)
+            for tag, (site, storing_site, serial, thread, address) in execution.stored_reads.items()
         ]
         self.early_returns = [
             f for f in self.faults if f.kind == Fault.SKIPPED and not self.ran_past_site(f)
@@ -111,9 +100,9 @@ class _Examiner(FaultContext):
         self.faults = [fault for fault in self.faults if fault not in harmless]
 
     def in_vendor_library(self, fault: FaultRow) -> bool:
-        """Whether a fault lies wholly within one call of a library, which is taken to be right.
+        """Whether a fault lies wholly within one call of NVIDIA's libraries, which are assumed correct.
 
-        A bad address does not, since the library was given that.
+        A bad address never does, since the caller supplied it.
         """
         if fault.kind in (Fault.OUT_OF_BOUNDS, Fault.MISALIGNED, Fault.WRONG_MEMORY):
             return False
@@ -145,7 +134,7 @@ class _Examiner(FaultContext):
         described = [self.describe(fault) for fault in causes if not _tag_of(fault)]
         stored = {_tag_of(fault): self.undefined(fault) for fault in causes if _tag_of(fault)}
         others = [each for each in described if isinstance(each, Finding)]
-        # What else is known of a line's addresses, such as that they are freed, says more.
+        # A more specific finding on the same line, such as a use after free, takes precedence.
         known = {each.where for each in others if each.kind in ("out-of-bounds", "use-after-free")}
         outside_accesses = [each for each in checked.overruns if each.where not in known]
         outside_accesses += [each for each in described if isinstance(each, Overrun)]
@@ -202,7 +191,7 @@ class _Examiner(FaultContext):
         ]
 
     def with_same_cause(self, fault: FaultRow) -> list[FaultRow]:
-        """The reads of what nothing wrote that go with this fault, or else the fault alone."""
+        """The uninitialised reads that share this fault's cause, or else the fault alone."""
 
         def cause(each: FaultRow) -> object:
             if each.kind != Fault.UNDEFINED or self.sites[each.site].action not in OPERATIONS:
@@ -213,7 +202,7 @@ class _Examiner(FaultContext):
         return [each for each in self.faults if cause(each) == wanted]
 
     def early_return(self, read: FaultRow) -> Location | None:
-        """Where threads left a block before a barrier, if it then read unwritten shared memory."""
+        """The line where threads returned before a barrier, if that left shared memory unwritten."""
         region = self.execution.find(read.address)
         for left in self.early_returns if region and region.memory == Memory.SHARED else ():
             last = self.kernel.program.blocks[left.other_site]

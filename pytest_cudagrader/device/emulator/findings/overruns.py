@@ -1,4 +1,4 @@
-"""Works out why a launch's indices leave their arrays, and makes one finding of each cause."""
+"""Diagnoses why a launch's indices are out of bounds, and makes one finding for each cause."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,8 @@ UNSIGNED_END = 1 << 32
 class Overrun:
     """All of one line's accesses outside one array: the first, and the bounds of their indices.
 
-    Only a checked build knows each index `as_written`. Otherwise they are worked out from addresses.
+    Only a checked build knows each index `as_written`. Otherwise indices are derived from
+    addresses.
     """
 
     where: Location
@@ -31,7 +32,7 @@ class Overrun:
 
     @property
     def axis(self) -> int:
-        """The axis that the first access leaves. A negative index may count from the end."""
+        """The axis that the first access overruns. A negative index may count from the end."""
         pairs = list(enumerate(zip(self.element.index, self.shape, strict=False)))
         outside = [k for k, (index, side) in pairs if not -side <= index < side]
         return (outside or [k for k, (index, _) in pairs if index < 0] or [0])[0]
@@ -46,23 +47,24 @@ class _Launch:
         self.edges = {edge for overrun in overruns for edge in self.edges_passed(overrun)}
 
     def place(self, thread: Thread) -> list[int]:
-        """A thread's place in the whole grid."""
+        """A thread's global index on each axis."""
         parts = zip_longest(thread.block, self.block, thread.thread, fillvalue=0)
         return [block * side + each for block, side, each in parts]
 
     def is_swapped(self, overrun: Overrun) -> bool:
-        """Whether the indices fit, and just fit, the other way round."""
+        """Whether the indices would exactly cover the transposed shape."""
         axis, transposed = overrun.axis, overrun.shape[::-1]
         if not overrun.as_written or len(transposed) < 2 or min(overrun.lowest) < 0:
             return False
-        # Where the sides differ by one, a neighbour's index fits too, but is not the thread's own.
+        # If the extents differ by one, an off-by-one index fits too, but is not the thread's own
+        # index.
         is_thread_index = overrun.element.index[axis] in self.place(overrun.thread)
         fits = all(index < side for index, side in zip(overrun.highest, transposed, strict=True))
         is_clear = is_thread_index or overrun.highest[axis] > overrun.shape[axis]
         return fits and is_clear and overrun.highest[axis] + 1 == transposed[axis]
 
     def edges_passed(self, overrun: Overrun) -> Iterator[tuple[int, int]]:
-        """The launch's axes along which an index runs to the last thread, each with its extent."""
+        """The grid axes whose last thread's index is out of bounds, each with the array's extent."""
         for highest, side in zip(overrun.highest, overrun.shape, strict=False):
             for axis, threads in enumerate(self.threads):
                 if side < threads == highest + 1 and not (
@@ -107,7 +109,7 @@ def _finding(remedy: str, first: Overrun, *others: Overrun) -> Finding:
 
 
 def explain(overruns: Sequence[Overrun], grid: Dim3, block: Dim3) -> list[Finding]:
-    """A finding for each cause. On a line that the checked build has seen, its account holds."""
+    """A finding for each cause. Where the checked build has reported a line, its diagnosis is used."""
     checked = [each for each in overruns if each.as_written]
     lines = {each.where for each in checked}
     trusted = [each for each in overruns if each.as_written or each.where not in lines]

@@ -1,4 +1,4 @@
-"""Names the course's file in a finding that arose there, but is shown at the student's call."""
+"""Adds the line in the course's file to a finding that arose there but is shown at the student's call."""
 
 from dataclasses import replace
 

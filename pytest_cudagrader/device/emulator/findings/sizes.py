@@ -19,7 +19,7 @@ def counts_elements(execution: Execution, region: Region, label: ArrayLabel) -> 
 
 
 def was_copied_short(region: Region, label: ArrayLabel) -> bool:
-    """Whether just as many of an array's first bytes are written as it has elements."""
+    """Whether the written prefix of an array has as many bytes as the array has elements."""
     if region.memory != Memory.GLOBAL or region.written is None or label.itemsize == 1:
         return False
     copied = int((region.written[: region.size] == WRITTEN).argmin())

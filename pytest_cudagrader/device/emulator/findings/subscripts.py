@@ -1,4 +1,4 @@
-"""What the trial of a checked build found: indices past their axes, and matters for notes."""
+"""The findings of a checked build's dry run: indices that are out of bounds, and notes."""
 
 from typing import NamedTuple
 
@@ -54,7 +54,7 @@ def subscripts(dry_run: Execution) -> Checked:
     context = FaultContext(dry_run)
     found = [_describe(context, fault) for fault in context.faults if fault.kind >= Fault.PAST_AXIS]
     overruns = tuple(each for each in found if isinstance(each, Overrun))
-    # One line's wrap stands for all in that array, and an overrun says more than a wrap.
+    # Keep one note about wrapped indices for each array, and none on a line that has an overrun.
     lines = {overrun.where for overrun in overruns}
     notes: dict[object, Finding] = {}
     for note in (each for each in found if isinstance(each, Finding) and each.where not in lines):
@@ -64,7 +64,7 @@ def subscripts(dry_run: Execution) -> Checked:
 
 
 def dropped_reads(dry_run: Execution) -> tuple[Finding, ...]:
-    """A note for each shared array from which a value that nothing wrote was used."""
+    """A note for each shared array from which an unwritten value was read and used."""
     context, notes = FaultContext(dry_run), dict[str, Finding]()
     for fault in context.faults:
         region = dry_run.find(fault.address)

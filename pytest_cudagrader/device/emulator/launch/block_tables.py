@@ -1,4 +1,4 @@
-"""The tables in which the runtime runs a kernel's blocks of one shape. Launches use them again."""
+"""The memory that the runtime needs for one kernel and block shape. Later launches reuse it."""
 
 from math import prod
 
@@ -88,7 +88,7 @@ class Tables:
             raise Unsupported("a launch whose resident threads need so much memory")
 
     def _allocate_variables(self) -> list[Region]:
-        """Give the kernel's variables memory. Returns those that each launch finds blank."""
+        """Allocate the kernel's variables. Returns those that are zeroed before each launch."""
         per_launch, shape = [], self.shape
         for number, (variable, base) in self.kernel.windows.items():
             memory = WINDOWS[variable.space]

@@ -1,4 +1,4 @@
-"""What a launch is given."""
+"""The inputs of a launch."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -40,7 +40,7 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Configuration:
-    """A launch's shape and terms, which many launches may share."""
+    """A launch's dimensions and settings, which many launches may share."""
 
     grid: Dim3
     block: Dim3
@@ -58,7 +58,7 @@ class Configuration:
     # What unwritten memory reads as; see `FaultInjection.unwritten_fill`.
     fill: int = 0
     cache_lines: CacheLines = UNBOUNDED
-    # For each loop in which an earlier input used up its budget, by its line: that budget.
+    # The source lines of loops in which an earlier case timed out, each with that case's budget.
     suspect_loops: Mapping[Location, int] = field(default_factory=dict)
 
     @cached_property
@@ -76,13 +76,13 @@ class Configuration:
 
 
 class Run(NamedTuple):
-    """What differs from one launch to the next: its arguments, and what is left of its allowances."""
+    """What differs from one launch to the next: its arguments, and its remaining limits."""
 
     arguments: tuple[bytes, ...]
     budget: int = FOREVER
     print_bytes: int = limits.PRINTED_BYTES
-    # Whether a checked build carries out its stores to global memory, and then takes them back.
+    # Whether a dry run performs its global stores and rolls them back, or skips them.
     uses_undo_log: bool = False
-    # For a repeated launch: what its racing loads see, and the hash table of its racing stores.
+    # For a replay: which value its racing loads see, and the hash table of its racing stores.
     replay: Replay = Replay.NONE
     log_buckets: NDArray[np.int64] | None = None

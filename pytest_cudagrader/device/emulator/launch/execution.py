@@ -1,4 +1,4 @@
-"""Runs a kernel's launches of one shape, serves the runtime's requests, and keeps what it observed."""
+"""Runs launches, answers the runtime's callbacks, and keeps the results."""
 
 import ctypes
 from collections.abc import Iterator
@@ -48,8 +48,8 @@ from pytest_cudagrader.system.memory import reserve
 SERVICE = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
 # Even an empty print counts as this many bytes, so that a loop of them is cut short too.
 SHORTEST_PRINT = 8
-# Python serves malloc and free slowly, and the budget must still end a loop of them. So once a block
-# has made more calls than its threads make without a long loop, each counts as so many instructions.
+# Python handles malloc and free slowly, and the instruction budget must still end a loop of them.
+# So after a block's first UNCHARGED_HEAP_CALLS calls, each call counts as HEAP_INSTRUCTIONS.
 UNCHARGED_HEAP_CALLS, HEAP_INSTRUCTIONS = 32_768, 1000
 # Tables are cached for later launches up to these totals.
 CACHED_BYTES, CACHED_SHAPES, CACHED_CONFIGURATIONS = 64 * limits.MIB, 32, 64
@@ -61,12 +61,12 @@ def lanes_in(mask: int) -> Iterator[int]:
 
 @cache
 def _scratch(size: int, purpose: str) -> np.ndarray:
-    """Memory that launches use in turn, and that is taken up only as far as they do."""
+    """A buffer that all launches share. Its pages become resident only when written."""
     return np.frombuffer(reserve(size), np.uint8)
 
 
 class StoredRead(NamedTuple):
-    """The first read behind an undefined value, and the site that then stored the value."""
+    """The read that produced an undefined value, and the site that then stored the value."""
 
     site: int
     storing_site: int
@@ -117,12 +117,12 @@ class Executions:
 
 
 class Execution:
-    """A kernel with its tables, and what its latest launch did.
+    """A kernel with its tables, and the results of its latest launch.
 
-    `touched` has the regions that it used, by number, and `seen` the bits of its actions in each.
-    `stored_reads` has the undefined values that began in it and went to memory, by their tags, and
-    `printed_tags` the tags of those that it printed. If it may have to be replayed, `originals` has
-    what each region that it wrote held before.
+    `touched` has the regions that the launch used, by number, and `seen` its `Action` bits for
+    each. `stored_reads` has, by tag, the undefined values that it read and then stored.
+    `printed_tags` has the tags of those that it printed. If it may need a replay, `originals` has
+    the previous contents of each region that it wrote.
     """
 
     config: Configuration
@@ -147,7 +147,7 @@ class Execution:
         return self._table_of(region_number(address)).find(address)
 
     def _blank_record(self, config: Configuration) -> np.ndarray:
-        """The launch's record, with all that follows from its configuration."""
+        """The initial bytes of the launch's record, with every field that `config` determines."""
         tables, kernel, record = self.tables, self.kernel, np.zeros(1, Launch.dtype)
         launch = Launch.at(record)
         tables.describe(launch)
@@ -255,7 +255,7 @@ class Execution:
 
     @property
     def blocks_begun(self) -> int:
-        """How far the launch that is running has got."""
+        """The number of blocks that the running launch has started before its current one."""
         return max(self._last_block.serial - self.state.first_serial, 0)
 
     def serve(self, service: int, warp_address: int, first: int, second: int) -> int:
@@ -283,7 +283,7 @@ class Execution:
         return 0
 
     def _prepare(self, number: int, width: int) -> None:
-        """Ready a region for accesses of `width` bytes, with a shadow if races are tracked."""
+        """Prepare a region for accesses of `width` bytes, with shadow memory if races are tracked."""
         table = self._table_of(number)
         region = table.regions[number]
         if region.memory == Memory.GLOBAL and region.lines is None:
@@ -326,7 +326,7 @@ class Execution:
                 self._print(warp_number * LANES + lane, first, int(data[LANES + lane]))
 
     def _charge_heap_calls(self, warp: layout.Warp, lanes: int) -> bool:
-        """Count calls of malloc or free. Returns whether the block has made too many to go uncharged."""
+        """Count calls of malloc or free. Returns whether the block is past its uncharged calls."""
         serial = self.tables.block_of(warp).serial
         self._heap_calls[serial] = self._heap_calls.get(serial, 0) + lanes.bit_count()
         is_looping = self._heap_calls[serial] > UNCHARGED_HEAP_CALLS
@@ -335,7 +335,7 @@ class Execution:
         return is_looping
 
     def _malloc(self, size: int, where: Location, is_looping: bool) -> int:
-        """Our limit on allocations is our error, unless one block's loop has run into it."""
+        """Returns 0 if memory is full. Too many allocations is our error, except in a runaway loop."""
         try:
             region = self.memory.allocate(size % (1 << 64), where)
         except Refused:

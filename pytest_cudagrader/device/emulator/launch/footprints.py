@@ -1,4 +1,4 @@
-"""The bytes of global memory that a launch used, read off its shadow memory."""
+"""Finds the bytes of global memory that a launch accessed, from its shadow memory."""
 
 from collections.abc import Iterator
 

@@ -1,7 +1,7 @@
-"""Runs a kernel's checked build before a launch, for the faults that compiling hides.
+"""Dry-runs a kernel's checked build before a launch, to find faults that compilation hides.
 
-An ordinary build has one flat address for all of a subscript's axes, and has dropped the reads of
-a shared array that nothing writes. docs/sanitizer.md says what is checked, and how far.
+The ordinary build flattens a multidimensional index into one address, and optimises away the reads
+of a shared array that is never written. docs/sanitizer.md lists the checks and their limits.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ from pytest_cudagrader.device.emulator.runtime.layout import Memory, Status
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes.device_protocol import Load, SourceCheck
 
-# Dropped reads are looked for in so many warp instructions of a kernel's first launch.
+# Reads that were optimised away are sought in this many warp instructions of the first launch.
 SAMPLED_INSTRUCTIONS = 300_000
 REMEMBERED_LAUNCHES = 4096
 
@@ -30,7 +30,7 @@ def _shared_names(variables: Iterable[Variable]) -> set[str]:
 
 
 class Checker:
-    """The checked build of one kernel, and what its earlier trials found."""
+    """The checked build of one kernel, with the cached results of its earlier dry runs."""
 
     def __init__(self, variables: Globals, request: Load, checks: Sequence[SourceCheck]) -> None:
         self._variables, self._request, self._checks = variables, request, checks
@@ -68,7 +68,7 @@ class Checker:
         return Checked(found.overruns, found.notes + self._dropped) if self._dropped else found
 
     def _subscripts(self, executions: Executions, config: Configuration, run: Run) -> Checked:
-        """A trial that reads no global memory finds the same whenever it has the same numbers."""
+        """Check the indices. A dry run that uses no global memory is cached by shape and arguments."""
         kernel = self._sliced
         numbers = tuple(compress(run.arguments, kernel.fields))
         key = config.grid, config.block, config.dynamic_shared_bytes, numbers

@@ -14,8 +14,8 @@ from pytest_cudagrader.device.emulator.memory.regions import Contents, DeviceMem
 from pytest_cudagrader.device.emulator.modules.kernel import Kernel
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Fault, Replay, Site, Status
 
-# A replay may do more work, as when no thread sees a flag that ends a search. But it may also wait
-# for ever, so it gets only so many times the launch's instructions, and so many more.
+# A replay may do more work than the launch, as when no thread sees the flag that ends a search. It
+# may also never end, so its budget is a multiple of the launch's instructions plus a constant.
 BUDGET_FACTOR, EXTRA_INSTRUCTIONS = 10, 50_000_000
 MAX_BUCKET_BITS = 22
 Snapshot = dict[Region, Contents]
@@ -54,7 +54,7 @@ def _racing_sites(context: FaultContext, races: list[FaultRow]) -> list[int]:
 
 
 class Replays:
-    """Judges the races of one run's launches."""
+    """Classifies races. A kernel that has failed one replay is not replayed again."""
 
     def __init__(self, executions: Executions, memory: DeviceMemory) -> None:
         self._executions, self._memory = executions, memory

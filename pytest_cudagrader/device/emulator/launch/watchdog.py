@@ -1,4 +1,4 @@
-"""Stops a launch as soon as one of its threads is sure to loop for ever."""
+"""Stops a launch as soon as one of its threads is proven to loop for ever."""
 
 from collections.abc import Mapping
 
@@ -8,16 +8,16 @@ from pytest_cudagrader.device.emulator.ptx.syntax import Register
 from pytest_cudagrader.device.emulator.runtime.layout import Block, Launch, Status, Warp
 from pytest_cudagrader.records.places import Location
 
-# The warp instructions between two looks: at least so many, and this share of those so far.
+# Checks are INTERVAL warp instructions apart, or 1/32 of the block's total so far if that is more.
 INTERVAL, INTERVAL_DIVISOR = 100_000, 32
 
 
 class Watchdog:
-    """Looks now and then at a warp of a block that has run for long, just after the warp's turn.
+    """Periodically checks a warp of a long-running block, at the end of the warp's time slice.
 
-    A thread loops for ever if it has no way out, or if it is where it was before with the same values
-    in all the registers that steer it. A block also counts as stuck once it alone has spent, in a
-    `suspect` loop, as much as a whole earlier input did when it ran out there.
+    A thread loops for ever if its loop has no exit, or if it returns to a basic block with the same
+    values in all registers that control the loop. A block is also stopped in a `suspect` loop, one
+    in which an earlier case timed out, once the block alone has used that case's whole budget.
     """
 
     def __init__(self, tables: Tables, suspect: Mapping[Location, int]) -> None:
@@ -51,7 +51,7 @@ class Watchdog:
         return is_repeat
 
     def examine(self, warp: Warp) -> int:
-        """Returns the count of instructions at which to look again."""
+        """Check a warp, and return the instruction count at which to check again."""
         executed, serial = self._state.executed, Block.at(self._tables.blocks).serial
         if serial != self._serial:
             self._serial, self._since, self._seen = serial, executed, set()

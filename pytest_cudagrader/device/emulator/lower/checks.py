@@ -21,7 +21,7 @@ def check(step: Step) -> None:
     if len(operands) != 2 * len(rules):
         raise step.malformed()
     values = [step.read(operand, "s64") for operand in operands]
-    # A statement that stops its thread has no axes, and fails in every lane that reaches it.
+    # A `raise` or a failed `assert` has no axes, and fails in every lane that reaches it.
     past, wraps = code.constant(not rules, "i1"), code.constant(0, "i1")
     for rule, index, extent in zip(rules, values[::2], values[1::2], strict=True):
         past |= index.compare("sge", extent)

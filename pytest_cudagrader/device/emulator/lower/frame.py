@@ -20,8 +20,8 @@ class Frame:
     frame itself when every live lane is active. Otherwise `%out` is a second copy, from which the
     active lanes are merged in: the common case then needs no masking at all.
 
-    A register in which the active lanes have `warp_uniform` is kept for each lane, but read as a scalar,
-    from the first of them: `%lane`.
+    A `warp_uniform` register is stored for each lane, but is read as a scalar from the first active
+    lane, `%lane`.
     """
 
     def __init__(self, code: Code, dataflow: Dataflow, warp_uniform: Set[Register]) -> None:

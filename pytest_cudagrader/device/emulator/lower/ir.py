@@ -19,8 +19,8 @@ def vector(element: str) -> str:
 class Value:
     """An LLVM value: a vector with one element per lane if `wide`, else one scalar for all lanes.
 
-    Its operators and methods emit instructions into `code`. An integer with a `active_bits` is known to lie
-    from 0 to below 2 ** span.
+    Its operators and methods emit instructions into `code`. If `active_bits` is given, the integer
+    is known to be at least 0 and below 2 ** active_bits.
     """
 
     def __init__(
@@ -176,7 +176,7 @@ class Value:
 
 
 class Sum(Value):
-    """A vector plus a scalar, added only when that is needed.
+    """A vector plus a scalar. The addition is emitted only if the sum itself is needed.
 
     Most addresses have this form, and the runtime takes the two parts as they are.
     """
@@ -195,7 +195,7 @@ class Sum(Value):
 
 
 def _active_bits(a: Value, operation: str, b: Value) -> int | None:
-    """What is known of the size of an integer operation's result."""
+    """An upper bound on the significant bits of an integer operation's result, if one is known."""
     if operation == "and":
         return min(
             (each.active_bits for each in (a, b) if each.active_bits is not None), default=None
@@ -213,7 +213,7 @@ def _active_bits(a: Value, operation: str, b: Value) -> int | None:
 def _simplified(a: Value, operation: str, b: Value) -> Value:
     """An operation on integers, with no more vector work than it needs.
 
-    numba wraps each negative index round, which all falls away for one that cannot be negative.
+    numba adds code to wrap negative indices, which folds away for an index that cannot be negative.
     """
     commutes = operation in ("add", "mul", "and", "or", "xor")
     if commutes and (a.number is not None or b.wide > a.wide):
@@ -245,7 +245,7 @@ class Code:
     def __init__(self, definitions: dict[str, str] | None = None) -> None:
         self.definitions = {} if definitions is None else definitions
         self.lines: list[str] = []
-        # What the present basic block has worked out, by its expression.
+        # The values already computed in the current basic block, by their expression.
         self._known: dict[str, Value] = {}
 
     def emit(self, line: str) -> None:

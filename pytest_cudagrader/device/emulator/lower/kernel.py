@@ -1,8 +1,8 @@
 """Builds a kernel's one LLVM function: `i64 kernel(ptr warp, i64 block, i64 lanes)`.
 
-The function runs the given lanes from the given basic block for as long as they stay together and
-ahead of no other lanes. Its result has the last block run in the low 32 bits, and the lanes whose
-branch condition held in the high 32.
+The function runs the given lanes from the given basic block, until they diverge or reach a block at
+or after one where other lanes are ready. Its result has the last block run in the low 32 bits, and
+the lanes whose branch condition held in the high 32.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -27,13 +27,7 @@ from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
 from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Instruction, Register, registers
 from pytest_cudagrader.device.emulator.ptx.uniformity import Agreement
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    EXIT,
-    LANES,
-    Action,
-    Launch,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime.layout import EXIT, LANES, Action, Launch, Warp
 from pytest_cudagrader.records.pipes.device_protocol import SourceCheck
 
 FOR_ANY_TYPE = {
@@ -74,8 +68,8 @@ class Lowered:
     """A kernel's LLVM IR, with the tables that describe it to the runtime.
 
     `edges` has, for each basic block, its taken block, its following block, and the site at which
-    it waits (or -1). `warp_uniform` has the place and the bytes of each register in which the lanes that
-    start the block must agree.
+    it waits (or -1). `warp_uniform` has, for each block, the frame offset and width of each
+    register that must be equal in all lanes that enter it.
     """
 
     ir: str

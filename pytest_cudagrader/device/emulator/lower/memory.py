@@ -6,12 +6,7 @@ from pytest_cudagrader.device.emulator.lower.ir import Value
 from pytest_cudagrader.device.emulator.lower.step import Family, Step, call_runtime
 from pytest_cudagrader.device.emulator.ptx.syntax import Address
 from pytest_cudagrader.device.emulator.runtime import layout
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    WINDOW_SHIFT,
-    Action,
-    Atomic,
-    Memory,
-)
+from pytest_cudagrader.device.emulator.runtime.layout import WINDOW_SHIFT, Action, Atomic, Memory
 
 family = Family()
 MEMORIES = {

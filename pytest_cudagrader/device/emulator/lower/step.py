@@ -37,7 +37,7 @@ LANE_MASKS: dict[str, Callable[[int], int]] = {
     "%lanemask_gt": lambda lane: -(2 << lane),
     "%lanemask_ge": lambda lane: -(1 << lane),
 }
-# What students know the instructions by that are left out on purpose.
+# The familiar names of the features whose instructions are deliberately unsupported.
 FEATURES = {
     **dict.fromkeys(
         ("wmma", "mma", "wgmma", "ldmatrix", "stmatrix"), "tensor cores (wmma and mma)"
@@ -62,7 +62,7 @@ class Site:
     memory: Memory = Memory.GENERIC
     width: int = 0
     offset: int = 0
-    # The first site of the basic block whose addresses differ from this one's only by a scalar.
+    # The first site in the basic block whose addresses equal this one's, up to a scalar offset.
     leader: int = 0
 
 
@@ -82,7 +82,8 @@ class Scope:
     checks: Sequence[SourceCheck] = ()
     sites: list[Site] = field(default_factory=list)
     block: int = 0
-    # The basic block's leaders, by the name of their vector; and the predicate of its barrier.
+    # The basic block's leader sites, by the name of their address vector; and its barrier's
+    # predicate.
     leaders: dict[str, int] = field(default_factory=dict)
     vote: Value | None = None
 
@@ -96,7 +97,7 @@ def _real(number: int, float_bits: int) -> float:
 
 
 class Step:
-    """One instruction being lowered: its definition reads operands and gives results through this.
+    """One instruction being lowered, through which its definition reads operands and sets results.
 
     Reading a modifier accepts it. A modifier that no definition reads makes the instruction
     unsupported, so that a form we do not know is never run as one that we do.

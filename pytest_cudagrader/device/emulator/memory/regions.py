@@ -34,9 +34,9 @@ def aligned_table(count: int, record: Any) -> NDArray[Any]:
 
 
 class Shadow(NamedTuple):
-    """Where the race detector remembers accesses: see `runtime.races` and `runtime.intervals`.
+    """The race detector's shadow memory; see `runtime.races` and `runtime.shadow_intervals`.
 
-    It takes up memory only where it is used, which for most arrays is the heads and one slot of runs.
+    Only written pages become resident: for most arrays, the heads and one slot of intervals.
     """
 
     planes: NDArray[np.int64]
@@ -92,11 +92,11 @@ class Region:
     shift: int = 0
     # The cache model's stamps and buckets, once a kernel has used the region.
     lines: NDArray[np.int64] | None = None
-    # A byte that was unwritten or undefined when last looked at.
+    # The offset of a byte that was unwritten or undefined at the last scan. The next starts there.
     first_unwritten: int = 0
     freed: bool = False
     on_heap: bool = False
-    # Whether it is the host's way to a variable in constant memory.
+    # Whether it backs a variable in constant memory, so that the host can copy to it.
     is_constant: bool = False
     allocated_at: Location = field(default_factory=Location)
     # The line, and the grid and block, of the last launch that was given the region.
@@ -105,26 +105,26 @@ class Region:
 
     @classmethod
     def blank(cls, number: int, memory: Memory, base: int, size: int, copies: int = 1) -> "Region":
-        # No group of shadow cells may lie in two blocks' copies of shared memory.
+        # A group of shadow cells must not span two blocks' copies of shared memory.
         step = 8 << layout.GROUP_SHIFT if memory == Memory.SHARED else 16
         stride = -(-max(size, 1) // step) * step
         data, written = (np.zeros(stride * copies, np.uint8) for _ in range(2))
         return cls(number, memory, base, size, stride, data, written)
 
     def fit_shadow(self, width: int) -> None:
-        """Have shadow cells no wider than `width` bytes, keeping what the old ones' planes knew."""
+        """Make shadow cells at most `width` bytes wide, keeping the history in the old planes."""
         shift = width.bit_length() - 1
         if self.shadow is None:
             self.shadow, self.shift = Shadow.of(self.data.size >> shift), shift
         elif shift < self.shift:
             old, self.shadow, self.shift = self.shadow, Shadow.of(self.data.size >> shift), shift
-            self.shadow.heads[:] = np.iinfo(np.int64).max  # They are spelt out for good.
+            self.shadow.heads[:] = np.iinfo(np.int64).max  # Marks every group as EXPANDED.
             for known, plane in zip(old.planes, self.shadow.planes, strict=True):
                 if known.any():
                     plane.reshape(len(known), -1, 2)[:] = known[:, None]
 
     def add_lines(self) -> None:
-        """Make room for the cache model. A merged request may reach a line past either end."""
+        """Allocate the cache model's table. A merged request may reach one line past either end."""
         count = self.line_count + (self.size >> layout.BUCKET_SHIFT) + 1
         self.lines = np.frombuffer(reserve(8 * count), np.int64)
 
@@ -145,7 +145,7 @@ class Region:
         return self.written is None
 
     def add_flags(self) -> Bytes:
-        """The flags, which a wholly written region has dropped, and gets back here."""
+        """The `written` flags. A fully written region has dropped them, so they are made again."""
         if self.written is None:
             self.written = np.full_like(self.data, WRITTEN)
         return self.written
@@ -268,7 +268,7 @@ class DeviceMemory(Regions):
         return region, offset
 
     def restart_serials(self) -> None:
-        """Number blocks from 1 again, dropping the shadows and stamps that hold the old numbers."""
+        """Restart block serials at 1, dropping the shadow memory and stamps that use the old ones."""
         self.next_serial = 1
         for region in self.regions.values():
             region.shadow = region.lines = None

@@ -1,8 +1,8 @@
-"""Remembers which read each undefined value in device memory began with.
+"""Remembers the read that produced each undefined value in device memory.
 
-Storing a value that comes from unwritten memory is no fault, since it may be padding that nothing
-uses. Its bytes are flagged with a tag, and the finding for the first read waits here under that tag
-until the value reaches a branch, an address, a kernel's printed output or the host.
+Storing a value read from unwritten memory is not a fault, since it may be unused padding. Its bytes
+are flagged with a tag, and the finding for the original read is held under that tag. It is reported
+when the value reaches a branch, an address, a kernel's printed output or the host.
 """
 
 from collections.abc import Hashable, Iterable, Iterator
@@ -22,8 +22,8 @@ TAGS = range(1, WRITTEN)
 class Downloaded(NamedTuple):
     """Undefined values in a download.
 
-    `finding` stands if a graded answer depends on them. Outside grading, the host reports `for_host`
-    when it uses a byte that `flags` marks.
+    `finding` is reported if a graded answer depends on them. Outside grading, the host reports
+    `for_host` when it uses a byte that `flags` marks.
     """
 
     finding: Finding
@@ -32,7 +32,7 @@ class Downloaded(NamedTuple):
 
 
 class Origins:
-    """The tags of one device, each with the finding that waits under it."""
+    """The tags of one device, each with its pending finding."""
 
     def __init__(self, memory: DeviceMemory) -> None:
         self._memory = memory
@@ -76,7 +76,7 @@ class Origins:
             self._stored.update(tags)
 
     def note_result(self) -> None:
-        """The program has downloaded or printed something, so what it has left behind is unused."""
+        """Note a download or a print, after which undefined values that were only stored are unused."""
         if self._stored:
             self._stored = None
 
@@ -100,7 +100,7 @@ class Origins:
         return Downloaded(finding, for_host, (is_pending | (flags == 0)).tobytes())
 
     def end_run(self) -> tuple[Finding, ...]:
-        """The findings for stored values that no result followed: the arrays are then the result."""
+        """The findings for stored values, if no download or print followed: the arrays are the output."""
         found = tuple(self.report(sorted(self._stored or ())))
         self._start_run()
         if len(self._tags) > len(TAGS) // 2:

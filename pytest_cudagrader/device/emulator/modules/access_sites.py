@@ -14,7 +14,7 @@ from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Atomic, Collision, Memory
 from pytest_cudagrader.records.places import Location
 
-# How strongly a repeated access that changes nothing suggests waiting; see `access.SPINNING`.
+# What a repeated access that changes nothing adds to `Warp.polls`; see `access.SPINNING`.
 LIKELY_POLL, POSSIBLE_POLL = 64, 1
 COMBINABLE = {Atomic.ADD, *range(Atomic.AND, Atomic.UNSIGNED_MAX + 1)}
 
@@ -57,7 +57,7 @@ def _is_volatile(site: Site) -> bool:
 
 
 def _spins(site: Site, program: Program, dataflow: Dataflow, fenced: bool) -> bool:
-    """Whether a loop waits on a site: at one address or, in a kernel with fences, at any."""
+    """Whether a spin loop waits on a site. Its address must be fixed, unless the kernel has fences."""
     load, loop = site.instruction, control_loads.innermost_loop(program, site.block)
     waits = control_loads.decides_exit(load, loop, dataflow)
     return waits and (fenced or control_loads.has_fixed_address(load, loop))
@@ -80,9 +80,9 @@ def describe_flags(
 ) -> None:
     """Mark the volatile accesses through which threads signal to one another.
 
-    A volatile access is a relaxed one at system scope (PTX ISA, "ld" and "st"), so it is strong, as an
-    atomic is. The read of a flag races with no strong access, and with fences it orders a message.
-    Data that is merely volatile still needs such an order, or a barrier.
+    A volatile access is a relaxed one at system scope (PTX ISA, "ld" and "st"), so it is strong, as
+    an atomic is. Reading a flag races with no strong access, and with fences it orders the data
+    that the flag announces. Other volatile data still needs such an ordering, or a barrier.
     """
     strong = {
         number: site
@@ -99,16 +99,16 @@ def describe_flags(
         if site.instruction.sources[0] in awaited or (fenced and _tests_once(site, dataflow))
     }
     memories = {sites[number].memory for number in flags}
-    # A reader needs a fence of its own, unless it reads the message with strong accesses too.
+    # A reader needs its own fence, unless it also reads the data with strong accesses.
     receivers = [k for k, site in enumerate(sites) if site.action == Action.FENCE]
     receivers += reads.keys() - flags
     for number, site in strong.items():
         rows[number].is_strong, rows[number].is_flag = True, number in flags
         if fenced and site.action == Action.STORE:
-            may_be_polled = {
+            may_be_polled = site.memory == Memory.GENERIC or memories & {
                 site.memory,
                 Memory.GENERIC,
-            } & memories or site.memory == Memory.GENERIC
+            }
             rows[number].synchronises = bool(flags and may_be_polled)
         elif fenced and site.action == Action.LOAD and number in flags:
             rows[number].synchronises = any(
@@ -119,7 +119,7 @@ def describe_flags(
 
 
 def _collision(site: Site, dataflow: Dataflow) -> Collision:
-    """How the assembler builds an atomic; measured by benchmarks/ladders/fitted/collisions.py."""
+    """How the assembler implements an atomic; measured by benchmarks/ladders/fitted/collisions.py."""
     address, *operands = site.instruction.sources
     is_native = site.width == 4 and site.operation != Atomic.FLOAT_ADD
     if site.operation >= Atomic.READ:

@@ -43,12 +43,12 @@ from pytest_cudagrader.system.errors import MalformedPtx, Unsupported
 
 WINDOWS = {"shared": Memory.SHARED, "local": Memory.LOCAL, "const": Memory.CONSTANT}
 DYNAMIC_SHARED = 1
-# The longest IR that is compiled without optimisation. Such code is made in little more than half
-# the time and runs a fifth slower, but gives each value its own place on the stack.
+# The longest IR that is first compiled without optimisation. That takes little more than half the
+# time and runs a fifth slower, but gives every value a stack slot, so long IR is always optimised.
 QUICK_CHARACTERS = 400_000
-# Shorter IR is optimised after all, once it has run so many instructions for each of its characters.
+# Shorter IR is optimised once it has run this many warp instructions per character of IR.
 HOT_INSTRUCTIONS = 100
-# With more sites, each has only one way, to keep their table small.
+# Above this many sites, each caches one address pattern instead of WAYS, to keep the table small.
 SITES_WITH_WAYS = 256
 
 
@@ -69,11 +69,11 @@ class Kernel:
         labels: Mapping[str, ArrayLabel],
         checks: Sequence[SourceCheck] = (),
     ) -> None:
-        """A kernel with `checks` is a checked build, of which nothing is counted."""
+        """A kernel with `checks` is a checked build, whose costs are not counted."""
         self.program, self.checks, self._module = program, checks, variables.module
         self._dataflow = Dataflow(self.program)
         self.labels = labels
-        # Only C++ is loaded as a unit: a whole file, from which its kernels are cut.
+        # Only C++ is loaded as a translation unit, from which its kernels are then extracted.
         self.is_cpp = variables.unit is not None
         self.arguments = self._lay_out_arguments()
         self.parameter_bytes = sum([(0, 0), *self.arguments.values()][-1]) + 8
@@ -136,13 +136,13 @@ class Kernel:
         self.function_address: int = self._engine.get_function_address("kernel")
 
     def optimise_if_hot(self, instructions: int) -> None:
-        """Count the warp instructions of its last launch, and optimise the code once that will pay."""
+        """Add the last launch's warp instructions, and recompile with optimisation if the code is hot."""
         self._instructions += instructions
         if not self._optimisation and self._instructions > HOT_INSTRUCTIONS * len(self._ir):
             self._load(optimisation=1)
 
     def recompile(self) -> None:
-        """Compile the kernel again, with no register taken to be equal in all lanes."""
+        """Recompile the kernel without assuming that any register is warp-uniform."""
         self._compile(self._lower(Agreement()))
 
     @cached_property
@@ -243,7 +243,7 @@ class Kernel:
 
     @cached_property
     def has_grid_barrier(self) -> bool:
-        """Whether the kernel looks for the memory that only a cooperative launch gives it."""
+        """Whether the kernel reads the address of the workspace that only cooperative launches have."""
         sources = (
             s for block in self.program.blocks for i in block.instructions for s in i.sources
         )
@@ -290,7 +290,7 @@ class Kernel:
     def branch_only_loads(self) -> set[int]:
         """The sites of the loads that feed nothing but branches, and so may race harmlessly.
 
-        A kernel that uses the heap has none, since its launch cannot be repeated.
+        A kernel that uses the heap has none, since its launch cannot be replayed.
         """
         if self.checks or any(site.action in (Action.MALLOC, Action.FREE) for site in self.sites):
             return set()

@@ -1,4 +1,4 @@
-"""Tells a library's own kernels from those that hold code of the student's.
+"""Distinguishes a library's own kernels from those that contain the student's code.
 
 The source files of a kernel's instructions decide, since anyone can give a kernel a library's name.
 """

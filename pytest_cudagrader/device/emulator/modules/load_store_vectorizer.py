@@ -1,8 +1,8 @@
 """Predicts which accesses the assembler merges into one request.
 
 The assembler merges a thread's loads, or stores, of adjacent words when it can prove their
-alignment, and drops a load whose value the thread has already. Merging changes requests and bank
-conflicts, so it changes how sites are priced, but not how they run. Measured on an H100:
+alignment, and drops a load whose value the thread already has. Merging changes requests and bank
+conflicts, so it changes how sites are counted, but not how they run. Measured on an H100:
 shared_neighbours.py and repeated_loads.py in tests/data/h100/more_programs.
 """
 
@@ -95,7 +95,7 @@ def _one_request(span: Span, sites: list[Site]) -> dict[Site, ChargedBytes]:
 
 
 def _merge(group: list[Site], known: Residue) -> Iterator[tuple[Span, list[Site]]]:
-    """The wide requests that a run merges into, given what is `known` of its base's alignment."""
+    """The wide requests that a group merges into, given what is `known` of its base's alignment."""
     spans = _spans(group)
     # An access is aligned to its own size, which tells the assembler about its base too.
     widest = max(spans, key=lambda span: span.size)
@@ -125,7 +125,7 @@ def _forces_reloading(site: Site, memory: Memory) -> bool:
 
 
 def _repeats(program: Program, sites: Sequence[Site]) -> Iterator[Site]:
-    """The loads of what an earlier one has loaded, with no other path joining between the two.
+    """The redundant loads: those that repeat an earlier one, with no control-flow join between.
 
     The compiler leaves these in the PTX when a vote or a shuffle comes between.
     """
@@ -150,7 +150,7 @@ def _repeats(program: Program, sites: Sequence[Site]) -> Iterator[Site]:
 def charged_bytes(
     program: Program, dataflow: Dataflow, sites: Sequence[Site], shared: Mapping[str, int]
 ) -> list[ChargedBytes]:
-    """The price of each site after merging. `shared` has the addresses of the shared arrays."""
+    """What each site is charged for after merging. `shared` has the shared arrays' addresses."""
     requests = list(_spans(sites).items())
     if groups := [
         group for group in _candidate_groups(program, dataflow, sites, shared) if len(group) > 1

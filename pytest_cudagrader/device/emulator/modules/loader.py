@@ -1,4 +1,4 @@
-"""Loads PTX on the emulator: a kernel with all that it needs, or a unit whose kernels come later."""
+"""Loads PTX: one kernel with its callees, or a translation unit whose kernels are loaded later."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ class Loaded:
         self.checker = Checker(Globals(module, memory), self.request, checks)
 
     def read_parts(self, sizes: tuple[int, ...]) -> list[slice]:
-        """Where packed arguments of these sizes have each word, or each field that is read of a struct."""
+        """The slices of the packed arguments that hold a scalar, or a struct field that is read."""
         if self._parts[0] != sizes:
             places, start = [], 0
             for k, size in enumerate(sizes):
@@ -72,7 +72,7 @@ def load(
     gpu: DeviceSpec,
     note_constants: Callable[[Module], None],
 ) -> Loaded:
-    """`parent` is the unit that the request names, whose labels and libraries its kernels take."""
+    """Load a module. A kernel from a `parent` unit takes that unit's labels and libraries."""
     texts = _texts(ptx)
     if not request.entry:
         unit = Unit(texts)

@@ -17,7 +17,8 @@ def relocate(region: Region, fix: Relocation, address: int) -> None:
 class Globals:
     """A module's variables, which get device memory on first use.
 
-    The kernels of a `unit` share theirs, and the host may write to those in constant memory.
+    The kernels of a translation `unit` share its variables, and the host may write the constant
+    ones.
     """
 
     def __init__(self, module: Module, memory: DeviceMemory, unit: "Globals | None" = None) -> None:

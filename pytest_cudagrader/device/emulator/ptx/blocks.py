@@ -1,4 +1,4 @@
-"""Cuts a function into basic blocks, in the order in which a warp should run them."""
+"""Splits a function into basic blocks, in the order in which a warp should run them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -31,8 +31,8 @@ class Block:
     """A basic block: straight-line instructions, and the blocks that lanes go to next.
 
     A lane goes to `taken` if `condition` holds for the lane, else to `following`. A successor of
-    None means that the lane returns. A block that `is_guard` branches only round one instruction
-    with a guard, which costs a GPU no branch.
+    None means that the lane returns. If `is_guard`, the branch only skips one predicated
+    instruction, so it costs a GPU nothing.
     """
 
     instructions: list[Instruction] = field(default_factory=list)
@@ -163,12 +163,12 @@ def postorder(starts: Iterable[Node], successors: Callable[[Node], list[Node]]) 
 def _ordered(blocks: list[Block], depth: int) -> list[Block]:
     """Sort blocks so that a loop's blocks stand together, before anything that follows the loop.
 
-    This is a weak topological order. Running the first block that any lane is at then brings lanes
-    together again as hardware does (docs/fidelity.md has the exceptions). `blocks[0]` is the entry
-    or the loop's head; edges back to that block are left out.
+    This is a weak topological order. Always running the earliest block that any lane is at then
+    reconverges lanes as hardware does (docs/fidelity.md has the exceptions). `blocks[0]` is the
+    entry or the loop's header; edges back to that block are left out.
     """
     if depth > MAX_LOOP_DEPTH:
-        raise Unsupported(f"loops nested more than {DEEPEST_LOOP} deep")
+        raise Unsupported(f"loops nested more than {MAX_LOOP_DEPTH} deep")
     inner = set(blocks[1:])
     forward = {b: [s for s in b.successors if s in inner] for b in blocks}
     backward: dict[Block, list[Block]] = {block: [] for block in blocks}

@@ -1,4 +1,4 @@
-"""Finds the loads that a program only makes decisions by: those it compares, and those it waits on."""
+"""Finds the loads that only affect control flow: those that are compared, and those in spin loops."""
 
 from pytest_cudagrader.device.emulator.ptx.blocks import WAITS, Block, reachable
 from pytest_cudagrader.device.emulator.ptx.dataflow import IMPURE, Dataflow
@@ -9,9 +9,9 @@ COMPARISONS = ("setp", "set")
 
 
 def feeds_only_branches(load: Instruction, dataflow: Dataflow) -> bool:
-    """Whether a load's result reaches no store, address or other thread, but through a comparison.
+    """Whether a load's result reaches stores, addresses and other threads only via comparisons.
 
-    What a comparison selects counts as a branch, since the compiler turns a short `if` into that.
+    A select on a comparison counts as a branch, since the compiler turns a short `if` into one.
     """
 
     def uses(instruction: Instruction) -> list[Instruction]:
@@ -22,7 +22,7 @@ def feeds_only_branches(load: Instruction, dataflow: Dataflow) -> bool:
 
 
 def innermost_loop(program: Program, number: int) -> list[Block]:
-    """The blocks of the innermost loop round block `number`. A loop's blocks stand together."""
+    """The blocks of the innermost loop that contains block `number`. They are contiguous."""
     numbers = {block: k for k, block in enumerate(program.blocks)}
     loops = [
         (numbers[head], numbers[latch])
@@ -35,7 +35,7 @@ def innermost_loop(program: Program, number: int) -> list[Block]:
 
 
 def decides_exit(load: Instruction, loop: list[Block], dataflow: Dataflow) -> bool:
-    """Whether a load's result has a say in when a loop ends, directly or through a vote."""
+    """Whether a load's result affects a loop's exit condition, directly or through a vote."""
     results = {
         block.instructions[-1]: block.following.instructions[0]
         for block in loop

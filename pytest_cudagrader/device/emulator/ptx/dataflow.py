@@ -1,4 +1,4 @@
-"""What can be known about a program's registers before it runs."""
+"""Static dataflow analysis of a program's registers."""
 
 from collections import Counter, defaultdict
 from functools import cached_property
@@ -57,7 +57,7 @@ class Dataflow:
 
     @cached_property
     def per_thread(self) -> set[Register]:
-        """The registers that derive from a thread's place, from memory or from other lanes."""
+        """The registers that depend on a thread's index, on memory or on other lanes."""
         starts = (r for i in self.instructions if not is_pure(i) for r in registers(i.targets))
         return reachable(starts, self.computed_from)
 

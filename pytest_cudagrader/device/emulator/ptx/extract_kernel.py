@@ -1,4 +1,4 @@
-"""Cuts what one kernel needs out of a file's PTX.
+"""Extracts one kernel and its dependencies from a translation unit's PTX.
 
 A file may have hundreds of a library's kernels, or one that we cannot run. Each kernel is
 therefore parsed and assembled with only the functions and variables that it names.

@@ -14,7 +14,7 @@ LOC = re.compile(rf"\.loc\s+{POSITION}(?:.*?inlined_at\s+{POSITION})?")
 ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 LONGEST_PATH = 1000
 OWN_SUFFIXES = ".py", ".cu", ".cuh", ".h", ".hpp", ".cpp", ".cc", ".cxx", ".c", ".inl"
-# Thrust, CUB, libcu++ and cooperative groups. They rely on more than CUDA promises to others.
+# Thrust, CUB, libcu++ and cooperative groups, which rely on behaviour that CUDA does not document.
 VENDORS = re.compile(r"/include/(cccl/|cooperative_groups)")
 
 

@@ -125,7 +125,7 @@ class _Linker:
         return Program(self.kernel, blocks, self.bodies[self.kernel.name][0], self.in_use(blocks))
 
     def callees(self, name: str) -> list[str]:
-        """The functions that `name` calls. The first use also cuts `name` into blocks."""
+        """The functions that `name` calls. The first call also splits `name` into basic blocks."""
         if name not in self.bodies:
             function = self.module.functions[name]
             items = (new for item in function.body for new in self.rewriter.rewrite(item))

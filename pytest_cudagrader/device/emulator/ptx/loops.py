@@ -1,4 +1,4 @@
-"""What can be known of whether a program's loops end."""
+"""Finds a program's loops, and what their termination depends on."""
 
 from functools import cache
 
@@ -26,7 +26,8 @@ def _varies(instruction: Instruction) -> bool:
 class Nest:
     """An outermost loop, with all the loops within it.
 
-    `control_registers` has the registers that decide a thread's way through it, or is None if memory has a say.
+    `control_registers` are those that its branches depend on, or None if they also depend on
+    memory, other lanes or a clock.
     """
 
     def __init__(self, blocks: list[Block], dataflow: Dataflow) -> None:
@@ -51,7 +52,7 @@ class Nest:
 
 
 class Loops:
-    """A program's loops, as they are asked for."""
+    """A program's loops, analysed on demand."""
 
     def __init__(self, program: Program, dataflow: Dataflow) -> None:
         self._program, self._dataflow = program, dataflow
@@ -88,7 +89,8 @@ class Loops:
     def line_of(self, number: int, runs: list[int]) -> Location:
         """The line of the loop that a block is stuck in, given how often each block has run.
 
-        That is the outermost loop round it whose head has run again and again.
+        That is the outermost enclosing loop whose header ran at least once per 1,000 runs of the
+        block.
         """
         nest = self.nest_of(number)
         heads = [

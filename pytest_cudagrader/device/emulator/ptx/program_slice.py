@@ -1,4 +1,4 @@
-"""Cuts a checked build down to what decides its subscripts."""
+"""Slices a checked build down to the instructions that its index checks depend on."""
 
 from collections import defaultdict
 from collections.abc import Iterator

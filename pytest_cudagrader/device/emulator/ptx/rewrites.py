@@ -1,4 +1,4 @@
-"""Rewrites the PTX that C++ brings as simpler instructions, before a kernel is linked."""
+"""Rewrites PTX that only CUDA C++ produces as simpler instructions, before a kernel is linked."""
 
 import itertools
 import zlib
@@ -87,7 +87,7 @@ class Rewriter:
         return [variable.size for variable in known if variable]
 
     def _call(self, item: Instruction) -> Iterator[Item]:
-        """Turns a call through a pointer into a choice among the functions that would fit."""
+        """Turns an indirect call into a chain of direct calls to the functions whose signature fits."""
         position = next((k for k, s in enumerate(item.sources) if isinstance(s, Register)), None)
         if position is None or item.guard:
             yield item
@@ -108,7 +108,7 @@ class Rewriter:
         yield from (_like(item, "trap", None), Label(done.name))
 
     def _copy(self, item: Instruction) -> Iterator[Item]:
-        """Makes an asynchronous copy to shared memory at once (PTX ISA, "cp.async")."""
+        """Turns an asynchronous copy to shared memory into a load and a store (PTX ISA, "cp.async")."""
         if {"commit_group", "wait_group", "wait_all"} & set(item.modifiers):
             return
         target, *rest = (*item.targets, *item.sources) or (None,)

@@ -98,7 +98,7 @@ class Instruction:
     merged: bool = False
     # The vector access that this instruction is one element of.
     part_of: Span | None = None
-    # Whether it comes from one of NVIDIA's libraries of algorithms, whatever line it is given to.
+    # Whether it comes from one of NVIDIA's libraries, even if `where` is the caller's line.
     in_vendor_library: bool = False
     # Its line in one of the course's files, if it has one. `where` is then the student's call.
     provided_line: Location | None = None

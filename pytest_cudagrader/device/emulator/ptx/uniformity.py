@@ -1,8 +1,8 @@
-"""Finds the registers, such as loop counters, that are equal in all lanes that run together.
+"""Finds the warp-uniform registers, such as loop counters: those equal in all active lanes.
 
-Kernels work these out once, and not for each lane. This is a divergence analysis that goes by the
-blocks' order, and it may be wrong where lanes meet in unusual ways. So the runtime checks it wherever
-lanes have met, and if they differ, the kernel is compiled again without it.
+Kernels compute these once, not for each lane. This divergence analysis relies on the order of the
+basic blocks, and can be wrong where lanes reconverge unusually. So the runtime verifies it at each
+reconvergence, and has the kernel recompiled without it if lanes differ.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,13 +13,13 @@ from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
 from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Register, registers
 
-# The analysis takes time with the square of the basic blocks, at worst.
+# The analysis is quadratic in the number of basic blocks, at worst.
 MAX_BLOCKS = 1000
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """The registers, and for each basic block those among them that are `live` at its start."""
+    """The warp-uniform registers, and for each basic block those that are `live` at its start."""
 
     registers: frozenset[Register] = frozenset()
     live: Sequence[Sequence[Register]] = ()
@@ -40,7 +40,7 @@ def _live(
 
 
 def _apart(branch: int, targets: list[list[int]]) -> Iterator[tuple[range, int]]:
-    """The blocks that only some lanes may run after a branch, and where the lanes meet again."""
+    """The blocks that only some lanes may run after a branch, and where the lanes reconverge."""
     start, end, number = branch + 1, branch + 1, branch
     while number < end:
         start = min([start, *(target for target in targets[number] if target <= branch)])
@@ -55,7 +55,7 @@ def agreement(program: Program, dataflow: Dataflow) -> Agreement:
     numbers = {block: number for number, block in enumerate(program.blocks)}
     targets = [[numbers[target] for target in block.successors] for block in program.blocks]
     has_loop = any(target <= number for number, each in enumerate(targets) for target in each)
-    # A called function comes first, and the lanes of several calls may meet in it.
+    # Called functions come before the entry, and lanes from different calls may reconverge in one.
     if not has_loop or numbers[program.entry] or len(targets) > MAX_BLOCKS:
         return Agreement()
     defined = [

@@ -44,8 +44,7 @@ from pytest_cudagrader.device.emulator.runtime.undefined import (
     use_undefined,
 )
 
-# A warp whose polling score (`Warp.polls`) reaches this without changing memory is taken to be
-# waiting for another thread.
+# A warp is assumed to be waiting for another thread once `Warp.polls` reaches this.
 SPINNING = 512
 
 
@@ -81,9 +80,10 @@ def read(warp: Warp, site: Site, region: Region, number: int, position: int, spa
 
 @noinline
 def check_operands(warp: Warp, site: Site, number: int, undefined: int, spacing: int) -> int:
-    """Report the lanes whose address is `undefined`, and return the rest, whose data is.
+    """Of the `undefined` lanes, report those that use the value, and return those that store it.
 
-    A compare-and-swap branches on its operands. A trial follows values only through local memory.
+    An address is a use, and so is any operand of a compare-and-swap. A dry run tracks undefined
+    values only through local memory, so for it any other store is a use too.
     """
     must_report = launch_at(warp.launch, 0).is_dry_run and not (
         spacing and site.action == Action.STORE
@@ -110,7 +110,7 @@ def synchronise_on_flag(warp: Warp, site: Site, number: int, address: int) -> No
 
 @inlined
 def perform(warp: Warp, site: Site, number: int, address: int, request: int, undefined: int) -> int:
-    """Count and carry out an admitted request. Returns the lanes whose result is undefined."""
+    """Count and perform a validated request. Returns the lanes whose result is undefined."""
     launch, region = launch_at(warp.launch, 0), region_at(site.region, 0)
     position, spacing, slot = address - region.base, 0, block_at(warp.block, 0).slot
     if site.request_size:
@@ -156,7 +156,7 @@ def perform(warp: Warp, site: Site, number: int, address: int, request: int, und
 
 @noinline
 def perform_by_region(warp: Warp, site: Site, number: int, lanes: int, undefined: int) -> int:
-    """Carry out a request that was not admitted, one region at a time.
+    """Perform a request that failed validation as a whole, one region at a time.
 
     Lanes at fault are reported; they read zeros and write nothing. An address must be a multiple of
     the access's size (PTX ISA, "Addresses as Operands").
@@ -193,7 +193,7 @@ def perform_by_region(warp: Warp, site: Site, number: int, lanes: int, undefined
 
 @inlined
 def update_pattern(stage: Stage, given: Stage, lanes: int) -> None:
-    """Give a stage a new `pattern`, unless the `given` addresses lie as its last ones did."""
+    """Start a new `pattern` in a stage, unless the `given` addresses repeat its current one."""
     stage.first = first = given.address[first_lane(lanes)]
     differences = 0
     if lanes == ALL_LANES:
@@ -219,7 +219,7 @@ def validate_staged(warp: Warp, site: Site, number: int, stage: Stage, shift: in
 
 @inlined
 def way_of(launch: Launch, lanes: int) -> int:
-    """How many rows past its first a site or a stage has the row for these lanes."""
+    """The row offset of the way that a site or a stage uses for this set of active lanes."""
     if lanes == ALL_LANES:
         return 0
     count = count_lanes(lanes)
@@ -230,15 +230,12 @@ def way_of(launch: Launch, lanes: int) -> int:
 def request(warp: Warp, number: int, masks: int, shift: int) -> int:
     """Carry out the load, store or atomic at site `number`: the entry point for compiled kernels.
 
-    The addresses are those of the site's leader's stage, plus `shift`. `masks` has the active lanes in
-    its low 32 bits, and the lanes whose operands are undefined in its high 32. Returns the lanes whose
-    result is undefined.
+    The addresses are those in the leader site's stage, plus `shift`. `masks` has the active lanes
+    in its low 32 bits, and the lanes whose operands are undefined in its high 32. Returns the lanes
+    whose result is undefined.
     """
-    launch, lanes, undefined = (
-        launch_at(warp.launch, 0),
-        masks & ALL_LANES,
-        masks >> LANES & ALL_LANES,
-    )
+    launch = launch_at(warp.launch, 0)
+    lanes, undefined = masks & ALL_LANES, masks >> LANES & ALL_LANES
     way = way_of(launch, lanes)
     site = site_at(launch.sites, number + way)
     stage = stage_at(launch.stages, site.leader + way)

@@ -1,4 +1,4 @@
-"""What atomics cost when their lanes meet on an address.
+"""The cost of an atomic in which several lanes update the same address.
 
 The rules were measured on an H100, by benchmarks/ladders/fitted/collisions.py.
 """
@@ -11,14 +11,9 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     Site,
     Warp,
 )
-from pytest_cudagrader.device.emulator.runtime.pointers import (
-    i64,
-    launch_at,
-    native,
-    noinline,
-)
+from pytest_cudagrader.device.emulator.runtime.pointers import i64, launch_at, native, noinline
 
-# The fifths of a turn that each further lane takes, if all add floats at one address.
+# The ticks that each further lane takes, when all lanes add floats at one address.
 FLOAT_TICKS = 12
 # The passes of a compare-and-swap loop in shared memory: for each wavefront, and for each retry of
 # four bytes and of eight.
@@ -37,7 +32,7 @@ def most_on_one_address(site: Site, start: int, stop: int) -> int:
 
 @noinline
 def extra_steps(site: Site) -> int:
-    """The turns that a request needs beyond its first, because lanes share an address."""
+    """The serial steps that a request needs beyond its first, because lanes share an address."""
     if site.collision == Collision.COMBINES or site.distinct == site.active:
         return 0
     return most_on_one_address(site, 0, site.active) - 1
@@ -57,7 +52,7 @@ def passes_in_shared(site: Site, wavefronts: int, steps: int) -> int:
 def queue_in_l2(warp: Warp, site: Site, buckets: int, offset: int) -> int:
     """Add a global atomic to its buckets' queues, and return the sectors that it sends to L2.
 
-    A bucket serves one sector at a time, and that once for each lane on its busiest address.
+    A bucket serves one sector at a time, in one step for each lane on the sector's busiest address.
     """
     launch, sent, start = launch_at(warp.launch, 0), 0, 0
     while start < site.active:
@@ -67,7 +62,7 @@ def queue_in_l2(warp: Warp, site: Site, buckets: int, offset: int) -> int:
         steps = most_on_one_address(site, start, stop) if site.collision == Collision.QUEUES else 1
         is_slow = site.operation == Atomic.FLOAT_ADD and site.distinct == 1
         ticks = TICKS_PER_STEP + (steps - 1) * (FLOAT_TICKS if is_slow else TICKS_PER_STEP)
-        # Counts start from the launch's first stamp, which is above all that earlier ones left.
+        # Counting from the launch's first stamp, which exceeds all old counts, saves clearing them.
         queue = max(i64(buckets)[first >> BUCKET_SHIFT], launch.start) + ticks
         i64(buckets)[first >> BUCKET_SHIFT] = queue
         launch.hottest_bucket = max(launch.hottest_bucket, queue - launch.start)

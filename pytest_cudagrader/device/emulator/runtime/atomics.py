@@ -45,13 +45,13 @@ def widened(bits: Any, is_half: int) -> Any:
 
 @native
 def add_halves(old: int, value: int, is_half: int) -> int:
-    """Add two pairs of float16 or bfloat16, given as bits. A float32 sum rounds on harmlessly."""
+    """Add two pairs of float16 or bfloat16, given as bits. Rounding via float32 adds no error."""
     result, dropped = 0, 13 if is_half else 16
     for shift in (0, 16):
         one, other = old >> shift & 0xFFFF, value >> shift & 0xFFFF
         wide = add_floats(widened(one, is_half), widened(other, is_half), 4, 0)
         total = np.uint32(wide).view(np.float32)
-        # Scaled so, a float32 has a float16's exponent, and its sums of subnormals are exact.
+        # After this scaling, a float32 has a float16's exponent bits, even for subnormals.
         bits = np.int64(np.float32(total * np.float32(2.0**-112 if is_half else 1)).view(np.uint32))
         size = bits & 0x7FFFFFFF
         rounded = size + (1 << dropped - 1) - 1 + (size >> dropped & 1) >> dropped

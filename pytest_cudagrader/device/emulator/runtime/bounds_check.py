@@ -1,4 +1,4 @@
-"""Checks a request against the regions, and arms its site so that the like of it needs no check."""
+"""Validates requests, and caches the valid range so that a repeated pattern needs one comparison."""
 
 from pytest_cudagrader.device.emulator.runtime import races, shadow_intervals
 from pytest_cudagrader.device.emulator.runtime.coalescing import (
@@ -58,12 +58,12 @@ def region_by_number(launch: Launch, index: int) -> Region:
 
 @inlined
 def first_use(launch: Launch, region: Region, index: int) -> None:
-    """Begin the launch's use of a region. Races are tracked where it may be written."""
+    """Register the launch's first use of a region. Only regions it may write get race checks."""
     i64(launch.touched)[launch.touched_count] = index << SEEN_BITS
     launch.touched_count += 1
     region.prepared, region.tracked = 1, region.memory == Memory.SHARED and not launch.is_dry_run
     if region.memory == Memory.GLOBAL and launch.is_dry_run:
-        # Its unwritten bytes are the ordinary build's concern.
+        # Reads of unwritten global memory are reported by the real launch.
         region.saved_written, region.written = region.written, 0
     elif region.memory == Memory.GLOBAL:
         region.tracked = launch.tracks_all
@@ -73,7 +73,7 @@ def first_use(launch: Launch, region: Region, index: int) -> None:
 
 @native
 def release_regions(launch: Launch) -> None:
-    """End the launch's use of its regions, and note in `touched` what it did to each."""
+    """Reset the regions that the launch used, and save their `seen` bits in `touched`."""
     for k in range(launch.touched_count):
         region = region_by_number(launch, i64(launch.touched)[k] >> SEEN_BITS)
         i64(launch.touched)[k] |= region.seen
@@ -84,7 +84,7 @@ def release_regions(launch: Launch) -> None:
 
 @inlined
 def prepare(warp: Warp, site: Site, region: Region, index: int) -> None:
-    """Have Python give a region the cache model's table and a shadow, if it lacks what it needs."""
+    """Have Python allocate the region's cache-model table and shadow memory, where needed."""
     launch = launch_at(warp.launch, 0)
     if not region.prepared:
         first_use(launch, region, index)

@@ -62,7 +62,7 @@ def build() -> bytes:
         if function.name in NOINLINE:
             function.add_function_attribute("noinline")
     tuning = llvm.create_pipeline_tuning_options(3)
-    # Loops over the 32 lanes are unrolled first, and only this puts their steps into vectors again.
+    # LLVM unrolls the loops over 32 lanes first, and only the SLP pass vectorises them again.
     tuning.slp_vectorization = True
     passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)

@@ -5,9 +5,9 @@ used it last and when, and has four masks of its four sectors:
 
     [block serial | L1 fills by then | in L2 | written | read | read by that block]
 
-Blocks run one after another here, and side by side on a GPU. So a line counts as evicted once
-more lines have come in since its last use than its block's, or its warp's, share of the cache.
-Evictions are counted apart, as `rereads`, since marks leave them out.
+Blocks run one after another here, but concurrently on a GPU. So a line counts as evicted once its
+reuse distance exceeds its block's, or its warp's, share of the cache. Reads caused by evictions are
+counted separately, as `rereads`, because marks ignore them.
 """
 
 from pytest_cudagrader.device.emulator.runtime.clocks import wait_for_miss
@@ -42,7 +42,7 @@ LINES_PER_PASS = 4
 def find_ranges(site: Site) -> None:
     """Work out the `ranges` and the `passes` of the site's pattern.
 
-    L1 has the banks of shared memory, so lanes that want different words of one bank take turns.
+    L1 has the same banks as shared memory, so different words of one bank need separate passes.
     """
     shift = count_lanes(max(site.request_size, 4) - 1)
     banks, ranges, passes, previous = (128 >> shift) - 1, 0, 1, 0
@@ -63,19 +63,19 @@ def find_ranges(site: Site) -> None:
 
 @inlined
 def keep_recent_blocks(launch: Launch, done: int) -> None:
-    """Before a block starts, work out how many of the `done` ones still have their data in L2."""
+    """Before a block starts, estimate how many of the `done` blocks still have data in L2."""
     kept = done * launch.l2_lines // max(launch.l2_fills, 1)
     launch.cached_from = launch.first_serial + max(done - kept, 0)
 
 
 @inlined
 def reuse_distance(warp: Warp, stamp: int) -> int:
-    """How many lines the block would have brought into L1 since it used the one with this stamp."""
+    """The lines that the block would have brought into L1 since the access with this stamp."""
     launch = launch_at(warp.launch, 0)
     fills = launch.l1_fills - (stamp >> FILLS) & LAST_FILL
     if fills < launch.l1_fills - warp.slice_fills:
         return int(fills * launch.warps_per_block)
-    # What another warp used since the last barrier, it used at about the same time.
+    # Warps run concurrently on a GPU, so another warp's access since the barrier counts as recent.
     return int(fills if fills > launch.l1_fills - block_at(warp.block, 0).epoch_fills else 0)
 
 
@@ -117,10 +117,8 @@ def use_line(warp: Warp, site: Site, tally: Tally, stamp: int, wanted: int) -> i
         masks &= ~(SECTORS << IN_L1)
     elif site.action == Action.LOAD:
         lines = reuse_distance(warp, stamp)
-        missing, is_stale = (
-            wanted if lines > launch.l1_share else wanted & ~masks,
-            lines > launch.l2_share,
-        )
+        missing = wanted if lines > launch.l1_share else wanted & ~masks
+        is_stale = lines > launch.l2_share
     launch.l1_fills += serial != block.serial or (
         site.action == Action.LOAD and missing & masks != 0
     )

@@ -1,7 +1,8 @@
-"""Charges each run of a basic block to its thread block, and times each warp as if it ran alone.
+"""Adds each basic block's cost to its thread block, and times each warp as if it ran alone.
 
-A warp has two clocks, in cycles. `time` waits for each load as long as the cache model says.
-`plain_time` waits equally long for all, so that no extra load can shorten it: marks use that one.
+A warp has two clocks, in cycles. `time` takes each load's latency from the cache model.
+`plain_time` gives all loads the same latency, so that an extra load can never shorten it. Marks use
+that one.
 """
 
 from pytest_cudagrader.device.emulator.runtime.layout import (
@@ -48,7 +49,7 @@ def charge(warp: Warp, number: int, masks: int) -> int:
     if cost.awaits_loads:
         warp.time = max(warp.time, warp.loaded_at)
         warp.plain_time = max(warp.plain_time, warp.plain_loaded_at)
-    # The loads of one round are under way together, so the warp waits only for the slowest.
+    # Independent loads are in flight together, so the warp waits only for the slowest.
     missed = min(warp.misses, cost.load_rounds * warp.slowest_miss)
     warp.time += cost.cycles + cost.load_rounds * L1_CYCLES + missed
     warp.plain_time += cost.cycles + cost.load_rounds * L2_CYCLES

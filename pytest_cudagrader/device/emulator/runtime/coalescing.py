@@ -73,7 +73,7 @@ def find_segments(site: Site) -> None:
 
 @native
 def cache_pattern(site: Site, warp: Warp, lanes: int) -> None:
-    """Keep a request's address pattern in its site, and forget the costs of the old pattern."""
+    """Cache a request's address pattern in its site, and invalidate the old pattern's costs."""
     first, active, delta_bits = warp.address[first_lane(lanes)], 0, 0
     for lane in range(LANES):
         site.cost[lane] = 0
@@ -209,7 +209,7 @@ def set_cost(site: Site, memory: int, alignment: int) -> None:
 
 @native
 def request_cost(warp: Warp, site_address: int, lanes: int) -> int:
-    """Price one request outside any launch, for the simulator.
+    """Compute the cost of one request outside any launch, for the simulator.
 
     The result has the cost in its low byte, and the least possible cost above that byte.
     """
@@ -221,7 +221,7 @@ def request_cost(warp: Warp, site_address: int, lanes: int) -> int:
 
 @inlined
 def words_of(site: Site, memory: int) -> int:
-    """The times that a price counts: local memory is moved a word at a time."""
+    """The multiplier of a request's cost: local memory moves one 32-bit word at a time."""
     return site.request_size + 3 >> 2 if memory == Memory.LOCAL else 1
 
 
@@ -229,7 +229,7 @@ def words_of(site: Site, memory: int) -> int:
 def count_demands(
     warp: Warp, site: Site, tally: Tally, region: Region, address: int, cost: int
 ) -> None:
-    """Count what a request of this `cost` asks of L1, which has shared memory too, and beyond."""
+    """Count a request's passes through L1 or shared memory, and its traffic to L2 and DRAM."""
     block, passes = block_at(warp.block, 0), cost
     steps = 0
     if site.action == Action.ATOMIC:
@@ -260,7 +260,7 @@ def count_demands(
 def prepare_count(
     launch: Launch, site: Site, number: int, region: int, memory: int, address: int
 ) -> None:
-    """Choose the site's tally for a region, and price its pattern at this address."""
+    """Select the site's tally for a region, and compute its pattern's cost at this address."""
     slot, last = number * TALLIES_PER_SITE, (number + 1) * TALLIES_PER_SITE - 1
     while slot < last and tally_at(launch.tallies, slot).region not in (0, region):
         slot += 1

@@ -1,7 +1,7 @@
-"""A trial: the run of a checked build, which looks at subscripts and leaves memory as it was.
+"""Runs a checked build, which checks array indices and leaves global memory unchanged.
 
-Most trials never read what they write to global memory, and simply skip those stores. One that does
-is run again with a list of the old values, from which its stores are taken back.
+Most dry runs never read what they write to global memory, so their stores are skipped. One that
+does is run again with an undo log, from which its stores are rolled back.
 """
 
 from pytest_cudagrader.device.emulator.runtime.layout import (
@@ -69,7 +69,7 @@ def check(warp: Warp, number: int, masks: int) -> int:
 
 @noinline
 def should_perform(launch: Launch, site: Site, region: Region, position: int) -> int:
-    """Whether a trial carries out a request to global memory. Lists what a store overwrites."""
+    """Whether a dry run performs a global request. Adds what a store overwrites to the undo log."""
     if not launch.undo:
         reads = region.seen & Action.LOAD or (site.action == Action.ATOMIC and site.result_used)
         if reads and region.seen != Action.LOAD:

@@ -5,9 +5,9 @@ ISA, "Release and Acquire Patterns"). An atomic read acquires every release made
 unlike PTX, we do not require a fence after the read. What one thread of a warp or a block acquires
 or fences reaches the others at their next barrier.
 
-What has been acquired is a node in a graph, and stands for all the releases that can be reached from
-it. So an atomic takes a constant time, and only a suspected race needs a search. Nodes, releases and
-locations are rows of words in the launch's arena, where a later row has a higher address.
+A thread's acquired state is a node in a graph, and stands for all releases reachable from it. So an
+atomic takes constant time, and only a suspected race needs a search. Nodes, releases and locations
+are arrays of words in the launch's arena, where later ones have higher addresses.
 """
 
 from typing import Any
@@ -32,27 +32,20 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
 )
 from pytest_cudagrader.device.emulator.runtime.stamps import THREAD_MASK, now
 
-# A node: four earlier nodes, its own release and location, and the mark and the link of a search.
+# The words of a node: four parents, its release and location, and a search's visited mark and stack
+# link.
 PARENTS, RELEASE, LOCATION, MARK, LINK, NODE_WORDS = 4, 4, 5, 6, 7, 8
-# A release. The first six are stamps below which it covers accesses: of its thread, warp and block by
-# its own fence, of its warp and block by their fences, and its thread's atomics. Their lowest bit says
-# that the fence was for the whole device. Then come the earlier releases of its thread, warp and
-# block, and the node that first published it.
-OWN, OWN_WARP, OWN_BLOCK, WARP_FENCE, BLOCK_FENCE, ATOMICS, EARLIER, FIRST, RELEASE_WORDS = (
-    0,
-    1,
-    2,
-    3,
-    4,
-    5,
-    6,
-    9,
-    10,
-)
-# An entry of the hash table. A location's value is its newest node, and a block's its releases.
+# The words of a release. It covers the accesses whose stamps are below one of the first six: those
+# of its thread, warp and block, through the thread's own fence; those of its warp and block,
+# through their fences; and its thread's atomics. Bit 0 of each is set for a device-scope fence.
+# Next come the previous releases of its thread, warp and block, and the node that first published
+# it.
+OWN, OWN_WARP, OWN_BLOCK, WARP_FENCE, BLOCK_FENCE, ATOMICS, EARLIER = range(7)
+FIRST, RELEASE_WORDS = 9, 10
+# The words of a hash entry. VALUE is a location's newest node, or a block's table of releases.
 SERIAL, ADDRESS, NEXT, VALUE = range(4)
 RELEASES = -1
-# More than one atomic can take.
+# More bytes than one atomic can allocate.
 ARENA_MARGIN = 1 << 14
 
 
@@ -65,7 +58,7 @@ def allocate(launch: Launch, words: int) -> int:
 
 @inlined
 def look_up(launch: Launch, serial: int, address: int, create: int) -> Any:
-    """The hash table's entry for a key, or 0 if there is none and it `create` none."""
+    """The hash table's entry for a key. A missing one is added if `create`, and is otherwise 0."""
     bucket = i64(
         launch.buckets
         + 8 * ((serial * 40503 + address) * 0x2545F4914F6CDD1D >> 32 & launch.bucket_mask)
@@ -88,7 +81,7 @@ def apply_barrier(sync: SyncState, epoch: int) -> None:
 
 @inlined
 def apply_barriers(warp: Warp, lane: int) -> int:
-    """Pass on what the last barriers have shared. Returns the stamp of the lane's last warp barrier."""
+    """Share what was acquired or fenced before the last barriers. Returns the lane's warp epoch."""
     epoch, block = max(warp.epoch, warp.synced[lane * LANES + lane]), block_at(warp.block, 0)
     apply_barrier(sync_at(warp.sync, 0), epoch)
     apply_barrier(sync_at(block.sync, 0), block.epoch)
@@ -115,7 +108,7 @@ def fence(warp: Warp, lanes: int, is_device_scope: int) -> None:
 
 @inlined
 def joined(launch: Launch, known: int, newest: int) -> int:
-    """A node for what is `known` and a location's `newest` node."""
+    """A node that merges the acquired state `known` with a location's `newest` node."""
     if not known or i64(known)[LOCATION] == i64(newest)[LOCATION]:
         return newest
     if i64(known)[1] == newest:
@@ -134,7 +127,7 @@ def release_list_offset(launch: Launch, scope: int, thread: int) -> int:
 
 @inlined
 def release_of(warp: Warp, lane: int) -> Any:
-    """The release that a lane's present fences make."""
+    """The release for the fences that a lane has seen so far. It is reused while they are the same."""
     launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
     warp_sync, block_sync = sync_at(warp.sync, 0), sync_at(block.sync, 0)
     last = i64(warp_sync.release[lane])
@@ -150,11 +143,8 @@ def release_of(warp: Warp, lane: int) -> Any:
         i64(look_up(launch, block.serial, RELEASES, 1))[VALUE] = block_sync.releases
     warp_sync.release[lane] = allocate(launch, RELEASE_WORDS)
     new = i64(warp_sync.release[lane])
-    new[OWN], new[OWN_WARP], new[OWN_BLOCK] = (
-        warp_sync.lane_fence[lane],
-        warp_sync.warp_epoch[lane],
-        warp_sync.block_epoch[lane],
-    )
+    new[OWN], new[OWN_WARP] = warp_sync.lane_fence[lane], warp_sync.warp_epoch[lane]
+    new[OWN_BLOCK] = warp_sync.block_epoch[lane]
     new[WARP_FENCE], new[BLOCK_FENCE] = warp_sync.fence, block_sync.fence
     for scope in range(3):
         if scope == 0 or max(new[scope], new[scope + 2]) > block.start | 1:
@@ -203,7 +193,7 @@ def synchronise(warp: Warp, lane: int, address: int, reads: int, writes: int) ->
 
 @inlined
 def pushed(launch: Launch, top: int, node: int, first: int) -> int:
-    """The top of a search's stack, after adding a node that is new to it and not before `first`."""
+    """Push a node unless it is visited or older than `first`, and return the top of the stack."""
     if node < first or i64(node)[MARK] == launch.searches:
         return top
     i64(node)[MARK], i64(node)[LINK] = launch.searches, top
@@ -238,10 +228,8 @@ def covers(limit: int, stamp: int, is_same_block: int) -> int:
 def is_ordered(warp: Warp, lane: int, stamp: int, is_atomic: int) -> bool:
     """Whether fences put the access with this stamp before what the lane does now."""
     launch, serial = launch_at(warp.launch, 0), stamp >> SERIAL_SHIFT
-    is_same_block, found = (
-        int(serial == block_at(warp.block, 0).serial),
-        look_up(launch, serial, RELEASES, 0),
-    )
+    is_same_block = int(serial == block_at(warp.block, 0).serial)
+    found = look_up(launch, serial, RELEASES, 0)
     apply_barriers(warp, lane)
     for scope in range(3 if found else 0):
         release = i64(i64(found)[VALUE] + release_list_offset(launch, scope, stamp & THREAD_MASK))[

@@ -10,37 +10,38 @@ from pytest_cudagrader.system.limits import CHECKED_AXES
 LANES = 32
 ALL_LANES = (1 << LANES) - 1
 
-# An address names its region in its high bits, and regions start in the middle of their range, so
-# an index that is far out, either way, still names the array that it was meant for. Shared, local
-# and constant variables have addresses below 2**32, since PTX may keep those in 32-bit registers.
+# The high bits of an address are its region's number. Each region starts in the middle of its
+# address range, so even a wild index, positive or negative, is attributed to the right array.
+# Shared, local and constant variables ("windows") lie below 2**32, since PTX may keep their
+# addresses in 32-bit registers.
 WINDOW_SHIFT = 22
 WINDOW_REGIONS = 1 << (32 - WINDOW_SHIFT)
 GLOBAL_SHIFT = 40
 REGIONS = 1 << 16
 
-# A stamp says who made an access and when: [block serial | clock | thread]. Serials rise across
-# launches, so shadow memory never needs clearing. The clock ticks at each synchronisation.
+# A stamp identifies an access's thread and logical time: [block serial | clock | thread]. Serials
+# rise across launches, so shadow memory never needs clearing.
 THREAD_BITS = 10
 CLOCK_BITS = 28
 SERIAL_SHIFT = THREAD_BITS + CLOCK_BITS
 LAST_SERIAL = (1 << (63 - SERIAL_SHIFT)) - 2
 
-# Shadow memory has one plane of (stamp, detail) pairs for each of these five roles.
+# Shadow memory has five planes, each with a (stamp, detail) pair for every cell.
 WRITER, FIRST_READER, LAST_READER, FIRST_ATOMIC, LAST_ATOMIC = range(5)
 PLANES = 5
-# A detail has a site's number in its low bits. From WRITERS_SHIFT up, a store's detail has the
-# lanes that all stored the same value.
+# The low bits of a detail are the site's number. For a store, the bits from WRITERS_SHIFT up are
+# the lanes that stored the same value.
 SITE_MASK = (1 << 30) - 1
 WRITERS_SHIFT = 31
 
-# Before a group of cells needs those planes, it has a list of runs; see `runs`.
+# Cells are kept in groups of 32, as intervals until EXPANDED into planes; see `shadow_intervals`.
 GROUP_SHIFT, INTERVAL_SLOTS, EXPANDED = 5, 6, (1 << THREAD_BITS) - 1
 MAX_SEGMENTS = 4
 
 # The cache model has a stamp for each line of an allocation, and a counter for each bucket: the
-# bytes whose atomics one unit of L2 carries out. See `caches`.
+# bytes whose atomics are serialised by one unit of L2. See `caches` and `atomic_conflicts`.
 LINE_SHIFT, BUCKET_SHIFT = 7, 9
-# Buckets count in fifths of an atomic's turn.
+# Bucket counters are in ticks. One serial step of an atomic takes this many.
 TICKS_PER_STEP = 5
 # The cycles that a load takes from each level, measured by benchmarks/ladders/fitted/waits.py.
 L1_CYCLES, L2_CYCLES, DRAM_CYCLES = 33, 270, 680
@@ -49,11 +50,11 @@ L1_CYCLES, L2_CYCLES, DRAM_CYCLES = 33, 270, 680
 # otherwise the tag of an undefined one. See `undefined`.
 WRITTEN = 0xFF
 
-# An entry of `Launch.touched` has a region's number, and below it the bits of `Region.seen`.
+# An entry of `Launch.touched` is a region's number, followed by the bits of `Region.seen`.
 SEEN_BITS = 3
 TALLIES_PER_SITE = 4
-# A site has a row for each of so many ways: 32 active lanes, 16 or more, and so on down to 1. Each
-# keeps its own address pattern, since the steps of a reduction would otherwise all seem new.
+# Each site caches this many address patterns ("ways"), chosen by the number of active lanes: 32, 16
+# or more, and so on down to 1. With only one, every step of a reduction would miss.
 WAYS = 6
 MAX_FAULTS = 256
 MAX_SMS = 1024
@@ -140,7 +141,7 @@ class Collective(IntEnum):
 
 
 class Resource(IntEnum):
-    """What a block asks of its SM: the places in `Block.demand` and `Cost.demand`."""
+    """The parts of an SM that a block uses. These index `Block.demand` and `Cost.demand`."""
 
     INSTRUCTIONS = 0
     INTEGER = 1
@@ -156,9 +157,9 @@ RESOURCES = len(Resource)
 
 
 class Collision(IntEnum):
-    """How an atomic fares when several lanes of its warp update one address."""
+    """How an atomic executes when several lanes of its warp update one address."""
 
-    # The lanes take turns.
+    # The lanes are serialised.
     QUEUES = 0
     # The warp combines its operands, and updates memory once.
     COMBINES = 1
@@ -195,7 +196,7 @@ class Status(IntEnum):
     TRAPPED = 3
     OUT_OF_STAMPS = 4
     SERVICE_FAILED = 5
-    # A trial that skips its stores would read them back; or it has no room to undo more.
+    # A dry run that skips its stores needs to read them back; or its undo log is full.
     NEEDS_STORES = 6
     OUT_OF_UNDO = 7
     ENDLESS = 8
@@ -210,11 +211,11 @@ class Replay(IntEnum):
 
 
 class Service(IntEnum):
-    """What native code asks Python to do."""
+    """The callbacks from native code into Python."""
 
     PREPARE_REGION = 1
     EXECUTE = 2
-    # Lanes differ in a register that the kernel's code takes them to agree in.
+    # Lanes differ in a register that the compiled kernel assumes to be warp-uniform.
     RECOMPILE = 3
     # A block has run for long, and may be in an endless loop.
     EXAMINE_LOOP = 4
@@ -222,7 +223,7 @@ class Service(IntEnum):
     TAG_ORIGIN = 5
     # A region that was wholly written needs its flags again.
     ADD_FLAGS = 6
-    # A launch that may be repeated is about to write to a region for the first time.
+    # A launch that may be replayed is about to write to a region for the first time.
     KEEP_ORIGINAL = 7
 
 

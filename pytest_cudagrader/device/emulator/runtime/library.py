@@ -22,8 +22,8 @@ CALLED_BY_KERNELS = tuple(
     f"cudagrader_{name}" for name in ("request", "charge", "execute", "use_undefined", "check")
 )
 BUILDING = "Building the emulator for this machine. This happens once, and takes a moment."
-# A level that nearly every x86 processor has. A runtime built for this level can ship in an image
-# that runs on other machines.
+# The x86-64 feature level that nearly every processor has. A runtime built for it can ship in an
+# image that runs on other machines.
 COMMON_CPU, COMMON_FEATURES = "x86-64-v3", {"+avx2", "+bmi", "+bmi2", "+fma", "+lzcnt", "+movbe"}
 
 
@@ -106,7 +106,7 @@ class Runtime:
         return cost, needed
 
     def run(self, launch_address: int, tallied: int) -> None:
-        """Run a launch, in tables whose last launch used `tallied` tallies."""
+        """Run a launch. `tallied` is the number of tallies that the previous one left to clear."""
         self._run(launch_address, tallied, 0)
 
 

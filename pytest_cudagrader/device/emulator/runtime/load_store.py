@@ -1,4 +1,4 @@
-"""Moves a valid request's data, and has the race checker look at it."""
+"""Moves a validated request's data, and passes the request to the race detector."""
 
 from pytest_cudagrader.device.emulator.runtime import happens_before, races
 from pytest_cudagrader.device.emulator.runtime.atomics import add_floats, add_halves, combine
@@ -98,13 +98,7 @@ def load(warp: Warp, site: Site, region: Region, position: int, spacing: int, wi
 
 @inlined
 def store(
-    warp: Warp,
-    site: Site,
-    region: Region,
-    number: int,
-    position: int,
-    spacing: int,
-    width: int,
+    warp: Warp, site: Site, region: Region, number: int, position: int, spacing: int, width: int
 ) -> None:
     """Write each lane's value from `Warp.data`, check for races, and mark the bytes written."""
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
@@ -148,7 +142,7 @@ def update(
 ) -> int:
     """Carry out an atomic, lane by lane. Returns the lanes that found an undefined value.
 
-    What it leaves is undefined if its operand is, or if it combines that with such a value.
+    The stored result is undefined if the operand is, or if it is computed from an undefined value.
     """
     launch, operands, width = launch_at(warp.launch, 0), address_of(warp) + DATA, site.width
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)

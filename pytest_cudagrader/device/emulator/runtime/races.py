@@ -67,7 +67,7 @@ def races_with(
     if is_synchronised(warp, current, stamp, oldest_stamp(warp, region)):
         return False
     mine, theirs = site_at(launch.sites, number), site_at(launch.sites, other)
-    # The plain read before a compare-and-swap is only a guess, which the swap then checks.
+    # The plain read before a compare-and-swap is only a guess, which the swap then verifies.
     if mine.precedes_cas and plane >= FIRST_ATOMIC and theirs.operation >= Atomic.MIN:
         return False
     if theirs.precedes_cas and mine.operation >= Atomic.MIN:
@@ -96,7 +96,8 @@ def check_atomics(warp: Warp, region: Region, number: int, current: int, cell: i
     """Check a plain load or store against the cell's earlier atomics."""
     if races_with(warp, region, number, current, cell, LAST_ATOMIC):
         return
-    # A thread that learnt from its atomic that it came last may use the counter freely.
+    # A thread may reset a counter once its own atomic's result shows that it was the last to
+    # arrive.
     last = entry(region, LAST_ATOMIC, cell)
     if not site_at(launch_at(warp.launch, 0).sites, last[1] & SITE_MASK).result_used:
         races_with(warp, region, number, current, cell, FIRST_ATOMIC)
@@ -106,7 +107,7 @@ def check_atomics(warp: Warp, region: Region, number: int, current: int, cell: i
 def note_loads(warp: Warp, site: Site, region: Region, number: int, position: int) -> None:
     """Check a warp's loads for races, and record them in shadow memory.
 
-    Of the lanes that read one address, the first and the last stand for all.
+    When several lanes read one address, only the first and the last are recorded.
     """
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
     lanes = site.lanes
@@ -149,10 +150,10 @@ def flush_deferred_loads(launch: Launch) -> None:
 def defer_loads(warp: Warp, site: Site, region: Region, number: int, position: int) -> int:
     """List a load from shared memory for checking later, if that is safe. Returns whether it was.
 
-    A load from an array that is unchanged since the barrier matters only to a later store. The next
-    barrier drops the list, and a store first calls `flush_deferred_loads`. The shadow ends up the same as long
-    as only barriers make the clock tick, and the site keeps its pattern. A launch with fences,
-    warp barriers or grid barriers has no list.
+    A load from an array that is unchanged since the last barrier can race only with a later store.
+    So the next barrier discards the list, and a store first calls `flush_deferred_loads`. This is
+    exact as long as only barriers advance the clock and the site keeps its pattern. A launch with
+    fences, warp barriers or grid barriers defers nothing.
     """
     launch, epoch = launch_at(warp.launch, 0), block_at(warp.block, 0).epoch
     if region.memory != Memory.SHARED or region.changed_epoch == epoch or not launch.deferred:

@@ -1,4 +1,4 @@
-"""Makes racing loads see the old value, or the new one, while `emulator.replays` repeats a launch.
+"""Makes racing loads see the old value, or the new one, while `launch.race_replay` reruns a launch.
 
 The run that shows old values also logs each change that a racing store makes, and the run that shows
 new values reads that log. A load races with a change if no barrier comes between them. The thread
@@ -31,11 +31,13 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     poke,
 )
 
-# An element in the log's hash table: its owner is the block, if it is in shared memory. Then come the
-# one value that the racing stores give it, and its latest change.
+# The words of an element in the log's hash table. OWNER is the block for shared memory, and
+# otherwise -1. VALUE is the one value that all racing stores give it, and LATEST is its latest
+# change.
 NEXT, ADDRESS, OWNER, VALUE, LATEST, ELEMENT_WORDS = range(6)
-# A change: the one before it, who made it after how many barriers, and what was there. The last warp
-# that stored the value again is kept too, since its lanes must read back what they have stored.
+# The words of a change: the previous change, its thread and barrier counts, and the old value.
+# AGAIN_* identify the last warp that stored the same value again, whose lanes must read back their
+# own store.
 EARLIER, BLOCK, THREAD, BARRIERS, GRID_BARRIERS, OLD, WAS_WRITTEN = range(7)
 AGAIN_BLOCK, AGAIN_WARP, AGAIN_LANES, CHANGE_WORDS = range(7, 11)
 
@@ -54,7 +56,7 @@ def allocate(launch: Launch, words: int) -> int:
 
 @native
 def find_element(warp: Warp, region: Region, address: int, create: int) -> Any:
-    """The log's entry for an element, or 0 if there is none and it `create` none."""
+    """The log's entry for an element. A missing one is added if `create`, and is otherwise 0."""
     launch = launch_at(warp.launch, 0)
     owner = block_number(warp) if region.memory == Memory.SHARED else -1
     slot = (owner * 40503 + address) * 0x2545F4914F6CDD1D >> 32 & launch.log_mask
@@ -88,7 +90,7 @@ def log_stores(warp: Warp, site: Site, region: Region, position: int, address: i
         old = peek(region.data + place, width)
         was_written = not region.written or peek(region.written + place, width) == ones
         change = i64(element[LATEST])
-        # Memory has yet to show what the earlier lanes of this request store.
+        # The stores of this request's earlier lanes have not reached memory yet.
         is_logged = element[LATEST] != 0 and element[LATEST] >= start
         if (old != value or not was_written) and not is_logged:
             earlier, element[LATEST] = element[LATEST], allocate(launch, CHANGE_WORDS)

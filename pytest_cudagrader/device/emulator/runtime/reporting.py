@@ -1,4 +1,4 @@
-"""How native code tells Python things: at once through a service, or later as a fault."""
+"""Reports to Python: at once through a callback, or after the launch through the fault table."""
 
 from pytest_cudagrader.device.emulator.runtime.layout import (
     LANES,
@@ -50,7 +50,7 @@ def is_known(launch: Launch, kind: int, number: int, other: int) -> bool:
 
 @native
 def fault_row(warp: Warp, kind: int, number: int, lane: int, key: int) -> int:
-    """The row for this kind of fault with this `key` on the site's line, or -1 if there is no room.
+    """Find or add the row for this kind, `key` and source line. Returns -1 if the table is full.
 
     A new row has the lane's thread, and bounds that `extend_bounds` has yet to set.
     """
@@ -79,7 +79,7 @@ def extend_bounds(fault: FaultRecord, axis: int, index: int) -> None:
 
 @native
 def report_overrun(warp: Warp, number: int, lane: int, address: int, region: int) -> None:
-    """Keep the first, lowest and highest address at which a line leaves a region."""
+    """Record the first, lowest and highest address at which a source line overruns a region."""
     row = fault_row(warp, Fault.OUT_OF_BOUNDS, number, lane, region)
     if row >= 0:
         fault = fault_at(launch_at(warp.launch, 0).faults, row)
@@ -100,7 +100,7 @@ def report(
     launch = launch_at(warp.launch, 0)
     if is_known(launch, kind, number, other):
         return
-    # SKIPPED is only a suspicion, which must not crowd out real faults.
+    # SKIPPED rows are often false alarms, so they may fill only half of the table.
     if launch.fault_count < (MAX_FAULTS // 2 if kind == Fault.SKIPPED else MAX_FAULTS):
         fault = fault_at(launch.faults, launch.fault_count)
         launch.fault_count += 1

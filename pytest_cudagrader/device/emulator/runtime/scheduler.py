@@ -22,6 +22,7 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     Status,
     SyncState,
     Tally,
+    Warp,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     address_of,
@@ -40,9 +41,9 @@ from pytest_cudagrader.device.emulator.runtime.reporting import call_python, rep
 from pytest_cudagrader.device.emulator.runtime.stamps import now
 from pytest_cudagrader.device.emulator.runtime.warps import run_time_slice
 
-# A launch is deadlocked after this many turns spent only on polling, with memory unchanged.
+# A launch is deadlocked after this many time slices of only polling, with memory unchanged.
 DEADLOCK_SLICES = 20_000
-# After so many instructions for each resident block, Python looks for an endless loop.
+# The watchdog first looks for an endless loop after this many instructions per resident block.
 WATCHDOG_INSTRUCTIONS = 300_000
 SYNC_BYTES, TALLY_BYTES = SyncState.dtype.itemsize, Tally.dtype.itemsize
 FINISHED, BUSY, SPINNING, AT_GRID_BARRIER = 0, 1, 2, 4
@@ -93,7 +94,7 @@ def waited_site(launch: Launch, block: Block) -> int:
 
 @native
 def release(launch: Launch, block: Block, number: int) -> None:
-    """Open the barrier at site `number`: hand out its vote's result, and start a new epoch."""
+    """Release the barrier at site `number`: distribute its vote's result, and start a new epoch."""
     operation, present = site_at(launch.sites, number).operation, 0
     for index in range(launch.warps_per_block):
         present += count_lanes(warp_of(launch, block, index).live)
@@ -120,7 +121,7 @@ def release(launch: Launch, block: Block, number: int) -> None:
 
 @native
 def advance(launch: Launch, block: Block, deadline: int) -> int:
-    """Give each warp a turn, open the barrier if all are at it, and return the block's state."""
+    """Run each warp for a time slice, release a completed barrier, and return the block's state."""
     state = FINISHED
     for index in range(launch.warps_per_block):
         warp = warp_of(launch, block, index)
@@ -147,7 +148,7 @@ def advance(launch: Launch, block: Block, deadline: int) -> int:
 
 @native
 def run_resident(launch: Launch) -> None:
-    """Run the resident blocks in turns, until they finish or the launch is stopped."""
+    """Run the resident blocks round-robin, until they finish or the launch is stopped."""
     deadline = min(launch.budget, launch.executed + launch.block_budget * launch.resident)
     launch.checkpoint, idle_slices = (
         min(launch.executed + WATCHDOG_INSTRUCTIONS * launch.resident, deadline),

@@ -1,12 +1,11 @@
-"""A short form of shadow memory, for cells that only one thread each has used.
+"""A compressed form of shadow memory, for cells that only one thread each has accessed.
 
-Most requests give neighbouring cells to neighbouring threads. So a group of 32 cells first keeps only
-a list of such runs, and no race is possible among them. When another thread uses a cell, or the list
-is full, the runs are spelt out in the planes that `races` works on.
+In most requests, consecutive threads access consecutive cells. So a group of 32 cells starts as a
+short list of such intervals, among which no race is possible. When a second thread accesses a cell,
+or the list is full, the intervals are expanded into the per-cell planes that `races` uses.
 
-A group's head has the stamp of its first use, with the length of its list or SPELT_OUT in place of
-the thread. A run is two words: its first thread's stamp; and a mask of its cells, a bit for a store,
-and its site.
+A group's head is the stamp of its first access, with the list's length or EXPANDED in the thread
+bits. An interval is two words: its first thread's stamp; and its cell mask, store bit and site.
 """
 
 from typing import Any
@@ -68,7 +67,7 @@ def expand(region: Region, group: int) -> None:
 
 @inlined
 def use_planes(region: Region, cell: int, current: int, oldest: int) -> None:
-    """Bring a cell's planes up to date, and have its group use them from now on."""
+    """Expand the group of a cell if necessary, and make it use the planes from now on."""
     head = i64(region.heads)[cell >> GROUP_SHIFT]
     if head < oldest:
         i64(region.heads)[cell >> GROUP_SHIFT] = current | EXPANDED
@@ -88,7 +87,7 @@ def expand_all(region: Region, oldest: int) -> None:
 def add_interval(
     region: Region, group: int, cells: int, stamp: int, detail: int, oldest: int
 ) -> int:
-    """List a run in its group, if no other thread has used its cells. Returns whether it was."""
+    """Add an interval to its group, unless another thread used its cells. Returns whether it did."""
     head = i64(region.heads)[group]
     if head < oldest:
         head = stamp & ~EXPANDED
@@ -116,7 +115,7 @@ def add_interval(
 def add_intervals(
     site: Site, region: Region, detail: int, position: int, thread: int, oldest: int
 ) -> int:
-    """List what it can of a request as runs, and return the lanes that are left for the planes.
+    """Record a request as intervals where possible, and return the lanes that need the planes.
 
     `thread` is the stamp of the warp's lane 0.
     """

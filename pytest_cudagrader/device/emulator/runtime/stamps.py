@@ -1,4 +1,4 @@
-"""Stamps, which say who made an access and when, and the order that barriers give them."""
+"""Stamps, which identify an access's thread and logical time, and their ordering by barriers."""
 
 from pytest_cudagrader.device.emulator.runtime.layout import (
     CLOCK_BITS,

@@ -1,8 +1,8 @@
-"""Follows undefined values: those that come from memory that nothing wrote, or from an absent lane.
+"""Tracks undefined values: those read from unwritten memory, or shuffled from an inactive lane.
 
 In registers, a mask marks the lanes whose value is undefined, and each lane remembers the origin of
-the last such value that it received. In memory, each byte of such a value is flagged with a tag, the
-number under which `origins.Origins` knows the read that it began with.
+the last such value that it received. In memory, each byte of such a value is flagged with a tag, by
+which `memory.undefined_origins` identifies the original read.
 """
 
 from typing import Any
@@ -105,7 +105,7 @@ def receive_loaded(
 
 @noinline
 def tag_of(warp: Warp, number: int, lane: int) -> Any:
-    """The tag for the undefined value that a lane stores at site `number`. A trial has no tags."""
+    """The tag for the undefined value that a lane stores at site `number`. A dry run has none."""
     launch = launch_at(warp.launch, 0)
     if not warp.origin_tag[lane] and not launch.is_dry_run:
         origin = site_at(launch.sites, warp.origin_site[lane])

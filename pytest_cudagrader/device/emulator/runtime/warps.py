@@ -1,4 +1,4 @@
-"""Runs one warp for a turn, always at the first basic block that any of its lanes is at."""
+"""Runs one warp for a time slice, always at the earliest basic block that any of its lanes is at."""
 
 from pytest_cudagrader.device.emulator.runtime import collectives, happens_before, lane_groups
 from pytest_cudagrader.device.emulator.runtime.access import SPINNING
@@ -30,13 +30,13 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
 )
 from pytest_cudagrader.device.emulator.runtime.reporting import call_python
 
-# The instructions that a warp may run in one turn.
+# The instructions that a warp may run in one time slice.
 QUANTUM = 100_000
 
 
 @native
 def execute(warp: Warp, number: int, lanes: int) -> int:
-    """Carry out a fence, or have Python do so with a rare instruction. Cut output is passed over."""
+    """Perform a fence, or call Python for printf, malloc, free or trap. A muted printf is skipped."""
     launch = launch_at(warp.launch, 0)
     site = site_at(launch.sites, number)
     if site.action == Action.FENCE:
@@ -51,7 +51,7 @@ def execute(warp: Warp, number: int, lanes: int) -> int:
 def send(warp: Warp, source: int, target: int, lanes: int) -> None:
     """Move lanes from basic block `source` to `target`, which may be EXIT.
 
-    Spinning lanes that branch backwards are parked until the warp's next turn.
+    Spinning lanes that branch backwards are parked until the warp's next time slice.
     """
     if target == EXIT:
         warp.live &= ~lanes
@@ -73,7 +73,7 @@ def send(warp: Warp, source: int, target: int, lanes: int) -> None:
 
 @noinline
 def are_uniform(warp: Warp, block: int, lanes: int) -> bool:
-    """Whether lanes that have met are equal in the registers that `ptx.agreement` takes them to be."""
+    """Whether reconverged lanes are equal in the registers that `ptx.uniformity` found uniform."""
     edge = edge_at(launch_at(warp.launch, 0).edges, block)
     for k in range(edge.uniform_count):
         start, width = warp.frame + i64(edge.uniform)[2 * k], i64(edge.uniform)[2 * k + 1]
