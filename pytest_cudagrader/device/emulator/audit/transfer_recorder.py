@@ -68,7 +68,7 @@ class Recorder:
         self._code_hashes: dict[bytes, str] = {}
 
     def before(self, request: protocol.AnyRequest, payload: bytes, module: Loaded | None) -> bytes:
-        """Record a request, and return the payload to execute it with. `module` is a launch's module."""
+        """Record a request, and return the payload to run it with. `module` is for a launch."""
         if module and isinstance(request, protocol.Launch):
             return self._arguments(request, payload, module)
         if isinstance(request, protocol.Upload):
@@ -157,8 +157,7 @@ class Recorder:
         """Record a launch, with a word for each argument, or for each field that is read of a struct.
 
         Addresses differ from run to run, so they are recorded as zeros. Their offsets are recorded
-        with the grid, since a program could pass a number as an offset just as well as in an
-        argument.
+        with the grid, since a program could smuggle a number in an offset.
         """
         places, is_address = module.read_parts(request.argument_sizes), self._memory.is_address
         values = [payload[place] for place in places]

@@ -43,10 +43,9 @@ FILL = {Memory.SHARED: "fill-shared", Memory.LOCAL: "fill-local"}
 class Examined(NamedTuple):
     """The result of examining a launch's faults.
 
-    `found` has its findings and notes, including its dry run's. If it stopped early, the last says
-    why. `pending` has, by tag, the finding for each undefined value that it only stored, or None if
-    one of `found` covers that value. `used` has the tags of the stored values that it went on to
-    use.
+    `found` has its findings and notes, and its dry run's. If it stopped early, the last says why.
+    `pending` has, by tag, the finding for each undefined value that it only stored, or None if one
+    of `found` covers that value. `used` has the tags of the stored values that it later used.
     """
 
     found: list[Finding]

@@ -16,8 +16,7 @@ UNSIGNED_END = 1 << 32
 class Overrun:
     """All of one line's accesses outside one array: the first, and the bounds of their indices.
 
-    Only a checked build knows each index `as_written`. Otherwise indices are derived from
-    addresses.
+    Only a checked build knows each index `as_written`. Others are derived from addresses.
     """
 
     where: Location
@@ -56,8 +55,7 @@ class _Launch:
         axis, transposed = overrun.axis, overrun.shape[::-1]
         if not overrun.as_written or len(transposed) < 2 or min(overrun.lowest) < 0:
             return False
-        # If the extents differ by one, an off-by-one index fits too, but is not the thread's own
-        # index.
+        # If the extents differ by one, an off-by-one index also fits, but is not the thread's own.
         is_thread_index = overrun.element.index[axis] in self.place(overrun.thread)
         fits = all(index < side for index, side in zip(overrun.highest, transposed, strict=True))
         is_clear = is_thread_index or overrun.highest[axis] > overrun.shape[axis]
@@ -115,15 +113,11 @@ def explain(overruns: Sequence[Overrun], grid: Dim3, block: Dim3) -> list[Findin
     trusted = [each for each in overruns if each.as_written or each.where not in lines]
     launch, causes = _Launch(grid, block, trusted), dict[tuple[str, Thread | None], list[Overrun]]()
     for overrun in overruns:
-        representative = overrun
+        source = overrun
         if overrun not in trusted:
             same_line = (each for each in checked if each.where == overrun.where)
-            representative = min(
-                same_line, key=lambda each: each.element.array != overrun.element.array
-            )
-        remedy = launch.remedy(representative)
+            source = min(same_line, key=lambda each: each.element.array != overrun.element.array)
+        remedy = launch.remedy(source)
         is_general = remedy in ("guard-spare-threads", "swap-indices", "check-flat-index")
-        causes.setdefault((remedy, None if is_general else representative.thread), []).append(
-            overrun
-        )
+        causes.setdefault((remedy, None if is_general else source.thread), []).append(overrun)
     return [_finding(remedy, *each) for (remedy, _), each in causes.items()]

@@ -1,4 +1,4 @@
-"""Adds the line in the course's file to a finding that arose there but is shown at the student's call."""
+"""Names the course's source line in a finding that arose there but is shown at the student's call."""
 
 from dataclasses import replace
 

@@ -26,7 +26,7 @@ class Frame:
 
     def __init__(self, code: Code, dataflow: Dataflow, warp_uniform: Set[Register]) -> None:
         self._code, self._dataflow, self._warp_uniform = code, dataflow, warp_uniform
-        self._active_bits: dict[Register, int | None] = {}
+        self._max_bits: dict[Register, int | None] = {}
         self._slots: dict[Register, int] = {}
         self.size = 0
         for register in dataflow.persistent:
@@ -63,9 +63,7 @@ class Frame:
         base = "%frame"
         if is_warp_uniform:
             base = code.pure(f"getelementptr {element}, ptr %frame, i64 %lane", "ptr").name
-        return code.load(base, slot, element, wide).with_active_bits(
-            self._active_bits.get(register)
-        )
+        return code.load(base, slot, element, wide).with_max_bits(self._max_bits.get(register))
 
     def undefined(self, register: Register) -> Value | None:
         """The mask of lanes in which the register is undefined, or None if there can be none."""
@@ -82,7 +80,7 @@ class Frame:
         if register in self._slots:
             self._changed[register] = None
             if self._dataflow.sole_definition(register):
-                self._active_bits[register] = value.active_bits
+                self._max_bits[register] = value.max_bits
 
     def end_block(self, label: str) -> None:
         """Emit the stores that keep a basic block's changed registers for later blocks."""

@@ -19,20 +19,15 @@ def vector(element: str) -> str:
 class Value:
     """An LLVM value: a vector with one element per lane if `wide`, else one scalar for all lanes.
 
-    Its operators and methods emit instructions into `code`. If `active_bits` is given, the integer
-    is known to be at least 0 and below 2 ** active_bits.
+    Its operators and methods emit instructions into `code`. If `max_bits` is given, the integer
+    is known to be at least 0 and below 2 ** max_bits.
     """
 
     def __init__(
-        self,
-        code: "Code",
-        name: str,
-        element: str,
-        wide: bool = False,
-        active_bits: int | None = None,
+        self, code: "Code", name: str, element: str, wide: bool = False, max_bits: int | None = None
     ) -> None:
         self.code, self._name, self.element, self.wide = code, name, element, wide
-        self.active_bits = None if active_bits is None or active_bits >= self.bits else active_bits
+        self.max_bits = None if max_bits is None or max_bits >= self.bits else max_bits
 
     @property
     def name(self) -> str:
@@ -48,8 +43,8 @@ class Value:
         """The vector, if any, and the scalar that this is the sum of."""
         return (self, self.like(0)) if self.wide else (None, self)
 
-    def with_active_bits(self, active_bits: int | None) -> "Value":
-        return Value(self.code, self.name, self.element, self.wide, active_bits)
+    def with_max_bits(self, max_bits: int | None) -> "Value":
+        return Value(self.code, self.name, self.element, self.wide, max_bits)
 
     @property
     def type(self) -> str:
@@ -77,12 +72,10 @@ class Value:
         return _simplified(self, operation, other)
 
     def emitted(
-        self, operation: str, other: "Value", result: str = "", active_bits: int | None = None
+        self, operation: str, other: "Value", result: str = "", max_bits: int | None = None
     ) -> "Value":
         a, b = self.code.matched(self, other)
-        return self.code.pure(
-            f"{operation} {a}, {b.name}", result or a.element, a.wide, active_bits
-        )
+        return self.code.pure(f"{operation} {a}, {b.name}", result or a.element, a.wide, max_bits)
 
     def __add__(self, other: "Value | float") -> "Value":
         return self.apply("fadd" if self.is_float else "add", other)
@@ -132,10 +125,10 @@ class Value:
 
     def cast(self, operation: str, element: str) -> "Value":
         target = vector(element) if self.wide else element
-        active_bits = self.active_bits if operation in ("sext", "zext", "trunc") else None
-        if operation == "zext" and active_bits is None:
-            active_bits = self.bits
-        return self.code.pure(f"{operation} {self} to {target}", element, self.wide, active_bits)
+        max_bits = self.max_bits if operation in ("sext", "zext", "trunc") else None
+        if operation == "zext" and max_bits is None:
+            max_bits = self.bits
+        return self.code.pure(f"{operation} {self} to {target}", element, self.wide, max_bits)
 
     def resize(self, bits: int, signed: bool = False) -> "Value":
         if bits == self.bits:
@@ -181,8 +174,8 @@ class Sum(Value):
     Most addresses have this form, and the runtime takes the two parts as they are.
     """
 
-    def __init__(self, vector: Value, scalar: Value, active_bits: int | None) -> None:
-        super().__init__(vector.code, "", vector.element, True, active_bits)
+    def __init__(self, vector: Value, scalar: Value, max_bits: int | None) -> None:
+        super().__init__(vector.code, "", vector.element, True, max_bits)
         self._parts = vector, scalar
 
     @property
@@ -194,20 +187,16 @@ class Sum(Value):
         return self._parts
 
 
-def _active_bits(a: Value, operation: str, b: Value) -> int | None:
+def _max_bits(a: Value, operation: str, b: Value) -> int | None:
     """An upper bound on the significant bits of an integer operation's result, if one is known."""
     if operation == "and":
-        return min(
-            (each.active_bits for each in (a, b) if each.active_bits is not None), default=None
-        )
-    if a.active_bits is None or b.active_bits is None:
+        return min((v.max_bits for v in (a, b) if v.max_bits is not None), default=None)
+    if a.max_bits is None or b.max_bits is None:
         return None
     if operation in ("shl", "lshr", "ashr") and b.number is not None:
-        return max(a.active_bits + (b.number if operation == "shl" else -b.number), 0)
-    results = {"add": max(a.active_bits, b.active_bits) + 1, "mul": a.active_bits + b.active_bits}
-    return (
-        max(a.active_bits, b.active_bits) if operation in ("or", "xor") else results.get(operation)
-    )
+        return max(a.max_bits + (b.number if operation == "shl" else -b.number), 0)
+    results = {"add": max(a.max_bits, b.max_bits) + 1, "mul": a.max_bits + b.max_bits}
+    return max(a.max_bits, b.max_bits) if operation in ("or", "xor") else results.get(operation)
 
 
 def _simplified(a: Value, operation: str, b: Value) -> Value:
@@ -218,13 +207,11 @@ def _simplified(a: Value, operation: str, b: Value) -> Value:
     commutes = operation in ("add", "mul", "and", "or", "xor")
     if commutes and (a.number is not None or b.wide > a.wide):
         a, b = b, a
-    active_bits = _active_bits(a, operation, b)
+    max_bits = _max_bits(a, operation, b)
     is_masked_out = (
-        operation == "and"
-        and a.active_bits is not None
-        and (b.number or 1) % (1 << a.active_bits) == 0
+        operation == "and" and a.max_bits is not None and (b.number or 1) % (1 << a.max_bits) == 0
     )
-    if active_bits == 0 or is_masked_out or (operation == "mul" and b.number == 0):
+    if max_bits == 0 or is_masked_out or (operation == "mul" and b.number == 0):
         return a.like(0)
     if b.number == 0 and operation in ("add", "sub", "or", "xor", "shl", "lshr", "ashr"):
         return a
@@ -233,10 +220,10 @@ def _simplified(a: Value, operation: str, b: Value) -> Value:
         assert vector
         if operation in ("add", "sub") and (isinstance(a, Sum) or isinstance(b, Sum) or not b.wide):
             vector = vector.emitted(operation, other_vector) if other_vector else vector
-            return Sum(vector, scalar.apply(operation, other_scalar), active_bits)
+            return Sum(vector, scalar.apply(operation, other_scalar), max_bits)
         if operation in ("shl", "mul") and isinstance(a, Sum) and not b.wide:
-            return Sum(vector.emitted(operation, b), scalar.apply(operation, b), active_bits)
-    return a.emitted(operation, b, active_bits=active_bits)
+            return Sum(vector.emitted(operation, b), scalar.apply(operation, b), max_bits)
+    return a.emitted(operation, b, max_bits=max_bits)
 
 
 class Code:
@@ -265,18 +252,18 @@ class Code:
         self._known = known
 
     def value(
-        self, expression: str, element: str, wide: bool = False, active_bits: int | None = None
+        self, expression: str, element: str, wide: bool = False, max_bits: int | None = None
     ) -> Value:
         name = f"%v{len(self.lines)}"
         self.emit(f"{name} = {expression}")
-        return Value(self, name, element, wide, active_bits)
+        return Value(self, name, element, wide, max_bits)
 
     def pure(
-        self, expression: str, element: str, wide: bool = False, active_bits: int | None = None
+        self, expression: str, element: str, wide: bool = False, max_bits: int | None = None
     ) -> Value:
         """As `value`, for an expression that need be worked out only once in a basic block."""
         if expression not in self._known:
-            self._known[expression] = self.value(expression, element, wide, active_bits)
+            self._known[expression] = self.value(expression, element, wide, max_bits)
         return self._known[expression]
 
     def constant(self, number: float, element: str) -> Value:
@@ -285,7 +272,7 @@ class Code:
         half = 1 << int(element[1:]) - 1
         signed = (int(number) + half) % (2 * half) - half
         return Value(
-            self, str(signed), element, active_bits=signed.bit_length() if signed >= 0 else None
+            self, str(signed), element, max_bits=signed.bit_length() if signed >= 0 else None
         )
 
     def widened(self, value: Value) -> Value:

@@ -82,8 +82,7 @@ class Scope:
     checks: Sequence[SourceCheck] = ()
     sites: list[Site] = field(default_factory=list)
     block: int = 0
-    # The basic block's leader sites, by the name of their address vector; and its barrier's
-    # predicate.
+    # The basic block's leader sites, by their address vector's name; and its barrier's predicate.
     leaders: dict[str, int] = field(default_factory=dict)
     vote: Value | None = None
 
@@ -191,15 +190,13 @@ class Step:
             return Value(code, f"<{', '.join(lanes)}>", "i32", True)
         if base == "%tid" and axis in AXES:
             start = Warp.tid.offset + AXES[axis] * LANES * 4
-            return code.load("%warp", start, "i32", True).with_active_bits(10)
+            return code.load("%warp", start, "i32", True).with_max_bits(10)
         if base == "%ctaid" and axis in AXES:
-            return code.load("%block", Block.ctaid.offset + AXES[axis] * 4, "i32").with_active_bits(
-                31
-            )
+            return code.load("%block", Block.ctaid.offset + AXES[axis] * 4, "i32").with_max_bits(31)
         if base in ("%ntid", "%nctaid") and axis in AXES:
-            shape, active_bits = (Launch.block, 11) if base == "%ntid" else (Launch.grid, 31)
+            shape, max_bits = (Launch.block, 11) if base == "%ntid" else (Launch.grid, 31)
             start = shape.offset + AXES[axis] * 4
-            return code.load("%launch", start, "i32").with_active_bits(active_bits)
+            return code.load("%launch", start, "i32").with_max_bits(max_bits)
         if name == "WARP_SZ":
             return code.constant(LANES, "i32")
         if name == "%warpid":

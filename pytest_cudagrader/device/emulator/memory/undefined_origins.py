@@ -100,7 +100,7 @@ class Origins:
         return Downloaded(finding, for_host, (is_pending | (flags == 0)).tobytes())
 
     def end_run(self) -> tuple[Finding, ...]:
-        """The findings for stored values, if no download or print followed: the arrays are the output."""
+        """The findings for stored values that no download or print followed, which are the output."""
         found = tuple(self.report(sorted(self._stored or ())))
         self._start_run()
         if len(self._tags) > len(TAGS) // 2:

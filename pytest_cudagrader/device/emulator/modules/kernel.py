@@ -116,16 +116,12 @@ class Kernel:
         self.site_table[layout.Site.leader.name] = [site.leader for site in lowered.sites]
         self.site_table[layout.Site.pattern.name] = self.edge_table[Edge.uniform_count.name] = 0
         self.stages[layout.Stage.address.name] = 0
-        pairs = [pair for each in lowered.warp_uniform for pair in each]
-        self._warp_uniform, counts = (
-            np.array(pairs, np.int64),
-            np.array(list(map(len, lowered.warp_uniform))),
-        )
-        if pairs:
+        self._uniform = np.array([p for pairs in lowered.warp_uniform for p in pairs], np.int64)
+        if self._uniform.size:
+            counts = np.array(list(map(len, lowered.warp_uniform)))
+            starts = address_of(self._uniform) + 16 * (counts.cumsum() - counts)
             self.edge_table[Edge.uniform_count.name] = counts
-            self.edge_table[Edge.uniform.name] = address_of(self._warp_uniform) + 16 * (
-                counts.cumsum() - counts
-            )
+            self.edge_table[Edge.uniform.name] = starts
         self._ir, self._instructions = lowered.ir, 0
         self._load(optimisation=int(len(lowered.ir) > QUICK_CHARACTERS))
 
@@ -136,7 +132,7 @@ class Kernel:
         self.function_address: int = self._engine.get_function_address("kernel")
 
     def optimise_if_hot(self, instructions: int) -> None:
-        """Add the last launch's warp instructions, and recompile with optimisation if the code is hot."""
+        """Add the last launch's warp instructions, and optimise the code once it is hot."""
         self._instructions += instructions
         if not self._optimisation and self._instructions > HOT_INSTRUCTIONS * len(self._ir):
             self._load(optimisation=1)
@@ -153,15 +149,11 @@ class Kernel:
         """Work out what each site and each basic block is charged."""
         program, dataflow = self.program, self._dataflow
         shared = {v.name: self.addresses[v.name] for v in program.variables if v.space == "shared"}
-        self.charged_bytes = charged_bytes(program, dataflow, self.sites, shared)
-        self.site_table[layout.Site.request_size.name] = [
-            charge.size for charge in self.charged_bytes
-        ]
-        self.site_table[layout.Site.request_shift.name] = [
-            charge.shift for charge in self.charged_bytes
-        ]
-        charged = zip(self.sites, self.charged_bytes, strict=True)
-        self.costs = Costs(program, dataflow, {s.instruction: (s, p) for s, p in charged})
+        charges = self.charged_bytes = charged_bytes(program, dataflow, self.sites, shared)
+        self.site_table[layout.Site.request_size.name] = [charge.size for charge in charges]
+        self.site_table[layout.Site.request_shift.name] = [charge.shift for charge in charges]
+        pairs = zip(self.sites, charges, strict=True)
+        self.costs = Costs(program, dataflow, {s.instruction: (s, charge) for s, charge in pairs})
         lines = (self.costs.line_number.get(site.instruction.where, 0) for site in self.sites)
         self.line_of_site = list(lines)
         self.has_vendors_lines = any(VENDORS.search(where.file) for where in self.costs.lines)

@@ -152,16 +152,11 @@ def charged_bytes(
 ) -> list[ChargedBytes]:
     """What each site is charged for after merging. `shared` has the shared arrays' addresses."""
     requests = list(_spans(sites).items())
-    if groups := [
-        group for group in _candidate_groups(program, dataflow, sites, shared) if len(group) > 1
-    ]:
+    if groups := [g for g in _candidate_groups(program, dataflow, sites, shared) if len(g) > 1]:
         alignment = Alignment(dataflow.instructions, shared)
-        requests += [
-            merged for group in groups for merged in _merge(group, alignment.of(_base(group[0])))
-        ]
-    charged = {
-        site: charge for request in requests for site, charge in _one_request(*request).items()
-    }
+        for group in groups:
+            requests += _merge(group, alignment.of(_base(group[0])))
+    charged = dict(item for request in requests for item in _one_request(*request).items())
     for site in _repeats(program, sites):
         if charged[site].size == site.width:
             charged[site] = ChargedBytes(0)

@@ -17,8 +17,7 @@ def relocate(region: Region, fix: Relocation, address: int) -> None:
 class Globals:
     """A module's variables, which get device memory on first use.
 
-    The kernels of a translation `unit` share its variables, and the host may write the constant
-    ones.
+    The kernels of a translation `unit` share its variables. The host may write the constant ones.
     """
 
     def __init__(self, module: Module, memory: DeviceMemory, unit: "Globals | None" = None) -> None:

@@ -89,8 +89,7 @@ class Loops:
     def line_of(self, number: int, runs: list[int]) -> Location:
         """The line of the loop that a block is stuck in, given how often each block has run.
 
-        That is the outermost enclosing loop whose header ran at least once per 1,000 runs of the
-        block.
+        That is the outermost enclosing loop whose header ran at least 1/1000 as often as the block.
         """
         nest = self.nest_of(number)
         heads = [

@@ -44,7 +44,7 @@ def region_number(address: int) -> int:
 
 
 @inlined
-def is_allowed(site: Site, region: Region) -> int:
+def is_allowed(site: Site, region: Region) -> bool:
     """Whether the site may use the region: the right memory, and no write to constant memory."""
     if site.memory != Memory.GENERIC and site.memory != region.memory:
         return False

@@ -1,8 +1,7 @@
 """Adds each basic block's cost to its thread block, and times each warp as if it ran alone.
 
-A warp has two clocks, in cycles. `time` takes each load's latency from the cache model.
-`plain_time` gives all loads the same latency, so that an extra load can never shorten it. Marks use
-that one.
+A warp has two clocks, in cycles. `time` takes each load's latency from the cache model. Marks use
+`plain_time`, which gives all loads the same latency, so that an extra load can never shorten it.
 """
 
 from pytest_cudagrader.device.emulator.runtime.layout import (

@@ -42,7 +42,7 @@ MAX_DELTA = 1 << 41
 
 
 @inlined
-def repeats_pattern(site: Site, warp: Warp, lanes: int) -> int:
+def repeats_pattern(site: Site, warp: Warp, lanes: int) -> bool:
     """Whether a request has the same lanes and relative addresses as the site's last one."""
     first, differences = warp.address[first_lane(lanes)], 0
     if lanes == ALL_LANES:

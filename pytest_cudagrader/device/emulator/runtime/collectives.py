@@ -36,8 +36,7 @@ VALUE, SECOND, CLAMP, MEMBERS = (k * LANES for k in range(4))
 def report_exited(warp: Warp, number: int, lanes: int) -> None:
     """Report exited lanes as suspected of skipping the barrier or collective at site `number`.
 
-    Exiting is not a fault in itself. Python later decides whether the lanes branched around the
-    site.
+    Exiting is not itself a fault. Python later decides whether the lanes branched around the site.
     """
     previous = -1
     while lanes:

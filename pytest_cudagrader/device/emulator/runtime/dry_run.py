@@ -68,7 +68,7 @@ def check(warp: Warp, number: int, masks: int) -> int:
 
 
 @noinline
-def should_perform(launch: Launch, site: Site, region: Region, position: int) -> int:
+def should_perform(launch: Launch, site: Site, region: Region, position: int) -> bool:
     """Whether a dry run performs a global request. Adds what a store overwrites to the undo log."""
     if not launch.undo:
         reads = region.seen & Action.LOAD or (site.action == Action.ATOMIC and site.result_used)

@@ -55,8 +55,9 @@ class Record:
         # spreads one field of consecutive records over all the sets of the host's cache.
         padding = CACHE_LINE * (size // CACHE_LINE + 1 | 1) - size
         cls.dtype = np.dtype([*members, ("padding", "u1", padding)], align=True)
+        assert cls.dtype.fields
         for name, field in fields.items():
-            field.name, field.offset = name, (cls.dtype.fields or {})[name][1]
+            field.name, field.offset = name, cls.dtype.fields[name][1]
 
     def __init__(self, words: memoryview) -> None:
         self.words = words

@@ -32,8 +32,7 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
 )
 from pytest_cudagrader.device.emulator.runtime.stamps import THREAD_MASK, now
 
-# The words of a node: four parents, its release and location, and a search's visited mark and stack
-# link.
+# The words of a node: four parents, its release and location, and a search's mark and stack link.
 PARENTS, RELEASE, LOCATION, MARK, LINK, NODE_WORDS = 4, 4, 5, 6, 7, 8
 # The words of a release. It covers the accesses whose stamps are below one of the first six: those
 # of its thread, warp and block, through the thread's own fence; those of its warp and block,
@@ -120,7 +119,7 @@ def joined(launch: Launch, known: int, newest: int) -> int:
 
 @inlined
 def release_list_offset(launch: Launch, scope: int, thread: int) -> int:
-    """The offset, in a block's table, of the last release of a thread (0), its warp (1) or its block."""
+    """The offset in a block's table of the last release of a thread (0), warp (1) or block (2)."""
     warps = launch.warps_per_block
     return 8 * (1 + warps + thread if scope == 0 else 1 + thread // LANES if scope == 1 else 0)
 
@@ -156,7 +155,7 @@ def release_of(warp: Warp, lane: int) -> Any:
 
 
 @inlined
-def is_new_poll(warp: Warp, number: int, address: int, lanes: int) -> int:
+def is_new_poll(warp: Warp, number: int, address: int, lanes: int) -> bool:
     """False for a repeated poll, with no memory changed since: it has no new release to acquire."""
     changes = launch_at(warp.launch, 0).changes
     poll = ((changes * 1_000_003 + number) * 1_000_003 + address) * 1_000_003 + lanes
@@ -220,7 +219,7 @@ def has_acquired(warp: Warp, lane: int, release: int) -> bool:
 
 
 @inlined
-def covers(limit: int, stamp: int, is_same_block: int) -> int:
+def covers(limit: int, stamp: int, is_same_block: int) -> bool:
     return stamp < limit & ~1 and (limit & 1 or is_same_block) != 0
 
 

@@ -575,4 +575,5 @@ LAUNCH, DATA = Launch.dtype, Warp.data.offset
 
 
 def offset_of(record: np.dtype[np.void], field: str) -> int:
-    return int((record.fields or {})[field][1])
+    assert record.fields
+    return int(record.fields[field][1])

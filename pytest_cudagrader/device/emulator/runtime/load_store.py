@@ -33,7 +33,7 @@ HALF = LANES // 2
 
 
 @noinline
-def is_all_written(region: Region) -> int:
+def is_all_written(region: Region) -> bool:
     for start in range(0, region.size, 256):
         whole = WRITTEN
         for place in range(start, min(start + 256, region.size)):
@@ -44,7 +44,7 @@ def is_all_written(region: Region) -> int:
 
 
 @inlined
-def is_fully_written(warp: Warp, region: Region) -> int:
+def is_fully_written(warp: Warp, region: Region) -> bool:
     """Whether the block has written all of a shared array, checked once between barriers."""
     block = block_at(warp.block, 0)
     if region.fully_written_by != block.serial and region.scanned_epoch != block.epoch:

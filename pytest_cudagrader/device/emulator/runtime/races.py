@@ -96,8 +96,7 @@ def check_atomics(warp: Warp, region: Region, number: int, current: int, cell: i
     """Check a plain load or store against the cell's earlier atomics."""
     if races_with(warp, region, number, current, cell, LAST_ATOMIC):
         return
-    # A thread may reset a counter once its own atomic's result shows that it was the last to
-    # arrive.
+    # A thread may reset a counter if its own atomic's result showed that it arrived last.
     last = entry(region, LAST_ATOMIC, cell)
     if not site_at(launch_at(warp.launch, 0).sites, last[1] & SITE_MASK).result_used:
         races_with(warp, region, number, current, cell, FIRST_ATOMIC)
@@ -147,7 +146,7 @@ def flush_deferred_loads(launch: Launch) -> None:
 
 
 @inlined
-def defer_loads(warp: Warp, site: Site, region: Region, number: int, position: int) -> int:
+def defer_loads(warp: Warp, site: Site, region: Region, number: int, position: int) -> bool:
     """List a load from shared memory for checking later, if that is safe. Returns whether it was.
 
     A load from an array that is unchanged since the last barrier can race only with a later store.
@@ -200,7 +199,7 @@ def note_atomic(
 
 
 @native
-def is_unlock(warp: Warp, region: Region, cell: int, oldest: int) -> int:
+def is_unlock(warp: Warp, region: Region, cell: int, oldest: int) -> bool:
     """Whether a plain store to this cell releases a lock, as an atomic would.
 
     A lock is a word whose latest atomic was an exchange or a compare-and-swap, in a kernel that has

@@ -31,9 +31,8 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     poke,
 )
 
-# The words of an element in the log's hash table. OWNER is the block for shared memory, and
-# otherwise -1. VALUE is the one value that all racing stores give it, and LATEST is its latest
-# change.
+# The words of an element in the log's hash table. OWNER is the block for shared memory, or else -1.
+# VALUE is the one value that all racing stores give it. LATEST is its latest change.
 NEXT, ADDRESS, OWNER, VALUE, LATEST, ELEMENT_WORDS = range(6)
 # The words of a change: the previous change, its thread and barrier counts, and the old value.
 # AGAIN_* identify the last warp that stored the same value again, whose lanes must read back their

@@ -1,5 +1,7 @@
 """Reports to Python: at once through a callback, or after the launch through the fault table."""
 
+from typing import Any
+
 from pytest_cudagrader.device.emulator.runtime.layout import (
     LANES,
     MAX_FAULTS,
@@ -24,7 +26,7 @@ LARGEST = (1 << 63) - 1
 
 
 @inlined
-def call_python(warp: Warp, service: int, first: int, second: int) -> int:
+def call_python(warp: Warp, service: int, first: int, second: int) -> Any:
     """Call back into Python for a `Service`, and return the answer."""
     return call4(launch_at(warp.launch, 0).service, service, address_of(warp), first, second)
 

@@ -86,7 +86,7 @@ def expand_all(region: Region, oldest: int) -> None:
 @inlined
 def add_interval(
     region: Region, group: int, cells: int, stamp: int, detail: int, oldest: int
-) -> int:
+) -> bool:
     """Add an interval to its group, unless another thread used its cells. Returns whether it did."""
     head = i64(region.heads)[group]
     if head < oldest:

@@ -34,7 +34,7 @@ def oldest_stamp(warp: Warp, region: Region) -> int:
 
 
 @inlined
-def is_synchronised(warp: Warp, current: int, stamp: int, oldest: int) -> int:
+def is_synchronised(warp: Warp, current: int, stamp: int, oldest: int) -> bool:
     """Whether program order, a barrier or a warp barrier puts `stamp` before `current`."""
     if stamp < oldest:
         return True
