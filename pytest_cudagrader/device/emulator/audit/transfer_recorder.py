@@ -27,7 +27,7 @@ from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Reply,
 from pytest_cudagrader.system import limits
 
 NO_WORD = bytes(WORD)
-# The record has room for this many copies of a case's inputs and answer, if that is above its least.
+# The log holds this many copies of a case's inputs and answer, or RECORDED_BYTES if that is more.
 COPIES_OF_A_CASE = 8
 
 
@@ -61,30 +61,28 @@ class Recorder:
     def __init__(
         self, device_config: DeviceConfig, memory: DeviceMemory, emit: Callable[[TraceRecord], None]
     ) -> None:
-        self._patcher, self._memory, self._emit = (
-            Patcher(device_config.fault_injection),
-            memory,
-            emit,
-        )
-        self._log = ExchangeLog(
-            max(limits.RECORDED_BYTES, COPIES_OF_A_CASE * device_config.case_bytes)
-        )
+        self._memory, self._emit = memory, emit
+        self._patcher = Patcher(device_config.fault_injection)
+        capacity = max(limits.RECORDED_BYTES, COPIES_OF_A_CASE * device_config.case_bytes)
+        self._log = ExchangeLog(capacity)
         self._code_hashes: dict[bytes, str] = {}
 
     def before(self, request: protocol.AnyRequest, payload: bytes, module: Loaded | None) -> bytes:
-        """The payload to carry a request out with. `module` is the one that a launch runs."""
+        """Record a request, and return the payload to run it with. `module` is for a launch."""
         if module and isinstance(request, protocol.Launch):
             return self._arguments(request, payload, module)
         if isinstance(request, protocol.Upload):
             payload = self._copy("upload", payload, request.address)
             self._flow((), [request.address])
         elif isinstance(request, protocol.Fill):
-            self._note("command", b"", (request.size, self._offset(request.address), request.value))
+            self._record(
+                "command", b"", (request.size, self._offset(request.address), request.value)
+            )
             self._flow((), [request.address])
         elif isinstance(request, protocol.CopyWithin):
             offsets = map(self._offset, (request.source, request.target))
             shape = request.size, request.rows, request.source_pitch, request.target_pitch
-            self._note("command", b"", (*shape, *offsets))
+            self._record("command", b"", (*shape, *offsets))
             self._flow([request.source], [request.target])
         elif isinstance(request, protocol.Free):
             for region in self._regions(request.addresses):
@@ -92,10 +90,10 @@ class Recorder:
         return payload
 
     def after(self, request: protocol.AnyRequest, reply: Reply, payload: bytes) -> bytes:
-        """The payload to reply with."""
+        """Record a request's result, and return the payload to reply with."""
         if isinstance(request, protocol.Launch):
             self._flow(reply.read, reply.written)
-            # What kernels print is not recorded, so it must tell a probed program nothing.
+            # Kernel output is not recorded, so it is withheld from a program that is being probed.
             return b"" if self._patcher.is_active else payload
         if isinstance(request, protocol.Download):
             data, flags = payload[: request.size], payload[request.size :]
@@ -105,10 +103,10 @@ class Recorder:
 
     def constants(self, module: Module) -> None:
         """Record the data that is compiled into a module, and alter its variables in place."""
-        self._note("code", _immediates(module))
+        self._record("code", _immediates(module))
         for name, variable in module.variables.items():
             if variable.initial:
-                initial = self._note("constants", variable.initial)
+                initial = self._record("constants", variable.initial)
                 module.variables[name] = replace(variable, initial=initial)
 
     def finish(self) -> None:
@@ -122,11 +120,11 @@ class Recorder:
         self._log.note_flow(self._regions(sources), self._regions(targets))
 
     def _offset(self, address: int) -> int:
-        """An address's place in its allocation, which unlike the address is the same in each run."""
+        """An address's offset in its allocation, which unlike the address is the same in each run."""
         region = self._memory.find(address)
         return address - region.base if region else 0
 
-    def _note(
+    def _record(
         self,
         way: Way,
         data: bytes,
@@ -134,7 +132,7 @@ class Recorder:
         kernel: str = "",
         destination: Region | None = None,
     ) -> bytes:
-        """Log an exchange, and return its data as it is to arrive."""
+        """Log a transfer, and return the data to deliver."""
         delivered, patch = self._patcher.altered(way, data)
         exchange = Exchange(way, b"", str(setting), patch, len(data), digest(data), kernel=kernel)
         self._log.add(exchange, data, destination)
@@ -145,21 +143,21 @@ class Recorder:
         offset, region = self._offset(address), self._memory.find(address)
         destination = region if way == "upload" else None
         if not (places := self._memory.addresses_in(data)).size:
-            return self._note(way, data, offset, destination=destination)
+            return self._record(way, data, offset, destination=destination)
         plain, count = bytearray(data), len(data) // WORD
         np.frombuffer(plain, np.int64, count)[places] = 0
         addresses = np.frombuffer(data, np.int64, count)[places]
         # A region's base is the middle of its range, so the low bits give the offset.
         setting = offset, digest((addresses % (1 << GLOBAL_SHIFT)).tobytes()).hex()
-        passed = bytearray(self._note(way, bytes(plain), setting, destination=destination))
+        passed = bytearray(self._record(way, bytes(plain), setting, destination=destination))
         np.frombuffer(passed, np.int64, count)[places] = addresses
         return bytes(passed)
 
     def _arguments(self, request: protocol.Launch, payload: bytes, module: Loaded) -> bytes:
         """Record a launch, with a word for each argument, or for each field that is read of a struct.
 
-        Addresses differ from run to run, so they are recorded as zeros, with their offsets beside the
-        grid. An offset could carry a number as well as any argument.
+        Addresses differ from run to run, so they are recorded as zeros. Their offsets are recorded
+        with the grid, since a program could smuggle a number in an offset.
         """
         places, is_address = module.read_parts(request.argument_sizes), self._memory.is_address
         values = [payload[place] for place in places]
@@ -174,7 +172,7 @@ class Recorder:
         if module.digest not in self._code_hashes:
             self._code_hashes[module.digest] = _code_hash(module.variables.module)
         recorded = b"".join(words)
-        passed = self._note("arguments", recorded, setting, self._code_hashes[module.digest])
+        passed = self._record("arguments", recorded, setting, self._code_hashes[module.digest])
         if passed is recorded:
             return payload
         delivered = bytearray(payload)

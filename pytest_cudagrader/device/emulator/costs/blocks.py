@@ -1,4 +1,4 @@
-"""What one run of each basic block costs: its instructions by line, and a lone warp's time."""
+"""The cost of executing each basic block once: instructions per source line, and one warp's time."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -9,25 +9,25 @@ import numpy as np
 from pytest_cudagrader.device.emulator.costs import weights
 from pytest_cudagrader.device.emulator.costs.weights import FREE, Weight, absorbs, flops, weigh
 from pytest_cudagrader.device.emulator.lower.step import Site
-from pytest_cudagrader.device.emulator.modules.load_store_vectorizer import Price
+from pytest_cudagrader.device.emulator.modules.load_store_vectorizer import ChargedBytes
 from pytest_cudagrader.device.emulator.ptx.blocks import Block
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
 from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Instruction, Register, registers
 from pytest_cudagrader.device.emulator.runtime import layout
-from pytest_cudagrader.device.emulator.runtime.layout import Action, Memory, Unit
+from pytest_cudagrader.device.emulator.runtime.layout import Action, Memory, Resource
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.work import Work
 
-# Times within a basic block are rounds of global loads in the high bits, and cycles in the low.
+# A time within a basic block has dependent global loads in its high bits, and cycles in its low.
 ROUND = 1 << 32
 PIPES = Weight._fields[:-2]
-# The cycles for which one instruction occupies its pipe, in the quarter of an SM that has the warp.
+# The cycles for which one instruction occupies its pipe in the warp's SM sub-partition.
 OCCUPIES = {"integer": 2, "multiply": 2, "float32": 1, "float64": 2, "special": 8, "memory": 4}
 # The columns of a launch's counts for each basic block: its runs, its lanes and its divergent runs.
 RUNS, LANES, DIVERGENT = range(3)
 
-Sites = Mapping[Instruction, tuple[Site, Price]]
+Sites = Mapping[Instruction, tuple[Site, ChargedBytes]]
 
 
 def _multiplier(name: str) -> int:
@@ -47,15 +47,15 @@ def _weights(block: Block, sites: Sites, dataflow: Dataflow) -> dict[Instruction
     for instruction in block.instructions:
         found[instruction] = weigh(instruction)
         if instruction in sites and sites[instruction][0].width:
-            site, price = sites[instruction]
+            site, charge = sites[instruction]
             is_operand = site.memory == Memory.CONSTANT and not registers(instruction.sources)
-            found[instruction] = FREE if is_operand or not price.size else found[instruction]
+            found[instruction] = FREE if is_operand or not charge.size else found[instruction]
         elif found[instruction] == weights.ACCESS:  # An element of a vector that nothing reads.
             found[instruction] = FREE
         elif instruction.opcode == "add" and found[instruction] == weights.DOUBLE:
-            makers = map(dataflow.sole_definition, registers(instruction.sources))
-            if any(maker and "wide" in maker.modifiers for maker in makers):
-                found[instruction] = weights.MULTIPLY  # It works the product out again, in one go.
+            definitions = map(dataflow.sole_definition, registers(instruction.sources))
+            if any(definition and "wide" in definition.modifiers for definition in definitions):
+                found[instruction] = weights.MULTIPLY  # The assembler emits one wide multiply-add.
         inputs = (producers.get(register) for register in registers(instruction.sources))
         if fused := next((p for p in inputs if p and absorbs(instruction, p)), None):
             found[instruction] = max(found[fused], found[instruction], key=_fusion_rank)
@@ -76,8 +76,8 @@ def _fusion_rank(weight: Weight) -> tuple[int, int]:
 class BlockCost:
     """One run of a basic block by a warp that has the SM to itself.
 
-    It takes `cycles`, and waits for `rounds` of global loads, each of which needs the one before.
-    It `leaves` loads under way if it does not use them itself.
+    It takes `cycles`, plus `rounds` of global loads, each of which depends on the one before.
+    `leaves` has the registers whose loads are still in flight at its end.
     """
 
     lines: dict[Location, Counter[str]] = field(default_factory=dict)
@@ -109,7 +109,7 @@ def _access_latency(site: Site, weight: Weight) -> int:
 def _cost(block: Block, weighed: Mapping[Instruction, Weight], sites: Sites) -> BlockCost:
     """Each instruction starts once its operands are ready, and a load after any earlier store.
 
-    Nothing overtakes an instruction whose machine code has a branch, such as a division.
+    No instruction is moved ahead of one whose machine code has a branch, such as a division.
     """
     cost, end, earliest = BlockCost(), 0, 0
     ready: dict[Register, int] = {}
@@ -124,7 +124,7 @@ def _cost(block: Block, weighed: Mapping[Instruction, Weight], sites: Sites) -> 
                 stored[site.memory] = start
         ready |= dict.fromkeys(registers(instruction.targets), start + latency)
         earliest = start + latency if weight.control else earliest
-        # A barrier or a collective ends the block, and the next one needs it to be over.
+        # A barrier or a collective ends the basic block, and must complete before the next starts.
         reached = start if weight.instructions else end
         if site and not site.width:
             reached = max(start, end) + latency
@@ -155,8 +155,8 @@ def _cost(block: Block, weighed: Mapping[Instruction, Weight], sites: Sites) -> 
     return cost
 
 
-def _under_way(left: Iterable[Register], weighed: Mapping[Instruction, Weight]) -> set[Register]:
-    """The registers that a load may not have filled yet at a block's start, and their copies."""
+def _in_flight(left: Iterable[Register], weighed: Mapping[Instruction, Weight]) -> set[Register]:
+    """The registers whose loads may be in flight at a basic block's start, and their copies."""
     found = set(left)
     for instruction, weight in weighed.items():
         if weight == FREE and not found.isdisjoint(registers(instruction.sources)):
@@ -169,16 +169,17 @@ class Costs:
 
     def __init__(self, program: Program, dataflow: Dataflow, sites: Sites) -> None:
         weighed = [_weights(block, sites, dataflow) for block in program.blocks]
-        costs = [_cost(b, own, sites) for b, own in zip(program.blocks, weighed, strict=True)]
-        everything = {instruction: w for own in weighed for instruction, w in own.items()}
-        under_way = _under_way((r for cost in costs for r in cost.leaves), everything)
-        self.table = np.zeros(len(costs), layout.COST)
-        for row, block, own, cost in zip(self.table, program.blocks, weighed, costs, strict=True):
-            needed = {r for i, w in own.items() if w != FREE for r in registers(i.sources)}
-            row["awaits"] = not under_way.isdisjoint(needed.intersection(block.inputs()))
-            row["cycles"], row["rounds"] = cost.cycles, cost.rounds
-            row["leaves"] = bool(cost.leaves)
-            row["demand"] = [cost.total(unit.name.lower()) for unit in Unit]
+        costs = [_cost(b, each, sites) for b, each in zip(program.blocks, weighed, strict=True)]
+        everything = {instruction: w for each in weighed for instruction, w in each.items()}
+        in_flight = _in_flight((r for cost in costs for r in cost.leaves), everything)
+        self.table = np.zeros(len(costs), layout.Cost.dtype)
+        for k, (block, each, cost) in enumerate(zip(program.blocks, weighed, costs, strict=True)):
+            row = layout.Cost.at(self.table, k)
+            needed = {r for i, w in each.items() if w != FREE for r in registers(i.sources)}
+            row.awaits_loads = not in_flight.isdisjoint(needed.intersection(block.inputs()))
+            row.cycles, row.load_rounds = cost.cycles, cost.rounds
+            row.leaves_loads = bool(cost.leaves)
+            row.demand[:] = [cost.total(resource.name.lower()) for resource in Resource]
 
         entries = [(k, where, c) for k, cost in enumerate(costs) for where, c in cost.lines.items()]
         entries.sort(key=lambda entry: entry[1])
@@ -193,7 +194,7 @@ class Costs:
         blocks = np.array([k for k, _, _ in entries], np.intp)
         self._multiplied_by = blocks[:, None] * layout.COUNTS + MULTIPLIED_BY
         self._starts = np.searchsorted(
-            [self.line_number[own[1]] for own in entries], range(len(self.lines))
+            [self.line_number[each[1]] for each in entries], range(len(self.lines))
         )
 
     def by_line(self, counts: np.ndarray) -> list[list[int]]:

@@ -1,10 +1,10 @@
-"""Runs a kernel's launches of one shape, serves the runtime's requests, and keeps what it observed."""
+"""Runs launches, answers the runtime's callbacks, and keeps the results."""
 
 import ctypes
 from collections.abc import Iterator
 from functools import cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,7 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     SEEN_BITS,
     WRITTEN,
     Action,
+    Launch,
     Memory,
     Service,
     Status,
@@ -47,11 +48,11 @@ from pytest_cudagrader.system.memory import reserve
 SERVICE = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
 # Even an empty print counts as this many bytes, so that a loop of them is cut short too.
 SHORTEST_PRINT = 8
-# Python serves malloc and free slowly, and the budget must still end a loop of them. So once a block
-# has made more calls than its threads make without a long loop, each counts as so many instructions.
+# Python handles malloc and free slowly, and the instruction budget must still end a loop of them.
+# So after a block's first UNCHARGED_HEAP_CALLS calls, each call counts as HEAP_INSTRUCTIONS.
 UNCHARGED_HEAP_CALLS, HEAP_INSTRUCTIONS = 32_768, 1000
-# Tables are kept for later launches up to these totals.
-KEPT_BYTES, KEPT_SHAPES, KEPT_CONFIGURATIONS = 64 * limits.MIB, 32, 64
+# Tables are cached for later launches up to these totals.
+CACHED_BYTES, CACHED_SHAPES, CACHED_CONFIGURATIONS = 64 * limits.MIB, 32, 64
 
 
 def lanes_in(mask: int) -> Iterator[int]:
@@ -60,12 +61,12 @@ def lanes_in(mask: int) -> Iterator[int]:
 
 @cache
 def _scratch(size: int, purpose: str) -> np.ndarray:
-    """Memory that launches use in turn, and that is taken up only as far as they do."""
+    """A buffer that all launches share. Its pages become resident only when written."""
     return np.frombuffer(reserve(size), np.uint8)
 
 
 class StoredRead(NamedTuple):
-    """The first read behind an undefined value, and the site that then stored the value."""
+    """The read that produced an undefined value, and the site that then stored the value."""
 
     site: int
     storing_site: int
@@ -75,58 +76,64 @@ class StoredRead(NamedTuple):
 
 
 class Executions:
-    """Runs launches, each in the tables of an earlier one where it can."""
+    """Runs launches, reusing the tables of an earlier launch where it can.
+
+    An `Execution` must be in no reference cycle. Its tables can take hundreds of megabytes, and
+    Python's cycle collector is triggered by the number of new objects, not by their size.
+    """
 
     def __init__(self, runtime: Runtime, memory: DeviceMemory) -> None:
-        self._runtime, self._memory, self.origins = runtime, memory, Origins(memory)
-        self._kept: dict[tuple[Kernel, Shape, bool], Execution] = {}
+        self.runtime, self.memory, self.origins = runtime, memory, Origins(memory)
+        self._cache: dict[tuple[Kernel, Shape, bool], Execution] = {}
         self.running: Execution | None = None
+        self._callback = SERVICE(self._serve)
+        self.callback_address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+
+    def _serve(self, *request: int) -> int:
+        return self.running.serve(*request) if self.running else 0
 
     def run(self, kernel: Kernel, config: Configuration, run: Run) -> "Execution":
-        """The result can be examined until the next launch. A replay has tables of its own."""
-        if self._memory.next_serial > layout.LAST_SERIAL // 2:
-            self._memory.restart_serials()
-            self._kept.clear()
+        """Run a launch. The result is valid until the next launch that is not its replay."""
+        if self.memory.next_serial > layout.LAST_SERIAL // 2:
+            self.memory.restart_serials()
+            self._cache.clear()
         key = kernel, config.shape, bool(run.replay)
-        is_new = key not in self._kept
-        execution = self._kept.pop(key, None) or Execution(
-            self._runtime, self._memory, self.origins, kernel, config.shape
-        )
+        is_new = key not in self._cache
+        execution = self._cache.pop(key, None) or Execution(self, kernel, config.shape)
         try:
             self.running = execution
             execution.run(config, run)
         finally:
             self.running = None
-        if execution.status == Status.RUNNING:
-            self._kept[key] = execution
-        while is_new and self._keeps_too_much():
-            del self._kept[next(iter(self._kept))]
+        if execution.status == Status.RUNNING and execution.tables.size <= CACHED_BYTES:
+            self._cache[key] = execution
+        while is_new and self._is_cache_overfull():
+            del self._cache[next(iter(self._cache))]
         return execution
 
-    def _keeps_too_much(self) -> bool:
-        sizes = [execution.tables.size for execution in self._kept.values()]
-        return len(sizes) > KEPT_SHAPES or sum(sizes) > KEPT_BYTES
+    def _is_cache_overfull(self) -> bool:
+        sizes = [execution.tables.size for execution in self._cache.values()]
+        return len(sizes) > CACHED_SHAPES or sum(sizes) > CACHED_BYTES
 
 
 class Execution:
-    """A kernel with its tables, and what its latest launch did.
+    """A kernel with its tables, and the results of its latest launch.
 
-    `touched` has the regions that it used, by number, and `seen` the bits of its actions in each.
-    `stored_reads` has the undefined values that began in it and went to memory, by their tags, and
-    `printed_tags` the tags of those that it printed. If it may have to be replayed, `originals` has
-    what each region that it wrote held before.
+    `touched` has the regions that the launch used, by number, and `seen` its `Action` bits for
+    each. `stored_reads` has, by tag, the undefined values that it read and then stored.
+    `printed_tags` has the tags of those that it printed. If it may need a replay, `originals` has
+    the previous contents of each region that it wrote.
     """
 
     config: Configuration
     arguments: tuple[bytes, ...]
 
-    def __init__(
-        self, runtime: Runtime, memory: DeviceMemory, origins: Origins, kernel: Kernel, shape: Shape
-    ) -> None:
-        self._runtime, self.memory, self.origins, self.kernel = runtime, memory, origins, kernel
-        self.tables = Tables(kernel, shape)
-        self.state, self._record = self.tables.launch[0], self.tables.launch.view(np.uint8)
-        self._address, self._service = address_of(self._record), SERVICE(self._serve)
+    def __init__(self, owner: Executions, kernel: Kernel, shape: Shape) -> None:
+        self._runtime, self.memory, self.origins = owner.runtime, owner.memory, owner.origins
+        self.kernel, self.tables = kernel, Tables(kernel, shape)
+        self.state, self._record = Launch.at(self.tables.launch), self.tables.launch.view(np.uint8)
+        self._last_block = layout.Block.at(self.tables.blocks, shape.resident - 1)
+        self._address, self._service = address_of(self._record), owner.callback_address
         self._parameters = self.tables.parameters.data
         self._blanks: dict[Configuration, np.ndarray] = {}
         self.status, self.trap_site, self.tallied = Status.RUNNING, -1, 0
@@ -140,31 +147,23 @@ class Execution:
         return self._table_of(region_number(address)).find(address)
 
     def _blank_record(self, config: Configuration) -> np.ndarray:
-        """The launch's record, with all that follows from its configuration."""
-        tables, kernel, record = self.tables, self.kernel, np.zeros(1, layout.LAUNCH)
-        fields: dict[str, Any] = tables.pointers | {
-            "regions": address_of(self.memory.table),
-            "entry": kernel.entry,
-            "service": ctypes.cast(self._service, ctypes.c_void_p).value,
-            "site_count": kernel.site_table.size,
-            "way_rows": len(kernel.sites) if len(kernel.site_table) > 1 else 0,
-            "on_trial": bool(kernel.checks),
-            "fenced": kernel.fenced and not kernel.checks,
-            "warps_per_block": tables.warps_per_block,
-            "resident": tables.shape.resident,
-            "total_blocks": prod(config.grid),
-            "block_budget": min(config.block_budget, FOREVER // tables.shape.resident),
-            "tracks_all": kernel.written_arguments is None or config.track_all_reads,
-            # `footprints` reads the planes.
-            "keeps_cells": config.track_all_reads,
-            **config.cache_lines._asdict(),
-            **{
-                name: getattr(config, name)
-                for name in ("grid", "block", "sms", "dynamic_shared_bytes", "workspace", "fill")
-            },
-        }
-        for name, value in fields.items():
-            record[0][name] = value
+        """The initial bytes of the launch's record, with every field that `config` determines."""
+        tables, kernel, record = self.tables, self.kernel, np.zeros(1, Launch.dtype)
+        launch = Launch.at(record)
+        tables.describe(launch)
+        launch.regions, launch.service = address_of(self.memory.table), self._service
+        launch.entry, launch.site_count = kernel.entry, kernel.site_table.size
+        launch.way_rows = len(kernel.sites) if len(kernel.site_table) > 1 else 0
+        launch.is_dry_run, launch.fenced = bool(kernel.checks), kernel.fenced and not kernel.checks
+        launch.warps_per_block, launch.resident = tables.warps_per_block, tables.shape.resident
+        launch.grid[:], launch.block[:] = config.grid, config.block
+        launch.total_blocks, launch.sms = prod(config.grid), config.sms
+        launch.block_budget = min(config.block_budget, FOREVER // tables.shape.resident)
+        launch.tracks_all = kernel.written_arguments is None or config.track_all_reads
+        launch.keeps_cells = config.track_all_reads  # `footprints` reads the planes.
+        launch.l1_share, launch.l2_share, launch.l2_lines = config.cache_lines
+        launch.dynamic_shared_bytes = config.dynamic_shared_bytes
+        launch.workspace, launch.fill = config.workspace, config.fill
         return record.view(np.uint8)
 
     def _pass_arguments(self, given: tuple[bytes, ...]) -> None:
@@ -181,35 +180,35 @@ class Execution:
         for k, place in enumerate(kernel.written_arguments or ()):
             address = int.from_bytes(packed[place : place + 8], "little")
             self.tables.tracked[k] = region_number(address)
-        kernel.hold_arguments(self.tables.parameters)
+        kernel.copy_addressed_arguments(self.tables.parameters)
 
     def _may_race_harmlessly(self) -> bool:
         """Whether a load that feeds only branches may read what this launch writes."""
-        read, packed = self.kernel.deciding_arguments, self._parameters
+        read, packed = self.kernel.branch_only_arguments, self._parameters
         if read is None or not read or self.kernel.written_arguments is None:
-            return bool(self.kernel.deciding_loads)
+            return bool(self.kernel.branch_only_loads)
         regions = {region_number(int.from_bytes(packed[k : k + 8], "little")) for k in read}
         written = regions.intersection(self.tables.tracked.tolist())
         return not self.memory.regions.keys().isdisjoint(written)
 
-    def _make_room_for_log(self, buckets: np.ndarray) -> None:
+    def _attach_replay_log(self, buckets: np.ndarray) -> None:
         log, state = _scratch(limits.ORDERING_BYTES, "replaying"), self.state
-        state["log_buckets"], state["log_mask"] = address_of(buckets), buckets.size - 1
-        state["log"], state["log_end"] = address_of(log), address_of(log) + log.size
+        state.log_buckets, state.log_mask = address_of(buckets), buckets.size - 1
+        state.log, state.log_end = address_of(log), address_of(log) + log.size
 
-    def _make_room_for_ordering(self) -> None:
+    def _attach_ordering_arena(self) -> None:
         threads = prod(self.config.grid) * prod(self.config.block)
         self._buckets = np.zeros(1 << min(threads.bit_length(), 20), np.int64)
         arena, state = _scratch(limits.ORDERING_BYTES, "ordering"), self.state
-        state["buckets"], state["bucket_mask"] = address_of(self._buckets), self._buckets.size - 1
-        state["arena"], state["arena_end"] = address_of(arena), address_of(arena) + arena.size
+        state.buckets, state.bucket_mask = address_of(self._buckets), self._buckets.size - 1
+        state.arena, state.arena_end = address_of(arena), address_of(arena) + arena.size
 
     def run(self, config: Configuration, run: Run) -> None:
         memory, state, self.config, self.arguments = self.memory, self.state, config, run.arguments
         self._pass_arguments(run.arguments)
-        self.kernel.warm_up(int(state["executed"]))
+        self.kernel.optimise_if_hot(state.executed)
         if config not in self._blanks:
-            if len(self._blanks) == KEPT_CONFIGURATIONS:
+            if len(self._blanks) == CACHED_CONFIGURATIONS:
                 self._blanks.clear()
             self._blanks[config] = self._blank_record(config)
         self._record[:] = self._blanks[config]
@@ -217,49 +216,49 @@ class Execution:
         self.stored_reads: dict[int, StoredRead] = {}
         self.printed_tags: set[int] = set()
         self._heap_calls: dict[int, int] = {}
-        self._failure: BaseException | None = None
+        self._failure: list[BaseException] = []
         self._watchdog: Watchdog | None = None
-        state["kernel"], state["budget"] = self.kernel.function_address, run.budget
-        state["first_serial"], state["muted"] = memory.next_serial, run.print_bytes <= 0
-        state["start"] = memory.next_serial << layout.SERIAL_SHIFT
-        if run.undoes:
-            state["undo"] = address_of(_scratch(16 * limits.CHECKED_STORES, "undoing"))
+        state.kernel, state.budget = self.kernel.function_address, run.budget
+        state.first_serial, state.muted = memory.next_serial, run.print_bytes <= 0
+        state.start = memory.next_serial << layout.SERIAL_SHIFT
+        if run.uses_undo_log:
+            state.undo = address_of(_scratch(16 * limits.CHECKED_STORES, "undoing"))
         self.originals: dict[Region, Contents] = {}
         if self._may_race_harmlessly():
-            state["keeps_originals"] = True
+            state.keeps_originals = True
         if run.log_buckets is not None:
-            state["replay"] = run.replay
-            self._make_room_for_log(run.log_buckets)
+            state.replay = run.replay
+            self._attach_replay_log(run.log_buckets)
         if self.kernel.fenced:
-            self._make_room_for_ordering()
+            self._attach_ordering_arena()
         self._runtime.run(self._address, self.tallied)
-        self._take_stock()
+        self._collect_results()
         if self._failure:
-            raise self._failure
+            raise self._failure.pop()  # Its traceback refers to this object.
         if self.status == Status.OUT_OF_STAMPS:
             raise Unsupported(
                 "a launch with more than 16 million blocks, 100 million barriers or 2 million fenced atomics"
             )
 
-    def _take_stock(self) -> None:
+    def _collect_results(self) -> None:
         memory, state, tables = self.memory, self.state, self.tables
-        self.status, self.tallied = Status(state["status"]), int(state["tallied_count"])
-        memory.next_serial = max(memory.next_serial, int(tables.blocks[-1]["serial"]) + 1)
+        self.status, self.tallied = Status(state.status), state.tallied_count
+        memory.next_serial = max(memory.next_serial, self._last_block.serial + 1)
         self.touched, self.seen = {}, {}
-        for entry in tables.touched[: state["touched_count"]].tolist():
+        for entry in tables.touched[: state.touched_count].tolist():
             number, seen = divmod(entry, 1 << SEEN_BITS)
             region = self.touched[number] = self._table_of(number).regions[number]
             self.seen[number] = seen
-            is_open = region.written is not None and region.memory == Memory.GLOBAL
-            if is_open and seen != Action.LOAD and region.note_if_complete():
+            has_flags = region.written is not None and region.memory == Memory.GLOBAL
+            if has_flags and seen != Action.LOAD and region.note_if_complete():
                 memory.install(region)
 
     @property
     def blocks_begun(self) -> int:
-        """How far the launch that is running has got."""
-        return max(int(self.tables.blocks[-1]["serial"] - self.state["first_serial"]), 0)
+        """The number of blocks that the running launch has started before its current one."""
+        return max(self._last_block.serial - self.state.first_serial, 0)
 
-    def _serve(self, service: int, warp_address: int, first: int, second: int) -> int:
+    def serve(self, service: int, warp_address: int, first: int, second: int) -> int:
         """Answer a call from native code. The meaning of `first` and `second` is the service's."""
         try:
             if service == Service.PREPARE_REGION:
@@ -275,41 +274,41 @@ class Execution:
                 self.originals[self.memory.regions[first]] = self.memory.regions[first].contents()
             elif service == Service.RECOMPILE:
                 self.kernel.recompile()
-                self.state["kernel"] = self.kernel.function_address
+                self.state.kernel = self.kernel.function_address
             else:
                 self._watchdog = self._watchdog or Watchdog(self.tables, self.config.suspect_loops)
                 return self._watchdog.examine(self.tables.warp_at(warp_address))
         except BaseException as failure:  # It cannot unwind through native frames.
-            self._failure, self.state["status"] = failure, Status.SERVICE_FAILED
+            self._failure, self.state.status = [failure], Status.SERVICE_FAILED
         return 0
 
     def _prepare(self, number: int, width: int) -> None:
-        """Ready a region for accesses of `width` bytes, with a shadow if races are tracked."""
+        """Prepare a region for accesses of `width` bytes, with shadow memory if races are tracked."""
         table = self._table_of(number)
         region = table.regions[number]
         if region.memory == Memory.GLOBAL and region.lines is None:
             region.add_lines()
-        if table.table[number]["tracked"] or region.shadow is not None:
+        if layout.Region.at(table.table, number).tracked or region.shadow is not None:
             region.fit_shadow(width)
         table.install(region)
-        self.kernel.site_table["armed"] = 0
+        self.kernel.site_table[layout.Site.valid_alignments.name] = 0
 
-    def _tag_origin(self, warp: Any, lane: int, storing_site: int) -> int:
+    def _tag_origin(self, warp: layout.Warp, lane: int, storing_site: int) -> int:
         """The tag for the undefined value that a lane holds."""
-        site, address = int(warp["origin_site"][lane]), int(warp["origin_address"][lane])
+        site, address = int(warp.origin_site[lane]), int(warp.origin_address[lane])
         region = self.find(address)
         array = region.label.name if region and region.label else ""
         tag = self.origins.tag_for((self.kernel.sites[site].instruction.where, array))
-        serial = int(self.tables.block_of(warp)["serial"])
-        thread = int(warp["index"] * LANES + warp["origin_lane"][lane])
+        serial = self.tables.block_of(warp).serial
+        thread = warp.index * LANES + int(warp.origin_lane[lane])
         self.stored_reads.setdefault(tag, StoredRead(site, storing_site, serial, thread, address))
         return tag
 
-    def _execute(self, warp: Any, number: int, lanes: int) -> None:
+    def _execute(self, warp: layout.Warp, number: int, lanes: int) -> None:
         """Carry out a trap, malloc, free or printf at site `number`, for a mask of lanes."""
-        site, data = self.kernel.sites[number], warp["data"]
+        site, data = self.kernel.sites[number], warp.data
         if site.action == Action.TRAP:
-            self.trap_site, self.state["status"] = number, Status.TRAPPED
+            self.trap_site, self.state.status = number, Status.TRAPPED
             return
         is_looping = site.action != Action.PRINT and self._charge_heap_calls(warp, lanes)
         for lane in lanes_in(lanes):
@@ -320,23 +319,23 @@ class Execution:
                 region = self.memory.find(first)
                 if region and region.base == first and region.on_heap and not region.freed:
                     self.memory.free(region)
-                    self.kernel.site_table["armed"] = 0
+                    self.kernel.site_table[layout.Site.valid_alignments.name] = 0
             elif self.print_room > 0:
-                slot = self.tables.block_of(warp)["slot"]
-                warp_number = int(slot * self.tables.warps_per_block + warp["index"])
+                slot = self.tables.block_of(warp).slot
+                warp_number = slot * self.tables.warps_per_block + warp.index
                 self._print(warp_number * LANES + lane, first, int(data[LANES + lane]))
 
-    def _charge_heap_calls(self, warp: Any, lanes: int) -> bool:
-        """Count calls of malloc or free. Returns whether the block has made too many to go uncharged."""
-        serial = int(self.tables.block_of(warp)["serial"])
+    def _charge_heap_calls(self, warp: layout.Warp, lanes: int) -> bool:
+        """Count calls of malloc or free. Returns whether the block is past its uncharged calls."""
+        serial = self.tables.block_of(warp).serial
         self._heap_calls[serial] = self._heap_calls.get(serial, 0) + lanes.bit_count()
         is_looping = self._heap_calls[serial] > UNCHARGED_HEAP_CALLS
         if is_looping:
-            warp["fuel"] -= HEAP_INSTRUCTIONS * lanes.bit_count()
+            warp.fuel -= HEAP_INSTRUCTIONS * lanes.bit_count()
         return is_looping
 
     def _malloc(self, size: int, where: Location, is_looping: bool) -> int:
-        """Our limit on allocations is our error, unless one block's loop has run into it."""
+        """Returns 0 if memory is full. Too many allocations is our error, except in a runaway loop."""
         try:
             region = self.memory.allocate(size % (1 << 64), where)
         except Refused:
@@ -368,4 +367,4 @@ class Execution:
         self.print_room -= max(len(text), SHORTEST_PRINT)
         if self.print_room <= 0:
             self.printed += b"\n[the rest of the kernels' output is cut]\n"
-            self.state["muted"] = 1
+            self.state.muted = 1

@@ -3,7 +3,8 @@
 from pytest_cudagrader.device.emulator.lower.ir import Value
 from pytest_cudagrader.device.emulator.lower.step import Family, Step, call_runtime
 from pytest_cudagrader.device.emulator.ptx.syntax import Immediate
-from pytest_cudagrader.device.emulator.runtime.layout import LANES, LAUNCH, Action, offset_of
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import LANES, Action
 
 family = Family()
 
@@ -20,7 +21,7 @@ def check(step: Step) -> None:
     if len(operands) != 2 * len(rules):
         raise step.malformed()
     values = [step.read(operand, "s64") for operand in operands]
-    # A statement that stops its thread has no axes, and fails in every lane that reaches it.
+    # A `raise` or a failed `assert` has no axes, and fails in every lane that reaches it.
     past, wraps = code.constant(not rules, "i1"), code.constant(0, "i1")
     for rule, index, extent in zip(rules, values[::2], values[1::2], strict=True):
         past |= index.compare("sge", extent)
@@ -33,8 +34,8 @@ def check(step: Step) -> None:
     masks = (wraps.as_mask() & lanes).resize(64) << LANES | (past.as_mask() & lanes).resize(64)
     site = step.add_site(Action.CHECK, number, offset=len(rules))
     code.emit(f"br {masks.compare('ne', 0)}, label %check{site}, label %checked{site}")
-    with code.aside(f"check{site}", f"checked{site}"):
+    with code.optional_block(f"check{site}", f"checked{site}"):
         for place, value in enumerate(values):
-            start = offset_of(LAUNCH, "subscripts") + place * LANES * 8
+            start = layout.Launch.subscripts.offset + place * LANES * 8
             code.store(code.widened(value), "%launch", start)
         call_runtime(code, "check", site, masks)

@@ -19,15 +19,15 @@ def vector(element: str) -> str:
 class Value:
     """An LLVM value: a vector with one element per lane if `wide`, else one scalar for all lanes.
 
-    Its operators and methods emit instructions into `code`. An integer with a `span` is known to lie
-    from 0 to below 2 ** span.
+    Its operators and methods emit instructions into `code`. If `max_bits` is given, the integer
+    is known to be at least 0 and below 2 ** max_bits.
     """
 
     def __init__(
-        self, code: "Code", name: str, element: str, wide: bool = False, span: int | None = None
+        self, code: "Code", name: str, element: str, wide: bool = False, max_bits: int | None = None
     ) -> None:
         self.code, self._name, self.element, self.wide = code, name, element, wide
-        self.span = None if span is None or span >= self.bits else span
+        self.max_bits = None if max_bits is None or max_bits >= self.bits else max_bits
 
     @property
     def name(self) -> str:
@@ -43,8 +43,8 @@ class Value:
         """The vector, if any, and the scalar that this is the sum of."""
         return (self, self.like(0)) if self.wide else (None, self)
 
-    def within(self, span: int | None) -> "Value":
-        return Value(self.code, self.name, self.element, self.wide, span)
+    def with_max_bits(self, max_bits: int | None) -> "Value":
+        return Value(self.code, self.name, self.element, self.wide, max_bits)
 
     @property
     def type(self) -> str:
@@ -72,10 +72,10 @@ class Value:
         return _simplified(self, operation, other)
 
     def emitted(
-        self, operation: str, other: "Value", result: str = "", span: int | None = None
+        self, operation: str, other: "Value", result: str = "", max_bits: int | None = None
     ) -> "Value":
         a, b = self.code.matched(self, other)
-        return self.code.pure(f"{operation} {a}, {b.name}", result or a.element, a.wide, span)
+        return self.code.pure(f"{operation} {a}, {b.name}", result or a.element, a.wide, max_bits)
 
     def __add__(self, other: "Value | float") -> "Value":
         return self.apply("fadd" if self.is_float else "add", other)
@@ -125,10 +125,10 @@ class Value:
 
     def cast(self, operation: str, element: str) -> "Value":
         target = vector(element) if self.wide else element
-        span = self.span if operation in ("sext", "zext", "trunc") else None
-        if operation == "zext" and span is None:
-            span = self.bits
-        return self.code.pure(f"{operation} {self} to {target}", element, self.wide, span)
+        max_bits = self.max_bits if operation in ("sext", "zext", "trunc") else None
+        if operation == "zext" and max_bits is None:
+            max_bits = self.bits
+        return self.code.pure(f"{operation} {self} to {target}", element, self.wide, max_bits)
 
     def resize(self, bits: int, signed: bool = False) -> "Value":
         if bits == self.bits:
@@ -169,13 +169,13 @@ class Value:
 
 
 class Sum(Value):
-    """A vector plus a scalar, added only when that is needed.
+    """A vector plus a scalar. The addition is emitted only if the sum itself is needed.
 
     Most addresses have this form, and the runtime takes the two parts as they are.
     """
 
-    def __init__(self, vector: Value, scalar: Value, span: int | None) -> None:
-        super().__init__(vector.code, "", vector.element, True, span)
+    def __init__(self, vector: Value, scalar: Value, max_bits: int | None) -> None:
+        super().__init__(vector.code, "", vector.element, True, max_bits)
         self._parts = vector, scalar
 
     @property
@@ -187,31 +187,31 @@ class Sum(Value):
         return self._parts
 
 
-def _span(a: Value, operation: str, b: Value) -> int | None:
-    """What is known of the size of an integer operation's result."""
+def _max_bits(a: Value, operation: str, b: Value) -> int | None:
+    """An upper bound on the significant bits of an integer operation's result, if one is known."""
     if operation == "and":
-        return min((own.span for own in (a, b) if own.span is not None), default=None)
-    if a.span is None or b.span is None:
+        return min((v.max_bits for v in (a, b) if v.max_bits is not None), default=None)
+    if a.max_bits is None or b.max_bits is None:
         return None
     if operation in ("shl", "lshr", "ashr") and b.number is not None:
-        return max(a.span + (b.number if operation == "shl" else -b.number), 0)
-    spans = {"add": max(a.span, b.span) + 1, "mul": a.span + b.span}
-    return max(a.span, b.span) if operation in ("or", "xor") else spans.get(operation)
+        return max(a.max_bits + (b.number if operation == "shl" else -b.number), 0)
+    results = {"add": max(a.max_bits, b.max_bits) + 1, "mul": a.max_bits + b.max_bits}
+    return max(a.max_bits, b.max_bits) if operation in ("or", "xor") else results.get(operation)
 
 
 def _simplified(a: Value, operation: str, b: Value) -> Value:
     """An operation on integers, with no more vector work than it needs.
 
-    numba wraps each negative index round, which all falls away for one that cannot be negative.
+    numba adds code to wrap negative indices, which folds away for an index that cannot be negative.
     """
     commutes = operation in ("add", "mul", "and", "or", "xor")
     if commutes and (a.number is not None or b.wide > a.wide):
         a, b = b, a
-    span = _span(a, operation, b)
+    max_bits = _max_bits(a, operation, b)
     is_masked_out = (
-        operation == "and" and a.span is not None and (b.number or 1) % (1 << a.span) == 0
+        operation == "and" and a.max_bits is not None and (b.number or 1) % (1 << a.max_bits) == 0
     )
-    if span == 0 or is_masked_out or (operation == "mul" and b.number == 0):
+    if max_bits == 0 or is_masked_out or (operation == "mul" and b.number == 0):
         return a.like(0)
     if b.number == 0 and operation in ("add", "sub", "or", "xor", "shl", "lshr", "ashr"):
         return a
@@ -220,10 +220,10 @@ def _simplified(a: Value, operation: str, b: Value) -> Value:
         assert vector
         if operation in ("add", "sub") and (isinstance(a, Sum) or isinstance(b, Sum) or not b.wide):
             vector = vector.emitted(operation, other_vector) if other_vector else vector
-            return Sum(vector, scalar.apply(operation, other_scalar), span)
+            return Sum(vector, scalar.apply(operation, other_scalar), max_bits)
         if operation in ("shl", "mul") and isinstance(a, Sum) and not b.wide:
-            return Sum(vector.emitted(operation, b), scalar.apply(operation, b), span)
-    return a.emitted(operation, b, span=span)
+            return Sum(vector.emitted(operation, b), scalar.apply(operation, b), max_bits)
+    return a.emitted(operation, b, max_bits=max_bits)
 
 
 class Code:
@@ -232,7 +232,7 @@ class Code:
     def __init__(self, definitions: dict[str, str] | None = None) -> None:
         self.definitions = {} if definitions is None else definitions
         self.lines: list[str] = []
-        # What the present basic block has worked out, by its expression.
+        # The values already computed in the current basic block, by their expression.
         self._known: dict[str, Value] = {}
 
     def emit(self, line: str) -> None:
@@ -243,7 +243,7 @@ class Code:
         self.emit(f"{name}:")
 
     @contextmanager
-    def aside(self, name: str, then: str) -> Iterator[None]:
+    def optional_block(self, name: str, then: str) -> Iterator[None]:
         """Emit a basic block that may be skipped, and that leads on to the block `then`."""
         known = dict(self._known)
         self.emit(f"{name}:")
@@ -252,18 +252,18 @@ class Code:
         self._known = known
 
     def value(
-        self, expression: str, element: str, wide: bool = False, span: int | None = None
+        self, expression: str, element: str, wide: bool = False, max_bits: int | None = None
     ) -> Value:
         name = f"%v{len(self.lines)}"
         self.emit(f"{name} = {expression}")
-        return Value(self, name, element, wide, span)
+        return Value(self, name, element, wide, max_bits)
 
     def pure(
-        self, expression: str, element: str, wide: bool = False, span: int | None = None
+        self, expression: str, element: str, wide: bool = False, max_bits: int | None = None
     ) -> Value:
         """As `value`, for an expression that need be worked out only once in a basic block."""
         if expression not in self._known:
-            self._known[expression] = self.value(expression, element, wide, span)
+            self._known[expression] = self.value(expression, element, wide, max_bits)
         return self._known[expression]
 
     def constant(self, number: float, element: str) -> Value:
@@ -271,7 +271,9 @@ class Code:
             return Value(self, "0x" + struct.pack(">d", number).hex(), element)
         half = 1 << int(element[1:]) - 1
         signed = (int(number) + half) % (2 * half) - half
-        return Value(self, str(signed), element, span=signed.bit_length() if signed >= 0 else None)
+        return Value(
+            self, str(signed), element, max_bits=signed.bit_length() if signed >= 0 else None
+        )
 
     def widened(self, value: Value) -> Value:
         """The value as a vector, with a scalar repeated in every lane."""

@@ -1,8 +1,8 @@
 """Builds a kernel's one LLVM function: `i64 kernel(ptr warp, i64 block, i64 lanes)`.
 
-The function runs the given lanes from the given basic block for as long as they stay together and
-ahead of no other lanes. Its result has the last block run in the low 32 bits, and the lanes whose
-branch condition held in the high 32.
+The function runs the given lanes from the given basic block, until they diverge or reach a block at
+or after one where other lanes are ready. Its result has the last block run in the low 32 bits, and
+the lanes whose branch condition held in the high 32.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -27,14 +27,7 @@ from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
 from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Instruction, Register, registers
 from pytest_cudagrader.device.emulator.ptx.uniformity import Agreement
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    EXIT,
-    LANES,
-    LAUNCH,
-    WARP,
-    Action,
-    offset_of,
-)
+from pytest_cudagrader.device.emulator.runtime.layout import EXIT, LANES, Action, Launch, Warp
 from pytest_cudagrader.records.pipes.device_protocol import SourceCheck
 
 FOR_ANY_TYPE = {
@@ -75,8 +68,8 @@ class Lowered:
     """A kernel's LLVM IR, with the tables that describe it to the runtime.
 
     `edges` has, for each basic block, its taken block, its following block, and the site at which
-    it waits (or -1). `agreed` has the place and the bytes of each register in which the lanes that
-    start the block must agree.
+    it waits (or -1). `warp_uniform` has, for each block, the frame offset and width of each
+    register that must be equal in all lanes that enter it.
     """
 
     ir: str
@@ -84,7 +77,7 @@ class Lowered:
     sites: list[Site]
     edges: list[tuple[int, int, int]]
     entry: int
-    agreed: list[list[tuple[int, int]]]
+    warp_uniform: list[list[tuple[int, int]]]
     place_of: Callable[[Register], tuple[int, int]]
 
 
@@ -117,16 +110,16 @@ def lower(
         edges.append((taken, following, len(scope.sites) - 1 if waits else -1))
         _end_block(scope, block, *((EXIT, EXIT) if waits else (taken, following)))
     prologue = PROLOGUE.format(
-        **{name: offset_of(WARP, name) for name in ("launch", "block", "frame", "live")},
-        stages=offset_of(LAUNCH, "stages"),
+        **{f.name: f.offset for f in (Warp.launch, Warp.block, Warp.frame, Warp.live)},
+        stages=Launch.stages.offset,
         scratch=5 * LANES,
         size=scope.frame.size,
         cases=" ".join(f"i64 {k}, label %b{k}" for k in range(len(program.blocks))),
     )
     ir = "\n".join([*code.definitions.values(), prologue, *code.lines, "}"])
-    agreed = [[frame.place_of(register) for register in own] for own in agreement.live]
+    warp_uniform = [[frame.place_of(register) for register in each] for each in agreement.live]
     return Lowered(
-        ir, 2 * frame.size, scope.sites, edges, numbers[program.entry], agreed, frame.place_of
+        ir, 2 * frame.size, scope.sites, edges, numbers[program.entry], warp_uniform, frame.place_of
     )
 
 
@@ -160,18 +153,20 @@ def _end_block(scope: Scope, block: Block, taken: int, following: int) -> None:
     scope.frame.end_block(label)
     if undefined:
         undefined &= mask
-        code.emit(f"br {undefined.compare('ne', 0)}, label %{label}.blind, label %{label}.sound")
-        code.label(f"{label}.blind")
+        code.emit(
+            f"br {undefined.compare('ne', 0)}, label %{label}.undefined, label %{label}.defined"
+        )
+        code.label(f"{label}.undefined")
         call_runtime(code, "use_undefined", branch.add_site(Action.BRANCH), undefined)
-        code.emit(f"br label %{label}.sound")
-        code.label(f"{label}.sound")
+        code.emit(f"br label %{label}.defined")
+        code.label(f"{label}.defined")
     if not scope.checks:
         call_runtime(code, "charge", scope.block, held.resize(64) << LANES | mask.resize(64))
-    fuel = code.load("%warp", offset_of(WARP, "fuel"), "i64") - (len(block.instructions) + 1)
-    code.store(fuel, "%warp", offset_of(WARP, "fuel"))
+    fuel = code.load("%warp", Warp.fuel.offset, "i64") - (len(block.instructions) + 1)
+    code.store(fuel, "%warp", Warp.fuel.offset)
     for name, target, lanes in (("taken", taken, mask), ("following", following, mask.like(0))):
         if target != EXIT:
-            first = code.load("%warp", offset_of(WARP, "horizon"), "i64").compare("sgt", target)
+            first = code.load("%warp", Warp.horizon.offset, "i64").compare("sgt", target)
             go_on = held.compare("eq", lanes) & first
             if target <= scope.block:
                 go_on &= fuel.compare("sgt", 0)

@@ -5,15 +5,8 @@ import re
 from pytest_cudagrader.device.emulator.lower.ir import Value
 from pytest_cudagrader.device.emulator.lower.step import Family, Step, call_runtime
 from pytest_cudagrader.device.emulator.ptx.syntax import Address
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    STAGE,
-    WARP,
-    WINDOW_SHIFT,
-    Action,
-    Atomic,
-    Memory,
-    offset_of,
-)
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import WINDOW_SHIFT, Action, Atomic, Memory
 
 family = Family()
 MEMORIES = {
@@ -28,7 +21,7 @@ CACHE_HINTS = ("ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc")
 CACHE_LEVEL = re.compile(r"L[12]::(evict_\w+|no_allocate|\d+B)")
 ATOMICS = ("add", "inc", "dec", "and", "or", "xor", "min", "max", "exch", "cas")
 HALVES = dict.fromkeys(("f16", "f16x2"), Atomic.HALF_ADD)
-HALVES |= dict.fromkeys(("bf16", "bf16x2"), Atomic.BRAIN_FLOAT_ADD)
+HALVES |= dict.fromkeys(("bf16", "bf16x2"), Atomic.BFLOAT_ADD)
 
 
 def atomic_operation(step: Step) -> Atomic:
@@ -56,7 +49,9 @@ def request(step: Step, action: Action, operation: int = 0) -> None:
     vector, scalar = base.resize(64).parts
     leader = scope.leaders.setdefault(vector.name if vector else "", len(scope.sites))
     if vector and leader == len(scope.sites):
-        code.store(vector, "%stages", leader * STAGE.itemsize + offset_of(STAGE, "address"))
+        code.store(
+            vector, "%stages", leader * layout.Stage.dtype.itemsize + layout.Stage.address.offset
+        )
     offset = (address.offset + (1 << 63)) % (1 << 64) - (1 << 63)
     details = {"memory": memory, "width": step.bits // 8, "offset": offset, "leader": leader}
     site = step.add_site(action, operation, **details)
@@ -65,14 +60,14 @@ def request(step: Step, action: Action, operation: int = 0) -> None:
         masks |= step.undefined.resize(64) << 32
         if action != Action.LOAD:
             in_address = step.undefined_in(address) or code.constant(0, "i32")
-            code.store(in_address.resize(64), "%warp", offset_of(WARP, "undefined_address"))
+            code.store(in_address.resize(64), "%warp", layout.Warp.undefined_address.offset)
     step.undefined = call_runtime(code, "request", site, masks, scalar).resize(32)
 
 
 @family("ld", "ldu")
 def load(step: Step) -> None:
     request(step, *(Action.ATOMIC, Atomic.READ) if step.flag("read") else (Action.LOAD, 0))
-    step.give(step.collect(step.bits), signed=step.signed)
+    step.set_result(step.collect(step.bits), signed=step.signed)
 
 
 @family("st")
@@ -92,7 +87,7 @@ def atomic(step: Step) -> None:
         step.stage(step.read(value, step.type), plane)
     request(step, Action.ATOMIC, operation=operation)
     if step.targets:
-        step.give(step.collect(step.bits), signed=step.signed)
+        step.set_result(step.collect(step.bits), signed=step.signed)
 
 
 @family("membar", "fence")
@@ -110,7 +105,7 @@ def is_in_memory(step: Step) -> None:
     (address,) = step.operands("b64")
     is_global = memory == Memory.GLOBAL
     found = address.compare("uge", 1 << 32) if is_global else address.compare("ne", address)
-    for start, own in step.scope.windows.items():
-        if own == memory:
+    for start, each in step.scope.windows.items():
+        if each == memory:
             found |= (address >> WINDOW_SHIFT).compare("eq", start >> WINDOW_SHIFT)
-    step.give(found)
+    step.set_result(found)

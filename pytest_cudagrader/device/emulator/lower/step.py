@@ -18,14 +18,13 @@ from pytest_cudagrader.device.emulator.ptx.syntax import (
     registers,
 )
 from pytest_cudagrader.device.emulator.runtime.layout import (
-    BLOCK,
     DATA,
     LANES,
-    LAUNCH,
-    WARP,
     Action,
+    Block,
+    Launch,
     Memory,
-    offset_of,
+    Warp,
 )
 from pytest_cudagrader.records.pipes.device_protocol import SourceCheck
 from pytest_cudagrader.system.errors import MalformedPtx, Unsupported
@@ -38,7 +37,7 @@ LANE_MASKS: dict[str, Callable[[int], int]] = {
     "%lanemask_gt": lambda lane: -(2 << lane),
     "%lanemask_ge": lambda lane: -(1 << lane),
 }
-# What students know the instructions by that are left out on purpose.
+# The familiar names of the features whose instructions are deliberately unsupported.
 FEATURES = {
     **dict.fromkeys(
         ("wmma", "mma", "wgmma", "ldmatrix", "stmatrix"), "tensor cores (wmma and mma)"
@@ -63,7 +62,7 @@ class Site:
     memory: Memory = Memory.GENERIC
     width: int = 0
     offset: int = 0
-    # The first site of the basic block whose addresses differ from this one's only by a scalar.
+    # The first site in the basic block whose addresses equal this one's, up to a scalar offset.
     leader: int = 0
 
 
@@ -83,7 +82,7 @@ class Scope:
     checks: Sequence[SourceCheck] = ()
     sites: list[Site] = field(default_factory=list)
     block: int = 0
-    # The basic block's leaders, by the name of their vector; and the predicate of its barrier.
+    # The basic block's leader sites, by their address vector's name; and its barrier's predicate.
     leaders: dict[str, int] = field(default_factory=dict)
     vote: Value | None = None
 
@@ -97,7 +96,7 @@ def _real(number: int, float_bits: int) -> float:
 
 
 class Step:
-    """One instruction being lowered: its definition reads operands and gives results through this.
+    """One instruction being lowered, through which its definition reads operands and sets results.
 
     Reading a modifier accepts it. A modifier that no definition reads makes the instruction
     unsupported, so that a form we do not know is never run as one that we do.
@@ -159,7 +158,7 @@ class Step:
             raise self.malformed()
         return [self.read(source, type_) for source, type_ in zip(self.sources, types, strict=True)]
 
-    def same(self, count: int) -> list[Value]:
+    def same_type_operands(self, count: int) -> list[Value]:
         """Read `count` sources, all of the instruction's own type."""
         return self.operands(*[self.type] * count)
 
@@ -190,35 +189,35 @@ class Step:
             lanes = (str(code.constant(LANE_MASKS[name](lane), "i32")) for lane in range(LANES))
             return Value(code, f"<{', '.join(lanes)}>", "i32", True)
         if base == "%tid" and axis in AXES:
-            start = offset_of(WARP, "tid") + AXES[axis] * LANES * 4
-            return code.load("%warp", start, "i32", True).within(10)
+            start = Warp.tid.offset + AXES[axis] * LANES * 4
+            return code.load("%warp", start, "i32", True).with_max_bits(10)
         if base == "%ctaid" and axis in AXES:
-            return code.load("%block", offset_of(BLOCK, "ctaid") + AXES[axis] * 4, "i32").within(31)
+            return code.load("%block", Block.ctaid.offset + AXES[axis] * 4, "i32").with_max_bits(31)
         if base in ("%ntid", "%nctaid") and axis in AXES:
-            shape, span = ("block", 11) if base == "%ntid" else ("grid", 31)
-            start = offset_of(LAUNCH, shape) + AXES[axis] * 4
-            return code.load("%launch", start, "i32").within(span)
+            shape, max_bits = (Launch.block, 11) if base == "%ntid" else (Launch.grid, 31)
+            start = shape.offset + AXES[axis] * 4
+            return code.load("%launch", start, "i32").with_max_bits(max_bits)
         if name == "WARP_SZ":
             return code.constant(LANES, "i32")
         if name == "%warpid":
-            return code.load("%warp", offset_of(WARP, "index"), "i64")
+            return code.load("%warp", Warp.index.offset, "i64")
         if name in ("%dynamic_smem_size", "%nsmid"):
-            amount = "sms" if name == "%nsmid" else "dynamic_shared_bytes"
-            return code.load("%launch", offset_of(LAUNCH, amount), "i64")
+            amount = Launch.sms if name == "%nsmid" else Launch.dynamic_shared_bytes
+            return code.load("%launch", amount.offset, "i64")
         if name == "%smid":
-            serial = code.load("%block", offset_of(BLOCK, "serial"), "i64")
-            number = serial - code.load("%launch", offset_of(LAUNCH, "first_serial"), "i64")
-            return number.apply("urem", code.load("%launch", offset_of(LAUNCH, "sms"), "i64"))
+            serial = code.load("%block", Block.serial.offset, "i64")
+            number = serial - code.load("%launch", Launch.first_serial.offset, "i64")
+            return number.apply("urem", code.load("%launch", Launch.sms.offset, "i64"))
         if name in WORKSPACE:
-            return code.load("%launch", offset_of(LAUNCH, "workspace"), "i64") >> WORKSPACE[name]
+            return code.load("%launch", Launch.workspace.offset, "i64") >> WORKSPACE[name]
         if name in ("%clock", "%clock64", "%globaltimer"):
-            executed = code.load("%launch", offset_of(LAUNCH, "executed"), "i64")
-            return executed - code.load("%warp", offset_of(WARP, "fuel"), "i64") + (1 << 20)
+            executed = code.load("%launch", Launch.executed.offset, "i64")
+            return executed - code.load("%warp", Warp.fuel.offset, "i64") + (1 << 20)
         if name.startswith("%"):
             raise Unsupported(f"the PTX register {name[:40]}")
         raise Unsupported("taking the address of a function or a parameter")
 
-    def give(self, value: Value, target: int | Operand = 0, signed: bool = False) -> None:
+    def set_result(self, value: Value, target: int | Operand = 0, signed: bool = False) -> None:
         """Set a target, extending the value if the register is wider.
 
         See PTX ISA, "Operand Size Exceeding Instruction-Type Size".

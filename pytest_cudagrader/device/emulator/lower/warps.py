@@ -4,7 +4,8 @@ from pytest_cudagrader.device.emulator.lower.ir import Value
 from pytest_cudagrader.device.emulator.lower.memory import atomic_operation
 from pytest_cudagrader.device.emulator.lower.step import Family, Step, call_runtime
 from pytest_cudagrader.device.emulator.ptx.syntax import Immediate
-from pytest_cudagrader.device.emulator.runtime.layout import WARP, Action, Collective, offset_of
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import Action, Collective
 
 family = Family()
 BARRIER_VOTES = {"popc": Collective.POPC, "and": Collective.ALL, "or": Collective.ANY}
@@ -21,7 +22,7 @@ def wait_for_lanes(step: Step, operation: int, members: Value, *values: Value) -
     for plane, value in (*enumerate(values), (3, members)):
         step.stage(value.resize(32), plane)
     undefined = step.undefined or step.code.constant(0, "i32")
-    step.code.store(undefined.resize(64), "%warp", offset_of(WARP, "new_undefined"))
+    step.code.store(undefined.resize(64), "%warp", layout.Warp.new_undefined.offset)
     step.add_site(Action.COLLECTIVE, operation)
 
 
@@ -49,7 +50,7 @@ def grid_barrier(step: Step) -> None:
 
 @family("gridhandle")
 def grid_handle(step: Step) -> None:
-    step.give(step.code.constant(1, "i64"))
+    step.set_result(step.code.constant(1, "i64"))
 
 
 @family("shfl")
@@ -90,16 +91,18 @@ def resume(step: Step) -> None:
     """Pick up the result of the barrier or collective that ended the previous basic block."""
     code = step.code
     step.unread.clear()
-    result = code.load("%warp", offset_of(WARP, "result"), "i32", True)
-    step.give(result.compare("ne", 0) if step.types == ["pred"] else result)
+    result = code.load("%warp", layout.Warp.result.offset, "i32", True)
+    step.set_result(result.compare("ne", 0) if step.types == ["pred"] else result)
     if len(step.targets) > 1:
-        step.give(code.load("%warp", offset_of(WARP, "predicate"), "i64").resize(32).as_lanes(), 1)
-    step.undefined = code.load("%warp", offset_of(WARP, "result_undefined"), "i64").resize(32)
+        step.set_result(
+            code.load("%warp", layout.Warp.predicate.offset, "i64").resize(32).as_lanes(), 1
+        )
+    step.undefined = code.load("%warp", layout.Warp.result_undefined.offset, "i64").resize(32)
 
 
 @family("activemask")
 def active_mask(step: Step) -> None:
-    step.give(Value(step.code, "%mask", "i32"))
+    step.set_result(Value(step.code, "%mask", "i32"))
 
 
 @family("nanosleep")
@@ -115,5 +118,5 @@ def service(step: Step) -> None:
     site = step.add_site(SERVICES[step.opcode])
     call_runtime(step.code, "execute", site, Value(step.code, "%mask", "i32"))
     if step.targets:
-        step.give(step.collect(64))
+        step.set_result(step.collect(64))
     step.undefined = None

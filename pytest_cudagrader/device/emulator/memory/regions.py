@@ -34,13 +34,13 @@ def aligned_table(count: int, record: Any) -> NDArray[Any]:
 
 
 class Shadow(NamedTuple):
-    """Where the race detector remembers accesses: see `runtime.races` and `runtime.runs`.
+    """The race detector's shadow memory; see `runtime.races` and `runtime.shadow_intervals`.
 
-    It takes up memory only where it is used, which for most arrays is the heads and one slot of runs.
+    Only written pages become resident: for most arrays, the heads and one slot of intervals.
     """
 
     planes: NDArray[np.int64]
-    runs: NDArray[np.int64]
+    intervals: NDArray[np.int64]
     heads: NDArray[np.int64]
 
     @classmethod
@@ -48,7 +48,7 @@ class Shadow(NamedTuple):
         if cells >> 24 and 16 * cells > psutil.virtual_memory().total // 2:
             raise Unsupported(f"race checks on {cells:,} elements, in this machine's memory")
         groups = (cells >> layout.GROUP_SHIFT) + 1
-        first, second = 2 * layout.PLANES * cells, 2 * layout.RUN_SLOTS * groups
+        first, second = 2 * layout.PLANES * cells, 2 * layout.INTERVAL_SLOTS * groups
         words = np.frombuffer(reserve(8 * (first + second + groups)), np.int64)
         return cls(
             words[:first].reshape(layout.PLANES, cells, 2), words[first:-groups], words[-groups:]
@@ -92,11 +92,11 @@ class Region:
     shift: int = 0
     # The cache model's stamps and buckets, once a kernel has used the region.
     lines: NDArray[np.int64] | None = None
-    # A byte that was unwritten or undefined when last looked at.
-    gap: int = 0
+    # The offset of a byte that was unwritten or undefined at the last scan. The next starts there.
+    first_unwritten: int = 0
     freed: bool = False
     on_heap: bool = False
-    # Whether it is the host's way to a variable in constant memory.
+    # Whether it backs a variable in constant memory, so that the host can copy to it.
     is_constant: bool = False
     allocated_at: Location = field(default_factory=Location)
     # The line, and the grid and block, of the last launch that was given the region.
@@ -105,26 +105,26 @@ class Region:
 
     @classmethod
     def blank(cls, number: int, memory: Memory, base: int, size: int, copies: int = 1) -> "Region":
-        # No group of shadow cells may lie in two blocks' copies of shared memory.
+        # A group of shadow cells must not span two blocks' copies of shared memory.
         step = 8 << layout.GROUP_SHIFT if memory == Memory.SHARED else 16
         stride = -(-max(size, 1) // step) * step
         data, written = (np.zeros(stride * copies, np.uint8) for _ in range(2))
         return cls(number, memory, base, size, stride, data, written)
 
     def fit_shadow(self, width: int) -> None:
-        """Have shadow cells no wider than `width` bytes, keeping what the old ones' planes knew."""
+        """Make shadow cells at most `width` bytes wide, keeping the history in the old planes."""
         shift = width.bit_length() - 1
         if self.shadow is None:
             self.shadow, self.shift = Shadow.of(self.data.size >> shift), shift
         elif shift < self.shift:
             old, self.shadow, self.shift = self.shadow, Shadow.of(self.data.size >> shift), shift
-            self.shadow.heads[:] = np.iinfo(np.int64).max  # They are spelt out for good.
+            self.shadow.heads[:] = np.iinfo(np.int64).max  # Marks every group as EXPANDED.
             for known, plane in zip(old.planes, self.shadow.planes, strict=True):
                 if known.any():
                     plane.reshape(len(known), -1, 2)[:] = known[:, None]
 
     def add_lines(self) -> None:
-        """Make room for the cache model. A merged request may reach a line past either end."""
+        """Allocate the cache model's table. A merged request may reach one line past either end."""
         count = self.line_count + (self.size >> layout.BUCKET_SHIFT) + 1
         self.lines = np.frombuffer(reserve(8 * count), np.int64)
 
@@ -134,16 +134,18 @@ class Region:
 
     def note_if_complete(self) -> bool:
         """Stop tracking which bytes are written, once all of them are. Returns whether they are."""
-        if self.written is not None and self.written[self.gap] == WRITTEN:
+        if self.written is not None and self.written[self.first_unwritten] == WRITTEN:
             flags = self.written[: self.size]
-            self.gap += int(flags[self.gap :].view(np.bool_).argmin())
-            if flags[self.gap] == WRITTEN:  # Undefined values may have arrived anywhere since.
-                self.gap = int(flags.argmin())
-                self.written = None if flags[self.gap] == WRITTEN else self.written
+            self.first_unwritten += int(flags[self.first_unwritten :].view(np.bool_).argmin())
+            if (
+                flags[self.first_unwritten] == WRITTEN
+            ):  # Undefined values may have arrived anywhere since.
+                self.first_unwritten = int(flags.argmin())
+                self.written = None if flags[self.first_unwritten] == WRITTEN else self.written
         return self.written is None
 
     def add_flags(self) -> Bytes:
-        """The flags, which a wholly written region has dropped, and gets back here."""
+        """The `written` flags. A fully written region has dropped them, so they are made again."""
         if self.written is None:
             self.written = np.full_like(self.data, WRITTEN)
         return self.written
@@ -175,24 +177,24 @@ class Regions:
     """Regions by number, and the `table` through which native code finds them."""
 
     def __init__(self, count: int) -> None:
-        self.table = aligned_table(count, layout.REGION)
+        self.table = aligned_table(count, layout.Region.dtype)
         self.regions: dict[int, Region] = {}
 
     def install(self, region: Region) -> None:
         """Copy the region's current state into the table."""
         self.regions[region.number] = region
-        row = self.table[region.number]
-        row["base"], row["size"], row["stride"] = region.base, region.size, region.stride
-        row["memory"], row["data"] = region.memory, address_of(region.data)
-        row["written"] = 0 if region.written is None else address_of(region.written)
-        row["shift"], row["cells"] = region.shift, region.data.size >> region.shift
-        row["shadow"] = row["lines"] = 0
+        row = layout.Region.at(self.table, region.number)
+        row.base, row.size, row.stride = region.base, region.size, region.stride
+        row.memory, row.data = region.memory, address_of(region.data)
+        row.written = 0 if region.written is None else address_of(region.written)
+        row.shift, row.cells = region.shift, region.data.size >> region.shift
+        row.shadow = row.lines = 0
         if region.shadow is not None:
-            row["shadow"], row["runs"], row["heads"] = map(address_of, region.shadow)
-            row["groups"] = region.shadow.heads.size
+            row.shadow, row.intervals, row.heads = map(address_of, region.shadow)
+            row.groups = region.shadow.heads.size
         if region.lines is not None:
             start = address_of(region.lines)
-            row["lines"], row["buckets"] = start + 8, start + 8 * region.line_count
+            row.lines, row.buckets = start + 8, start + 8 * region.line_count
 
     def find(self, address: int) -> Region | None:
         return self.regions.get(region_number(address))
@@ -246,7 +248,8 @@ class DeviceMemory(Regions):
         words = np.frombuffer(data, np.int64, len(data) // 8)
         numbers = words >> layout.GLOBAL_SHIFT
         places = np.flatnonzero((numbers >= layout.WINDOW_REGIONS) & (numbers < layout.REGIONS))
-        bases, sizes = (self.table[field][numbers[places]] for field in ("base", "size"))
+        fields = layout.Region.base, layout.Region.size
+        bases, sizes = (self.table[field.name][numbers[places]] for field in fields)
         inside = (bases > 0) & (bases <= words[places]) & (words[places] <= bases + sizes)
         return np.compress(inside, places)
 
@@ -265,7 +268,7 @@ class DeviceMemory(Regions):
         return region, offset
 
     def restart_serials(self) -> None:
-        """Number blocks from 1 again, dropping the shadows and stamps that hold the old numbers."""
+        """Restart block serials at 1, dropping the shadow memory and stamps that use the old ones."""
         self.next_serial = 1
         for region in self.regions.values():
             region.shadow = region.lines = None

@@ -17,7 +17,7 @@ from pytest_cudagrader.device.emulator.memory.regions import (
     first_address,
 )
 from pytest_cudagrader.device.emulator.modules.access_sites import describe_sites
-from pytest_cudagrader.device.emulator.modules.load_store_vectorizer import prices
+from pytest_cudagrader.device.emulator.modules.load_store_vectorizer import charged_bytes
 from pytest_cudagrader.device.emulator.modules.variables import Globals, relocate
 from pytest_cudagrader.device.emulator.ptx.blocks import reachable
 from pytest_cudagrader.device.emulator.ptx.control_loads import feeds_only_branches
@@ -29,7 +29,7 @@ from pytest_cudagrader.device.emulator.ptx.rewrites import ADDRESSED, function_a
 from pytest_cudagrader.device.emulator.ptx.syntax import TYPE_BITS, Symbol, Variable
 from pytest_cudagrader.device.emulator.ptx.uniformity import Agreement, agreement
 from pytest_cudagrader.device.emulator.runtime import layout
-from pytest_cudagrader.device.emulator.runtime.layout import Action, Collective, Memory
+from pytest_cudagrader.device.emulator.runtime.layout import Action, Collective, Edge, Memory
 from pytest_cudagrader.device.emulator.runtime.library import (
     fingerprint,
     load_object,
@@ -43,12 +43,12 @@ from pytest_cudagrader.system.errors import MalformedPtx, Unsupported
 
 WINDOWS = {"shared": Memory.SHARED, "local": Memory.LOCAL, "const": Memory.CONSTANT}
 DYNAMIC_SHARED = 1
-# The longest IR that is compiled without optimisation. Such code is made in little more than half
-# the time and runs a fifth slower, but gives each value its own place on the stack.
+# The longest IR that is first compiled without optimisation. That takes little more than half the
+# time and runs a fifth slower, but gives every value a stack slot, so long IR is always optimised.
 QUICK_CHARACTERS = 400_000
-# Shorter IR is optimised after all, once it has run so many instructions for each of its characters.
+# Shorter IR is optimised once it has run this many warp instructions per character of IR.
 HOT_INSTRUCTIONS = 100
-# With more sites, each has only one way, to keep their table small.
+# Above this many sites, each caches one address pattern instead of WAYS, to keep the table small.
 SITES_WITH_WAYS = 256
 
 
@@ -69,12 +69,12 @@ class Kernel:
         labels: Mapping[str, ArrayLabel],
         checks: Sequence[SourceCheck] = (),
     ) -> None:
-        """A kernel with `checks` is a checked build, of which nothing is counted."""
+        """A kernel with `checks` is a checked build, whose costs are not counted."""
         self.program, self.checks, self._module = program, checks, variables.module
         self._dataflow = Dataflow(self.program)
         self.labels = labels
-        # Only C++ is loaded as a unit: a whole file, from which its kernels are cut.
-        self.is_from_unit = variables.unit is not None
+        # Only C++ is loaded as a translation unit, from which its kernels are then extracted.
+        self.is_cpp = variables.unit is not None
         self.arguments = self._lay_out_arguments()
         self.parameter_bytes = sum([(0, 0), *self.arguments.values()][-1]) + 8
         # The arguments' sizes, if no padding comes between them.
@@ -94,33 +94,34 @@ class Kernel:
             or (site.action, site.operation) == (Action.COLLECTIVE, Collective.SYNC)
             for site in self.sites
         )
-        self.edge_table = aligned_table(len(lowered.edges), layout.EDGE)
-        for k, field in enumerate(("taken", "following", "site")):
-            self.edge_table[field] = [edge[k] for edge in lowered.edges]
+        self.edge_table = aligned_table(len(lowered.edges), Edge.dtype)
+        for k, field in enumerate((Edge.taken, Edge.following, Edge.site)):
+            self.edge_table[field.name] = [edge[k] for edge in lowered.edges]
         ways = layout.WAYS if len(self.sites) <= SITES_WITH_WAYS else 1
-        self.site_table = aligned_table(ways * len(self.sites), layout.SITE).reshape(ways, -1)
+        self.site_table = aligned_table(ways * len(self.sites), layout.Site.dtype).reshape(ways, -1)
         describe_sites(
             self.site_table, program, lowered, self._dataflow, self.later_blocks, self.fenced
         )
         if not checks:
-            self._price_sites()
-        self.stages = aligned_table(self.site_table.size, layout.STAGE)
+            self._charge_sites()
+        self.stages = aligned_table(self.site_table.size, layout.Stage.dtype)
         self._compile(lowered)
 
-    def _lower(self, agreed: Agreement) -> Lowered:
+    def _lower(self, warp_uniform: Agreement) -> Lowered:
         return lower(
-            self.program, self._dataflow, self.addresses, self.arguments, agreed, self.checks
+            self.program, self._dataflow, self.addresses, self.arguments, warp_uniform, self.checks
         )
 
     def _compile(self, lowered: Lowered) -> None:
-        self.site_table["leader"] = [site.leader for site in lowered.sites]
-        self.site_table["pattern"] = self.edge_table["agreed_count"] = 0
-        self.stages["address"] = 0
-        pairs = [pair for own in lowered.agreed for pair in own]
-        self._agreed, counts = np.array(pairs, np.int64), np.array(list(map(len, lowered.agreed)))
-        if pairs:
-            self.edge_table["agreed_count"] = counts
-            self.edge_table["agreed"] = address_of(self._agreed) + 16 * (counts.cumsum() - counts)
+        self.site_table[layout.Site.leader.name] = [site.leader for site in lowered.sites]
+        self.site_table[layout.Site.pattern.name] = self.edge_table[Edge.uniform_count.name] = 0
+        self.stages[layout.Stage.address.name] = 0
+        self._uniform = np.array([p for pairs in lowered.warp_uniform for p in pairs], np.int64)
+        if self._uniform.size:
+            counts = np.array(list(map(len, lowered.warp_uniform)))
+            starts = address_of(self._uniform) + 16 * (counts.cumsum() - counts)
+            self.edge_table[Edge.uniform_count.name] = counts
+            self.edge_table[Edge.uniform.name] = starts
         self._ir, self._instructions = lowered.ir, 0
         self._load(optimisation=int(len(lowered.ir) > QUICK_CHARACTERS))
 
@@ -130,29 +131,29 @@ class Kernel:
         self._engine = load_object(code)
         self.function_address: int = self._engine.get_function_address("kernel")
 
-    def warm_up(self, instructions: int) -> None:
-        """Count the warp instructions of its last launch, and optimise the code once that will pay."""
+    def optimise_if_hot(self, instructions: int) -> None:
+        """Add the last launch's warp instructions, and optimise the code once it is hot."""
         self._instructions += instructions
         if not self._optimisation and self._instructions > HOT_INSTRUCTIONS * len(self._ir):
             self._load(optimisation=1)
 
     def recompile(self) -> None:
-        """Compile the kernel again, with no register taken to be equal in all lanes."""
+        """Recompile the kernel without assuming that any register is warp-uniform."""
         self._compile(self._lower(Agreement()))
 
     @cached_property
     def loops(self) -> Loops:
         return Loops(self.program, self._dataflow)
 
-    def _price_sites(self) -> None:
+    def _charge_sites(self) -> None:
         """Work out what each site and each basic block is charged."""
         program, dataflow = self.program, self._dataflow
         shared = {v.name: self.addresses[v.name] for v in program.variables if v.space == "shared"}
-        self.prices = prices(program, dataflow, self.sites, shared)
-        self.site_table["priced_size"] = [price.size for price in self.prices]
-        self.site_table["priced_shift"] = [price.shift for price in self.prices]
-        priced = zip(self.sites, self.prices, strict=True)
-        self.costs = Costs(program, dataflow, {s.instruction: (s, p) for s, p in priced})
+        charges = self.charged_bytes = charged_bytes(program, dataflow, self.sites, shared)
+        self.site_table[layout.Site.request_size.name] = [charge.size for charge in charges]
+        self.site_table[layout.Site.request_shift.name] = [charge.shift for charge in charges]
+        pairs = zip(self.sites, charges, strict=True)
+        self.costs = Costs(program, dataflow, {s.instruction: (s, charge) for s, charge in pairs})
         lines = (self.costs.line_number.get(site.instruction.where, 0) for site in self.sites)
         self.line_of_site = list(lines)
         self.has_vendors_lines = any(VENDORS.search(where.file) for where in self.costs.lines)
@@ -213,7 +214,7 @@ class Kernel:
                     relocate(region, fix, self.addresses.get(name) or function_address(name))
         return constants
 
-    def hold_arguments(self, packed: Any) -> None:
+    def copy_addressed_arguments(self, packed: Any) -> None:
         """Copy the arguments whose addresses the kernel takes into their constant memory."""
         for number, region in self.constants.items():
             if (name := self.windows[number][0].name).endswith(ADDRESSED):
@@ -230,11 +231,11 @@ class Kernel:
         for name, (_, size) in self.arguments.items():
             if name + ADDRESSED in self.addresses:
                 found[name] = {(start, min(8, size - start)) for start in range(0, size, 8)}
-        return [sorted(own) for own in found.values()]
+        return [sorted(each) for each in found.values()]
 
     @cached_property
     def has_grid_barrier(self) -> bool:
-        """Whether the kernel looks for the memory that only a cooperative launch gives it."""
+        """Whether the kernel reads the address of the workspace that only cooperative launches have."""
         sources = (
             s for block in self.program.blocks for i in block.instructions for s in i.sources
         )
@@ -278,10 +279,10 @@ class Kernel:
         )
 
     @cached_property
-    def deciding_loads(self) -> set[int]:
+    def branch_only_loads(self) -> set[int]:
         """The sites of the loads that feed nothing but branches, and so may race harmlessly.
 
-        A kernel that uses the heap has none, since its launch cannot be repeated.
+        A kernel that uses the heap has none, since its launch cannot be replayed.
         """
         if self.checks or any(site.action in (Action.MALLOC, Action.FREE) for site in self.sites):
             return set()
@@ -294,9 +295,9 @@ class Kernel:
         }
 
     @cached_property
-    def deciding_arguments(self) -> list[int] | None:
-        """As `written_arguments`, for the `deciding_loads`. None if any is from shared memory."""
-        loads = [self.sites[number] for number in self.deciding_loads]
+    def branch_only_arguments(self) -> list[int] | None:
+        """As `written_arguments`, for the `branch_only_loads`. None if any is from shared memory."""
+        loads = [self.sites[number] for number in self.branch_only_loads]
         if any(site.memory == Memory.SHARED for site in loads):
             return None
         return self._arguments_of(loads) if loads else []
@@ -307,7 +308,7 @@ class Kernel:
             return None
         addresses = tuple(s.instruction.sources[0] for s in sites if s.memory == Memory.GLOBAL)
         # C++ also reaches arrays through pointers in memory, and through its own variables.
-        for address in addresses if self.is_from_unit else ():
+        for address in addresses if self.is_cpp else ():
             names = {root.name for root in self._dataflow.roots((address,))}
             if not names.isdisjoint(self.addresses) or not self._has_pointer(names):
                 return None

@@ -1,4 +1,4 @@
-"""What can be known about a program's registers before it runs."""
+"""Static dataflow analysis of a program's registers."""
 
 from collections import Counter, defaultdict
 from functools import cached_property
@@ -57,7 +57,7 @@ class Dataflow:
 
     @cached_property
     def per_thread(self) -> set[Register]:
-        """The registers that derive from a thread's place, from memory or from other lanes."""
+        """The registers that depend on a thread's index, on memory or on other lanes."""
         starts = (r for i in self.instructions if not is_pure(i) for r in registers(i.targets))
         return reachable(starts, self.computed_from)
 
@@ -93,8 +93,8 @@ class Dataflow:
         def parents(node: Operand) -> list[Operand]:
             if not isinstance(node, Register):
                 return []
-            made_by = self._definitions.get(node, ())
-            return [s for i in made_by if i.opcode not in IMPURE for s in leaves(i.sources)]
+            defined_by = self._definitions.get(node, ())
+            return [s for i in defined_by if i.opcode not in IMPURE for s in leaves(i.sources)]
 
         starts: list[Operand] = list(leaves(operands))
         return {s for s in reachable(starts, parents) if isinstance(s, Symbol)}

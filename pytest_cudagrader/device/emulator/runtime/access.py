@@ -2,13 +2,12 @@
 
 from pytest_cudagrader.device.emulator.runtime import dry_run, happens_before, races, racing_values
 from pytest_cudagrader.device.emulator.runtime.bounds_check import (
-    admit,
     is_allowed,
-    numbered,
+    region_by_number,
     region_number,
+    validate,
 )
 from pytest_cudagrader.device.emulator.runtime.coalescing import count
-from pytest_cudagrader.device.emulator.runtime.events import report, report_overrun
 from pytest_cudagrader.device.emulator.runtime.layout import (
     ALL_LANES,
     DATA,
@@ -16,11 +15,15 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     Action,
     Atomic,
     Fault,
+    Launch,
     Memory,
+    Region,
+    Site,
+    Stage,
+    Warp,
 )
 from pytest_cudagrader.device.emulator.runtime.load_store import load, store, update
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     address_of,
     block_at,
     count_lanes,
@@ -28,26 +31,25 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     inlined,
     launch_at,
     native,
+    noinline,
     poke,
     region_at,
     site_at,
     stage_at,
 )
+from pytest_cudagrader.device.emulator.runtime.reporting import report, report_overrun
 from pytest_cudagrader.device.emulator.runtime.undefined import (
     mark_stored,
     receive_loaded,
     use_undefined,
 )
 
-# A warp whose polling score (`WARP.polls`) reaches this without changing memory is taken to be
-# waiting for another thread.
+# A warp is assumed to be waiting for another thread once `Warp.polls` reaches this.
 SPINNING = 512
 
 
-@native("warp site region int int int")
-def write(
-    warp: Record, site: Record, region: Record, number: int, position: int, spacing: int
-) -> None:
+@noinline
+def write(warp: Warp, site: Site, region: Region, number: int, position: int, spacing: int) -> None:
     # Constant widths let LLVM make a tight loop for each of the usual two.
     if site.width == 4:
         store(warp, site, region, number, position, spacing, 4)
@@ -59,15 +61,13 @@ def write(
     warp.polls = 0
 
 
-@native("warp site region int int")
-def read_odd_width(warp: Record, site: Record, region: Record, position: int, spacing: int) -> int:
+@noinline
+def read_odd_width(warp: Warp, site: Site, region: Region, position: int, spacing: int) -> int:
     return load(warp, site, region, position, spacing, site.width)
 
 
-@inlined("warp site region int int int")
-def read(
-    warp: Record, site: Record, region: Record, number: int, position: int, spacing: int
-) -> int:
+@inlined
+def read(warp: Warp, site: Site, region: Region, number: int, position: int, spacing: int) -> int:
     is_checked = region.tracked and not site.is_replayed
     if is_checked and not races.defer_loads(warp, site, region, number, position):
         races.note_loads(warp, site, region, number, position)
@@ -78,26 +78,29 @@ def read(
     return read_odd_width(warp, site, region, position, spacing)
 
 
-@native("warp site int int int")
-def check_operands(warp: Record, site: Record, number: int, undefined: int, spacing: int) -> int:
-    """Report the lanes whose address is `undefined`, and return the rest, whose data is.
+@noinline
+def check_operands(warp: Warp, site: Site, number: int, undefined: int, spacing: int) -> int:
+    """Of the `undefined` lanes, report those that use the value, and return those that store it.
 
-    A compare-and-swap branches on its operands. A trial follows values only through local memory.
+    An address is a use, and so is any operand of a compare-and-swap. A dry run tracks undefined
+    values only through local memory, so for it any other store is a use too.
     """
-    is_trial = launch_at(warp.launch, 0).on_trial and not (spacing and site.action == Action.STORE)
+    must_report = launch_at(warp.launch, 0).is_dry_run and not (
+        spacing and site.action == Action.STORE
+    )
     used = undefined
-    if site.action != Action.LOAD and site.operation != Atomic.CAS and not is_trial:
+    if site.action != Action.LOAD and site.operation != Atomic.CAS and not must_report:
         used &= warp.undefined_address
     if used:
         use_undefined(warp, number, used)
     return undefined & ~used
 
 
-@native("warp site int int")
-def pass_flag(warp: Record, site: Record, number: int, address: int) -> None:
+@noinline
+def synchronise_on_flag(warp: Warp, site: Site, number: int, address: int) -> None:
     """Let a volatile load acquire, or a volatile store release, as a relaxed atomic does."""
     launch, rest, reads = launch_at(warp.launch, 0), site.lanes, int(site.action == Action.LOAD)
-    if not happens_before.is_news(warp, number, address, rest) or not launch.fenced:
+    if not happens_before.is_new_poll(warp, number, address, rest) or not launch.fenced:
         return
     while rest:
         lane = first_lane(rest)
@@ -105,28 +108,26 @@ def pass_flag(warp: Record, site: Record, number: int, address: int) -> None:
         happens_before.synchronise(warp, lane, address + site.delta[lane], reads, 1 - reads)
 
 
-@inlined("warp site int int int int")
-def carry_out(
-    warp: Record, site: Record, number: int, address: int, request: int, undefined: int
-) -> int:
-    """Count and carry out an admitted request. Returns the lanes whose result is undefined."""
+@inlined
+def perform(warp: Warp, site: Site, number: int, address: int, request: int, undefined: int) -> int:
+    """Count and perform a validated request. Returns the lanes whose result is undefined."""
     launch, region = launch_at(warp.launch, 0), region_at(site.region, 0)
     position, spacing, slot = address - region.base, 0, block_at(warp.block, 0).slot
-    if site.priced_size:
-        count(warp, site, region, address + site.priced_shift, request)
+    if site.request_size:
+        count(warp, site, region, address + site.request_shift, request)
     if region.memory == Memory.SHARED:
         position += slot * region.stride
         if site.action != Action.LOAD:
-            region.changed_in = block_at(warp.block, 0).epoch
+            region.changed_epoch = block_at(warp.block, 0).epoch
             if launch.deferred_count:
-                races.catch_up(launch)
+                races.flush_deferred_loads(launch)
     elif region.memory == Memory.LOCAL:
         spacing = region.stride
         position += (slot * launch.warps_per_block + warp.index) * LANES * spacing
     elif (
-        launch.on_trial
+        launch.is_dry_run
         and region.memory == Memory.GLOBAL
-        and not dry_run.may_go_ahead(launch, site, region, position)
+        and not dry_run.should_perform(launch, site, region, position)
     ):
         return 0
     undefined &= site.lanes
@@ -139,7 +140,7 @@ def carry_out(
         if site.is_replayed:
             racing_values.replace_loaded(warp, site, region, address)
         if site.synchronises:
-            pass_flag(warp, site, number, address)
+            synchronise_on_flag(warp, site, number, address)
         return found
     if site.action == Action.ATOMIC:
         return update(warp, site, region, number, position, spacing, address, undefined)
@@ -147,15 +148,15 @@ def carry_out(
         racing_values.log_stores(warp, site, region, position, address)
     write(warp, site, region, number, position, spacing)
     if site.synchronises:
-        pass_flag(warp, site, number, address)
+        synchronise_on_flag(warp, site, number, address)
     if undefined:
         mark_stored(warp, site, region, number, position, spacing, undefined)
     return 0
 
 
-@native("warp site int int int")
-def serve_apart(warp: Record, site: Record, number: int, lanes: int, undefined: int) -> int:
-    """Carry out a request that was not admitted, one region at a time.
+@noinline
+def perform_by_region(warp: Warp, site: Site, number: int, lanes: int, undefined: int) -> int:
+    """Perform a request that failed validation as a whole, one region at a time.
 
     Lanes at fault are reported; they read zeros and write nothing. An address must be a multiple of
     the access's size (PTX ISA, "Addresses as Operands").
@@ -164,12 +165,12 @@ def serve_apart(warp: Record, site: Record, number: int, lanes: int, undefined: 
     request, found, size = lanes, 0, site.width
     for lane in range(LANES):
         address = warp.address[lane] + site.offset
-        region = numbered(launch, region_number(address))
+        region = region_by_number(launch, region_number(address))
         if not lanes >> lane & 1:
             continue
         if not 0 <= address - region.base <= region.size - size:
             report_overrun(warp, number, lane, address, region_number(address))
-        elif address + site.lead & site.alignment:
+        elif address + site.vector_offset & site.alignment:
             report(warp, Fault.MISALIGNED, number, lane, address, -1, 0)
         elif not is_allowed(site, region):
             report(warp, Fault.WRONG_MEMORY, number, lane, address, -1, 0)
@@ -183,16 +184,16 @@ def serve_apart(warp: Record, site: Record, number: int, lanes: int, undefined: 
             together |= (
                 region_number(warp.address[lane] + site.offset) == region_number(address)
             ) << lane
-        if admit(warp, site, number, lanes & together):
-            found |= carry_out(warp, site, number, address, request, undefined)
+        if validate(warp, site, number, lanes & together):
+            found |= perform(warp, site, number, address, request, undefined)
         lanes, request = lanes & ~together, 0
     site.pattern = 0
     return found
 
 
-@inlined("stage stage int")
-def examine(stage: Record, given: Record, lanes: int) -> None:
-    """Give a stage a new `pattern`, unless the `given` addresses lie as its last ones did."""
+@inlined
+def update_pattern(stage: Stage, given: Stage, lanes: int) -> None:
+    """Start a new `pattern` in a stage, unless the `given` addresses repeat its current one."""
     stage.first = first = given.address[first_lane(lanes)]
     differences = 0
     if lanes == ALL_LANES:
@@ -207,50 +208,47 @@ def examine(stage: Record, given: Record, lanes: int) -> None:
             stage.delta[lane] = given.address[lane] - first
 
 
-@native("warp site int stage int")
-def admit_staged(warp: Record, site: Record, number: int, stage: Record, shift: int) -> bool:
+@noinline
+def validate_staged(warp: Warp, site: Site, number: int, stage: Stage, shift: int) -> bool:
     given = stage_at(launch_at(warp.launch, 0).stages, site.leader)
     for lane in range(LANES):
         warp.address[lane] = given.address[lane] + shift
     site.pattern = stage.pattern
-    return admit(warp, site, number, stage.lanes)
+    return validate(warp, site, number, stage.lanes)
 
 
-@inlined("launch int")
-def way_of(launch: Record, lanes: int) -> int:
-    """How many rows past its first a site or a stage has the row for these lanes."""
+@inlined
+def way_of(launch: Launch, lanes: int) -> int:
+    """The row offset of the way that a site or a stage uses for this set of active lanes."""
     if lanes == ALL_LANES:
         return 0
     count = count_lanes(lanes)
     return int(launch.way_rows * (1 + (count < 16) + (count < 8) + (count < 4) + (count < 2)))
 
 
-@native("warp int int int")
-def request(warp: Record, number: int, masks: int, shift: int) -> int:
+@native
+def request(warp: Warp, number: int, masks: int, shift: int) -> int:
     """Carry out the load, store or atomic at site `number`: the entry point for compiled kernels.
 
-    The addresses are those of the site's leader's stage, plus `shift`. `masks` has the active lanes in
-    its low 32 bits, and the lanes whose operands are undefined in its high 32. Returns the lanes whose
-    result is undefined.
+    The addresses are those in the leader site's stage, plus `shift`. `masks` has the active lanes
+    in its low 32 bits, and the lanes whose operands are undefined in its high 32. Returns the lanes
+    whose result is undefined.
     """
-    launch, lanes, undefined = (
-        launch_at(warp.launch, 0),
-        masks & ALL_LANES,
-        masks >> LANES & ALL_LANES,
-    )
+    launch = launch_at(warp.launch, 0)
+    lanes, undefined = masks & ALL_LANES, masks >> LANES & ALL_LANES
     way = way_of(launch, lanes)
     site = site_at(launch.sites, number + way)
     stage = stage_at(launch.stages, site.leader + way)
     if site.leader == number:
-        examine(stage, stage_at(launch.stages, number), lanes)
+        update_pattern(stage, stage_at(launch.stages, number), lanes)
     address = stage.first + shift + site.offset
-    is_armed = site.pattern == stage.pattern and site.armed >> (address & 31) & 1 != 0
-    if (is_armed and site.lowest <= address <= site.highest) or admit_staged(
+    is_cached = site.pattern == stage.pattern and site.valid_alignments >> (address & 31) & 1 != 0
+    if (is_cached and site.lowest <= address <= site.highest) or validate_staged(
         warp, site, number, stage, shift
     ):
-        found = carry_out(warp, site, number, address, lanes, undefined)
+        found = perform(warp, site, number, address, lanes, undefined)
     else:
-        found = serve_apart(warp, site, number, lanes, undefined)
+        found = perform_by_region(warp, site, number, lanes, undefined)
     if site.polls:
         site = site_at(launch.sites, number)
         warp.polls = warp.polls + site.polls if address == site.last_address else 0

@@ -1,20 +1,27 @@
-"""What atomics cost when their lanes meet on an address.
+"""The cost of an atomic in which several lanes update the same address.
 
 The rules were measured on an H100, by benchmarks/ladders/fitted/collisions.py.
 """
 
-from pytest_cudagrader.device.emulator.runtime.layout import BUCKET_SHIFT, FIFTHS, Atomic, Collision
-from pytest_cudagrader.device.emulator.runtime.pointers import Record, i64, launch_at, native
+from pytest_cudagrader.device.emulator.runtime.layout import (
+    BUCKET_SHIFT,
+    TICKS_PER_STEP,
+    Atomic,
+    Collision,
+    Site,
+    Warp,
+)
+from pytest_cudagrader.device.emulator.runtime.pointers import i64, launch_at, native, noinline
 
-# The fifths of a turn that each further lane takes, if all add floats at one address.
-FLOAT_FIFTHS = 12
+# The ticks that each further lane takes, when all lanes add floats at one address.
+FLOAT_TICKS = 12
 # The passes of a compare-and-swap loop in shared memory: for each wavefront, and for each retry of
 # four bytes and of eight.
 LOOP_PASSES, RETRY_PASSES, WIDE_RETRY_PASSES = 4, 10, 16
 
 
-@native("site int int")
-def most_on_one_address(site: Record, start: int, stop: int) -> int:
+@native
+def most_on_one_address(site: Site, start: int, stop: int) -> int:
     """The most lanes that share an address, of those from `start` to `stop` in address order."""
     most = sharing = 1
     for k in range(start + 1, stop):
@@ -23,41 +30,41 @@ def most_on_one_address(site: Record, start: int, stop: int) -> int:
     return most
 
 
-@native("site")
-def extra_turns(site: Record) -> int:
-    """The turns that a request needs beyond its first, because lanes share an address."""
+@noinline
+def extra_steps(site: Site) -> int:
+    """The serial steps that a request needs beyond its first, because lanes share an address."""
     if site.collision == Collision.COMBINES or site.distinct == site.active:
         return 0
     return most_on_one_address(site, 0, site.active) - 1
 
 
-@native("site int int")
-def passes_in_shared(site: Record, wavefronts: int, turns: int) -> int:
-    """The passes that an atomic on shared memory takes, with this many extra `turns`."""
+@native
+def passes_in_shared(site: Site, wavefronts: int, steps: int) -> int:
+    """The passes that an atomic on shared memory takes, with this many extra `steps`."""
     if site.collision != Collision.RETRIES:
-        return wavefronts + turns
-    return wavefronts * LOOP_PASSES + turns * (
+        return wavefronts + steps
+    return wavefronts * LOOP_PASSES + steps * (
         RETRY_PASSES if site.width < 8 else WIDE_RETRY_PASSES
     )
 
 
-@native("warp site int int")
-def queue_in_l2(warp: Record, site: Record, buckets: int, offset: int) -> int:
+@noinline
+def queue_in_l2(warp: Warp, site: Site, buckets: int, offset: int) -> int:
     """Add a global atomic to its buckets' queues, and return the sectors that it sends to L2.
 
-    A bucket serves one sector at a time, and that once for each lane on its busiest address.
+    A bucket serves one sector at a time, in one step for each lane on the sector's busiest address.
     """
     launch, sent, start = launch_at(warp.launch, 0), 0, 0
     while start < site.active:
         first, stop = offset + site.delta[site.order[start]], start + 1
         while stop < site.active and offset + site.delta[site.order[stop]] >> 5 == first >> 5:
             stop += 1
-        turns = most_on_one_address(site, start, stop) if site.collision == Collision.QUEUES else 1
+        steps = most_on_one_address(site, start, stop) if site.collision == Collision.QUEUES else 1
         is_slow = site.operation == Atomic.FLOAT_ADD and site.distinct == 1
-        fifths = FIFTHS + (turns - 1) * (FLOAT_FIFTHS if is_slow else FIFTHS)
-        # Counts start from the launch's first stamp, which is above all that earlier ones left.
-        queue = max(i64(buckets)[first >> BUCKET_SHIFT], launch.start) + fifths
+        ticks = TICKS_PER_STEP + (steps - 1) * (FLOAT_TICKS if is_slow else TICKS_PER_STEP)
+        # Counting from the launch's first stamp, which exceeds all old counts, saves clearing them.
+        queue = max(i64(buckets)[first >> BUCKET_SHIFT], launch.start) + ticks
         i64(buckets)[first >> BUCKET_SHIFT] = queue
         launch.hottest_bucket = max(launch.hottest_bucket, queue - launch.start)
-        sent, start = sent + turns, stop
+        sent, start = sent + steps, stop
     return sent

@@ -1,35 +1,42 @@
-"""A trial: the run of a checked build, which looks at subscripts and leaves memory as it was.
+"""Runs a checked build, which checks array indices and leaves global memory unchanged.
 
-Most trials never read what they write to global memory, and simply skip those stores. One that does
-is run again with a list of the old values, from which its stores are taken back.
+Most dry runs never read what they write to global memory, so their stores are skipped. One that
+does is run again with an undo log, from which its stores are rolled back.
 """
 
-from typing import Any
-
-from pytest_cudagrader.device.emulator.runtime.events import LARGEST, fault_of, widen
-from pytest_cudagrader.device.emulator.runtime.layout import LANES, Action, Fault, Status
+from pytest_cudagrader.device.emulator.runtime.layout import (
+    LANES,
+    Action,
+    Fault,
+    Launch,
+    Region,
+    Site,
+    Status,
+    Warp,
+)
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     fault_at,
     first_lane,
     i64,
     launch_at,
     native,
+    noinline,
     peek,
     poke,
     site_at,
 )
+from pytest_cudagrader.device.emulator.runtime.reporting import LARGEST, extend_bounds, fault_row
 from pytest_cudagrader.system.limits import CHECKED_STORES
 
-# An entry of `LAUNCH.undo` is two words: an address with the width in its top byte, and a value.
+# An entry of `Launch.undo` is two words: an address with the width in its top byte, and a value.
 WIDTH_SHIFT = 56
 
 
-@native("warp int int int")
-def note_subscripts(warp: Record, kind: int, number: int, lanes: int) -> None:
+@native
+def note_subscripts(warp: Warp, kind: int, number: int, lanes: int) -> None:
     launch = launch_at(warp.launch, 0)
     site = site_at(launch.sites, number)
-    row = fault_of(warp, kind, number, first_lane(lanes), site.operation)
+    row = fault_row(warp, kind, number, first_lane(lanes), site.operation)
     if row < 0:
         return
     fault = fault_at(launch.faults, row)
@@ -39,12 +46,12 @@ def note_subscripts(warp: Record, kind: int, number: int, lanes: int) -> None:
             fault.subscript[axis] = launch.subscripts[indices + first_lane(lanes)]
             fault.extent[axis] = launch.subscripts[indices + LANES + first_lane(lanes)]
         while rest:
-            widen(fault, axis, launch.subscripts[indices + first_lane(rest)])
+            extend_bounds(fault, axis, launch.subscripts[indices + first_lane(rest)])
             rest &= rest - 1
 
 
-@native("warp int int")
-def check(warp: Record, number: int, masks: int) -> int:
+@native
+def check(warp: Warp, number: int, masks: int) -> int:
     """Record the lanes that fail the check at site `number`: an entry point for compiled kernels.
 
     The site's `operation` numbers the check, and its `offset` counts the axes. `masks` has the lanes
@@ -60,9 +67,9 @@ def check(warp: Record, number: int, masks: int) -> int:
     return 0
 
 
-@native("launch site region int")
-def may_go_ahead(launch: Record, site: Record, region: Record, position: int) -> Any:
-    """Whether a trial carries out a request to global memory. Lists what a store overwrites."""
+@noinline
+def should_perform(launch: Launch, site: Site, region: Region, position: int) -> bool:
+    """Whether a dry run performs a global request. Adds what a store overwrites to the undo log."""
     if not launch.undo:
         reads = region.seen & Action.LOAD or (site.action == Action.ATOMIC and site.result_used)
         if reads and region.seen != Action.LOAD:
@@ -83,8 +90,8 @@ def may_go_ahead(launch: Record, site: Record, region: Record, position: int) ->
     return True
 
 
-@native("launch")
-def take_back(launch: Record) -> None:
+@native
+def roll_back(launch: Launch) -> None:
     for k in range(launch.undo_count - 1, -1, -1):
         entry = i64(launch.undo + 16 * k)
         poke(entry[0] & (1 << WIDTH_SHIFT) - 1, entry[0] >> WIDTH_SHIFT, entry[1])

@@ -5,9 +5,9 @@ ISA, "Release and Acquire Patterns"). An atomic read acquires every release made
 unlike PTX, we do not require a fence after the read. What one thread of a warp or a block acquires
 or fences reaches the others at their next barrier.
 
-What has been acquired is a node in a graph, and stands for all the releases that can be reached from
-it. So an atomic takes a constant time, and only a suspected race needs a search. Nodes, releases and
-locations are rows of words in the launch's arena, where a later row has a higher address.
+A thread's acquired state is a node in a graph, and stands for all releases reachable from it. So an
+atomic takes constant time, and only a suspected race needs a search. Nodes, releases and locations
+are arrays of words in the launch's arena, where later ones have higher addresses.
 """
 
 from typing import Any
@@ -16,54 +16,48 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     LANES,
     SERIAL_SHIFT,
     THREAD_BITS,
+    Launch,
     Status,
+    SyncState,
+    Warp,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     block_at,
     clear,
     i64,
     inlined,
     launch_at,
     native,
-    team_at,
+    sync_at,
 )
 from pytest_cudagrader.device.emulator.runtime.stamps import THREAD_MASK, now
 
-# A node: four earlier nodes, its own release and location, and the mark and the link of a search.
+# The words of a node: four parents, its release and location, and a search's mark and stack link.
 PARENTS, RELEASE, LOCATION, MARK, LINK, NODE_WORDS = 4, 4, 5, 6, 7, 8
-# A release. The first six are stamps below which it covers accesses: of its thread, warp and block by
-# its own fence, of its warp and block by their fences, and its thread's atomics. Their lowest bit says
-# that the fence was for the whole device. Then come the earlier releases of its thread, warp and
-# block, and the node that first published it.
-OWN, OWN_WARP, OWN_BLOCK, WARP_FENCE, BLOCK_FENCE, ATOMICS, EARLIER, FIRST, RELEASE_WORDS = (
-    0,
-    1,
-    2,
-    3,
-    4,
-    5,
-    6,
-    9,
-    10,
-)
-# An entry of the hash table. A location's value is its newest node, and a block's its releases.
+# The words of a release. It covers the accesses whose stamps are below one of the first six: those
+# of its thread, warp and block, through the thread's own fence; those of its warp and block,
+# through their fences; and its thread's atomics. Bit 0 of each is set for a device-scope fence.
+# Next come the previous releases of its thread, warp and block, and the node that first published
+# it.
+OWN, OWN_WARP, OWN_BLOCK, WARP_FENCE, BLOCK_FENCE, ATOMICS, EARLIER = range(7)
+FIRST, RELEASE_WORDS = 9, 10
+# The words of a hash entry. VALUE is a location's newest node, or a block's table of releases.
 SERIAL, ADDRESS, NEXT, VALUE = range(4)
 RELEASES = -1
-# More than one atomic can take.
-ROOM = 1 << 14
+# More bytes than one atomic can allocate.
+ARENA_MARGIN = 1 << 14
 
 
-@inlined("launch int")
-def allocate(launch: Record, words: int) -> Any:
+@inlined
+def allocate(launch: Launch, words: int) -> int:
     launch.arena += 8 * words
     clear(launch.arena - 8 * words, 8 * words)
     return launch.arena - 8 * words
 
 
-@inlined("launch int int int")
-def look_up(launch: Record, serial: int, address: int, makes: int) -> Any:
-    """The hash table's entry for a key, or 0 if there is none and it `makes` none."""
+@inlined
+def look_up(launch: Launch, serial: int, address: int, create: int) -> Any:
+    """The hash table's entry for a key. A missing one is added if `create`, and is otherwise 0."""
     bucket = i64(
         launch.buckets
         + 8 * ((serial * 40503 + address) * 0x2545F4914F6CDD1D >> 32 & launch.bucket_mask)
@@ -71,42 +65,49 @@ def look_up(launch: Record, serial: int, address: int, makes: int) -> Any:
     found = bucket[0]
     while found and (i64(found)[SERIAL] != serial or i64(found)[ADDRESS] != address):
         found = i64(found)[NEXT]
-    if makes and not found:
+    if create and not found:
         found = allocate(launch, 4)
         i64(found)[SERIAL], i64(found)[ADDRESS], i64(found)[NEXT] = serial, address, bucket[0]
         bucket[0] = found
     return found
 
 
-@inlined("team int")
-def reach_epoch(team: Record, epoch: int) -> None:
-    if epoch > team.epoch:
-        team.epoch, team.acquired, team.fence = epoch, team.acquired_next, team.fence_next
+@inlined
+def apply_barrier(sync: SyncState, epoch: int) -> None:
+    if epoch > sync.epoch:
+        sync.epoch, sync.acquired, sync.fence = epoch, sync.acquired_next, sync.fence_next
 
 
-@inlined("warp int")
-def catch_up(warp: Record, lane: int) -> Any:
-    """Pass on what the last barriers have shared. Returns the stamp of the lane's last warp barrier."""
+@inlined
+def apply_barriers(warp: Warp, lane: int) -> int:
+    """Share what was acquired or fenced before the last barriers. Returns the lane's warp epoch."""
     epoch, block = max(warp.epoch, warp.synced[lane * LANES + lane]), block_at(warp.block, 0)
-    reach_epoch(team_at(warp.team, 0), epoch)
-    reach_epoch(team_at(block.team, 0), block.epoch)
+    apply_barrier(sync_at(warp.sync, 0), epoch)
+    apply_barrier(sync_at(block.sync, 0), block.epoch)
     return epoch
 
 
-@native("warp int int")
-def fence(warp: Record, lanes: int, is_wide: int) -> None:
+@native
+def fence(warp: Warp, lanes: int, is_device_scope: int) -> None:
     launch_at(warp.launch, 0).clock += 1
-    own, block, stamp = team_at(warp.team, 0), block_at(warp.block, 0), now(warp) | is_wide
+    warp_sync, block, stamp = (
+        sync_at(warp.sync, 0),
+        block_at(warp.block, 0),
+        now(warp) | is_device_scope,
+    )
     for lane in range(LANES):
         if lanes >> lane & 1:
-            own.warp_epoch[lane] = catch_up(warp, lane) | is_wide
-            own.own_fence[lane], own.block_epoch[lane] = stamp, block.epoch | is_wide
-            own.fence_next = team_at(block.team, 0).fence_next = stamp
+            warp_sync.warp_epoch[lane] = apply_barriers(warp, lane) | is_device_scope
+            warp_sync.lane_fence[lane], warp_sync.block_epoch[lane] = (
+                stamp,
+                block.epoch | is_device_scope,
+            )
+            warp_sync.fence_next = sync_at(block.sync, 0).fence_next = stamp
 
 
-@inlined("launch int int")
-def joined(launch: Record, known: int, newest: int) -> Any:
-    """A node for what is `known` and a location's `newest` node."""
+@inlined
+def joined(launch: Launch, known: int, newest: int) -> int:
+    """A node that merges the acquired state `known` with a location's `newest` node."""
     if not known or i64(known)[LOCATION] == i64(newest)[LOCATION]:
         return newest
     if i64(known)[1] == newest:
@@ -116,95 +117,96 @@ def joined(launch: Record, known: int, newest: int) -> Any:
     return node
 
 
-@inlined("launch int int")
-def list_of(launch: Record, level: int, thread: int) -> Any:
-    """The offset, in a block's table, of the last release of a thread (0), its warp (1) or its block."""
+@inlined
+def release_list_offset(launch: Launch, scope: int, thread: int) -> int:
+    """The offset in a block's table of the last release of a thread (0), warp (1) or block (2)."""
     warps = launch.warps_per_block
-    return 8 * (1 + warps + thread if level == 0 else 1 + thread // LANES if level == 1 else 0)
+    return 8 * (1 + warps + thread if scope == 0 else 1 + thread // LANES if scope == 1 else 0)
 
 
-@inlined("warp int")
-def release_of(warp: Record, lane: int) -> Any:
-    """The release that a lane's present fences make."""
+@inlined
+def release_of(warp: Warp, lane: int) -> Any:
+    """The release for the fences that a lane has seen so far. It is reused while they are the same."""
     launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
-    own, all_ = team_at(warp.team, 0), team_at(block.team, 0)
-    last = i64(own.release[lane])
+    warp_sync, block_sync = sync_at(warp.sync, 0), sync_at(block.sync, 0)
+    last = i64(warp_sync.release[lane])
     if (
-        own.release[lane]
-        and last[OWN] == own.own_fence[lane]
-        and last[WARP_FENCE] == own.fence
-        and last[BLOCK_FENCE] == all_.fence
+        warp_sync.release[lane]
+        and last[OWN] == warp_sync.lane_fence[lane]
+        and last[WARP_FENCE] == warp_sync.fence
+        and last[BLOCK_FENCE] == block_sync.fence
     ):
-        return own.release[lane]
-    if not all_.releases:
-        all_.releases = allocate(launch, 1 + launch.warps_per_block * (LANES + 1))
-        i64(look_up(launch, block.serial, RELEASES, 1))[VALUE] = all_.releases
-    own.release[lane] = allocate(launch, RELEASE_WORDS)
-    new = i64(own.release[lane])
-    new[OWN], new[OWN_WARP], new[OWN_BLOCK] = (
-        own.own_fence[lane],
-        own.warp_epoch[lane],
-        own.block_epoch[lane],
-    )
-    new[WARP_FENCE], new[BLOCK_FENCE] = own.fence, all_.fence
-    for level in range(3):
-        if level == 0 or max(new[level], new[level + 2]) > block.start | 1:
-            newest = i64(all_.releases + list_of(launch, level, warp.index * LANES + lane))
-            new[EARLIER + level], newest[0] = newest[0], own.release[lane]
-    return own.release[lane]
+        return warp_sync.release[lane]
+    if not block_sync.releases:
+        block_sync.releases = allocate(launch, 1 + launch.warps_per_block * (LANES + 1))
+        i64(look_up(launch, block.serial, RELEASES, 1))[VALUE] = block_sync.releases
+    warp_sync.release[lane] = allocate(launch, RELEASE_WORDS)
+    new = i64(warp_sync.release[lane])
+    new[OWN], new[OWN_WARP] = warp_sync.lane_fence[lane], warp_sync.warp_epoch[lane]
+    new[OWN_BLOCK] = warp_sync.block_epoch[lane]
+    new[WARP_FENCE], new[BLOCK_FENCE] = warp_sync.fence, block_sync.fence
+    for scope in range(3):
+        if scope == 0 or max(new[scope], new[scope + 2]) > block.start | 1:
+            newest = i64(
+                block_sync.releases + release_list_offset(launch, scope, warp.index * LANES + lane)
+            )
+            new[EARLIER + scope], newest[0] = newest[0], warp_sync.release[lane]
+    return warp_sync.release[lane]
 
 
-@inlined("warp int int int")
-def is_news(warp: Record, number: int, address: int, lanes: int) -> Any:
+@inlined
+def is_new_poll(warp: Warp, number: int, address: int, lanes: int) -> bool:
     """False for a repeated poll, with no memory changed since: it has no new release to acquire."""
     changes = launch_at(warp.launch, 0).changes
     poll = ((changes * 1_000_003 + number) * 1_000_003 + address) * 1_000_003 + lanes
-    news, warp.last_poll = poll != warp.last_poll, poll
-    return news
+    is_new, warp.last_poll = poll != warp.last_poll, poll
+    return is_new
 
 
-@native("warp int int int int")
-def synchronise(warp: Record, lane: int, address: int, reads: int, writes: int) -> None:
+@native
+def synchronise(warp: Warp, lane: int, address: int, reads: int, writes: int) -> None:
     """Note a lane's atomic at `address`: a read acquires, and a write after a fence releases."""
     launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
-    if launch.arena + ROOM > launch.arena_end:
+    if launch.arena + ARENA_MARGIN > launch.arena_end:
         launch.status = Status.OUT_OF_STAMPS
         return
-    catch_up(warp, lane)
-    own, all_ = team_at(warp.team, 0), team_at(block.team, 0)
-    fences = own.own_fence[lane] | own.fence | all_.fence if writes else 0
+    apply_barriers(warp, lane)
+    warp_sync, block_sync = sync_at(warp.sync, 0), sync_at(block.sync, 0)
+    fences = warp_sync.lane_fence[lane] | warp_sync.fence | block_sync.fence if writes else 0
     location = look_up(launch, block.serial if address < 1 << 32 else 0, address, fences)
-    newest, known = i64(location)[VALUE] if location else 0, own.own_acquired[lane]
+    newest, known = i64(location)[VALUE] if location else 0, warp_sync.lane_acquired[lane]
     if reads and newest:
-        own.own_acquired[lane] = joined(launch, known, newest)
-        own.acquired_next = joined(launch, own.acquired_next, newest)
-        all_.acquired_next = joined(launch, all_.acquired_next, newest)
+        warp_sync.lane_acquired[lane] = joined(launch, known, newest)
+        warp_sync.acquired_next = joined(launch, warp_sync.acquired_next, newest)
+        block_sync.acquired_next = joined(launch, block_sync.acquired_next, newest)
     if fences:
         release = release_of(warp, lane)
         i64(release)[ATOMICS] = now(warp) + (1 << THREAD_BITS) | fences & 1
         i64(location)[VALUE] = allocate(launch, NODE_WORDS)
         node = i64(i64(location)[VALUE])
-        node[0], node[1], node[2], node[3] = newest, known, own.acquired, all_.acquired
+        node[0], node[1], node[2], node[3] = newest, known, warp_sync.acquired, block_sync.acquired
         node[RELEASE], node[LOCATION] = release, location
         if not i64(release)[FIRST]:
             i64(release)[FIRST] = i64(location)[VALUE]
 
 
-@inlined("launch int int int")
-def pushed(launch: Record, top: int, node: int, first: int) -> Any:
-    """The top of a search's stack, after adding a node that is new to it and not before `first`."""
+@inlined
+def pushed(launch: Launch, top: int, node: int, first: int) -> int:
+    """Push a node unless it is visited or older than `first`, and return the top of the stack."""
     if node < first or i64(node)[MARK] == launch.searches:
         return top
     i64(node)[MARK], i64(node)[LINK] = launch.searches, top
     return node
 
 
-@native("warp int int")
-def has_acquired(warp: Record, lane: int, release: int) -> bool:
-    launch, own, first = launch_at(warp.launch, 0), team_at(warp.team, 0), i64(release)[FIRST]
+@native
+def has_acquired(warp: Warp, lane: int, release: int) -> bool:
+    launch, warp_sync, first = launch_at(warp.launch, 0), sync_at(warp.sync, 0), i64(release)[FIRST]
     launch.searches += 1
-    top = pushed(launch, 0, team_at(block_at(warp.block, 0).team, 0).acquired, first)
-    top = pushed(launch, pushed(launch, top, own.acquired, first), own.own_acquired[lane], first)
+    top = pushed(launch, 0, sync_at(block_at(warp.block, 0).sync, 0).acquired, first)
+    top = pushed(
+        launch, pushed(launch, top, warp_sync.acquired, first), warp_sync.lane_acquired[lane], first
+    )
     while top:
         node = i64(top)
         # Each node of a location leads to all its earlier ones.
@@ -216,27 +218,29 @@ def has_acquired(warp: Record, lane: int, release: int) -> bool:
     return False
 
 
-@inlined("int int int")
-def covers(limit: int, stamp: int, is_near: int) -> Any:
-    return stamp < limit & ~1 and (limit & 1 or is_near) != 0
+@inlined
+def covers(limit: int, stamp: int, is_same_block: int) -> bool:
+    return stamp < limit & ~1 and (limit & 1 or is_same_block) != 0
 
 
-@native("warp int int int")
-def is_ordered(warp: Record, lane: int, stamp: int, is_atomic: int) -> bool:
+@native
+def is_ordered(warp: Warp, lane: int, stamp: int, is_atomic: int) -> bool:
     """Whether fences put the access with this stamp before what the lane does now."""
     launch, serial = launch_at(warp.launch, 0), stamp >> SERIAL_SHIFT
-    is_near, found = (
-        int(serial == block_at(warp.block, 0).serial),
-        look_up(launch, serial, RELEASES, 0),
-    )
-    catch_up(warp, lane)
-    for level in range(3 if found else 0):
-        release = i64(i64(found)[VALUE] + list_of(launch, level, stamp & THREAD_MASK))[0]
+    is_same_block = int(serial == block_at(warp.block, 0).serial)
+    found = look_up(launch, serial, RELEASES, 0)
+    apply_barriers(warp, lane)
+    for scope in range(3 if found else 0):
+        release = i64(i64(found)[VALUE] + release_list_offset(launch, scope, stamp & THREAD_MASK))[
+            0
+        ]
         while release:
             row = i64(release)
-            other = row[level + 2] if level else row[ATOMICS] * is_atomic
-            is_covered = covers(row[level], stamp, is_near) or covers(other, stamp, is_near)
+            other = row[scope + 2] if scope else row[ATOMICS] * is_atomic
+            is_covered = covers(row[scope], stamp, is_same_block) or covers(
+                other, stamp, is_same_block
+            )
             if is_covered and has_acquired(warp, lane, release):
                 return True
-            release = row[EARLIER + level]
+            release = row[EARLIER + scope]
     return False

@@ -22,8 +22,8 @@ CALLED_BY_KERNELS = tuple(
     f"cudagrader_{name}" for name in ("request", "charge", "execute", "use_undefined", "check")
 )
 BUILDING = "Building the emulator for this machine. This happens once, and takes a moment."
-# A level that nearly every x86 processor has. A runtime built for this level can ship in an image
-# that runs on other machines.
+# The x86-64 feature level that nearly every processor has. A runtime built for it can ship in an
+# image that runs on other machines.
 COMMON_CPU, COMMON_FEATURES = "x86-64-v3", {"+avx2", "+bmi", "+bmi2", "+fma", "+lzcnt", "+movbe"}
 
 
@@ -91,21 +91,22 @@ class Runtime:
             llvm.add_symbol(name, self._engine.get_function_address(name))
         prototype = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
         self._run = prototype(self._engine.get_function_address("cudagrader_run"))
-        self._price = prototype(self._engine.get_function_address("cudagrader_price"))
+        self._request_cost = prototype(self._engine.get_function_address("cudagrader_request_cost"))
 
     def price(
         self, addresses: Sequence[int | None], width: int, memory: int, action: int
     ) -> tuple[int, int]:
         """One request's cost, and the least possible cost. An address of None is an idle lane."""
-        warp, site = np.zeros(1, layout.WARP), np.zeros(1, layout.SITE)
-        warp["address"][0, : len(addresses)] = [address or 0 for address in addresses]
-        site["priced_size"], site["memory"], site["action"] = width, memory, action
+        warps, sites = np.zeros(1, layout.Warp.dtype), np.zeros(1, layout.Site.dtype)
+        layout.Warp.at(warps).address[: len(addresses)] = [address or 0 for address in addresses]
+        site = layout.Site.at(sites)
+        site.request_size, site.memory, site.action = width, memory, action
         lanes = sum(1 << lane for lane, address in enumerate(addresses) if address is not None)
-        needed, cost = divmod(self._price(warp.ctypes.data, site.ctypes.data, lanes), 256)
+        needed, cost = divmod(self._request_cost(warps.ctypes.data, sites.ctypes.data, lanes), 256)
         return cost, needed
 
     def run(self, launch_address: int, tallied: int) -> None:
-        """Run a launch, in tables whose last launch used `tallied` tallies."""
+        """Run a launch. `tallied` is the number of tallies that the previous one left to clear."""
         self._run(launch_address, tallied, 0)
 
 

@@ -1,6 +1,4 @@
-"""Moves a valid request's data, and has the race checker look at it."""
-
-from typing import Any
+"""Moves a validated request's data, and passes the request to the race detector."""
 
 from pytest_cudagrader.device.emulator.runtime import happens_before, races
 from pytest_cudagrader.device.emulator.runtime.atomics import add_floats, add_halves, combine
@@ -12,28 +10,30 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     WRITTEN,
     Atomic,
     Memory,
+    Region,
+    Site,
+    Warp,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     address_of,
     block_at,
     copy,
     first_lane,
     inlined,
     launch_at,
-    native,
+    noinline,
     peek,
     poke,
 )
-from pytest_cudagrader.device.emulator.runtime.shadow_intervals import IS_STORE, add_runs
+from pytest_cudagrader.device.emulator.runtime.shadow_intervals import IS_STORE, add_intervals
 from pytest_cudagrader.device.emulator.runtime.stamps import now, oldest_stamp
 from pytest_cudagrader.device.emulator.runtime.undefined import mark, receive, tag_of, use_undefined
 
 HALF = LANES // 2
 
 
-@native("region")
-def is_all_written(region: Record) -> Any:
+@noinline
+def is_all_written(region: Region) -> bool:
     for start in range(0, region.size, 256):
         whole = WRITTEN
         for place in range(start, min(start + 256, region.size)):
@@ -43,22 +43,20 @@ def is_all_written(region: Record) -> Any:
     return True
 
 
-@inlined("warp region")
-def is_whole(warp: Record, region: Record) -> Any:
+@inlined
+def is_fully_written(warp: Warp, region: Region) -> bool:
     """Whether the block has written all of a shared array, checked once between barriers."""
     block = block_at(warp.block, 0)
-    if region.whole_in != block.serial and region.examined_in != block.epoch:
-        region.examined_in = block.epoch
+    if region.fully_written_by != block.serial and region.scanned_epoch != block.epoch:
+        region.scanned_epoch = block.epoch
         if launch_at(warp.launch, 0).resident == 1 and is_all_written(region):
-            region.whole_in = block.serial
-    return region.whole_in == block.serial
+            region.fully_written_by = block.serial
+    return region.fully_written_by == block.serial
 
 
-@inlined("warp site region int int int")
-def load(
-    warp: Record, site: Record, region: Record, position: int, spacing: int, width: int
-) -> int:
-    """Copy each lane's value to `WARP.data`. Returns the lanes whose value is undefined.
+@inlined
+def load(warp: Warp, site: Site, region: Region, position: int, spacing: int, width: int) -> int:
+    """Copy each lane's value to `Warp.data`. Returns the lanes whose value is undefined.
 
     `position` is the first active lane's offset in the region. `spacing` is the distance between
     the lanes' own copies of local memory, and 0 for other memories.
@@ -66,7 +64,7 @@ def load(
     rest, undefined, target = site.lanes, 0, address_of(warp) + DATA
     ones = -1 if width == 8 else (1 << 8 * width) - 1
     data, written = region.data, region.written
-    if region.memory == Memory.SHARED and is_whole(warp, region):
+    if region.memory == Memory.SHARED and is_fully_written(warp, region):
         written = 0
     if rest == ALL_LANES and not spacing:
         # The usual cases, as straight loops that LLVM can unroll.
@@ -98,24 +96,18 @@ def load(
     return undefined
 
 
-@inlined("warp site region int int int int")
+@inlined
 def store(
-    warp: Record,
-    site: Record,
-    region: Record,
-    number: int,
-    position: int,
-    spacing: int,
-    width: int,
+    warp: Warp, site: Site, region: Region, number: int, position: int, spacing: int, width: int
 ) -> None:
-    """Write each lane's value from `WARP.data`, check for races, and mark the bytes written."""
+    """Write each lane's value from `Warp.data`, check for races, and mark the bytes written."""
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
     data, written, shift = region.data, region.written, region.shift
     source, rest, unchecked = address_of(warp) + DATA, site.lanes, 0
     if region.tracked:
         unchecked = rest
         if not launch_at(warp.launch, 0).keeps_cells:
-            unchecked = add_runs(site, region, IS_STORE | number, position, thread, oldest)
+            unchecked = add_intervals(site, region, IS_STORE | number, position, thread, oldest)
     if site.step == width and not spacing and not unchecked:
         for half in range(2):
             place = position + site.delta[half * HALF]
@@ -137,11 +129,11 @@ def store(
             poke(written + place, width, -1)
 
 
-@native("warp site region int int int int int")
+@noinline
 def update(
-    warp: Record,
-    site: Record,
-    region: Record,
+    warp: Warp,
+    site: Site,
+    region: Region,
     number: int,
     position: int,
     spacing: int,
@@ -150,13 +142,13 @@ def update(
 ) -> int:
     """Carry out an atomic, lane by lane. Returns the lanes that found an undefined value.
 
-    What it leaves is undefined if its operand is, or if it combines that with such a value.
+    The stored result is undefined if the operand is, or if it is computed from an undefined value.
     """
     launch, operands, width = launch_at(warp.launch, 0), address_of(warp) + DATA, site.width
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
     ones = -1 if width == 8 else (1 << 8 * width) - 1
     rest, undefined, changes = site.lanes, 0, 0
-    news = happens_before.is_news(warp, number, address, rest)
+    is_new = happens_before.is_new_poll(warp, number, address, rest)
     while rest:
         lane = first_lane(rest)
         rest &= rest - 1
@@ -168,18 +160,18 @@ def update(
             undefined |= 1 << lane
             old = receive(warp, number, lane, address + site.delta[lane], flags, old)
             replaces = site.operation == Atomic.EXCH or site.operation >= Atomic.READ
-            if site.operation == Atomic.CAS or (launch.on_trial and not replaces):
+            if site.operation == Atomic.CAS or (launch.is_dry_run and not replaces):
                 use_undefined(warp, number, 1 << lane)
             elif not replaces and tag == WRITTEN:
                 tag = tag_of(warp, number, lane)
         if site.operation == Atomic.FLOAT_ADD:
             new = add_floats(old, value, width, region.memory == Memory.GLOBAL)
-        elif site.operation == Atomic.HALF_ADD or site.operation == Atomic.BRAIN_FLOAT_ADD:
+        elif site.operation == Atomic.HALF_ADD or site.operation == Atomic.BFLOAT_ADD:
             new = add_halves(old, value, site.operation == Atomic.HALF_ADD) & ones
         else:
             replacement = peek(operands + PLANE_BYTES + lane * width, width)
             new = combine(site.operation, width, old, value, replacement) & ones
-        if launch.fenced and (news or new != old):
+        if launch.fenced and (is_new or new != old):
             writes = old == value if site.operation == Atomic.CAS else site.operation != Atomic.READ
             happens_before.synchronise(
                 warp, lane, address + site.delta[lane], site.result_used, int(writes)

@@ -1,4 +1,4 @@
-"""Makes racing loads see the old value, or the new one, while `emulator.replays` repeats a launch.
+"""Makes racing loads see the old value, or the new one, while `launch.race_replay` reruns a launch.
 
 The run that shows old values also logs each change that a racing store makes, and the run that shows
 new values reads that log. A load races with a change if no barrier comes between them. The thread
@@ -7,9 +7,17 @@ that made the change always sees memory as it is: some thread has to be the firs
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime.layout import DATA, LANES, Memory, Replay
+from pytest_cudagrader.device.emulator.runtime.layout import (
+    DATA,
+    LANES,
+    Launch,
+    Memory,
+    Region,
+    Replay,
+    Site,
+    Warp,
+)
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     address_of,
     block_at,
     clear,
@@ -18,49 +26,51 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     inlined,
     launch_at,
     native,
+    noinline,
     peek,
     poke,
 )
 
-# An element in the log's hash table: its owner is the block, if it is in shared memory. Then come the
-# one value that the racing stores give it, and its latest change.
+# The words of an element in the log's hash table. OWNER is the block for shared memory, or else -1.
+# VALUE is the one value that all racing stores give it. LATEST is its latest change.
 NEXT, ADDRESS, OWNER, VALUE, LATEST, ELEMENT_WORDS = range(6)
-# A change: the one before it, who made it after how many barriers, and what was there. The last warp
-# that stored the value again is kept too, since its lanes must read back what they have stored.
+# The words of a change: the previous change, its thread and barrier counts, and the old value.
+# AGAIN_* identify the last warp that stored the same value again, whose lanes must read back their
+# own store.
 EARLIER, BLOCK, THREAD, BARRIERS, GRID_BARRIERS, OLD, WAS_WRITTEN = range(7)
 AGAIN_BLOCK, AGAIN_WARP, AGAIN_LANES, CHANGE_WORDS = range(7, 11)
 
 
-@inlined("warp")
-def block_number(warp: Record) -> Any:
+@inlined
+def block_number(warp: Warp) -> int:
     return block_at(warp.block, 0).serial - launch_at(warp.launch, 0).first_serial
 
 
-@inlined("launch int")
-def allocate(launch: Record, words: int) -> Any:
+@inlined
+def allocate(launch: Launch, words: int) -> int:
     launch.log += 8 * words
     clear(launch.log - 8 * words, 8 * words)
     return launch.log - 8 * words
 
 
-@native("warp region int int")
-def find_element(warp: Record, region: Record, address: int, makes: int) -> Any:
-    """The log's entry for an element, or 0 if there is none and it `makes` none."""
+@native
+def find_element(warp: Warp, region: Region, address: int, create: int) -> Any:
+    """The log's entry for an element. A missing one is added if `create`, and is otherwise 0."""
     launch = launch_at(warp.launch, 0)
     owner = block_number(warp) if region.memory == Memory.SHARED else -1
     slot = (owner * 40503 + address) * 0x2545F4914F6CDD1D >> 32 & launch.log_mask
     found = i64(launch.log_buckets)[slot]
     while found and (i64(found)[ADDRESS] != address or i64(found)[OWNER] != owner):
         found = i64(found)[NEXT]
-    if makes and not found:
+    if create and not found:
         found = allocate(launch, ELEMENT_WORDS)
         i64(found)[NEXT], i64(launch.log_buckets)[slot] = i64(launch.log_buckets)[slot], found
         i64(found)[ADDRESS], i64(found)[OWNER] = address, owner
     return found
 
 
-@native("warp site region int int")
-def log_stores(warp: Record, site: Record, region: Record, position: int, address: int) -> None:
+@noinline
+def log_stores(warp: Warp, site: Site, region: Region, position: int, address: int) -> None:
     """Log a racing store that is about to be made. Two values for one element fail the replay."""
     launch, rest, width = launch_at(warp.launch, 0), site.lanes, site.width
     ones, start = -1 if width == 8 else (1 << 8 * width) - 1, launch.log
@@ -79,7 +89,7 @@ def log_stores(warp: Record, site: Record, region: Record, position: int, addres
         old = peek(region.data + place, width)
         was_written = not region.written or peek(region.written + place, width) == ones
         change = i64(element[LATEST])
-        # Memory has yet to show what the earlier lanes of this request store.
+        # The stores of this request's earlier lanes have not reached memory yet.
         is_logged = element[LATEST] != 0 and element[LATEST] >= start
         if (old != value or not was_written) and not is_logged:
             earlier, element[LATEST] = element[LATEST], allocate(launch, CHANGE_WORDS)
@@ -95,8 +105,8 @@ def log_stores(warp: Record, site: Record, region: Record, position: int, addres
             change[AGAIN_LANES] |= 1 << lane
 
 
-@inlined("warp int int")
-def races_with_change(warp: Record, lane: int, at: int) -> Any:
+@inlined
+def races_with_change(warp: Warp, lane: int, at: int) -> Any:
     change = i64(at)
     if change[BLOCK] != block_number(warp):
         return change[GRID_BARRIERS] == launch_at(warp.launch, 0).grid_barriers
@@ -104,8 +114,8 @@ def races_with_change(warp: Record, lane: int, at: int) -> Any:
     return change[BARRIERS] == block_at(warp.block, 0).barriers and not is_own
 
 
-@native("warp site region int")
-def replace_loaded(warp: Record, site: Record, region: Record, address: int) -> None:
+@noinline
+def replace_loaded(warp: Warp, site: Site, region: Region, address: int) -> None:
     """Give each lane of a load that races with a change the value from before it, or after it."""
     launch, rest = launch_at(warp.launch, 0), site.lanes
     while rest:

@@ -1,6 +1,4 @@
-"""Stamps, which say who made an access and when, and the order that barriers give them."""
-
-from typing import Any
+"""Stamps, which identify an access's thread and logical time, and their ordering by barriers."""
 
 from pytest_cudagrader.device.emulator.runtime.layout import (
     CLOCK_BITS,
@@ -8,22 +6,24 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     SERIAL_SHIFT,
     THREAD_BITS,
     Memory,
+    Region,
+    Warp,
 )
-from pytest_cudagrader.device.emulator.runtime.pointers import Record, block_at, inlined, launch_at
+from pytest_cudagrader.device.emulator.runtime.pointers import block_at, inlined, launch_at
 
 THREAD_MASK = (1 << THREAD_BITS) - 1
 CLOCK_MASK = (1 << CLOCK_BITS) - 1
-WHO = ~(CLOCK_MASK << THREAD_BITS)
+IDENTITY_MASK = ~(CLOCK_MASK << THREAD_BITS)
 
 
-@inlined("warp")
-def now(warp: Record) -> Any:
+@inlined
+def now(warp: Warp) -> int:
     """The stamp of the block's thread 0 at this moment."""
     return block_at(warp.block, 0).start | launch_at(warp.launch, 0).clock << THREAD_BITS
 
 
-@inlined("warp region")
-def oldest_stamp(warp: Record, region: Record) -> Any:
+@inlined
+def oldest_stamp(warp: Warp, region: Region) -> int:
     """The earliest stamp that can still race in a region.
 
     Lower stamps are from an earlier launch or, in shared memory, from before the last barrier.
@@ -33,16 +33,16 @@ def oldest_stamp(warp: Record, region: Record) -> Any:
     return launch_at(warp.launch, 0).start
 
 
-@inlined("warp int int int")
-def is_synchronised(warp: Record, me: int, stamp: int, oldest: int) -> Any:
-    """Whether program order, a barrier or a warp barrier puts `stamp` before `me`."""
+@inlined
+def is_synchronised(warp: Warp, current: int, stamp: int, oldest: int) -> bool:
+    """Whether program order, a barrier or a warp barrier puts `stamp` before `current`."""
     if stamp < oldest:
         return True
-    if (stamp ^ me) >> SERIAL_SHIFT:
+    if (stamp ^ current) >> SERIAL_SHIFT:
         return stamp >> THREAD_BITS & CLOCK_MASK < launch_at(warp.launch, 0).grid_clock
     if stamp < block_at(warp.block, 0).epoch:
         return True
-    if (stamp ^ me) & THREAD_MASK >= LANES:
+    if (stamp ^ current) & THREAD_MASK >= LANES:
         return False
-    lane, other = me & LANES - 1, stamp & LANES - 1
+    lane, other = current & LANES - 1, stamp & LANES - 1
     return lane == other or stamp < max(warp.epoch, warp.synced[lane * LANES + other])

@@ -1,8 +1,7 @@
-"""Runs one warp for a turn, always at the first basic block that any of its lanes is at."""
+"""Runs one warp for a time slice, always at the earliest basic block that any of its lanes is at."""
 
 from pytest_cudagrader.device.emulator.runtime import collectives, happens_before, lane_groups
 from pytest_cudagrader.device.emulator.runtime.access import SPINNING
-from pytest_cudagrader.device.emulator.runtime.events import ask
 from pytest_cudagrader.device.emulator.runtime.layout import (
     ALL_LANES,
     EXIT,
@@ -11,9 +10,9 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
     Action,
     Service,
     Status,
+    Warp,
 )
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     address_of,
     block_at,
     call3,
@@ -25,32 +24,34 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     inlined,
     launch_at,
     native,
+    noinline,
     peek,
     site_at,
 )
+from pytest_cudagrader.device.emulator.runtime.reporting import call_python
 
-# The instructions that a warp may run in one turn.
+# The instructions that a warp may run in one time slice.
 QUANTUM = 100_000
 
 
-@native("warp int int")
-def execute(warp: Record, number: int, lanes: int) -> int:
-    """Carry out a fence, or have Python do so with a rare instruction. Cut output is passed over."""
+@native
+def execute(warp: Warp, number: int, lanes: int) -> int:
+    """Perform a fence, or call Python for printf, malloc, free or trap. A muted printf is skipped."""
     launch = launch_at(warp.launch, 0)
     site = site_at(launch.sites, number)
     if site.action == Action.FENCE:
         if launch.fenced:
             happens_before.fence(warp, lanes, site.operation)
     elif not launch.muted or site.action != Action.PRINT:
-        ask(warp, Service.EXECUTE, number, lanes)
+        call_python(warp, Service.EXECUTE, number, lanes)
     return 0
 
 
-@inlined("warp int int int")
-def send(warp: Record, source: int, target: int, lanes: int) -> None:
+@inlined
+def send(warp: Warp, source: int, target: int, lanes: int) -> None:
     """Move lanes from basic block `source` to `target`, which may be EXIT.
 
-    Spinning lanes that branch backwards are parked until the warp's next turn.
+    Spinning lanes that branch backwards are parked until the warp's next time slice.
     """
     if target == EXIT:
         warp.live &= ~lanes
@@ -62,7 +63,7 @@ def send(warp: Record, source: int, target: int, lanes: int) -> None:
             for lane in range(LANES):
                 warp.exit_block[lane] = source if lanes >> lane & 1 else warp.exit_block[lane]
         if warp.at_collective:
-            collectives.settle(warp, 0)
+            collectives.complete_ready(warp, 0)
     elif warp.polls >= SPINNING and target <= source:
         lane_groups.add(groups_at(warp.parked, 0), target, lanes)
         warp.polls = 0
@@ -70,12 +71,12 @@ def send(warp: Record, source: int, target: int, lanes: int) -> None:
         lane_groups.add(groups_at(warp.ready, 0), target, lanes)
 
 
-@native("warp int int")
-def lanes_agree(warp: Record, block: int, lanes: int) -> bool:
-    """Whether lanes that have met are equal in the registers that `ptx.agreement` takes them to be."""
+@noinline
+def are_uniform(warp: Warp, block: int, lanes: int) -> bool:
+    """Whether reconverged lanes are equal in the registers that `ptx.uniformity` found uniform."""
     edge = edge_at(launch_at(warp.launch, 0).edges, block)
-    for k in range(edge.agreed_count):
-        start, width = warp.frame + i64(edge.agreed)[2 * k], i64(edge.agreed)[2 * k + 1]
+    for k in range(edge.uniform_count):
+        start, width = warp.frame + i64(edge.uniform)[2 * k], i64(edge.uniform)[2 * k + 1]
         if not width:
             if peek(start, 4) & lanes not in (0, lanes):
                 return False
@@ -88,8 +89,8 @@ def lanes_agree(warp: Record, block: int, lanes: int) -> bool:
     return True
 
 
-@native("warp")
-def take_turn(warp: Record) -> bool:
+@native
+def run_time_slice(warp: Warp) -> bool:
     """Run until every lane waits, spins or has exited, or the quantum is spent.
 
     Returns whether the warp has more to do before the block's next barrier.
@@ -98,12 +99,12 @@ def take_turn(warp: Record) -> bool:
     ready, parked = groups_at(warp.ready, 0), groups_at(warp.parked, 0)
     for k in range(parked.count):
         lane_groups.add(ready, parked.key[k], parked.lanes[k])
-    parked.count, warp.fuel, warp.turn_fills = 0, QUANTUM, launch.l1_fills
+    parked.count, warp.fuel, warp.slice_fills = 0, QUANTUM, launch.l1_fills
     while warp.fuel > 0 and launch.status == Status.RUNNING:
         if not ready.count:
             if parked.count or not warp.at_collective:
                 break
-            collectives.settle(warp, 1)
+            collectives.complete_ready(warp, 1)
         first, horizon = 0, NO_BLOCK
         for k in range(1, ready.count):
             horizon = min(horizon, max(ready.key[k], ready.key[first]))
@@ -112,9 +113,9 @@ def take_turn(warp: Record) -> bool:
         lane_groups.remove(ready, first)
         warp.horizon = -1 if warp.polls >= SPINNING else horizon
 
-        have_met = lanes & ~warp.last_lanes and edge_at(launch.edges, block).agreed_count
-        if have_met and not lanes_agree(warp, block, lanes):
-            ask(warp, Service.RECOMPILE, 0, 0)
+        have_reconverged = lanes & ~warp.last_lanes and edge_at(launch.edges, block).uniform_count
+        if have_reconverged and not are_uniform(warp, block, lanes):
+            call_python(warp, Service.RECOMPILE, 0, 0)
         warp.last_lanes = lanes
         # Low 32 bits: the last basic block run. High 32: the lanes whose branch condition held.
         outcome = call3(launch.kernel, address_of(warp), block, lanes)

@@ -1,10 +1,16 @@
-"""How native code tells Python things: at once through a service, or later as a fault."""
+"""Reports to Python: at once through a callback, or after the launch through the fault table."""
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime.layout import LANES, MOST_FAULTS, Fault
+from pytest_cudagrader.device.emulator.runtime.layout import (
+    LANES,
+    MAX_FAULTS,
+    Fault,
+    FaultRecord,
+    Launch,
+    Warp,
+)
 from pytest_cudagrader.device.emulator.runtime.pointers import (
-    Record,
     address_of,
     block_at,
     call4,
@@ -12,20 +18,21 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     inlined,
     launch_at,
     native,
+    noinline,
     site_at,
 )
 
 LARGEST = (1 << 63) - 1
 
 
-@inlined("warp int int int")
-def ask(warp: Record, service: int, first: int, second: int) -> Any:
+@inlined
+def call_python(warp: Warp, service: int, first: int, second: int) -> Any:
     """Call back into Python for a `Service`, and return the answer."""
     return call4(launch_at(warp.launch, 0).service, service, address_of(warp), first, second)
 
 
-@native("launch int int int")
-def is_known(launch: Record, kind: int, number: int, other: int) -> bool:
+@native
+def is_known(launch: Launch, kind: int, number: int, other: int) -> bool:
     """Whether a fault of this kind has been kept for this pair of source lines."""
     for k in range(launch.fault_count):
         known = fault_at(launch.faults, k)
@@ -43,11 +50,11 @@ def is_known(launch: Record, kind: int, number: int, other: int) -> bool:
     return False
 
 
-@native("warp int int int int")
-def fault_of(warp: Record, kind: int, number: int, lane: int, key: int) -> int:
-    """The row for this kind of fault with this `key` on the site's line, or -1 if there is no room.
+@native
+def fault_row(warp: Warp, kind: int, number: int, lane: int, key: int) -> int:
+    """Find or add the row for this kind, `key` and source line. Returns -1 if the table is full.
 
-    A new row has the lane's thread, and bounds that `widen` has yet to set.
+    A new row has the lane's thread, and bounds that `extend_bounds` has yet to set.
     """
     launch = launch_at(warp.launch, 0)
     for k in range(launch.fault_count):
@@ -55,7 +62,7 @@ def fault_of(warp: Record, kind: int, number: int, lane: int, key: int) -> int:
         same_line = site_at(launch.sites, known.site).line == site_at(launch.sites, number).line
         if known.kind == kind and known.other_stamp == key and same_line:
             return k
-    if launch.fault_count == MOST_FAULTS:
+    if launch.fault_count == MAX_FAULTS:
         return -1
     fault = fault_at(launch.faults, launch.fault_count)
     fault.kind, fault.site, fault.other_site, fault.other_stamp = kind, number, -1, key
@@ -66,26 +73,26 @@ def fault_of(warp: Record, kind: int, number: int, lane: int, key: int) -> int:
     return int(launch.fault_count - 1)
 
 
-@inlined("fault int int")
-def widen(fault: Record, axis: int, index: int) -> None:
+@inlined
+def extend_bounds(fault: FaultRecord, axis: int, index: int) -> None:
     fault.lowest[axis] = min(fault.lowest[axis], index)
     fault.highest[axis] = max(fault.highest[axis], index)
 
 
-@native("warp int int int int")
-def report_overrun(warp: Record, number: int, lane: int, address: int, region: int) -> None:
-    """Keep the first, lowest and highest address at which a line leaves a region."""
-    row = fault_of(warp, Fault.OUT_OF_BOUNDS, number, lane, region)
+@native
+def report_overrun(warp: Warp, number: int, lane: int, address: int, region: int) -> None:
+    """Record the first, lowest and highest address at which a source line overruns a region."""
+    row = fault_row(warp, Fault.OUT_OF_BOUNDS, number, lane, region)
     if row >= 0:
         fault = fault_at(launch_at(warp.launch, 0).faults, row)
         if fault.lowest[0] == LARGEST:
             fault.address = address
-        widen(fault, 0, address)
+        extend_bounds(fault, 0, address)
 
 
-@native("warp int int int int int int")
+@noinline
 def report(
-    warp: Record, kind: int, number: int, lane: int, address: int, other: int, other_stamp: int
+    warp: Warp, kind: int, number: int, lane: int, address: int, other: int, other_stamp: int
 ) -> None:
     """Keep a fault for Python to describe, unless the same lines already have one of its kind.
 
@@ -95,8 +102,8 @@ def report(
     launch = launch_at(warp.launch, 0)
     if is_known(launch, kind, number, other):
         return
-    # SKIPPED is only a suspicion, which must not crowd out real faults.
-    if launch.fault_count < (MOST_FAULTS // 2 if kind == Fault.SKIPPED else MOST_FAULTS):
+    # SKIPPED rows are often false alarms, so they may fill only half of the table.
+    if launch.fault_count < (MAX_FAULTS // 2 if kind == Fault.SKIPPED else MAX_FAULTS):
         fault = fault_at(launch.faults, launch.fault_count)
         launch.fault_count += 1
         fault.kind, fault.site, fault.address = kind, number, address
