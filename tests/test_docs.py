@@ -15,10 +15,10 @@ from pytest_cudagrader.grader.checks.answer_comparison import has_right_values
 from pytest_cudagrader.grader.course.config import TaskConfig
 from pytest_cudagrader.grader.course.exercise import Exercise
 from pytest_cudagrader.plugin import OPTIONS
-from tests.batch.test_tables import CANVAS, MOODLE, saved
 from tests.support.archives import zipped
 from tests.support.classes import Batch
 from tests.support.course import MODEL
+from tests.support.gradebooks import CANVAS, MOODLE, saved
 from tests.support.programs import DATA, ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]

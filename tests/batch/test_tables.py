@@ -13,40 +13,10 @@ from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.batch.roster.rosters import how_matched, read_commits, read_roster
 from pytest_cudagrader.batch.roster.tables import as_csv
 from pytest_cudagrader.system.errors import UsageError
+from tests.support.gradebooks import CANVAS, MOODLE, saved
 
 ROSTER = [["Username", "Name", "Email"], ["s1", "Un, Élève", "s1@example.org"], ["007", "=Two", ""]]
-CANVAS = [
-    [
-        "Student",
-        "ID",
-        "SIS User ID",
-        "SIS Login ID",
-        "Section",
-        "A30 (5)",
-        "A3: RMM (6)",
-        "Current Score",
-    ],
-    ["", "", "", "", "", "", "Manual Posting", ""],
-    ["    Points Possible", "", "", "", "", "10.00", "20.00", "(read only)"],
-    ["Un, Élève", "101", "0042", "s1", "G", "9", "", "90"],
-    ["=Two", "102", "43", "s2", "G", "", "", ""],
-    ["Three", "103", "44", "s3", "G", "", "EX", ""],
-    ["Four", "104", "45", "s4", "G", "", "3.00", ""],
-]
 LEFT_OUT = "these have no score and are left out, so their marks stay as they are: "
-MOODLE = [
-    [
-        "Identifier",
-        "Full name",
-        "Email address",
-        "Status",
-        "Grade",
-        "Maximum Grade",
-        "Last modified (grade)",
-    ],
-    ["Participant 7", "Élève Un", "s1@example.org", "Submitted", "", "100.00", "-"],
-    ["Participant 8", "Two", "s2@example.org", "No submission", "", "100.00", "-"],
-]
 GERMAN = [
     [
         "ID",
@@ -62,12 +32,6 @@ GERMAN = [
         for row in MOODLE[1:]
     ),
 ]
-
-
-def saved(rows, separator=",", encoding="utf-8", ending="\n", before="", quoting=csv.QUOTE_MINIMAL):
-    text = io.StringIO()
-    csv.writer(text, delimiter=separator, lineterminator=ending, quoting=quoting).writerows(rows)
-    return (before + text.getvalue()).encode(encoding)
 
 
 WAYS = {

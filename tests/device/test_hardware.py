@@ -8,17 +8,14 @@ import pytest
 from pytest_cudagrader import occupancy
 from pytest_cudagrader.records.formats.profile_file import ProfiledLaunch
 from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
-from tests.support.programs import DATA, assert_clean, marked_lines
+from tests.support.programs import assert_clean, marked_lines
+from tests.support.recordings import EXACT, H100
 
-H100 = DATA / "h100"
 RECORDS = {
     H100 / folder / name: record
     for folder, file in (("programs", "h100.json"), ("more_programs", "more_programs.json"))
     for name, record in json.loads((H100 / file).read_text())["programs"].items()
 }
-GLOBAL = [f"global_{way}_{unit}" for way in ("load", "store") for unit in ("requests", "sectors")]
-EXACT = ["grid", "block", *GLOBAL, "global_sectors", "static_shared_bytes", "dynamic_shared_bytes"]
-EXACT += ["shared_wavefronts", "shared_ideal_wavefronts"]
 # Here the H100 does not bring lanes together as early as it could. See docs/fidelity.md.
 REJOINS_LATE = {"store_then_return", "short_circuit"}
 

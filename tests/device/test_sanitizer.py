@@ -8,13 +8,8 @@ import re
 
 import pytest
 
-from tests.support.programs import DATA, PRELUDE, assert_clean, marked_lines, words_of
-
-CASES = [
-    (*(heading.split(": ", 2) + [""])[:3], source)  # noqa: RUF005
-    for path in sorted((DATA / "twins").glob("*.txt"))
-    for heading, _, source in (case.partition("\n") for case in path.read_text().split("=== ")[1:])
-]
+from tests.support.faulty_programs import CASES
+from tests.support.programs import PRELUDE, assert_clean, marked_lines, words_of
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from pytest_cudagrader.device.emulator.memory.regions import Region
 from pytest_cudagrader.device.emulator.modules import kernel as kernels
 from pytest_cudagrader.device.emulator.ptx.uniformity import Agreement
 from pytest_cudagrader.device.emulator.runtime.layout import Memory
-from tests.device.test_deferred_loads import kernel as racing_kernel
 from tests.support import random_kernels
 from tests.support.device import Device
+from tests.support.racing_kernels import kernel as racing_kernel
 
 
 def racing(seed):

@@ -9,7 +9,6 @@ from pytest_cudagrader.records.formats.profile_file import ProfiledLaunch
 from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.driver.allocations import Allocation, Allocations
-from tests.device.test_hardware import EXACT, H100
 from tests.support.programs import (
     CPP,
     DATA,
@@ -19,6 +18,7 @@ from tests.support.programs import (
     run_cpp,
     words_of,
 )
+from tests.support.recordings import EXACT, H100
 
 pytestmark = needs_nvcc
 RECORDS = json.loads((H100 / "cpp.json").read_text())["programs"]

@@ -6,7 +6,7 @@ import pytest
 
 from pytest_cudagrader.grader.course.observation import observe
 from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
-from tests.device.test_sanitizer import CASES as TWINS
+from tests.support.faulty_programs import CASES as TWINS
 from tests.support.marks import thorough
 from tests.support.programs import DATA, LANGUAGE, PRELUDE, assert_clean, marked_lines
 
