@@ -45,7 +45,7 @@ def test_runs_find_the_races_that_cells_do(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("SITES_WITH_WAYS", 0), ("agreement", lambda *_: Agreement()), ("HOT_INSTRUCTIONS", -1)],
+    [("SITES_WITH_WAYS", 0), ("warp_uniformity", lambda *_: Agreement()), ("HOT_INSTRUCTIONS", -1)],
 )
 def test_another_build_gives_the_same(monkeypatch, name, value):
     usual = list(map(branching, range(8)))

@@ -57,7 +57,7 @@ def test_the_advice_counts_sectors_and_wavefronts_as_the_emulator_does():
             (Memory.SHARED, what_if.wavefronts(offsets, width, action == Action.LOAD, start)),
             (Memory.GLOBAL, what_if.sectors(offsets, start)),
         ):
-            emulated, _ = runtime.price(addresses, width, memory, action)
+            emulated, _ = runtime.request_cost(addresses, width, memory, action)
             assert advised == emulated, (memory, action, width, addresses)
 
 

@@ -210,7 +210,7 @@ class EmulatedDevice(Device):
         checked = self._checked(module, plan.config, run, request.where)
         sequence_number, turn = streams.enqueue(request.stream), streams.turn(request.stream)
         execution = self._executions.run(module.kernel, plan.config, run)
-        executed, has_ended = int(execution.state["executed"]), execution.status == Status.RUNNING
+        executed, has_ended = execution.state.executed, execution.status == Status.RUNNING
         self.instructions += executed
         if self.device_config.grading:  # All of a case's launches then share the printf buffer.
             self._print_room = execution.print_room
@@ -259,8 +259,8 @@ class EmulatedDevice(Device):
         found, waiting, used = examine(execution, request.name, checked, harmless)
         for tag, finding in waiting.items():
             self._origins.describe(tag, finding and _placed(finding, request, module))
-        if execution.state["stores_undefined"]:
-            self._origins.note_stored(execution.state["stored_tags"].nonzero()[0].tolist())
+        if execution.state.stores_undefined:
+            self._origins.note_stored(execution.state.stored_tags.nonzero()[0].tolist())
         if execution.printed:
             self._origins.note_result()
         if used:

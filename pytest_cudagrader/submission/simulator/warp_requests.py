@@ -21,7 +21,7 @@ class Counter:
     """Works out the cost of simulated accesses, in sectors or wavefronts."""
 
     def __init__(self) -> None:
-        self._price = lru_cache(1 << 16)(load_runtime().price)
+        self._price = lru_cache(1 << 16)(load_runtime().request_cost)
 
     def block(self, logs: Sequence[Log]) -> list[Access]:
         """One block's accesses, a site at a time, from the logs of its threads in order."""

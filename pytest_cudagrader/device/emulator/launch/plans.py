@@ -12,7 +12,7 @@ from pytest_cudagrader.device.emulator.launch.configuration import Configuration
 from pytest_cudagrader.device.emulator.launch.execution import Execution
 from pytest_cudagrader.device.emulator.modules.library_kernels import is_library_code
 from pytest_cudagrader.device.emulator.ptx.lines import VENDORS
-from pytest_cudagrader.device.emulator.runtime.layout import LAUNCH, offset_of
+from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.records import trace
 from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.gpus import launch_limits
@@ -24,8 +24,8 @@ from pytest_cudagrader.records.work import LineWork, Prediction, merge_lines
 
 KEPT_RECORDS = 64
 # The bytes of a launch's record that hold its results.
-RESULTS = slice(offset_of(LAUNCH, "executed"), offset_of(LAUNCH, "total_plain_time") + 8)
-HEAVIEST = slice(offset_of(LAUNCH, "heaviest"), offset_of(LAUNCH, "squares") + 8)
+RESULTS = slice(layout.Launch.executed.offset, layout.Launch.total_plain_time.offset + 8)
+HEAVIEST = slice(layout.Launch.heaviest.offset, layout.Launch.squares.offset + 8)
 
 
 def check_launch(request: Launch, needs: Resources, gpu: DeviceSpec) -> int:
@@ -84,7 +84,7 @@ class Plan:
         slots = np.sort(tables.tallied[: execution.tallied])
         rows = tables.tallies.view(np.int64).reshape(-1, WORDS)[slots]
         fields = tables.launch.view(np.uint8)
-        sectors = state["sm_sectors"][: self.gpu.sms]
+        sectors = state.sm_sectors[: self.gpu.sms]
         parts = slots, rows, tables.counts, fields[RESULTS], fields[HEAVIEST], sectors
         key = tuple(part.tobytes() for part in parts)
         if key not in self._records:
@@ -109,13 +109,13 @@ class Plan:
             self.needs.registers,
             self.needs.shared_bytes,
             request.dynamic_shared_bytes,
-            int(execution.state["executed"]),
+            execution.state.executed,
             found,
             tuple(filter(None, sectors)),
             request.stream,
             prediction=prediction,
             is_library=is_library_code(execution.kernel.costs.lines),
-            working_warps=int(execution.state["working_warps"]),
+            working_warps=execution.state.working_warps,
         )
 
 

@@ -86,7 +86,7 @@ def lower(
     dataflow: Dataflow,
     addresses: Mapping[str, int],
     arguments: Mapping[str, tuple[int, int]],
-    agreement: Agreement,
+    warp_uniformity: Agreement,
     checked: Sequence[SourceCheck] = (),
 ) -> Lowered:
     """Translate a program to LLVM IR.
@@ -94,7 +94,7 @@ def lower(
     `addresses` has each variable's address, and `arguments` each kernel parameter's start and size.
     """
     code = Code({"llvm.cttz.i64": "declare i64 @llvm.cttz.i64(i64, i1)"})
-    frame = Frame(code, dataflow, agreement.registers)
+    frame = Frame(code, dataflow, warp_uniformity.registers)
     windows = {addresses[v.name]: memory.MEMORIES[v.space] for v in program.variables}
     scope = Scope(code, frame, dataflow.used, addresses, arguments, windows, checked)
     numbers: dict[Block | None, int] = {block: k for k, block in enumerate(program.blocks)}
@@ -117,7 +117,9 @@ def lower(
         cases=" ".join(f"i64 {k}, label %b{k}" for k in range(len(program.blocks))),
     )
     ir = "\n".join([*code.definitions.values(), prologue, *code.lines, "}"])
-    warp_uniform = [[frame.place_of(register) for register in each] for each in agreement.live]
+    warp_uniform = [
+        [frame.place_of(register) for register in each] for each in warp_uniformity.live
+    ]
     return Lowered(
         ir, 2 * frame.size, scope.sites, edges, numbers[program.entry], warp_uniform, frame.place_of
     )

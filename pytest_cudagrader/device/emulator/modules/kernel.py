@@ -27,7 +27,7 @@ from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.loops import Loops
 from pytest_cudagrader.device.emulator.ptx.rewrites import ADDRESSED, function_address
 from pytest_cudagrader.device.emulator.ptx.syntax import TYPE_BITS, Symbol, Variable
-from pytest_cudagrader.device.emulator.ptx.uniformity import Agreement, agreement
+from pytest_cudagrader.device.emulator.ptx.uniformity import Agreement, warp_uniformity
 from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Collective, Edge, Memory
 from pytest_cudagrader.device.emulator.runtime.library import (
@@ -84,7 +84,7 @@ class Kernel:
         self.addresses = self._place_variables(variables)
         self.constants = self._initialise(variables)
 
-        lowered = self._lower(agreement(program, self._dataflow))
+        lowered = self._lower(warp_uniformity(program, self._dataflow))
         self.sites, self.frame_bytes, self.entry = lowered.sites, lowered.frame_bytes, lowered.entry
         self._edges, self.place_of = lowered.edges, lowered.place_of
         self.later_blocks = cache(self._later_blocks)

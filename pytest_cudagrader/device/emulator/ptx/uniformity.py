@@ -51,7 +51,7 @@ def _apart(branch: int, targets: list[list[int]]) -> Iterator[tuple[range, int]]
         yield range(branch + 1, max(targets[branch])), max(targets[branch])
 
 
-def agreement(program: Program, dataflow: Dataflow) -> Agreement:
+def warp_uniformity(program: Program, dataflow: Dataflow) -> Agreement:
     numbers = {block: number for number, block in enumerate(program.blocks)}
     targets = [[numbers[target] for target in block.successors] for block in program.blocks]
     has_loop = any(target <= number for number, each in enumerate(targets) for target in each)

@@ -66,6 +66,3 @@ class Record:
     def at(cls, table: NDArray[Any], index: int = 0) -> Self:
         """A view of one row of a one-dimensional table of these records."""
         return cls(table[index : index + 1].view(np.int64).data)
-
-    def __getitem__(self, name: str) -> Any:
-        return getattr(self, name)

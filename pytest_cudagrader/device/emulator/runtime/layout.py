@@ -2,8 +2,6 @@
 
 from enum import IntEnum
 
-import numpy as np
-
 from pytest_cudagrader.device.emulator.runtime.fields import Array, Int, Pointer, Record
 from pytest_cudagrader.system.limits import CHECKED_AXES
 
@@ -571,9 +569,4 @@ class Launch(Record):
     stored_tags = Array("u1", WRITTEN + 1)  # A flag for each tag that it stored in global memory.
 
 
-LAUNCH, DATA = Launch.dtype, Warp.data.offset
-
-
-def offset_of(record: np.dtype[np.void], field: str) -> int:
-    assert record.fields
-    return int(record.fields[field][1])
+DATA = Warp.data.offset

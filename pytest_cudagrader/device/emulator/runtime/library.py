@@ -93,7 +93,7 @@ class Runtime:
         self._run = prototype(self._engine.get_function_address("cudagrader_run"))
         self._request_cost = prototype(self._engine.get_function_address("cudagrader_request_cost"))
 
-    def price(
+    def request_cost(
         self, addresses: Sequence[int | None], width: int, memory: int, action: int
     ) -> tuple[int, int]:
         """One request's cost, and the least possible cost. An address of None is an idle lane."""
