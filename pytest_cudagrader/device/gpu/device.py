@@ -4,9 +4,10 @@ import ctypes
 from collections.abc import Callable
 from functools import partial
 
-from pytest_cudagrader.device.assembler import assemble
 from pytest_cudagrader.device.base import Answer, Device
+from pytest_cudagrader.device.emulator.modules.loader import resources_of
 from pytest_cudagrader.device.emulator.ptx.extract_kernel import Unit
+from pytest_cudagrader.device.emulator.ptx.parser import parse
 from pytest_cudagrader.device.gpu import modules
 from pytest_cudagrader.device.gpu.clock import Clock
 from pytest_cudagrader.records.findings import Refused
@@ -129,9 +130,7 @@ class GpuDevice(Device):
             self._modules.append((module, 0))
             return Reply(module=len(self._modules) - 1)
         # The program is told the figures of the course's GPU, as it was on the emulator.
-        resources = assemble(
-            texts, request.entry, self.device_config.profile, request.max_registers
-        )
+        resources = resources_of(request, texts, parse(texts), self.device_config.profile)
         function = self._driver.fetch(
             "cuModuleGetFunction", ADDRESS, module, request.entry.encode()
         )

@@ -265,6 +265,7 @@ class Resources(Message):
     max_threads: int
     # Whether the kernel's own launch bounds set `max_threads`, and not its registers.
     is_bounded: bool = False
+    parameter_sizes: tuple[int, ...] = ()
 
 
 class Reply(Message):

@@ -64,6 +64,17 @@ class Loaded:
         return self._parts[1]
 
 
+def resources_of(request: Load, texts: list[str], module: Module, gpu: DeviceSpec) -> Resources:
+    """What a kernel needs on `gpu`, with the launch bounds and the parameters that it declares."""
+    resources = assemble(texts, request.entry, gpu, request.max_registers)
+    if not (function := module.functions.get(request.entry)):
+        return resources
+    declared: dict[str, object] = {"parameter_sizes": tuple(p.size for p in function.parameters)}
+    if function.max_threads and function.max_threads <= resources.max_threads:
+        declared |= {"max_threads": function.max_threads, "is_bounded": True}
+    return resources.model_copy(update=declared)
+
+
 def load(
     request: Load,
     ptx: bytes,
@@ -86,11 +97,7 @@ def load(
             update={"entry": request.entry, "max_registers": request.max_registers}
         )
     module = parse(texts, request.libraries)
-    resources = assemble(texts, request.entry, gpu, request.max_registers)
-    function = module.functions.get(request.entry)
-    if function and function.max_threads and function.max_threads <= resources.max_threads:
-        bounds = {"max_threads": function.max_threads, "is_bounded": True}
-        resources = resources.model_copy(update=bounds)
+    resources = resources_of(request, texts, module, gpu)
     note_constants(module)
     variables = Globals(module, memory, parent.variables if parent else None)
     return Loaded(request, resources, variables, digest(ptx))

@@ -18,7 +18,6 @@ from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError, Unsupported
 
 FATBIN, PTX_ENTRY = 0xBA55ED50, 1
-PARAMETER = re.compile(r"\.param\b[^,]*?\.[a-z]+(\d+)\b[^,\[]*(?:\[(\d+)\])?")
 FILE = re.compile(r'(?m)^(\s*\.file\s+\d+\s+")([^"\n]*)')
 
 
@@ -120,11 +119,7 @@ class Modules:
             unit, registers = self.load_unit(kernel.unit), self._max_registers
             request = protocol.Load(entry=kernel.entry, unit=unit, max_registers=registers)
             kernel.function = launch.load(self._context, request)
-            heading = re.compile(rf"\.entry\s+{re.escape(kernel.entry)}\s*\(([^)]*)\)")
-            declared = next(filter(None, map(heading.search, kernel.unit.texts)))[1]
-            kernel.sizes = tuple(
-                int(bits) // 8 * int(count or 1) for bits, count in PARAMETER.findall(declared)
-            )
+            kernel.sizes = kernel.function.resources.parameter_sizes
             kernel.pointers = self._names.kernels.get(kernel.entry, [])
             if len(kernel.pointers) != len(kernel.sizes):
                 names = (f"parameter {k + 1}" for k in range(len(kernel.sizes)))
