@@ -14,6 +14,8 @@ PROGRAMS = DATA / "cpp/host_memory.cu"
         ("small_slices", "0 wrong\n"),
         ("large_slices", "0 wrong\n"),
         ("pipeline", "12000 bytes\n"),
+        ("heap", "1\n1\n0\n"),
+        ("raised_heap", "1\n1\n1\n"),
         ("reset", "7\n"),
         ("default_stream", ""),
     ],

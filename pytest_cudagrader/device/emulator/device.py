@@ -85,6 +85,7 @@ class EmulatedDevice(Device):
         self._transfers.blamed.clear()
         self._replays = Replays(self._executions, self._memory)
         self._plans.clear()
+        self._memory.heap_used = 0
         self._print_room = limits.PRINTED_BYTES
         self._recorder = (
             Recorder(device_config, self._memory, self.emit) if device_config.grading else None
@@ -201,6 +202,7 @@ class EmulatedDevice(Device):
         module, streams = self.numbered(self._modules, request.module), self._streams
         can_race = streams.can_race(request.stream)
         plan = self._plan(request, module, can_race or self._transfers.has_pages)
+        self._memory.heap_bytes = request.heap_bytes
         for label in request.arrays:
             if region := self._memory.find(label.address):
                 region.label, region.last_launch = label, request.where

@@ -21,8 +21,8 @@ from pytest_cudagrader.system.libcuda import Driver, DriverError
 # Errors from here up are taken as a kernel's own faults, after which the context is lost. 700 is
 # CUDA_ERROR_ILLEGAL_ADDRESS (CUDA Driver API, `CUresult`).
 FIRST_FAULT = 700
-# CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES in cuda.h.
-MOST_DYNAMIC_SHARED = 8
+# CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES and CU_LIMIT_MALLOC_HEAP_SIZE in cuda.h.
+MOST_DYNAMIC_SHARED, HEAP_LIMIT = 8, 2
 ADDRESS = ctypes.c_uint64
 
 
@@ -39,7 +39,7 @@ class GpuDevice(Device):
         self._units: dict[int, Unit] = {}
         self._symbols: dict[int, int] = {}
         self._timed: set[object] = set()
-        self.elapsed = 0.0
+        self._heap_bytes, self.elapsed = protocol.HEAP_BYTES, 0.0
 
     def carry_out(self, request: protocol.AnyRequest, payload: bytes) -> Answer:
         if self.lost:
@@ -148,6 +148,9 @@ class GpuDevice(Device):
         if request.allowed_shared_bytes:
             allowed = request.allowed_shared_bytes
             self._driver.call("cuFuncSetAttribute", function, MOST_DYNAMIC_SHARED, allowed)
+        if request.heap_bytes != self._heap_bytes:
+            self._driver.call("cuCtxSetLimit", HEAP_LIMIT, request.heap_bytes)
+            self._heap_bytes = request.heap_bytes
         shape = (*request.grid, *request.block, request.dynamic_shared_bytes)
         name, extra = (
             ("cuLaunchCooperativeKernel", ()) if request.cooperative else ("cuLaunchKernel", (0,))

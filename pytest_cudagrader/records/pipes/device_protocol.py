@@ -18,6 +18,8 @@ from pytest_cudagrader.records.trace import ArrayLabel
 from pytest_cudagrader.system import limits
 
 DEFAULT_STREAM = 0
+# The default of `cudaLimitMallocHeapSize`.
+HEAP_BYTES = 8 << 20
 # The launches' records that both ends of a pipe remember.
 KEPT_LAUNCHES = 4096
 # The prepared launches that a device remembers.
@@ -198,6 +200,8 @@ class Launch(Request):
     arrays: tuple[Label, ...] = ()
     # The dynamic shared memory that the kernel has opted in to, beyond what any block may have.
     allowed_shared_bytes: Unsigned = 0
+    # The size of the heap for `malloc` in kernels.
+    heap_bytes: Unsigned = HEAP_BYTES
     # Allocations that the host can see. The reply has the `spans` of them that the kernel used.
     watched: tuple[Unsigned, ...] = ()
 

@@ -107,6 +107,7 @@ class Context:
         self.events: dict[int, Event] = {}
         # The first handle that the last reset of the device did not destroy, and the reset's line.
         self.last_reset = FIRST_HANDLE, Location()
+        self.heap_bytes = protocol.HEAP_BYTES
         self.prepared: dict[Hashable, PreparedLaunch] = {}
         # What kernels have printed and the host has not shown yet, and the line of the last launch.
         self.printed, self.printed_at = bytearray(), Location()

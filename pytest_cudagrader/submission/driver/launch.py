@@ -73,8 +73,8 @@ def _start(
 ) -> PreparedLaunch:
     """Send a launch: in full the first time, and after that as its handle."""
     where, watched = context.caller, tuple(m.address for m in list(context.mirrors.values()))
-    module, allowed = function.module, function.allowed_shared_bytes
-    key = where, module, allowed, name, config, arguments.sizes, arguments.arrays, watched
+    module, allowed, heap = function.module, function.allowed_shared_bytes, context.heap_bytes
+    key = where, module, allowed, heap, name, config, arguments.sizes, arguments.arrays, watched
     if prepared := context.prepared.get(key):
         context.send(prepared.repeat, arguments.data)
         return prepared
@@ -88,6 +88,7 @@ def _start(
         argument_sizes=arguments.sizes,
         arrays=arguments.arrays,
         allowed_shared_bytes=allowed,
+        heap_bytes=heap,
         watched=watched,
         **config._asdict(),
     )

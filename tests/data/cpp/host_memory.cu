@@ -11,6 +11,7 @@ int *pinned, *device;
 __device__ int counter = 7;
 __global__ void add_one(int* a) { a[blockIdx.x * blockDim.x + threadIdx.x] += 1; }
 __global__ void count() { counter++; }
+__global__ void take(int mib) { void* taken = malloc(mib << 20); printf("%d\n", taken != nullptr); free(taken); }
 __global__ void greet() { printf("hello\n"); }
 
 // Each thread has its own stream and its own slice of one buffer, so neighbours share pages.
@@ -64,6 +65,8 @@ int main(int, char** arguments) {
     if (is("changed")) cudaMemcpyAsync(device, pinned, BYTES, cudaMemcpyHostToDevice), pinned[1] = 1;
     if (is("pitched")) printf("%f\n", microseconds([] { cudaMemcpy2D(device, 4096, pinned, 4000, 4000, 1000, cudaMemcpyHostToDevice); }));
     if (is("mapped")) printf("%f\n", microseconds([] { add_one<<<1024, 256>>>(pinned); }));
+    if (is("raised_heap")) cudaDeviceSetLimit(cudaLimitMallocHeapSize, 32 << 20);
+    if (is("heap") || is("raised_heap")) take<<<1, 1>>>(7), take<<<1, 1>>>(7), take<<<1, 1>>>(8), cudaDeviceSynchronize();
     if (is("printf")) greet<<<1, 1>>>();
     if (is("reset")) count<<<1, 1>>>(), cudaDeviceReset(), cudaMemcpyFromSymbol(&value, counter, 4), printf("%d\n", value);
     if (is("callback")) cudaLaunchHostFunc(0, [](void*) { printf("%d\n", cudaMalloc(&device, 4)); }, 0), cudaDeviceSynchronize();

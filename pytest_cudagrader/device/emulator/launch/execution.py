@@ -318,6 +318,7 @@ class Execution:
             elif site.action == Action.FREE:
                 region = self.memory.find(first)
                 if region and region.base == first and region.on_heap and not region.freed:
+                    self.memory.heap_used -= region.size
                     self.memory.free(region)
                     self.kernel.site_table[layout.Site.valid_alignments.name] = 0
             elif self.print_room > 0:
@@ -335,9 +336,11 @@ class Execution:
         return is_looping
 
     def _malloc(self, size: int, where: Location, is_looping: bool) -> int:
-        """Returns 0 if memory is full. Too many allocations is our error, except in a runaway loop."""
+        """Returns 0 if the heap is full. Too many allocations is our error, unless in a runaway loop."""
+        if self.memory.heap_used + (size := size % (1 << 64)) >= self.memory.heap_bytes:
+            return 0
         try:
-            region = self.memory.allocate(size % (1 << 64), where)
+            region = self.memory.allocate(size, where)
         except Refused:
             return 0
         except Unsupported:
@@ -345,6 +348,7 @@ class Execution:
                 return 0
             raise
         region.on_heap = True
+        self.memory.heap_used += size
         return region.base
 
     def _print(self, thread: int, template: int, arguments: int) -> None:

@@ -206,6 +206,8 @@ class DeviceMemory(Regions):
     def __init__(self, capacity: int) -> None:
         super().__init__(layout.REGIONS)
         self.capacity, self.used = capacity, 0
+        # The size of the kernels' heap, and the bytes that this run's kernels hold in it.
+        self.heap_bytes, self.heap_used = capacity, 0
         self.next_serial = 1
         # Numbers are reused as late as possible, so that a stale pointer finds its freed region.
         self._unused = deque(range(layout.WINDOW_REGIONS, layout.REGIONS))

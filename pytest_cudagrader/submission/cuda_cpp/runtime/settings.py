@@ -1,5 +1,6 @@
 """The runtime's calls that select, reset and tune the device. Most only need to be valid."""
 
+from pytest_cudagrader.records.pipes.device_protocol import HEAP_BYTES
 from pytest_cudagrader.submission.cuda_cpp.runtime.launches import kernel_at
 from pytest_cudagrader.submission.cuda_cpp.runtime.state import Int, Runtime, api
 from pytest_cudagrader.submission.driver import device, launch, memory, streams
@@ -7,8 +8,9 @@ from pytest_cudagrader.submission.driver.errors import Code, invalid
 
 # `cudaDeviceMask`, and the number of values in `cudaFuncCache` (driver_types.h).
 DEVICE_FLAGS, CACHE_CONFIGS = 0xFF, 4
-# The default for each `cudaLimit`, as on an H100.
-LIMITS = (1024, 8_650_752, 8 << 20, 0, 2048, 64, 9_830_400)
+# The default for each `cudaLimit`, as on an H100, and the number of the one for the heap.
+HEAP_LIMIT = 2
+LIMITS = (1024, 8_650_752, HEAP_BYTES, 0, 2048, 64, 9_830_400)
 
 
 def _require(is_valid: bool) -> None:
@@ -52,6 +54,8 @@ def cudaFuncSetCacheConfig(rt: Runtime, function: int, config: Int) -> None:
 def cudaDeviceSetLimit(rt: Runtime, limit: Int, value: int) -> None:
     _require(0 <= limit < len(LIMITS))
     rt.limits[limit] = value
+    if limit == HEAP_LIMIT:
+        rt.context.heap_bytes = value
 
 
 @api()
