@@ -126,14 +126,14 @@ def test_a_failure_of_the_plain_build_is_reported(programs):
 def test_checks_that_would_not_fit_in_a_message_are_left_out(programs):
     source = """
 from unittest import mock
-from pytest_cudagrader.submission.numba_cuda import launching
+from pytest_cudagrader.submission.numba_cuda import launches
 @cuda.jit
 def fill(a):
     a[cuda.grid(1)] = 1
-def many_checks(library, build=launching.checked_build):
+def many_checks(library, build=launches.checked_build):
     checks, ptx = build(library)
     return checks * 20_000, ptx
-with mock.patch.object(launching, "checked_build", many_checks):
+with mock.patch.object(launches, "checked_build", many_checks):
     fill[1, 32](zeros(32))
 """
     result = programs.run(source)
