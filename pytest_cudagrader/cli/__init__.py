@@ -1,10 +1,10 @@
 """The `cudagrader` command."""
 
-from pytest_cudagrader.system.spawners.fresh import calm_numpy
+from pytest_cudagrader.system.spawners.fresh import stop_openblas_spinning
 
 
 def main() -> None:
-    calm_numpy()
+    stop_openblas_spinning()
     from pytest_cudagrader.cli.app import run
 
     run()

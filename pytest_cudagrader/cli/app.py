@@ -6,7 +6,7 @@ import traceback
 
 import typer
 
-from pytest_cudagrader.cli.arguments import OUR_FAILURE, WRONG_USE
+from pytest_cudagrader.cli.arguments import OUR_FAILURE, USAGE_ERROR
 from pytest_cudagrader.cli.authoring import classroom50, gradescope, init, new, release, validate
 from pytest_cudagrader.cli.batch import batch, mark, override, report
 from pytest_cudagrader.cli.doctor import doctor
@@ -39,7 +39,7 @@ def run() -> None:
         app()
     except (UsageError, GraderError) as error:
         print(harmless(f"cudagrader: {error}"), file=sys.stderr)
-        sys.exit(WRONG_USE if isinstance(error, UsageError) else OUR_FAILURE)
+        sys.exit(USAGE_ERROR if isinstance(error, UsageError) else OUR_FAILURE)
     except Exception:  # Python's own status for this, 1, would blame the program under test.
         traceback.print_exc()
         sys.exit(OUR_FAILURE)

@@ -8,7 +8,7 @@ import typer
 
 from pytest_cudagrader.grader.course.seeds import SEED_FILE
 
-WRONG_USE, OUR_FAILURE = 2, 3
+USAGE_ERROR, OUR_FAILURE = 2, 3
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR")]
 SeedFile = Annotated[

@@ -11,7 +11,7 @@ from pytest_cudagrader.grader.sources.code import CPP, names_defined, without_co
 from pytest_cudagrader.grader.sources.data_files import LARGEST
 from pytest_cudagrader.grader.sources.snapshot import files_in, write_files
 from pytest_cudagrader.notebook.history import CellRun
-from pytest_cudagrader.system.notebooks import BY_COUNT, NOTEBOOK, SET_UP, of_cells
+from pytest_cudagrader.system.notebooks import NAMED_BY_COUNT, NOTEBOOK, SET_UP, of_cells
 
 MOST_ROUNDS = 4
 
@@ -27,7 +27,7 @@ def _as_notebook(runs: Sequence[CellRun]) -> bytes:
         }
         for run in runs
     ]
-    whole = {"nbformat": 4, "nbformat_minor": 4, "metadata": {BY_COUNT: True}, "cells": cells}
+    whole = {"nbformat": 4, "nbformat_minor": 4, "metadata": {NAMED_BY_COUNT: True}, "cells": cells}
     return json.dumps(whole).encode()
 
 

@@ -63,7 +63,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("cudagrader_assignment", None) is None:
         return
     from pytest_cudagrader.system.front_ends import usual_front_end
-    from pytest_cudagrader.system.spawners.fresh import Spawner, calm_numpy
+    from pytest_cudagrader.system.spawners.fresh import Spawner, stop_openblas_spinning
 
     # Importing numba takes longest, so it is begun before the grader's own imports.
     options = config.option
@@ -73,7 +73,7 @@ def pytest_configure(config: pytest.Config) -> None:
     # With these, the session starts the process itself, in the sandbox.
     if not (idle or options.cudagrader_hidden or options.cudagrader_seed_file):
         spawner.prepare(usual_front_end(options.cudagrader_backend))
-    calm_numpy()
+    stop_openblas_spinning()
     gc.disable()  # Nothing that the imports make is garbage.
     try:
         from pytest_cudagrader.plugin.session import GradingSession

@@ -16,11 +16,11 @@ class CompilerTime:
     """Counts the compilations under way, and reports when the first starts or the last ends."""
 
     def __init__(self) -> None:
-        self._depth, self._turn = 0, threading.RLock()
+        self._depth, self._lock = 0, threading.RLock()
         self._usual = gc.get_threshold()
 
     def start(self) -> None:
-        with self._turn:
+        with self._lock:
             self._depth += 1
             if self._depth == 1:
                 self._usual = gc.get_threshold()
@@ -28,7 +28,7 @@ class CompilerTime:
                 PROGRESS.tell(Compiling(started=True))
 
     def end(self) -> None:
-        with self._turn:
+        with self._lock:
             self._depth -= 1
             if not self._depth:
                 gc.set_threshold(*self._usual)

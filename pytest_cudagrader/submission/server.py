@@ -32,9 +32,10 @@ from pytest_cudagrader.system import front_ends, memory, processes
 @cache
 def _front_end() -> FrontEnd:
     """Import and create the front end that the environment names."""
-    # A compiler's import makes a million objects that all stay, so collecting meanwhile is wasted.
+    # Importing a compiler creates a million long-lived objects, so garbage collection would be
+    # wasted.
     gc.disable()
-    front_end = front_end_named(os.environ.pop(front_ends.CHOICE))
+    front_end = front_end_named(os.environ.pop(front_ends.FRONT_END_VARIABLE))
     gc.freeze()
     gc.enable()
     return front_end
@@ -47,7 +48,7 @@ def warm_up(rehearsal: bool) -> None:
     front_end.warm_up(rehearsal)
 
 
-def _carry_out(
+def _run_job(
     front_end: FrontEnd, job: Import | Call | RunScript | SelfTest, payload: bytes
 ) -> tuple[Outcome, bytes]:
     try:
@@ -65,16 +66,16 @@ def _carry_out(
 
 
 def serve(to_grader: Connection, to_device: Connection) -> None:
-    """Carry out the grader's jobs until told to leave. The front end gets the device's pipe."""
-    front_end, own_id = _front_end(), os.getpid()
+    """Run the grader's jobs until told to exit. The front end gets the device's pipe."""
+    front_end, own_pid = _front_end(), os.getpid()
     faulthandler.enable()
     grader: Channel[Job] = Channel(to_grader, Job, ARRAY_BYTES)
     # A thread of the program's may still be compiling when a job ends.
-    turn = threading.Lock()
+    lock = threading.Lock()
 
     def tell(report: Compiling | Starting) -> None:
-        if os.getpid() == own_id:
-            with turn, contextlib.suppress(OSError):
+        if os.getpid() == own_pid:
+            with lock, contextlib.suppress(OSError):
                 grader.send(report)
 
     PROGRESS.tell = tell
@@ -87,16 +88,16 @@ def serve(to_grader: Connection, to_device: Connection) -> None:
             if job.folder:
                 os.chdir(job.folder)
             if job.memory_bytes:
-                memory.confine(job.memory_bytes)
+                memory.limit_allocations(job.memory_bytes)
             outcome, data = Outcome(), b""
         else:
-            outcome, data = _carry_out(front_end, job, payload)
-        if os.getpid() != own_id:  # The program forked, and its child has come back here.
+            outcome, data = _run_job(front_end, job, payload)
+        if os.getpid() != own_pid:  # The program forked, and its child has come back here.
             os._exit(0)
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
-        with turn:
+        with lock:
             grader.send(outcome.model_copy(update={"events": front_end.drain()}), data)
 
 

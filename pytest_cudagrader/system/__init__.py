@@ -1,4 +1,4 @@
 """What any process may use: errors, limits, text, files, the toolchain, and starting processes.
 
-No other subpackage makes a call that some operating system lacks.
+Calls that only some operating systems have are made here, and in no other package.
 """

@@ -37,5 +37,5 @@ def _free_in_each_group(root: Path) -> Iterator[int]:
 
 
 def free_memory(root: Path = Path("/")) -> int | None:
-    """The bytes that this process's container has room for now, or None if it has no limit."""
+    """The bytes still free under this container's memory limit, or None if it has no limit."""
     return min(_free_in_each_group(root), default=None)

@@ -1,4 +1,4 @@
-"""Caches machine code on disk. If the cache fails in any way, the code is just made again."""
+"""Caches machine code on disk. If the cache fails in any way, the code is compiled again."""
 
 import contextlib
 import hashlib
@@ -33,9 +33,9 @@ def cached(kind: str, key: bytes, make: Callable[[], bytes]) -> bytes:
     code = make()
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as drafts:
-            Path(drafts, path.name).write_bytes(digest(code) + code)
-            Path(drafts, path.name).replace(path)
+        with tempfile.TemporaryDirectory(dir=folder) as temporary:
+            Path(temporary, path.name).write_bytes(digest(code) + code)
+            Path(temporary, path.name).replace(path)
         if len(paths := list(folder.glob(f"{kind}-*.bin"))) > MOST_FILES:
             for old in sorted(paths, key=os.path.getmtime)[: MOST_FILES // 4]:
                 old.unlink()

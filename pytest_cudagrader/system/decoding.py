@@ -7,7 +7,7 @@ import charset_normalizer
 
 from pytest_cudagrader.system.errors import UsageError
 
-# Latin-1 reads any byte, so that comments in an encoding not listed here cost nobody their marks.
+# Latin-1 accepts any byte, so a comment in an unlisted encoding cannot cost a student marks.
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 
 
@@ -16,10 +16,10 @@ class NotText(UsageError):
 
 
 def decode(data: bytes, name: object = "the file") -> str:
-    """The text in the first of ENCODINGS that fits. `name` is for the error.
+    """Decode with the first of ENCODINGS that fits. `name` is for the error message.
 
-    The library's scoring is kept to one character. Left to judge how much a file looks like prose,
-    it refuses some code, and takes some valid UTF-8 for Windows-1252.
+    charset_normalizer samples only one character. If it may score how much a file looks like prose,
+    it rejects some code, and mistakes some valid UTF-8 for Windows-1252.
     """
     match = charset_normalizer.from_bytes(
         data,

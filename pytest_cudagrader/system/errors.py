@@ -10,7 +10,7 @@ class GraderError(Exception):
 
 
 class Unsupported(GraderError):
-    """Valid CUDA that we cannot run. The message names the feature. Its line may be known."""
+    """Valid CUDA that we cannot run. The message names the feature; the location is optional."""
 
     def __init__(self, feature: str, file: str = "", line: int = 0) -> None:
         super().__init__(feature)
@@ -22,7 +22,7 @@ class MalformedPtx(GraderError):
 
 
 class ServerEnded(GraderError):
-    """The warm server, from which a submission's processes are forked, is gone."""
+    """The fork server, which starts a submission's processes, has exited."""
 
     def __init__(self) -> None:
         super().__init__("the server that starts its processes has ended")

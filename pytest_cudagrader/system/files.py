@@ -1,4 +1,4 @@
-"""Writes a report whole or not at all."""
+"""Writes report files atomically."""
 
 import contextlib
 import json
@@ -24,7 +24,7 @@ def prepare(path: Path) -> None:
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
-    """Open a draft that replaces `path` only once it is complete."""
+    """Open a temporary file that replaces `path` only once it is complete."""
     draft = path.resolve().with_name(f".{path.name}.{os.getpid()}{DRAFT}")
     try:
         if path.exists() and not path.is_file():  # Such as /dev/stdout.

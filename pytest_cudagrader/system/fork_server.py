@@ -1,8 +1,7 @@
-"""A server that forks warmed-up processes, and the handle on each such process. Linux only.
+"""A fork server, and the handle on each process that it forks. Linux only.
 
-Between the server and each process stands a keeper process. The keeper reports the exit status, and
-ends everything that the process left behind, even if the asker (the process that holds the handle)
-has died.
+Each process has a monitor process as its parent. The monitor reports the exit status, and kills
+everything that the process left behind, even if the client (which holds the handle) has died.
 """
 
 import contextlib
@@ -24,7 +23,7 @@ import psutil
 from pytest_cudagrader.system import linux, sandbox
 from pytest_cudagrader.system.errors import ServerEnded
 from pytest_cudagrader.system.processes import Process, descendants, end_with_parent
-from pytest_cudagrader.system.sandbox import Cell
+from pytest_cudagrader.system.sandbox import SandboxConfig
 
 Main = Callable[[Connection, Connection], None]
 
@@ -34,25 +33,29 @@ def _as_socket(pipe: Connection) -> socket.socket:
 
 
 class Forked(Process):
-    """A process forked by the server, confined to `cell` if one is given.
+    """A process forked by the server, sandboxed with `config` if one is given.
 
     The process is handed the two `pipes`, and prints to the descriptor `output`. With no
     `output`, it has the server's standard streams.
     """
 
     def __init__(
-        self, server: Connection, pipes: Sequence[Connection], output: int | None, cell: Cell | None
+        self,
+        server: Connection,
+        pipes: Sequence[Connection],
+        output: int | None,
+        config: SandboxConfig | None,
     ) -> None:
-        self._keeper, theirs = Pipe()
+        self._monitor, theirs = Pipe()
         self._code: int | None = None
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         try:
-            with _as_socket(server) as line:
+            with _as_socket(server) as channel:
                 handles = [pipe.fileno() for pipe in (theirs, *pipes)]
-                socket.send_fds(line, [b"?"], handles if output is None else [*handles, output])
+                socket.send_fds(channel, [b"?"], handles if output is None else [*handles, output])
             theirs.close()
-            self._keeper.send_bytes(json.dumps(cell and asdict(cell)).encode())
-            self._keeper_id, self._reaper_id, self.pid = json.loads(self._keeper.recv_bytes())
+            self._monitor.send_bytes(json.dumps(config and asdict(config)).encode())
+            self._monitor_pid, self._reaper_pid, self.pid = json.loads(self._monitor.recv_bytes())
         except (EOFError, OSError):
             raise ServerEnded from None
         finally:
@@ -60,25 +63,25 @@ class Forked(Process):
                 pipe.close()
 
     def wait(self, seconds: float | None = None) -> int | None:
-        with self._turn:
-            if self._code is None and self._keeper.poll(seconds):
+        with self._lock:
+            if self._code is None and self._monitor.poll(seconds):
                 try:
-                    self._code = int(self._keeper.recv_bytes())
+                    self._code = int(self._monitor.recv_bytes())
                 except (EOFError, OSError):
                     self._code = -signal.SIGKILL
-                self._keeper.close()
+                self._monitor.close()
         return self._code
 
-    def family(self) -> list[psutil.Process]:
+    def process_tree(self) -> list[psutil.Process]:
         with contextlib.suppress(psutil.Error):
             if self.wait(0) is None:
-                members = descendants(self._keeper_id)
-                return [member for member in members if member.pid != self._reaper_id]
+                members = descendants(self._monitor_pid)
+                return [member for member in members if member.pid != self._reaper_pid]
         return []
 
-    def kill(self, family: list[psutil.Process]) -> None:
+    def kill(self, tree: list[psutil.Process]) -> None:
         with contextlib.suppress(OSError):
-            self._keeper.send_bytes(b"")
+            self._monitor.send_bytes(b"")
 
 
 def _fork(action: Callable[[], object]) -> int:
@@ -97,7 +100,7 @@ def _fork(action: Callable[[], object]) -> int:
 def _reap_orphans() -> NoReturn:
     """Serve as a PID namespace's first process, which adopts and reaps orphans.
 
-    The program cannot have this role, because the first process is deaf to most signals
+    The program cannot have this role, because the first process ignores most signals
     (pid_namespaces(7)).
     """
     end_with_parent()
@@ -107,8 +110,8 @@ def _reap_orphans() -> NoReturn:
         signal.pause()
 
 
-def _await_end(child: int, asker: Connection) -> int | None:
-    """Wait for the child and return its wait status, or None if the asker writes or dies first."""
+def _wait_for_exit(child: int, client: Connection) -> int | None:
+    """Wait for the child and return its wait status, or None if the client writes or dies first."""
     woken, waker = os.pipe2(os.O_NONBLOCK)
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -116,14 +119,14 @@ def _await_end(child: int, asker: Connection) -> int | None:
         ended, status = os.waitpid(-1, os.WNOHANG)
         if ended == child:
             return status
-        ready, _, _ = select.select([asker.fileno(), woken], [], [], 0 if ended else None)
-        if asker.fileno() in ready:
+        ready, _, _ = select.select([client.fileno(), woken], [], [], 0 if ended else None)
+        if client.fileno() in ready:
             return None
         with contextlib.suppress(BlockingIOError):
             os.read(woken, 1 << 16)
 
 
-def _end_all(child: int, reaper: int) -> None:
+def _kill_all(child: int, reaper: int) -> None:
     """Kill and reap the child and all its descendants.
 
     Killing a PID namespace's first process, `reaper`, kills all the others (pid_namespaces(7)).
@@ -139,28 +142,28 @@ def _end_all(child: int, reaper: int) -> None:
                 os.wait()
 
 
-def _keep(main: Main, server: socket.socket, handles: list[int]) -> None:
-    """Be the keeper: fork a process to run `main`, wait, clean up, and report its exit status."""
+def _run_monitor(main: Main, server: socket.socket, handles: list[int]) -> None:
+    """Be the monitor: fork a process to run `main`, wait, clean up, and report its exit status."""
     server.close()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    # Orphaned descendants then become the keeper's children (PR_SET_CHILD_SUBREAPER in prctl(2)).
+    # Orphaned descendants then become the monitor's children (PR_SET_CHILD_SUBREAPER in prctl(2)).
     linux.set_option(linux.SET_SUBREAPER, 1)
     pipes: list[Connection] = [Connection(handle) for handle in handles[:3]]
-    (asker, first, second), outputs = pipes, handles[3:]
-    terms = json.loads(asker.recv_bytes())
-    cell, reaper = terms and Cell(**terms), 0
-    if cell and "namespaces" in cell.layers:
-        sandbox.separate(cell)
+    (client, first, second), outputs = pipes, handles[3:]
+    options = json.loads(client.recv_bytes())
+    config, reaper = options and SandboxConfig(**options), 0
+    if config and "namespaces" in config.layers:
+        sandbox.unshare(config)
         reaper = _fork(_reap_orphans)
 
     def run() -> None:
-        asker.close()
+        client.close()
         for output in outputs:
             os.dup2(output, 1)
             os.dup2(output, 2)
         os.setsid()
-        if cell:
-            sandbox.enter(cell)
+        if config:
+            sandbox.enter(config)
         end_with_parent()
         main(first, second)
 
@@ -170,15 +173,15 @@ def _keep(main: Main, server: socket.socket, handles: list[int]) -> None:
         second.close()
         for output in outputs:
             os.close(output)
-        asker.send_bytes(json.dumps([os.getpid(), reaper, child]).encode())
-        status = _await_end(child, asker)
+        client.send_bytes(json.dumps([os.getpid(), reaper, child]).encode())
+        status = _wait_for_exit(child, client)
     except ConnectionError:
         pass
     finally:
-        _end_all(child, reaper)
+        _kill_all(child, reaper)
     with contextlib.suppress(ConnectionError):
         code = -signal.SIGKILL if status is None else os.waitstatus_to_exitcode(status)
-        asker.send_bytes(b"%d" % code)
+        client.send_bytes(b"%d" % code)
 
 
 def serve(requests: Connection, main: Main) -> None:
@@ -190,6 +193,6 @@ def serve(requests: Connection, main: Main) -> None:
         while handles := socket.recv_fds(server, 1, 4)[1]:
             for handle in handles:
                 os.set_inheritable(handle, False)
-            _fork(lambda: _keep(main, server, handles))
+            _fork(lambda: _run_monitor(main, server, handles))
             for handle in handles:
                 os.close(handle)

@@ -1,7 +1,7 @@
-"""The register of front ends: the ways in which a submission is loaded and run.
+"""The registry of front ends: the ways in which a submission is loaded and run.
 
-A front end's code is `submission/NAME/front_end.py`, and its words are in
-`grader/wording/LANGUAGE.py`. All other code goes by the traits here, and never by a name.
+A front end's code is `submission/NAME/front_end.py`, and its messages are in
+`grader/wording/LANGUAGE.py`. All other code checks the traits here, and never a front end's name.
 """
 
 from collections.abc import Mapping
@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import UsageError
 
-# Tells a submission's process which front end to import, before it has heard from the grader.
-CHOICE = "CUDAGRADER_FRONT_END"
+# Tells a submission's process which front end to import, before the grader sends its first job.
+FRONT_END_VARIABLE = "CUDAGRADER_FRONT_END"
 
 
 @dataclass(frozen=True)
@@ -20,17 +20,18 @@ class FrontEndTraits:
 
     name: str
     language: str
-    # Of the file that a student writes, and of the further sources that it may use.
+    # The suffix of the file that a student writes, and those of other sources that it may use.
     suffix: str
     other_suffixes: tuple[str, ...] = ()
     backends: tuple[str, ...] = ("emulator", "gpu")
     # Environment variables for its process.
     settings: Mapping[str, str] = field(default_factory=dict)
-    # Without a device, kernels run in the submission's own process. A debugger then works in
-    # them, but the counts are that process's own word, so its grades are only estimates.
+    # Without a device, kernels run in the submission's own process. A debugger then works in them,
+    # but the submission could forge the counts, so its grades are only estimates.
     has_device: bool = True
+    # The kinds of fault that it cannot detect, as reports name them.
     blind_to: tuple[str, ...] = ()
-    # The fields of an observed launch that are always 0 there.
+    # The fields of an observed launch that it always reports as 0.
     unmeasured: tuple[str, ...] = ()
     threads: int = limits.THREADS
     # Whether it is built with nvcc, from sources and flags, and is called only through an adapter.
@@ -81,7 +82,7 @@ def usual_front_end(backend: str) -> FrontEndTraits:
 
 
 def front_end_for(backend: str, file: str) -> FrontEndTraits:
-    """The front end that runs this file there. A script may have any name, or no suffix."""
+    """The front end for this file and back end. A script may have any name, or no suffix."""
     if not (fitting := [f for f in FRONT_ENDS if file.endswith(f.suffix)]):
         return usual_front_end(backend)
     for front_end in fitting:

@@ -23,7 +23,7 @@ class DriverError(GraderError):
 
 @dataclass(frozen=True)
 class Card:
-    """What the driver reports about a real GPU."""
+    """What the driver reports about a physical GPU."""
 
     name: str
     compute_capability: tuple[int, int]
@@ -55,7 +55,7 @@ class Driver:
             raise DriverError(function, code, (name.value or b"an unknown error").decode())
 
     def fetch(self, function: str, type_: Any, *arguments: Any) -> Any:
-        """Call a function that leaves its result in its first argument."""
+        """Call a function whose first argument is an output pointer, and return that output."""
         result = type_()
         self.call(function, ctypes.byref(result), *arguments)
         return result.value

@@ -14,10 +14,11 @@ LOCAL_BYTES_PER_THREAD = 512 * 1024
 RESIDENT_BYTES = 2048 * MIB
 ORDERING_BYTES = 512 * MIB
 RECURSION_DEPTH = 128
-# A checked build looks at subscripts with so many axes, and can take back so many stores.
+# The most axes that a checked build checks in one subscript, and the most stores that it can undo.
 CHECKED_AXES, CHECKED_STORES = 8, 1 << 22
 RECORDED_BYTES = 64 * MIB
 PRINTED_BYTES = 256 * 1024
+# The longest message from a compiler or an exception that a finding quotes.
 FACT_CHARACTERS = 400
 PROCESSES = 64
 # Limits in a sandbox. The simulator needs a real thread for each thread of a block.

@@ -14,8 +14,8 @@ NEW_MOUNTS, NEW_CGROUP, NEW_HOSTNAME = (1 << n for n in (17, 25, 26))
 NEW_IPC, NEW_USERS, NEW_PIDS, NEW_NETWORK = (1 << n for n in (27, 28, 29, 30))
 NEW_ANY = NEW_MOUNTS | NEW_CGROUP | NEW_HOSTNAME | NEW_IPC | NEW_USERS | NEW_PIDS | NEW_NETWORK
 READ_ONLY, NO_SETUID, REMOUNT, BIND, RECURSIVE, PRIVATE = (1 << n for n in (0, 1, 5, 12, 14, 18))
-# Mount flags for no setuid, no devices and no programs.
-INERT = NO_SETUID | 4 | 8
+# MS_NOSUID | MS_NODEV | MS_NOEXEC.
+NO_SUID_DEV_EXEC = NO_SETUID | 4 | 8
 # Options of prctl(2).
 SET_DUMPABLE, SET_SECCOMP, SET_SUBREAPER, SET_NO_NEW_PRIVILEGES = 4, 22, 36, 38
 
@@ -73,7 +73,7 @@ def mount(source: str | Path, target: str | Path, kind: str, flags: int, options
 
 
 def bind_read_only(source: Path, target: Path) -> None:
-    """Show `source` at `target` as a read-only bind mount."""
+    """Expose `source` at `target` as a read-only bind mount."""
     mount(source, target, "", BIND | RECURSIVE)
     # A user namespace may not clear inherited mount flags (see "locked" in mount_namespaces(7)), so
     # keep nodev and noexec. statvfs gives these two the same bits as mount does.
@@ -100,13 +100,13 @@ def landlock_version() -> int:
 
 
 def restrict_files(rules: Iterable[tuple[Path, int]]) -> None:
-    """Limit this process, for good, to the given rights beneath the given paths, with Landlock."""
+    """Use Landlock to restrict this process, irreversibly, to these rights under these paths."""
     version = landlock_version()
     # ABI 1 has 13 rights to files; ABI 2 adds REFER, and ABI 3 adds TRUNCATE.
     known = (1 << min(12 + version, 15)) - 1
     scopes = SOCKETS_AND_SIGNALS if version >= LANDLOCK_WITH_SIGNALS else 0
-    terms = struct.pack("QQQ", known, 0, scopes)
-    ruleset = call("syscall", CREATE_RULESET, terms, len(terms), 0)
+    attributes = struct.pack("QQQ", known, 0, scopes)
+    ruleset = call("syscall", CREATE_RULESET, attributes, len(attributes), 0)
     for path, rights in rules:
         # Only some rights apply to a file that is not a directory (landlock(7)).
         rights &= known if path.is_dir() else known & (EXECUTE | WRITE | READ | TRUNCATE)
@@ -117,20 +117,22 @@ def restrict_files(rules: Iterable[tuple[Path, int]]) -> None:
     os.close(ruleset)
 
 
-def call_filter(architecture: str) -> list[tuple[int, int, int, int]]:
+def seccomp_filter(architecture: str) -> list[tuple[int, int, int, int]]:
     """The sandbox's seccomp filter, in classic BPF.
 
     An instruction is an operation, how many instructions to skip if its test is true and if it is
     false, and an operand.
     """
     machine, column = MACHINES[architecture]
-    load, if_equal, if_at_least, if_any_bit, give = 0x20, 0x15, 0x35, 0x45, 0x06
+    load, if_equal, if_at_least, if_any_bit, return_ = 0x20, 0x15, 0x35, 0x45, 0x06
     # Offsets in struct seccomp_data. Both machines are little-endian, so the last is the lower
     # half of the first argument, which is all that the kernel reads of clone's flags.
     number, interface, flags = 0, 4, 16
     # SECCOMP_RET_ALLOW, then SECCOMP_RET_ERRNO. With an errno of 0, that skips the call.
-    allow = (give, 0, 0, 0x7FFF0000)
-    skip, deny, absent = ((give, 0, 0, 0x50000 | code) for code in (0, errno.EPERM, errno.ENOSYS))
+    allow = (return_, 0, 0, 0x7FFF0000)
+    skip, deny, absent = (
+        (return_, 0, 0, 0x50000 | code) for code in (0, errno.EPERM, errno.ENOSYS)
+    )
     # Calls of the machine's 32-bit interfaces have other numbers, so all such calls are denied. x32
     # shares x86-64's architecture value, and is known by __X32_SYSCALL_BIT (seccomp(2)).
     program = [(load, 0, 0, interface), (if_equal, 1, 0, machine), deny]
@@ -142,8 +144,8 @@ def call_filter(architecture: str) -> list[tuple[int, int, int, int]]:
     return [*program, (if_any_bit, 0, 1, NEW_ANY), deny, allow]
 
 
-def filter_calls() -> None:
-    """Put this process and all that it starts under `call_filter`, for good."""
-    program = call_filter(platform.machine())
+def install_seccomp_filter() -> None:
+    """Install `seccomp_filter` for this process and its descendants. It cannot be removed."""
+    program = seccomp_filter(platform.machine())
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
     set_option(SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(code)))

@@ -1,4 +1,4 @@
-"""Reserving memory, and bounding it."""
+"""Reserves memory lazily, and limits how much a process may allocate."""
 
 import contextlib
 import mmap
@@ -9,7 +9,7 @@ import psutil
 MAP_NORESERVE = 0x4000
 
 
-def confine(memory_bytes: int) -> None:
+def limit_allocations(memory_bytes: int) -> None:
     """Make this process's allocations fail past `memory_bytes` more, and leave no core file.
 
     Linux only. RLIMIT_DATA covers mmap as well since Linux 4.7 (getrlimit(2)).
@@ -19,8 +19,8 @@ def confine(memory_bytes: int) -> None:
 
         # A lower limit may be in force already, and a sandbox may have no /proc.
         with contextlib.suppress(ValueError, OSError, psutil.Error):
-            most = psutil.Process().memory_info().data + memory_bytes
-            resource.setrlimit(resource.RLIMIT_DATA, (most, most))
+            limit = psutil.Process().memory_info().data + memory_bytes
+            resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 

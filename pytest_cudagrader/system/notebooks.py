@@ -16,16 +16,16 @@ from pathlib import PurePosixPath
 from pytest_cudagrader.system.decoding import decode
 from pytest_cudagrader.system.errors import UsageError
 
-# A browser may add to the name of a download.
+# A browser may append a suffix when it downloads a notebook.
 NOTEBOOK = re.compile(r"(?i)\.ipynb(\.json|\.txt)?$")
 CELL_START = re.compile(r"(?m)^# %% (.+, cell \d+|cell \[\d+\])\r?\n")
 NOT_RUN = "# not run: "
-# The lines of a script that are not the student's code.
+# The lines that we add to a notebook's script, which are not the student's code.
 OURS = re.compile(rb"(?m)^[ \t]*(pass  )?# (not run: |%% ).*$")
 # Starts the cell with which a released notebook installs the grader.
 SET_UP = "# @title Set up the grader"
-# In the metadata of a notebook that holds a running kernel's history.
-BY_COUNT = "cudagrader_by_count"
+# A metadata key. If it is set, cells are named by execution count and not by position.
+NAMED_BY_COUNT = "cudagrader_by_count"
 CELL_MAGIC = re.compile(r"((?:[ \t]*(?:#.*)?\n)*)[ \t]*%%(\w+)(.*)\n?")
 RUN_THEIR_BODY = ("time", "capture", "prun", "profile")
 # nvcc4jupyter's magics, past and present: https://nvcc4jupyter.readthedocs.io/en/latest/magics.html
@@ -40,7 +40,7 @@ CALL = re.compile(r"(\s*)(.*= *)?get_ipython\(\)\.\w+(\(.*\))")
 
 
 class BrokenNotebook(UsageError):
-    """A file that is named as a notebook is none."""
+    """A file with a notebook's name cannot be read as one."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Notebook:
     """A notebook's Python code, the files that its cells leave behind, and its CUDA C++.
 
     `programs` includes each .cu file that a later cell overwrites. `group_files` are those that
-    nvcc4jupyter keeps out of sight, in a folder for each group.
+    nvcc4jupyter saves in a temporary folder for each group.
     """
 
     script: bytes
@@ -86,7 +86,7 @@ def is_python(text: str) -> bool:
 
 
 def _plain_line(line: str, original: str) -> str:
-    """A line that IPython has turned into a call, as the plain Python that stands for it."""
+    """Convert a line that IPython has turned into a call back to plain Python, or a comment."""
     if line.strip() == original.strip() or not (call := CALL.fullmatch(line)):
         return line
     indent, target = call[1], call[2] or ""
@@ -100,7 +100,7 @@ def _plain_line(line: str, original: str) -> str:
 
 
 def without_magics(text: str) -> str:
-    """The code with its shell lines and magics made comments. Other faults are left as they are."""
+    """Turn shell lines and magics into comments. Any other syntax error is left in place."""
     if is_python(text) or not (MAY_BE_MAGIC.search(text) or text[:1].isspace()):
         return text
     from IPython.core.inputtransformer2 import TransformerManager
@@ -131,7 +131,7 @@ def _option(words: list[str], short: str, long: str) -> str:
     return ""
 
 
-def _inside(name: str) -> str:
+def _relative_path(name: str) -> str:
     """The path below the notebook's folder, or "" if it is elsewhere. Colab works in /content."""
     path = PurePosixPath(name.removeprefix("/content/"))
     is_unsafe = path.is_absolute() or ".." in path.parts or re.search(r"[\\:\0]", name)
@@ -149,16 +149,16 @@ class _Reader:
     def _save(
         self, files: dict[str, bytes], cell: str, name: str, source: bytes, append: bool = False
     ) -> None:
-        if path := _inside(name):
+        if path := _relative_path(name):
             before = files.get(path, b"") if append else b""
             self.programs = [p for p in self.programs if (p.path, p.source) != (path, before)]
             files[path] = source = before + source
         # A program that is saved elsewhere, as on a mounted drive, is still the notebook's.
-        path = path or _inside(PurePosixPath(name).name)
+        path = path or _relative_path(PurePosixPath(name).name)
         if path.casefold().endswith(".cu"):
             self.programs.append(Program(cell, path, source))
 
-    def _carry_out(self, cell: str, magic: str, words: list[str], head: str, body: str) -> None:
+    def _apply_magic(self, cell: str, magic: str, words: list[str], head: str, body: str) -> None:
         source = body.removesuffix("\n").encode(errors="replace") + b"\n"
         if magic in WRITING_MAGICS:
             name = next((word for word in words if not word.startswith("-")), "")
@@ -181,7 +181,7 @@ class _Reader:
             return without_magics(text)
         head, body = f"{magic[1]}{NOT_RUN}%%{magic[2]}{magic[3]}", text[magic.end() :]
         if magic[2] in (*WRITING_MAGICS, *CUDA_MAGICS):
-            self._carry_out(cell, magic[2], _words(magic[3]), magic[0], body)
+            self._apply_magic(cell, magic[2], _words(magic[3]), magic[0], body)
         return f"{head}\n{self.code_of(cell, body)}" if magic[2] in RUN_THEIR_BODY else head
 
     def group_files(self) -> dict[str, bytes]:
@@ -207,13 +207,13 @@ def of_cells(cells: Iterable[tuple[str, str]]) -> Notebook:
     return Notebook(script, reader.files, tuple(reader.programs), reader.group_files())
 
 
-def counted_cell(count: int) -> str:
-    """The name of a cell in a running notebook, by the count that is shown beside it."""
+def cell_name_for_count(count: int) -> str:
+    """The name of a cell in a running notebook, from its execution count."""
     return f"cell [{count}]"
 
 
 def read_notebook(path: str, data: bytes) -> Notebook:
-    """Cells are numbered from 1, with those of text. One of an unknown type is taken for code."""
+    """Read a notebook. Text cells count in the numbering, and unknown cell types count as code."""
     import nbformat.reader
 
     name = PurePosixPath(path).name
@@ -221,15 +221,19 @@ def read_notebook(path: str, data: bytes) -> Notebook:
     try:
         with warnings.catch_warnings(action="ignore"):
             read = nbformat.convert(nbformat.reader.reads(decode(data, name)), 4)  # type: ignore[no-untyped-call]
-        by_count = read.get("metadata", {}).get(BY_COUNT)
+        by_count = read.get("metadata", {}).get(NAMED_BY_COUNT)
         code, notes = list[tuple[str, str]](), list[str]()
         for k, cell in enumerate(read.cells, 1):
             if (kind := str(cell.get("cell_type"))).strip().casefold() not in TEXT_CELLS:
-                own = counted_cell(int(cell.execution_count)) if by_count else f"{title}, cell {k}"
+                own = (
+                    cell_name_for_count(int(cell.execution_count))
+                    if by_count
+                    else f"{title}, cell {k}"
+                )
                 code.append((own, "".join(cell.source)))
                 if kind != "code":
                     notes.append(f"{own} has the unknown type {kind[:40]!r}, and was run as code")
-    except Exception as error:  # Each way of being wrong has another exception.
+    except Exception as error:  # nbformat raises many different exception types.
         cause = "its JSON is not a notebook's"
         if b"\n<<<<<<< " in data:
             cause = "it has the marks of a git merge"

@@ -11,7 +11,7 @@ from pytest_cudagrader.system.toolchain import NOT_INSTALLED, Obstacle, installe
 PACKAGE = "nvidia-cuda-nvcc"
 # nvcc works only with its own release of NVVM and of these headers, yet pins neither.
 HEADERS, NVVM = "nvidia-cuda-crt", "nvidia-nvvm"
-# Its PTX must be no newer than nvJitLink reads.
+# nvcc's PTX version must be one that nvJitLink can read.
 ASSEMBLER = "nvidia-nvjitlink"
 HOST_PROGRAMS = ("g++", "nm", "addr2line")
 INSTALL_HOST_COMPILER = "sudo apt-get install g++, or your system's equivalent"
@@ -49,7 +49,7 @@ def cpp_obstacle() -> Obstacle | None:
             return Obstacle(versions, install)
     if _minor(PACKAGE) > _minor(ASSEMBLER):
         return Obstacle(f"nvcc is newer than {ASSEMBLER}", f"pip install --upgrade {ASSEMBLER}")
-    # Without these, a right #include would fail as the student's mistake.
+    # Without these, a valid #include would fail as the student's mistake.
     if not (toolkit() / "include/cccl").is_dir():
         return Obstacle("nvcc's library headers are missing", "pip install 'cuda-toolkit[cccl]'")
     for program in HOST_PROGRAMS:

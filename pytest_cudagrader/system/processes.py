@@ -23,7 +23,7 @@ CAN_FORK = sys.platform == "linux"
 class Usage(NamedTuple):
     """The CPU time, memory and numbers of processes and threads of a process and its descendants.
 
-    `is_waiting` says that all of them sleep of their own accord.
+    `is_waiting` is true if all of them are blocked, and none is merely waiting for a CPU.
     """
 
     seconds: float
@@ -36,7 +36,7 @@ class Usage(NamedTuple):
 def descendants(pid: int) -> list[psutil.Process]:
     """A process's children, their children, and so on.
 
-    Linux lists each thread's children in /proc, which spares reading every process of the machine.
+    Linux lists each thread's children in /proc, which avoids reading every process of the machine.
     The list can miss a child while others are exiting (proc(5)).
     """
     if not os.path.exists(f"/proc/{pid}/task/{pid}/children"):
@@ -53,10 +53,10 @@ def descendants(pid: int) -> list[psutil.Process]:
 
 
 def _is_waiting(pid: int) -> bool:
-    """Whether no thread of a process runs, is ready to, is stopped, or waits for a disk.
+    """Whether no thread of a process is running, runnable, stopped or waiting for a disk.
 
-    Only Linux shows each thread's state (proc_pid_stat(5)). Elsewhere, a process that uses no time
-    is taken to wait while the machine has time to spare.
+    Only Linux shows each thread's state (proc_pid_stat(5)). Elsewhere, a process that uses no CPU
+    time is assumed to be blocked unless the machine is busy.
     """
     if sys.platform != "linux":
         return psutil.cpu_percent() < BUSY_PERCENT
@@ -81,32 +81,32 @@ class Process(ABC):
         """The exit status, or None if the process still runs after `seconds`."""
 
     @abstractmethod
-    def family(self) -> list[psutil.Process]: ...
+    def process_tree(self) -> list[psutil.Process]: ...
 
     @abstractmethod
-    def kill(self, family: list[psutil.Process]) -> None: ...
+    def kill(self, tree: list[psutil.Process]) -> None: ...
 
     def usage(self) -> Usage:
-        seconds, memory, threads, family = 0.0, 0, 0, self.family()
-        for member in family:
+        seconds, memory, threads, tree = 0.0, 0, 0, self.process_tree()
+        for member in tree:
             with contextlib.suppress(psutil.Error):
                 seconds += sum(member.cpu_times()[:4])
                 memory += member.memory_info().rss
                 threads += member.num_threads()
-        is_waiting = all(_is_waiting(member.pid) for member in family)
-        return Usage(seconds, memory, len(family), is_waiting, threads)
+        is_waiting = all(_is_waiting(member.pid) for member in tree)
+        return Usage(seconds, memory, len(tree), is_waiting, threads)
 
     def stop(self, with_traceback: bool = False) -> None:
         """Kill the process and its descendants, and wait for its end.
 
         With `with_traceback`, SIGABRT first lets its fault handler print where the process was.
         """
-        family = self.family()
+        tree = self.process_tree()
         if with_traceback and sys.platform != "win32" and self.wait(0) is None:
             with contextlib.suppress(OSError):
                 os.kill(self.pid, signal.SIGABRT)
             self.wait(1)
-        self.kill(family)
+        self.kill(tree)
         self.wait()
 
 
@@ -138,17 +138,17 @@ class Interpreter(Process):
             self.popen.wait(seconds)
         return self.popen.returncode
 
-    def family(self) -> list[psutil.Process]:
+    def process_tree(self) -> list[psutil.Process]:
         with contextlib.suppress(psutil.Error):
             if self.popen.poll() is None:
                 return [psutil.Process(self.pid), *descendants(self.pid)]
         return []
 
-    def kill(self, family: list[psutil.Process]) -> None:
+    def kill(self, tree: list[psutil.Process]) -> None:
         if sys.platform != "win32":
             with contextlib.suppress(OSError):  # The process leads no group, or an empty one.
                 os.killpg(self.pid, signal.SIGKILL)
-        for member in family:
+        for member in tree:
             with contextlib.suppress(psutil.Error):
                 member.kill()
 
@@ -173,7 +173,7 @@ def inherited_pipes() -> list[connection.Connection]:
 
 
 def interrupt_on_termination() -> None:
-    """Make signals to terminate unwind the main thread as Ctrl-C does, so that it cleans up."""
+    """Make SIGTERM and SIGHUP raise KeyboardInterrupt, so that the main thread cleans up."""
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
         if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):
@@ -189,9 +189,9 @@ def interrupt_main_thread() -> None:
 
 @contextlib.contextmanager
 def interrupts_put_off() -> Iterator[None]:
-    """Make Ctrl-C take effect only once the block has ended. It strikes only the main thread."""
-    usual = signal.getsignal(signal.SIGINT)
-    if not callable(usual) or threading.current_thread() is not threading.main_thread():
+    """Defer Ctrl-C until the block ends. Only the main thread receives it."""
+    previous = signal.getsignal(signal.SIGINT)
+    if not callable(previous) or threading.current_thread() is not threading.main_thread():
         yield
         return
     received: list[int] = []
@@ -199,7 +199,7 @@ def interrupts_put_off() -> Iterator[None]:
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, usual)
+        signal.signal(signal.SIGINT, previous)
         if received:
             signal.raise_signal(signal.SIGINT)
 

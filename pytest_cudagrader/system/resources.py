@@ -5,9 +5,9 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1]
 STOCK = PACKAGE / "stock"
 TEMPLATE = PACKAGE / "grader/authoring/template"
-# The folders that hold solutions. No student's wheel has them, and no sandbox shows them.
+# The folders that hold solutions. No student's wheel has them, and the sandbox hides them.
 SOLUTIONS = STOCK, TEMPLATE
-# A clone keeps these at its top, where their users look for them.
+# A clone keeps these in its root folder, where GitHub and Docker look for them.
 TOP_FILES = "action.yml", "Dockerfile"
 SUFFIXES = ".py", ".typed", ".html", ".css", ".sh", ".yml", ".c", ".h", ".cu"
 
@@ -25,5 +25,5 @@ def grader_files() -> dict[str, bytes]:
 
 
 def top_file(name: str) -> Path:
-    """The path of one of TOP_FILES: in the package if installed, or else at the clone's top."""
+    """The path of one of TOP_FILES: in the package if installed, or else in the clone's root."""
     return PACKAGE / name if (PACKAGE / name).is_file() else PACKAGE.parent / name

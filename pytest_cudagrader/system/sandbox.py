@@ -22,19 +22,20 @@ SYSTEM = (
 )
 DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 # User ids that no account has. The second range is for containers that map only 65,536 ids.
-SPARE_USERS = range(1_900_000_000, 2_000_000_000), range(61_184, 65_519)
+UNUSED_UIDS = range(1_900_000_000, 2_000_000_000), range(61_184, 65_519)
 
 
 @dataclass(frozen=True)
-class Cell:
-    """The terms on which one process is confined.
+class SandboxConfig:
+    """How one process is sandboxed.
 
     `layers` names the mechanisms to use. `folder` is where the process may write, and `hidden` has
-    paths that it must not read. `stage` is any empty folder, on which its root is built.
+    paths that it must not read. Its new root is mounted on `mount_point`, which is any empty
+    folder.
     """
 
     layers: tuple[str, ...]
-    stage: str
+    mount_point: str
     folder: str = ""
     hidden: tuple[str, ...] = ()
     threads: int = limits.THREADS
@@ -55,39 +56,39 @@ def _installation() -> list[Path]:
     return sorted({form for p in paths if os.path.exists(p) for form in (p, p.resolve())})
 
 
-def _secrets(cell: Cell) -> list[Path]:
-    """The paths to hide, with every other name that a link in the installation gives them."""
-    real = [path.resolve() for path in (*map(Path, cell.hidden), *SOLUTIONS) if path.exists()]
+def _hidden_paths(config: SandboxConfig) -> list[Path]:
+    """The paths to hide, including their aliases through symbolic links in the installation."""
+    real = [path.resolve() for path in (*map(Path, config.hidden), *SOLUTIONS) if path.exists()]
     return real + [
-        shown / path.relative_to(shown.resolve())
-        for shown in _installation()
+        exposed / path.relative_to(exposed.resolve())
+        for exposed in _installation()
         for path in real
-        if shown != shown.resolve() and path.is_relative_to(shown.resolve())
+        if exposed != exposed.resolve() and path.is_relative_to(exposed.resolve())
     ]
 
 
-def separate(cell: Cell) -> None:
+def unshare(config: SandboxConfig) -> None:
     """Make new namespaces, in the parent of the process to be confined.
 
     The caller's next child becomes the first process of the PID namespace (pid_namespaces(7)).
     """
     user, group = os.getuid(), os.getgid()
-    spaces = linux.NEW_MOUNTS | linux.NEW_IPC | linux.NEW_PIDS | linux.NEW_NETWORK
-    linux.call("unshare", spaces | linux.NEW_USERS if user else spaces)
+    namespaces = linux.NEW_MOUNTS | linux.NEW_IPC | linux.NEW_PIDS | linux.NEW_NETWORK
+    linux.call("unshare", namespaces | linux.NEW_USERS if user else namespaces)
     # setgroups must be denied before gid_map is written (user_namespaces(7)).
     maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
     for name, text in maps.items() if user else ():
         Path("/proc/self", name).write_text(text)
     linux.mount("", "/", "", linux.RECURSIVE | linux.PRIVATE)
     options = f"mode=755,size={limits.SCRATCH_BYTES},nr_inodes=20000"
-    linux.mount("tmpfs", cell.stage, "tmpfs", linux.NO_SETUID, options)
+    linux.mount("tmpfs", config.mount_point, "tmpfs", linux.NO_SETUID, options)
 
 
-def _change_root(cell: Cell) -> None:
-    """Move into a new root with the installation, less its secrets, and a copy of the folder."""
+def _change_root(config: SandboxConfig) -> None:
+    """chroot into a tree with the installation, minus hidden paths, and a copy of the folder."""
 
     def inside(path: str | Path, is_folder: bool = True) -> Path:
-        place = Path(cell.stage, Path(path).relative_to("/"))
+        place = Path(config.mount_point, Path(path).relative_to("/"))
         place.parent.mkdir(parents=True, exist_ok=True)
         if not place.exists():
             place.mkdir() if is_folder else place.touch()
@@ -95,11 +96,11 @@ def _change_root(cell: Cell) -> None:
 
     for path in ("/tmp", "/dev/shm"):
         inside(path).chmod(0o1777)
-    wanted = dict.fromkeys(_installation(), True) | dict.fromkeys(_secrets(cell), False)
-    for place, shown in sorted(wanted.items()):
-        if shown == next((wanted[parent] for parent in place.parents if parent in wanted), False):
+    wanted = dict.fromkeys(_installation(), True) | dict.fromkeys(_hidden_paths(config), False)
+    for place, exposed in sorted(wanted.items()):
+        if exposed == next((wanted[parent] for parent in place.parents if parent in wanted), False):
             continue
-        if shown:
+        if exposed:
             linux.bind_read_only(place, inside(place, place.is_dir()))
         elif place.is_dir():
             linux.mount("tmpfs", inside(place), "tmpfs", 0, "mode=755,size=4k,nr_inodes=200")
@@ -109,21 +110,21 @@ def _change_root(cell: Cell) -> None:
         linux.mount(device, inside(device, False), "", linux.BIND)
     with contextlib.suppress(PermissionError):  # Refused if a container masks parts of /proc.
         linux.mount("proc", inside("/proc"), "proc", linux.READ_ONLY | linux.INERT)
-    if cell.folder:
-        shutil.copytree(cell.folder, inside(cell.folder), dirs_exist_ok=True)
-    os.chroot(cell.stage)
+    if config.folder:
+        shutil.copytree(config.folder, inside(config.folder), dirs_exist_ok=True)
+    os.chroot(config.mount_point)
 
 
-def _become_nobody(folder: str) -> None:
+def _switch_user(folder: str) -> None:
     """Switch to a random unused user, and give `folder` to that user.
 
-    A new user each time shares no files, and no count of processes, with another sandbox.
+    A new user each time shares no files, and no process limit, with another sandbox.
     """
     highest = max(
         int(line.split()[0]) + int(line.split()[2])
         for line in _text("/proc/self/uid_map", "0 0 65536").splitlines()
     )
-    user = secrets.choice(SPARE_USERS[highest < SPARE_USERS[0].stop])
+    user = secrets.choice(UNUSED_UIDS[highest < UNUSED_UIDS[0].stop])
     for parent, _, files in os.walk(folder):
         for name in (".", *files):
             os.chown(os.path.join(parent, name), user, user, follow_symlinks=False)
@@ -144,7 +145,7 @@ def _text(path: str, otherwise: str) -> str:
 def _readable(path: Path, hidden: list[Path]) -> Iterator[tuple[Path, int]]:
     """Landlock rules that allow reading all of `path` but the `hidden` paths.
 
-    Landlock can only allow, so a folder that holds a secret is allowed piece by piece.
+    Landlock can only allow, so a folder that holds a secret gets a rule for each entry.
     """
     if path in hidden:
         return
@@ -156,40 +157,43 @@ def _readable(path: Path, hidden: list[Path]) -> Iterator[tuple[Path, int]]:
         yield from () if part.is_symlink() else _readable(part, hidden)
 
 
-def _restrict_files(cell: Cell) -> None:
-    hidden, shown = _secrets(cell), {path.resolve() for path in (*_installation(), Path("/proc"))}
-    writable = filter(os.path.exists, (*DEVICES, "/dev/shm", cell.folder))
-    rules = [rule for path in shown for rule in _readable(path, hidden)]
+def _restrict_files(config: SandboxConfig) -> None:
+    hidden, exposed = (
+        _hidden_paths(config),
+        {path.resolve() for path in (*_installation(), Path("/proc"))},
+    )
+    writable = filter(os.path.exists, (*DEVICES, "/dev/shm", config.folder))
+    rules = [rule for path in exposed for rule in _readable(path, hidden)]
     linux.restrict_files([*rules, *((Path(path), linux.EVERYTHING) for path in writable)])
 
 
-def enter(cell: Cell) -> None:
-    """Confine this process, for good. With namespaces, its parent must have called `separate`."""
+def enter(config: SandboxConfig) -> None:
+    """Confine this process irreversibly. With namespaces, its parent must have called `unshare`."""
     os.umask(0o022)
-    with contextlib.suppress(OSError):  # When memory runs out, the program goes before the grader.
-        Path("/proc/self/oom_score_adj").write_text("1000" if cell.folder else "500")
+    with contextlib.suppress(OSError):  # When memory runs out, kill the program before the grader.
+        Path("/proc/self/oom_score_adj").write_text("1000" if config.folder else "500")
     # RLIMIT_NPROC counts all of a user's threads (getrlimit(2)). The machine's total, from
     # /proc/loadavg (proc(5)), is an upper bound on how many the user has already.
     others = int(_text("/proc/loadavg", "0 0 0 0/4096").split()[3].partition("/")[2])
-    if "namespaces" in cell.layers:
-        _change_root(cell)
+    if "namespaces" in config.layers:
+        _change_root(config)
     os.chdir("/")
-    if "user" in cell.layers:
-        _become_nobody(cell.folder)
+    if "user" in config.layers:
+        _switch_user(config.folder)
         others = 0
-    for kind, most in (
-        (resource.RLIMIT_NPROC, others + cell.threads),
+    for kind, limit in (
+        (resource.RLIMIT_NPROC, others + config.threads),
         (resource.RLIMIT_FSIZE, limits.SCRATCH_BYTES),
     ):
         with contextlib.suppress(ValueError):  # A lower limit is in force already.
-            resource.setrlimit(kind, (most, most))
+            resource.setrlimit(kind, (limit, limit))
     linux.drop_privileges()
-    if "landlock" in cell.layers:
-        _restrict_files(cell)
-    if "seccomp" in cell.layers:
-        linux.filter_calls()
+    if "landlock" in config.layers:
+        _restrict_files(config)
+    if "seccomp" in config.layers:
+        linux.install_seccomp_filter()
     # Libraries look for a place to write and a user's name, and this user has no account.
-    os.environ.update(dict.fromkeys(("HOME", "TMPDIR"), cell.folder or "/"))
+    os.environ.update(dict.fromkeys(("HOME", "TMPDIR"), config.folder or "/"))
     os.environ.update(dict.fromkeys(("USER", "LOGNAME"), "student"))
     os.environ.pop("XDG_CACHE_HOME", None)
     tempfile.tempdir = None
@@ -205,22 +209,22 @@ def _succeeds(action: Callable[[], bool]) -> bool:
         os._exit(1)
 
 
-def _works(cell: Cell) -> bool:
-    """Whether a process confined to `cell` can still read Python and this package."""
+def _works(config: SandboxConfig) -> bool:
+    """Whether a process sandboxed with `config` can still read Python and this package."""
 
     def inside() -> bool:
-        enter(cell)
+        enter(config)
         return bool(Path(os.__file__).read_bytes() and Path(__file__).read_bytes())
 
     def outside() -> bool:
-        if "namespaces" in cell.layers:
-            separate(cell)
+        if "namespaces" in config.layers:
+            unshare(config)
         return _succeeds(inside)
 
     return _succeeds(outside)
 
 
-def working_layers(wanted: Sequence[str], stage: str) -> tuple[str, ...]:
+def working_layers(wanted: Sequence[str], mount_point: str) -> tuple[str, ...]:
     """The wanted layers that work on this machine.
 
     A layer is kept if a process can still read Python under that layer and the ones kept before.
@@ -228,7 +232,7 @@ def working_layers(wanted: Sequence[str], stage: str) -> tuple[str, ...]:
     _installation()  # Fills the cache, for every fork to inherit.
     layers: tuple[str, ...] = ()
     for layer in wanted:
-        needless = layer == "landlock" and "namespaces" in layers
-        if not needless and _works(Cell((*layers, layer), stage)):
+        redundant = layer == "landlock" and "namespaces" in layers
+        if not redundant and _works(SandboxConfig((*layers, layer), mount_point)):
             layers += (layer,)
     return layers

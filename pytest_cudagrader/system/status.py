@@ -1,4 +1,4 @@
-"""Shows on a terminal how far work has got, once it has taken long enough to wonder."""
+"""Shows a progress line on a terminal, once work has taken more than a moment."""
 
 import shutil
 import threading
@@ -14,10 +14,10 @@ AT_COLUMN = "\x1b7\x1b[{column}G\x1b[K{text}\x1b8"
 
 
 class Status:
-    """The `step` that the work is at, and the `detail` of that step.
+    """The current `step` of the work, and its `detail`.
 
-    They stand at the right of the cursor's line, since a profiled program prints at the left. They are
-    written only when they change, which leaves a prompt or a debugger alone.
+    They are right-aligned on the cursor's line, since a profiled program prints on the left. They
+    are written only when they change, so that they do not disturb a prompt or a debugger.
     """
 
     def __init__(self) -> None:
@@ -32,16 +32,16 @@ class Status:
             width = shutil.get_terminal_size().columns - 1
             text = "" if has_ended else ": ".join(filter(None, (self.step, self.detail)))
             if (text := " ".join(harmless(text).split())[-width:]) != shown:
-                room = max(len(text), len(shown))
+                columns = max(len(text), len(shown))
                 terminal.write(
-                    AT_COLUMN.format(column=width - room + 1, text=text and text.rjust(room))
+                    AT_COLUMN.format(column=width - columns + 1, text=text and text.rjust(columns))
                 )
                 terminal.flush()
             shown, has_ended = text, done.wait(TICK_SECONDS)
 
     @contextmanager
     def shown_on(self, terminal: TextIO) -> Iterator[None]:
-        """Writes nothing to a file or a pipe, and leaves nothing behind."""
+        """Show the status during the block, and then erase it. Does nothing without a terminal."""
         self.begin("")
         if not terminal.isatty():
             yield

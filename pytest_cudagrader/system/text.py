@@ -16,7 +16,7 @@ COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def as_text(text: str, longest: int) -> str:
-    """Any string, cut to length and made fit for JSON, which has no lone surrogates."""
+    """Truncate a string, and replace lone surrogates, which JSON cannot hold."""
     text = text if len(text) <= longest else text[: longest - 3] + "..."
     return text.encode(errors="replace").decode()
 

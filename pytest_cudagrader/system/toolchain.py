@@ -55,7 +55,7 @@ def _is_installed(package: str, versions: str) -> bool:
 
 
 def platform_obstacle() -> Obstacle | None:
-    """Why no installation could bring the compiler to this Python, if none could."""
+    """Why the compiler cannot be installed on this platform at all, or None if it can."""
     remedy = f"use Linux, as `{IN_DOCKER}` does in a released starter"
     if sys.platform == "darwin":
         return Obstacle("NVIDIA has no compiler for macOS", remedy)
@@ -83,7 +83,7 @@ def compiler_obstacle() -> Obstacle | None:
 
 
 def versions_of(requirements: Iterable[str]) -> dict[str, str]:
-    """The installed versions of a course's own packages. One that is lacking is a usage error."""
+    """The installed versions of a course's own packages. A missing one is a usage error."""
     versions = {}
     for requirement in map(Requirement, requirements):
         if requirement.marker is None or requirement.marker.evaluate():

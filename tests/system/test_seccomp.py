@@ -45,7 +45,7 @@ def answer(architecture, call, argument):
     """Interpret the filter as the kernel would, so that any machine can test both."""
     audit, numbers = MACHINES[architecture]
     data = struct.pack("<IIQQ", numbers[call], audit, 0, argument)
-    program, at = linux.call_filter(architecture), 0
+    program, at = linux.seccomp_filter(architecture), 0
     while True:
         operation, if_true, if_false, operand = program[at]
         at += 1

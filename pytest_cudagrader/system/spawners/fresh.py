@@ -13,17 +13,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_cudagrader.system import cgroups
-from pytest_cudagrader.system.front_ends import CHOICE, FrontEndTraits
+from pytest_cudagrader.system.front_ends import FRONT_END_VARIABLE, FrontEndTraits
 from pytest_cudagrader.system.processes import Interpreter, Process
 from pytest_cudagrader.system.resources import PACKAGE
 from pytest_cudagrader.system.spawners.output import ALL_BYTES, KEPT_BYTES, Output
 
-# The user's own settings must not change a mark, and CI's files and tokens are not the program's.
-CLEARED_SETTINGS = (
+# The user's environment must not change a mark, and the program must not see CI's files and tokens.
+CLEARED_VARIABLES = (
     *("NUMBA_", "PYTHONWARNINGS", "PYTHONOPTIMIZE", "PYTHONINSPECT"),
     *("GITHUB_", "ACTIONS_"),
 )
-GRADING_SETTINGS = {
+GRADING_VARIABLES = {
     "OPENBLAS_NUM_THREADS": "1",
     "PYTHONHASHSEED": "0",
     "PYTHONUTF8": "1",
@@ -34,7 +34,7 @@ GRADING_SETTINGS = {
 }
 
 
-def calm_numpy() -> None:
+def stop_openblas_spinning() -> None:
     """Keep OpenBLAS's idle threads from spinning. Call this before NumPy is imported."""
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
@@ -52,22 +52,22 @@ class Started(NamedTuple):
             self.output.close()
 
 
-class Pair(NamedTuple):
+class ProcessPair(NamedTuple):
     """A submission's process, and its device if its front end has one."""
 
     host: Started
     device: Started | None
 
     def close(self) -> None:
-        # All are told first, since each takes a while to go.
+        # Kill all of them before waiting for any, since each takes a while to exit.
         for started in filter(None, self):
-            started.process.kill(started.process.family())
+            started.process.kill(started.process.process_tree())
         for started in filter(None, self):
             started.close()
 
 
-def room_of(front_end: FrontEndTraits | None) -> str:
-    """The subpackage whose `server` module a process runs. A device has no front end."""
+def package_for(front_end: FrontEndTraits | None) -> str:
+    """The package whose `server` module a process runs. A device has no front end."""
     return "submission" if front_end else "device"
 
 
@@ -75,7 +75,8 @@ class Spawner(contextlib.ExitStack):
     """Starts pairs of processes.
 
     If it is `interactive`, a front end that runs kernels itself has the terminal, for a debugger.
-    With `script_settings` the program is not being graded, and gets these on top of the user's own.
+    `script_settings` are environment variables to add to the user's own, for a program that is
+    being profiled and not graded.
     """
 
     # The layers of the sandbox that its processes are in.
@@ -90,17 +91,17 @@ class Spawner(contextlib.ExitStack):
         super().__init__()
         self._interactive, self._script_settings = interactive, script_settings
         self._kept_bytes = ALL_BYTES if keeps_all_output else KEPT_BYTES
-        self._spares: dict[str, tuple[Started, Connection]] = {}
-        self.callback(self._close_spares)
-        # If the container has room for a number of bytes in this range, that is the memory limit.
+        self._prestarted: dict[str, tuple[Started, Connection]] = {}
+        self.callback(self._close_prestarted)
+        # If the container's free bytes are in this range, they serve as the course's memory limit.
         self.container_limits = range(0)
         self.times_container_filled = 0
 
     def container_limit(self) -> int:
-        """The bytes that a submission outgrew if it was just killed for memory, or else 0.
+        """The container's memory limit that a process has just been killed for exceeding, or 0.
 
-        What the container has free once the process is gone is what the process could use. The
-        result is 0 unless that stands in for the course's own limit.
+        The memory that is free once the process has gone is what the process could use. It is
+        returned only if it lies in `container_limits`.
         """
         free = cgroups.free_memory() or 0
         if free not in self.container_limits:
@@ -108,14 +109,14 @@ class Spawner(contextlib.ExitStack):
         self.times_container_filled += 1
         return free
 
-    def _close_spares(self) -> None:
-        while self._spares:
-            self._spares.popitem()[1][0].close()
+    def _close_prestarted(self) -> None:
+        while self._prestarted:
+            self._prestarted.popitem()[1][0].close()
 
     def _start_host(
         self, front_end: FrontEndTraits, folder: Path | None
     ) -> tuple[Started, Connection]:
-        """A submission's process, with the device's end of its link."""
+        """A submission's process, and the device's end of the pipe between the two."""
         host_end, device_end = Pipe()
         return self.start_one(front_end, host_end, folder), device_end
 
@@ -124,19 +125,19 @@ class Spawner(contextlib.ExitStack):
 
         The device is ready much sooner, and on two cores would only slow that import down.
         """
-        with contextlib.suppress(OSError):  # `start` will meet it again, and report it.
-            if front_end.name not in self._spares:
-                self._spares[front_end.name] = self._start_host(front_end, None)
+        with contextlib.suppress(OSError):  # `start` will hit the same error, and report it.
+            if front_end.name not in self._prestarted:
+                self._prestarted[front_end.name] = self._start_host(front_end, None)
 
-    def start(self, front_end: FrontEndTraits, folder: Path | None, on_gpu: bool) -> Pair:
-        """Start a pair for the submission in `folder`. `on_gpu` gives the device the card."""
-        spare = self._spares.pop(front_end.name, None)
-        self._close_spares()
-        host, device_end = spare or self._start_host(front_end, folder)
+    def start(self, front_end: FrontEndTraits, folder: Path | None, on_gpu: bool) -> ProcessPair:
+        """Start a pair for the submission in `folder`. `on_gpu` lets the device use the GPU."""
+        prestarted = self._prestarted.pop(front_end.name, None)
+        self._close_prestarted()
+        host, device_end = prestarted or self._start_host(front_end, folder)
         if not front_end.has_device:
-            return Pair(host, None)
+            return ProcessPair(host, None)
         try:
-            return Pair(host, self.start_one(None, device_end, on_gpu=on_gpu))
+            return ProcessPair(host, self.start_one(None, device_end, on_gpu=on_gpu))
         except BaseException:
             host.close()
             raise
@@ -150,27 +151,27 @@ class Spawner(contextlib.ExitStack):
 
     def environment(self, front_end: FrontEndTraits | None) -> dict[str, str]:
         """The environment variables for a submission's process, or with no front end a device."""
-        own = {CHOICE: front_end.name, **front_end.settings} if front_end else {}
+        own = {FRONT_END_VARIABLE: front_end.name, **front_end.settings} if front_end else {}
         if self._is_script(front_end):
             return {**os.environ, **(self._script_settings or {}), **own}
         if not self._has_terminal(front_end):
             own["PYTHONBREAKPOINT"] = "0"
-        kept = {k: v for k, v in os.environ.items() if not k.startswith(CLEARED_SETTINGS)}
-        return kept | GRADING_SETTINGS | own
+        kept = {k: v for k, v in os.environ.items() if not k.startswith(CLEARED_VARIABLES)}
+        return kept | GRADING_VARIABLES | own
 
     def start_one(
         self,
         front_end: FrontEndTraits | None,
-        link: Connection,
+        peer: Connection,
         folder: Path | None = None,
         on_gpu: bool = False,
     ) -> Started:
-        """Start a submission's process, or with no front end a device. `link` joins the two."""
+        """Start a submission's process, or with no front end a device. `peer` is their pipe."""
         ours, theirs = Pipe()
         output = None if self._has_terminal(front_end) else Output(self._kept_bytes)
         process = Interpreter(
-            f"{PACKAGE.name}.{room_of(front_end)}.server",
-            [theirs, link],
+            f"{PACKAGE.name}.{package_for(front_end)}.server",
+            [theirs, peer],
             own_group=bool(output),
             env=self.environment(front_end),
             # numba would read a .numba_config.yaml in the user's folder (numba-cuda's

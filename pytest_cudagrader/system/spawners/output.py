@@ -3,13 +3,13 @@
 import os
 import threading
 
-# How much of the start and of the end is kept: as a rule, and when all of it is asked for.
+# The bytes kept from each end of the output: by default, and when the user asks for all of it.
 KEPT_BYTES, ALL_BYTES = 4000, 1 << 20
-# Python's fault handler starts its traceback so. That is kept too, up to a bound of its own.
+# How faulthandler's traceback starts. The traceback is kept too, up to its own limit.
 FAULT_HANDLER, TRACEBACK_BYTES = "Fatal Python error", 40_000
 # A byte written into the pipe, to learn when everything before it has been read. No UTF-8 text has
 # this byte.
-MARK = b"\xfe"
+SENTINEL = b"\xfe"
 
 
 class Output:
@@ -18,28 +18,28 @@ class Output:
     def __init__(self, kept: int = KEPT_BYTES) -> None:
         self._kept = kept
         reading, self.descriptor = os.pipe()
-        self._lock, self._marked = threading.Lock(), threading.Event()
+        self._lock, self._flushed = threading.Lock(), threading.Event()
         self._head = self._tail = b""
         self.size = 0
         threading.Thread(target=self._read, args=(reading,), daemon=True).start()
 
     def _read(self, descriptor: int) -> None:
         while chunk := os.read(descriptor, 1 << 16):
-            text = chunk.replace(MARK, b"")
+            text = chunk.replace(SENTINEL, b"")
             with self._lock:
-                room = self._kept - len(self._head)
-                self._head += text[:room]
-                self._tail = (self._tail + text[room:])[-self._kept - TRACEBACK_BYTES :]
+                free = self._kept - len(self._head)
+                self._head += text[:free]
+                self._tail = (self._tail + text[free:])[-self._kept - TRACEBACK_BYTES :]
                 self.size += len(text)
-            if MARK in chunk:
-                self._marked.set()
+            if SENTINEL in chunk:
+                self._flushed.set()
         os.close(descriptor)
 
     def take(self) -> str:
         """Remove and return the text printed so far, with a note of any bytes left out."""
-        self._marked.clear()
-        os.write(self.descriptor, MARK)
-        self._marked.wait()
+        self._flushed.clear()
+        os.write(self.descriptor, SENTINEL)
+        self._flushed.wait()
         with self._lock:
             end = self._tail.find(FAULT_HANDLER.encode())
             self._tail = self._tail[max((len(self._tail) if end < 0 else end) - self._kept, 0) :]

@@ -9,15 +9,15 @@ from pytest_cudagrader.system import fork_server, processes, sandbox
 
 def main() -> None:
     (requests,) = processes.inherited_pipes()
-    room, rehearsal, layers, stage = json.loads(requests.recv_bytes())
+    package, rehearsal, layers, mount_point = json.loads(requests.recv_bytes())
     if layers:
-        requests.send_bytes(json.dumps(sandbox.working_layers(layers, stage)).encode())
+        requests.send_bytes(json.dumps(sandbox.working_layers(layers, mount_point)).encode())
     gc.disable()
-    serving = import_module(f"pytest_cudagrader.{room}.server")
-    serving.warm_up(rehearsal)
+    server = import_module(f"pytest_cudagrader.{package}.server")
+    server.warm_up(rehearsal)
     gc.freeze()
     gc.enable()
-    fork_server.serve(requests, serving.serve)
+    fork_server.serve(requests, server.serve)
 
 
 if __name__ == "__main__":

@@ -11,27 +11,27 @@ from pathlib import Path
 
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import ServerEnded, UsageError
-from pytest_cudagrader.system.front_ends import CHOICE, FrontEndTraits, usual_front_end
+from pytest_cudagrader.system.front_ends import FRONT_END_VARIABLE, FrontEndTraits, usual_front_end
 from pytest_cudagrader.system.processes import CAN_FORK, Interpreter
 from pytest_cudagrader.system.resources import PACKAGE
 from pytest_cudagrader.system.spawners.fresh import (
-    GRADING_SETTINGS,
+    GRADING_VARIABLES,
     Spawner,
     Started,
-    room_of,
+    package_for,
 )
 from pytest_cudagrader.system.spawners.output import Output
 
 if CAN_FORK:
     from pytest_cudagrader.system.fork_server import Forked
-    from pytest_cudagrader.system.sandbox import Cell
+    from pytest_cudagrader.system.sandbox import SandboxConfig
 
 # In the order in which they are tried. See docs/security.md.
 LAYERS = ("namespaces", "user", "landlock", "seccomp")
-# All that a confined process learns of the instructor's environment.
-SHOWN_SETTINGS = (
+# Prefixes of the only environment variables that a sandboxed process inherits.
+INHERITED_VARIABLES = (
     *("PATH", "HOME", "LANG", "LC_", "LD_LIBRARY_PATH", "PYTHON", "XDG_CACHE_HOME", "NUMBA_"),
-    *("CUDA_", "NVIDIA_", "CUDAGRADER_CACHE", CHOICE, *GRADING_SETTINGS),
+    *("CUDA_", "NVIDIA_", "CUDAGRADER_CACHE", FRONT_END_VARIABLE, *GRADING_VARIABLES),
 )
 
 
@@ -51,12 +51,13 @@ def require_sandbox(layers: Sequence[str]) -> None:
 
 
 class WarmSpawner(Spawner):
-    """Starts processes by forking. Threads may share it.
+    """Starts processes by forking them from servers. It is thread-safe.
 
-    Where there is no fork, it starts new interpreters and confines none. The servers for the
-    `backend`'s usual front end start at once, and any other on first use. Of the layers in
-    `confine`, `layers` has those that work here. No process sees what is `hidden`. A `rehearsal`
-    compiles a kernel first, which pays from the second submission on. See `Spawner` for the rest.
+    Without fork, it starts new interpreters and sandboxes none. The servers for the `backend`'s
+    usual front end start at once, and any other on first use. `confine` lists the sandbox layers to
+    try, and `layers` those that work here. No process can read the `hidden` paths. With
+    `rehearsal`, a server compiles a kernel first, which saves time from the second submission on.
+    See `Spawner` for the rest.
     """
 
     def __init__(
@@ -72,10 +73,12 @@ class WarmSpawner(Spawner):
         self._confine, self._hidden = tuple(confine), tuple(map(str, hidden))
         self._rehearsal = rehearsal
         self._servers: dict[str | None, tuple[Interpreter, Connection]] = {}
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self.layers: tuple[str, ...] = ()
         if CAN_FORK:
-            self._stage = self.enter_context(tempfile.TemporaryDirectory(prefix="cudagrader-"))
+            self._mount_point = self.enter_context(
+                tempfile.TemporaryDirectory(prefix="cudagrader-")
+            )
             self._server(front_end := usual_front_end(backend))
             if front_end.has_device:
                 self._server(None)
@@ -85,9 +88,9 @@ class WarmSpawner(Spawner):
             super().prepare(front_end)
 
     def _server(self, front_end: FrontEndTraits | None) -> Connection:
-        """The pipe to a front end's server, or the device's, started anew if it has ended."""
+        """The pipe to a front end's server, or the device's, which is restarted if it has exited."""
         name = front_end.name if front_end else None
-        with self._turn:
+        with self._lock:
             if name not in self._servers or self._servers[name][0].wait(0) is not None:
                 self._servers[name] = self._start_server(front_end)
             return self._servers[name][1]
@@ -96,8 +99,8 @@ class WarmSpawner(Spawner):
         ours, theirs = Pipe()
         environment = self.environment(front_end)
         if self._confine:
-            shown = (*SHOWN_SETTINGS, *(front_end.settings if front_end else ()))
-            environment = {k: v for k, v in environment.items() if k.startswith(shown)}
+            inherited = (*INHERITED_VARIABLES, *(front_end.settings if front_end else ()))
+            environment = {k: v for k, v in environment.items() if k.startswith(inherited)}
         # In a session of its own, a process can use the terminal but cannot type into it
         # (TIOCSTI in ioctl_tty(2)).
         streams = None if self._has_terminal(front_end) else subprocess.DEVNULL
@@ -114,8 +117,8 @@ class WarmSpawner(Spawner):
         self.callback(ours.close)
         to_try = self._confine if front_end else ()
         try:
-            terms = room_of(front_end), self._rehearsal, to_try, self._stage
-            ours.send_bytes(json.dumps(terms).encode())
+            options = package_for(front_end), self._rehearsal, to_try, self._mount_point
+            ours.send_bytes(json.dumps(options).encode())
             if to_try:
                 self.layers = tuple(json.loads(ours.recv_bytes()))
         except (EOFError, OSError):
@@ -125,21 +128,23 @@ class WarmSpawner(Spawner):
     def start_one(
         self,
         front_end: FrontEndTraits | None,
-        link: Connection,
+        peer: Connection,
         folder: Path | None = None,
         on_gpu: bool = False,
     ) -> Started:
         if not CAN_FORK:
-            return super().start_one(front_end, link, folder, on_gpu)
+            return super().start_one(front_end, peer, folder, on_gpu)
         (ours, theirs), server = Pipe(), self._server(front_end)
         output = None if self._has_terminal(front_end) else Output(self._kept_bytes)
-        # NVIDIA's driver needs the card's device files and sockets.
+        # NVIDIA's driver needs the GPU's device files and sockets.
         confined = self._confine and not on_gpu
         threads = front_end.threads if front_end else limits.THREADS
-        cell = Cell(self.layers, self._stage, str(folder or ""), self._hidden, threads)
+        config = SandboxConfig(
+            self.layers, self._mount_point, str(folder or ""), self._hidden, threads
+        )
         try:
             descriptor = output.descriptor if output else None
-            process = Forked(server, [theirs, link], descriptor, cell if confined else None)
+            process = Forked(server, [theirs, peer], descriptor, config if confined else None)
         except BaseException:
             if output:
                 output.close()
