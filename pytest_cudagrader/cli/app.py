@@ -28,7 +28,7 @@ FOR_AUTHORS = init, new, validate, release, classroom50, gradescope
 FOR_GRADING = batch, report, override, mark
 for command in (*FOR_STUDENTS, *FOR_AUTHORS, *FOR_GRADING):
     app.command()(command)
-# All that follows the script's name belongs to the script.
+# Every argument after the script's name belongs to the script.
 app.command(context_settings={"allow_interspersed_args": False})(profile)
 
 

@@ -34,8 +34,8 @@ def _can_import(name: str) -> bool:
     return bool(name and (PathFinder.find_spec(name, ["."]) or find_spec(name)))
 
 
-def _to_build(target: str, arguments: list[str], flags: list[str]) -> RunScript:
-    """The job for a C++ program. Sources and flags may follow the first, up to any `--`."""
+def _cpp_job(target: str, arguments: list[str], flags: list[str]) -> RunScript:
+    """The job for a C++ program. More sources and flags may follow `target`, up to any `--`."""
     sources = []
     while arguments:
         if arguments[0] in ("-I", "-D") and arguments[1:]:
@@ -69,7 +69,7 @@ def _job(command: list[str], is_module: bool, flags: list[str]) -> RunScript:
     if not is_module and not Path(target).is_file():
         raise UsageError(f"no such script: {target}")
     if not is_module and target.endswith(COMPILED):
-        return _to_build(target, arguments, flags)
+        return _cpp_job(target, arguments, flags)
     if flags:
         raise UsageError(f"{flags[0]} is for CUDA C++, which {target} is not")
     if is_module and not _can_import(target.partition(".")[0]):
@@ -77,7 +77,7 @@ def _job(command: list[str], is_module: bool, flags: list[str]) -> RunScript:
     return RunScript(target=target, is_module=is_module, arguments=tuple(arguments))
 
 
-def _joined_file(results: list[Profiled]) -> dict[str, object]:
+def _merged_profile(results: list[Profiled]) -> dict[str, object]:
     """One profile file for all of a notebook's programs."""
     whole, *others = (report.profile_file(result).model_dump() for result in results)
     for other in others:
@@ -144,11 +144,11 @@ def profile(
         if html:
             from pytest_cudagrader.grader.reports.html.pages import profile_page
 
-            again = shlex.join(["cudagrader", *sys.argv[1:]])
+            command_line = shlex.join(["cudagrader", *sys.argv[1:]])
             page = html.with_stem(f"{html.stem}-{len(results)}") if results[1:] else html
-            files.write_text(page, profile_page(result, f"Profile of {name}", again))
+            files.write_text(page, profile_page(result, f"Profile of {name}", command_line))
     if json:
-        files.write_json(json, _joined_file(results))
+        files.write_json(json, _merged_profile(results))
     statuses = (own.status or int(own.failed or bool(own.findings)) for own in results)
     raise typer.Exit(
         OUR_FAILURE if any(own.errors for own in results) else next(filter(None, statuses), 0)

@@ -75,6 +75,6 @@ def watch(
         for _ in saves(folder, [assignment.root / FILE_NAME, *own]):
             try:
                 _grade(name, folder, chosen, spawner, files)
-            except UsageError as error:  # The course is being edited too.
+            except UsageError as error:  # The course's files may be halfway through an edit.
                 typer.echo(harmless(f"cudagrader: {error}"), err=True)
             spawner.prepare(chosen.front_end)

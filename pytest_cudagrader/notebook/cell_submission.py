@@ -1,4 +1,4 @@
-"""Lays a running notebook's code out as a submission."""
+"""Writes a running notebook's code to a folder, as a submission."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from pytest_cudagrader.grader.sources.snapshot import files_in, write_files
 from pytest_cudagrader.notebook.history import CellRun
 from pytest_cudagrader.system.notebooks import NAMED_BY_COUNT, NOTEBOOK, SET_UP, of_cells
 
-MOST_ROUNDS = 4
+MAX_REFERENCE_DEPTH = 4
 
 
 def _as_notebook(runs: Sequence[CellRun]) -> bytes:
@@ -39,28 +39,28 @@ def _cpp_functions(run: CellRun) -> set[str]:
 
 
 def _without_old_programs(runs: Sequence[CellRun]) -> list[CellRun]:
-    """The runs without the earlier states of each C++ cell, which would be graded as candidates.
+    """Drop earlier versions of each C++ cell, which would otherwise be graded as candidates.
 
-    Where cells have no identity, a later one that defines the same function is the same cell.
+    If cells have no id, a later cell that defines the same function counts as the same cell.
     """
     functions = [_cpp_functions(run) - {"main"} for run in runs]
 
-    def is_redone(k: int) -> bool:
+    def is_superseded(k: int) -> bool:
         return any(
             later.identity == runs[k].identity and (later.identity or own & functions[k])
             for later, own in zip(runs[k + 1 :], functions[k + 1 :], strict=True)
         )
 
-    return [run for k, run in enumerate(runs) if not (functions[k] and is_redone(k))]
+    return [run for k, run in enumerate(runs) if not (functions[k] and is_superseded(k))]
 
 
-def _bring_named_files(text: str, here: Path, folder: Path, left_out: set[str]) -> None:
-    """Copy the files and packages that the text names, and those that they name in turn."""
-    for _ in range(MOST_ROUNDS):
+def _copy_referenced_files(text: str, here: Path, folder: Path, excluded: set[str]) -> None:
+    """Copy the files and packages that the text names, and those that these name."""
+    for _ in range(MAX_REFERENCE_DEPTH):
         words = set(re.findall(r"\w+", text)) | set(re.findall(r"[\w.-]+", text))
         for path in here.iterdir():
             is_named = path.name in words or (path.suffix == ".py" and path.stem in words)
-            if not is_named or path.name in left_out or (folder / path.name).exists():
+            if not is_named or path.name in excluded or (folder / path.name).exists():
                 continue
             found = (
                 {f"{path.name}/{n}": p for n, p in files_in(path).items()}
@@ -74,10 +74,10 @@ def _bring_named_files(text: str, here: Path, folder: Path, left_out: set[str]) 
                     text += own.read_text(errors="replace") if own.suffix in (".py", ".cu") else ""
 
 
-def hand_in(runs: Sequence[CellRun], assignment: Assignment, folder: Path) -> None:
-    """Write the cells, and what they use from the present folder, into an empty `folder`."""
+def write_submission(runs: Sequence[CellRun], assignment: Assignment, folder: Path) -> None:
+    """Write the cells, and what they use from the working directory, into an empty `folder`."""
     runs = _without_old_programs([run for run in runs if not run.text.startswith(SET_UP)])
     entries = [Path(layout.file) for layout in assignment.layouts]
-    left_out = {"assignments", "reference", *(entry.name for entry in entries)}
-    _bring_named_files("\n".join(run.text for run in runs), Path.cwd(), folder, left_out)
+    excluded = {"assignments", "reference", *(entry.name for entry in entries)}
+    _copy_referenced_files("\n".join(run.text for run in runs), Path.cwd(), folder, excluded)
     write_files({entries[0].with_suffix(".ipynb").as_posix(): _as_notebook(runs)}, folder)

@@ -1,4 +1,4 @@
-"""Puts a front end under the notebook's own numba.cuda, with a device beside it."""
+"""Sets up a front end and a device inside the notebook's own kernel."""
 
 import os
 import sys
@@ -14,12 +14,12 @@ from pytest_cudagrader.records.pipes.device_protocol import TraceRecord
 from pytest_cudagrader.submission.protocol import front_end_named
 from pytest_cudagrader.system.errors import UsageError
 
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
 RESTART = "restart the kernel, and run %emulate before any cell that uses numba"
 
 
 def _check_numba_is_unused(backend: Backend) -> None:
-    """Refuse if numba.cuda is already something else than the back end needs."""
+    """Refuse if numba.cuda was already imported for another back end, or has used a real GPU."""
     if "numba" not in sys.modules:
         return
     for name, value in backend.front_end.settings.items():
@@ -36,7 +36,7 @@ class Emulation:
     def __init__(self, gpu: DeviceSpec, backend: Backend) -> None:
         _check_numba_is_unused(backend)
         self.gpu, self.backend = gpu, backend
-        self._allowance = profiling_allowance(gpu, backend)
+        self._device_config = profiling_allowance(gpu, backend)
         self._observed = Observed()
         os.environ.update(backend.front_end.settings)
         own_end, device_end = Pipe()
@@ -46,15 +46,15 @@ class Emulation:
         self._front_end = front_end_named(backend.front_end.name)
         # Setting up reseeds, which a notebook must not notice.
         random_state = np.random.get_state()
-        self._front_end.set_up(self._allowance, own_end)
+        self._front_end.set_up(self._device_config, own_end)
         np.random.set_state(random_state)
-        if errors := self.take().errors:
+        if errors := self.collect().errors:
             raise UsageError(backend.language.word(next(iter(errors.values()))).message)
 
-    def take(self, error: BaseException | None = None) -> Observed:
+    def collect(self, error: BaseException | None = None) -> Observed:
         """All that has happened since the last call. `error` is what the cell raised."""
         events = self._front_end.drain()
-        failure = self._device.level(self._allowance, PATIENCE_SECONDS) if self._device else None
+        failure = self._device.level(self._device_config, TIMEOUT_SECONDS) if self._device else None
         seen, self._observed = self._observed, Observed()
         for event in (*events, TraceRecord(error=failure)):
             seen.add(event)

@@ -10,7 +10,7 @@ from pytest_cudagrader.system.notebooks import cell_name_for_count
 
 @dataclass
 class CellRun:
-    """One run of a cell. `identity` is the cell's own, if the notebook's front end tells it."""
+    """One run of a cell. `identity` is the cell's id, if the notebook's editor sends one."""
 
     count: int
     text: str
@@ -19,13 +19,13 @@ class CellRun:
 
 
 class History:
-    """Follows the cells from the start of the kernel, including those before the extension."""
+    """Records every cell since the kernel started, even before the extension was loaded."""
 
     def __init__(self, shell: Any) -> None:
         self._shell = shell
         earlier = enumerate(shell.history_manager.input_hist_raw)
         self._runs = [CellRun(count, text) for count, text in earlier if count]
-        # The runs by the code that was compiled for them.
+        # The runs, keyed by the code that IPython compiled for them.
         self._compiled = {self._code(run.text): run for run in self._runs}
 
     def _code(self, text: str) -> str:
@@ -42,16 +42,16 @@ class History:
         if self._runs:
             self._compiled[self._code(info.raw_cell)] = self._runs[-1]
 
-    def fail(self) -> None:
+    def mark_failed(self) -> None:
         for run in self._runs[-1:]:
             run.failed = True
 
     @property
-    def present(self) -> str:
+    def current_cell(self) -> str:
         return cell_name_for_count(self._runs[-1].count if self._runs else 0)
 
-    def standing(self) -> list[CellRun]:
-        """The runs that made the notebook's state, without repeats and attempts since mended."""
+    def effective_runs(self) -> list[CellRun]:
+        """The runs that made the notebook's state, without repeats and failures that were fixed."""
         last = {run.identity: run for run in self._runs}
         kept = [r for r in self._runs if not (r.failed and r.identity) or last[r.identity] is r]
         following = [*(run.text for run in kept[1:]), None]

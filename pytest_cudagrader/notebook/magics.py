@@ -21,7 +21,7 @@ from pytest_cudagrader.grader.reports import profile as profile_report
 from pytest_cudagrader.grader.reports import terminal
 from pytest_cudagrader.grader.reports.html import pages
 from pytest_cudagrader.grader.supervisor.scripts import Profiled, evidence_for
-from pytest_cudagrader.notebook.cell_submission import hand_in
+from pytest_cudagrader.notebook.cell_submission import write_submission
 from pytest_cudagrader.notebook.emulation import Emulation
 from pytest_cudagrader.notebook.history import History
 from pytest_cudagrader.records.findings import Refused
@@ -45,8 +45,8 @@ FRAME = (
 def _as_ipython_errors() -> Iterator[None]:
     try:
         yield
-    except (UsageError, Refused) as fault:
-        raise error.UsageError(str(fault)) from None
+    except (UsageError, Refused) as problem:
+        raise error.UsageError(str(problem)) from None
 
 
 def _options(name: str, line: str, *keys: str) -> Any:
@@ -95,7 +95,7 @@ class CudaMagics(magic.Magics):
             notes=tuple(note.with_paths(name_of) for note in trace.notes),
         )
         errors = tuple(finding.with_paths(name_of) for finding in seen.errors.values())
-        named = {self._history.present, *(finding.file for finding in trace.findings)}
+        named = {self._history.current_cell, *(finding.file for finding in trace.findings)}
         named |= {access.where.file for launch in trace.launches for access in launch.accesses}
         gpu, backend = emulation.gpu, emulation.backend
         evidence = evidence_for(trace, gpu, backend, self._history.texts(named), "", str)
@@ -103,9 +103,9 @@ class CudaMagics(magic.Magics):
 
     def _after_cell(self, result: Any) -> None:
         if result is not None and not result.success:
-            self._history.fail()
+            self._history.mark_failed()
         if self._emulation and not self._is_profiling:
-            seen = self._emulation.take(result and result.error_in_exec)
+            seen = self._emulation.collect(result and result.error_in_exec)
             seen.launches.clear()
             profiled = self._profiled(self._emulation, seen)
             findings = (f"{finding.kind}: {finding}" for finding in profiled.findings)
@@ -129,8 +129,8 @@ class CudaMagics(magic.Magics):
             result = self.shell.run_cell(f"# %%profile\n{cell}")
         finally:
             self._is_profiling = False
-        profiled = self._profiled(emulation, emulation.take(result.error_in_exec))
-        page = pages.profile_page(profiled, f"Profile of {self._history.present}", "")
+        profiled = self._profiled(emulation, emulation.collect(result.error_in_exec))
+        page = pages.profile_page(profiled, f"Profile of {self._history.current_cell}", "")
         self._show(page, profile_report.render(profiled, WIDTH))
 
     @magic.line_magic
@@ -142,7 +142,7 @@ class CudaMagics(magic.Magics):
             backend = choose_backend(options.backend or "auto")
             assignment = load_assignment(Path.cwd(), options.name).on_backend(backend.name)
             assignment = assignment.with_only_case(options.case) if options.case else assignment
-            hand_in(self._history.standing(), assignment, Path(folder))
+            write_submission(self._history.effective_runs(), assignment, Path(folder))
             grade = grade_submission(assignment, Path(folder), backend, spawner, True)
         lines = (text for text, _ in terminal.render(grade, WIDTH))
         if grade.is_one_case:

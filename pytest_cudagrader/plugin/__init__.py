@@ -1,4 +1,4 @@
-"""The pytest entry point. It is imported by every pytest run, so it imports nothing of weight."""
+"""The pytest entry point. It is imported by every pytest run, so it imports nothing slow."""
 
 import gc
 from collections.abc import Callable
@@ -65,12 +65,12 @@ def pytest_configure(config: pytest.Config) -> None:
     from pytest_cudagrader.system.front_ends import usual_front_end
     from pytest_cudagrader.system.spawners.fresh import Spawner, stop_openblas_spinning
 
-    # Importing numba takes longest, so it is begun before the grader's own imports.
+    # Importing numba takes longest, so it starts before the grader's own imports.
     options = config.option
     spawner = Spawner(options.capture == "no", keeps_all_output=bool(options.cudagrader_case))
     config.add_cleanup(spawner.close)
     idle = options.collectonly or options.help or hasattr(config, "workerinput")
-    # With these, the session starts the process itself, in the sandbox.
+    # With hidden cases or a seed, the session starts the process itself, in the sandbox.
     if not (idle or options.cudagrader_hidden or options.cudagrader_seed_file):
         spawner.prepare(usual_front_end(options.cudagrader_backend))
     stop_openblas_spinning()

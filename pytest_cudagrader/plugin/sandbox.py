@@ -13,7 +13,7 @@ from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner, require_
 def refuse_options_from(folder: Path, config: pytest.Config) -> None:
     """Stop if pytest has taken options from a pytest.ini that came with the work in `folder`.
 
-    pytest looks for that file from any folder that is a separate argument, before plugins load.
+    Before plugins load, pytest looks for that file in any folder given as a separate argument.
     """
     if config.inipath and config.getini("addopts"):
         home, here = config.inipath.parent.resolve(), config.invocation_params.dir.resolve()
@@ -27,7 +27,7 @@ def refuse_options_from(folder: Path, config: pytest.Config) -> None:
 def start_sandbox(
     config: pytest.Config, assignment: Assignment, folder: Path, backend: str
 ) -> WarmSpawner:
-    """A starter whose processes are confined as far as this machine allows."""
+    """A spawner whose processes are confined as far as this machine allows."""
     options = config.option
     seed_file = options.cudagrader_seed_file
     spawner = WarmSpawner(

@@ -59,7 +59,7 @@ class CheckItem(pytest.Item):
             ("points", self.check.points),
             ("max_points", self.check.max_points),
         ]
-        # Neither is the student's failure, so pytest's "failed" would not do. Both leave no score.
+        # Neither is the student's failure, so they fail in setup, which pytest reports as an error.
         if self.check.status in ("error", "review"):
             pytest.fail(harmless(self.check.message), pytrace=False)
 
@@ -93,7 +93,7 @@ class GradingSession:
 
     def __init__(self, config: pytest.Config, spawner: Spawner) -> None:
         self._config, options, here = config, config.option, config.invocation_params.dir
-        self._handed_down = getattr(config, "workerinput", {}).get("cudagrader_grade")
+        self._controller_grade = getattr(config, "workerinput", {}).get("cudagrader_grade")
         wanted = (getattr(options, f"cudagrader_grade_{f.name}") for f in fields(ReportFiles))
         self._files = ReportFiles(*(here / name if name else None for name in wanted))
         self._commands: list[str] = []
@@ -131,7 +131,7 @@ class GradingSession:
         options, assignment, folder = self._config.option, self.assignment, self._folder
         has_secrets = options.cudagrader_hidden or options.cudagrader_seed_file
         if has_secrets or needs_sandbox(assignment, folder):
-            # A student's own run is spared these imports.
+            # Imported late, since a student's own run does not need them.
             from pytest_cudagrader.plugin.sandbox import refuse_options_from, start_sandbox
             from pytest_cudagrader.system.spawners.warm import hides_files
 
@@ -143,9 +143,9 @@ class GradingSession:
 
     @cached_property
     def grade(self) -> Grade:
-        """The grade, made and delivered on first use. An xdist worker gets the controller's."""
-        if self._handed_down:
-            return TypeAdapter(Grade).validate_json(self._handed_down)
+        """The grade, computed and written on first use. An xdist worker gets the controller's."""
+        if self._controller_grade:
+            return TypeAdapter(Grade).validate_json(self._controller_grade)
         with _as_pytest_errors(), STATUS.shown_on(sys.stderr):
             self._use_sandbox_if_needed()
             grade = grade_submission(
