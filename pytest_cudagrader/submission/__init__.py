@@ -1,1 +1,1 @@
-"""The submission's process. Nothing that it says about its own work earns a mark."""
+"""The submission's process. It runs untrusted code, so no count that it reports earns a mark."""

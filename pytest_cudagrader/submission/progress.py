@@ -6,10 +6,10 @@ from pytest_cudagrader.records.pipes.submission_protocol import Compiling, Start
 
 
 class Progress:
-    """`tell` does nothing until the process is serving a grader."""
+    """`report` does nothing until the process is serving a grader."""
 
     def __init__(self) -> None:
-        self.tell: Callable[[Compiling | Starting], None] = lambda _: None
+        self.report: Callable[[Compiling | Starting], None] = lambda _: None
 
 
 PROGRESS = Progress()

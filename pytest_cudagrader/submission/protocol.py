@@ -15,28 +15,28 @@ class FrontEnd(Protocol):
     """
 
     def warm_up(self, rehearsal: bool) -> None:
-        """Before forking, load what a sandbox would hide. A `rehearsal` also compiles a kernel."""
+        """Before forking, load what a sandbox would hide. With `rehearsal`, compile a kernel too."""
 
     def set_up(self, device_config: DeviceConfig, to_device: Connection) -> None:
-        """Connect to the device. This comes once, before any other job."""
+        """Connect to the device. Called once, before any other job."""
 
     def load(self, job: Import, payload: bytes) -> tuple[Outcome, bytes]:
-        """Import or build the submission. What comes back is the next process's payload."""
+        """Import or build the submission. The bytes are the payload of any later `load`."""
 
     def call(self, job: Call, payload: bytes) -> tuple[Outcome, bytes]:
-        """Run one task on the inputs in the payload. The answer's data comes back beside it."""
+        """Run one task on the inputs in the payload. The bytes are the answer's data."""
 
     def run_program(self, job: RunScript) -> Outcome:
         """Run a whole program, for `cudagrader profile`."""
 
     def test_itself(self) -> Outcome:
-        """Run a kernel that is known to be right."""
+        """Run a kernel that is known to be correct."""
 
     def explain(self, error: BaseException) -> Outcome:
         """Turn an exception into the student's finding, or into our own error."""
 
     def drain(self) -> tuple[TraceRecord, ...]:
-        """What this process has itself observed since it was last asked."""
+        """Return and clear the trace records that this process has made itself."""
 
 
 def front_end_named(name: str) -> FrontEnd:

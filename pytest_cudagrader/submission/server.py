@@ -73,12 +73,12 @@ def serve(to_grader: Connection, to_device: Connection) -> None:
     # A thread of the program's may still be compiling when a job ends.
     lock = threading.Lock()
 
-    def tell(report: Compiling | Starting) -> None:
+    def send_progress(report: Compiling | Starting) -> None:
         if os.getpid() == own_pid:
             with lock, contextlib.suppress(OSError):
                 grader.send(report)
 
-    PROGRESS.tell = tell
+    PROGRESS.report = send_progress
     while True:
         job, payload = grader.receive()
         if isinstance(job, Leave):

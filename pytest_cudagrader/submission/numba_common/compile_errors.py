@@ -1,4 +1,4 @@
-"""Boils numba's pages about a kernel that does not compile down to a line and a sentence."""
+"""Reduces numba's long compile error to one source line and one sentence."""
 
 import dis
 import inspect
@@ -25,7 +25,7 @@ MENTION = re.compile(
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """Mark whatever is raised meanwhile as the compiler's refusal, whichever class it has."""
+    """Mark any exception raised in the block as a compile error, whatever its class."""
     try:
         yield
     except Exception as error:

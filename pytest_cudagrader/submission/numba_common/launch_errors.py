@@ -16,12 +16,12 @@ from pytest_cudagrader.submission.numba_common.type_names import plain_text
 from pytest_cudagrader.submission.python.origins import is_students, location, nearest
 from pytest_cudagrader.submission.python.source_lines import SourceLine
 
-# What `cuda` has only within a kernel.
+# The attributes of `cuda` that exist only in a kernel.
 DEVICE_ONLY = {
     *("threadIdx", "blockIdx", "blockDim", "gridDim", "laneid", "grid", "gridsize"),
     *("shared", "local", "const", "atomic", "syncthreads", "syncwarp"),
 }
-# Launches that numba's text explains. A pattern's groups are the finding's facts.
+# Launch errors that numba's message identifies. A pattern's groups are the finding's facts.
 LAUNCHES = {
     "grid-not-integers": r"griddim must be a sequence of integers, got \[(?P<sides>.*)\]",
     "block-not-integers": r"blockdim must be a sequence of integers, got \[(?P<sides>.*)\]",
@@ -33,7 +33,7 @@ LAUNCHES = {
     "launches-device-function": r"Cannot compile a device function as a kernel",
     "no-such-signature": r"No matching definition for argument type\(s\) (?P<types>.*)",
 }
-# What to try for other exceptions of the host's, by their text.
+# The remedy for each other exception in host code, by its message.
 REMEDIES = {
     "download-first": r"'DeviceNDArray' (object has no attribute|and )|and 'DeviceNDArray'",
     "already-on-host": r"'(numpy\.ndarray|Watched)' object has no attribute 'copy_to_host'",
@@ -44,8 +44,8 @@ REMEDIES = {
     "integer-shape": r"shape must be an integer or tuple of integers",
     "shape-in-brackets": r"Cannot interpret '\d+' as a data type",
 }
-# What is launched in place of a kernel, by Python's name for its type.
-NO_KERNELS = {
+# The symptom for launching something other than a kernel, by the name of its type.
+NOT_KERNELS = {
     "'function'": "launches-plain-function",
     "'CPUDispatcher'": "launches-cpu-function",
     "'method'": "launches-method",
@@ -57,12 +57,12 @@ def _frames(error: BaseException) -> list[tuple[FrameType, int]]:
     return list(traceback.walk_tb(error.__traceback__))
 
 
-def _refusal(symptom: str, remedy: str = "", /, **facts: str) -> Finding:
+def _invalid_launch(symptom: str, remedy: str = "", /, **facts: str) -> Finding:
     return Finding.of("invalid-launch", symptom, remedy, **facts)
 
 
 def _unusable(value: Any) -> tuple[str, str] | None:
-    """What an argument is and what to try, if it is of a kind that a kernel cannot be given."""
+    """A description and a remedy, if a value cannot be passed to a kernel."""
     if isinstance(value, list | range | set):
         return f"a {type(value).__name__}", "pass-an-array"
     if isinstance(value, np.dtype) or (
@@ -79,7 +79,7 @@ def _unusable(value: Any) -> tuple[str, str] | None:
 
 
 def _bad_argument(error: BaseException, text: str) -> Finding | None:
-    """Looks at the arguments in `CUDADispatcher.call`, of numba-cuda's dispatcher.py."""
+    """Find an unusable argument in the frame of `CUDADispatcher.call`, of numba-cuda's dispatcher.py."""
     frames = (frame.f_locals for frame, _ in _frames(error) if frame.f_code.co_name == "call")
     call = next((own for own in frames if {"self", "args", "launch_config"} <= own.keys()), None)
     if call is None:
@@ -90,22 +90,22 @@ def _bad_argument(error: BaseException, text: str) -> Finding | None:
         if untyped and "Untyped global" not in text and untyped[1] == type(value).__name__:
             found = found or (f"a {untyped[1]}", "pass-numbers")
         if found:
-            return _refusal("bad-argument", found[1], name=name, given=found[0])
+            return _invalid_launch("bad-argument", found[1], name=name, given=found[0])
     return None
 
 
 def _device_names(frame: FrameType) -> list[str]:
-    """What a frame's code takes from `cuda`, though only a kernel can."""
+    """The device-only attributes of `cuda` that a frame's code uses."""
     steps = pairwise(dis.get_instructions(frame.f_code))
     return [b.argval for a, b in steps if a.argval == "cuda" and str(b.argval) in DEVICE_ONLY]
 
 
 def _undecorated(error: BaseException, text: str, where: Location) -> Finding | None:
     """A function that is called or launched without `@cuda.jit`."""
-    if symptom := NO_KERNELS.get(text.removesuffix(" object is not subscriptable")):
+    if symptom := NOT_KERNELS.get(text.removesuffix(" object is not subscriptable")):
         for name in SourceLine(where).calls():
             if name.endswith("]"):
-                return _refusal(symptom, name=plain_text(name.partition("[")[0]))
+                return _invalid_launch(symptom, name=plain_text(name.partition("[")[0]))
     for frame, _ in reversed(_frames(error)):
         if is_students(frame.f_code.co_filename):
             for name in _device_names(frame)[:1]:
@@ -127,10 +127,10 @@ def launch_error(error: BaseException, text: str) -> Finding | None:
             facts = {
                 k: plain_text(NUMPY_NUMBER.sub(r"\1", v)) for k, v in match.groupdict().items()
             }
-            return _refusal(symptom, **facts).at(where)
+            return _invalid_launch(symptom, **facts).at(where)
     names = [frame.f_code.co_name for frame, _ in _frames(error)]
     if names[-1:] == ["__getitem__"] and text.endswith("has no len()"):
-        return _refusal("not-configured").at(where)
+        return _invalid_launch("not-configured").at(where)
     finding = _bad_argument(error, text)
     if not finding and not was_compiling(error):
         finding = _undecorated(error, text, where)

@@ -15,7 +15,7 @@ def double(values: np.ndarray) -> None:
 
 @cache
 def toolchain_problem() -> str:
-    """Why a right kernel cannot be compiled and loaded in this process, or ""."""
+    """Why a correct kernel cannot be compiled and loaded in this process, or ""."""
     try:
         cuda.jit("void(int32[::1])")(double)
     except (AlreadyReported, MemoryError):

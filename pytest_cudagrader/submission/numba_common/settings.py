@@ -25,9 +25,9 @@ def report_compiling() -> None:
 
 
 def pin_simulator_switch() -> None:
-    """Keep `ENABLE_CUDASIM` as it is. numba.cuda has been imported as one thing or the other.
+    """Freeze `ENABLE_CUDASIM`, since numba.cuda has already been imported with this value.
 
-    A property wins over the module's own variable, which numba sets again from the environment.
+    A property overrides the module's own variable, which numba sets again from the environment.
     """
     value = config.ENABLE_CUDASIM
     pinned = property(lambda _: value, lambda *_: None)

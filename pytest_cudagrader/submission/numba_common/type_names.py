@@ -1,4 +1,4 @@
-"""Puts numba's types, and its messages about them, into a student's words."""
+"""Puts numba's types, and its messages about them, into words that a student understands."""
 
 import re
 
@@ -7,7 +7,7 @@ from pytest_cudagrader.system.text import as_text
 
 ARRAY = re.compile(r"(?:readonly |unaligned )*array\((?P<dtype>\w+)[^\n]*?, (?P<axes>\d+)d, \w\)")
 POSITION = "a position with x, y and z"
-# Each kind of type by how numba's name for it starts.
+# A description of each kind of type, keyed by the start of numba's name for it.
 KINDS = {
     r"Literal\[str\]|unicode_type": "a string",
     r"u?int\d+|Literal\[int\]": "an integer",
@@ -24,7 +24,7 @@ KINDS = {
     r"Function\(|type\(CUDADispatcher": "a function",
     r"Module\(": "a module",
 }
-# What says only where in the compiler, or in memory, something was.
+# Addresses and compiler locations, which mean nothing to a student.
 NOISE = re.compile(r" at 0x[0-9a-f]+|\.? Raised from.*| from '[^']*'|<iv=[^>]*>")
 
 
@@ -39,7 +39,7 @@ def plain_text(text: str) -> str:
 
 
 def split_types(listed: str) -> list[str]:
-    """The types in a list of them, which may have commas within brackets."""
+    """Split a comma-separated list of types, ignoring commas within brackets."""
     types, depth, start = [], 0, 0
     for k, character in enumerate(listed + ","):
         depth += (character in "([<") - (character in ")]>")

@@ -12,8 +12,8 @@ from pytest_cudagrader.system.text import as_text
 
 
 @acts_for_student
-def _unfit(value: Any) -> str:
-    """Words for a value that is neither a number nor an array of them, or else ""."""
+def _describe_invalid(value: Any) -> str:
+    """Describe a value that is neither a number nor an array of numbers, or else return ""."""
     if value is None:
         return "None"
     if not isinstance(value, np.ndarray | np.generic | int | float | complex):
@@ -27,17 +27,19 @@ def _unfit(value: Any) -> str:
 
 
 @acts_for_student
-def pack(result: Any, most_bytes: int) -> tuple[Outcome, bytes]:
-    """Describe a result, with its data if that is not too large. A list passes for a tuple."""
+def pack(result: Any, max_bytes: int) -> tuple[Outcome, bytes]:
+    """Describe a result, with its data if that is not too large. A list counts as a tuple."""
     if result is None:
         return Outcome(returned="None (is a return statement missing?)"), b""
     is_tuple = isinstance(result, tuple | list) and 0 < len(result) <= MOST_OUTPUTS
     parts = result if is_tuple else [result]
     container = "a list" if isinstance(result, list) else "a tuple"
-    for unfit in filter(None, map(_unfit, parts)):
-        return Outcome(returned=f"{container} that holds {unfit}" if is_tuple else unfit), b""
+    for description in filter(None, map(_describe_invalid, parts)):
+        return Outcome(
+            returned=f"{container} that holds {description}" if is_tuple else description
+        ), b""
     arrays = [np.asarray(part) for part in parts]
-    fits = sum(array.nbytes for array in arrays) <= most_bytes
+    fits = sum(array.nbytes for array in arrays) <= max_bytes
     outcome = Outcome(
         arrays=tuple(map(Array.of, arrays)),
         is_tuple=is_tuple,

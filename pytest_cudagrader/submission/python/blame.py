@@ -20,13 +20,13 @@ from pytest_cudagrader.submission.python.origins import is_ours, is_provided, is
 
 F = TypeVar("F", bound=Callable[..., Any])
 E = TypeVar("E", bound=BaseException)
-# These can strike at any line, so the line says nothing of who caused them.
-ANYWHERE = MemoryError | RecursionError | KeyboardInterrupt
+# These can be raised at any line, so the traceback does not show who caused them.
+UNATTRIBUTABLE = MemoryError | RecursionError | KeyboardInterrupt
 _FOR_STUDENT: set[CodeType] = set()
 
 
 class AlreadyReported(Exception):
-    """Ends the student's call for a reason that is among the findings already."""
+    """Ends the student's call for a reason that has already been reported."""
 
     finding: Finding | None = None
 
@@ -41,7 +41,7 @@ def _with_nested(code: CodeType) -> Iterator[CodeType]:
 def acts_for_student(target: F) -> F:
     """Mark a function, or a class's methods, as only doing what the student's code asked for.
 
-    What goes wrong in there, such as a bad index into an array that we watch, is the student's.
+    An exception raised there, such as for a bad index into a watched array, is the student's.
     """
     for function in vars(target).values() if isinstance(target, type) else [target]:
         if code := getattr(function, "__code__", None):
@@ -60,22 +60,22 @@ def students_mistake(error: E, finding: Finding | None = None) -> E:
 
 def libraries_involved(error: BaseException) -> list[LibraryAdapter]:
     """The GPU libraries that may have caused an exception, since it passed through them."""
-    return [] if isinstance(error, ANYWHERE) else libraries_in(error)
+    return [] if isinstance(error, UNATTRIBUTABLE) else libraries_in(error)
 
 
 def our_line(error: BaseException) -> str:
-    """The line of ours that is to blame for an exception, or "" if none is.
+    """The line in our code that is to blame for an exception, or "" if none is.
 
     A helper library's exception belongs to whoever called it. A GPU library's is its response to
     the student's code, even if our code is on the stack between the two.
     """
-    if isinstance(error, ANYWHERE) or vars(error).get("is_students_mistake"):
+    if isinstance(error, UNATTRIBUTABLE) or vars(error).get("is_students_mistake"):
         return ""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         code = frame.f_code
-        theirs = is_students(code.co_filename) or is_provided(code.co_filename)
+        is_user_code = is_students(code.co_filename) or is_provided(code.co_filename)
         in_library = any(package_of(frame) in library.packages for library in INSTALLED)
-        if code in _FOR_STUDENT or theirs or in_library:
+        if code in _FOR_STUDENT or is_user_code or in_library:
             break
         if is_ours(code.co_filename):
             return str(location(code.co_filename, line))

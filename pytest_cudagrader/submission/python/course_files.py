@@ -40,7 +40,7 @@ def _module_that_failed(error: BaseException) -> str:
 
 
 def with_course_facts(finding: Finding, error: BaseException, text: str) -> Finding:
-    """The finding, with any module that cannot be imported, and the course's line if it raised."""
+    """Add to a finding the module that failed to import, and the course's line if that raised."""
     if lacks_students_name(error):
         return finding
     if module := _module_that_failed(error):

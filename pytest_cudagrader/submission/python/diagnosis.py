@@ -23,7 +23,7 @@ REMEDIES: dict[type[BaseException], str] = {
     NotImplementedError: "still-to-write",
     SystemExit: "no-exit",
 }
-# A chain of exceptions can be a loop.
+# A chain of exception causes can contain a cycle.
 LONGEST_CHAIN = 20
 
 
@@ -123,15 +123,15 @@ def diagnose(error: BaseException) -> Outcome:
         return Outcome(failed=True)
     if isinstance(error, Refused):
         return Outcome(failed=True, findings=(error.finding.at(where),))
-    if ours := _our_error(error):
-        return Outcome(failed=True, error=ours.at(where))
+    if our_error := _our_error(error):
+        return Outcome(failed=True, error=our_error.at(where))
     finding = _students_finding(error, where)
     return Outcome(failed=True, findings=(with_course_facts(finding, error, _text(error)),))
 
 
-def finding_for(error: BaseException, otherwise: Location) -> Finding:
-    """The one finding for an exception, whoever's it is and whether or not it is reported already."""
+def finding_for(error: BaseException, fallback: Location) -> Finding:
+    """The finding for an exception, whoever caused it and even if it was already reported."""
     outcome = diagnose(error)
     reported = error.finding if isinstance(error, blame.AlreadyReported) else None
     finding = outcome.error or reported or (*outcome.findings, Finding.of("crash", "no-result"))[0]
-    return finding if finding.file else finding.at(otherwise)
+    return finding if finding.file else finding.at(fallback)

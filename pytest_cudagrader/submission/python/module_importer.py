@@ -1,7 +1,7 @@
-"""Imports a submission's modules a statement at a time, and passes over those that fail.
+"""Imports a submission's modules one top-level statement at a time, and skips those that fail.
 
-The course's modules are run in the same way, so that one broken file of the student's does not
-keep an adapter from defining the tasks that do not need it.
+The course's modules run in the same way, so that one broken student file does not stop the course's
+adapter from defining the tasks that do not need that file.
 """
 
 import gc
@@ -26,29 +26,29 @@ from pytest_cudagrader.records.pipes.submission_protocol import (
 from pytest_cudagrader.submission.python import origins
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.diagnosis import finding_for
-from pytest_cudagrader.submission.python.shadowed_modules import Shadows
+from pytest_cudagrader.submission.python.shadowed_modules import ShadowedModules
 from pytest_cudagrader.submission.python.statement_dependencies import Statement, names_needed
 from pytest_cudagrader.submission.python.statements import BrokenCell, statements_of
 from pytest_cudagrader.system import limits
 
-# The names that a function depends on, and the statements that make or change those.
+# The names that a function depends on, and the statements that define or change them.
 Needs = tuple[set[str], set[Statement]]
 
 
 class Importer:
-    """Finds and runs the student's modules. It says when each statement starts, until it `is_done`."""
+    """Finds and runs the student's modules. Reports each statement's start until `is_done`."""
 
     def __init__(
         self,
         job: Import,
-        shadows: Shadows,
-        tell: Callable[[Starting], None],
+        shadows: ShadowedModules,
+        report: Callable[[Starting], None],
         synchronize: Callable[[], None],
     ) -> None:
         self._job, self._folder, self._shadows = job, Path(job.folder), shadows
-        self._tell, self._synchronize = tell, synchronize
+        self._report, self._synchronize = report, synchronize
         self._stopped = {finding.where: finding for finding in job.stopped}
-        self._running, self._spare = Starting(statement=None), 0
+        self._running, self._unused_count = Starting(statement=None), 0
         self._passed_over: list[tuple[str, PassedOver]] = []
         self.is_done = False
 
@@ -61,7 +61,7 @@ class Importer:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, _: object = None
     ) -> ModuleSpec | None:
-        """As the usual finder, which comes after this one on `sys.meta_path`."""
+        """Find a module as `PathFinder` would, but use our loader for the submission's files."""
         spec = PathFinder.find_spec(name, path or self._shadows.search_path(name))
         if spec and type(spec.loader) is SourceFileLoader:
             spec.loader = self.loader(name, spec.loader.path)
@@ -71,8 +71,8 @@ class Importer:
         is_in_folder = Path(file).is_relative_to(self._folder)
         return _Loader(name, file, self) if is_in_folder else SourceFileLoader(name, file)
 
-    def _words_of_importers(self, file: Path) -> set[str]:
-        """Every word of the other sources that name this one."""
+    def _names_in_importers(self, file: Path) -> set[str]:
+        """Every word in the other source files that seem to import this one."""
         name = file.parent.name if file.stem == "__init__" else file.stem
         others = (p for p in self._folder.rglob("*.py") if p != file and p.name != "cases.py")
         naming = re.compile(
@@ -83,32 +83,32 @@ class Importer:
 
     def _needs_in(self, file: str, statements: Sequence[Statement]) -> dict[str, Needs]:
         """For each graded function, what it needs of a file."""
-        words = self._words_of_importers(Path(file))
+        words = self._names_in_importers(Path(file))
         return {name: names_needed(statements, {name, *words}) for name in self._job.functions}
 
     @contextmanager
-    def _started(self, running: Starting) -> Iterator[None]:
+    def _running_statement(self, running: Starting) -> Iterator[None]:
         outer, self._running = self._running, running
-        self._announce()
+        self._report_statement()
         try:
             yield
         finally:
             self._running = outer
-            self._announce()
+            self._report_statement()
 
     @acts_for_student
     def _execute_code(self, statement: Statement, module: ModuleType) -> None:
-        """A refusal of the statement's last launch must fail this statement, and not a later one."""
+        """Run a statement and wait, so that a failed launch fails this statement and not the next."""
         try:
             exec(statement.code, vars(module))
         finally:
             self._synchronize()
 
-    def _announce(self) -> None:
+    def _report_statement(self) -> None:
         if not self.is_done:
-            self._tell(self._running)
+            self._report(self._running)
 
-    def _pass_over(
+    def _record_failure(
         self, module: ModuleType, finding: Finding, names: set[str], needed_by: Sequence[str]
     ) -> None:
         own = PassedOver(
@@ -119,32 +119,34 @@ class Importer:
         )
         self._passed_over.append((module.__name__, own))
 
-    def _make_good(self, module: str, names: set[str]) -> None:
-        """Forget the statements whose names a later one has defined, as when a cell is rewritten."""
+    def _forget_redefined(self, module: str, names: set[str]) -> None:
+        """Forget failed statements whose names were defined later, as when a cell is rewritten."""
         self._passed_over = [
-            (home, own)
-            for home, own in self._passed_over
-            if not (home == module and own.is_needed and own.names and names >= set(own.names))
+            (owner, own)
+            for owner, own in self._passed_over
+            if not (owner == module and own.is_needed and own.names and names >= set(own.names))
         ]
 
     @acts_for_student
     def _run(self, statement: Statement, module: ModuleType, needed_by: Sequence[str]) -> None:
-        is_spare = not (needed_by or statement.is_definition)
-        self._spare += is_spare
-        most = self._job.most_spare
+        is_unused = not (needed_by or statement.is_definition)
+        self._unused_count += is_unused
+        limit = self._job.most_spare
         finding = self._stopped.get(statement.where)
-        if not finding and not (is_spare and most is not None and self._spare > most):
-            running = Starting(statement=statement.where, spare=self._spare if is_spare else 0)
+        if not finding and not (is_unused and limit is not None and self._unused_count > limit):
+            running = Starting(
+                statement=statement.where, spare=self._unused_count if is_unused else 0
+            )
             try:
-                with self._started(running):
+                with self._running_statement(running):
                     self._execute_code(statement, module)
-                self._make_good(module.__name__, statement.binds)
+                self._forget_redefined(module.__name__, statement.binds)
             except KeyboardInterrupt:
                 raise
             except BaseException as error:
                 finding = finding_for(error, statement.where)
         if finding:
-            self._pass_over(module, finding, statement.provides, needed_by)
+            self._record_failure(module, finding, statement.provides, needed_by)
 
     def _may_be_students(self, error: BaseException, finding: Finding, inputs: list[Any]) -> bool:
         """Whether the student's files may have made one of the course's statements fail."""
@@ -158,7 +160,7 @@ class Importer:
 
     @acts_for_student
     def _execute_provided(self, module: ModuleType, statements: list[Statement], file: str) -> None:
-        """Run one of the course's files. A failure that is its own is raised as usual."""
+        """Run one of the course's files. A failure that the student did not cause is raised."""
         for statement in statements:
             try:
                 self._execute_code(statement, module)
@@ -173,7 +175,7 @@ class Importer:
                     for function, (_, needed) in self._needs_in(file, statements).items()
                     if statement in needed or not statement.provides
                 ]
-                self._pass_over(module, finding, statement.provides, needed_by)
+                self._record_failure(module, finding, statement.provides, needed_by)
 
     @acts_for_student
     def execute(self, module: ModuleType, text: str, file: str) -> None:
@@ -187,23 +189,23 @@ class Importer:
             if isinstance(part, BrokenCell):
                 finding = finding_for(part.error, origins.location(file, 0))
                 needed_by = [task for task, (names, _) in needs.items() if part.binds & names]
-                self._pass_over(module, finding, part.binds, needed_by)
+                self._record_failure(module, finding, part.binds, needed_by)
             else:
                 self._run(part, module, [task for task, (_, own) in needs.items() if part in own])
         kept = [names for names, _ in needs.values()]
         kept += [statement.reads for statement in statements if statement.is_definition]
-        _drop_large(vars(module), set().union(*kept))
+        _free_large_arrays(vars(module), set().union(*kept))
 
 
 def _comes_from_student(value: object) -> bool:
     """Whether a value is one of the student's modules, or a function or class from one."""
     is_module = isinstance(value, ModuleType)
-    home = value if is_module else sys.modules.get(str(getattr(value, "__module__", "")))
-    return origins.is_students(getattr(home, "__dict__", {}).get("__file__") or "<")
+    owner = value if is_module else sys.modules.get(str(getattr(value, "__module__", "")))
+    return origins.is_students(getattr(owner, "__dict__", {}).get("__file__") or "<")
 
 
-def _drop_large(variables: dict[str, Any], kept: set[str]) -> None:
-    """Free the arrays of leftovers, which would take up the graded functions' memory."""
+def _free_large_arrays(variables: dict[str, Any], kept: set[str]) -> None:
+    """Free large arrays that no graded function needs, since they count against its memory."""
     sizes = {
         name: getattr(value, "nbytes", 0)
         for name, value in variables.items()
@@ -229,7 +231,7 @@ class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         try:
             text = self.get_source(self.name) or ""
-        except (ImportError, SyntaxError, UnicodeError):  # The usual way has the usual error.
+        except (ImportError, SyntaxError, UnicodeError):  # Let Python raise its usual error.
             return super().exec_module(module)
         self._importer.execute(module, text, self.path)
 

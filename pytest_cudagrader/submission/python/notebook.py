@@ -1,4 +1,4 @@
-"""Runs a notebook's cells, for `cudagrader profile`. A statement that fails stops no other."""
+"""Runs a notebook's cells, for `cudagrader profile`. A failed statement does not stop the rest."""
 
 import os
 import sys
@@ -20,7 +20,7 @@ from pytest_cudagrader.system.notebooks import read_notebook
 
 @acts_for_student
 def run_notebook(path: str) -> Outcome:
-    """A missing import is only passed over, and so is what then lacks a name. Other failures count."""
+    """A failed import is skipped, and so is any later NameError that it causes. Other errors count."""
     notebook = read_notebook(Path(path).name, Path(path).read_bytes())
     os.chdir(Path(path).parent)
     os.environ.setdefault("MPLBACKEND", "agg")
@@ -29,7 +29,7 @@ def run_notebook(path: str) -> Outcome:
         Path(name).write_bytes(data)
     module = sys.modules["__main__"] = ModuleType("__main__")
     vars(module)["display"] = print
-    failures, missing, lacked = list[Finding](), list[PassedOver](), dict[str, Finding]()
+    failures, missing, undefined = list[Finding](), list[PassedOver](), dict[str, Finding]()
     for part in statements_of(notebook.script.decode(), path):
         try:
             if isinstance(part, BrokenCell):
@@ -39,8 +39,8 @@ def run_notebook(path: str) -> Outcome:
             break
         except Exception as error:
             finding = finding_for(error, Location(path))
-            cause = lacked.get(error.name or "") if isinstance(error, NameError) else None
-            lacked |= dict.fromkeys(part.binds, cause or finding)
+            cause = undefined.get(error.name or "") if isinstance(error, NameError) else None
+            undefined |= dict.fromkeys(part.binds, cause or finding)
             if isinstance(error, ImportError):
                 missing.append(PassedOver(finding=finding))
             elif not cause or cause.kind in OUR_KINDS:

@@ -13,14 +13,14 @@ from pytest_cudagrader.system.resources import PACKAGE
 from pytest_cudagrader.system.text import as_text
 from pytest_cudagrader.system.toolchain import package_folders
 
-_STAND_INS = [Location()]
+_FALLBACK_CALLERS = [Location()]
 # Whether each folder's files are the student's. The deepest folder that holds a file decides.
 _OWNERS = dict.fromkeys([Path(sysconfig.get_path("stdlib")), *package_folders(), PACKAGE], False)
-# The files that the course laid over the student's.
+# The files that the course provides, which replace any of the student's with the same path.
 PROVIDED: set[Path] = set()
 
 
-def claim(folder: Path) -> None:
+def mark_as_students(folder: Path) -> None:
     """Count this folder as the student's, even if it lies among installed packages."""
     if not folder.is_relative_to(PACKAGE):
         _OWNERS[folder] = True
@@ -34,9 +34,9 @@ def is_ours(file: str) -> bool:
 
 @cache
 def is_students(file: str) -> bool:
-    """Whether a file is not generated code, the course's, Python's or an installed package's."""
+    """Whether a file is the student's: not generated, provided by the course, or installed."""
     is_generated = file.startswith("<") and not file.startswith("<ipython-input-")
-    # A compiled library's frames name its Cython source, by a path that lies in no folder here.
+    # A compiled library's frames name its Cython source, by a relative path that exists nowhere here.
     if is_generated or file.endswith((".pyx", ".pxd", ".pxi")) or is_provided(file):
         return False
     return next((_OWNERS[folder] for folder in Path(file).parents if folder in _OWNERS), True)
@@ -62,13 +62,13 @@ def location(file: str, line: int | None) -> Location:
 
 
 @contextmanager
-def on_behalf_of(where: Location) -> Iterator[None]:
+def fallback_caller(where: Location) -> Iterator[None]:
     """Make `caller` fall back on `where` while the grader calls the student's code."""
-    _STAND_INS.append(where)
+    _FALLBACK_CALLERS.append(where)
     try:
         yield
     finally:
-        _STAND_INS.pop()
+        _FALLBACK_CALLERS.pop()
 
 
 def caller() -> Location:
@@ -79,4 +79,4 @@ def caller() -> Location:
         if not provided and is_provided(file):
             provided = location(file, frame.f_lineno)
         frame = frame.f_back
-    return location(file, frame.f_lineno) if frame else provided or _STAND_INS[-1]
+    return location(file, frame.f_lineno) if frame else provided or _FALLBACK_CALLERS[-1]

@@ -1,11 +1,11 @@
-"""Knows the GPU libraries that go to NVIDIA's driver themselves, and so cannot be graded."""
+"""Recognises GPU libraries that have no library adapter, and so cannot be graded."""
 
 import traceback
 from functools import cache
 
 from pytest_cudagrader.system.errors import Unsupported
 
-# By the modules in which their use of a GPU fails. PyTorch on the processor is ordinary Python.
+# Keyed by the modules that fail when they use a GPU. PyTorch on the CPU is ordinary Python.
 LIBRARIES = {
     "cupy": "CuPy",
     "cupyx": "CuPy",
@@ -36,7 +36,7 @@ def _owner_of(module: str) -> str:
 
 
 def refuse_foreign(array: object) -> None:
-    """Refuse an array in such a library's GPU memory, whose address our device would call a bug."""
+    """Refuse such a library's device array, whose address our device would report as invalid."""
     library = _owner_of(str(type(array).__module__))
     if library and hasattr(array, "__cuda_array_interface__"):
         raise Unsupported(f"arrays of {library}")

@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome, RunScript
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.notebook import run_notebook
-from pytest_cudagrader.submission.python.origins import claim
+from pytest_cudagrader.submission.python.origins import mark_as_students
 from pytest_cudagrader.system.notebooks import NOTEBOOK
 
 
@@ -21,7 +21,7 @@ def run_script(job: RunScript) -> Outcome:
             runpy.run_module(job.target, run_name="__main__", alter_sys=True)
         else:
             sys.path.insert(0, os.path.dirname(os.path.realpath(job.target)))
-            claim(Path(os.path.abspath(job.target)).parent)
+            mark_as_students(Path(os.path.abspath(job.target)).parent)
             if NOTEBOOK.search(job.target):
                 return run_notebook(os.path.abspath(job.target))
             runpy.run_path(job.target, run_name="__main__")

@@ -2,7 +2,7 @@
 
 Python has one table of modules, in which a student's `random.py` and the standard one cannot both
 be `random`. So such a file is imported as `_submission.random`, and libraries never see it. When
-the submission's or the course's code imports the name, it gets whichever module it makes use of.
+the submission's or the course's code imports the name, it gets the module whose attributes it uses.
 """
 
 import ast
@@ -23,7 +23,7 @@ PACKAGE = "_submission"
 
 
 def _names_taken_from(module: str, fromlist: Sequence[str], nodes: Sequence[ast.AST]) -> set[str]:
-    """The names that a file with this syntax may be looking for in a module that it imports."""
+    """The attributes that a file, given as AST `nodes`, may use from a module that it imports."""
     if fromlist and "*" not in fromlist:
         return set(fromlist)
     parts = [part for node in nodes for part in ast.walk(node)]
@@ -42,7 +42,7 @@ def _names_in(path: Path) -> set[str]:
     return inside | (_names_in(path / "__init__.py") if "__init__" in inside else set())
 
 
-class Shadows:
+class ShadowedModules:
     """The modules in the submission's `folders` whose names are taken by other modules."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
@@ -56,7 +56,7 @@ class Shadows:
         }
 
     def install(self, home: Path) -> None:
-        """Make the package. It starts with `home`, for the relative imports of a file in there."""
+        """Create the package. `home` is searched first, for relative imports of the files in it."""
         package = sys.modules[PACKAGE] = ModuleType(PACKAGE)
         package.__path__ = [str(home), *self._folders]
         if not self._paths:
@@ -64,7 +64,7 @@ class Shadows:
 
         @wraps(importlib, "import_module")
         @acts_for_student
-        def as_the_caller_would(original: Any, name: str, package: str | None = None) -> Any:
+        def import_for_caller(original: Any, name: str, package: str | None = None) -> Any:
             if name.partition(".")[0] not in self._paths:
                 return original(name, package)
             return sys._getframe(2).f_builtins["__import__"](name, {}, {}, ["*"], 0)
@@ -77,8 +77,10 @@ class Shadows:
         """Where a library's import of a top-level module looks, if not on all of `sys.path`."""
         return [p for p in sys.path if p not in self._folders] if name in self._paths else None
 
-    def _is_meant(self, name: str, fromlist: Sequence[str], nodes: Sequence[ast.AST]) -> bool:
-        """Whether the submission's module has as many of the wanted names as the other one has."""
+    def _prefers_submission(
+        self, name: str, fromlist: Sequence[str], nodes: Sequence[ast.AST]
+    ) -> bool:
+        """Whether the submission's module defines at least as many of the used names as the other."""
         top, *inner = name.split(".")
         wanted = set(inner[:1]) or _names_taken_from(top, fromlist, nodes)
         own = wanted & _names_in(self._paths[top])
@@ -86,10 +88,10 @@ class Shadows:
             return True
         with contextlib.suppress(ImportError):
             __import__(name, fromlist=fromlist)
-        return len(own) >= sum(hasattr(sys.modules.get(top), wish) for wish in wanted)
+        return len(own) >= sum(hasattr(sys.modules.get(top), attribute) for attribute in wanted)
 
     def redirect_imports(self, module: ModuleType, nodes: Sequence[ast.AST]) -> None:
-        """Give a module that is about to run, and has this syntax, an `__import__` of its own."""
+        """Give a module its own `__import__` before it runs. `nodes` are its AST."""
 
         @acts_for_student
         def redirected(
@@ -99,7 +101,7 @@ class Shadows:
             path = None if level else self._paths.get(top)
             # A file that imports its own name means the other module.
             is_candidate = path and str(path) != module.__file__
-            if not (is_candidate and self._is_meant(name, fromlist or (), nodes)):
+            if not (is_candidate and self._prefers_submission(name, fromlist or (), nodes)):
                 return __import__(name, globals, locals, fromlist, level)
             found = __import__(f"{PACKAGE}.{name}", globals, locals, fromlist)
             return found if fromlist else sys.modules[f"{PACKAGE}.{top}"]

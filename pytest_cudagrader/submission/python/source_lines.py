@@ -1,4 +1,4 @@
-"""What a line of the student's source holds, as evidence for what went wrong there."""
+"""The AST of one line of the student's source, as evidence for what went wrong there."""
 
 import ast
 import linecache
@@ -10,32 +10,32 @@ N = TypeVar("N", bound=ast.AST)
 
 
 class SourceLine:
-    """A line's syntax, and its file's. A file that cannot be parsed has none."""
+    """The AST nodes of a line and of its file. Both are empty if the file cannot be parsed."""
 
     def __init__(self, where: Location) -> None:
         try:
-            self._all = list(ast.walk(ast.parse("".join(linecache.getlines(where.file)))))
+            self._file_nodes = list(ast.walk(ast.parse("".join(linecache.getlines(where.file)))))
         except (SyntaxError, ValueError, RecursionError):
-            self._all = []
-        self._own = [
+            self._file_nodes = []
+        self._line_nodes = [
             node
-            for node in self._all
+            for node in self._file_nodes
             if isinstance(node, ast.expr | ast.stmt)
             and node.lineno <= where.line <= (node.end_lineno or 0)
             and not isinstance(getattr(node, "body", None), list)
         ]
 
     def nodes(self, kind: type[N]) -> list[N]:
-        return [node for node in self._own if isinstance(node, kind)]
+        return [node for node in self._line_nodes if isinstance(node, kind)]
 
     def calls(self) -> dict[str, ast.Call]:
-        """The calls, by what is written before their brackets."""
+        """The calls on the line, keyed by the callee's source text."""
         return {ast.unparse(call.func): call for call in self.nodes(ast.Call)}
 
     def values_of(self, name: str) -> list[ast.AST]:
-        """Whatever is assigned to a name anywhere in the file. An update counts as its operator."""
+        """Whatever is assigned to a name anywhere in the file. For `x /= y`, that is the operator."""
         values: list[ast.AST] = []
-        for node in self._all:
+        for node in self._file_nodes:
             match node:
                 case ast.Assign([ast.Name(target)], value) if target == name:
                     values.append(value)

@@ -1,6 +1,7 @@
 """Works out which top-level statements the graded functions need.
 
-It errs towards need. A miss only gives a statement the smaller budget of a leftover.
+It over-approximates. A needed statement that it misses just gets the smaller time limit of an
+unused statement.
 """
 
 import ast
@@ -70,7 +71,7 @@ class Statement:
 
     @property
     def is_definition(self) -> bool:
-        """Whether it imports or defines, or only chooses between such statements."""
+        """Whether it is an import or a definition, or an `if` or `try` whose body has only those."""
         is_choice = isinstance(self.node, ast.If | ast.Try)
         parts = getattr(self.node, "body", []) if is_choice else [self.node]
         return all(isinstance(part, IMPORTS | FUNCTIONS) for part in parts)
@@ -79,7 +80,7 @@ class Statement:
 def names_needed(
     statements: Sequence[Statement], roots: set[str]
 ) -> tuple[set[str], set[Statement]]:
-    """The names that the `roots` depend on, and the statements that make or change those."""
+    """The names that the `roots` depend on, and the statements that define or change them."""
     modules = {name for s in statements if isinstance(s.node, IMPORTS) for name in s.binds}
     effects = {s.node.name: s.changes for s in statements if isinstance(s.node, FUNCTIONS)}
 

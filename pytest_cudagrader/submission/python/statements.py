@@ -30,8 +30,8 @@ def names_defined_in(text: str) -> set[str]:
     return set(map("".join, DEFINED.findall(text)))
 
 
-def _singly(node: ast.stmt) -> Iterator[ast.stmt]:
-    """A statement for each name of an import, so that one which is missing takes no other along."""
+def _split_imports(node: ast.stmt) -> Iterator[ast.stmt]:
+    """Split `import a, b` into one statement for each name, so that each can fail alone."""
     if not isinstance(node, IMPORTS):
         yield node
         return
@@ -42,9 +42,9 @@ def _singly(node: ast.stmt) -> Iterator[ast.stmt]:
 
 @acts_for_student
 def _parse(text: str, file: str, flags: int) -> tuple[list[Statement], int]:
-    """The statements, and the compiler's flags as its imports from __future__ leave them."""
+    """The statements, and the compiler flags after any `from __future__` imports."""
     statements, tree = [], ast.parse(text, file)
-    for node in (single for own in tree.body for single in _singly(own)):
+    for node in (single for own in tree.body for single in _split_imports(own)):
         code = compile(ast.Module([node], []), file, "exec", flags, dont_inherit=True)
         flags |= code.co_flags & __future__.annotations.compiler_flag
         statements.append(Statement(node, code))
@@ -53,13 +53,13 @@ def _parse(text: str, file: str, flags: int) -> tuple[list[Statement], int]:
 
 @acts_for_student
 def statements_of(text: str, path: str) -> list[Statement | BrokenCell]:
-    """A script that is not valid Python raises, but a cell that is not spoils only itself."""
+    """Split a source. A syntax error raises in a script, but in a notebook gives a `BrokenCell`."""
     if not (cells := cells_in(text)):
         return [*_parse(without_magics(text), path, 0)[0]]
     found, flags = list[Statement | BrokenCell](), 0
     for name, cell in cells.items():
         file = os.path.join(os.path.dirname(path), name)
-        # With no time, the entry is never checked against the disk.
+        # With no modification time, the entry is never checked against the disk.
         linecache.cache[file] = len(cell), None, cell.splitlines(keepends=True), file
         try:
             statements, flags = _parse(cell, file, flags)

@@ -18,14 +18,14 @@ from pytest_cudagrader.submission.python import module_importer, origins
 from pytest_cudagrader.submission.python.answers import pack
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.library_adapter import INSTALLED, LibraryAdapter
-from pytest_cudagrader.submission.python.shadowed_modules import PACKAGE, Shadows
+from pytest_cudagrader.submission.python.shadowed_modules import PACKAGE, ShadowedModules
 from pytest_cudagrader.submission.python.watched_arrays import WATCH, used
 from pytest_cudagrader.system.text import as_text
 
 
 @acts_for_student
 def _import(
-    folder: Path, file: Path, importer: module_importer.Importer, shadows: Shadows
+    folder: Path, file: Path, importer: module_importer.Importer, shadows: ShadowedModules
 ) -> ModuleType:
     """Import a file under its dotted name, even if no import statement could name it."""
     parts, path = file.with_suffix("").parts, str(folder / file)
@@ -35,7 +35,7 @@ def _import(
         return importlib.import_module(name)
     module = sys.modules[name] = ModuleType(name)
     module.__file__, module.__loader__ = path, (loader := importer.loader(name, path))
-    # Its folder stands for a package, so that `from . import helper` works too.
+    # Treat its folder as a package, so that `from . import helper` works too.
     module.__package__ = PACKAGE
     loader.exec_module(module)
     return module
@@ -53,18 +53,21 @@ class Submission:
     def load(self, job: Import, payload: bytes) -> tuple[Outcome, bytes]:
         folder = Path(job.folder)
         origins.PROVIDED.update(folder / name for name in job.provided)
-        origins.claim(folder)
+        origins.mark_as_students(folder)
         self._path = str(folder / job.file)
         sys.argv = [self._path]
-        # A folder that is no package holds scripts, which import one another by their bare names.
-        homes = ((folder / name).parent for name in (job.file, job.adapter or job.file))
-        loose = (home for home in homes if not (home / "__init__.py").exists())
-        folders, entry = list(dict.fromkeys([folder, *loose])), Path(job.adapter or job.file)
+        # A folder that is not a package holds scripts, which import one another by their bare names.
+        parents = ((folder / name).parent for name in (job.file, job.adapter or job.file))
+        script_folders = (parent for parent in parents if not (parent / "__init__.py").exists())
+        folders, entry = (
+            list(dict.fromkeys([folder, *script_folders])),
+            Path(job.adapter or job.file),
+        )
         sys.path[:0] = map(str, folders)
-        shadows = Shadows(folders)
+        shadows = ShadowedModules(folders)
         shadows.install((folder / entry).parent)
         self.importer = importer = module_importer.Importer(
-            job, shadows, PROGRESS.tell, self.synchronize
+            job, shadows, PROGRESS.report, self.synchronize
         )
         module_importer.install(importer)
         self._module = _import(folder, entry, importer, shadows)
@@ -85,28 +88,30 @@ class Submission:
             raise Refused("interface", symptom, name=name)
 
     def call(self, job: Call, payload: bytes) -> tuple[Outcome, bytes]:
-        def built() -> list[Any]:
+        def build_arguments() -> list[Any]:
             arrays = read_arrays(job.arrays, payload)
             return [argument.build(arrays) for argument in job.arguments]
 
-        return self._call(job, built(), built())
+        return self._call(job, build_arguments(), build_arguments())
 
     @acts_for_student
     def _call(self, job: Call, arguments: list[Any], originals: list[Any]) -> tuple[Outcome, bytes]:
         """Call the function, and report its answer and the inputs that it changed."""
         function: Any = vars(self._module).get(job.function)
         wrapped = (library.python_function(function) for library in INSTALLED)
-        written = next(filter(None, wrapped), function)
+        source_function = next(filter(None, wrapped), function)
         where = origins.location(self._path, 0)
-        if inspect.isfunction(written):
-            where = origins.location(written.__code__.co_filename, written.__code__.co_firstlineno)
+        if inspect.isfunction(source_function):
+            where = origins.location(
+                source_function.__code__.co_filename, source_function.__code__.co_firstlineno
+            )
         try:
             self._check_kind(job, function)
-            outputs = _outputs_for(job, written)
+            outputs = _outputs_for(job, source_function)
         except Refused as refusal:
             return Outcome(failed=True, findings=(refusal.finding.at(where),)), b""
 
-        with origins.on_behalf_of(where):
+        with origins.fallback_caller(where):
             result = used(
                 function(*arguments)
                 if job.entry == "host"
@@ -114,7 +119,7 @@ class Submission:
             )
 
         names = [
-            *inspect.signature(written).parameters,
+            *inspect.signature(source_function).parameters,
             *(f"argument {k + 1}" for k in range(len(arguments))),
         ]
         changed = tuple(
@@ -128,7 +133,7 @@ class Submission:
 
 @acts_for_student
 def _outputs_for(job: Call, function: Any) -> tuple[Array, ...]:
-    """The arrays to give a function for its answer. Refuses one that takes other arguments."""
+    """The output arrays to pass to a function. Raises `Refused` if its signature does not fit."""
     details = []
     for outputs in [job.outputs, (job.stacked,)] if job.stacked else [job.outputs]:
         try:
@@ -158,7 +163,7 @@ def _library_for(function: Any) -> LibraryAdapter:
 def _on_device(job: Call, function: Any, arguments: list[Any], outputs: tuple[Array, ...]) -> Any:
     """Call a launcher or kernel on device copies of the arguments, and return its answer.
 
-    The other arrays are copied back in place first.
+    Input arrays are also copied back in place, so that changes to them can be detected.
     """
     library = _library_for(function)
     given = [library.to_device(a) if isinstance(a, np.ndarray) else a for a in arguments]
