@@ -1,7 +1,7 @@
-"""Makes a kernel's checked build, which holds each of the student's indices to its own axis.
+"""Makes a kernel's checked build, which checks each of the student's indices against its axis.
 
 numba compiles the kernel once. Each check goes into its LLVM IR as a comment, so the ordinary build
-is untouched; the checked one has an instruction in each comment's place. Files named below are
+is untouched; the checked build replaces each comment with an instruction. Files named below are
 those of numba-cuda 0.30, under `numba/cuda`.
 """
 
@@ -20,13 +20,13 @@ from numba.cuda.np import arrayobj
 from pytest_cudagrader.records.pipes.device_protocol import AxisRule, SourceCheck
 from pytest_cudagrader.records.trace import Operation
 from pytest_cudagrader.submission.compiler_time import COMPILER_TIME
-from pytest_cudagrader.submission.numba_cuda.compilation import LOWERING, silenced
+from pytest_cudagrader.submission.numba_cuda.compilation import LOWERING, with_noop_vprintf
 from pytest_cudagrader.submission.python.origins import is_students, location
 from pytest_cudagrader.submission.python.patches import wraps
 from pytest_cudagrader.system import limits
 
 COMMENT = re.compile(r"(?m)^\s*; cudagrader (\[.*\])(?:, !dbg !\d+)?$")
-# `noduplicate` keeps loops rolled up, which makes the build quick to compile.
+# `noduplicate` prevents loop unrolling, which makes the build quick to compile.
 INSTRUCTION = 'call void asm sideeffect "{text};", "{constraints}"({operands}) noduplicate'
 
 
@@ -46,37 +46,37 @@ def _name(variable: Any) -> str:
     """An array as the student wrote it: a variable, a field or a part of another array."""
     if not variable.name.startswith("$"):
         return str(variable.name.partition(".")[0])
-    made = _definition(variable)
-    match _op(made):
+    definition = _definition(variable)
+    match _op(definition):
         case "getattr":
-            return f"{_name(made.value)}.{made.attr}"
+            return f"{_name(definition.value)}.{definition.attr}"
         case "getitem" | "static_getitem":
-            return f"{_name(made.value)}[...]"
-    is_named = isinstance(made, (*numba_ir.global_types, *numba_ir.freevar_types))
-    return str(made.name) if is_named else "array"
+            return f"{_name(definition.value)}[...]"
+    is_named = isinstance(definition, (*numba_ir.global_types, *numba_ir.freevar_types))
+    return str(definition.name) if is_named else "array"
 
 
 def _counts_from_end(index: Any) -> bool:
-    """Whether an index is written as a number, or with a minus before it."""
-    made = _definition(index)
-    if _op(made) == "binop":
-        first = _definition(made.lhs)
+    """Whether a negative index would be deliberate: it is a constant, or starts with a minus."""
+    definition = _definition(index)
+    if _op(definition) == "binop":
+        first = _definition(definition.lhs)
         return isinstance(first, numba_ir.const_types) and first.value < 0
-    is_constant = isinstance(made, (*numba_ir.const_types, *numba_ir.global_types))
-    return is_constant or _op(made) == "unary"
+    is_constant = isinstance(definition, (*numba_ir.const_types, *numba_ir.global_types))
+    return is_constant or _op(definition) == "unary"
 
 
-def _rules(index: Any, kinds: Sequence[Any]) -> Iterator[AxisRule]:
-    made: Any = index and _definition(index)
-    parts = made.items if _op(made) == "build_tuple" else [index] * len(kinds)
-    for part, kind in zip(parts, kinds, strict=False):
+def _rules(index: Any, index_types: Sequence[Any]) -> Iterator[AxisRule]:
+    definition: Any = index and _definition(index)
+    parts = definition.items if _op(definition) == "build_tuple" else [index] * len(index_types)
+    for part, kind in zip(parts, index_types, strict=False):
         if not getattr(kind, "signed", True):
             yield "refused"
         else:
             yield "meant" if part is None or _counts_from_end(part) else "wraps"
 
 
-def _is_theirs() -> bool:
+def _in_students_code() -> bool:
     """Whether the statement being lowered is the student's.
 
     A fault in the course's code is left to the ordinary build, which knows whose line called it.
@@ -97,27 +97,27 @@ def _subscript_in(statement: Any) -> tuple[Operation, Any, Any] | None:
         return "store", statement.target, statement.index
     if isinstance(statement, numba_ir.staticsetitem_types):
         return "store", statement.target, None
-    made: Any = getattr(statement, "value", None)
-    match _op(made):
+    definition: Any = getattr(statement, "value", None)
+    match _op(definition):
         case "getitem":
-            return "load", made.value, made.index
+            return "load", definition.value, definition.index
         case "static_getitem":
-            return "load", made.value, None
-        case "call" if len(made.args) > 2:
-            return "atomic", made.args[0], made.args[1]
+            return "load", definition.value, None
+        case "call" if len(definition.args) > 2:
+            return "atomic", definition.args[0], definition.args[1]
     return None
 
 
 @contextlib.contextmanager
-def _or_unchecked() -> Iterator[None]:
-    """Do without a check that cannot be made: numba would call the failure a compile error."""
+def _skip_on_error() -> Iterator[None]:
+    """Skip a check that cannot be emitted, since numba would report that as a compile error."""
     with contextlib.suppress(Exception):
         yield
 
 
-@_or_unchecked()
+@_skip_on_error()
 def _check_subscript(
-    context: Any, builder: Any, array: Any, kinds: Sequence[Any], indices: Sequence[Any]
+    context: Any, builder: Any, array: Any, index_types: Sequence[Any], indices: Sequence[Any]
 ) -> None:
     """Check the subscript that the statement being lowered has, or the atomic that it calls."""
     statement, shape = LOWERING[-1][1], cgutils.unpack_tuple(builder, array.shape)
@@ -129,10 +129,10 @@ def _check_subscript(
     if 0 < len(indices) <= limits.CHECKED_AXES:
         wide = [
             context.cast(builder, i, kind, types.intp)
-            for i, kind in zip(indices, kinds, strict=True)
+            for i, kind in zip(indices, index_types, strict=True)
         ]
         values = [value for pair in zip(wide, shape, strict=False) for value in pair]
-        rules = list(_rules(index, kinds))
+        rules = list(_rules(index, index_types))
         _comment(builder, values, subject=_name(subject)[:200], operation=operation, axes=rules)
 
 
@@ -150,33 +150,33 @@ def mark_checks() -> None:
         **options: Any,
     ) -> Any:
         """Check each subscript of integers that `basic_indexing` (np/arrayobj.py) works out."""
-        kinds, indices = rest[:2]
-        if _is_theirs() and all(isinstance(kind, types.Integer) for kind in kinds):
-            _check_subscript(context, builder, array, kinds, indices)
+        index_types, indices = rest[:2]
+        if _in_students_code() and all(isinstance(kind, types.Integer) for kind in index_types):
+            _check_subscript(context, builder, array, index_types, indices)
         return original(context, builder, type_, array, *rest, **options)
 
     @wraps(cgutils, "get_item_pointer")
     def atomic(original: Any, context: Any, builder: Any, *rest: Any, **options: Any) -> Any:
         """Check the index of an atomic: only those (cudaimpl.py) ask for `wraparound` here."""
-        if options.get("wraparound") and _is_theirs():
+        if options.get("wraparound") and _in_students_code():
             _, array, indices = rest
             _check_subscript(context, builder, array, [types.intp] * len(indices), indices)
         return original(context, builder, *rest, **options)
 
     @wraps(callconv.MinimalCallConv, "return_user_exc")
-    def raising(
+    def mark_raise(
         original: Any, convention: Any, builder: Any, error: Any, *rest: Any, **options: Any
     ) -> Any:
         """Mark where `return_user_exc` (core/callconv.py) ends a thread that raises."""
-        if _is_theirs() and "g" not in LOWERING[-1][0].library._nvvm_options:
+        if _in_students_code() and "g" not in LOWERING[-1][0].library._nvvm_options:
             _comment(builder, [], subject=getattr(error, "__name__", "an exception")[:200])
         return original(convention, builder, error, *rest, **options)
 
     @wraps(cudaimpl, "_generic_array")
-    def kept(original: Any, context: Any, builder: Any, **options: Any) -> Any:
-        """Keep the optimiser from seeing through a shared array of `_generic_array` (cudaimpl.py)."""
+    def keep_shared_array(original: Any, context: Any, builder: Any, **options: Any) -> Any:
+        """Stop the optimiser from removing a shared array of `_generic_array` (cudaimpl.py)."""
         array = original(context, builder, **options)
-        if _is_theirs() and options["addrspace"] == nvvm.ADDRSPACE_SHARED:
+        if _in_students_code() and options["addrspace"] == nvvm.ADDRSPACE_SHARED:
             kind = types.Array(options["dtype"], len(options["shape"]), "C")
             _comment(builder, [context.make_array(kind)(context, builder, array).data])
         return array
@@ -196,7 +196,7 @@ def checked_build(library: Any) -> tuple[tuple[SourceCheck, ...], bytes]:
         constraints = ",".join("l" * len(operands))
         return INSTRUCTION.format(text=text, constraints=constraints, operands=", ".join(operands))
 
-    sources = [COMMENT.sub(instruction, source) for source in silenced(library.llvm_strs)]
+    sources = [COMMENT.sub(instruction, source) for source in with_noop_vprintf(library.llvm_strs)]
     if not checks or library._linking_files:
         return (), b""
     options = library._nvvm_options | {"arch": nvrtc.get_arch_option(*library._ensure_cc(None))}

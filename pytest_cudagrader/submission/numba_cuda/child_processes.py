@@ -1,6 +1,6 @@
 """Gives each process that a profiled script starts a device of its own.
 
-Such processes cannot reach the profiler's pipes, so they leave their events in a folder.
+Such processes cannot reach the profiler's pipes, so they write their trace records to a folder.
 """
 
 import atexit
@@ -15,7 +15,7 @@ from pytest_cudagrader.records.pipes.event_files import FOLDER, TERMS
 from pytest_cudagrader.submission.python.watched_arrays import WATCH
 from pytest_cudagrader.system.errors import Unsupported
 
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
 STARTUP = str(Path(__file__).with_name("startup"))
 
 
@@ -26,39 +26,39 @@ def pass_on_shim() -> None:
         os.environ["PYTHONPATH"] = os.pathsep.join(paths)
 
 
-def _allowance() -> DeviceConfig:
+def _device_config() -> DeviceConfig:
     if FOLDER not in os.environ:
         raise Unsupported("using the GPU from another process during grading")
     return DeviceConfig.model_validate_json(Path(os.environ[FOLDER], TERMS).read_bytes())
 
 
-def adapt() -> None:
+def install_shim() -> None:
     """Install the shim in this process, if it descends from a profiled script."""
     if FOLDER in os.environ:
         from pytest_cudagrader.submission.numba_cuda import shim
 
-        shim.install(_allowance(), own_device)
+        shim.install(_device_config(), own_device)
 
 
 def own_device() -> Connection:
-    """Start a device for this process, log its events to a file, and return the pipe to it."""
+    """Start a device for this process, log its trace to a file, and return the pipe to it."""
     # Imported late: few programs get here, and every submission's process would pay for them.
     from pytest_cudagrader.records.pipes.device_control import lasting_device
 
-    device_config = _allowance().model_copy(update={"reports_at_once": True})
+    device_config = _device_config().model_copy(update={"reports_at_once": True})
     log = Path(os.environ[FOLDER], f"{os.getpid()}.events")
     device_end, client_end = Pipe()
 
-    def record(event: TraceRecord) -> None:
+    def record(trace_record: TraceRecord) -> None:
         with contextlib.suppress(OSError), log.open("a", encoding="utf-8") as file:
-            print(event.model_dump_json(), file=file)
+            print(trace_record.model_dump_json(), file=file)
 
-    def level() -> None:
+    def flush() -> None:
         record(
-            TraceRecord(error=device.level(device_config, PATIENCE_SECONDS), findings=WATCH.drain())
+            TraceRecord(error=device.level(device_config, TIMEOUT_SECONDS), findings=WATCH.drain())
         )
 
     device = lasting_device(device_end, record)
-    level()
-    atexit.register(level)
+    flush()
+    atexit.register(flush)
     return client_end

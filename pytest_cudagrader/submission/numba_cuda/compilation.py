@@ -34,7 +34,7 @@ LOWERING: list[tuple[Any, Any]] = []
 
 
 def always_optimise() -> None:
-    """Compile as for release, whatever a kernel asks for: a debug build has other counts."""
+    """Always compile an optimised build, since a debug build would give different counts."""
 
     @wraps(dispatcher.CUDADispatcher, "__init__")
     def for_release(original: Any, kernel: Any, function: Any, *rest: Any, **options: Any) -> None:
@@ -63,22 +63,22 @@ def compare_flags_quickly() -> None:
 
 
 def compile_once() -> None:
-    """Skip numba's extra compilation of each kernel, where it can find nothing.
+    """Skip numba's extra compilation of each kernel when that is sure to find nothing.
 
     `_Kernel.__init__` (dispatcher.py) asks for PTX only to look for its helpers' names. A helper
     that the LLVM IR does not name cannot be in the PTX.
     """
     helpers = re.compile("|".join([*dispatcher.reshape_funcs, "NRT_"]))
-    looking = dispatcher._Kernel.__init__.__wrapped__.__code__
+    kernel_init = dispatcher._Kernel.__init__.__wrapped__.__code__
 
     @wraps(codegen.CUDACodeLibrary, "get_asm_str")
     def only_if_needed(original: Any, library: Any, *arguments: Any, **options: Any) -> Any:
-        unseen = sys._getframe(2).f_code is looking and not codegen.config.DUMP_ASSEMBLY
-        if unseen and not any(map(helpers.search, library.llvm_strs)):
+        is_name_search = sys._getframe(2).f_code is kernel_init and not codegen.config.DUMP_ASSEMBLY
+        if is_name_search and not any(map(helpers.search, library.llvm_strs)):
             return ""
         with contextlib.suppress(*BUILD_ERRORS):
             return original(library, *arguments, **options)
-        return original(_plain(library), *arguments, **options)
+        return original(_without_line_info(library), *arguments, **options)
 
 
 def _assigned_name(lowerer: Any, statement: Any) -> str:
@@ -89,17 +89,17 @@ def _assigned_name(lowerer: Any, statement: Any) -> str:
     assignments = (s for b in lowerer.blocks.values() for s in b.find_insts(numba_ir.assign_types))
     for later in assignments:
         reads = [variable.name for variable in later.list_vars()[:-1]]
-        passes_on = (
+        is_forwarded = (
             isinstance(later.value, numba_ir.var_types) or vars(later.value).get("op") == "call"
         )
-        if name.startswith("$") and passes_on and name in reads:
+        if name.startswith("$") and is_forwarded and name in reads:
             name = later.target.name
     names = (name, vars(statement.value).get("name", "array"), "array")
     return next(n for n in names if not n.startswith("$")).partition(".")[0]
 
 
 def record_array_names() -> None:
-    """Leave on each LLVM module the labels of its shared, constant and local arrays, by symbol."""
+    """Attach to each LLVM module the labels of its shared, constant and local arrays, by symbol."""
     numbers = itertools.count()
 
     def label(module: Any, symbol: str, shape: Any, strides: Any, itemsize: int) -> None:
@@ -151,7 +151,7 @@ def record_array_names() -> None:
 
 
 def array_labels(library: Any) -> dict[str, ArrayLabel]:
-    """The labels that `record_array_names` left on a library's modules, by symbol."""
+    """The labels that `record_array_names` attached to a library's modules, by symbol."""
     pairs = [pair for module in library.modules for pair in getattr(module, "array_labels", ())]
     labels, local = dict(pairs), list(dict.fromkeys(a for symbol, a in pairs if symbol == LOCAL))
     if len(local) > 1:
@@ -160,7 +160,7 @@ def array_labels(library: Any) -> dict[str, ArrayLabel]:
     return labels
 
 
-def silenced(sources: list[str]) -> list[str]:
+def with_noop_vprintf(sources: list[str]) -> list[str]:
     return [VPRINTF.sub(SILENT_VPRINTF, source) for source in sources]
 
 
@@ -171,7 +171,7 @@ def _with_sources(library: Any, sources: list[str]) -> Any:
     return copy
 
 
-def _plain(library: Any) -> Any:
+def _without_line_info(library: Any) -> Any:
     return _with_sources(library, without_line_tables(library.llvm_strs))
 
 
@@ -180,7 +180,7 @@ def without_prints(library: Any) -> Any:
 
     The optimiser then drops each print, with the loads and stores that only served it.
     """
-    sources = silenced(library.llvm_strs)
+    sources = with_noop_vprintf(library.llvm_strs)
     return None if sources == library.llvm_strs else _with_sources(library, sources)
 
 
@@ -194,7 +194,7 @@ def linked_ptx(library: Any) -> list[bytes]:
     for optimise in dict.fromkeys((library._lto, False)):
         with contextlib.suppress(*BUILD_ERRORS):
             return _link(library, optimise)
-    return _link(_plain(library), library._lto)
+    return _link(_without_line_info(library), library._lto)
 
 
 def _link(library: Any, optimise: bool) -> list[bytes]:

@@ -19,8 +19,8 @@ from pytest_cudagrader.submission.python.patches import wraps
 # In LLVM IR: the list of compile units, a variable's description, and an instruction's or a
 # function's source location.
 DEBUG_INFO = re.compile(r'(?m)^!llvm\.dbg\.cu = .*|^ *call void @"llvm\.dbg\..*|,? !dbg !\d+')
-# Types are inferred before any line table is written. After the other two, numba is in no state
-# for a second try.
+# Errors that are not worth a retry. Types are inferred before any line table is written, and after
+# the other two numba is in no state to try again.
 NOT_FROM_LINE_TABLES = TypingError, RecursionError, MemoryError
 
 
@@ -52,7 +52,7 @@ def force_line_info() -> None:
         return original(*arguments, **options)
 
     def leave_out_variables(original: Any, builder: Any, *rest: Any, **options: Any) -> None:
-        """Describe no variables in debug information that only gives lines, as nvcc does not.
+        """Omit variables from line-only debug information, as nvcc does.
 
         `CUDADIBuilder` (debuginfo.py) describes them even then. With these descriptions, NVVM's
         back end can delete a basic block and keep a branch to it. It then fails with "Symbol name
@@ -66,7 +66,7 @@ def force_line_info() -> None:
 
     @wraps(lowering, "get_func_def_lineno")
     def if_found(original: Any, function: Any) -> Any:
-        """Do without the line of a `def` where misc/firstlinefinder.py cannot parse its source.
+        """Omit the line of a `def` when misc/firstlinefinder.py cannot parse its source.
 
         It fails on a body that is only a docstring, and on a lambda within a longer statement.
         """

@@ -1,4 +1,4 @@
-"""Holds a launch's arguments to the kernel's explicit signature, which numba itself does not."""
+"""Checks a launch's arguments against the kernel's explicit signature, which numba does not."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,14 +8,14 @@ from numba.cuda import types
 from pytest_cudagrader.records.findings import NOTE, Fact, Finding, Refused
 
 
-def _is_laid_out(array: Any, layout: str) -> bool:
-    """Whether an array has the layout "C" or "F", or whatever "A" allows."""
-    sides = list(zip(array.shape, array.strides, strict=True))
+def _has_layout(array: Any, layout: str) -> bool:
+    """Whether an array has the layout "C" or "F". Every array has the layout "A"."""
+    axes = list(zip(array.shape, array.strides, strict=True))
     step = array.dtype.itemsize
-    for side, stride in sides[::-1] if layout == "C" else sides:
-        if side > 1 and stride != step:
+    for extent, stride in axes[::-1] if layout == "C" else axes:
+        if extent > 1 and stride != step:
             return layout == "A" or not array.size
-        step *= side
+        step *= extent
     return True
 
 
@@ -33,7 +33,7 @@ def _differs(remedy: str, /, **facts: Fact) -> Finding:
 def misfits(kernel: Any, names: Sequence[str], arguments: Sequence[Any]) -> Iterator[Finding]:
     """The findings and notes for a launch of a dispatcher that has one signature.
 
-    Raises `Refused` where the kernel would not even get as many words as it expects.
+    Raises `Refused` if the kernel would get the wrong number of PTX parameters.
     """
     (compiled,) = kernel.overloads.values()
     if len(arguments) != len(compiled.argument_types):
@@ -58,7 +58,7 @@ def misfits(kernel: Any, names: Sequence[str], arguments: Sequence[Any]) -> Iter
                 yield Finding.of(NOTE, "sign-differs", **facts)
             else:
                 yield _differs("match-signature", **facts).about(name)
-        elif not _is_laid_out(array, wanted.layout):
+        elif not _has_layout(array, wanted.layout):
             orders = {"C": "row after row", "F": "column after column", "A": "with gaps"}
             facts |= {
                 "given": f"an array stored {orders[given.layout]}",

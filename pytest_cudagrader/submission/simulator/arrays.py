@@ -1,4 +1,4 @@
-"""The arrays that a simulated kernel sees. Each access is noted for the thread that makes it."""
+"""The arrays that a simulated kernel sees. Each access is added to its thread's log."""
 
 import operator
 import sys
@@ -60,7 +60,7 @@ class Traced:
             return False
         if offset is not None:
             frame, log = sys._getframe(2), current().log
-            # Further out is a device function's caller, past the simulator's two wrappers.
+            # For a device function, this is its caller, beyond the simulator's two wrappers.
             outer = sys._getframe(5)
             site = (
                 expression_at(frame),

@@ -1,6 +1,6 @@
-"""Barriers, shuffles and votes, as `cuda` has them in a kernel.
+"""The simulator's barriers, shuffles and votes.
 
-Their meanings are those of the PTX ISA's `bar`, `shfl.sync`, `vote.sync` and `match.sync`.
+They follow the PTX ISA's `bar`, `shfl.sync`, `vote.sync` and `match.sync`.
 """
 
 import sys
@@ -14,7 +14,7 @@ from pytest_cudagrader.records.trace import POISON, WARP_SIZE
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.origins import is_ours
 from pytest_cudagrader.submission.simulator.integers import WIDENED
-from pytest_cudagrader.submission.simulator.lanes import BARRIER, Meeting, report_mask
+from pytest_cudagrader.submission.simulator.lanes import BARRIER, SyncPoint, report_mask
 from pytest_cudagrader.submission.simulator.logs import expression_at
 from pytest_cudagrader.submission.simulator.threads import current
 
@@ -25,7 +25,7 @@ GARBAGE = int.from_bytes(bytes([POISON] * 4), signed=True)
 def _at_barrier(value: Any = None) -> Any:
     thread = current()
     thread.log.barriers += 1
-    return thread.meet(BARRIER, value).values()
+    return thread.wait_at(BARRIER, value).values()
 
 
 @acts_for_student
@@ -36,12 +36,12 @@ def _gather(name: str, mask: int, value: Any = None) -> dict[int, Any]:
     lane.where = expression_at(sys._getframe(2)).where
     if not mask >> lane.in_warp & 1:
         report_mask("caller-not-in-mask", lane, mask, lane.where)
-    values: dict[int, Any] = thread.meet(Meeting(name, mask), value)
+    values: dict[int, Any] = thread.wait_at(SyncPoint(name, mask), value)
     return values
 
 
 def _from_lane(values: dict[int, Any], source: int) -> Any:
-    """A shuffle's result: its own value from beyond the warp, and garbage from an absent lane."""
+    """A shuffle's result: the lane's own value if `source` is out of range, garbage if absent."""
     own = values[current().lane.in_warp]
     if not 0 <= source < WARP_SIZE:
         return own
@@ -58,7 +58,7 @@ def _as_mask(lanes: Iterable[int]) -> Any:
     return WIDENED[4](mask - (mask >> 31 << 32))
 
 
-def _same(one: Any, other: Any) -> bool:
+def _same_bits(one: Any, other: Any) -> bool:
     """Whether two numbers have the same bits, which tells 0.0 from -0.0 and matches NaNs."""
     return bool(one == other and np.signbit(one) == np.signbit(other)) or (
         one != one and other != other
@@ -67,7 +67,7 @@ def _same(one: Any, other: Any) -> bool:
 
 @acts_for_student
 class Collectives:
-    """The methods that are laid over those of `FakeCUDAModule` (simulator/kernelapi.py)."""
+    """The methods that replace those of `FakeCUDAModule` (simulator/kernelapi.py)."""
 
     def syncthreads(self) -> None:
         _at_barrier()
@@ -114,17 +114,17 @@ class Collectives:
 
     def match_any_sync(self, mask: int, value: Any) -> Any:
         values = _gather("match_any", mask, value)
-        return _as_mask(lane for lane, other in values.items() if _same(value, other))
+        return _as_mask(lane for lane, other in values.items() if _same_bits(value, other))
 
     def match_all_sync(self, mask: int, value: Any) -> tuple[Any, bool]:
         values = _gather("match_all", mask, value)
-        agree = all(_same(value, other) for other in values.values())
+        agree = all(_same_bits(value, other) for other in values.values())
         return _as_mask(values if agree else ()), agree
 
     def activemask(self) -> Any:
         stack = traceback.walk_stack(sys._getframe(1))
         lines = [line for frame, line in stack if not is_ours(frame.f_code.co_filename)]
-        lanes = current().meet(Meeting("activemask", path=tuple(reversed(lines))))
+        lanes = current().wait_at(SyncPoint("activemask", path=tuple(reversed(lines))))
         return WIDENED[4](_as_mask(lanes) & ALL_LANES)
 
     def lanemask_lt(self) -> Any:

@@ -1,7 +1,7 @@
-"""Asks the real compiler whether a kernel compiles: the simulator runs any Python at all.
+"""Asks the real compiler whether a kernel compiles, since the simulator runs any Python.
 
-numba.cuda is either the simulator or the compiler, so the compiler lives in a child process. Both
-run the student's code and share its trust, which is why pickle may pass between them.
+numba.cuda is either the simulator or the compiler, so the compiler runs in a child process. Both
+processes run the student's code and are equally untrusted, so pickle is safe to use between them.
 """
 
 import io

@@ -1,7 +1,7 @@
 """Narrow integers, and the functions on an integer's bits.
 
 Compiled code computes on narrow integers in 64 bits, where NumPy would overflow. So they are
-widened as they are read, but keep their width for `clz` and its kin. Any sum of them has 64 bits.
+widened as they are read, but keep their width for `clz` and similar. Arithmetic on them gives 64 bits.
 """
 
 import operator
@@ -26,13 +26,13 @@ def _digits(value: Any, at_least: int = 0) -> str:
 
 
 def _needs_width(name: str, value: Any) -> None:
-    """Refuse one of Python's integers: `threadIdx.x` has 32 bits, and `grid(1)` has 64."""
+    """Refuse a Python int, whose width is unknown: `threadIdx.x` has 32 bits, and `grid(1)` has 64."""
     if isinstance(value, int):
         raise Unsupported(f"cuda.{name} on the simulator without a type, as in {name}(uint32(x))")
 
 
 @acts_for_student
-class Bits:
+class BitIntrinsics:
     """Replaces methods of `FakeCUDAModule` (simulator/kernelapi.py) that assume 32 bits, unsigned."""
 
     def popc(self, value: int) -> int:

@@ -1,4 +1,4 @@
-"""What `cuda` means inside a simulated kernel, where numba's own version would mislead."""
+"""Replaces the parts of a simulated kernel's `cuda` that behave unlike a GPU."""
 
 import linecache
 import math
@@ -15,12 +15,12 @@ from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.patches import wraps
 from pytest_cudagrader.submission.simulator.arrays import Traced
 from pytest_cudagrader.submission.simulator.collectives import Collectives
-from pytest_cudagrader.submission.simulator.integers import Bits
+from pytest_cudagrader.submission.simulator.integers import BitIntrinsics
 from pytest_cudagrader.submission.simulator.logs import Storage, expression_at
 from pytest_cudagrader.submission.simulator.threads import current
 from pytest_cudagrader.system.errors import Unsupported
 
-ATOMICS_PER_TURN = 100
+ATOMICS_PER_YIELD = 100
 ASSIGNMENT = re.compile(r"\s*(\w+)\s*=")
 
 
@@ -69,7 +69,7 @@ class Atomics:
                 return 0
             thread = current()
             thread.log.atomics += 1
-            if thread.log.atomics % ATOMICS_PER_TURN == 0:  # It may be waiting for another thread.
+            if thread.log.atomics % ATOMICS_PER_YIELD == 0:  # It may be waiting for another thread.
                 thread.pause()
             return operation(np.asarray(array), *rest)
 
@@ -81,7 +81,7 @@ def install() -> None:
     atomics = Atomics()
     module = kernelapi.FakeCUDAModule
     module.shared = None  # Each block puts its own here.
-    for name, method in (vars(Collectives) | vars(Bits)).items():
+    for name, method in (vars(Collectives) | vars(BitIntrinsics)).items():
         if not name.startswith("_"):
             setattr(module, name, method)
     module.atomic = property(lambda _: atomics)

@@ -1,4 +1,4 @@
-"""Decides whose turn it is in a block, and when its barriers and warp collectives are complete."""
+"""Schedules a block's threads, and decides when its barriers and warp collectives are complete."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,11 +9,11 @@ from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Location, Thread
 from pytest_cudagrader.records.trace import WARP_SIZE
 from pytest_cudagrader.submission.python.watched_arrays import WATCH
-from pytest_cudagrader.submission.simulator.logs import Log
+from pytest_cudagrader.submission.simulator.logs import AccessLog
 
 
-class Meeting(NamedTuple):
-    """What a thread waits at.
+class SyncPoint(NamedTuple):
+    """A barrier or warp collective at which a thread waits.
 
     A collective has a `mask`, and joins the lanes that make a call of one `name` with that mask,
     on whatever line (PTX ISA, `shfl.sync`). `activemask` has none, and joins those on one `path`:
@@ -25,23 +25,23 @@ class Meeting(NamedTuple):
     path: tuple[int, ...] = ()
 
 
-BARRIER = Meeting("syncthreads")
+BARRIER = SyncPoint("syncthreads")
 
 
 @dataclass(eq=False, slots=True)
 class Lane:
     """One CUDA thread.
 
-    It brings a `value` to a meeting, and leaves with those of all who came, by their numbers in
-    the warp, or at a barrier in the block. `where` is the line of its last collective.
+    It arrives at a sync point with a `value`. On release, `value` holds those of all participants,
+    by lane number, or by thread number for a barrier. `where` is the line of its last collective.
     """
 
     number: int
     place: Iterable[int]
     block: Iterable[int]
-    log: Log = field(default_factory=Log)
+    log: AccessLog = field(default_factory=AccessLog)
     is_finished: bool = False
-    meeting: Meeting | None = None
+    sync_point: SyncPoint | None = None
     value: Any = None
     where: Location | None = None
 
@@ -63,45 +63,47 @@ def report_mask(symptom: str, lane: Lane, mask: int, where: Location) -> None:
 def _release(lanes: list[Lane], size: int) -> None:
     values = {lane.number % size: lane.value for lane in lanes}
     for lane in lanes:
-        lane.meeting, lane.value = None, values
+        lane.sync_point, lane.value = None, values
 
 
-def _settle(warp: list[Lane]) -> None:
+def _release_complete(warp: list[Lane]) -> None:
     """Release the collectives that are complete. Lanes that have ended are not waited for."""
-    groups: dict[Meeting, list[Lane]] = defaultdict(list)
+    groups: dict[SyncPoint, list[Lane]] = defaultdict(list)
     for lane in warp:
-        if lane.meeting and lane.meeting is not BARRIER:
-            groups[lane.meeting].append(lane)
+        if lane.sync_point and lane.sync_point is not BARRIER:
+            groups[lane.sync_point].append(lane)
     absent = {
-        meeting: [n for n in warp if meeting.mask >> n.in_warp & 1 and n.meeting != meeting]
-        for meeting in groups
-        if not meeting.path
+        sync_point: [
+            n for n in warp if sync_point.mask >> n.in_warp & 1 and n.sync_point != sync_point
+        ]
+        for sync_point in groups
+        if not sync_point.path
     }
-    for meeting, missing in absent.items():
+    for sync_point, missing in absent.items():
         if not missing:
-            _release(groups[meeting], WARP_SIZE)
+            _release(groups[sync_point], WARP_SIZE)
     if not groups:
         return
-    is_stuck = all(lane.meeting for lane in warp)
-    if unmasked := [meeting for meeting in groups if meeting.path]:
-        # The lanes that are furthest behind go first, so that a warp comes together again. A lane
+    is_stuck = all(lane.sync_point for lane in warp)
+    if unmasked := [sync_point for sync_point in groups if sync_point.path]:
+        # The lanes that are furthest behind go first, so that a warp reconverges. A lane
         # that only paused may be spinning, so it is not waited for.
         if all(absent.values()):
             _release(groups[min(unmasked)], WARP_SIZE)
     elif is_stuck:
-        meeting, lanes = next(iter(groups.items()))
+        sync_point, lanes = next(iter(groups.items()))
         where = lanes[0].where or Location()
-        report_mask("lane-never-arrives", absent[meeting][0], meeting.mask, where)
+        report_mask("lane-never-arrives", absent[sync_point][0], sync_point.mask, where)
         _release(lanes, WARP_SIZE)
 
 
-def turns(lanes: list[Lane]) -> Iterator[Lane]:
-    """Each thread as its turn comes, until all have ended. It runs until it waits or pauses."""
+def schedule(lanes: list[Lane]) -> Iterator[Lane]:
+    """Yield the next thread to run, until all have ended. Each runs until it waits or pauses."""
     warps = [lanes[first : first + WARP_SIZE] for first in range(0, len(lanes), WARP_SIZE)]
     while live := [lane for warp in warps for lane in warp]:
-        if all(lane.meeting is BARRIER for lane in live):
+        if all(lane.sync_point is BARRIER for lane in live):
             _release(live, len(lanes))
         for warp in warps:
-            yield from (lane for lane in warp if not lane.meeting)
+            yield from (lane for lane in warp if not lane.sync_point)
             warp[:] = [lane for lane in warp if not lane.is_finished]
-            _settle(warp)
+            _release_complete(warp)

@@ -1,4 +1,4 @@
-"""What is noted of each simulated access: where in the source it is, and which memory it uses."""
+"""The record of each simulated access: its place in the source, and the memory that it uses."""
 
 from dataclasses import dataclass, field
 from itertools import islice
@@ -39,18 +39,18 @@ class Expression:
     where: Location
 
 
-# A place of access: the expression, the line that called its function, the operation, the memory,
+# An access site: the expression, the line that called its function, the operation, the memory,
 # and the width in bytes.
 Site = tuple[Expression, int, Operation, Storage, int]
 _EXPRESSIONS: dict[tuple[CodeType, object], Expression] = {}
-# Hashing code is slow, so this goes by its `id`, and keeps it alive.
+# Hashing a code object is slow, so the key is its `id`, and the value keeps it alive.
 _AT_OFFSET: dict[tuple[int, int], tuple[Expression, CodeType]] = {}
 
 
 def expression_at(frame: FrameType) -> Expression:
     """The source expression that a frame is evaluating.
 
-    Python moves `f_lasti` about as it specialises code, but never off the expression.
+    Python changes `f_lasti` as it specialises code, but always within the same expression.
     """
     code, offset = frame.f_code, frame.f_lasti
     if (id(code), offset) not in _AT_OFFSET:
@@ -61,8 +61,8 @@ def expression_at(frame: FrameType) -> Expression:
 
 
 @dataclass
-class Log:
-    """One thread's addresses at each site, in each stretch between barriers."""
+class AccessLog:
+    """One thread's addresses at each site, in each interval between barriers."""
 
     barriers: int = 0
     atomics: int = 0

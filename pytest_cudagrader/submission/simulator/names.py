@@ -19,7 +19,7 @@ from pytest_cudagrader.submission.simulator.streams import publish
 from pytest_cudagrader.submission.simulator.threads import Carrier
 from pytest_cudagrader.system.errors import Unsupported
 
-# What numba-cuda has and the simulator does not. Any other unknown name is the student's slip.
+# What numba-cuda has and the simulator does not. Any other unknown name is the student's mistake.
 NOT_SIMULATED = re.compile(
     r"libdevice|bf16|bfloat16|(ld(ca|cg|cs|cv|lu)|st(cg|cs|wb|wt))|(gu)?vectorize|external_stream"
     r"|as_cuda_array|from_cuda_array_interface|open_ipc_array|set_memory_manager|compile_all"
@@ -39,25 +39,25 @@ def _exists_in_kernels(name: str) -> bool:
 
 
 @acts_for_student
-class Deferred:
+class LateBound:
     """A name such as `syncthreads` that the host has imported, for a kernel to use later."""
 
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def _meaning(self) -> Any:
+    def _resolve(self) -> Any:
         if not isinstance(threading.current_thread(), Carrier):
             raise AttributeError(f"cuda.{self._name} can be used only in a kernel")
         return getattr(simulated._get_kernel_context(), self._name)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._meaning(), name)
+        return getattr(self._resolve(), name)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        return self._meaning()(*arguments, **options)
+        return self._resolve()(*arguments, **options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The compiler's process gets the real thing."""
+        """Unpickle as the real attribute in the compiler's process."""
         return getattr, (cuda, self._name)
 
 
@@ -69,7 +69,7 @@ def _missing(name: str) -> Any:
     raise students_mistake(AttributeError(f"module 'numba.cuda' has no attribute {name!r}"))
 
 
-def _of_compiled_code(kernel: Any, name: str) -> Any:
+def _missing_on_kernel(kernel: Any, name: str) -> Any:
     if isinstance(kernel, simulated.FakeOverload) or COMPILED_ONLY.fullmatch(name):
         raise Unsupported(f"a compiled kernel's {name} on the simulator")
     raise students_mistake(AttributeError(f"a kernel has no attribute {name!r}"))
@@ -80,7 +80,7 @@ def _from_module(name: str) -> Any:
         return _missing(name)
     if isinstance(threading.current_thread(), Carrier):
         return getattr(simulated._get_kernel_context(), name)
-    return Deferred(name)
+    return LateBound(name)
 
 
 @acts_for_student
@@ -90,7 +90,7 @@ def install() -> None:
     kernelapi.FakeCUDAModule.__getattr__ = lambda _, name: _missing(name)
     kernelapi.FakeCUDAModule.literal_unroll = staticmethod(lambda container: container)
     kernelapi.FakeCUDAModule.types = kernelapi.types
-    simulated.FakeCUDAKernel.__getattr__ = simulated.FakeOverload.__getattr__ = _of_compiled_code
+    simulated.FakeCUDAKernel.__getattr__ = simulated.FakeOverload.__getattr__ = _missing_on_kernel
     publish(
         types=kernelapi.types,
         is_cuda_array=devicearray.is_cuda_ndarray,

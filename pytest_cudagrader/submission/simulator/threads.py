@@ -1,11 +1,10 @@
 """Runs a block's threads one at a time, in order.
 
-numba's `BlockManager.run` (simulator/kernel.py) lets them all compete while it polls them, which is
-slow, gives another result on each run, and has every thread that meets `breakpoint()` read the
-keyboard at once.
+numba's `BlockManager.run` (simulator/kernel.py) lets them all compete while it polls them. That is
+slow and nondeterministic, and all threads that reach `breakpoint()` read the keyboard at once.
 
-A CUDA thread needs a real one only to keep its stack while it waits. So a real thread, a `Carrier`,
-runs one after another, and wakes another carrier only when its CUDA thread has to wait.
+A CUDA thread needs an OS thread only to keep its stack while it waits. So one OS thread, a
+`Carrier`, runs CUDA threads one after another, and wakes another carrier only when one has to wait.
 """
 
 import threading
@@ -15,7 +14,7 @@ from typing import Any, cast
 import numpy as np
 from numba.cuda.simulator.kernelapi import Dim3
 
-from pytest_cudagrader.submission.simulator.lanes import Lane, Meeting, turns
+from pytest_cudagrader.submission.simulator.lanes import Lane, SyncPoint, schedule
 
 # The usual stack size would soon use up the memory limit.
 STACK_BYTES = 512 * 1024
@@ -28,52 +27,52 @@ def _held_lock() -> threading.Lock:
 
 
 class Carrier(threading.Thread):
-    """A real thread. numba's `FakeCUDAModule` (simulator/kernelapi.py) asks it where it is."""
+    """An OS thread. numba's `FakeCUDAModule` (simulator/kernelapi.py) reads its `threadIdx`."""
 
     lane: Lane
 
-    def __init__(self, crew: "Crew") -> None:
+    def __init__(self, pool: "Crew") -> None:
         super().__init__(daemon=True)
-        self.crew, self.turn = crew, _held_lock()
+        self.pool, self.wakeup = pool, _held_lock()
 
     def run(self) -> None:
-        crew = self.crew
-        np.seterr(divide="raise" if crew.debug else "ignore", over="ignore", invalid="ignore")
+        pool = self.pool
+        np.seterr(divide="raise" if pool.debug else "ignore", over="ignore", invalid="ignore")
         try:
             while True:
                 self._sleep()
-                self._carry()
+                self._run_lanes()
         except BaseException as error:
-            if not crew.is_dismissed:
-                crew.fail(error)
+            if not pool.is_shut_down:
+                pool.fail(error)
 
-    def _carry(self) -> None:
-        """Run CUDA threads to their ends, until it is the turn of one that has begun elsewhere."""
-        crew = self.crew
+    def _run_lanes(self) -> None:
+        """Run CUDA threads to completion, until the next is one that another carrier has started."""
+        pool = self.pool
         lane: Lane | None = self.lane
-        while lane and lane not in crew.carriers:
-            crew.carriers[lane] = self
+        while lane and lane not in pool.carriers:
+            pool.carriers[lane] = self
             self.lane, self.log, self.thread_id = lane, lane.log, lane.number
-            self.threadIdx, self.blockIdx = crew.places[lane.number], crew.block
-            crew.kernel()
+            self.threadIdx, self.blockIdx = pool.places[lane.number], pool.block
+            pool.kernel()
             lane.is_finished = True
-            lane = next(crew.turns, None)
-        crew.idle.append(self)
-        crew.wake(lane)
+            lane = next(pool.schedule, None)
+        pool.idle.append(self)
+        pool.wake(lane)
 
     def _sleep(self) -> None:
-        self.turn.acquire()
-        if self.crew.is_dismissed:
+        self.wakeup.acquire()
+        if self.pool.is_shut_down:
             raise SystemExit
 
     def pause(self) -> None:
         """Let the others run."""
-        self.crew.wake(next(self.crew.turns))
+        self.pool.wake(next(self.pool.schedule))
         self._sleep()
 
-    def meet(self, meeting: Meeting, value: Any = None) -> Any:
+    def wait_at(self, sync_point: SyncPoint, value: Any = None) -> Any:
         """Wait for the other threads of a barrier or a collective, and return its outcome."""
-        self.lane.meeting, self.lane.value = meeting, value
+        self.lane.sync_point, self.lane.value = sync_point, value
         self.pause()
         return self.lane.value
 
@@ -82,14 +81,14 @@ current = cast(Callable[[], Carrier], threading.current_thread)
 
 
 class Crew:
-    """The carriers of one launch."""
+    """The pool of carrier threads for one launch."""
 
     kernel: Callable[[], None]
-    turns: Iterator[Lane]
+    schedule: Iterator[Lane]
 
     def __init__(self, shape: tuple[int, ...], debug: bool) -> None:
         self.places = [Dim3(*place[::-1]) for place in np.ndindex(*shape[::-1])]
-        self.debug, self.is_dismissed = debug, False
+        self.debug, self.is_shut_down = debug, False
         self.carriers: dict[Lane, Carrier] = {}
         self.idle: list[Carrier] = []
         self._all: list[Carrier] = []
@@ -100,8 +99,13 @@ class Crew:
     def run_block(self, point: tuple[int, ...], kernel: Callable[[], None]) -> list[Lane]:
         """Run the block at `point` to its end, and return its threads."""
         lanes = [Lane(number, place, point) for number, place in enumerate(self.places)]
-        self.block, self.kernel, self.turns, self.carriers = Dim3(*point), kernel, turns(lanes), {}
-        self.wake(next(self.turns))
+        self.block, self.kernel, self.schedule, self.carriers = (
+            Dim3(*point),
+            kernel,
+            schedule(lanes),
+            {},
+        )
+        self.wake(next(self.schedule))
         self._is_running = True
         self._done.acquire()
         self._is_running = False
@@ -110,15 +114,17 @@ class Crew:
         return lanes
 
     def wake(self, lane: Lane | None) -> None:
-        """Give the turn to a CUDA thread, or with None back to the host."""
+        """Resume a CUDA thread, or the host if `lane` is None."""
         if lane is None:
             self._done.release()
             return
-        carrier = self.carriers.get(lane) or (self.idle.pop() if self.idle else self._hire())
+        carrier = self.carriers.get(lane) or (
+            self.idle.pop() if self.idle else self._start_carrier()
+        )
         carrier.lane = lane
-        carrier.turn.release()
+        carrier.wakeup.release()
 
-    def _hire(self) -> Carrier:
+    def _start_carrier(self) -> Carrier:
         threading.stack_size(STACK_BYTES)
         carrier = Carrier(self)
         carrier.start()
@@ -131,9 +137,9 @@ class Crew:
 
     def dismiss(self) -> None:
         """End the carriers, and any CUDA threads that still wait on them."""
-        self.is_dismissed = True
+        self.is_shut_down = True
         for carrier in self._all:
-            if carrier.turn.locked():
-                carrier.turn.release()
+            if carrier.wakeup.locked():
+                carrier.wakeup.release()
             if not self._is_running:  # The host may have been interrupted in an endless kernel.
                 carrier.join()

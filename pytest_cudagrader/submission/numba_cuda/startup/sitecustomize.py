@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 
-class AdaptOnImport:
+class ShimOnImport:
     """An import hook that installs the shim once numba.cuda, not its simulator, is imported."""
 
     def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
@@ -17,14 +17,14 @@ class AdaptOnImport:
         spec: Any = importlib.util.find_spec(name)
         execute = spec.loader.exec_module
 
-        def execute_and_adapt(module: Any) -> None:
+        def execute_and_install(module: Any) -> None:
             execute(module)
             if not module.config.ENABLE_CUDASIM:
                 from pytest_cudagrader.submission.numba_cuda import child_processes
 
-                child_processes.adapt()
+                child_processes.install_shim()
 
-        spec.loader.exec_module = execute_and_adapt
+        spec.loader.exec_module = execute_and_install
         return spec  # type: ignore[no-any-return]
 
 
@@ -36,5 +36,5 @@ def run_hidden_sitecustomize() -> None:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
 
-sys.meta_path.insert(0, AdaptOnImport())
+sys.meta_path.insert(0, ShimOnImport())
 run_hidden_sitecustomize()
