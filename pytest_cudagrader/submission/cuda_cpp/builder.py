@@ -1,4 +1,4 @@
-"""Builds a program from its sources. In grading, an error costs only the code that needs it."""
+"""Builds a program from its sources. In grading, a build error fails only the code that needs it."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -23,8 +23,8 @@ from pytest_cudagrader.submission.cuda_cpp.device_code import kernels_with_omiss
 from pytest_cudagrader.submission.cuda_cpp.linker import (
     TooLarge,
     Undefined,
+    definition_line,
     link,
-    place_of,
     stub_code,
 )
 from pytest_cudagrader.submission.cuda_cpp.names import demangled, qualified_name, short_name
@@ -33,9 +33,9 @@ from pytest_cudagrader.submission.cuda_cpp.sources import Sources
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.processes import usable_cores
 
-# Code is left out at most so many times, since each time the file is compiled again.
-MOST_ROUNDS = 12
-# nm's letters for the definitions that may not be repeated. T is a function's.
+# How many times code may be omitted. Each time, the file is compiled again.
+MAX_RETRIES = 12
+# nm's letters for strong symbols, which may be defined only once. T is a function.
 STRONG = "TDBR"
 # A variable of this size is the likely reason if a program cannot be loaded.
 LARGE_BYTES = 16 * limits.MIB
@@ -44,7 +44,7 @@ RUNTIMES = re.compile(r"__|cu(da)?[A-Z]|nv")
 
 
 class Built(BaseModel):
-    """The linked library. `left_out` has the errors of all the code that it lacks.
+    """The linked library. `left_out` has the build error of each omitted part.
 
     `too_large` is what to report if its variables do not fit into memory.
     """
@@ -66,40 +66,40 @@ class Built(BaseModel):
 
 
 class _Retry(Exception):
-    """The sources, or the choice among them, have changed."""
+    """The sources, or the set of files to link, changed, so the build starts again."""
 
 
 class Builder:
     """Builds one program, for a GPU of compute capability `target` such as 80, in `scratch`.
 
     With `partial`, code that does not build is left out, and stops the program if it is reached.
-    Files go by their original paths, although it is their copies that are then compiled.
+    Files are identified by their original paths, even when edited copies are compiled.
     """
 
     def __init__(self, sources: Sources, target: int, scratch: Path, partial: bool = False) -> None:
         self._original, self._target, self._scratch = sources, target, scratch
         self._partial, self._omissions = partial, Omissions(sources, scratch)
         self._objects: dict[bytes, ObjectFile] = {}
-        # The student's further sources that are linked, and those that cannot be.
-        self._spares: list[Path] = []
+        # The student's optional sources that are linked, and those that failed to build.
+        self._optional_sources: list[Path] = []
         self._dropped: set[Path] = set()
-        self._is_relocatable, self._rounds = False, 0
+        self._is_relocatable, self._retries = False, 0
 
     @property
     def _sources(self) -> Sources:
         return self._omissions.sources
 
-    def _now(self, place: Location) -> Location:
+    def _current_location(self, place: Location) -> Location:
         return Location(self._sources.present(place.file), place.line)
 
-    def _get_past(self, errors: Sequence[BuildError], file: Path) -> None:
+    def _recover(self, errors: Sequence[BuildError], file: Path) -> None:
         """Leaves out the code with the errors that arose in `file`, or raises BuildFailed."""
         omissions, original = self._omissions, self._original
-        finding, required = omissions.root_of(errors[0]), original.required()
-        self._rounds += 1
-        self._partial &= self._rounds <= MOST_ROUNDS
+        finding, required = omissions.root_cause(errors[0]), original.required()
+        self._retries += 1
+        self._partial &= self._retries <= MAX_RETRIES
         if file not in required:
-            # A spare file never costs the other files anything.
+            # An error in an optional source never affects the other files.
             if not (self._partial and omissions.omit(errors, kept=required)):
                 omissions.note_file(file, finding)
                 self._dropped.add(file)
@@ -108,16 +108,16 @@ class Builder:
             return
         # The tasks in the student's other files may not need this one.
         broken = Path(self._sources.present(errors[0].finding.file))
-        is_theirs = errors[0].finding.kind != "interface" and not self._sources.is_courses(
+        is_students = errors[0].finding.kind != "interface" and not self._sources.is_provided(
             str(broken)
         )
         is_inside = broken.is_relative_to(self._sources.folder) and broken.is_file()
         if (
             self._partial
-            and is_theirs
+            and is_students
             and is_inside
             and broken.stat().st_size
-            and original.spares()
+            and original.optional_sources()
         ):
             return omissions.omit_file(broken, finding)
         raise BuildFailed(finding)
@@ -139,24 +139,28 @@ class Builder:
         failed = [(file, own) for file, own in results.items() if isinstance(own, BuildErrors)]
         for file, failure in failed:
             if (
-                not sources.inclusions_of(Path(sources.present(str(file)))).files.keys()
+                not sources.included_by(Path(sources.present(str(file)))).files.keys()
                 - sources.provided
             ):
                 raise BuildFailed(failure.errors[0].finding)
         # One file at a time, since the next may have the same errors in a header.
         for file, failure in failed[:1]:
-            self._get_past(failure.errors, file)
+            self._recover(failure.errors, file)
             raise _Retry
         objects = {file: own for file, own in results.items() if isinstance(own, ObjectFile)}
         sources.homes.update(home for own in objects.values() for home in own.homes)
         return objects
 
-    def _add_spare(self, symbols: Collection[str]) -> None:
-        """Adds a further source of the student's that defines any of the symbols, if one does."""
+    def _add_optional_source(self, symbols: Collection[str]) -> None:
+        """Adds an optional source that defines any of the symbols, if one does."""
         # An older copy of a function must not stand in for one that was left out.
         wanted = {s for s in symbols if not self._omissions.cause_of_missing(short_name(s))}
         words = {short_name(symbol).partition("<")[0] for symbol in wanted}
-        unused = (p for p in self._original.spares() if p not in {*self._spares, *self._dropped})
+        unused = (
+            p
+            for p in self._original.optional_sources()
+            if p not in {*self._optional_sources, *self._dropped}
+        )
         files = [
             file
             for file in unused
@@ -164,34 +168,35 @@ class Builder:
         ]
         for file, own in self._compile(files).items():
             if wanted & {*own.defined, *own.device.exported}:
-                self._spares.append(file)
+                self._optional_sources.append(file)
                 raise _Retry
 
     def _duplicates(self, objects: dict[Path, ObjectFile]) -> Iterator[tuple[str, Finding]]:
-        """The functions that both the course and the student define. Others are left out."""
+        """The functions that both the course and the student define. Other duplicates are omitted."""
         for (_, first), (file, second) in combinations(objects.items(), 2):
             for symbol in sorted(first.defined.keys() & second.defined.keys()):
                 kinds = first.defined[symbol] + second.defined[symbol]
                 if kinds.strip(STRONG) or "__device_stub_" in symbol:
                     continue
                 places = [
-                    self._now(place_of(symbol, own, self._scratch)) for own in (first, second)
+                    self._current_location(definition_line(symbol, own, self._scratch))
+                    for own in (first, second)
                 ]
                 finding = link_errors.defined_twice(symbol, places[0], places[1], self._sources)
                 is_callable = kinds == "TT" and not (
                     self._is_relocatable and symbol in first.device.exported
                 )
-                if self._partial and is_callable and file not in self._spares:
+                if self._partial and is_callable and file not in self._optional_sources:
                     yield symbol, finding
                 else:
-                    self._get_past([BuildError(finding, finding.where, whole=True)], file)
+                    self._recover([BuildError(finding, finding.where, whole=True)], file)
                     raise _Retry
 
     def _overload_of(self, symbol: str) -> Location | None:
         """Where the student defines a function of this name with other parameters, if anywhere."""
         name = qualified_name(symbol)
         places = (
-            self._now(place_of(other, own, self._scratch))
+            self._current_location(definition_line(other, own, self._scratch))
             for own in self._objects.values()
             for other in own.defined
             if other != symbol and qualified_name(other) == name
@@ -201,10 +206,10 @@ class Builder:
     def _missing(
         self, symbols: dict[str, Location], objects: dict[Path, ObjectFile], on_device: bool
     ) -> Iterator[tuple[str, Finding]]:
-        """The host functions that nothing defines. Code that uses any other such name is left out."""
-        self._add_spare(symbols)
+        """The host functions that nothing defines. Code that uses other undefined names is omitted."""
+        self._add_optional_source(symbols)
         for symbol, use in sorted(symbols.items()):
-            name, use = short_name(symbol), self._now(use)
+            name, use = short_name(symbol), self._current_location(use)
             finding = self._omissions.cause_of_missing(name) or link_errors.never_defined(
                 symbol, use, self._sources, self._overload_of(symbol)
             )
@@ -220,13 +225,13 @@ class Builder:
                     for f, own in objects.items()
                     if symbol in {*own.undefined, *own.device.needed}
                 )
-                self._get_past([BuildError(finding, use)], next(users, self._original.main))
+                self._recover([BuildError(finding, use)], next(users, self._original.main))
                 raise _Retry
 
     def _largest(self, objects: dict[Path, ObjectFile]) -> tuple[Path, Finding]:
         file = max(objects, key=lambda file: objects[file].largest)
         size, symbol = objects[file].largest
-        files = self._sources.inclusions_of(Path(self._sources.present(str(file)))).files
+        files = self._sources.included_by(Path(self._sources.present(str(file)))).files
         ordered = sorted(files, key=lambda path: path in self._sources.provided)
         where = link_errors.declaration_of(symbol, ordered)
         return file, link_errors.too_large(size, symbol, where, self._sources)
@@ -238,13 +243,15 @@ class Builder:
             unbuilt |= dict(self._missing(failure.symbols, objects, on_device=False))
         except TooLarge:
             file, finding = self._largest(objects)
-            self._get_past([BuildError(finding, finding.where)], file)
+            self._recover([BuildError(finding, finding.where)], file)
             raise _Retry from None
         return self._link(objects, unbuilt)
 
     def _attempt(self) -> Built:
-        self._spares = [file for file in self._spares if file not in self._dropped]
-        objects = self._compile([*self._original.compiled(), *self._spares])
+        self._optional_sources = [
+            file for file in self._optional_sources if file not in self._dropped
+        ]
+        objects = self._compile([*self._original.compiled(), *self._optional_sources])
         on_device = [own.device for own in objects.values()]
         needed = {symbol: use for own in on_device for symbol, use in own.needed.items()}
         if needed and not self._is_relocatable:
@@ -268,7 +275,9 @@ class Builder:
         # CUDAGRADER_EXPECT asks for a function by its plain name.
         for name in {"main", *self._original.expected_names()} - errors.keys():
             errors |= {name: cause} if (cause := self._omissions.cause_of_missing(name)) else {}
-        known = Declarations(unbuilt={key: self._as_given(own) for key, own in errors.items()})
+        known = Declarations(
+            unbuilt={key: self._in_original_files(own) for key, own in errors.items()}
+        )
         for own in objects.values():
             known.kernels |= own.declarations.kernels
             known.variables |= own.declarations.variables
@@ -278,10 +287,10 @@ class Builder:
             declarations=known,
             homes=self._sources.homes,
             left_out=list({str(own): own for own in known.unbuilt.values()}.values()),
-            too_large=self._as_given(self._largest(objects)[1]) if is_large else None,
+            too_large=self._in_original_files(self._largest(objects)[1]) if is_large else None,
         )
 
-    def _as_given(self, finding: Finding) -> Finding:
+    def _in_original_files(self, finding: Finding) -> Finding:
         """The finding with its places in the original files, and not in their copies."""
         self._original.homes.add(str(self._sources.folder))
         return finding.with_paths(self._original.present)
@@ -296,4 +305,4 @@ class Builder:
             except _Retry:
                 continue
             except BuildFailed as failure:
-                raise BuildFailed(self._as_given(failure.finding)) from None
+                raise BuildFailed(self._in_original_files(failure.finding)) from None

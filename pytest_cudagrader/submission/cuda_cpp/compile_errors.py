@@ -1,4 +1,4 @@
-"""Finds the errors in what the compiler printed, and whose line each is at."""
+"""Parses the compiler's errors, and decides whether each is in the student's or the course's code."""
 
 import re
 from collections.abc import Iterator
@@ -28,11 +28,11 @@ MISSING_HEADER = re.compile(r'([^\s"]+): No such file or directory|cannot open s
 # g++ gives no line when __has_include asks for a file that it may not open.
 FORBIDDEN_HEADER = re.compile(r"(?m)^cc1(?:plus)?: fatal error: (.+): Permission denied$")
 # The machine or the compiler has failed, which says nothing about the source.
-OUT_OF_ROOM = re.compile(
+OUT_OF_RESOURCES = re.compile(
     r"(No space left|Disk quota|Cannot allocate|Resource temporarily|[Oo]ut of memory)[\w ]*$", re.M
 )
-BROKE_DOWN = re.compile(
-    rf"{OUT_OF_ROOM.pattern}|out of memory|bad_alloc|memory exhausted|due to signal|Killed"
+TOOL_CRASHED = re.compile(
+    rf"{OUT_OF_RESOURCES.pattern}|out of memory|bad_alloc|memory exhausted|due to signal|Killed"
     r"|Segmentation fault|[Ii]nternal (compiler )?error|File size limit|Permission denied",
     re.M,
 )
@@ -52,10 +52,10 @@ REMEDIES = {
 
 @dataclass(frozen=True)
 class BuildError:
-    """One error, with the compiler's own `text`. The code at `where` must go to get past it.
+    """One error, with the compiler's own `text`. To recover, the code at `where` must be omitted.
 
     It `is_in_library` if it arose outside the user's files, where a broken set-up could cause it.
-    With `whole`, it is a function's definition that must go, and not just its body.
+    With `whole`, a function's entire definition must be omitted, and not just its body.
     """
 
     finding: Finding
@@ -81,7 +81,7 @@ class BuildFailed(Exception):
         self.finding = finding
 
 
-def _telling_line(output: str) -> str:
+def _key_line(output: str) -> str:
     # collect2 says only that the linker failed, after the linker has said why.
     lines = [line for line in output.splitlines() if line.strip() and "collect2:" not in line]
     lines = lines or ["it printed nothing"]
@@ -89,7 +89,7 @@ def _telling_line(output: str) -> str:
 
 
 def tool_failure(output: str) -> GraderError:
-    return GraderError(f"the C++ compiler failed: {_telling_line(output)}")
+    return GraderError(f"the C++ compiler failed: {_key_line(output)}")
 
 
 def _places(error: re.Match[str], context: str) -> Iterator[tuple[str, int]]:
@@ -108,16 +108,16 @@ def _line_of(where: Location) -> str:
 
 
 def _forbidden_header(output: str, sources: Sources) -> Finding | None:
-    """The finding for a student's line that names a file which the sandbox keeps from it.
+    """The finding for a student's line that names a file which the sandbox hides.
 
     A header of the submission or of a library should have been readable, so that fault is ours.
     """
     if not (denied := FORBIDDEN_HEADER.search(output)):
         return None
     header, path = denied[1].removeprefix(f"{sources.folder}/"), sources.present(denied[1])
-    if Path(path).is_relative_to(sources.folder) or not sources.is_users(path):
+    if Path(path).is_relative_to(sources.folder) or not sources.is_user_code(path):
         return None
-    for file, text in sources.inclusions_of(sources.main).files.items():
+    for file, text in sources.included_by(sources.main).files.items():
         before, named, _ = text.partition(header.encode())
         if named and sources.is_students(str(file)):
             finding = Finding.of("compile-error", "missing-header", "find-header", header=header)
@@ -126,7 +126,7 @@ def _forbidden_header(output: str, sources: Sources) -> Finding | None:
 
 
 def _without_folders(text: str, sources: Sources) -> str:
-    """A message that reads the same on every machine."""
+    """Strip folders from a message, so that it reads the same on every machine."""
     text = re.sub(r"(?<= of )/\S*/", "", text.replace(f"{sources.folder}/", ""))
     return as_text(text.strip(), 400).rstrip(".")
 
@@ -136,16 +136,16 @@ def _missing_header(header: str, where: Location, sources: Sources) -> Finding:
         return Finding.of("unsupported", "grader-lacks", feature=feature).at(where)
     finding = Finding.of("compile-error", "missing-header", "find-header", header=header).at(where)
     # If the starter includes it too, then the course should have provided it.
-    place = where if sources.is_courses(where.file) else Location(str(sources.main))
+    place = where if sources.is_provided(where.file) else Location(str(sources.main))
     return in_course_files(finding, place, f"the header {header} cannot be found", "undefined")
 
 
 def _error(text: str, places: list[Location], sources: Sources, doubt: Doubt) -> BuildError:
     detail = _without_folders(text, sources)
-    main, is_in_library = Location(str(sources.main)), not sources.is_users(places[0].file)
+    main, is_in_library = Location(str(sources.main)), not sources.is_user_code(places[0].file)
     own = next((place for place in places if sources.is_students(place.file)), None)
-    theirs = next((place for place in places if sources.is_courses(place.file)), None)
-    innermost = next((place for place in places if sources.is_users(place.file)), main)
+    provided = next((place for place in places if sources.is_provided(place.file)), None)
+    innermost = next((place for place in places if sources.is_user_code(place.file)), main)
     where = own or innermost
     if missing := MISSING_HEADER.search(detail):
         finding = _missing_header(missing[1] or missing[2], innermost, sources)
@@ -156,20 +156,22 @@ def _error(text: str, places: list[Location], sources: Sources, doubt: Doubt) ->
     if not own and doubt and Outline(code := text_of(sources.main)).leaves_brace_open:
         last = Location(main.file, code.rstrip().count("\n") + 1)
         return BuildError(Finding.of("compile-error", "brace-left-open").at(last), last)
-    if theirs and not own:
-        facts: dict[str, Fact] = {"detail": detail, "line": _line_of(theirs), "place": theirs}
+    if provided and not own:
+        facts: dict[str, Fact] = {"detail": detail, "line": _line_of(provided), "place": provided}
         finding = Finding.of("interface", "does-not-fit", "keep-signatures", **facts).at(main)
     else:
-        remedy = next((remedy for sign, remedy in REMEDIES.items() if re.search(sign, detail)), "")
+        remedy = next(
+            (remedy for pattern, remedy in REMEDIES.items() if re.search(pattern, detail)), ""
+        )
         finding = Finding.of("compile-error", "does-not-compile", remedy, detail=detail).at(where)
-    if theirs == innermost:
+    if provided == innermost:
         finding = in_course_files(finding, innermost, OTHER_LINE.sub("", detail), doubt)
     return BuildError(finding, where, detail, is_in_library)
 
 
 def _doubt(file: Path, sources: Sources) -> Doubt:
     """A file that includes one of the student's may fail for a name that they were to define."""
-    return "undefined" if sources.inclusions_of(file).files.keys() - sources.provided else ""
+    return "undefined" if sources.included_by(file).files.keys() - sources.provided else ""
 
 
 def compile_errors(output: str, sources: Sources, file: Path) -> list[BuildError]:
@@ -182,9 +184,13 @@ def compile_errors(output: str, sources: Sources, file: Path) -> list[BuildError
         _doubt(file, sources),
     )
     for k, error in enumerate(found):
-        if error["fatal"] and OUT_OF_ROOM.search(error["text"]) and "#error" not in error["text"]:
+        if (
+            error["fatal"]
+            and OUT_OF_RESOURCES.search(error["text"])
+            and "#error" not in error["text"]
+        ):
             raise tool_failure(error[0])
-        # g++ tells what led to an error before it, and nvcc's front end after it.
+        # g++ prints an error's context before it, and nvcc's front end after it.
         before = output[found[k - 1].end() if k else 0 : error.start()]
         after = output[error.end() : found[k + 1].start() if found[k + 1 :] else None]
         named = _places(error, before if error["gnu_line"] else after)
@@ -195,13 +201,13 @@ def compile_errors(output: str, sources: Sources, file: Path) -> list[BuildError
     return first[:1] + errors if errors and "incomplete type" in errors[0].text else errors
 
 
-def unplaced_error(output: str, sources: Sources, file: Path) -> BuildError:
+def error_without_line(output: str, sources: Sources, file: Path) -> BuildError:
     """The error of a compiler that names no line, as when the assembler refuses inline assembly."""
-    if BROKE_DOWN.search(output):
+    if TOOL_CRASHED.search(output):
         raise tool_failure(output)
-    detail = _without_folders(_telling_line(output), sources)
+    detail = _without_folders(_key_line(output), sources)
     finding = Finding.of("compile-error", "does-not-compile", detail=detail)
     where = Location(str(file if sources.is_students(str(file)) else sources.main))
-    if sources.is_courses(str(file)):
+    if sources.is_provided(str(file)):
         finding = in_course_files(finding, Location(str(file)), detail, _doubt(file, sources))
     return BuildError(finding.at(where), where, detail, is_in_library=True)

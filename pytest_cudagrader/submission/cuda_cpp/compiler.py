@@ -18,22 +18,22 @@ from pytest_cudagrader.submission.cuda_cpp.compile_errors import (
     BuildError,
     BuildErrors,
     compile_errors,
+    error_without_line,
     tool_failure,
-    unplaced_error,
 )
 from pytest_cudagrader.submission.cuda_cpp.declarations import Declarations, read_declarations
 from pytest_cudagrader.submission.cuda_cpp.device_code import DeviceCode, read_device_code
-from pytest_cudagrader.submission.cuda_cpp.includes import Inclusions
+from pytest_cudagrader.submission.cuda_cpp.includes import IncludedFiles
 from pytest_cudagrader.submission.cuda_cpp.sources import NATIVE, Sources
 from pytest_cudagrader.system.code_cache import cached
 from pytest_cudagrader.system.nvcc import PACKAGE, toolkit
 from pytest_cudagrader.system.toolchain import installed_version
 
-# Their kernels for compute capability 9.0 use copy engines that the emulator lacks.
+# For compute capability 9.0, these libraries' kernels use bulk copies, which the emulator lacks.
 ALGORITHMS, NEWEST_FOR_ALGORITHMS = ("thrust/", "cub/"), 89
 # The oldest standard that Thrust, CUB, libcu++ and cooperative groups accept.
 NVIDIAS_STANDARD = "c++17"
-TRIAL = "#include <cmath>\n#include <iostream>\n__global__ void k() {}\n"
+TRIVIAL_SOURCE = "#include <cmath>\n#include <iostream>\n__global__ void k() {}\n"
 
 
 class ObjectFile(BaseModel):
@@ -56,7 +56,7 @@ class ObjectFile(BaseModel):
 
 @dataclass(frozen=True)
 class _Settings:
-    """What we add to a plain nvcc command, any of which a right program might not compile with."""
+    """What we add to a plain nvcc command, any of which could break a valid program."""
 
     standard: str
     # The macros that cudagrader.h undefines.
@@ -67,7 +67,7 @@ class _Settings:
 
 
 def run_tool(*command: object, folder: Path, scratch: Path) -> tuple[bool, str]:
-    """Runs a compiler's program, and returns whether it succeeded, and what it printed."""
+    """Runs a toolchain program, and returns whether it succeeded, and what it printed."""
     # The user's own settings for compilers must not change a mark.
     settings = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C", "TMPDIR": str(scratch)}
     done = subprocess.run(
@@ -83,8 +83,8 @@ def run_tool(*command: object, folder: Path, scratch: Path) -> tuple[bool, str]:
 
 
 @cache
-def tools_digest() -> bytes:
-    """Stands for the compilers and for our own part in a build."""
+def toolchain_hash() -> bytes:
+    """A hash of the compilers and of our own build code, for cache keys."""
     packages = PACKAGE, "nvidia-nvvm", "nvidia-cuda-runtime", "nvidia-cuda-cccl"
     host = Path(shutil.which("g++") or "").resolve().stat()
     own = (
@@ -92,8 +92,8 @@ def tools_digest() -> bytes:
         for path in sorted(NATIVE.parent.rglob("*"))
         if path.suffix in (".py", ".h", ".c")
     )
-    about = [*map(installed_version, packages), toolkit(), host.st_size, host.st_mtime]
-    return hashlib.sha256(repr(about).encode() + b"".join(own)).digest()
+    versions = [*map(installed_version, packages), toolkit(), host.st_size, host.st_mtime]
+    return hashlib.sha256(repr(versions).encode() + b"".join(own)).digest()
 
 
 class Compilation:
@@ -103,7 +103,7 @@ class Compilation:
         self, file: Path, sources: Sources, target: int, is_relocatable: bool, scratch: Path
     ) -> None:
         self._file, self._sources, self._scratch = file, sources, scratch
-        self._found = found = sources.inclusions_of(file)
+        self._found = found = sources.included_by(file)
         if any(name.startswith(ALGORITHMS) for name in found.others):
             target = min(target, NEWEST_FOR_ALGORITHMS)
         self._flags = ["-gencode", f"arch=compute_{target},code=compute_{target}"]
@@ -118,16 +118,16 @@ class Compilation:
         given = self._flags, sources.options.standard, sources.header_folders, len(self._students)
         self.key = repr([*given, *names, *contents]).encode()
 
-    def _nvcc(self, file: Path, settings: _Settings, place: Path) -> tuple[bool, str]:
+    def _nvcc(self, file: Path, settings: _Settings, work_folder: Path) -> tuple[bool, str]:
         sources = self._sources
-        undone = (f"#undef {name}\n" for name in sorted(settings.undefined))
-        (place / "cudagrader_undefine.h").write_text("".join(undone))
+        undefs = (f"#undef {name}\n" for name in sorted(settings.undefined))
+        (work_folder / "cudagrader_undefine.h").write_text("".join(undefs))
         ours = [f"-std={settings.standard}"] if settings.standard else []
         for folder in sources.header_folders:
             quoted = ["-Xcompiler", f'-iquote\\"{folder}\\"']
             ours += [f"-I{folder}"] if settings.adds_headers else quoted
         # Thrust would take our stand-in for NVTX for the whole library.
-        ours += [f"-I{NATIVE / 'include'}", f"-I{place}", "-DCCCL_DISABLE_NVTX"]
+        ours += [f"-I{NATIVE / 'include'}", f"-I{work_folder}", "-DCCCL_DISABLE_NVTX"]
         if settings.adds_headers and (file.suffix == ".cu" or sources.options.is_all_cuda):
             ours += ["-include", "cudagrader_older.h"]
         if settings.adds_lines:
@@ -135,24 +135,35 @@ class Compilation:
         name = os.path.relpath(file, sources.folder)
         return run_tool(
             *(toolkit() / "bin/nvcc", "-ccbin", "g++", "--no-compress", "-w", *self._flags, *ours),
-            *("-Xcompiler", "-fPIC", "-keep", "-keep-dir", place, "-o", place / "out.o", "-c"),
+            *(
+                "-Xcompiler",
+                "-fPIC",
+                "-keep",
+                "-keep-dir",
+                work_folder,
+                "-o",
+                work_folder / "out.o",
+                "-c",
+            ),
             f"./{name}" if name.startswith("-") else name,
             folder=sources.folder,
-            scratch=place,
+            scratch=work_folder,
         )
 
-    def _read_object(self, place: Path) -> ObjectFile:
+    def _read_object(self, work_folder: Path) -> ObjectFile:
         def kept(pattern: str) -> str:
-            return "".join(path.read_text(errors="replace") for path in place.glob(pattern))
+            return "".join(path.read_text(errors="replace") for path in work_folder.glob(pattern))
 
-        worked, table = run_tool("nm", "--portability", "out.o", folder=place, scratch=place)
+        worked, table = run_tool(
+            "nm", "--portability", "out.o", folder=work_folder, scratch=work_folder
+        )
         if not worked:
             raise tool_failure(table)
         # Each row has a symbol's name and letter, and then its address and size if it is defined.
         rows = [row for row in map(str.split, table.splitlines()) if row[1:]]
         sizes = ((int(row[3], 16), row[0]) for row in rows if row[3:] and row[1] in "BbDdRrVu")
         return ObjectFile(
-            code=(place / "out.o").read_bytes(),
+            code=(work_folder / "out.o").read_bytes(),
             declarations=read_declarations(kept("*.cudafe1.gpu")),
             device=read_device_code(kept("*.ptx")),
             homes={str(self._sources.folder)},
@@ -167,26 +178,26 @@ class Compilation:
             if worked:
                 return self._read_object(Path(name))
         errors = compile_errors(output, self._sources, self._file)
-        return errors or [unplaced_error(output.replace(name, "."), self._sources, self._file)]
+        return errors or [error_without_line(output.replace(name, "."), self._sources, self._file)]
 
     def _require_working_tools(self, settings: _Settings) -> None:
         """Raises GraderError unless the compiler, with the course's flags, builds a trivial file."""
         with tempfile.TemporaryDirectory(dir=self._scratch) as name:
-            (trial := Path(name, "trial.cu")).write_text(TRIAL)
+            (trial := Path(name, "trial.cu")).write_text(TRIVIAL_SOURCE)
             worked, output = self._nvcc(trial, settings, Path(name))
         if not worked:
             raise tool_failure(output)
 
     def _compile(self) -> ObjectFile:
-        """Tries the course's settings with our additions, and then gives up what may be in the way."""
-        macros = {name for name in Inclusions(self._students).macros() if name[0] != "_"}
-        # An adapter's words are in lower case. It may use a student's constants, in upper case.
+        """Compiles with the course's settings and our additions, dropping additions that may fail."""
+        macros = {name for name in IncludedFiles(self._students).macros() if name[0] != "_"}
+        # A lower-case macro could break the adapter. An upper-case one may be a constant that it uses.
         words = frozenset(name for name in macros if not name.isupper())
         settings = _Settings(self._sources.options.standard, words)
         if isinstance(errors := self._attempt(settings), ObjectFile):
             return errors
 
-        def improve(changed: _Settings) -> ObjectFile | None:
+        def try_settings(changed: _Settings) -> ObjectFile | None:
             """Keeps a change of the settings if the compiler gets past the first error with it."""
             nonlocal settings, errors
             if isinstance(result := self._attempt(changed), ObjectFile):
@@ -196,14 +207,16 @@ class Compilation:
                 settings, errors = changed, result
             return None
 
-        if settings.standard and (built := improve(replace(settings, standard=NVIDIAS_STANDARD))):
+        if settings.standard and (
+            built := try_settings(replace(settings, standard=NVIDIAS_STANDARD))
+        ):
             return built
         is_own = self._sources.is_students(errors[0].where.file) and not errors[0].is_in_library
         may_clash = "cudagrader.h" in self._found.others and macros - words and not is_own
-        if may_clash and (built := improve(replace(settings, undefined=frozenset(macros)))):
+        if may_clash and (built := try_settings(replace(settings, undefined=frozenset(macros)))):
             return built
-        is_unplaced = not errors[0].where.line
-        settings = replace(settings, adds_headers=False, adds_lines=not is_unplaced)
+        has_no_line = not errors[0].where.line
+        settings = replace(settings, adds_headers=False, adds_lines=not has_no_line)
         if isinstance(plain := self._attempt(settings), ObjectFile):
             return plain
         # An error that only one of the two builds has comes from our additions, or from their lack.
@@ -218,6 +231,6 @@ class Compilation:
         """Raises BuildErrors, or GraderError if the compiler is at fault."""
         if not self._found.is_complete:
             return self._compile()
-        key = tools_digest() + self.key
+        key = toolchain_hash() + self.key
         stored = cached("object", key, lambda: self._compile().model_dump_json().encode())
         return ObjectFile.model_validate_json(stored)

@@ -1,4 +1,4 @@
-"""Reads the names and types of kernels' parameters and of variables, to word findings with.
+"""Reads the names and types of kernels' parameters and of variables, for use in findings.
 
 They come from the C that nvcc's own front end makes of the device code, and keeps as X.cudafe1.gpu.
 That format is not documented, so whatever is not understood is left without a name.
@@ -32,7 +32,7 @@ VARIABLE = re.compile(r"(?m)^[^\n;{}]*\b__(?:shared|constant|device|managed)__\b
 
 @dataclass(frozen=True)
 class Pointer:
-    """A pointer at `offset` in a parameter, to rows of `sides` items. An `itemsize` may be 0."""
+    """A pointer at `offset` in a parameter, to arrays of shape `sides`. `itemsize` is 0 if unknown."""
 
     name: str
     offset: int
@@ -44,7 +44,7 @@ class Pointer:
 class Declarations:
     """The pointers in each parameter of each kernel, and each variable's shape, by mangled name.
 
-    `unbuilt` has the build error for each kernel and function that cannot be run because of one.
+    `unbuilt` has the build error for each kernel and function that failed to build.
     """
 
     kernels: dict[str, list[list[Pointer]]] = field(default_factory=dict)
@@ -74,7 +74,7 @@ class _Types:
 
     @staticmethod
     def _split(text: str) -> tuple[str, str, str, tuple[int, ...]] | None:
-        """A declaration's base type, its stars, its name and its sides."""
+        """A declaration's base type, its asterisks, its name and its array dimensions."""
         text = re.sub(r"__val_param\((\w+)\)", " ", text)
         if not (found := DECLARATOR.fullmatch(" ".join(NOISE.sub(" ", text).split()))):
             return None
@@ -83,7 +83,7 @@ class _Types:
 
     def _base(self, words: str) -> _Type:
         if words not in self._known:
-            self._known[words] = _Type()  # What a type that points to itself sees meanwhile.
+            self._known[words] = _Type()  # A placeholder, for a type that points to itself.
             self._known[words] = self._lay_out(words)
         return self._known[words]
 

@@ -11,7 +11,7 @@ FUNCTION = re.compile(
     r"(?:\.attribute\S*\s*)?(?:\([^)]*\))?\s*(?P<name>[\w$]+)"
 )
 BODY = re.compile(r"(?ms)[^;{]*^\{.*?^\}")
-# What the emulator provides of the functions that PTX may leave undefined.
+# The external functions that the emulator provides.
 BUILT_IN = {"vprintf", "malloc", "free", "__assertfail", "__cxa_pure_virtual"}
 OMITTED = re.compile(r"cudagrader_omitted_\d+")
 
@@ -20,7 +20,7 @@ OMITTED = re.compile(r"cudagrader_omitted_\d+")
 class DeviceCode:
     """`needed` has the functions that another file must define, each with a line that calls it.
 
-    `uses` has the functions, and the marks of omitted code, that each function's body names.
+    `uses` has the functions, and the markers of omitted code, that each function's body names.
     """
 
     kernels: set[str] = field(default_factory=set)
@@ -50,7 +50,7 @@ def read_device_code(ptx: str) -> DeviceCode:
 
 
 def kernels_with_omissions(files: Iterable[DeviceCode]) -> dict[str, str]:
-    """For each kernel that can reach omitted code, the mark of that code."""
+    """For each kernel that can reach omitted code, the marker of that code."""
     files, found = list(files), {}
     exported = {name: own for own in files for name in own.exported}
     for home in files:
@@ -61,6 +61,6 @@ def kernels_with_omissions(files: Iterable[DeviceCode]) -> dict[str, str]:
                 own = own if name in own.uses else exported.get(name, own)
                 pending += [(own, used) for used in own.uses.get(name, set()) - seen]
                 seen |= own.uses.get(name, set())
-            if marks := sorted(filter(OMITTED.fullmatch, seen)):
-                found[kernel] = marks[0]
+            if markers := sorted(filter(OMITTED.fullmatch, seen)):
+                found[kernel] = markers[0]
     return found

@@ -1,8 +1,8 @@
-"""The parts of CUDA that are left out, by the headers and the calls that give them away."""
+"""The unsupported parts of CUDA, recognised by the names of their headers and functions."""
 
 import re
 
-LEFT_OUT = {
+UNSUPPORTED = {
     "cuBLAS": r"cublas",
     "cuRAND": r"curand",
     "cuFFT": r"cufft",
@@ -21,5 +21,5 @@ LEFT_OUT = {
 
 
 def feature_of(name: str) -> str:
-    """What a header or a function belongs to, if that is left out."""
-    return next((feature for feature, start in LEFT_OUT.items() if re.match(start, name)), "")
+    """The unsupported feature that a header or function belongs to, or ""."""
+    return next((feature for feature, start in UNSUPPORTED.items() if re.match(start, name)), "")

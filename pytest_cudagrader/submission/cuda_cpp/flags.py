@@ -77,7 +77,7 @@ def _parsed(words: Sequence[str]) -> Iterator[tuple[str, str | None]]:
 
 
 def _expanded(words: Sequence[str], folder: Path) -> Iterator[tuple[str, str | None]]:
-    """The options, with those that the named files hold, and with the linker's libraries."""
+    """The options, with options files expanded and libraries taken from linker options."""
     for name, value in _parsed(words):
         parts = (value or "").split(",")
         if name == "options-file":

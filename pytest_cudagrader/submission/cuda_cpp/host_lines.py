@@ -67,16 +67,16 @@ class HostLines:
     def _caller(self, frames: tuple[int, ...], exact: int = 0) -> Location:
         """The innermost line of the student's, or failing that of the course's.
 
-        Each frame is the address after a call, but for the `exact` one at which a signal came.
+        Each frame is a return address, except for `exact`, the address at which a signal arrived.
         """
         places = [p for frame in frames for p in self.places_at(frame - (frame != exact))]
-        tests = self._sources.is_students, self._sources.is_users
-        return next((p for is_fit in tests for p in places if is_fit(p.file)), Location())
+        tests = self._sources.is_students, self._sources.is_user_code
+        return next((p for matches in tests for p in places if matches(p.file)), Location())
 
     def is_called_by_library(self, frames: tuple[int, ...]) -> bool:
         """Whether Thrust or CUB, and not the user's own code, made a call."""
         places = (place for frame in frames for place in self.places_at(frame - 1))
         first = next(
-            (p for p in places if "/cccl/" in p.file or self._sources.is_users(p.file)), None
+            (p for p in places if "/cccl/" in p.file or self._sources.is_user_code(p.file)), None
         )
         return bool(first and "/cccl/" in first.file)

@@ -15,7 +15,7 @@ LARGEST = 32 * limits.MIB
 
 
 @dataclass
-class Inclusions:
+class IncludedFiles:
     """A source and all of the user's `files` that it may include.
 
     `others` names the system's headers. It `is_complete` unless a macro names some header.
@@ -36,12 +36,14 @@ def read_source(path: Path) -> bytes | None:
         return None
 
 
-def inclusions(source: Path, folders: Sequence[Path], first: Sequence[Path] = ()) -> Inclusions:
+def find_includes(
+    source: Path, folders: Sequence[Path], first: Sequence[Path] = ()
+) -> IncludedFiles:
     """Conditions are not evaluated, so this may find more than the compiler reads, but not less.
 
     The headers in `first` are those that the compiler is told to include before any source.
     """
-    found, pending = Inclusions(), [path.resolve() for path in (*first, source)]
+    found, pending = IncludedFiles(), [path.resolve() for path in (*first, source)]
     while pending:
         if (path := pending.pop()) in found.files:
             continue

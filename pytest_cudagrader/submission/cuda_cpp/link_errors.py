@@ -23,7 +23,7 @@ def never_defined(
     """`overload` is where the student defines this name with other parameters."""
     name, main = _shown(symbol), Location(str(sources.main))
     error = f"undefined reference to {name}"
-    if sources.is_courses(use.file):
+    if sources.is_provided(use.file):
         if overload:
             finding = Finding.of(
                 "interface", "wrong-signature", name=short_name(symbol), wanted=name
@@ -48,13 +48,13 @@ def defined_twice(symbol: str, first: Location, second: Location, sources: Sourc
     places = second, first
     own = next((p for p in places if sources.is_students(p.file)), Location(str(sources.main)))
     finding = Finding.of("compile-error", "defined-twice", "define-once", name=_shown(symbol))
-    if theirs := next((p for p in places if sources.is_courses(p.file)), None):
-        finding = in_course_files(finding, theirs, f"multiple definition of {_shown(symbol)}")
+    if provided := next((p for p in places if sources.is_provided(p.file)), None):
+        finding = in_course_files(finding, provided, f"multiple definition of {_shown(symbol)}")
     return finding.at(own)
 
 
 def declaration_of(symbol: str, files: Sequence[Path]) -> Location:
-    """The line that seems to declare a variable, which for a static one no tool will tell."""
+    """The line that seems to declare a variable. No tool reports this for a static one."""
     name = re.escape(short_name(symbol))
     for pattern in (rf"[\w>*,]\s*\b({name})\s*\[", rf"\b({name})\b"):
         for file in files:
@@ -67,6 +67,6 @@ def declaration_of(symbol: str, files: Sequence[Path]) -> Location:
 def too_large(size: int, symbol: str, where: Location, sources: Sources) -> Finding:
     name = short_name(symbol)
     finding = Finding.of("compile-error", "variable-too-large", "allocate-it", name=name, size=size)
-    if sources.is_courses(where.file):
+    if sources.is_provided(where.file):
         finding = in_course_files(finding, where, f"the variable {name} takes {size:,} bytes")
     return finding.at(where if where.file else Location(str(sources.main)))

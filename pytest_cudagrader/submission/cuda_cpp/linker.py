@@ -10,7 +10,7 @@ from pathlib import Path
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.cuda_cpp.compile_errors import BuildFailed, tool_failure
-from pytest_cudagrader.submission.cuda_cpp.compiler import ObjectFile, run_tool, tools_digest
+from pytest_cudagrader.submission.cuda_cpp.compiler import ObjectFile, run_tool, toolchain_hash
 from pytest_cudagrader.submission.cuda_cpp.flags import Flags
 from pytest_cudagrader.submission.cuda_cpp.sources import NATIVE
 from pytest_cudagrader.system.code_cache import cached
@@ -31,7 +31,7 @@ extern void *__dso_handle;
 HIDDEN void exit(int status) { cudagrader_exit(status); __builtin_unreachable(); }
 void cudagrader_finish(void) { __cxa_finalize(&__dso_handle); }
 """
-# -Bsymbolic keeps a student's global, such as `error`, from becoming libc's. building.py has
+# -Bsymbolic keeps a student's global, such as `error`, from becoming libc's. builder.py has
 # already dealt with the names that are defined twice.
 OPTIONS = (
     *("-shared", "-fPIC", "-fno-builtin", "-fopenmp"),
@@ -42,7 +42,7 @@ UNDEFINED = re.compile(
     r"undefined reference to [`'](?P<symbol>[^\n']*)'"
 )
 NO_LIBRARY = re.compile(r"cannot find -l([^\s:]+)")
-OUT_OF_REACH = re.compile(r"relocation truncated to fit|relocation overflow|offset overflow")
+RELOCATION_OVERFLOW = re.compile(r"relocation truncated to fit|relocation overflow|offset overflow")
 
 
 class Undefined(Exception):
@@ -65,8 +65,10 @@ def stub_code() -> bytes:
         with tempfile.TemporaryDirectory(prefix="cudagrader-") as name:
             options = "-shared", "-fPIC", "-O1", "-pthread", f"-Wl,-soname,{STUB}", "-o", STUB
             source = f"-I{toolkit() / 'include'}", "-x", "c", NATIVE / "stub.c", "-ldl"
-            place = Path(name)
-            worked, output = run_tool("g++", *options, *source, folder=place, scratch=place)
+            work_folder = Path(name)
+            worked, output = run_tool(
+                "g++", *options, *source, folder=work_folder, scratch=work_folder
+            )
             if not worked:
                 raise tool_failure(output)
             return Path(name, STUB).read_bytes()
@@ -77,11 +79,11 @@ def stub_code() -> bytes:
                 "grader-error", "no-compiler", problem=obstacle.problem, remedy=obstacle.remedy
             )
         )
-    return cached("stub", tools_digest(), make)
+    return cached("stub", toolchain_hash(), make)
 
 
 def link(
-    objects: Sequence[ObjectFile], unbuilt: Collection[str], flags: Flags, place: Path
+    objects: Sequence[ObjectFile], unbuilt: Collection[str], flags: Flags, work_folder: Path
 ) -> bytes:
     """Raises Undefined or TooLarge. A call of one of the `unbuilt` functions stops the program."""
     folders = [f"-L{folder}" for folder in flags.library_folders]
@@ -90,16 +92,16 @@ def link(
         paths = (f"{k}.o" for k in range(len(objects)))
         inputs = "-x", "c", "forwarders.c", "-x", "none", *paths, STUB, *folders
         command = "g++", *OPTIONS, *inputs, *(f"-l{name}" for name in libraries), "-o", "linked"
-        return run_tool(*command, folder=place, scratch=place)
+        return run_tool(*command, folder=work_folder, scratch=work_folder)
 
     def make() -> bytes:
         needed = {name for own in objects for name in own.undefined} - set(unbuilt)
         lines = [f"FORWARD({name})" for name in sorted(filter(FORWARDED.fullmatch, needed))]
         lines += [f'UNBUILT({k}, "{symbol}")' for k, symbol in enumerate(sorted(unbuilt))]
-        (place / "forwarders.c").write_text(FORWARDERS + "\n".join(lines))
-        (place / STUB).write_bytes(stub_code())
+        (work_folder / "forwarders.c").write_text(FORWARDERS + "\n".join(lines))
+        (work_folder / STUB).write_bytes(stub_code())
         for k, own in enumerate(objects):
-            (place / f"{k}.o").write_bytes(own.code)
+            (work_folder / f"{k}.o").write_bytes(own.code)
         worked, output = attempt(flags.libraries)
         # A Makefile names libraries, such as GLUT, that the graded code may never call.
         if absent := NO_LIBRARY.findall(output):
@@ -108,8 +110,8 @@ def link(
             # A library's functions have C names, which a student's seldom have.
             output = rest if all(symbol.startswith("_Z") for symbol in symbols) else output
         if worked:
-            return (place / "linked").read_bytes()
-        if OUT_OF_REACH.search(output):
+            return (work_folder / "linked").read_bytes()
+        if RELOCATION_OVERFLOW.search(output):
             raise TooLarge
         if uses := list(UNDEFINED.finditer(output))[::-1]:
             raise Undefined(
@@ -119,12 +121,12 @@ def link(
 
     digests = [hashlib.sha256(own.code).hexdigest() for own in objects]
     key = repr([digests, sorted(unbuilt), flags.libraries, folders]).encode()
-    return cached("program", tools_digest() + key, make)
+    return cached("program", toolchain_hash() + key, make)
 
 
-def place_of(symbol: str, file: ObjectFile, place: Path) -> Location:
+def definition_line(symbol: str, file: ObjectFile, work_folder: Path) -> Location:
     """The line that defines a symbol, as the object's debugging information has it."""
-    (place / "asked.o").write_bytes(file.code)
-    _, table = run_tool("nm", "--line-numbers", "asked.o", folder=place, scratch=place)
+    (work_folder / "asked.o").write_bytes(file.code)
+    _, table = run_tool("nm", "--line-numbers", "asked.o", folder=work_folder, scratch=work_folder)
     found = re.search(rf"(?m) {re.escape(symbol)}\t(.+):(\d+)", table)
     return Location(found[1], int(found[2])) if found else Location()

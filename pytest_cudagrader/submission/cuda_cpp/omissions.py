@@ -1,7 +1,7 @@
 """Leaves the code that does not build out of a copy of the sources, so that the rest can be graded.
 
 A function's body is replaced by a statement that stops the program with the build's error. A
-declaration is removed, and the functions that use it then fail to compile in their turn. So no
+declaration is removed, and the functions that use it then fail to compile too. So no
 code ever runs past a part that is missing. Every line keeps its number.
 """
 
@@ -30,14 +30,14 @@ UNDECLARED = re.compile(
 
 @dataclass(frozen=True)
 class Omission:
-    """Code that was left out because of `finding`. `defines` tells the names that went with it.
+    """Code that was omitted because of `finding`. `defines` says whether it defined a name.
 
-    It `is_unread` if any name may have gone, as with a header that is missing.
+    `hides_any_name` is true if we cannot tell which names it defined, as with a missing header.
     """
 
     finding: Finding
     defines: Callable[[str], object] = lambda name: False
-    is_unread: bool = False
+    hides_any_name: bool = False
 
 
 class Omissions:
@@ -63,22 +63,22 @@ class Omissions:
         """The error because of which this name's definition was left out, if one was."""
         return next((own.finding for own in self.made if own.defines(name)), None)
 
-    def root_of(self, error: BuildError) -> Finding:
-        """The error itself, or the earlier one that left it without a name which it needs."""
+    def root_cause(self, error: BuildError) -> Finding:
+        """The error itself, or the earlier one that caused a name it needs to be omitted."""
         if not UNDECLARED.search(error.text):
             return error.finding
         names = re.findall(r"""(\w+)["']""", error.text)
         named = filter(None, map(self.cause_of_missing, names))
-        unread = (own.finding for own in self.made if own.is_unread)
+        unread = (own.finding for own in self.made if own.hides_any_name)
         return next(named, None) or next(unread, error.finding)
 
-    def note_file(self, file: Path, finding: Finding, is_unread: bool = False) -> None:
+    def note_file(self, file: Path, finding: Finding, hides_any_name: bool = False) -> None:
         """Records that none of a file's functions will be in the program."""
         outline = Outline(text_of(Path(self.sources.present(str(file)))))
-        self.made.append(Omission(finding, outline.definition_of, is_unread))
+        self.made.append(Omission(finding, outline.definition_of, hides_any_name))
 
     def omit_file(self, file: Path, finding: Finding) -> None:
-        self.note_file(file, finding, is_unread=True)
+        self.note_file(file, finding, hides_any_name=True)
         self._write(file, "")
 
     def _without_body(self, text: str, function: Declaration, finding: Finding) -> str:
@@ -95,11 +95,11 @@ class Omissions:
 
     def _omit(self, error: BuildError, file: Path, may_remove: bool) -> str:
         """Leaves out what is at an error's line. Returns "body" or "declaration", or else ""."""
-        text, line, finding = text_of(file), error.where.line, self.root_of(error)
+        text, line, finding = text_of(file), error.where.line, self.root_cause(error)
         is_students, lines = self.sources.is_students(str(file)), text.split("\n")
         if is_students and re.match(r"\W*#\s*include\b", "".join(lines[line - 1 : line])):
             lines[line - 1] = re.sub(r'#\s*include\s*("[^"]*"|<[^>]*>|\w*)', "", lines[line - 1])
-            self.made.append(Omission(finding, is_unread=True))
+            self.made.append(Omission(finding, hides_any_name=True))
             self._write(file, "\n".join(lines))
             return "declaration"
         outline, before, kind = Outline(text), text, "body"
@@ -124,13 +124,13 @@ class Omissions:
         """Leaves out the code at one file's errors, and says whether it could for the first.
 
         The `kept` files are not changed. After a syntax error, or one outside a function's body,
-        the compiler's further errors may be false ones. Those wait for the next attempt.
+        the compiler's further errors may be spurious. Those wait for the next attempt.
         """
         has_omitted = False
         for error in errors:
             file = Path(self.sources.present(error.where.file))
-            is_free = file not in {Path(self.sources.present(str(path))) for path in kept}
-            if not (is_free and error.where.line and file.is_relative_to(self.sources.folder)):
+            is_editable = file not in {Path(self.sources.present(str(path))) for path in kept}
+            if not (is_editable and error.where.line and file.is_relative_to(self.sources.folder)):
                 break
             if has_omitted and self._is_left_out(file, error.where.line):
                 kind = "body"

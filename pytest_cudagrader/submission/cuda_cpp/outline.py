@@ -41,12 +41,12 @@ class Declaration:
 
 
 def blanked(text: str) -> str:
-    """Spaces in place of the text, with its line breaks."""
+    """Replace everything but line breaks with spaces."""
     return re.sub(r"[^\n]", " ", text)
 
 
 def blanked_but_directives(text: str) -> str:
-    """Spaces in place of all but the preprocessor's lines, which the text after it may need."""
+    """Blank everything but preprocessor directives, which the following code may need."""
     kept, position = list[str](), 0
     # The text may begin in the middle of a line, where no directive starts.
     for found in NOT_CODE.finditer(text := f";{text}"):
@@ -107,7 +107,7 @@ class Outline:
         return self.code.count("\n", 0, position) + 1
 
     def on_line(self, line: int) -> list[Declaration]:
-        """The declarations with a part on this line. Of a class, only its functions count singly."""
+        """The declarations with a part on this line. Within a class, only methods are split out."""
         lines = self.code.split("\n")
         low = sum(map(len, lines[: line - 1])) + line - 1
         high = low + len("".join(lines[line - 1 : line]))

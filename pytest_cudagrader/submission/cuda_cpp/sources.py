@@ -1,4 +1,4 @@
-"""What a program is built from, and whose each file is."""
+"""What a program is built from, and which files are the student's or the course's."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from typing import Self
 
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.cuda_cpp.flags import Flags, read_flags
-from pytest_cudagrader.submission.cuda_cpp.includes import Inclusions, inclusions, read_source
+from pytest_cudagrader.submission.cuda_cpp.includes import IncludedFiles, find_includes, read_source
 from pytest_cudagrader.submission.cuda_cpp.outline import Outline
 from pytest_cudagrader.system.nvcc import toolkit
 
@@ -19,13 +19,13 @@ COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
 
 
 def text_of(file: Path) -> str:
-    """A file's bytes as one character each, or nothing if it cannot be read."""
+    """A file decoded as Latin-1, or "" if it cannot be read."""
     return (read_source(file) or b"").decode("latin-1")
 
 
 @cache
 def library_folders() -> tuple[str, ...]:
-    """Parts of the paths of headers that are nobody's own."""
+    """Path fragments that identify system and library headers."""
     own = f"{toolkit()}/", f"{NATIVE}/"
     return *own, "/nvidia/cu13/", "/usr/include/", "/usr/lib/gcc/", "/include/c++/"
 
@@ -35,7 +35,7 @@ class Sources:
     """The files to compile, in `folder`. `main` is the student's, and `provided` the course's.
 
     `header_folders` are searched for headers after those that the `flags` name.
-    `homes` has the folders that the same files lay in when a cached part was built.
+    `homes` has the folders in which cached objects of the same files were compiled.
     """
 
     folder: Path
@@ -65,25 +65,25 @@ class Sources:
             homes={*self.homes, str(self.folder)},
         )
 
-    def inclusions_of(self, file: Path) -> Inclusions:
+    def included_by(self, file: Path) -> IncludedFiles:
         own = (self.folder / name for name in self.header_folders)
         folders = [*self.options.include_folders, *own]
         first = (f / name for name in self.options.pre_included for f in (self.folder, *folders))
-        return inclusions(file, folders, [path for path in first if path.is_file()])
+        return find_includes(file, folders, [path for path in first if path.is_file()])
 
     def required(self) -> set[Path]:
         """The files to compile, and all of the user's that they include."""
-        return {*self.files, *(p for file in self.files for p in self.inclusions_of(file).files)}
+        return {*self.files, *(p for file in self.files for p in self.included_by(file).files)}
 
     def compiled(self) -> list[Path]:
         """The files to give the compiler: those that no other of them includes."""
         included = {
-            p for file in self.files for p in self.inclusions_of(file).files if p != file.resolve()
+            p for file in self.files for p in self.included_by(file).files if p != file.resolve()
         }
         return [file for file in self.files if file.resolve() not in included] or [self.files[0]]
 
-    def spares(self) -> list[Path]:
-        """Further sources beside the student's file, which may define what it lacks."""
+    def optional_sources(self) -> list[Path]:
+        """Other sources beside the student's file, which may define what it lacks."""
         used = self.required()
         found = (
             p for p in sorted(self.main.parent.iterdir()) if p.suffix in COMPILED and p.is_file()
@@ -92,7 +92,7 @@ class Sources:
 
     def students_files(self) -> list[Path]:
         """The student's sources and headers, with the main one first."""
-        sources = self.main, *sorted(self.required()), *self.spares()
+        sources = self.main, *sorted(self.required()), *self.optional_sources()
         return [path for path in dict.fromkeys(sources) if path not in self.provided]
 
     def mentioning(self, word: str, files: Iterable[Path], after: str = r"\b") -> list[Path]:
@@ -104,7 +104,7 @@ class Sources:
         """A course's file alone, or a student's with the student's headers that it includes."""
         if file in self.provided:
             return [read_source(file) or b""]
-        found = self.inclusions_of(file).files
+        found = self.included_by(file).files
         return [text for path, text in found.items() if path not in self.provided]
 
     def definition_of(self, name: str) -> Location:
@@ -115,22 +115,22 @@ class Sources:
         return Location(str(self.main))
 
     def expected_names(self) -> set[str]:
-        """The words of the course's adapter, among which are the functions that it expects."""
+        """The identifiers in the course's adapter, which include the functions that it expects."""
         return set(re.findall(r"\w+", text_of(self.files[0])))
 
     def present(self, file: str) -> str:
-        """A path from a compiler, as it is now."""
-        homes = (home for home in (*self.homes, str(self.folder)) if file.startswith(f"{home}/"))
-        if home := max(homes, key=len, default=""):
+        """Map a path that a compiler printed, perhaps in a cached build, into the current folder."""
+        prefixes = (home for home in (*self.homes, str(self.folder)) if file.startswith(f"{home}/"))
+        if home := max(prefixes, key=len, default=""):
             file = f"{self.folder}{file.removeprefix(home)}"
         return os.path.normpath(self.folder / file) if file else ""
 
-    def is_users(self, file: str) -> bool:
+    def is_user_code(self, file: str) -> bool:
         generated = "<" in file or ".cudafe1." in file or file.endswith(("forwarders.c", ".s"))
         return bool(file) and not generated and not any(part in file for part in library_folders())
 
-    def is_courses(self, file: str) -> bool:
+    def is_provided(self, file: str) -> bool:
         return Path(os.path.normpath(file)) in self.provided
 
     def is_students(self, file: str) -> bool:
-        return self.is_users(file) and not self.is_courses(file)
+        return self.is_user_code(file) and not self.is_provided(file)

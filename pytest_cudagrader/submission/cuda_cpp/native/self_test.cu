@@ -1,4 +1,4 @@
-// A program that is known to be right. It exits with 0 if its kernel gives the right answer.
+// A program that is known to be correct. It exits with 0 if its kernel gives the right answer.
 __global__ void twice(int* values) { values[threadIdx.x] = 2 * threadIdx.x; }
 
 int main() {

@@ -1,6 +1,6 @@
-// What a course's adapter is written with. docs/cuda-cpp.md has examples. It needs C++11.
+// The API for writing a course's adapter. docs/cuda-cpp.md has examples. It needs C++11.
 //
-// Include it after the student's file: it first undoes those of their macros that could break it.
+// Include it after the student's file: it first undefines any of their macros that could break it.
 #include <cudagrader_undefine.h>
 #ifndef CUDAGRADER_H
 #define CUDAGRADER_H
@@ -47,7 +47,7 @@ CUDAGRADER_INTEGER(char) CUDAGRADER_INTEGER(short) CUDAGRADER_INTEGER(int) CUDAG
 CUDAGRADER_INTEGER(long long) CUDAGRADER_KIND(char, 'i') CUDAGRADER_KIND(bool, 'b')
 CUDAGRADER_KIND(float, 'f') CUDAGRADER_KIND(double, 'f')
 
-// How a number, an array or a text crosses between a task and the grader.
+// How a number, an array or a string is passed between a task and the grader.
 template <class Item> struct Passing {
     static Value wanted() { return Value{'N', Kind<Item>::letter, sizeof(Item), {}}; }
     static Item take(const Value& value) { return *reinterpret_cast<Item*>(value.array.data); }
@@ -75,30 +75,30 @@ template <> struct Passing<const char*> {
     static const char* take(const Value& value) { return reinterpret_cast<const char*>(value.array.data); }
 };
 
-template <int... Positions> struct Order {};
-template <int Count, int... Positions> struct UpTo : UpTo<Count - 1, Count - 1, Positions...> {};
-template <int... Positions> struct UpTo<0, Positions...> { typedef Order<Positions...> type; };
+template <int... Positions> struct IndexSequence {};
+template <int Count, int... Positions> struct MakeIndexSequence : MakeIndexSequence<Count - 1, Count - 1, Positions...> {};
+template <int... Positions> struct MakeIndexSequence<0, Positions...> { typedef IndexSequence<Positions...> type; };
 
 template <class... Parameters, int... Positions>
-void call(void (*task)(Parameters...), const Value* values, Order<Positions...>) {
+void call(void (*task)(Parameters...), const Value* values, IndexSequence<Positions...>) {
     task(Passing<Parameters>::take(values[Positions])...);
 }
 template <class Result, class... Parameters, int... Positions>
-void call(Result (*task)(Parameters...), const Value* values, Order<Positions...>) {
+void call(Result (*task)(Parameters...), const Value* values, IndexSequence<Positions...>) {
     Passing<Result>::give(task(Passing<Parameters>::take(values[Positions])...));
 }
 template <class Result, class... Parameters>
 void enter(Result (*task)(Parameters...), const Value* values) {
-    call(task, values, typename UpTo<sizeof...(Parameters)>::type());
+    call(task, values, typename MakeIndexSequence<sizeof...(Parameters)>::type());
 }
-template <class Result, class... Parameters> int enrol(const char* name, Result (*task)(Parameters...)) {
+template <class Result, class... Parameters> int register_task(const char* name, Result (*task)(Parameters...)) {
     Value wanted[] = {Passing<Parameters>::wanted()..., Value()};
     void (*entry)(Result (*)(Parameters...), const Value*) = enter<Result, Parameters...>;
     cudagraderRegisterTask(name, (void*)entry, (void*)task, wanted, sizeof...(Parameters));
     return 0;
 }
 
-// A student's function or kernel, or the lack of one with the right signature.
+// A student's function or kernel, which is null if none has the right signature.
 template <class Signature> struct Expected;
 template <class Result, class... Parameters> struct Expected<Result(Parameters...)> {
     typedef Result (*Pointer)(Parameters...);
@@ -163,7 +163,7 @@ inline int run_main(std::initializer_list<const char*> arguments, const char* in
 
 // Makes `function` the task of this name. Of several, the first whose types fit a case is used.
 #define CUDAGRADER_TASK(name, function) \
-    static const int CUDAGRADER_JOIN(cudagrader_task_, __COUNTER__) = ::cudagrader::detail::enrol(name, function)
+    static const int CUDAGRADER_JOIN(cudagrader_task_, __COUNTER__) = ::cudagrader::detail::register_task(name, function)
 
 #define CUDAGRADER_DECLARE(alias, result, name, parameters, pointer)                              \
     static const ::cudagrader::detail::Expected<result parameters>::Pointer                       \

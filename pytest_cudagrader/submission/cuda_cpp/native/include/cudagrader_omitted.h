@@ -1,4 +1,4 @@
-// Stands in a function's body when that did not compile. omissions.py puts it there.
+// Replaces the body of a function that did not compile. omissions.py puts it there.
 #pragma once
 
 #ifdef __CUDA_ARCH__
