@@ -109,7 +109,7 @@ def _change_root(config: SandboxConfig) -> None:
     for device in DEVICES:
         linux.mount(device, inside(device, False), "", linux.BIND)
     with contextlib.suppress(PermissionError):  # Refused if a container masks parts of /proc.
-        linux.mount("proc", inside("/proc"), "proc", linux.READ_ONLY | linux.INERT)
+        linux.mount("proc", inside("/proc"), "proc", linux.READ_ONLY | linux.NO_SUID_DEV_EXEC)
     if config.folder:
         shutil.copytree(config.folder, inside(config.folder), dirs_exist_ok=True)
     os.chroot(config.mount_point)
