@@ -135,7 +135,3 @@ def launch_error(error: BaseException, text: str) -> Finding | None:
     if not finding and not was_compiling(error):
         finding = _undecorated(error, text, where)
     return finding and finding.at(where)
-
-
-def remedy_for(text: str) -> str:
-    return next((remedy for remedy, pattern in REMEDIES.items() if re.search(pattern, text)), "")

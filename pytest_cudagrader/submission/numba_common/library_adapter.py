@@ -2,6 +2,7 @@
 
 import re
 import traceback
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,21 @@ from numba.core.errors import NumbaError
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.submission.numba_common import launch_errors, self_test, settings
+from pytest_cudagrader.submission.numba_common import launch_errors, settings
 from pytest_cudagrader.submission.numba_common.compile_errors import compile_error, was_compiling
-from pytest_cudagrader.submission.python.blame import acts_for_student
-from pytest_cudagrader.submission.python.library_adapter import LibraryAdapter, package_of
+from pytest_cudagrader.submission.python.blame import AlreadyReported, acts_for_student, package_of
+from pytest_cudagrader.submission.python.library_adapter import LibraryAdapter
 
 # The simulator puts this before the message of any exception in a kernel: see `BlockThread.run` in
 # numba-cuda's simulator/kernel.py.
 SIMULATED_THREAD = re.compile(r"tid=\[.*?\] ctaid=\[.*?\]: ")
 # The compiler puts the failed steps of its pipeline before the cause.
 PIPELINE_STEPS = re.compile(r"\A(?:Failed in .*\n)+")
+
+
+def double(values: np.ndarray) -> None:
+    """A kernel that is known to be correct."""
+    values[cuda.grid(1)] *= 2
 
 
 class Numba(LibraryAdapter):
@@ -72,7 +78,8 @@ class Numba(LibraryAdapter):
         return None
 
     def remedy_for(self, text: str) -> str:
-        return launch_errors.remedy_for(text)
+        remedies = launch_errors.REMEDIES.items()
+        return next((remedy for remedy, pattern in remedies if re.search(pattern, text)), "")
 
     def without_preamble(self, text: str) -> str:
         return PIPELINE_STEPS.sub("", SIMULATED_THREAD.sub("", text))
@@ -89,10 +96,19 @@ class Numba(LibraryAdapter):
         return importers[-1] in self.packages and isinstance(error, ImportError | PermissionError)
 
     def toolchain_problem(self) -> str:
-        return self_test.toolchain_problem()
+        try:
+            cuda.jit("void(int32[::1])")(double)
+        except (AlreadyReported, MemoryError):
+            pass
+        except Exception as error:
+            return f"{type(error).__name__}: {error}".strip().partition("\n")[0].rstrip(".")
+        return ""
 
     def passes_self_test(self) -> bool:
-        return self_test.doubles_correctly()
+        warnings.simplefilter("ignore")
+        numbers = np.arange(64, dtype=np.int32)
+        cuda.jit(double)[2, 32](numbers)
+        return bool(numbers.tolist() == list(range(0, 128, 2)))
 
 
 def create(_: object) -> LibraryAdapter:

@@ -6,16 +6,11 @@ An exception that arises in our code is ours, and so leaves the grade open, unle
 
 import traceback
 from collections.abc import Callable, Iterator
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, TypeVar
 
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.submission.python.library_adapter import (
-    INSTALLED,
-    LibraryAdapter,
-    libraries_in,
-    package_of,
-)
+from pytest_cudagrader.submission.python.library_adapter import INSTALLED, LibraryAdapter
 from pytest_cudagrader.submission.python.origins import is_ours, is_provided, is_students, location
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -58,9 +53,15 @@ def students_mistake(error: E, finding: Finding | None = None) -> E:
     return error
 
 
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
 def libraries_involved(error: BaseException) -> list[LibraryAdapter]:
     """The GPU libraries that may have caused an exception, since it passed through them."""
-    return [] if isinstance(error, UNATTRIBUTABLE) else libraries_in(error)
+    frames = () if isinstance(error, UNATTRIBUTABLE) else traceback.walk_tb(error.__traceback__)
+    packages = {package_of(frame) for frame, _ in frames}
+    return [library for library in INSTALLED if packages.intersection(library.packages)]
 
 
 def our_line(error: BaseException) -> str:

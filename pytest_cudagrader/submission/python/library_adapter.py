@@ -8,8 +8,6 @@ returns its `LibraryAdapter`. All libraries share that client, which is None on 
 module must not import the library at the top. `configure` runs just after that import.
 """
 
-import traceback
-from types import FrameType
 from typing import Any, Protocol
 
 import numpy as np
@@ -83,16 +81,6 @@ class LibraryAdapter(Protocol):
 
 # The adapters of the libraries that this process has imported, in that order.
 INSTALLED: list[LibraryAdapter] = []
-
-
-def package_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
-
-
-def libraries_in(error: BaseException) -> list[LibraryAdapter]:
-    """The libraries that have a frame in an exception's traceback."""
-    packages = {package_of(frame) for frame, _ in traceback.walk_tb(error.__traceback__)}
-    return [library for library in INSTALLED if packages.intersection(library.packages)]
 
 
 def without_preambles(text: str) -> str:

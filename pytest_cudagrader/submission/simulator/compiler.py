@@ -18,8 +18,7 @@ from numba import cloudpickle, cuda
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.submission.compiler_time import COMPILER_TIME
 from pytest_cudagrader.submission.numba_common.compile_errors import compiling
-from pytest_cudagrader.submission.numba_common.library_adapter import Numba
-from pytest_cudagrader.submission.numba_common.self_test import double
+from pytest_cudagrader.submission.numba_common.library_adapter import Numba, double
 from pytest_cudagrader.submission.python.diagnosis import diagnose
 from pytest_cudagrader.submission.python.library_adapter import INSTALLED
 from pytest_cudagrader.system import processes
