@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_cudagrader.system.notebooks import cell_name_for_count
+from pytest_cudagrader.system.notebooks import cell_by_count
 
 
 @dataclass
@@ -48,7 +48,7 @@ class History:
 
     @property
     def current_cell(self) -> str:
-        return cell_name_for_count(self._runs[-1].count if self._runs else 0)
+        return cell_by_count(self._runs[-1].count if self._runs else 0)
 
     def effective_runs(self) -> list[CellRun]:
         """The runs that made the notebook's state, without repeats and failures that were fixed."""
@@ -63,9 +63,9 @@ class History:
 
     def name_of(self, file: str) -> str:
         """The name of the cell that was compiled as this file, or else the file's own."""
-        return cell_name_for_count(run.count) if (run := self._run_in(file)) else file
+        return cell_by_count(run.count) if (run := self._run_in(file)) else file
 
     def texts(self, names: set[str]) -> dict[str, str]:
         """The text of the named cells, in order. Leading blank lines are not numbered by IPython."""
-        cells = {cell_name_for_count(run.count): run.text.lstrip("\n") for run in self._runs}
+        cells = {cell_by_count(run.count): run.text.lstrip("\n") for run in self._runs}
         return {name: text for name, text in cells.items() if name in names}

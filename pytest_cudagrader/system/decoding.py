@@ -18,7 +18,7 @@ class NotText(UsageError):
 def decode(data: bytes, name: object = "the file") -> str:
     """Decode with the first of ENCODINGS that fits. `name` is for the error message.
 
-    charset_normalizer samples only one character. If it may score how much a file looks like prose,
+    charset_normalizer samples only one character. When it scores how much a file looks like prose,
     it rejects some code, and mistakes some valid UTF-8 for Windows-1252.
     """
     match = charset_normalizer.from_bytes(

@@ -124,15 +124,13 @@ def seccomp_filter(architecture: str) -> list[tuple[int, int, int, int]]:
     false, and an operand.
     """
     machine, column = MACHINES[architecture]
-    load, if_equal, if_at_least, if_any_bit, return_ = 0x20, 0x15, 0x35, 0x45, 0x06
+    load, if_equal, if_at_least, if_any_bit, ret = 0x20, 0x15, 0x35, 0x45, 0x06
     # Offsets in struct seccomp_data. Both machines are little-endian, so the last is the lower
     # half of the first argument, which is all that the kernel reads of clone's flags.
     number, interface, flags = 0, 4, 16
     # SECCOMP_RET_ALLOW, then SECCOMP_RET_ERRNO. With an errno of 0, that skips the call.
-    allow = (return_, 0, 0, 0x7FFF0000)
-    skip, deny, absent = (
-        (return_, 0, 0, 0x50000 | code) for code in (0, errno.EPERM, errno.ENOSYS)
-    )
+    allow = (ret, 0, 0, 0x7FFF0000)
+    skip, deny, absent = ((ret, 0, 0, 0x50000 | code) for code in (0, errno.EPERM, errno.ENOSYS))
     # Calls of the machine's 32-bit interfaces have other numbers, so all such calls are denied. x32
     # shares x86-64's architecture value, and is known by __X32_SYSCALL_BIT (seccomp(2)).
     program = [(load, 0, 0, interface), (if_equal, 1, 0, machine), deny]

@@ -207,7 +207,7 @@ def of_cells(cells: Iterable[tuple[str, str]]) -> Notebook:
     return Notebook(script, reader.files, tuple(reader.programs), reader.group_files())
 
 
-def cell_name_for_count(count: int) -> str:
+def cell_by_count(count: int) -> str:
     """The name of a cell in a running notebook, from its execution count."""
     return f"cell [{count}]"
 
@@ -225,11 +225,7 @@ def read_notebook(path: str, data: bytes) -> Notebook:
         code, notes = list[tuple[str, str]](), list[str]()
         for k, cell in enumerate(read.cells, 1):
             if (kind := str(cell.get("cell_type"))).strip().casefold() not in TEXT_CELLS:
-                own = (
-                    cell_name_for_count(int(cell.execution_count))
-                    if by_count
-                    else f"{title}, cell {k}"
-                )
+                own = cell_by_count(int(cell.execution_count)) if by_count else f"{title}, cell {k}"
                 code.append((own, "".join(cell.source)))
                 if kind != "code":
                     notes.append(f"{own} has the unknown type {kind[:40]!r}, and was run as code")

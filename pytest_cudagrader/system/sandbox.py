@@ -30,8 +30,7 @@ class SandboxConfig:
     """How one process is sandboxed.
 
     `layers` names the mechanisms to use. `folder` is where the process may write, and `hidden` has
-    paths that it must not read. Its new root is mounted on `mount_point`, which is any empty
-    folder.
+    paths that it must not read. Its new root is mounted on `mount_point`, any empty folder.
     """
 
     layers: tuple[str, ...]
@@ -158,10 +157,8 @@ def _readable(path: Path, hidden: list[Path]) -> Iterator[tuple[Path, int]]:
 
 
 def _restrict_files(config: SandboxConfig) -> None:
-    hidden, exposed = (
-        _hidden_paths(config),
-        {path.resolve() for path in (*_installation(), Path("/proc"))},
-    )
+    hidden = _hidden_paths(config)
+    exposed = {path.resolve() for path in (*_installation(), Path("/proc"))}
     writable = filter(os.path.exists, (*DEVICES, "/dev/shm", config.folder))
     rules = [rule for path in exposed for rule in _readable(path, hidden)]
     linux.restrict_files([*rules, *((Path(path), linux.EVERYTHING) for path in writable)])

@@ -1,7 +1,7 @@
 """Narrow integers, and the functions on an integer's bits.
 
 Compiled code computes on narrow integers in 64 bits, where NumPy would overflow. So they are
-widened as they are read, but keep their width for `clz` and similar. Arithmetic on them gives 64 bits.
+widened as they are read, but keep their width for `clz` and similar. Arithmetic gives 64 bits.
 """
 
 import operator

@@ -73,11 +73,9 @@ def _release_complete(warp: list[Lane]) -> None:
         if lane.sync_point and lane.sync_point is not BARRIER:
             groups[lane.sync_point].append(lane)
     absent = {
-        sync_point: [
-            n for n in warp if sync_point.mask >> n.in_warp & 1 and n.sync_point != sync_point
-        ]
-        for sync_point in groups
-        if not sync_point.path
+        point: [n for n in warp if point.mask >> n.in_warp & 1 and n.sync_point != point]
+        for point in groups
+        if not point.path
     }
     for sync_point, missing in absent.items():
         if not missing:

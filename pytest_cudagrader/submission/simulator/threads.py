@@ -99,12 +99,8 @@ class Crew:
     def run_block(self, point: tuple[int, ...], kernel: Callable[[], None]) -> list[Lane]:
         """Run the block at `point` to its end, and return its threads."""
         lanes = [Lane(number, place, point) for number, place in enumerate(self.places)]
-        self.block, self.kernel, self.schedule, self.carriers = (
-            Dim3(*point),
-            kernel,
-            schedule(lanes),
-            {},
-        )
+        self.block, self.kernel = Dim3(*point), kernel
+        self.schedule, self.carriers = schedule(lanes), {}
         self.wake(next(self.schedule))
         self._is_running = True
         self._done.acquire()
@@ -118,13 +114,11 @@ class Crew:
         if lane is None:
             self._done.release()
             return
-        carrier = self.carriers.get(lane) or (
-            self.idle.pop() if self.idle else self._start_carrier()
-        )
+        carrier = self.carriers.get(lane) or (self.idle.pop() if self.idle else self._spawn())
         carrier.lane = lane
         carrier.wakeup.release()
 
-    def _start_carrier(self) -> Carrier:
+    def _spawn(self) -> Carrier:
         threading.stack_size(STACK_BYTES)
         carrier = Carrier(self)
         carrier.start()

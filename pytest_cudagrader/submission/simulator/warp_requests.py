@@ -21,7 +21,7 @@ class Counter:
     """Works out the cost of simulated accesses, in sectors or wavefronts."""
 
     def __init__(self) -> None:
-        self._transactions = lru_cache(1 << 16)(load_runtime().price)
+        self._cost = lru_cache(1 << 16)(load_runtime().price)
 
     def block(self, logs: Sequence[AccessLog]) -> list[Access]:
         """One block's accesses, a site at a time, from the logs of its threads in order."""
@@ -35,9 +35,7 @@ class Counter:
     def _access(self, site: Site, requests: list[tuple[int | None, ...]]) -> Access:
         expression, _, operation, storage, width = site
         action, memory = Action[operation.upper()], MEMORIES[storage.space]
-        costs = [
-            self._transactions(request, min(width, WIDEST), memory, action) for request in requests
-        ]
+        costs = [self._cost(request, min(width, WIDEST), memory, action) for request in requests]
         active = [len(request) - request.count(None) for request in requests]
         worst = max(zip(requests, costs, strict=True), key=lambda pair: pair[1][0] - pair[1][1])[0]
         return Access(
