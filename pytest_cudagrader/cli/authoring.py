@@ -93,7 +93,7 @@ def validate(
     ] = False,
     jobs: Annotated[int | None, typer.Option(min=1, help="Solutions to grade at once.")] = None,
 ) -> None:
-    """Check that honest solutions earn full marks, the starter none, and mistakes lose as declared."""
+    """Check that honest solutions earn all, the starter nothing, and mistakes what they declare."""
     root = require_course(Path.cwd())
     course = read_config(root)
     names = [find_name(course, name) for name in names or course.assignments]

@@ -117,13 +117,13 @@ def batch(
     lists = Lists(source, layout and layout.value, roster, commits, add)
     interrupt_on_termination()
     try:
-        is_complete = commands.grade_class(
+        whole = commands.grade_class(
             assignment, lists, out, options, Exports(canvas, moodle, column)
         )
     except KeyboardInterrupt:
         typer.echo("Stopped. The same command resumes.", err=True)
         raise typer.Exit(INTERRUPTED) from None
-    raise typer.Exit(0 if is_complete else OUR_FAILURE)
+    raise typer.Exit(0 if whole else OUR_FAILURE)
 
 
 def report(
@@ -139,8 +139,8 @@ def report(
     from pytest_cudagrader.batch import commands
     from pytest_cudagrader.batch.results.gradebooks.exports import Exports
 
-    is_complete = commands.report_again(folder, Exports(canvas, moodle, column), rebuild)
-    raise typer.Exit(0 if is_complete else OUR_FAILURE)
+    whole = commands.report_again(folder, Exports(canvas, moodle, column), rebuild)
+    raise typer.Exit(0 if whole else OUR_FAILURE)
 
 
 def override(

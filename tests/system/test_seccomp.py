@@ -25,7 +25,7 @@ import ctypes, os, subprocess, sys, threading
 from pytest_cudagrader.system import linux
 
 linux.set_option(linux.SET_NO_NEW_PRIVILEGES, 1)
-linux.filter_calls()
+linux.install_seccomp_filter()
 for number, flags in {calls}:
     try:
         linux.call("syscall", number, flags, 0, 0, 0, 0) or os._exit(0)

@@ -80,8 +80,8 @@ class Builder:
         self._original, self._target, self._scratch = sources, target, scratch
         self._partial, self._omissions = partial, Omissions(sources, scratch)
         self._objects: dict[bytes, ObjectFile] = {}
-        # The student's optional sources that are linked, and those that failed to build.
-        self._optional_sources: list[Path] = []
+        # The student's extra sources that are linked, and those that failed to build.
+        self._extras: list[Path] = []
         self._dropped: set[Path] = set()
         self._is_relocatable, self._retries = False, 0
 
@@ -99,7 +99,7 @@ class Builder:
         self._retries += 1
         self._partial &= self._retries <= MAX_RETRIES
         if file not in required:
-            # An error in an optional source never affects the other files.
+            # An error in an extra source never affects the other files.
             if not (self._partial and omissions.omit(errors, kept=required)):
                 omissions.note_file(file, finding)
                 self._dropped.add(file)
@@ -108,16 +108,15 @@ class Builder:
             return
         # The tasks in the student's other files may not need this one.
         broken = Path(self._sources.present(errors[0].finding.file))
-        is_students = errors[0].finding.kind != "interface" and not self._sources.is_provided(
-            str(broken)
-        )
+        is_interface = errors[0].finding.kind == "interface"
+        is_students = not is_interface and not self._sources.is_provided(str(broken))
         is_inside = broken.is_relative_to(self._sources.folder) and broken.is_file()
         if (
             self._partial
             and is_students
             and is_inside
             and broken.stat().st_size
-            and original.optional_sources()
+            and original.extra_sources()
         ):
             return omissions.omit_file(broken, finding)
         raise BuildFailed(finding)
@@ -151,15 +150,13 @@ class Builder:
         sources.homes.update(home for own in objects.values() for home in own.homes)
         return objects
 
-    def _add_optional_source(self, symbols: Collection[str]) -> None:
-        """Adds an optional source that defines any of the symbols, if one does."""
+    def _add_extra(self, symbols: Collection[str]) -> None:
+        """Adds an extra source that defines any of the symbols, if one does."""
         # An older copy of a function must not stand in for one that was left out.
         wanted = {s for s in symbols if not self._omissions.cause_of_missing(short_name(s))}
         words = {short_name(symbol).partition("<")[0] for symbol in wanted}
         unused = (
-            p
-            for p in self._original.optional_sources()
-            if p not in {*self._optional_sources, *self._dropped}
+            p for p in self._original.extra_sources() if p not in {*self._extras, *self._dropped}
         )
         files = [
             file
@@ -168,11 +165,11 @@ class Builder:
         ]
         for file, own in self._compile(files).items():
             if wanted & {*own.defined, *own.device.exported}:
-                self._optional_sources.append(file)
+                self._extras.append(file)
                 raise _Retry
 
     def _duplicates(self, objects: dict[Path, ObjectFile]) -> Iterator[tuple[str, Finding]]:
-        """The functions that both the course and the student define. Other duplicates are omitted."""
+        """The functions that both the course and the student define. Omits other duplicates."""
         for (_, first), (file, second) in combinations(objects.items(), 2):
             for symbol in sorted(first.defined.keys() & second.defined.keys()):
                 kinds = first.defined[symbol] + second.defined[symbol]
@@ -186,7 +183,7 @@ class Builder:
                 is_callable = kinds == "TT" and not (
                     self._is_relocatable and symbol in first.device.exported
                 )
-                if self._partial and is_callable and file not in self._optional_sources:
+                if self._partial and is_callable and file not in self._extras:
                     yield symbol, finding
                 else:
                     self._recover([BuildError(finding, finding.where, whole=True)], file)
@@ -206,8 +203,8 @@ class Builder:
     def _missing(
         self, symbols: dict[str, Location], objects: dict[Path, ObjectFile], on_device: bool
     ) -> Iterator[tuple[str, Finding]]:
-        """The host functions that nothing defines. Code that uses other undefined names is omitted."""
-        self._add_optional_source(symbols)
+        """The host functions that nothing defines. Omits code that uses other undefined names."""
+        self._add_extra(symbols)
         for symbol, use in sorted(symbols.items()):
             name, use = short_name(symbol), self._current_location(use)
             finding = self._omissions.cause_of_missing(name) or link_errors.never_defined(
@@ -248,10 +245,8 @@ class Builder:
         return self._link(objects, unbuilt)
 
     def _attempt(self) -> Built:
-        self._optional_sources = [
-            file for file in self._optional_sources if file not in self._dropped
-        ]
-        objects = self._compile([*self._original.compiled(), *self._optional_sources])
+        self._extras = [file for file in self._extras if file not in self._dropped]
+        objects = self._compile([*self._original.compiled(), *self._extras])
         on_device = [own.device for own in objects.values()]
         needed = {symbol: use for own in on_device for symbol, use in own.needed.items()}
         if needed and not self._is_relocatable:
@@ -275,9 +270,7 @@ class Builder:
         # CUDAGRADER_EXPECT asks for a function by its plain name.
         for name in {"main", *self._original.expected_names()} - errors.keys():
             errors |= {name: cause} if (cause := self._omissions.cause_of_missing(name)) else {}
-        known = Declarations(
-            unbuilt={key: self._in_original_files(own) for key, own in errors.items()}
-        )
+        known = Declarations(unbuilt={key: self._in_originals(own) for key, own in errors.items()})
         for own in objects.values():
             known.kernels |= own.declarations.kernels
             known.variables |= own.declarations.variables
@@ -287,10 +280,10 @@ class Builder:
             declarations=known,
             homes=self._sources.homes,
             left_out=list({str(own): own for own in known.unbuilt.values()}.values()),
-            too_large=self._in_original_files(self._largest(objects)[1]) if is_large else None,
+            too_large=self._in_originals(self._largest(objects)[1]) if is_large else None,
         )
 
-    def _in_original_files(self, finding: Finding) -> Finding:
+    def _in_originals(self, finding: Finding) -> Finding:
         """The finding with its places in the original files, and not in their copies."""
         self._original.homes.add(str(self._sources.folder))
         return finding.with_paths(self._original.present)
@@ -305,4 +298,4 @@ class Builder:
             except _Retry:
                 continue
             except BuildFailed as failure:
-                raise BuildFailed(self._in_original_files(failure.finding)) from None
+                raise BuildFailed(self._in_originals(failure.finding)) from None

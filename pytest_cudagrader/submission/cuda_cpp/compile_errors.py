@@ -1,4 +1,4 @@
-"""Parses the compiler's errors, and decides whether each is in the student's or the course's code."""
+"""Parses the compiler's errors, and finds the student's or the course's line for each."""
 
 import re
 from collections.abc import Iterator

@@ -118,16 +118,16 @@ class Compilation:
         given = self._flags, sources.options.standard, sources.header_folders, len(self._students)
         self.key = repr([*given, *names, *contents]).encode()
 
-    def _nvcc(self, file: Path, settings: _Settings, work_folder: Path) -> tuple[bool, str]:
+    def _nvcc(self, file: Path, settings: _Settings, place: Path) -> tuple[bool, str]:
         sources = self._sources
         undefs = (f"#undef {name}\n" for name in sorted(settings.undefined))
-        (work_folder / "cudagrader_undefine.h").write_text("".join(undefs))
+        (place / "cudagrader_undefine.h").write_text("".join(undefs))
         ours = [f"-std={settings.standard}"] if settings.standard else []
         for folder in sources.header_folders:
             quoted = ["-Xcompiler", f'-iquote\\"{folder}\\"']
             ours += [f"-I{folder}"] if settings.adds_headers else quoted
         # Thrust would take our stand-in for NVTX for the whole library.
-        ours += [f"-I{NATIVE / 'include'}", f"-I{work_folder}", "-DCCCL_DISABLE_NVTX"]
+        ours += [f"-I{NATIVE / 'include'}", f"-I{place}", "-DCCCL_DISABLE_NVTX"]
         if settings.adds_headers and (file.suffix == ".cu" or sources.options.is_all_cuda):
             ours += ["-include", "cudagrader_older.h"]
         if settings.adds_lines:
@@ -135,35 +135,24 @@ class Compilation:
         name = os.path.relpath(file, sources.folder)
         return run_tool(
             *(toolkit() / "bin/nvcc", "-ccbin", "g++", "--no-compress", "-w", *self._flags, *ours),
-            *(
-                "-Xcompiler",
-                "-fPIC",
-                "-keep",
-                "-keep-dir",
-                work_folder,
-                "-o",
-                work_folder / "out.o",
-                "-c",
-            ),
+            *("-Xcompiler", "-fPIC", "-keep", "-keep-dir", place, "-o", place / "out.o", "-c"),
             f"./{name}" if name.startswith("-") else name,
             folder=sources.folder,
-            scratch=work_folder,
+            scratch=place,
         )
 
-    def _read_object(self, work_folder: Path) -> ObjectFile:
+    def _read_object(self, place: Path) -> ObjectFile:
         def kept(pattern: str) -> str:
-            return "".join(path.read_text(errors="replace") for path in work_folder.glob(pattern))
+            return "".join(path.read_text(errors="replace") for path in place.glob(pattern))
 
-        worked, table = run_tool(
-            "nm", "--portability", "out.o", folder=work_folder, scratch=work_folder
-        )
+        worked, table = run_tool("nm", "--portability", "out.o", folder=place, scratch=place)
         if not worked:
             raise tool_failure(table)
         # Each row has a symbol's name and letter, and then its address and size if it is defined.
         rows = [row for row in map(str.split, table.splitlines()) if row[1:]]
         sizes = ((int(row[3], 16), row[0]) for row in rows if row[3:] and row[1] in "BbDdRrVu")
         return ObjectFile(
-            code=(work_folder / "out.o").read_bytes(),
+            code=(place / "out.o").read_bytes(),
             declarations=read_declarations(kept("*.cudafe1.gpu")),
             device=read_device_code(kept("*.ptx")),
             homes={str(self._sources.folder)},
@@ -189,15 +178,15 @@ class Compilation:
             raise tool_failure(output)
 
     def _compile(self) -> ObjectFile:
-        """Compiles with the course's settings and our additions, dropping additions that may fail."""
+        """Compiles with the course's settings and our additions, and on failure without them."""
         macros = {name for name in IncludedFiles(self._students).macros() if name[0] != "_"}
-        # A lower-case macro could break the adapter. An upper-case one may be a constant that it uses.
+        # Lower-case macros could break the adapter. It may use upper-case ones as constants.
         words = frozenset(name for name in macros if not name.isupper())
         settings = _Settings(self._sources.options.standard, words)
         if isinstance(errors := self._attempt(settings), ObjectFile):
             return errors
 
-        def try_settings(changed: _Settings) -> ObjectFile | None:
+        def improve(changed: _Settings) -> ObjectFile | None:
             """Keeps a change of the settings if the compiler gets past the first error with it."""
             nonlocal settings, errors
             if isinstance(result := self._attempt(changed), ObjectFile):
@@ -207,13 +196,11 @@ class Compilation:
                 settings, errors = changed, result
             return None
 
-        if settings.standard and (
-            built := try_settings(replace(settings, standard=NVIDIAS_STANDARD))
-        ):
+        if settings.standard and (built := improve(replace(settings, standard=NVIDIAS_STANDARD))):
             return built
         is_own = self._sources.is_students(errors[0].where.file) and not errors[0].is_in_library
         may_clash = "cudagrader.h" in self._found.others and macros - words and not is_own
-        if may_clash and (built := try_settings(replace(settings, undefined=frozenset(macros)))):
+        if may_clash and (built := improve(replace(settings, undefined=frozenset(macros)))):
             return built
         has_no_line = not errors[0].where.line
         settings = replace(settings, adds_headers=False, adds_lines=not has_no_line)

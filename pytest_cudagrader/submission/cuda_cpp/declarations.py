@@ -32,7 +32,7 @@ VARIABLE = re.compile(r"(?m)^[^\n;{}]*\b__(?:shared|constant|device|managed)__\b
 
 @dataclass(frozen=True)
 class Pointer:
-    """A pointer at `offset` in a parameter, to arrays of shape `sides`. `itemsize` is 0 if unknown."""
+    """A pointer at `offset` in a parameter, to arrays of shape `sides`. `itemsize` may be 0."""
 
     name: str
     offset: int

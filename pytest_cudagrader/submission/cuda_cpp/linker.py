@@ -65,10 +65,8 @@ def stub_code() -> bytes:
         with tempfile.TemporaryDirectory(prefix="cudagrader-") as name:
             options = "-shared", "-fPIC", "-O1", "-pthread", f"-Wl,-soname,{STUB}", "-o", STUB
             source = f"-I{toolkit() / 'include'}", "-x", "c", NATIVE / "stub.c", "-ldl"
-            work_folder = Path(name)
-            worked, output = run_tool(
-                "g++", *options, *source, folder=work_folder, scratch=work_folder
-            )
+            scratch = Path(name)
+            worked, output = run_tool("g++", *options, *source, folder=scratch, scratch=scratch)
             if not worked:
                 raise tool_failure(output)
             return Path(name, STUB).read_bytes()
@@ -83,7 +81,7 @@ def stub_code() -> bytes:
 
 
 def link(
-    objects: Sequence[ObjectFile], unbuilt: Collection[str], flags: Flags, work_folder: Path
+    objects: Sequence[ObjectFile], unbuilt: Collection[str], flags: Flags, scratch: Path
 ) -> bytes:
     """Raises Undefined or TooLarge. A call of one of the `unbuilt` functions stops the program."""
     folders = [f"-L{folder}" for folder in flags.library_folders]
@@ -92,16 +90,16 @@ def link(
         paths = (f"{k}.o" for k in range(len(objects)))
         inputs = "-x", "c", "forwarders.c", "-x", "none", *paths, STUB, *folders
         command = "g++", *OPTIONS, *inputs, *(f"-l{name}" for name in libraries), "-o", "linked"
-        return run_tool(*command, folder=work_folder, scratch=work_folder)
+        return run_tool(*command, folder=scratch, scratch=scratch)
 
     def make() -> bytes:
         needed = {name for own in objects for name in own.undefined} - set(unbuilt)
         lines = [f"FORWARD({name})" for name in sorted(filter(FORWARDED.fullmatch, needed))]
         lines += [f'UNBUILT({k}, "{symbol}")' for k, symbol in enumerate(sorted(unbuilt))]
-        (work_folder / "forwarders.c").write_text(FORWARDERS + "\n".join(lines))
-        (work_folder / STUB).write_bytes(stub_code())
+        (scratch / "forwarders.c").write_text(FORWARDERS + "\n".join(lines))
+        (scratch / STUB).write_bytes(stub_code())
         for k, own in enumerate(objects):
-            (work_folder / f"{k}.o").write_bytes(own.code)
+            (scratch / f"{k}.o").write_bytes(own.code)
         worked, output = attempt(flags.libraries)
         # A Makefile names libraries, such as GLUT, that the graded code may never call.
         if absent := NO_LIBRARY.findall(output):
@@ -110,7 +108,7 @@ def link(
             # A library's functions have C names, which a student's seldom have.
             output = rest if all(symbol.startswith("_Z") for symbol in symbols) else output
         if worked:
-            return (work_folder / "linked").read_bytes()
+            return (scratch / "linked").read_bytes()
         if RELOCATION_OVERFLOW.search(output):
             raise TooLarge
         if uses := list(UNDEFINED.finditer(output))[::-1]:
@@ -124,9 +122,9 @@ def link(
     return cached("program", toolchain_hash() + key, make)
 
 
-def definition_line(symbol: str, file: ObjectFile, work_folder: Path) -> Location:
+def definition_line(symbol: str, file: ObjectFile, scratch: Path) -> Location:
     """The line that defines a symbol, as the object's debugging information has it."""
-    (work_folder / "asked.o").write_bytes(file.code)
-    _, table = run_tool("nm", "--line-numbers", "asked.o", folder=work_folder, scratch=work_folder)
+    (scratch / "asked.o").write_bytes(file.code)
+    _, table = run_tool("nm", "--line-numbers", "asked.o", folder=scratch, scratch=scratch)
     found = re.search(rf"(?m) {re.escape(symbol)}\t(.+):(\d+)", table)
     return Location(found[1], int(found[2])) if found else Location()

@@ -82,7 +82,7 @@ class Sources:
         }
         return [file for file in self.files if file.resolve() not in included] or [self.files[0]]
 
-    def optional_sources(self) -> list[Path]:
+    def extra_sources(self) -> list[Path]:
         """Other sources beside the student's file, which may define what it lacks."""
         used = self.required()
         found = (
@@ -92,7 +92,7 @@ class Sources:
 
     def students_files(self) -> list[Path]:
         """The student's sources and headers, with the main one first."""
-        sources = self.main, *sorted(self.required()), *self.optional_sources()
+        sources = self.main, *sorted(self.required()), *self.extra_sources()
         return [path for path in dict.fromkeys(sources) if path not in self.provided]
 
     def mentioning(self, word: str, files: Iterable[Path], after: str = r"\b") -> list[Path]:

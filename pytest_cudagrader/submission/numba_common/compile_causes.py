@@ -64,7 +64,7 @@ PATTERNS = {
 Rule = Callable[[str, SourceLine], Finding | None]
 
 
-def _compile_error(symptom: str, remedy: str = "", /, **facts: Fact) -> Finding:
+def _refusal(symptom: str, remedy: str = "", /, **facts: Fact) -> Finding:
     return Finding.of("compile-error", symptom, remedy, **facts)
 
 
@@ -77,14 +77,12 @@ def _call_in(text: str) -> tuple[str, list[str]]:
 def _by_pattern(text: str, _: SourceLine) -> Finding | None:
     for symptom, pattern in PATTERNS.items():
         if match := re.search(pattern, text):
-            return _compile_error(
-                symptom, **{k: plain_text(v) for k, v in match.groupdict().items()}
-            )
+            return _refusal(symptom, **{k: plain_text(v) for k, v in match.groupdict().items()})
     if match := re.search(r"Cannot unify (.+?) and (.+?) for '(\w+)", text):
         one, other = plain_type(match[1]), plain_type(match[2])
         if one == other:
             one, other = plain_text(match[1]), plain_text(match[2])
-        return _compile_error("two-types", name=match[3], one=one, other=other)
+        return _refusal("two-types", name=match[3], one=one, other=other)
     return None
 
 
@@ -93,8 +91,8 @@ def _global(text: str, line: SourceLine) -> Finding | None:
     for name, kind in re.findall(r"Untyped global name '(\w+)'.*?<class '(?:\w+\.)*(\w+)'>", text):
         if any(node.id == name for node in line.nodes(ast.Name)):
             if kind == "function":
-                return _compile_error("plain-function", name=name)
-            return _compile_error("global-object", name=name, kind=kind)
+                return _refusal("plain-function", name=name)
+            return _refusal("global-object", name=name, kind=kind)
     return None
 
 
@@ -108,18 +106,18 @@ def _on_chip_array(text: str, line: SourceLine) -> Finding | None:
     given = [*call.args, *(k.value for k in call.keywords if k.arg == "shape")] if call else []
     shape = next((own.removeprefix("shape=") for own in types if not own.startswith("dtype=")), "")
     if len(types) < 2 or "Function(<class" in "".join(types):
-        return _compile_error("needs-dtype", memory=kind[1])
+        return _refusal("needs-dtype", memory=kind[1])
     if "float" in shape or shape.startswith("list"):
-        return _compile_error("shape-not-integers", memory=kind[1])
+        return _refusal("shape-not-integers", memory=kind[1])
     for node in ast.walk(given[0]) if given else ():
         names = [own.id for own in ast.walk(node) if isinstance(own, ast.Name)]
         values = [line.values_of(name) for name in names]
         is_fixed = all(len(own) == 1 and isinstance(own[0], ast.Constant) for own in values)
         if isinstance(node, ast.BinOp) and is_fixed:
-            return _compile_error(
+            return _refusal(
                 "shape-is-worked-out", memory=kind[1], sum=plain_text(ast.unparse(node))
             )
-    return _compile_error("variable-shape", memory=kind[1])
+    return _refusal("variable-shape", memory=kind[1])
 
 
 def _subscript(text: str, line: SourceLine) -> Finding | None:
@@ -128,24 +126,24 @@ def _subscript(text: str, line: SourceLine) -> Finding | None:
         return None
     if not (array := ARRAY.match(types[0])):
         is_number = re.match(r"u?int|float|bool|complex", types[0])
-        return _compile_error("indexes-a-number") if is_number else None
+        return _refusal("indexes-a-number") if is_number else None
     index, axes = types[1], int(array["axes"])
     if re.search(r"float\d+", index) and "array" not in index:
         divides = any(line.divides(subscript.slice) for subscript in line.nodes(ast.Subscript))
-        return _compile_error("float-index", "divide-integers" if divides else "convert-index")
+        return _refusal("float-index", "divide-integers" if divides else "convert-index")
     if uniform := re.match(r"UniTuple\(.* x (\d+)\)", index):
         given = int(uniform[1])
     else:
         given = len(split_types(index[6:-1])) if index.startswith("Tuple(") else 1
     if given > axes:
-        return _compile_error("too-many-indices", axes=axes, given=given)
+        return _refusal("too-many-indices", axes=axes, given=given)
     if "list" in index or "array" in index:
-        return _compile_error("whole-arrays")
+        return _refusal("whole-arrays")
     if name == "setitem" and len(types) > 2:
         remedy = {"None": "return-from-device", POSITION: "pick-an-axis"}
         value = plain_type(types[2])
         otherwise = "one-element" if ARRAY.match(types[2]) else ""
-        return _compile_error(
+        return _refusal(
             "stores-other-type", remedy.get(value, otherwise), value=value, dtype=array["dtype"]
         )
     return None
@@ -158,11 +156,11 @@ def _atomic(text: str, line: SourceLine) -> Finding | None:
         types = _call_in(text)[1]
         is_element = bool(call.args) and isinstance(call.args[0], ast.Subscript)
         if not is_element and re.search(r"'(Float|Integer)\w*' object has no attribute", text):
-            return _compile_error("atomic-on-number", call=name)
+            return _refusal("atomic-on-number", call=name)
         if "not enough values" in text or (is_element and "has no attribute" in text):
-            return _compile_error("atomic-arguments", call=name)
+            return _refusal("atomic-arguments", call=name)
         if "stubs.atomic" in text and types and (array := ARRAY.match(types[0])):
-            return _compile_error("atomic-dtype", call=name, dtype=array["dtype"])
+            return _refusal("atomic-dtype", call=name, dtype=array["dtype"])
     return None
 
 
@@ -173,7 +171,7 @@ def _strings(text: str, line: SourceLine) -> Finding | None:
         name == "str" or (name in ("mod", "add") and is_text) or "of type Literal[str]" in text
     )
     is_f_string = bool(line.nodes(ast.JoinedStr)) and "format" in text.lower()
-    return _compile_error("formats-text") if formats or is_f_string else None
+    return _refusal("formats-text") if formats or is_f_string else None
 
 
 def _containers(text: str, line: SourceLine) -> Finding | None:
@@ -181,20 +179,20 @@ def _containers(text: str, line: SourceLine) -> Finding | None:
         names = (node.id for node in line.nodes(ast.Name))
         lists = ast.List, ast.ListComp
         named = (n for n in names if any(isinstance(v, lists) for v in line.values_of(n)))
-        return _compile_error("global-list", name=next(named, "a name from outside"))
+        return _refusal("global-list", name=next(named, "a name from outside"))
     made = ast.List, ast.ListComp, ast.Dict, ast.DictComp, ast.Set
     is_made = any(line.nodes(kind) for kind in made) or {"list", "sorted"} & line.calls().keys()
     if re.search(r"of type list\(|>>> \w+\(DictType", text) or (
         is_made and re.search("NRT|>>> (list|sorted)", text)
     ):
-        return _compile_error("kernel-makes-list")
+        return _refusal("kernel-makes-list")
     return None
 
 
 def _random(text: str, line: SourceLine) -> Finding | None:
     """Once `njit` has loaded its own random functions, numba recurses on them in kernels."""
     is_random = any("random" in name.split(".")[:-1] for name in line.calls())
-    return _compile_error("random-numbers") if is_random and "recursion depth" in text else None
+    return _refusal("random-numbers") if is_random and "recursion depth" in text else None
 
 
 def _attribute(text: str, line: SourceLine) -> Finding | None:
@@ -204,20 +202,20 @@ def _attribute(text: str, line: SourceLine) -> Finding | None:
         if not module:
             otherwise = "pick-an-axis" if owner == "Dim3" else ""
             remedy = "array-attributes" if ARRAY.match(owner) else otherwise
-            return _compile_error("no-attribute", remedy, name=name, owner=plain_type(owner))
+            return _refusal("no-attribute", remedy, name=name, owner=plain_type(owner))
         if module[1].endswith("random"):
-            return _compile_error("random-numbers")
+            return _refusal("random-numbers")
         written = (ast.unparse(own) for own in line.nodes(ast.Attribute) if own.attr == name)
         is_synchronize = (module[1], name) == ("numba.cuda", "synchronize")
         remedy = "wait-in-kernel" if is_synchronize else "call-on-host"
-        return _compile_error("host-function", remedy, name=next(written, name))
+        return _refusal("host-function", remedy, name=next(written, name))
     if missing := re.match(r"module '([\w.]+)' has no attribute '(\w+)'", text):
         known = {own.lower(): own for own in dir(sys.modules.get(missing[1])) if own[0] != "_"}
         for close in difflib.get_close_matches(missing[2].lower(), known, 1, 0.75):
-            return _compile_error(
+            return _refusal(
                 "misspelt", "did-you-mean", module=missing[1], name=missing[2], close=known[close]
             )
-        return _compile_error("misspelt", module=missing[1], name=missing[2])
+        return _refusal("misspelt", module=missing[1], name=missing[2])
     return None
 
 
@@ -231,24 +229,22 @@ def _numpy(text: str, line: SourceLine) -> Finding | None:
         in_numpy = getattr(sys.modules["numpy"], short, None)
         is_alias = ufunc and ufunc[1] == getattr(in_numpy, "__name__", "")
         if ALLOCATORS.fullmatch(short) and (short == name or allocates) and "cuda" not in written:
-            return _compile_error("kernel-allocates")
+            return _refusal("kernel-allocates")
         if is_alias or (short == name and written.startswith(NUMPY)):
             is_in_math = hasattr(math, short) and short != "prod"
             instead = f"math.{short}" if is_in_math else SCALAR_EQUIVALENTS.get(short)
             if instead and not on_arrays:
-                return _compile_error("numpy-call", "for-one-number", name=written, instead=instead)
-            return _compile_error("numpy-call", "write-the-loop", name=written)
+                return _refusal("numpy-call", "for-one-number", name=written, instead=instead)
+            return _refusal("numpy-call", "write-the-loop", name=written)
     whole = "linear algebra" in text or "No definition for lowering array." in text
     if ufunc or allocates or whole or on_arrays:
-        return _compile_error("whole-arrays")
+        return _refusal("whole-arrays")
     return None
 
 
 def _shape(text: str, line: SourceLine) -> Finding | None:
     of_shape = any(ast.unparse(own.value).endswith(".shape") for own in line.nodes(ast.Subscript))
-    return (
-        _compile_error("no-such-axis") if of_shape and "tuple index out of range" in text else None
-    )
+    return _refusal("no-such-axis") if of_shape and "tuple index out of range" in text else None
 
 
 def _operation(text: str, line: SourceLine) -> Finding | None:
@@ -267,7 +263,7 @@ def _operation(text: str, line: SourceLine) -> Finding | None:
         elif any(own.attr == "shape" for own in line.nodes(ast.Attribute)):
             remedy = "pick-a-side"
     given_all = " and ".join(given) or "nothing"
-    return _compile_error("no-implementation", remedy, operation=symbol or name, given=given_all)
+    return _refusal("no-implementation", remedy, operation=symbol or name, given=given_all)
 
 
 RULES: tuple[Rule, ...] = (
@@ -282,4 +278,4 @@ def cause_of(text: str, line: SourceLine) -> Finding:
             return finding
     lines = (own.strip() for own in text.splitlines())
     cause = next((own for own in lines if own and not own.startswith(BOILERPLATE)), "")
-    return _compile_error("does-not-compile", detail=plain_text(cause).rstrip("."))
+    return _refusal("does-not-compile", detail=plain_text(cause).rstrip("."))

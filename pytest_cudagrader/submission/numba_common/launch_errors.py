@@ -57,7 +57,7 @@ def _frames(error: BaseException) -> list[tuple[FrameType, int]]:
     return list(traceback.walk_tb(error.__traceback__))
 
 
-def _invalid_launch(symptom: str, remedy: str = "", /, **facts: str) -> Finding:
+def _refusal(symptom: str, remedy: str = "", /, **facts: str) -> Finding:
     return Finding.of("invalid-launch", symptom, remedy, **facts)
 
 
@@ -79,7 +79,7 @@ def _unusable(value: Any) -> tuple[str, str] | None:
 
 
 def _bad_argument(error: BaseException, text: str) -> Finding | None:
-    """Find an unusable argument in the frame of `CUDADispatcher.call`, of numba-cuda's dispatcher.py."""
+    """Find an unusable argument in the frame of `CUDADispatcher.call` (dispatcher.py)."""
     frames = (frame.f_locals for frame, _ in _frames(error) if frame.f_code.co_name == "call")
     call = next((own for own in frames if {"self", "args", "launch_config"} <= own.keys()), None)
     if call is None:
@@ -90,7 +90,7 @@ def _bad_argument(error: BaseException, text: str) -> Finding | None:
         if untyped and "Untyped global" not in text and untyped[1] == type(value).__name__:
             found = found or (f"a {untyped[1]}", "pass-numbers")
         if found:
-            return _invalid_launch("bad-argument", found[1], name=name, given=found[0])
+            return _refusal("bad-argument", found[1], name=name, given=found[0])
     return None
 
 
@@ -105,7 +105,7 @@ def _undecorated(error: BaseException, text: str, where: Location) -> Finding | 
     if symptom := NOT_KERNELS.get(text.removesuffix(" object is not subscriptable")):
         for name in SourceLine(where).calls():
             if name.endswith("]"):
-                return _invalid_launch(symptom, name=plain_text(name.partition("[")[0]))
+                return _refusal(symptom, name=plain_text(name.partition("[")[0]))
     for frame, _ in reversed(_frames(error)):
         if is_students(frame.f_code.co_filename):
             for name in _device_names(frame)[:1]:
@@ -127,10 +127,10 @@ def launch_error(error: BaseException, text: str) -> Finding | None:
             facts = {
                 k: plain_text(NUMPY_NUMBER.sub(r"\1", v)) for k, v in match.groupdict().items()
             }
-            return _invalid_launch(symptom, **facts).at(where)
+            return _refusal(symptom, **facts).at(where)
     names = [frame.f_code.co_name for frame, _ in _frames(error)]
     if names[-1:] == ["__getitem__"] and text.endswith("has no len()"):
-        return _invalid_launch("not-configured").at(where)
+        return _refusal("not-configured").at(where)
     finding = _bad_argument(error, text)
     if not finding and not was_compiling(error):
         finding = _undecorated(error, text, where)

@@ -3,6 +3,7 @@
 import re
 import traceback
 import warnings
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,17 @@ PIPELINE_STEPS = re.compile(r"\A(?:Failed in .*\n)+")
 def double(values: np.ndarray) -> None:
     """A kernel that is known to be correct."""
     values[cuda.grid(1)] *= 2
+
+
+@cache
+def _toolchain_problem() -> str:
+    try:
+        cuda.jit("void(int32[::1])")(double)
+    except (AlreadyReported, MemoryError):
+        pass
+    except Exception as error:
+        return f"{type(error).__name__}: {error}".strip().partition("\n")[0].rstrip(".")
+    return ""
 
 
 class Numba(LibraryAdapter):
@@ -96,13 +108,7 @@ class Numba(LibraryAdapter):
         return importers[-1] in self.packages and isinstance(error, ImportError | PermissionError)
 
     def toolchain_problem(self) -> str:
-        try:
-            cuda.jit("void(int32[::1])")(double)
-        except (AlreadyReported, MemoryError):
-            pass
-        except Exception as error:
-            return f"{type(error).__name__}: {error}".strip().partition("\n")[0].rstrip(".")
-        return ""
+        return _toolchain_problem()
 
     def passes_self_test(self) -> bool:
         warnings.simplefilter("ignore")

@@ -4,18 +4,13 @@ import errno
 import sys
 import traceback
 from collections.abc import Iterator
-from functools import cache
 
 from pytest_cudagrader.records.findings import THREAD_REFUSED, Finding, Refused
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.python import blame
 from pytest_cudagrader.submission.python.course_files import with_course_facts
-from pytest_cudagrader.submission.python.library_adapter import (
-    INSTALLED,
-    LibraryAdapter,
-    without_preambles,
-)
+from pytest_cudagrader.submission.python.library_adapter import INSTALLED, without_preambles
 from pytest_cudagrader.submission.python.origins import is_provided, is_students, location, nearest
 from pytest_cudagrader.submission.python.other_libraries import other_library
 from pytest_cudagrader.system.errors import Unsupported
@@ -66,11 +61,6 @@ def _limit_behind(error: BaseException) -> Finding | None:
     return None
 
 
-@cache
-def _toolchain_problem(library: LibraryAdapter) -> str:
-    return library.toolchain_problem()
-
-
 def _our_error(error: BaseException) -> Finding | None:
     """Our own limit or failure, if one lies anywhere in the exception's chain of causes."""
     if name := next(filter(None, map(other_library, _chain(error))), ""):
@@ -96,7 +86,7 @@ def _our_error(error: BaseException) -> Finding | None:
             "grader-error", "front-end-failed", detail=as_text(detail, FACT_CHARACTERS)
         )
     for library in blame.libraries_involved(error):
-        if problem := as_text(_toolchain_problem(library), FACT_CHARACTERS):
+        if problem := as_text(library.toolchain_problem(), FACT_CHARACTERS):
             return Finding.of("grader-error", "broken-toolchain", detail=problem)
     return None
 

@@ -98,7 +98,7 @@ class Importer:
 
     @acts_for_student
     def _execute_code(self, statement: Statement, module: ModuleType) -> None:
-        """Run a statement and wait, so that a failed launch fails this statement and not the next."""
+        """Run a statement and wait, so that a failed launch fails this statement, not the next."""
         try:
             exec(statement.code, vars(module))
         finally:

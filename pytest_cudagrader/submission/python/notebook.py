@@ -20,7 +20,7 @@ from pytest_cudagrader.system.notebooks import read_notebook
 
 @acts_for_student
 def run_notebook(path: str) -> Outcome:
-    """A failed import is skipped, and so is any later NameError that it causes. Other errors count."""
+    """Failed imports are skipped, with the NameErrors that they cause. Other errors count."""
     notebook = read_notebook(Path(path).name, Path(path).read_bytes())
     os.chdir(Path(path).parent)
     os.environ.setdefault("MPLBACKEND", "agg")

@@ -36,7 +36,7 @@ def is_ours(file: str) -> bool:
 def is_students(file: str) -> bool:
     """Whether a file is the student's: not generated, provided by the course, or installed."""
     is_generated = file.startswith("<") and not file.startswith("<ipython-input-")
-    # A compiled library's frames name its Cython source, by a relative path that exists nowhere here.
+    # A compiled library's frames name its Cython source, by a path that does not exist here.
     if is_generated or file.endswith((".pyx", ".pxd", ".pxi")) or is_provided(file):
         return False
     return next((_OWNERS[folder] for folder in Path(file).parents if folder in _OWNERS), True)

@@ -80,7 +80,7 @@ class ShadowedModules:
     def _prefers_submission(
         self, name: str, fromlist: Sequence[str], nodes: Sequence[ast.AST]
     ) -> bool:
-        """Whether the submission's module defines at least as many of the used names as the other."""
+        """Whether the submission's module defines as many of the used names as the other does."""
         top, *inner = name.split(".")
         wanted = set(inner[:1]) or _names_taken_from(top, fromlist, nodes)
         own = wanted & _names_in(self._paths[top])

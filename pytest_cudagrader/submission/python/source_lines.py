@@ -33,7 +33,7 @@ class SourceLine:
         return {ast.unparse(call.func): call for call in self.nodes(ast.Call)}
 
     def values_of(self, name: str) -> list[ast.AST]:
-        """Whatever is assigned to a name anywhere in the file. For `x /= y`, that is the operator."""
+        """Everything assigned to a name in the file. For `x /= y`, that is the operator."""
         values: list[ast.AST] = []
         for node in self._file_nodes:
             match node:

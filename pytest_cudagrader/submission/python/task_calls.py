@@ -58,11 +58,8 @@ class Submission:
         sys.argv = [self._path]
         # A folder that is not a package holds scripts, which import one another by their bare names.
         parents = ((folder / name).parent for name in (job.file, job.adapter or job.file))
-        script_folders = (parent for parent in parents if not (parent / "__init__.py").exists())
-        folders, entry = (
-            list(dict.fromkeys([folder, *script_folders])),
-            Path(job.adapter or job.file),
-        )
+        loose = (parent for parent in parents if not (parent / "__init__.py").exists())
+        folders, entry = (list(dict.fromkeys([folder, *loose])), Path(job.adapter or job.file))
         sys.path[:0] = map(str, folders)
         shadows = ShadowedModules(folders)
         shadows.install((folder / entry).parent)
@@ -99,15 +96,13 @@ class Submission:
         """Call the function, and report its answer and the inputs that it changed."""
         function: Any = vars(self._module).get(job.function)
         wrapped = (library.python_function(function) for library in INSTALLED)
-        source_function = next(filter(None, wrapped), function)
+        source = next(filter(None, wrapped), function)
         where = origins.location(self._path, 0)
-        if inspect.isfunction(source_function):
-            where = origins.location(
-                source_function.__code__.co_filename, source_function.__code__.co_firstlineno
-            )
+        if inspect.isfunction(source):
+            where = origins.location(source.__code__.co_filename, source.__code__.co_firstlineno)
         try:
             self._check_kind(job, function)
-            outputs = _outputs_for(job, source_function)
+            outputs = _outputs_for(job, source)
         except Refused as refusal:
             return Outcome(failed=True, findings=(refusal.finding.at(where),)), b""
 
@@ -119,7 +114,7 @@ class Submission:
             )
 
         names = [
-            *inspect.signature(source_function).parameters,
+            *inspect.signature(source).parameters,
             *(f"argument {k + 1}" for k in range(len(arguments))),
         ]
         changed = tuple(

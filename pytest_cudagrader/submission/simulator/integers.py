@@ -26,7 +26,7 @@ def _digits(value: Any, at_least: int = 0) -> str:
 
 
 def _needs_width(name: str, value: Any) -> None:
-    """Refuse a Python int, whose width is unknown: `threadIdx.x` has 32 bits, and `grid(1)` has 64."""
+    """Refuse a Python int, which has no width: `threadIdx.x` has 32 bits, `grid(1)` has 64."""
     if isinstance(value, int):
         raise Unsupported(f"cuda.{name} on the simulator without a type, as in {name}(uint32(x))")
 
