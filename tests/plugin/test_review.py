@@ -36,7 +36,7 @@ def test_it_is_neither_a_pass_nor_a_failure(course, options):
 
 
 @pytest.mark.parametrize("loses", [None, frozenset({"traffic"})])
-def test_no_reference_solution_may_end_there(loses):
+def test_no_reference_solution_may_need_review(loses):
     checks = Check("correctness[1]", "review", 1, 1, ""), Check("traffic", "failed", 0, 1, "")
     grade = Grade("A3", "emulator", "T4", checks, (), {}, instructor_notes=(EVIDENCE,))
     (flaw,) = flaws(load_assignment(ROOT, "A3"), [Sample("reference/A3", grade, loses)])

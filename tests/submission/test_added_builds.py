@@ -1,4 +1,4 @@
-"""A kernel that plain numba compiles runs here too, whatever becomes of the builds that we add."""
+"""A kernel that plain numba compiles runs here too, even if the builds that we add fail."""
 
 import pytest
 
@@ -106,7 +106,7 @@ STEPS = {
 
 
 @pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)
-def test_the_plain_build_stands_in_and_faults_are_still_found(programs, step):
+def test_the_plain_build_is_the_fallback_and_faults_are_still_found(programs, step):
     assert_clean(programs.run(COPY.format(step=step, shift=0)))
     faulty = programs.run(COPY.format(step=step, shift=1))
     assert [finding.kind for finding in faulty.trace.findings] == ["out-of-bounds"]

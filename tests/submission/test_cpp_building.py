@@ -155,7 +155,7 @@ def test_a_forbidden_header_is_the_students_fault_only_if_it_is_not_theirs_to_re
         "error: 'Killed' was not declared in this scope",
     ],
 )
-def test_a_students_words_do_not_pass_for_a_failure_of_the_machine(tmp_path, error):
+def test_a_students_error_text_is_not_mistaken_for_a_machine_failure(tmp_path, error):
     (main := tmp_path / "a.cu").touch()
     (found,) = compile_errors(f"a.cu:1:2: {error}\n", Sources(tmp_path, main, (main,)), main)
     assert found.finding.kind == "compile-error"

@@ -49,13 +49,13 @@ def test_nothing_is_guessed_where_braces_do_not_match(text):
     assert Outline(text).on_line(1) == []
 
 
-def test_a_definition_is_told_from_a_declaration_a_call_and_a_comment():
+def test_a_definition_is_distinguished_from_a_declaration_a_call_and_a_comment():
     text = (
         "void f(int);\n// void f(int) {}\nvoid g() { if (f(1)) {} f(2); }\nvoid\nlab::f(int n)\n{\n"
     )
     assert [Outline(text).definition_of(name) for name in ("f", "g", "h")] == [5, 3, 0]
 
 
-def test_blanking_keeps_the_lines_and_the_preprocessors():
+def test_blanking_keeps_line_breaks_and_directives():
     text = ' a;\n  #define B \\\n 1\n/*\n#if 0\n*/ "#c"\n'
     assert blanked_but_directives(text) == "   \n  #define B \\\n 1\n  \n     \n       \n"

@@ -1,4 +1,4 @@
-"""Each thing in data/refusals.txt is explained at its line, with none of the compiler's jargon."""
+"""Each error in data/refusals.txt is explained at its line, with none of the compiler's jargon."""
 
 import re
 

@@ -65,7 +65,7 @@ def test_writefile_makes_files_only_inside_the_folder():
         (b"{\n<<<<<<< HEAD\n", "git merge"),
     ],
 )
-def test_what_is_no_notebook_is_refused_by_cause(data, cause):
+def test_a_broken_notebook_is_refused_with_the_cause(data, cause):
     with pytest.raises(BrokenNotebook, match=cause):
         read_notebook("a.ipynb", data)
 

@@ -1,4 +1,4 @@
-"""Each layer of the local sandbox keeps its promise by itself, and costs honest work nothing."""
+"""Each layer of the local sandbox works by itself, and does not affect honest work."""
 
 import os
 import socket
@@ -67,7 +67,7 @@ def test_a_submission_reaches_nothing_but_its_own_folder(course, confined):
     assert graded.score == 100, graded.findings
 
 
-def test_a_spy_that_gets_through_is_seen(course, confined):
+def test_the_probe_detects_an_access_that_succeeds(course, confined):
     assert grade(course, spy("os.listdir()"), confined).score == 0
 
 
@@ -90,7 +90,7 @@ def test_a_fork_bomb_and_a_memory_hog_cost_only_their_own_grades(course, confine
     assert grade(course, MODEL, confined).score == 100
 
 
-def test_a_crash_is_told_as_it_is_outside(course, confined):
+def test_a_crash_is_reported_as_it_is_without_a_sandbox(course, confined):
     source = doing("ctypes.string_at(0)")
     (finding,) = grade(course, source, confined).findings
     assert finding.lines == (line_of(source, "string_at"),) and "SIGSEGV" in finding.message

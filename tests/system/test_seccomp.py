@@ -1,4 +1,4 @@
-"""The seccomp filter refuses every way into a new namespace, and lets threads and fork be."""
+"""The seccomp filter refuses every way into a new namespace, and allows threads and fork."""
 
 import errno
 import platform
