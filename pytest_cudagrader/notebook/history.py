@@ -5,12 +5,12 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_cudagrader.system.notebooks import counted_cell
+from pytest_cudagrader.system.notebooks import cell_by_count
 
 
 @dataclass
 class CellRun:
-    """One run of a cell. `identity` is the cell's own, if the notebook's front end tells it."""
+    """One run of a cell. `identity` is the cell's id, if the notebook's editor sends one."""
 
     count: int
     text: str
@@ -19,13 +19,13 @@ class CellRun:
 
 
 class History:
-    """Follows the cells from the start of the kernel, including those before the extension."""
+    """Records every cell since the kernel started, even before the extension was loaded."""
 
     def __init__(self, shell: Any) -> None:
         self._shell = shell
         earlier = enumerate(shell.history_manager.input_hist_raw)
         self._runs = [CellRun(count, text) for count, text in earlier if count]
-        # The runs by the code that was compiled for them.
+        # The runs, keyed by the code that IPython compiled for them.
         self._compiled = {self._code(run.text): run for run in self._runs}
 
     def _code(self, text: str) -> str:
@@ -42,16 +42,16 @@ class History:
         if self._runs:
             self._compiled[self._code(info.raw_cell)] = self._runs[-1]
 
-    def fail(self) -> None:
+    def mark_failed(self) -> None:
         for run in self._runs[-1:]:
             run.failed = True
 
     @property
-    def present(self) -> str:
-        return counted_cell(self._runs[-1].count if self._runs else 0)
+    def current_cell(self) -> str:
+        return cell_by_count(self._runs[-1].count if self._runs else 0)
 
-    def standing(self) -> list[CellRun]:
-        """The runs that made the notebook's state, without repeats and attempts since mended."""
+    def effective_runs(self) -> list[CellRun]:
+        """The runs that made the notebook's state, without repeats and failures that were fixed."""
         last = {run.identity: run for run in self._runs}
         kept = [r for r in self._runs if not (r.failed and r.identity) or last[r.identity] is r]
         following = [*(run.text for run in kept[1:]), None]
@@ -63,9 +63,9 @@ class History:
 
     def name_of(self, file: str) -> str:
         """The name of the cell that was compiled as this file, or else the file's own."""
-        return counted_cell(run.count) if (run := self._run_in(file)) else file
+        return cell_by_count(run.count) if (run := self._run_in(file)) else file
 
     def texts(self, names: set[str]) -> dict[str, str]:
         """The text of the named cells, in order. Leading blank lines are not numbered by IPython."""
-        cells = {counted_cell(run.count): run.text.lstrip("\n") for run in self._runs}
+        cells = {cell_by_count(run.count): run.text.lstrip("\n") for run in self._runs}
         return {name: text for name, text in cells.items() if name in names}

@@ -18,7 +18,7 @@ from pytest_cudagrader.grader.supervisor.runner import Runner, Terms
 from pytest_cudagrader.system.notebooks import script_name
 from pytest_cudagrader.system.spawners.fresh import Spawner
 
-# A host function's result has no known size, so room is made for this many elements.
+# A host function's result has no known size, so up to this many elements are accepted.
 LARGEST_RESULT = 1 << 22
 
 

@@ -1,4 +1,4 @@
-"""A kernel that plain numba compiles runs here too, whatever becomes of the builds that we add."""
+"""A kernel that plain numba compiles runs here too, even if the builds that we add fail."""
 
 import pytest
 
@@ -106,7 +106,7 @@ STEPS = {
 
 
 @pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)
-def test_the_plain_build_stands_in_and_faults_are_still_found(programs, step):
+def test_the_plain_build_is_the_fallback_and_faults_are_still_found(programs, step):
     assert_clean(programs.run(COPY.format(step=step, shift=0)))
     faulty = programs.run(COPY.format(step=step, shift=1))
     assert [finding.kind for finding in faulty.trace.findings] == ["out-of-bounds"]
@@ -126,14 +126,14 @@ def test_a_failure_of_the_plain_build_is_reported(programs):
 def test_checks_that_would_not_fit_in_a_message_are_left_out(programs):
     source = """
 from unittest import mock
-from pytest_cudagrader.submission.numba_cuda import launching
+from pytest_cudagrader.submission.numba_cuda import launches
 @cuda.jit
 def fill(a):
     a[cuda.grid(1)] = 1
-def many_checks(library, build=launching.checked_build):
+def many_checks(library, build=launches.checked_build):
     checks, ptx = build(library)
     return checks * 20_000, ptx
-with mock.patch.object(launching, "checked_build", many_checks):
+with mock.patch.object(launches, "checked_build", many_checks):
     fill[1, 32](zeros(32))
 """
     result = programs.run(source)

@@ -1,4 +1,4 @@
-"""The seccomp filter refuses every way into a new namespace, and lets threads and fork be."""
+"""The seccomp filter refuses every way into a new namespace, and allows threads and fork."""
 
 import errno
 import platform
@@ -25,7 +25,7 @@ import ctypes, os, subprocess, sys, threading
 from pytest_cudagrader.system import linux
 
 linux.set_option(linux.SET_NO_NEW_PRIVILEGES, 1)
-linux.filter_calls()
+linux.install_seccomp_filter()
 for number, flags in {calls}:
     try:
         linux.call("syscall", number, flags, 0, 0, 0, 0) or os._exit(0)
@@ -45,7 +45,7 @@ def answer(architecture, call, argument):
     """Interpret the filter as the kernel would, so that any machine can test both."""
     audit, numbers = MACHINES[architecture]
     data = struct.pack("<IIQQ", numbers[call], audit, 0, argument)
-    program, at = linux.call_filter(architecture), 0
+    program, at = linux.seccomp_filter(architecture), 0
     while True:
         operation, if_true, if_false, operand = program[at]
         at += 1

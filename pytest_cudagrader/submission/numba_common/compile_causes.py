@@ -1,4 +1,4 @@
-"""Why numba refused a kernel, from its message and the student's line.
+"""Works out why numba could not compile a kernel, from its message and the student's line.
 
 Each rule is a function that gives a finding if it knows the cause. Where none does, the finding has
 the compiler's own line.
@@ -26,8 +26,8 @@ UNDEFINED = r"NameError: name '(?P<name>\w+)' is not defined"
 CALL = re.compile(r"No implementation of function[^\n]*\s+>>> (\w+)\(([^\n]*)\)")
 NUMPY = ("np.", "numpy.")
 ALLOCATORS = re.compile(r"(zeros|empty|ones|full)(_like)?|array|arange|linspace|eye|copy|asarray")
-# What a kernel has in place of NumPy's functions, where `math` has none of the same name.
-FOR_ONE_NUMBER = {
+# What a kernel can use in place of NumPy's functions, where `math` has none of the same name.
+SCALAR_EQUIVALENTS = {
     **dict.fromkeys(("abs", "absolute"), "abs(x)"),
     **dict.fromkeys(("power", "float_power"), "x ** y"),
     **dict.fromkeys(("round", "rint", "around"), "round(x)"),
@@ -69,7 +69,7 @@ def _refusal(symptom: str, remedy: str = "", /, **facts: Fact) -> Finding:
 
 
 def _call_in(text: str) -> tuple[str, list[str]]:
-    """The function that numba has no form of, and the types that it was given."""
+    """The function for which numba found no overload, and its argument types."""
     match = CALL.search(text)
     return (match[1].removeprefix("static_"), split_types(match[2])) if match else ("", [])
 
@@ -87,7 +87,7 @@ def _by_pattern(text: str, _: SourceLine) -> Finding | None:
 
 
 def _global(text: str, line: SourceLine) -> Finding | None:
-    """A global that numba has no type for. It may be one of numba's own, in a function that failed."""
+    """A global that numba cannot type. One that the student's line does not name is numba's own."""
     for name, kind in re.findall(r"Untyped global name '(\w+)'.*?<class '(?:\w+\.)*(\w+)'>", text):
         if any(node.id == name for node in line.nodes(ast.Name)):
             if kind == "function":
@@ -190,7 +190,7 @@ def _containers(text: str, line: SourceLine) -> Finding | None:
 
 
 def _random(text: str, line: SourceLine) -> Finding | None:
-    """Once `njit` has loaded its own random functions, numba tries them in kernels without end."""
+    """Once `njit` has loaded its own random functions, numba recurses on them in kernels."""
     is_random = any("random" in name.split(".")[:-1] for name in line.calls())
     return _refusal("random-numbers") if is_random and "recursion depth" in text else None
 
@@ -206,8 +206,8 @@ def _attribute(text: str, line: SourceLine) -> Finding | None:
         if module[1].endswith("random"):
             return _refusal("random-numbers")
         written = (ast.unparse(own) for own in line.nodes(ast.Attribute) if own.attr == name)
-        is_a_wait = (module[1], name) == ("numba.cuda", "synchronize")
-        remedy = "wait-in-kernel" if is_a_wait else "call-on-host"
+        is_synchronize = (module[1], name) == ("numba.cuda", "synchronize")
+        remedy = "wait-in-kernel" if is_synchronize else "call-on-host"
         return _refusal("host-function", remedy, name=next(written, name))
     if missing := re.match(r"module '([\w.]+)' has no attribute '(\w+)'", text):
         known = {own.lower(): own for own in dir(sys.modules.get(missing[1])) if own[0] != "_"}
@@ -232,7 +232,7 @@ def _numpy(text: str, line: SourceLine) -> Finding | None:
             return _refusal("kernel-allocates")
         if is_alias or (short == name and written.startswith(NUMPY)):
             is_in_math = hasattr(math, short) and short != "prod"
-            instead = f"math.{short}" if is_in_math else FOR_ONE_NUMBER.get(short)
+            instead = f"math.{short}" if is_in_math else SCALAR_EQUIVALENTS.get(short)
             if instead and not on_arrays:
                 return _refusal("numpy-call", "for-one-number", name=written, instead=instead)
             return _refusal("numpy-call", "write-the-loop", name=written)
@@ -277,5 +277,5 @@ def cause_of(text: str, line: SourceLine) -> Finding:
         if finding := rule(text, line):
             return finding
     lines = (own.strip() for own in text.splitlines())
-    own_words = next((own for own in lines if own and not own.startswith(BOILERPLATE)), "")
-    return _refusal("does-not-compile", detail=plain_text(own_words).rstrip("."))
+    cause = next((own for own in lines if own and not own.startswith(BOILERPLATE)), "")
+    return _refusal("does-not-compile", detail=plain_text(cause).rstrip("."))

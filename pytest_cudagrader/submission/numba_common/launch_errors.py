@@ -16,12 +16,12 @@ from pytest_cudagrader.submission.numba_common.type_names import plain_text
 from pytest_cudagrader.submission.python.origins import is_students, location, nearest
 from pytest_cudagrader.submission.python.source_lines import SourceLine
 
-# What `cuda` has only within a kernel.
+# The attributes of `cuda` that exist only in a kernel.
 DEVICE_ONLY = {
     *("threadIdx", "blockIdx", "blockDim", "gridDim", "laneid", "grid", "gridsize"),
     *("shared", "local", "const", "atomic", "syncthreads", "syncwarp"),
 }
-# Launches that numba's text explains. A pattern's groups are the finding's facts.
+# Launch errors that numba's message identifies. A pattern's groups are the finding's facts.
 LAUNCHES = {
     "grid-not-integers": r"griddim must be a sequence of integers, got \[(?P<sides>.*)\]",
     "block-not-integers": r"blockdim must be a sequence of integers, got \[(?P<sides>.*)\]",
@@ -33,7 +33,7 @@ LAUNCHES = {
     "launches-device-function": r"Cannot compile a device function as a kernel",
     "no-such-signature": r"No matching definition for argument type\(s\) (?P<types>.*)",
 }
-# What to try for other exceptions of the host's, by their text.
+# The remedy for each other exception in host code, by its message.
 REMEDIES = {
     "download-first": r"'DeviceNDArray' (object has no attribute|and )|and 'DeviceNDArray'",
     "already-on-host": r"'(numpy\.ndarray|Watched)' object has no attribute 'copy_to_host'",
@@ -44,8 +44,8 @@ REMEDIES = {
     "integer-shape": r"shape must be an integer or tuple of integers",
     "shape-in-brackets": r"Cannot interpret '\d+' as a data type",
 }
-# What is launched in place of a kernel, by Python's name for its type.
-NO_KERNELS = {
+# The symptom for launching something other than a kernel, by the name of its type.
+NOT_KERNELS = {
     "'function'": "launches-plain-function",
     "'CPUDispatcher'": "launches-cpu-function",
     "'method'": "launches-method",
@@ -62,7 +62,7 @@ def _refusal(symptom: str, remedy: str = "", /, **facts: str) -> Finding:
 
 
 def _unusable(value: Any) -> tuple[str, str] | None:
-    """What an argument is and what to try, if it is of a kind that a kernel cannot be given."""
+    """A description and a remedy, if a value cannot be passed to a kernel."""
     if isinstance(value, list | range | set):
         return f"a {type(value).__name__}", "pass-an-array"
     if isinstance(value, np.dtype) or (
@@ -79,7 +79,7 @@ def _unusable(value: Any) -> tuple[str, str] | None:
 
 
 def _bad_argument(error: BaseException, text: str) -> Finding | None:
-    """Looks at the arguments in `CUDADispatcher.call`, of numba-cuda's dispatcher.py."""
+    """Find an unusable argument in the frame of `CUDADispatcher.call` (dispatcher.py)."""
     frames = (frame.f_locals for frame, _ in _frames(error) if frame.f_code.co_name == "call")
     call = next((own for own in frames if {"self", "args", "launch_config"} <= own.keys()), None)
     if call is None:
@@ -95,14 +95,14 @@ def _bad_argument(error: BaseException, text: str) -> Finding | None:
 
 
 def _device_names(frame: FrameType) -> list[str]:
-    """What a frame's code takes from `cuda`, though only a kernel can."""
+    """The device-only attributes of `cuda` that a frame's code uses."""
     steps = pairwise(dis.get_instructions(frame.f_code))
     return [b.argval for a, b in steps if a.argval == "cuda" and str(b.argval) in DEVICE_ONLY]
 
 
 def _undecorated(error: BaseException, text: str, where: Location) -> Finding | None:
     """A function that is called or launched without `@cuda.jit`."""
-    if symptom := NO_KERNELS.get(text.removesuffix(" object is not subscriptable")):
+    if symptom := NOT_KERNELS.get(text.removesuffix(" object is not subscriptable")):
         for name in SourceLine(where).calls():
             if name.endswith("]"):
                 return _refusal(symptom, name=plain_text(name.partition("[")[0]))
@@ -135,7 +135,3 @@ def launch_error(error: BaseException, text: str) -> Finding | None:
     if not finding and not was_compiling(error):
         finding = _undecorated(error, text, where)
     return finding and finding.at(where)
-
-
-def remedy_for(text: str) -> str:
-    return next((remedy for remedy, pattern in REMEDIES.items() if re.search(pattern, text)), "")

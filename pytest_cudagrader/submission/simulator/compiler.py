@@ -1,7 +1,7 @@
-"""Asks the real compiler whether a kernel compiles: the simulator runs any Python at all.
+"""Asks the real compiler whether a kernel compiles, since the simulator runs any Python.
 
-numba.cuda is either the simulator or the compiler, so the compiler lives in a child process. Both
-run the student's code and share its trust, which is why pickle may pass between them.
+numba.cuda is either the simulator or the compiler, so the compiler runs in a child process. Both
+processes run the student's code and are equally untrusted, so pickle is safe to use between them.
 """
 
 import io
@@ -18,8 +18,7 @@ from numba import cloudpickle, cuda
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.submission.compiler_time import COMPILER_TIME
 from pytest_cudagrader.submission.numba_common.compile_errors import compiling
-from pytest_cudagrader.submission.numba_common.library_adapter import Numba
-from pytest_cudagrader.submission.numba_common.self_test import double
+from pytest_cudagrader.submission.numba_common.library_adapter import Numba, double
 from pytest_cudagrader.submission.python.diagnosis import diagnose
 from pytest_cudagrader.submission.python.library_adapter import INSTALLED
 from pytest_cudagrader.system import processes
