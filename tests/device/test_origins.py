@@ -30,9 +30,9 @@ def test_a_region_with_an_undefined_value_keeps_its_flags():
     region = DeviceMemory(1024).allocate(8, Location())
     region.mark_written(0, 8)
     region.add_flags()[3] = TAGS[0]
-    assert not region.note_if_complete()
+    assert not region.drop_flags_if_complete()
     region.mark_written(3, 4)
-    assert region.note_if_complete()
+    assert region.drop_flags_if_complete()
 
 
 # Each block reads a slot of shared memory that only the block before it has written.

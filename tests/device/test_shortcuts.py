@@ -6,7 +6,7 @@ import pytest
 from pytest_cudagrader.device.emulator.launch.execution import Execution
 from pytest_cudagrader.device.emulator.memory.regions import Region
 from pytest_cudagrader.device.emulator.modules import kernel as kernels
-from pytest_cudagrader.device.emulator.ptx.uniformity import Agreement
+from pytest_cudagrader.device.emulator.ptx.uniformity import WarpUniformity
 from pytest_cudagrader.device.emulator.runtime.layout import Memory
 from tests.support import random_kernels
 from tests.support.device import Device
@@ -45,7 +45,11 @@ def test_runs_find_the_races_that_cells_do(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("SITES_WITH_WAYS", 0), ("warp_uniformity", lambda *_: Agreement()), ("HOT_INSTRUCTIONS", -1)],
+    [
+        ("SITES_WITH_WAYS", 0),
+        ("warp_uniformity", lambda *_: WarpUniformity()),
+        ("HOT_INSTRUCTIONS", -1),
+    ],
 )
 def test_another_build_gives_the_same(monkeypatch, name, value):
     usual = list(map(branching, range(8)))

@@ -215,7 +215,7 @@ class EmulatedDevice(Device):
         executed, has_ended = execution.state.executed, execution.status == Status.RUNNING
         self.instructions += executed
         if self.device_config.grading:  # All of a case's launches then share the printf buffer.
-            self._print_room = execution.print_room
+            self._print_room = execution.print_bytes_left
         uses = list(footprints.uses(execution)) if plan.config.track_all_reads else []
         # A replay overwrites the shadow memory that `uses` is read from.
         found = self._findings(request, module, execution, checked, run)

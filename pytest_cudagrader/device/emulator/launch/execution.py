@@ -212,7 +212,7 @@ class Execution:
                 self._blanks.clear()
             self._blanks[config] = self._blank_record(config)
         self._record[:] = self._blanks[config]
-        self.printed, self.print_room = bytearray(), run.print_bytes
+        self.printed, self.print_bytes_left = bytearray(), run.print_bytes
         self.stored_reads: dict[int, StoredRead] = {}
         self.printed_tags: set[int] = set()
         self._heap_calls: dict[int, int] = {}
@@ -250,7 +250,7 @@ class Execution:
             region = self.touched[number] = self._table_of(number).regions[number]
             self.seen[number] = seen
             has_flags = region.written is not None and region.memory == Memory.GLOBAL
-            if has_flags and seen != Action.LOAD and region.note_if_complete():
+            if has_flags and seen != Action.LOAD and region.drop_flags_if_complete():
                 memory.install(region)
 
     @property
@@ -321,7 +321,7 @@ class Execution:
                     self.memory.heap_used -= region.size
                     self.memory.free(region)
                     self.kernel.site_table[layout.Site.valid_alignments.name] = 0
-            elif self.print_room > 0:
+            elif self.print_bytes_left > 0:
                 slot = self.tables.block_of(warp).slot
                 warp_number = slot * self.tables.warps_per_block + warp.index
                 self._print(warp_number * LANES + lane, first, int(data[LANES + lane]))
@@ -367,8 +367,8 @@ class Execution:
             return region.data[span].tobytes()
 
         text = format_output(read, template, arguments)
-        self.printed += text[: self.print_room]
-        self.print_room -= max(len(text), SHORTEST_PRINT)
-        if self.print_room <= 0:
+        self.printed += text[: self.print_bytes_left]
+        self.print_bytes_left -= max(len(text), SHORTEST_PRINT)
+        if self.print_bytes_left <= 0:
             self.printed += b"\n[the rest of the kernels' output is cut]\n"
             self.state.muted = 1

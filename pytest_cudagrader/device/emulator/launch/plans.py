@@ -98,7 +98,7 @@ class Plan:
     ) -> trace.Launch:
         request, found = self.request, accesses(execution, tallies)
         prediction = predict(execution, tallies, self.gpu, self.blocks_per_sm)
-        if execution.kernel.has_vendors_lines:
+        if execution.kernel.has_vendor_library_lines:
             found = _at_callers_line(found, request.where)
             prediction = _with_callers_lines(prediction, request.where)
         return trace.Launch(

@@ -26,7 +26,7 @@ from pytest_cudagrader.device.emulator.ptx.blocks import WAITS, Block
 from pytest_cudagrader.device.emulator.ptx.dataflow import Dataflow
 from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.syntax import Instruction, Register, registers
-from pytest_cudagrader.device.emulator.ptx.uniformity import Agreement
+from pytest_cudagrader.device.emulator.ptx.uniformity import WarpUniformity
 from pytest_cudagrader.device.emulator.runtime.layout import EXIT, LANES, Action, Launch, Warp
 from pytest_cudagrader.records.pipes.device_protocol import SourceCheck
 
@@ -86,7 +86,7 @@ def lower(
     dataflow: Dataflow,
     addresses: Mapping[str, int],
     arguments: Mapping[str, tuple[int, int]],
-    warp_uniformity: Agreement,
+    warp_uniformity: WarpUniformity,
     checked: Sequence[SourceCheck] = (),
 ) -> Lowered:
     """Translate a program to LLVM IR.

@@ -132,7 +132,7 @@ class Region:
     def line_count(self) -> int:
         return (self.size >> layout.LINE_SHIFT) + 3
 
-    def note_if_complete(self) -> bool:
+    def drop_flags_if_complete(self) -> bool:
         """Stop tracking which bytes are written, once all of them are. Returns whether they are."""
         if self.written is not None and self.written[self.first_unwritten] == WRITTEN:
             flags = self.written[: self.size]
@@ -170,7 +170,7 @@ class Region:
         elif self.written is not None:
             self.written[start:stop] = WRITTEN
             if stop == self.size:  # A large copy comes in pieces.
-                self.note_if_complete()
+                self.drop_flags_if_complete()
 
 
 class Regions:

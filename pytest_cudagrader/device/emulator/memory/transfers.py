@@ -239,7 +239,7 @@ class Transfers:
         if source.written is not None or target.written is not None:
             flags = WRITTEN if source.written is None else rows_of(source.written, *read)
             rows_of(target.add_flags(), *written)[:] = flags
-            target.note_if_complete()
+            target.drop_flags_if_complete()
         self._memory.install(target)
         return Reply(sequence_number=sequence_number, written=(target.base,)), b""
 

@@ -27,7 +27,7 @@ from pytest_cudagrader.device.emulator.ptx.linker import Program
 from pytest_cudagrader.device.emulator.ptx.loops import Loops
 from pytest_cudagrader.device.emulator.ptx.rewrites import ADDRESSED, function_address
 from pytest_cudagrader.device.emulator.ptx.syntax import TYPE_BITS, Symbol, Variable
-from pytest_cudagrader.device.emulator.ptx.uniformity import Agreement, warp_uniformity
+from pytest_cudagrader.device.emulator.ptx.uniformity import WarpUniformity, warp_uniformity
 from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Collective, Edge, Memory
 from pytest_cudagrader.device.emulator.runtime.library import (
@@ -107,7 +107,7 @@ class Kernel:
         self.stages = aligned_table(self.site_table.size, layout.Stage.dtype)
         self._compile(lowered)
 
-    def _lower(self, warp_uniform: Agreement) -> Lowered:
+    def _lower(self, warp_uniform: WarpUniformity) -> Lowered:
         return lower(
             self.program, self._dataflow, self.addresses, self.arguments, warp_uniform, self.checks
         )
@@ -139,7 +139,7 @@ class Kernel:
 
     def recompile(self) -> None:
         """Recompile the kernel without assuming that any register is warp-uniform."""
-        self._compile(self._lower(Agreement()))
+        self._compile(self._lower(WarpUniformity()))
 
     @cached_property
     def loops(self) -> Loops:
@@ -156,7 +156,9 @@ class Kernel:
         self.costs = Costs(program, dataflow, {s.instruction: (s, charge) for s, charge in pairs})
         lines = (self.costs.line_number.get(site.instruction.where, 0) for site in self.sites)
         self.line_of_site = list(lines)
-        self.has_vendors_lines = any(VENDORS.search(where.file) for where in self.costs.lines)
+        self.has_vendor_library_lines = any(
+            VENDORS.search(where.file) for where in self.costs.lines
+        )
 
     def _lay_out_arguments(self) -> dict[str, tuple[int, int]]:
         places, end = {}, 0

@@ -18,7 +18,7 @@ MAX_BLOCKS = 1000
 
 
 @dataclass(frozen=True)
-class Agreement:
+class WarpUniformity:
     """The warp-uniform registers, and for each basic block those that are `live` at its start."""
 
     registers: frozenset[Register] = frozenset()
@@ -51,13 +51,13 @@ def _apart(branch: int, targets: list[list[int]]) -> Iterator[tuple[range, int]]
         yield range(branch + 1, max(targets[branch])), max(targets[branch])
 
 
-def warp_uniformity(program: Program, dataflow: Dataflow) -> Agreement:
+def warp_uniformity(program: Program, dataflow: Dataflow) -> WarpUniformity:
     numbers = {block: number for number, block in enumerate(program.blocks)}
     targets = [[numbers[target] for target in block.successors] for block in program.blocks]
     has_loop = any(target <= number for number, each in enumerate(targets) for target in each)
     # Called functions come before the entry, and lanes from different calls may reconverge in one.
     if not has_loop or numbers[program.entry] or len(targets) > MAX_BLOCKS:
-        return Agreement()
+        return WarpUniformity()
     defined = [
         {r for i in block.instructions for r in registers(i.targets)} for block in program.blocks
     ]
@@ -79,4 +79,4 @@ def warp_uniformity(program: Program, dataflow: Dataflow) -> Agreement:
                     r for r in met if any(r in defined[number] for number in divergent_blocks)
                 )
                 warp_uniform -= reachable(differing, dataflow.computed_from)
-    return Agreement(frozenset(warp_uniform), [sorted(each & warp_uniform) for each in live])
+    return WarpUniformity(frozenset(warp_uniform), [sorted(each & warp_uniform) for each in live])
