@@ -25,7 +25,7 @@ def _get_ready() -> None:
     load_assembler()
 
 
-def warm_up(rehearsal: bool) -> None:
+def warm_up(precompile: bool) -> None:
     """Load the runtime and the assembler before forking: a sandbox hides the runtime's cache."""
     load_runtime()
     _get_ready()

@@ -59,7 +59,7 @@ class Backend:
         budgets = (name for name in BUDGETS if name in self.unmeasured)
         lacks_compiler = self.is_estimate and compiler_obstacle()
         compiling = ["whether the kernels compile"] if lacks_compiler else []
-        return *self.front_end.blind_to, *budgets, *compiling
+        return *self.front_end.cannot_detect, *budgets, *compiling
 
     @property
     def unmeasured(self) -> frozenset[str]:

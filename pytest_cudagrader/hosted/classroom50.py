@@ -24,7 +24,7 @@ def main(bundle: str, name: str) -> None:
         sys.exit(f"Classroom 50's runner sets {', '.join(unset)}; set them to run this by hand.")
     for path in (RESULT, BODY, PAGE):  # The student may have committed one, or a link.
         path.unlink(missing_ok=True)
-    with WarmSpawner(confine=LAYERS, rehearsal=False) as spawner:
+    with WarmSpawner(confine=LAYERS, precompile=False) as spawner:
         assignment = load_assignment(Path(bundle), name)
         grade = grade_upload(assignment, Path.cwd(), spawner, with_evidence=True)
     files.write_json(RESULT, classroom50.result(grade, os.environ, datetime.now(UTC)))

@@ -91,7 +91,7 @@ def results_in_stages(
 def _results(root: Path) -> Iterator[dict[str, Any]]:
     settings = json.loads((root / "source/settings.json").read_bytes())
     private = (root / name for name in ("source", "submission", "results"))
-    with WarmSpawner(confine=LAYERS, hidden=private, rehearsal=False) as spawner:
+    with WarmSpawner(confine=LAYERS, hidden=private, precompile=False) as spawner:
         if "user" not in spawner.layers:
             raise GraderError("the submission cannot be run as an unprivileged user here")
         assignment = load_with_every_case(root / "source/course", settings["assignment"])

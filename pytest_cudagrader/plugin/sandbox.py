@@ -34,7 +34,7 @@ def start_sandbox(
         backend,
         LAYERS,
         private_paths(assignment.root, seed_file and config.invocation_params.dir / seed_file),
-        rehearsal=False,
+        precompile=False,
         interactive=options.capture == "no",
         keeps_all_output=assignment.is_one_case,
     )

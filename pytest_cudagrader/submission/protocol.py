@@ -11,11 +11,11 @@ from pytest_cudagrader.records.pipes.submission_protocol import Call, Import, Ou
 class FrontEnd(Protocol):
     """Runs submissions in one language. `submission/NAME/front_end.py` makes it, with `create()`.
 
-    Whatever `load`, `call`, `run_program` and `test_itself` raise is passed to `explain`.
+    Whatever `load`, `call`, `run_program` and `run_self_test` raise is passed to `explain`.
     """
 
-    def warm_up(self, rehearsal: bool) -> None:
-        """Before forking, load what a sandbox would hide. With `rehearsal`, compile a kernel too."""
+    def warm_up(self, precompile: bool) -> None:
+        """Before forking, load what a sandbox would hide. With `precompile`, compile a kernel too."""
 
     def set_up(self, device_config: DeviceConfig, to_device: Connection) -> None:
         """Connect to the device. Called once, before any other job."""
@@ -29,7 +29,7 @@ class FrontEnd(Protocol):
     def run_program(self, job: RunScript) -> Outcome:
         """Run a whole program, for `cudagrader profile`."""
 
-    def test_itself(self) -> Outcome:
+    def run_self_test(self) -> Outcome:
         """Run a kernel that is known to be correct."""
 
     def explain(self, error: BaseException) -> Outcome:

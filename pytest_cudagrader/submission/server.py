@@ -41,11 +41,11 @@ def _front_end() -> FrontEnd:
     return front_end
 
 
-def warm_up(rehearsal: bool) -> None:
+def warm_up(precompile: bool) -> None:
     """Load, before forking, all that the forks will share."""
     front_end = _front_end()
     build_messages(Job, Reply)
-    front_end.warm_up(rehearsal)
+    front_end.warm_up(precompile)
 
 
 def _run_job(
@@ -60,7 +60,7 @@ def _run_job(
             case RunScript():
                 return front_end.run_program(job), b""
             case SelfTest():
-                return front_end.test_itself(), b""
+                return front_end.run_self_test(), b""
     except BaseException as error:
         return front_end.explain(error), b""
 

@@ -30,7 +30,7 @@ class FrontEndTraits:
     # but the submission could forge the counts, so its grades are only estimates.
     has_device: bool = True
     # The kinds of fault that it cannot detect, as reports name them.
-    blind_to: tuple[str, ...] = ()
+    cannot_detect: tuple[str, ...] = ()
     # The fields of an observed launch that it always reports as 0.
     unmeasured: tuple[str, ...] = ()
     threads: int = limits.THREADS
@@ -53,7 +53,7 @@ FRONT_ENDS = (
         backends=("simulator",),
         settings={"NUMBA_ENABLE_CUDASIM": "1"},
         has_device=False,
-        blind_to=(
+        cannot_detect=(
             *("races", "barrier faults", "use of unwritten memory"),
             *("work done on the host", "registers as a limit on occupancy"),
             "traffic in local memory",

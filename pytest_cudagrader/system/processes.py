@@ -188,7 +188,7 @@ def interrupt_main_thread() -> None:
 
 
 @contextlib.contextmanager
-def interrupts_put_off() -> Iterator[None]:
+def interrupts_deferred() -> Iterator[None]:
     """Defer Ctrl-C until the block ends. Only the main thread receives it."""
     previous = signal.getsignal(signal.SIGINT)
     if not callable(previous) or threading.current_thread() is not threading.main_thread():

@@ -61,7 +61,7 @@ def test_a_needed_statement_that_was_taken_for_unused_is_an_error(small):
 
 @pytest.fixture(scope="module")
 def confined():
-    with WarmSpawner(confine=LAYERS, rehearsal=False) as spawner:
+    with WarmSpawner(confine=LAYERS, precompile=False) as spawner:
         if "user" not in spawner.layers:
             pytest.skip("only a user of its own has an exact limit on threads")
         yield spawner

@@ -149,7 +149,7 @@ class TestMemory:
             small.define("Task(lambda x: 2 * x, [ints(3)])", top=top)
             submit(small, model, "reference/X")
             work = submit(small, self.KILLED)
-            with WarmSpawner(rehearsal=False) as spawner:
+            with WarmSpawner(precompile=False) as spawner:
                 return gradescope.grade_in_container(small.load(), work, spawner)
 
         return graded

@@ -98,7 +98,7 @@ def test_a_crash_is_reported_as_it_is_without_a_sandbox(course, confined):
 
 def test_a_sandbox_that_hides_the_compiler_is_our_failure(course, confined):
     hidden = [os.path.realpath(PACKAGES / "numba_cuda")]
-    with WarmSpawner(confine=confined.layers, hidden=hidden, rehearsal=False) as blind:
+    with WarmSpawner(confine=confined.layers, hidden=hidden, precompile=False) as blind:
         with pytest.raises(GraderError, match="a test kernel failed"):
             self_test(Backend("emulator"), blind)
         assert grade(course, MODEL, blind).score is None

@@ -17,7 +17,7 @@ from pytest_cudagrader.records.trace import Copy, DeviceCopy, Launch, Timing, Tr
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError, ProtocolError
 from pytest_cudagrader.system.processes import describe_exit
-from pytest_cudagrader.system.spawners.fresh import Spawner, Started
+from pytest_cudagrader.system.spawners.fresh import ChildProcess, Spawner
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Observed:
 class DeviceProcess:
     """A running device, whose trace records a thread passes to `hear`."""
 
-    def __init__(self, started: Started, hear: Callable[[TraceRecord], None]) -> None:
+    def __init__(self, started: ChildProcess, hear: Callable[[TraceRecord], None]) -> None:
         self.process, self._output = started.process, started.output
         self._channel: Channel[TraceRecords] = Channel(
             started.pipe, TraceRecords, 1024 * limits.MIB

@@ -57,7 +57,7 @@ class CudaCpp:
     def __init__(self) -> None:
         self._rt: Runtime | None = None
 
-    def warm_up(self, rehearsal: bool) -> None:
+    def warm_up(self, precompile: bool) -> None:
         with contextlib.suppress(BuildFailed, GraderError):  # A build meets it again, and says so.
             stub_code()
 
@@ -182,7 +182,7 @@ class CudaCpp:
         name = os.path.join(".", Path(job.target).stem)
         return self._run_main(Sources(folder, files[0], files, job.flags), [name, *job.arguments])
 
-    def test_itself(self) -> Outcome:
+    def run_self_test(self) -> Outcome:
         file = NATIVE / "self_test.cu"
         return self._run_main(Sources(NATIVE, file, (file,)), [file.stem])
 

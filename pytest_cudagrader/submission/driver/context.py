@@ -22,7 +22,7 @@ from pytest_cudagrader.submission.driver.connection import DeviceConnection
 from pytest_cudagrader.submission.driver.deferred_writes import DeferredWrites
 from pytest_cudagrader.submission.driver.errors import Code, CudaError, DeviceError, invalid
 from pytest_cudagrader.submission.driver.host_memory import PendingAccesses
-from pytest_cudagrader.system.processes import interrupts_put_off
+from pytest_cudagrader.system.processes import interrupts_deferred
 
 # If this variable is set, each request and reply is printed to standard error.
 LOG_SWITCH = "CUDAGRADER_LOG_DRIVER"
@@ -162,7 +162,7 @@ class Context:
         size = request.size if isinstance(request, protocol.Download) else len(payload)
         self.finish_launch()
         # A notebook carries on after Ctrl-C, and half a message would corrupt the pipe for good.
-        with interrupts_put_off() if size > INLINE_BYTES else nullcontext():
+        with interrupts_deferred() if size > INLINE_BYTES else nullcontext():
             self.send(request.model_copy(update={"where": self.caller}), payload)
             reply, data = self.receive()
         if reply.refusal:

@@ -19,7 +19,7 @@ TIMEOUT_SECONDS = 600
 STARTUP = str(Path(__file__).with_name("startup"))
 
 
-def pass_on_shim() -> None:
+def install_shim_in_children() -> None:
     """When profiling, make new interpreters run `startup/sitecustomize.py`."""
     if FOLDER in os.environ:
         paths = filter(None, [STARTUP, os.environ.get("PYTHONPATH")])

@@ -11,7 +11,7 @@ from pytest_cudagrader.records.pipes.submission_protocol import Call, Outcome, R
 from pytest_cudagrader.submission.numba_common import settings
 from pytest_cudagrader.submission.numba_cuda import child_processes, shim
 from pytest_cudagrader.submission.numba_cuda.driver import DeviceRefusal
-from pytest_cudagrader.submission.numba_cuda.warmup import rehearse
+from pytest_cudagrader.submission.numba_cuda.warmup import compile_sample_kernel
 from pytest_cudagrader.submission.protocol import FrontEnd
 from pytest_cudagrader.submission.python.front_end import PythonFrontEnd, set_up_python
 
@@ -19,9 +19,9 @@ from pytest_cudagrader.submission.python.front_end import PythonFrontEnd, set_up
 class NumbaCuda(PythonFrontEnd):
     """Runs a submission with numba-cuda's real compiler, on top of the shim."""
 
-    def warm_up(self, rehearsal: bool) -> None:
-        if rehearsal:
-            rehearse()
+    def warm_up(self, precompile: bool) -> None:
+        if precompile:
+            compile_sample_kernel()
 
     def set_up(self, device_config: DeviceConfig, to_device: Connection) -> None:
         settings.keep_cells_uncached(CUDADispatcher)
@@ -37,7 +37,7 @@ class NumbaCuda(PythonFrontEnd):
 
         self._driver = shim.install(device_config, connect)
         set_up_python(self._driver.context)
-        child_processes.pass_on_shim()
+        child_processes.install_shim_in_children()
 
     def call(self, job: Call, payload: bytes) -> tuple[Outcome, bytes]:
         deferred_writes = self._driver.context.deferred_writes

@@ -23,7 +23,7 @@ def _kernel(a: Any, b: Any) -> None:
 
 
 @COMPILER_TIME.running()
-def rehearse() -> None:
+def compile_sample_kernel() -> None:
     signature = int32[:, ::1], float32[::1]
     code, _ = cuda.compile(
         _kernel, signature, device=False, lineinfo=True, abi="numba", cc=CAPABILITY, output="ltoir"

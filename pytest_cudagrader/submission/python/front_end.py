@@ -33,7 +33,7 @@ class PythonFrontEnd(Submission):
     def run_program(self, job: RunScript) -> Outcome:
         return run_script(job)
 
-    def test_itself(self) -> Outcome:
+    def run_self_test(self) -> Outcome:
         return Outcome(failed=not all(library.passes_self_test() for library in INSTALLED))
 
     def explain(self, error: BaseException) -> Outcome:

@@ -9,7 +9,7 @@ from numba import cuda
 from numba.cuda.simulator.cudadrv import devicearray
 
 from pytest_cudagrader.records.trace import Access, Span, StreamPosition
-from pytest_cudagrader.submission.simulator.arrays import Traced
+from pytest_cudagrader.submission.simulator.arrays import TracedArray
 from pytest_cudagrader.submission.simulator.host_arrays import (
     Mapped,
     MappedPages,
@@ -46,7 +46,7 @@ class Arguments:
         if pages := mapped_pages_of(array):
             self._mapped[name] = pages
             pages.before_launch()
-        return Traced(array, Storage.of(name, array, "global"))
+        return TracedArray(array, Storage.of(name, array, "global"))
 
     def capture(self, function: Any, until: ExitStack) -> None:
         """Trace the device arrays that a function takes from its module or its closure."""

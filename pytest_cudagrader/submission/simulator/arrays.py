@@ -21,7 +21,7 @@ INTEGERS = int, np.integer
 
 
 @acts_for_student
-class Traced:
+class TracedArray:
     """An array inside a simulated kernel, which checks and logs each access to an element."""
 
     def __init__(self, array: np.ndarray, storage: Storage) -> None:
@@ -91,7 +91,7 @@ class Traced:
         if isinstance(value, np.void):
             return value.view(np.dtype((np.record, value.dtype)))
         if isinstance(value, np.ndarray):
-            return Traced(value, self._storage)
+            return TracedArray(value, self._storage)
         return self._widen(value) if self._widen else value
 
     def __getitem__(self, key: Any) -> Any:

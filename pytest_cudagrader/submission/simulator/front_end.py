@@ -21,7 +21,7 @@ from pytest_cudagrader.submission.simulator.local_device import DEVICE
 class Simulated(PythonFrontEnd):
     """Runs a submission on numba's simulator, with no device process."""
 
-    def warm_up(self, rehearsal: bool) -> None:
+    def warm_up(self, precompile: bool) -> None:
         load_runtime()  # It counts sectors and bank conflicts.
 
     def set_up(self, device_config: DeviceConfig, to_device: Connection) -> None:

@@ -13,7 +13,7 @@ from numba.cuda.simulator import kernelapi
 from pytest_cudagrader.records.trace import POISON
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.patches import wraps
-from pytest_cudagrader.submission.simulator.arrays import Traced
+from pytest_cudagrader.submission.simulator.arrays import TracedArray
 from pytest_cudagrader.submission.simulator.collectives import Collectives
 from pytest_cudagrader.submission.simulator.integers import BitIntrinsics
 from pytest_cudagrader.submission.simulator.logs import Storage, expression_at
@@ -33,10 +33,10 @@ class SharedMemory:
 
     def __init__(self, dynamic_bytes: int) -> None:
         self._dynamic = np.full(dynamic_bytes, POISON, np.uint8)
-        self._arrays: dict[object, Traced] = {}
+        self._arrays: dict[object, TracedArray] = {}
         self.static_bytes = 0
 
-    def array(self, shape: Any, dtype: Any, alignment: int | None = None) -> Traced:
+    def array(self, shape: Any, dtype: Any, alignment: int | None = None) -> TracedArray:
         frame = sys._getframe(1)
         if (key := expression_at(frame)) not in self._arrays:
             known = isinstance(dtype, kernelapi.types.Type)
@@ -48,7 +48,7 @@ class SharedMemory:
                 data = np.ndarray(shape, dtype, np.full(size, POISON, np.uint8))
                 self.static_bytes += size
             name = ASSIGNMENT.match(linecache.getline(frame.f_code.co_filename, frame.f_lineno))
-            self._arrays[key] = Traced(
+            self._arrays[key] = TracedArray(
                 data, Storage.of(name[1] if name else "array", data, "shared")
             )
         return self._arrays[key]
@@ -64,7 +64,7 @@ class Atomics:
     def __getattr__(self, name: str) -> Any:
         operation = getattr(self._simulated, name)
 
-        def atomic(array: Traced, *rest: Any) -> Any:
+        def atomic(array: TracedArray, *rest: Any) -> Any:
             if not array.visit(0 if name == "compare_and_swap" else rest[0], "atomic"):
                 return 0
             thread = current()

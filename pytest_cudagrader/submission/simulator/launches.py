@@ -27,7 +27,7 @@ from pytest_cudagrader.submission.simulator import kernel_api, streams
 from pytest_cudagrader.submission.simulator.arguments import Arguments
 from pytest_cudagrader.submission.simulator.compiler import Compiler
 from pytest_cudagrader.submission.simulator.local_device import DEVICE
-from pytest_cudagrader.submission.simulator.threads import Carrier, Crew
+from pytest_cudagrader.submission.simulator.threads import Carrier, CarrierPool
 from pytest_cudagrader.submission.simulator.warp_requests import Counter
 from pytest_cudagrader.system.errors import Unsupported
 from pytest_cudagrader.system.toolchain import compiler_obstacle
@@ -67,7 +67,7 @@ class Simulator:
         self._counter = Counter()
         self._blocks: list[list[Access]] = []
         self._static_bytes = self._dynamic_bytes = 0
-        self._crew: Crew
+        self._crew: CarrierPool
         # The modules in which `cuda` has its meaning in a kernel, until the launch ends.
         self._swapped: set[int] = set()
         # This launch's arguments, and the functions whose own arrays are among them.
@@ -106,7 +106,7 @@ class Simulator:
         names = [*inspect.getargs(kernel.fn.__code__).args, *["array"] * len(arguments)]
         prepared = list(map(given.prepare, names, arguments))
         turn = DEVICE.enqueue(handle)
-        self._crew, self._swapped = Crew(block, kernel._debug), {id(kernel.fn.__globals__)}
+        self._crew, self._swapped = CarrierPool(block, kernel._debug), {id(kernel.fn.__globals__)}
         self._given, self._entered = given, set()
         try:
             with self._cleanup:

@@ -80,7 +80,7 @@ class Carrier(threading.Thread):
 current = cast(Callable[[], Carrier], threading.current_thread)
 
 
-class Crew:
+class CarrierPool:
     """The pool of carrier threads for one launch."""
 
     kernel: Callable[[], None]

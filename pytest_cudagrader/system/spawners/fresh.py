@@ -39,7 +39,7 @@ def stop_openblas_spinning() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
-class Started(NamedTuple):
+class ChildProcess(NamedTuple):
     """A process, the grader's pipe to it, and what it prints unless that goes to the terminal."""
 
     process: Process
@@ -55,8 +55,8 @@ class Started(NamedTuple):
 class ProcessPair(NamedTuple):
     """A submission's process, and its device if its front end has one."""
 
-    host: Started
-    device: Started | None
+    host: ChildProcess
+    device: ChildProcess | None
 
     def close(self) -> None:
         # Kill all of them before waiting for any, since each takes a while to exit.
@@ -91,7 +91,7 @@ class Spawner(contextlib.ExitStack):
         super().__init__()
         self._interactive, self._script_settings = interactive, script_settings
         self._kept_bytes = ALL_BYTES if keeps_all_output else KEPT_BYTES
-        self._prestarted: dict[str, tuple[Started, Connection]] = {}
+        self._prestarted: dict[str, tuple[ChildProcess, Connection]] = {}
         self.callback(self._close_prestarted)
         # If the container's free bytes are in this range, they serve as the course's memory limit.
         self.container_limits = range(0)
@@ -115,7 +115,7 @@ class Spawner(contextlib.ExitStack):
 
     def _start_host(
         self, front_end: FrontEndTraits, folder: Path | None
-    ) -> tuple[Started, Connection]:
+    ) -> tuple[ChildProcess, Connection]:
         """A submission's process, and the device's end of the pipe between the two."""
         host_end, device_end = Pipe()
         return self.start_one(front_end, host_end, folder), device_end
@@ -165,7 +165,7 @@ class Spawner(contextlib.ExitStack):
         peer: Connection,
         folder: Path | None = None,
         on_gpu: bool = False,
-    ) -> Started:
+    ) -> ChildProcess:
         """Start a submission's process, or with no front end a device. `peer` is their pipe."""
         ours, theirs = Pipe()
         output = None if self._has_terminal(front_end) else Output(self._kept_bytes)
@@ -181,4 +181,4 @@ class Spawner(contextlib.ExitStack):
             stdout=output and output.descriptor,
             stderr=output and output.descriptor,
         )
-        return Started(process, ours, output)
+        return ChildProcess(process, ours, output)

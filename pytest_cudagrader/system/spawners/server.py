@@ -9,12 +9,12 @@ from pytest_cudagrader.system import fork_server, processes, sandbox
 
 def main() -> None:
     (requests,) = processes.inherited_pipes()
-    package, rehearsal, layers, mount_point = json.loads(requests.recv_bytes())
+    package, precompile, layers, mount_point = json.loads(requests.recv_bytes())
     if layers:
         requests.send_bytes(json.dumps(sandbox.working_layers(layers, mount_point)).encode())
     gc.disable()
     server = import_module(f"pytest_cudagrader.{package}.server")
-    server.warm_up(rehearsal)
+    server.warm_up(precompile)
     gc.freeze()
     gc.enable()
     fork_server.serve(requests, server.serve)

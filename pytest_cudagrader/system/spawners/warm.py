@@ -16,8 +16,8 @@ from pytest_cudagrader.system.processes import CAN_FORK, Interpreter
 from pytest_cudagrader.system.resources import PACKAGE
 from pytest_cudagrader.system.spawners.fresh import (
     GRADING_VARIABLES,
+    ChildProcess,
     Spawner,
-    Started,
     package_for,
 )
 from pytest_cudagrader.system.spawners.output import Output
@@ -56,7 +56,7 @@ class WarmSpawner(Spawner):
     Without fork, it starts new interpreters and sandboxes none. The servers for the `backend`'s
     usual front end start at once, and any other on first use. `confine` lists the sandbox layers to
     try, and `layers` those that work here. No process can read the `hidden` paths. With
-    `rehearsal`, a server compiles a kernel first, which saves time from the second submission on.
+    `precompile`, a server compiles a kernel first, which saves time from the second submission on.
     See `Spawner` for the rest.
     """
 
@@ -65,13 +65,13 @@ class WarmSpawner(Spawner):
         backend: str = "emulator",
         confine: Sequence[str] = (),
         hidden: Iterable[Path] = (),
-        rehearsal: bool = True,
+        precompile: bool = True,
         interactive: bool = False,
         keeps_all_output: bool = False,
     ) -> None:
         super().__init__(interactive, keeps_all_output=keeps_all_output)
         self._confine, self._hidden = tuple(confine), tuple(map(str, hidden))
-        self._rehearsal = rehearsal
+        self._rehearsal = precompile
         self._servers: dict[str | None, tuple[Interpreter, Connection]] = {}
         self._lock = threading.Lock()
         self.layers: tuple[str, ...] = ()
@@ -131,7 +131,7 @@ class WarmSpawner(Spawner):
         peer: Connection,
         folder: Path | None = None,
         on_gpu: bool = False,
-    ) -> Started:
+    ) -> ChildProcess:
         if not CAN_FORK:
             return super().start_one(front_end, peer, folder, on_gpu)
         (ours, theirs), server = Pipe(), self._server(front_end)
@@ -149,4 +149,4 @@ class WarmSpawner(Spawner):
             if output:
                 output.close()
             raise
-        return Started(process, ours, output)
+        return ChildProcess(process, ours, output)

@@ -9,7 +9,7 @@ from pytest_cudagrader.records.pipes.wire import Channel
 
 
 class Ptx:
-    def warm_up(self, rehearsal):
+    def warm_up(self, precompile):
         pass
 
     def set_up(self, device_config, to_device):
