@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from pytest_cudagrader.grader.course.devices import DEVICES, choose_profile
+from pytest_cudagrader.grader.course.devices import DEVICES, choose_device_spec
 from pytest_cudagrader.records.gpus.device_specs import (
     MAX_REGISTERS_PER_THREAD,
     MAX_THREADS_PER_BLOCK,
@@ -28,7 +28,7 @@ def occupancy(
     device: Annotated[str | None, typer.Option(help=f"{DEVICES} [default: the course's]")] = None,
 ) -> None:
     """Say how a launch would fill the GPU, and what limits it."""
-    gpu = choose_profile(device)
+    gpu = choose_device_spec(device)
     result = calculate(gpu, threads, registers, shared_bytes)
     print(
         f"{gpu.name}: {result.blocks_per_sm} blocks per SM, {result.warps_per_sm} of "

@@ -12,7 +12,7 @@ import typer
 
 from pytest_cudagrader.cli.arguments import OUR_FAILURE
 from pytest_cudagrader.grader.backends import choose_backend
-from pytest_cudagrader.grader.course.devices import DEFAULT_DEVICE, DEVICES, choose_profile
+from pytest_cudagrader.grader.course.devices import DEFAULT_DEVICE, DEVICES, choose_device_spec
 from pytest_cudagrader.grader.reports import profile as report
 from pytest_cudagrader.grader.supervisor.notebook_programs import profile_notebook
 from pytest_cudagrader.grader.supervisor.scripts import BLOCK_INSTRUCTIONS, Profiled, profile_script
@@ -121,7 +121,7 @@ def profile(
     if standard and standard not in STANDARDS:
         raise UsageError(f"unknown -std {standard}; choose from {', '.join(STANDARDS)}")
     flags += [f"-std={standard}"] if standard else []
-    job, gpu = _job(command or [], module, flags), choose_profile(device)
+    job, gpu = _job(command or [], module, flags), choose_device_spec(device)
     chosen = choose_backend(backend)
     for path in filter(None, [json, html]):
         files.prepare(path)

@@ -18,7 +18,7 @@ from pytest_cudagrader.grader.course.seeds import seed_id
 from pytest_cudagrader.grader.report_data import evidence_of
 from pytest_cudagrader.grader.sources.snapshot import hash_of
 from pytest_cudagrader.grader.sources.submission_reader import Snapshot, snapshots_of
-from pytest_cudagrader.grader.supervisor.runner import Runner, Terms
+from pytest_cudagrader.grader.supervisor.runner import Runner, RunSettings
 from pytest_cudagrader.records.findings import SHOWN_NOTES, distinct, our_failure
 from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.records.speed import Speed, summarise
@@ -120,7 +120,7 @@ def _grade_candidate(
     assignment, backend = assignment.in_language(layout), backend.for_file(layout.file)
     versions = tool_versions(assignment.course, backend.front_end.is_compiled)
     warp_synchronous = assignment.config.warp_synchronous
-    settings = Terms(assignment.gpu, assignment.limits, backend, spawner, warp_synchronous)
+    settings = RunSettings(assignment.gpu, assignment.limits, backend, spawner, warp_synchronous)
     marker = Backend("emulator", file=layout.file) if backend.card else backend
     with Runner(snapshot, replace(settings, backend=marker), tasks) as runner:
         verdicts = _judge_cases(runner, assignment, audited=marker.front_end.has_device)

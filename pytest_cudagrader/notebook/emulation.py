@@ -7,7 +7,7 @@ from multiprocessing import Pipe
 import numpy as np
 
 from pytest_cudagrader.grader.backends import Backend
-from pytest_cudagrader.grader.supervisor.scripts import profiling_allowance
+from pytest_cudagrader.grader.supervisor.scripts import profiling_config
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.pipes.device_control import Observed, lasting_device
 from pytest_cudagrader.records.pipes.device_protocol import TraceRecord
@@ -36,7 +36,7 @@ class Emulation:
     def __init__(self, gpu: DeviceSpec, backend: Backend) -> None:
         _check_numba_is_unused(backend)
         self.gpu, self.backend = gpu, backend
-        self._device_config = profiling_allowance(gpu, backend)
+        self._device_config = profiling_config(gpu, backend)
         self._observed = Observed()
         os.environ.update(backend.front_end.settings)
         own_end, device_end = Pipe()

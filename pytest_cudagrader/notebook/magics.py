@@ -15,7 +15,7 @@ from IPython.core.magic_arguments import MagicArgumentParser
 
 from pytest_cudagrader.grader.backends import choose_backend
 from pytest_cudagrader.grader.course.assignment import load_assignment
-from pytest_cudagrader.grader.course.devices import DEFAULT_DEVICE, choose_profile
+from pytest_cudagrader.grader.course.devices import DEFAULT_DEVICE, choose_device_spec
 from pytest_cudagrader.grader.grading import grade_submission
 from pytest_cudagrader.grader.reports import profile as profile_report
 from pytest_cudagrader.grader.reports import terminal
@@ -75,13 +75,13 @@ class CudaMagics(magic.Magics):
     def _start(self, device: str | None) -> Emulation:
         if not self._emulation:
             backend = choose_backend("auto" if compiler_obstacle() else "emulator")
-            self._emulation = Emulation(choose_profile(device or DEFAULT_DEVICE), backend)
+            self._emulation = Emulation(choose_device_spec(device or DEFAULT_DEVICE), backend)
             print(f"numba.cuda now runs on the {backend.name}, as {self._emulation.gpu.name}.")
             if not backend.is_estimate:
                 print(
                     "Times from cuda.event are predicted for that GPU. Other clocks time the emulator."
                 )
-        elif device and choose_profile(device) != self._emulation.gpu:
+        elif device and choose_device_spec(device) != self._emulation.gpu:
             raise UsageError(f"the GPU is {self._emulation.gpu.name} until the kernel is restarted")
         return self._emulation
 

@@ -9,12 +9,12 @@ import pytest
 from pytest_cudagrader.grader.backends import choose_backend
 from pytest_cudagrader.grader.course.cases import Case, Shape, Task
 from pytest_cudagrader.grader.course.config import Correctness, Limits, TaskConfig
-from pytest_cudagrader.grader.course.devices import choose_profile
+from pytest_cudagrader.grader.course.devices import choose_device_spec
 from pytest_cudagrader.grader.course.exercise import Exercise
 from pytest_cudagrader.grader.course.layout import Layout
 from pytest_cudagrader.grader.course.observation import Observation, observe
 from pytest_cudagrader.grader.sources.submission_reader import take_snapshot
-from pytest_cudagrader.grader.supervisor.runner import Runner, Terms
+from pytest_cudagrader.grader.supervisor.runner import Runner, RunSettings
 from pytest_cudagrader.system.notebooks import script_name
 from pytest_cudagrader.system.spawners.fresh import Spawner
 
@@ -39,8 +39,11 @@ def run_function(
     rules = TaskConfig(correctness=Correctness(points=0))
     problem = Exercise(function, "", task, rules, path, takes_any_form=True).problem(case)
     bounds = Limits(instructions_per_element=1000)
-    terms = Terms(
-        choose_profile(device), bounds, choose_backend("emulator").for_file(path.name), Spawner()
+    terms = RunSettings(
+        choose_device_spec(device),
+        bounds,
+        choose_backend("emulator").for_file(path.name),
+        Spawner(),
     )
     with Runner(take_snapshot(path.parent, [Layout(script_name(path.name))]), terms) as runner:
         run = runner.run(problem)

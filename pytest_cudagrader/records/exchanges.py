@@ -10,7 +10,7 @@ Way = Literal["upload", "arguments", "constants", "code", "download", "command"]
 
 # The byte with which fault injection overwrites data. Unlike POISON, it reads as a small number in
 # every type, so that its product with zero stays zero.
-SPOILT = 0x35
+CORRUPT_BYTE = 0x35
 
 
 def digest(data: bytes) -> bytes:

@@ -16,12 +16,12 @@ from pytest_cudagrader.records.pipes.submission_protocol import (
     Compiling,
     Import,
     Job,
-    Leave,
     Outcome,
     RunScript,
     SelfTest,
     Setup,
-    Starting,
+    Shutdown,
+    StatementStarted,
 )
 from pytest_cudagrader.records.pipes.wire import Channel, build_messages
 from pytest_cudagrader.submission.progress import PROGRESS
@@ -73,7 +73,7 @@ def serve(to_grader: Connection, to_device: Connection) -> None:
     # A thread of the program's may still be compiling when a job ends.
     lock = threading.Lock()
 
-    def send_progress(report: Compiling | Starting) -> None:
+    def send_progress(report: Compiling | StatementStarted) -> None:
         if os.getpid() == own_pid:
             with lock, contextlib.suppress(OSError):
                 grader.send(report)
@@ -81,7 +81,7 @@ def serve(to_grader: Connection, to_device: Connection) -> None:
     PROGRESS.report = send_progress
     while True:
         job, payload = grader.receive()
-        if isinstance(job, Leave):
+        if isinstance(job, Shutdown):
             return
         if isinstance(job, Setup):
             front_end.set_up(job.device_config, to_device)

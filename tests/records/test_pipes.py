@@ -5,7 +5,7 @@ from multiprocessing import Pipe
 import pytest
 
 from pytest_cudagrader.records.pipes.device_control import lasting_device
-from pytest_cudagrader.records.pipes.submission_protocol import Leave
+from pytest_cudagrader.records.pipes.submission_protocol import Shutdown
 from pytest_cudagrader.records.pipes.wire import Channel
 from pytest_cudagrader.system.errors import GraderError, ProtocolError
 from pytest_cudagrader.system.spawners.fresh import Spawner
@@ -14,10 +14,10 @@ from pytest_cudagrader.system.spawners.fresh import Spawner
 def test_a_payload_in_the_headers_frame_is_held_to_the_limit_too():
     ours, theirs = Pipe()
     with ours, theirs:
-        sender, receiver = Channel(theirs, Leave), Channel(ours, Leave, largest=100)
-        sender.send(Leave(), bytes(100))
-        assert receiver.receive() == (Leave(), bytes(100))
-        sender.send(Leave(), bytes(101))
+        sender, receiver = Channel(theirs, Shutdown), Channel(ours, Shutdown, largest=100)
+        sender.send(Shutdown(), bytes(100))
+        assert receiver.receive() == (Shutdown(), bytes(100))
+        sender.send(Shutdown(), bytes(101))
         with pytest.raises(ProtocolError, match="too long"):
             receiver.receive()
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_cudagrader.grader.supervisor.session import Confinement, Session
+from pytest_cudagrader.grader.supervisor.session import JobLimits, Session
 from pytest_cudagrader.grader.wording.language import language_named
 from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
@@ -45,7 +45,7 @@ class Programs(contextlib.ExitStack):
                 memory_bytes=1024 * limits.MIB,
                 block_instructions=50_000_000,
             )
-            confinement = Confinement(self.folder, 120, 4096 * limits.MIB, limits.MIB)
+            confinement = JobLimits(self.folder, 120, 4096 * limits.MIB, limits.MIB)
             self.session = self.enter_context(
                 Session(self.front_end, device_config, Spawner(), confinement)
             )
@@ -62,7 +62,7 @@ def run_cpp(path, *arguments, sources=(), flags=(), **allowed):
     device_config = DeviceConfig(
         profile=DEVICE_SPECS["H100"], memory_bytes=1024 * limits.MIB, **allowed
     )
-    confinement = Confinement(path.parent, 120, 4096 * limits.MIB, limits.MIB)
+    confinement = JobLimits(path.parent, 120, 4096 * limits.MIB, limits.MIB)
     job = RunScript(
         target=str(path), is_module=False, arguments=arguments, sources=sources, flags=flags
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.batch.roster.submissions import SubmissionInfo
-from pytest_cudagrader.grader.sources.members import Trouble
+from pytest_cudagrader.grader.sources.members import CollectionStatus
 from pytest_cudagrader.records.grade import Grade
 
 
@@ -19,7 +19,7 @@ class Entry:
 
     person: Person
     key: str = ""
-    trouble: Trouble | None = None
+    trouble: CollectionStatus | None = None
     notes: tuple[str, ...] = ()
     submission: SubmissionInfo | None = None
     result_label: str = ""

@@ -15,10 +15,10 @@ from pytest_cudagrader.batch.results.folder import (
 from pytest_cudagrader.batch.results.outputs import unused_name
 from pytest_cudagrader.batch.roster.people import Person
 from pytest_cudagrader.batch.roster.tables import Table, read_table, with_columns
-from pytest_cudagrader.grader.sources.members import Trouble
+from pytest_cudagrader.grader.sources.members import CollectionStatus
 from pytest_cudagrader.system.errors import UsageError
 
-TROUBLES: dict[str, Trouble] = {trouble: trouble for trouble in get_args(Trouble)}
+TROUBLES: dict[str, CollectionStatus] = {trouble: trouble for trouble in get_args(CollectionStatus)}
 PARTLY_REBUILT = (
     "batch.json was rebuilt from the results, which lack the students' IDs and teams. "
     "Run the batch again to bring those back; it regrades nothing that has not changed."

@@ -10,8 +10,8 @@ from pytest_cudagrader.batch.roster.layouts import detection, plain
 from pytest_cudagrader.batch.roster.people import Person, PersonMatcher
 from pytest_cudagrader.batch.roster.submissions import Item
 from pytest_cudagrader.grader.sources.members import (
-    CLOSED_ARCHIVE,
-    DAMAGE,
+    READ_ERRORS,
+    UNSUPPORTED_ARCHIVE,
     NotCollected,
     cannot_open,
     zip_members,
@@ -42,7 +42,7 @@ class Source(contextlib.ExitStack):
         try:
             if path.is_dir():
                 items = unpacker.in_folder(path)
-            elif kind := CLOSED_ARCHIVE.search(path.name):
+            elif kind := UNSUPPORTED_ARCHIVE.search(path.name):
                 raise UsageError(cannot_open(str(path), kind[1]))
             else:
                 items = unpacker.in_zip(zip_members(self.enter_context(zipfile.ZipFile(path))))
@@ -51,7 +51,7 @@ class Source(contextlib.ExitStack):
             split = detection.split(items, wanted, known, layout)
         except UsageError:
             raise
-        except (*DAMAGE, NotCollected) as error:
+        except (*READ_ERRORS, NotCollected) as error:
             reason = getattr(error, "strerror", None) or error
             raise UsageError(f"cannot read {path} as a folder or a zip file: {reason}") from None
         self.submissions, self.layout = split.submissions, split.layout

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import PurePosixPath
 
 from pytest_cudagrader.batch.roster.people import Person, words_of
-from pytest_cudagrader.grader.sources.members import ARCHIVE, CLOSED_ARCHIVE
+from pytest_cudagrader.grader.sources.members import ARCHIVE, UNSUPPORTED_ARCHIVE
 from pytest_cudagrader.grader.sources.wanted import Wanted
 
 _YEAR, _MONTH, _DAY = r"20\d\d", r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
@@ -30,7 +30,7 @@ MAX_MENTION_WORDS = 6
 
 
 def stem_of(name: str) -> str:
-    return EXTENSIONS.sub("", CLOSED_ARCHIVE.sub("", ARCHIVE.sub("", name)))
+    return EXTENSIONS.sub("", UNSUPPORTED_ARCHIVE.sub("", ARCHIVE.sub("", name)))
 
 
 def _words(stem: str) -> list[str]:

@@ -24,7 +24,7 @@ from pytest_cudagrader.grader.sources.members import (
     folder_members,
     path_member,
 )
-from pytest_cudagrader.grader.sources.snapshot import is_litter
+from pytest_cudagrader.grader.sources.snapshot import is_junk
 from pytest_cudagrader.grader.sources.wanted import Wanted
 
 # A word in a folder's name that suggests that it holds many students' work.
@@ -66,7 +66,7 @@ class Unpacker:
         return self._with_sections_opened(self._unwrapped(self._grouped(members), is_zipped=True))
 
     def _on_disk(self, folder: Path) -> list[Item]:
-        paths = [path for path in sorted(folder.iterdir()) if not is_litter(path.name)]
+        paths = [path for path in sorted(folder.iterdir()) if not is_junk(path.name)]
         paths = [path for path in paths if path.is_symlink() or path.resolve() != self._output]
         folders = {path for path in paths if path.is_dir() and not path.is_symlink()}
         members = {path: path_member(path, path.name) for path in paths}
@@ -78,7 +78,7 @@ class Unpacker:
     def _grouped(self, members: Iterable[Member]) -> list[Item]:
         """An archive's members, as the files and folders at its top."""
         files, folders = [], dict[str, Item]()
-        for member in (m for m in members if m.escapes or not is_litter(m.path)):
+        for member in (m for m in members if m.escapes or not is_junk(m.path)):
             top, is_inside, rest = member.path.partition("/")
             if not is_inside or (member.escapes and canvas.NAME.fullmatch(top)):
                 files.append(Item(member.path, member))

@@ -134,7 +134,7 @@ class EmulatedDevice(Device):
     def _checked(self, module: Loaded, config: Configuration, run: Run, where: Location) -> Checked:
         """What the module's checked build finds. Injected faults would mislead it."""
         fault_injection = self.device_config.fault_injection
-        if not module.checker or fault_injection.patches or fault_injection.garble:
+        if not module.checker or fault_injection.patches or fault_injection.corrupt_downloads:
             return Checked()
         ordinary = module.kernel
         try:

@@ -51,7 +51,7 @@ class Prober:
         needs_restart = True
         try:
             run = self.run(baseline, fault_injection)
-            needs_restart = fault_injection.garble or not _had_no_effect(run, baseline)
+            needs_restart = fault_injection.corrupt_downloads or not _had_no_effect(run, baseline)
             return run
         finally:
             if needs_restart:
@@ -64,6 +64,8 @@ class Prober:
 
     def ignores_downloads(self, baseline: Run, exempt: Sequence[bytes] = ()) -> bool:
         """Whether the answer stays right when every download but the `exempt` ones is corrupted."""
-        fault_injection = FaultInjection(garble=True, spared=frozenset(map(digest, exempt)))
+        fault_injection = FaultInjection(
+            corrupt_downloads=True, exempt_digests=frozenset(map(digest, exempt))
+        )
         corrupted = self._run_corrupted(baseline, fault_injection)
         return has_right_values(baseline.problem, corrupted.result)

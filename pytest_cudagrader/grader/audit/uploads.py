@@ -14,7 +14,7 @@ from pytest_cudagrader.grader.audit import values
 from pytest_cudagrader.grader.audit.trace_alignment import AlignedExchange, Inputs, align
 from pytest_cudagrader.grader.audit.values import DTYPES, SIGNIFICANT_BYTES, SignatureSet
 from pytest_cudagrader.grader.supervisor.runs import Run
-from pytest_cudagrader.records.exchanges import SPOILT, Exchange, Way, digest
+from pytest_cudagrader.records.exchanges import CORRUPT_BYTE, Exchange, Way, digest
 from pytest_cudagrader.records.pipes.fault_injection import Patch
 
 SENT = "upload", "arguments", "constants"
@@ -76,7 +76,7 @@ class Suspect:
         exchange = self.aligned.exchange
         if self.mask is None:
             return Patch(way=exchange.way, size=exchange.size, old=exchange.digest)
-        return patch(exchange.way, exchange.data, bytes([SPOILT]) * exchange.size, self.mask)
+        return patch(exchange.way, exchange.data, bytes([CORRUPT_BYTE]) * exchange.size, self.mask)
 
     @property
     def corruption_in_place(self) -> Patch:

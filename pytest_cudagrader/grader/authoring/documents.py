@@ -15,7 +15,7 @@ from pytest_cudagrader.system.decoding import read_text
 from pytest_cudagrader.system.errors import UsageError
 
 GITIGNORE = "__pycache__/\n.pytest_cache/\n.venv/\n"
-LITTER = shutil.ignore_patterns("__pycache__", ".*", "*.pyc")
+JUNK_FILES = shutil.ignore_patterns("__pycache__", ".*", "*.pyc")
 
 
 def read_document(root: Path) -> Any:

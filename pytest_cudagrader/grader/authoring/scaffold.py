@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pytest_cudagrader.grader.authoring.documents import (
     GITIGNORE,
-    LITTER,
+    JUNK_FILES,
     new_folder,
     read_document,
     with_only,
@@ -45,7 +45,7 @@ def start_course(target: Path, wanted: Sequence[str] | None) -> list[str]:
         for part in PARTS:
             (draft / part).mkdir()
             for name in names:
-                shutil.copytree(stock / part / name, draft / part / name, ignore=LITTER)
+                shutil.copytree(stock / part / name, draft / part / name, ignore=JUNK_FILES)
         (draft / ".gitignore").write_text(f"{GITIGNORE}/{SEED_FILE}\n")
     return names
 
@@ -58,7 +58,7 @@ def add_assignment(root: Path, name: str, language: str = "python") -> None:
         raise UsageError(f"the course has an assignment {name} already")
     for part in PARTS:
         for source in (TEMPLATE / "common" / part, TEMPLATE / language / part):
-            shutil.copytree(source, root / part / name, ignore=LITTER, dirs_exist_ok=True)
+            shutil.copytree(source, root / part / name, ignore=JUNK_FILES, dirs_exist_ok=True)
     handout = root / "assignments" / name / "README.md"
     handout.write_text(handout.read_text().replace("NAME", name))
     tables = (TEMPLATE / language / "files.toml", TEMPLATE / "common/rubric.toml")

@@ -11,7 +11,7 @@ DEFAULT_DEVICE = "H100"
 DEVICES = f"{', '.join(DEVICE_SPECS)}, or one from grader.toml."
 
 
-def choose_profile(name: str | None) -> DeviceSpec:
+def choose_device_spec(name: str | None) -> DeviceSpec:
     """The named GPU. The default is the course's device, or outside a course the H100."""
     try:
         if name is not None:
@@ -32,4 +32,4 @@ def occupancy(device: str, threads: int, registers: int, shared_bytes: int) -> O
     >>> occupancy("lecture", threads=768, registers=32, shared_bytes=0).blocks_per_sm
     2
     """
-    return calculate(choose_profile(device), threads, registers, shared_bytes)
+    return calculate(choose_device_spec(device), threads, registers, shared_bytes)

@@ -6,8 +6,8 @@ from itertools import islice
 
 from pytest_cudagrader.grader.sources.members import (
     ARCHIVE_BYTES,
-    CLOSED_ARCHIVE,
     MOST_MEMBERS,
+    UNSUPPORTED_ARCHIVE,
     Member,
     NotCollected,
     OverLimit,
@@ -15,7 +15,7 @@ from pytest_cudagrader.grader.sources.members import (
     cannot_open,
     is_zip,
 )
-from pytest_cudagrader.grader.sources.snapshot import is_litter
+from pytest_cudagrader.grader.sources.snapshot import is_junk
 
 DEEPEST_NESTING, MOST_ARCHIVES = 3, 16
 
@@ -36,7 +36,7 @@ def checked(members: Iterable[Member], prefix: str = "") -> list[Member]:
             raise NotCollected("refused", f"the path {member.path} leads out of the submission")
         if member.path.endswith("/") or member.path.startswith(environments):
             continue
-        if not any(map(is_litter, member.path.split("/"))):
+        if not any(map(is_junk, member.path.split("/"))):
             if member.flaw:
                 raise NotCollected("refused", f"{prefix}{member.path} {member.flaw}")
             kept.append(replace(member, path=prefix + member.path))
@@ -55,7 +55,7 @@ def unpacked(
             if not is_archive(member):
                 files.append(member)
                 continue
-            if kind := CLOSED_ARCHIVE.search(member.path):
+            if kind := UNSUPPORTED_ARCHIVE.search(member.path):
                 raise cannot_open(member.path, kind[1])
             if depth == DEEPEST_NESTING or (opened := opened + 1) > MOST_ARCHIVES:
                 cause = "it nests too many archives, like an archive bomb"

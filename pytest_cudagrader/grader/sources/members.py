@@ -18,20 +18,20 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Literal
 
-from pytest_cudagrader.grader.sources.snapshot import is_litter
+from pytest_cudagrader.grader.sources.snapshot import is_junk
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.limits import MIB
 
 ARCHIVE = re.compile(r"(?i)\.(zip|tar|tgz|tar\.(gz|bz2|xz))$")
 # Archives that the standard library cannot open, by their names and by their first bytes.
-CLOSED_ARCHIVE = re.compile(r"(?i)\.(rar|7z|zipx|tar\.zst|sitx?|dmg)$")
+UNSUPPORTED_ARCHIVE = re.compile(r"(?i)\.(rar|7z|zipx|tar\.zst|sitx?|dmg)$")
 UNSUPPORTED_MAGIC = {b"Rar!": "rar", b"7z\xbc\xaf": "7z"}
 MOST_MEMBERS = 50_000
 # The largest archive within a submission, both as it is packed and as a decompressed tar.
 ARCHIVE_BYTES = 128 * MIB
 # A file over LARGE_BYTES with a compression ratio over MOST_COMPRESSION is taken for a zip bomb.
 LARGE_BYTES, MOST_COMPRESSION = 32 * MIB, 200
-DAMAGE = (
+READ_ERRORS = (
     *(OSError, EOFError, ValueError, RuntimeError, OverflowError),
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
 )
@@ -42,15 +42,15 @@ UNPACKERS: dict[bytes, Callable[..., io.BufferedIOBase]] = {
     b"\xfd7": lzma.open,
 }
 LINK, IRREGULAR = "is a link", "is no regular file"
-Trouble = Literal["missing", "refused", "ambiguous", "duplicate"]
+CollectionStatus = Literal["missing", "refused", "ambiguous", "duplicate"]
 
 
 class NotCollected(Exception):
     """There is nothing that could safely be graded as this student's work."""
 
-    def __init__(self, status: Trouble, reason: str) -> None:
+    def __init__(self, status: CollectionStatus, reason: str) -> None:
         super().__init__(reason)
-        self.status: Trouble = status
+        self.status: CollectionStatus = status
 
 
 class OverLimit(NotCollected):
@@ -106,7 +106,7 @@ def refusing_on_error(name: str) -> Iterator[None]:
     """Turns an error in reading or unpacking `name` into a refusal of the submission."""
     try:
         yield
-    except DAMAGE as error:
+    except READ_ERRORS as error:
         reason = getattr(error, "strerror", None) or error
         raise NotCollected("refused", f"{name} cannot be read: {reason}") from error
 
@@ -147,7 +147,7 @@ def folder_members(folder: Path, prefix: str = "") -> Iterator[Member]:
         for path in paths:
             if path not in folders:
                 yield path_member(path, start + path.name)
-            elif not is_litter(path.name) and not os.path.exists(path / "pyvenv.cfg"):
+            elif not is_junk(path.name) and not os.path.exists(path / "pyvenv.cfg"):
                 pending.append((path, f"{start}{path.name}/"))
 
 

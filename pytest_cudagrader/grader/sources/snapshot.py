@@ -22,7 +22,7 @@ MOST_BYTES = 32 * limits.MIB
 Files = Mapping[str, bytes]
 
 
-def is_litter(folder_name: str) -> bool:
+def is_junk(folder_name: str) -> bool:
     return folder_name.startswith((".", "__MACOSX", "__pycache__", "site-packages"))
 
 
@@ -33,7 +33,7 @@ def files_in(folder: Path) -> dict[str, Path]:
         folders[:] = sorted(
             name
             for name in folders
-            if not is_litter(name) and not Path(parent, name, "pyvenv.cfg").exists()
+            if not is_junk(name) and not Path(parent, name, "pyvenv.cfg").exists()
         )
         for path in (Path(parent, name) for name in sorted(files)):
             name = path.relative_to(folder).as_posix()

@@ -22,7 +22,7 @@ from pytest_cudagrader.grader.sources.encoding import for_python
 from pytest_cudagrader.grader.sources.flattened import flattened_notebook
 from pytest_cudagrader.grader.sources.members import (
     ARCHIVE,
-    CLOSED_ARCHIVE,
+    UNSUPPORTED_ARCHIVE,
     Member,
     NotCollected,
     OverLimit,
@@ -105,7 +105,7 @@ class SourceFile:
 
 
 def _named_as_archive(path: str) -> bool:
-    return bool(ARCHIVE.search(path) or CLOSED_ARCHIVE.search(path))
+    return bool(ARCHIVE.search(path) or UNSUPPORTED_ARCHIVE.search(path))
 
 
 def _named_as_source(path: str) -> bool:

@@ -20,7 +20,7 @@ from packaging.utils import canonicalize_name
 from pytest_cudagrader.grader.course.exercise import Problem
 from pytest_cudagrader.grader.course.layout import CASES_FILE, HIDDEN_FILE, Layout
 from pytest_cudagrader.grader.course.serialization import LEFT_OUT
-from pytest_cudagrader.grader.sources.snapshot import Files, hash_of, is_litter, sources_among
+from pytest_cudagrader.grader.sources.snapshot import Files, hash_of, is_junk, sources_among
 from pytest_cudagrader.grader.sources.submission_reader import Snapshot, take_snapshot
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.course_failures import course_error, course_failure_in
@@ -90,7 +90,7 @@ class Control:
     def _students_modules(self) -> set[str]:
         folders = filter(None, (self._layout.starter_folder, self._layout.model_folder))
         found = (p.relative_to(own).as_posix() for own in folders for p in own.rglob("*.py"))
-        visible = (name for name in found if not any(map(is_litter, name.split("/"))))
+        visible = (name for name in found if not any(map(is_junk, name.split("/"))))
         names = self._layout.file, *filter(self._is_students, visible)
         return {part for name in names for part in PurePosixPath(name).with_suffix("").parts}
 

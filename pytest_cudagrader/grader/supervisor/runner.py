@@ -15,7 +15,7 @@ from pytest_cudagrader.grader.sources.submission_reader import Snapshot
 from pytest_cudagrader.grader.supervisor.calls import answer_in, bytes_in, call_for, elements_in
 from pytest_cudagrader.grader.supervisor.control import Control
 from pytest_cudagrader.grader.supervisor.runs import Run
-from pytest_cudagrader.grader.supervisor.session import Aborted, Confinement, Result, Session
+from pytest_cudagrader.grader.supervisor.session import Aborted, JobLimits, Result, Session
 from pytest_cudagrader.grader.supervisor.top_level import TopLevel
 from pytest_cudagrader.records.course_failures import in_course_files
 from pytest_cudagrader.records.findings import OUR_KINDS, Finding, our_failure
@@ -38,7 +38,7 @@ TRACEBACK_LINE = re.compile(r'File "([^"\n]+)", line (\d+) in ')
 
 
 @dataclass(frozen=True)
-class Terms:
+class RunSettings:
     """The GPU, the limits, the back end and the spawner with which a submission is run."""
 
     gpu: DeviceSpec
@@ -52,7 +52,7 @@ class Runner(contextlib.ExitStack):
     """Runs a snapshot of a submission on problems, and restarts any process that is lost."""
 
     def __init__(
-        self, snapshot: Snapshot, settings: Terms, functions: tuple[str, ...] = ()
+        self, snapshot: Snapshot, settings: RunSettings, functions: tuple[str, ...] = ()
     ) -> None:
         """`functions` are all those that will be called. The default is each problem's own."""
         super().__init__()
@@ -96,7 +96,7 @@ class Runner(contextlib.ExitStack):
     def _import(self, problem: Problem) -> Run:
         """Start a new session, and import the submission in it."""
         bounds, front_end = self._settings.limits, self._settings.backend.front_end
-        confinement = Confinement(
+        confinement = JobLimits(
             self._folder,
             bounds.seconds_for(front_end),
             bounds.memory_mib * limits.MIB,
@@ -120,7 +120,7 @@ class Runner(contextlib.ExitStack):
             functions=self._functions or (problem.exercise.function,),
             expected=self._control.expected_modules,
             stopped=self.top_level.stopped,
-            most_spare=self.top_level.most_spare,
+            most_unused=self.top_level.most_unused,
         )
         result = session.run(job, self._built)
         self._built = self._built or result.payload

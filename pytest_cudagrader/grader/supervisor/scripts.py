@@ -62,7 +62,7 @@ class Profiled:
         return tuple(map(self.backend.language.word, self.trace.findings + self.errors))
 
 
-def profiling_allowance(
+def profiling_config(
     gpu: DeviceSpec, backend: Backend, block_instructions: int = BLOCK_INSTRUCTIONS
 ) -> DeviceConfig:
     return DeviceConfig(
@@ -113,7 +113,7 @@ def profile_script(
 ) -> Profiled:
     """Run a script, and gather the launches and findings of its process and its children."""
     backend = backend.for_file("" if job.is_module else job.target)
-    device_config = profiling_allowance(gpu, backend, block_instructions)
+    device_config = profiling_config(gpu, backend, block_instructions)
     device_config = device_config.model_copy(update={"warp_synchronous": warp_synchronous})
     home = os.path.abspath("." if job.is_module else os.path.dirname(job.target)) + os.sep
     entry = job.target.replace(".", "/") + ".py" if job.is_module else Path(job.target).name

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from pytest_cudagrader.grader.backends import Backend
-from pytest_cudagrader.grader.supervisor.session import START_SECONDS, Aborted, Confinement, Session
+from pytest_cudagrader.grader.supervisor.session import START_SECONDS, Aborted, JobLimits, Session
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
@@ -26,7 +26,7 @@ def self_test(backend: Backend, spawner: Spawner) -> None:
             backend.front_end,
             device_config,
             spawner,
-            Confinement(Path(folder), START_SECONDS, MEMORY_BYTES, MEMORY_BYTES),
+            JobLimits(Path(folder), START_SECONDS, MEMORY_BYTES, MEMORY_BYTES),
         ) as session,
     ):
         result = session.run(SelfTest())

@@ -17,11 +17,11 @@ from pytest_cudagrader.records.pipes.submission_protocol import (
     ARRAY_BYTES,
     Compiling,
     Import,
-    Leave,
     Outcome,
     Report,
     Setup,
-    Starting,
+    Shutdown,
+    StatementStarted,
 )
 from pytest_cudagrader.records.pipes.wire import Channel, Message
 from pytest_cudagrader.records.trace import Trace
@@ -48,7 +48,7 @@ OWN_BYTES = 512 * limits.MIB
 
 
 @dataclass(frozen=True)
-class Confinement:
+class JobLimits:
     """Bounds on the submission's process for each job. An interactive one has no time limit."""
 
     folder: Path
@@ -96,7 +96,7 @@ class Session:
         front_end: FrontEndTraits,
         device_config: DeviceConfig,
         spawner: Spawner,
-        confinement: Confinement | None = None,
+        confinement: JobLimits | None = None,
     ) -> None:
         self._device_config, self._confinement = device_config, confinement
         self._front_end, self._spawner = front_end, spawner
@@ -109,7 +109,7 @@ class Session:
         self._most_threads = 0
         self._is_compiling = self._has_compiled = self._needs_restart = self._is_importing = False
         # The top-level statement that an import has reached.
-        self.running = Starting(statement=None)
+        self.running = StatementStarted(statement=None)
 
     def __enter__(self) -> "Session":
         with self._stack:
@@ -167,7 +167,7 @@ class Session:
                 if isinstance(report, Compiling):
                     self._is_compiling, self._has_compiled = report.started, True
                     STATUS.detail = "compiling" if report.started else ""
-                elif isinstance(report, Starting):
+                elif isinstance(report, StatementStarted):
                     self.running = report if self._is_importing else self.running
                 else:
                     self._outcomes.put((report, payload), timeout=DEVICE_SECONDS)
@@ -192,7 +192,7 @@ class Session:
         self, job: Message, payload: bytes = b"", device_config: DeviceConfig | None = None
     ) -> Result:
         self._device_config = device_config or self._device_config
-        self._is_importing, self.running = isinstance(job, Import), Starting(statement=None)
+        self._is_importing, self.running = isinstance(job, Import), StatementStarted(statement=None)
         failure, self._most_threads = self._sync_device(SYNC_SECONDS), 0
         outcome: Outcome | Aborted = Outcome(failed=True)
         if not failure:
@@ -241,7 +241,7 @@ class Session:
     def finish(self) -> Observed:
         """Wait for a script's process to exit. Returns the trace of threads that outlived the job."""
         if self.alive:
-            self._send_job(Leave())
+            self._send_job(Shutdown())
             self._host.wait()
             self._sync_device(SYNC_SECONDS)
         return self._observed
@@ -314,7 +314,7 @@ class Session:
             remedy = "look-for-large-array" if code == -KILLED else "look-for-bad-pointer"
         return _aborted("crash", "process-ended", remedy, ending=describe_exit(code))
 
-    def _over_time(self, bounds: Confinement, clocks: Clocks) -> Aborted | None:
+    def _over_time(self, bounds: JobLimits, clocks: Clocks) -> Aborted | None:
         if self._device and clocks.emulating > DEVICE_SECONDS:
             slow = Finding.of("grader-error", "device-too-slow", seconds=DEVICE_SECONDS)
             ended = self._abandon(slow)
@@ -339,7 +339,7 @@ class Session:
         return None
 
 
-def _over_size(bounds: Confinement, usage: Usage, printed: int) -> Aborted | None:
+def _over_size(bounds: JobLimits, usage: Usage, printed: int) -> Aborted | None:
     """The limit on output, processes or memory that a running job has passed, if any."""
     if printed > bounds.output_bytes:
         return _aborted(

@@ -11,7 +11,7 @@ from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.grader.wording.language import Language
 from pytest_cudagrader.records.findings import OUR_KINDS, Finding
 from pytest_cudagrader.records.missing_names import cause_among, missing_name
-from pytest_cudagrader.records.pipes.submission_protocol import PassedOver, Starting
+from pytest_cudagrader.records.pipes.submission_protocol import PassedOver, StatementStarted
 
 # Time limits for each statement that the graded functions do not need, and for all of those
 # together.
@@ -29,11 +29,11 @@ class TopLevel:
     """What is known of one submission's top-level statements. `Import` explains the first two fields."""
 
     stopped: tuple[Finding, ...] = ()
-    most_spare: int | None = None
+    most_unused: int | None = None
     # From the first import only, since a later one could leak a hidden case.
     passed_over: list[PassedOver] | None = field(default=None)
 
-    def stop(self, running: Starting, finding: Finding) -> bool:
+    def stop(self, running: StatementStarted, finding: Finding) -> bool:
         """Note that a statement ended its process. Returns whether to try again without it."""
         if not running.statement or len(self.stopped) >= MOST_STOPS:
             return False
@@ -41,7 +41,7 @@ class TopLevel:
         if running.spare and (
             finding.symptom == "leftovers-too-long" or len(self.stopped) >= MOST_UNUSED_STOPS
         ):
-            self.most_spare = running.spare
+            self.most_unused = running.spare
         return True
 
     def record_skipped(

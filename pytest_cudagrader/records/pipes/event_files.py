@@ -12,12 +12,12 @@ from pydantic import ValidationError
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 
 FOLDER = "CUDAGRADER_EVENTS"
-TERMS = "device_config.json"
+CONFIG_FILE = "device_config.json"
 
 
 def prepare(folder: Path, device_config: DeviceConfig) -> dict[str, str]:
     """Write the device's config to the folder, and return the environment that children need."""
-    (folder / TERMS).write_text(device_config.model_dump_json())
+    (folder / CONFIG_FILE).write_text(device_config.model_dump_json())
     return {FOLDER: str(folder)}
 
 

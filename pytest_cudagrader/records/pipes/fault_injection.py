@@ -30,6 +30,6 @@ class FaultInjection(Message):
     """
 
     patches: tuple[Patch, ...] = ()
-    garble: bool = False
-    spared: frozenset[bytes] = frozenset()
+    corrupt_downloads: bool = False
+    exempt_digests: frozenset[bytes] = frozenset()
     unwritten_fill: int = 0

@@ -47,7 +47,7 @@ class Import(Message):
     functions: tuple[str, ...] = ()
     expected: tuple[str, ...] = ()
     stopped: tuple[Finding, ...] = ()
-    most_spare: int | None = None
+    most_unused: int | None = None
 
 
 class Call(Message):
@@ -91,13 +91,13 @@ class SelfTest(Message):
     op: Literal["self-test"] = "self-test"
 
 
-class Leave(Message):
+class Shutdown(Message):
     """End the process."""
 
     op: Literal["leave"] = "leave"
 
 
-Job = Annotated[Setup | Import | Call | RunScript | SelfTest | Leave, Field(discriminator="op")]
+Job = Annotated[Setup | Import | Call | RunScript | SelfTest | Shutdown, Field(discriminator="op")]
 
 
 class PassedOver(Message):
@@ -146,7 +146,7 @@ class Compiling(Message):
     started: bool
 
 
-class Starting(Message):
+class StatementStarted(Message):
     """Says, during an import, which top-level statement runs now, if any.
 
     For an unused statement, `spare` is its number among those, from 1. For any other it is 0.
@@ -156,4 +156,4 @@ class Starting(Message):
     spare: int = 0
 
 
-Report = Compiling | Starting | Outcome
+Report = Compiling | StatementStarted | Outcome

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
-from pytest_cudagrader.records.pipes.event_files import FOLDER, TERMS
+from pytest_cudagrader.records.pipes.event_files import CONFIG_FILE, FOLDER
 from pytest_cudagrader.submission.python.watched_arrays import WATCH
 from pytest_cudagrader.system.errors import Unsupported
 
@@ -29,7 +29,7 @@ def install_shim_in_children() -> None:
 def _device_config() -> DeviceConfig:
     if FOLDER not in os.environ:
         raise Unsupported("using the GPU from another process during grading")
-    return DeviceConfig.model_validate_json(Path(os.environ[FOLDER], TERMS).read_bytes())
+    return DeviceConfig.model_validate_json(Path(os.environ[FOLDER], CONFIG_FILE).read_bytes())
 
 
 def install_shim() -> None:

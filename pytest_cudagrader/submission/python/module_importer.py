@@ -21,7 +21,7 @@ from pytest_cudagrader.records.pipes.submission_protocol import (
     MOST_PASSED_OVER,
     Import,
     PassedOver,
-    Starting,
+    StatementStarted,
 )
 from pytest_cudagrader.submission.python import origins
 from pytest_cudagrader.submission.python.blame import acts_for_student
@@ -42,13 +42,13 @@ class Importer:
         self,
         job: Import,
         shadows: ShadowedModules,
-        report: Callable[[Starting], None],
+        report: Callable[[StatementStarted], None],
         synchronize: Callable[[], None],
     ) -> None:
         self._job, self._folder, self._shadows = job, Path(job.folder), shadows
         self._report, self._synchronize = report, synchronize
         self._stopped = {finding.where: finding for finding in job.stopped}
-        self._running, self._unused_count = Starting(statement=None), 0
+        self._running, self._unused_count = StatementStarted(statement=None), 0
         self._passed_over: list[tuple[str, PassedOver]] = []
         self.is_done = False
 
@@ -87,7 +87,7 @@ class Importer:
         return {name: names_needed(statements, {name, *words}) for name in self._job.functions}
 
     @contextmanager
-    def _running_statement(self, running: Starting) -> Iterator[None]:
+    def _running_statement(self, running: StatementStarted) -> Iterator[None]:
         outer, self._running = self._running, running
         self._report_statement()
         try:
@@ -131,10 +131,10 @@ class Importer:
     def _run(self, statement: Statement, module: ModuleType, needed_by: Sequence[str]) -> None:
         is_unused = not (needed_by or statement.is_definition)
         self._unused_count += is_unused
-        limit = self._job.most_spare
+        limit = self._job.most_unused
         finding = self._stopped.get(statement.where)
         if not finding and not (is_unused and limit is not None and self._unused_count > limit):
-            running = Starting(
+            running = StatementStarted(
                 statement=statement.where, spare=self._unused_count if is_unused else 0
             )
             try:

@@ -8,7 +8,7 @@ from pytest_cudagrader.batch.roster.file_names import FileNames, stem_of
 from pytest_cudagrader.batch.roster.people import Person, PersonMatcher
 from pytest_cudagrader.batch.roster.submissions import Item, Submission
 from pytest_cudagrader.grader.sources.file_names import COPY_SUFFIX
-from pytest_cudagrader.grader.sources.members import ARCHIVE, CLOSED_ARCHIVE, LINK
+from pytest_cudagrader.grader.sources.members import ARCHIVE, LINK, UNSUPPORTED_ARCHIVE
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.system.notebooks import NOTEBOOK
 
@@ -17,7 +17,7 @@ def fits(item: Item) -> bool:
     """Whether an item is a folder or an archive."""
     if item.file is None or item.file.flaw == LINK:
         return True
-    return bool(ARCHIVE.search(item.name) or CLOSED_ARCHIVE.search(item.name))
+    return bool(ARCHIVE.search(item.name) or UNSUPPORTED_ARCHIVE.search(item.name))
 
 
 def expected_name(item: Item, wanted: Wanted) -> str:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from pytest_cudagrader.records.exchanges import SPOILT, Way, digest
+from pytest_cudagrader.records.exchanges import CORRUPT_BYTE, Way, digest
 from pytest_cudagrader.records.pipes.fault_injection import FaultInjection, Patch
 
 
@@ -16,7 +16,9 @@ def _places(packed: bytes, size: int) -> np.ndarray | slice:
 
 def _patched(data: bytes, patch: Patch) -> bytes:
     values = np.frombuffer(data, np.uint8).copy()
-    values[_places(patch.mask, patch.size)] = np.frombuffer(patch.new or bytes([SPOILT]), np.uint8)
+    values[_places(patch.mask, patch.size)] = np.frombuffer(
+        patch.new or bytes([CORRUPT_BYTE]), np.uint8
+    )
     return values.tobytes()
 
 
@@ -25,7 +27,7 @@ class Patcher:
 
     def __init__(self, fault_injection: FaultInjection) -> None:
         self._fault_injection = fault_injection
-        self.is_active = bool(fault_injection.patches or fault_injection.garble)
+        self.is_active = bool(fault_injection.patches or fault_injection.corrupt_downloads)
         self._seen = Counter[tuple[Way, int]]()
         # The patches' numbers: by direction and size, then by mask, then by the digest to match.
         self._by_content: dict[tuple[Way, int], dict[bytes, dict[bytes, int]]] = defaultdict(dict)
@@ -51,10 +53,10 @@ class Patcher:
         fault_injection = self._fault_injection
         if (
             way == "download"
-            and fault_injection.garble
-            and digest(data) not in fault_injection.spared
+            and fault_injection.corrupt_downloads
+            and digest(data) not in fault_injection.exempt_digests
         ):
-            return bytes([SPOILT]) * len(data), None
+            return bytes([CORRUPT_BYTE]) * len(data), None
         if not fault_injection.patches or (number := self._patch_for(way, data)) is None:
             return data, None
         return _patched(data, fault_injection.patches[number]), number
