@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pytest_cudagrader.batch.class_seed import seed_for
 from pytest_cudagrader.batch.coordinator import Coordinator
-from pytest_cudagrader.batch.intake import Intake, Lists
-from pytest_cudagrader.batch.job_settings import BatchTerms
+from pytest_cudagrader.batch.intake import Intake, SourceOptions
+from pytest_cudagrader.batch.job_settings import JobSettings
 from pytest_cudagrader.batch.results import merge, teams
 from pytest_cudagrader.batch.results.adjustments import Adjustment, add_adjustment, read_adjustments
 from pytest_cudagrader.batch.results.entries import Entry, Index
@@ -21,7 +21,7 @@ from pytest_cudagrader.batch.results.recovery import rebuild
 from pytest_cudagrader.batch.results.report_writer import publish
 from pytest_cudagrader.batch.results.summary import progress_bar, summary
 from pytest_cudagrader.batch.runners.cluster import ClusterRunner
-from pytest_cudagrader.batch.runners.runner_settings import Choice
+from pytest_cudagrader.batch.runners.runner_settings import RunnerSettings
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.privacy import private_paths
 from pytest_cudagrader.grader.sources.snapshot import hash_of
@@ -45,8 +45,8 @@ class Options:
     gpus: str | None
     no_sandbox: bool
 
-    def runner_settings(self, assignment: Assignment, out: Path, with_nvcc: bool) -> Choice:
-        return Choice(
+    def runner_settings(self, assignment: Assignment, out: Path, with_nvcc: bool) -> RunnerSettings:
+        return RunnerSettings(
             kind="local" if self.runner == "local" else "docker",
             scope=scope_of(out),
             limits=assignment.limits,
@@ -112,7 +112,11 @@ def _graded(
 
 
 def grade_class(
-    assignment: Assignment, source_options: Lists, out: Path, options: Options, exports: Exports
+    assignment: Assignment,
+    source_options: SourceOptions,
+    out: Path,
+    options: Options,
+    exports: Exports,
 ) -> bool:
     """Grade a class into `out`, or resume doing so. True if all collected work was graded."""
     folder = BatchFolder(out)
@@ -132,7 +136,7 @@ def grade_class(
             source_options.roster,
         ]
         hidden = [str(path.resolve()) for path in (*private, *exports.given.values()) if path]
-        settings = BatchTerms(
+        settings = JobSettings(
             assignment, options.backend, seed, hidden if is_local else [], not options.no_sandbox
         )
         runner = ClusterRunner(options.cluster, setup) if options.cluster else setup.open()

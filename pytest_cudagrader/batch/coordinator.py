@@ -6,7 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pytest_cudagrader.batch.job_settings import BatchTerms
+from pytest_cudagrader.batch.job_settings import JobSettings
 from pytest_cudagrader.batch.protocol import Answer, Job
 from pytest_cudagrader.batch.results.entries import Entry, Result
 from pytest_cudagrader.batch.results.folder import BatchFolder
@@ -37,7 +37,7 @@ class Coordinator:
     `worker` is a worker's description of itself: its tools' versions and its sandbox layers.
     """
 
-    def __init__(self, settings: BatchTerms, folder: BatchFolder, runner: Runner) -> None:
+    def __init__(self, settings: JobSettings, folder: BatchFolder, runner: Runner) -> None:
         self._settings, self._folder, self._runner = settings, folder, runner
         self.tally, self._stopping = Tally(), False
         self.worker = self._probe_worker()

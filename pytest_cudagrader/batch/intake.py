@@ -20,7 +20,7 @@ from pytest_cudagrader.system.errors import UsageError
 
 
 @dataclass(frozen=True)
-class Lists:
+class SourceOptions:
     """The options of `cudagrader batch` that say whom to grade."""
 
     source: Path
@@ -31,7 +31,7 @@ class Lists:
 
 
 def _known_people(
-    options: Lists, folder: BatchFolder, index: Index, exports: Exports
+    options: SourceOptions, folder: BatchFolder, index: Index, exports: Exports
 ) -> list[Person]:
     """Everybody in the batch folder, the Canvas export or the roster. They help to parse names."""
     people = [entry.person for entry in index.entries] + exports.canvas_users(folder)
@@ -50,7 +50,7 @@ class Intake(contextlib.ExitStack):
     def __init__(
         self,
         assignment: Assignment,
-        options: Lists,
+        options: SourceOptions,
         folder: BatchFolder,
         index: Index,
         exports: Exports,

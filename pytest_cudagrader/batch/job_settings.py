@@ -23,7 +23,7 @@ from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES, front_end_for, 
 RUNS_PER_CASE = 6
 
 
-class BatchTerms:
+class JobSettings:
     """The course, back end and seed that a batch is graded with.
 
     `job` is the template for every job, and has no submission.

@@ -102,7 +102,7 @@ def batch(
 ) -> None:
     """Grade a class: a folder, clone, archive or file for each student, or an LMS's download."""
     from pytest_cudagrader.batch import commands
-    from pytest_cudagrader.batch.intake import Lists
+    from pytest_cudagrader.batch.intake import SourceOptions
     from pytest_cudagrader.batch.results.gradebooks.exports import Exports
 
     backend = backend or ("gpu" if gpus else "emulator")
@@ -114,7 +114,7 @@ def batch(
     options = commands.Options(
         runner.value, backend, jobs, seed_file, cluster, base_image, wheels, gpus, no_sandbox
     )
-    lists = Lists(source, layout and layout.value, roster, commits, add)
+    lists = SourceOptions(source, layout and layout.value, roster, commits, add)
     interrupt_on_termination()
     try:
         whole = commands.grade_class(

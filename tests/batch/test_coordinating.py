@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from pytest_cudagrader.batch.coordinator import Coordinator
-from pytest_cudagrader.batch.job_settings import BatchTerms
+from pytest_cudagrader.batch.job_settings import JobSettings
 from pytest_cudagrader.batch.protocol import Answer
 from pytest_cudagrader.batch.results.adjustments import Adjustment
 from pytest_cudagrader.batch.results.entries import Entry, Index, Result
@@ -55,7 +55,7 @@ def coordinate(batch, runner, seed="s" * 16, roster=None):
     )
     with folder.locked(create=True):
         folder.write_index(Index("A3", "A3", 100))
-        coordinator = Coordinator(BatchTerms(assignment, "emulator", seed, []), folder, runner)
+        coordinator = Coordinator(JobSettings(assignment, "emulator", seed, []), folder, runner)
         entries = coordinator.run(gather(submissions, roster, None), None, id)
         publish(folder, Index("A3", "A3", 100, entries=entries), {})
     return coordinator.tally

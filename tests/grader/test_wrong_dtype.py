@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_cudagrader.batch.job_settings import BatchTerms
+from pytest_cudagrader.batch.job_settings import JobSettings
 
 DOUBLE = "Task(lambda x: 2 * x, [ints()])"
 
@@ -24,7 +24,7 @@ def test_the_rubric_hash_follows_the_share_and_not_whether_it_is_stated(small):
 
 def test_a_continued_batch_regrades_when_the_share_is_set_to_0(small):
     def fingerprint(stated):
-        terms = BatchTerms(small.define(DOUBLE, stated).load(), "emulator", "s" * 16, [])
+        terms = JobSettings(small.define(DOUBLE, stated).load(), "emulator", "s" * 16, [])
         return terms.fingerprint({}, "solution.py")
 
     assert fingerprint("") == fingerprint("") != fingerprint("wrong_dtype = 0")

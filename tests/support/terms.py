@@ -9,7 +9,7 @@ from dataclasses import replace
 from typer.testing import CliRunner
 
 from pytest_cudagrader.batch.protocol import Answer
-from pytest_cudagrader.batch.runners.runner_settings import Choice
+from pytest_cudagrader.batch.runners.runner_settings import RunnerSettings
 from pytest_cudagrader.cli.app import app
 from pytest_cudagrader.grader.course.seeds import seed_id
 from pytest_cudagrader.grader.sources.snapshot import hash_of
@@ -43,7 +43,7 @@ class Term:
         self.graded, self._downloads = [], 0
         self._turn = threading.Lock()
         monkeypatch.chdir(course.folder)
-        monkeypatch.setattr(Choice, "open", lambda _: self)
+        monkeypatch.setattr(RunnerSettings, "open", lambda _: self)
         monkeypatch.setattr("pytest_cudagrader.cli.batch.interrupt_on_termination", lambda: None)
 
     def answer(self, job, seconds):

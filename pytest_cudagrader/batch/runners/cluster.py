@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_cudagrader.batch.protocol import Answer, Job
 from pytest_cudagrader.batch.runners.base import STOPPED, Runner
-from pytest_cudagrader.batch.runners.runner_settings import Choice
+from pytest_cudagrader.batch.runners.runner_settings import RunnerSettings
 from pytest_cudagrader.system.errors import UsageError
 
 CONNECT_SECONDS = 20
@@ -19,7 +19,7 @@ _lock = threading.Lock()
 
 def _answer_on_node(settings_json: str, job_json: str, seconds: float) -> str:
     """Answers one job on a Dask worker, opening the batch's runner there on first use."""
-    settings = Choice.model_validate_json(settings_json)
+    settings = RunnerSettings.model_validate_json(settings_json)
     try:
         with _lock:
             if settings.scope not in _runners:
@@ -46,7 +46,7 @@ class ClusterRunner:
     Dask itself hands a job to another worker if the first one dies.
     """
 
-    def __init__(self, address: str, settings: Choice) -> None:
+    def __init__(self, address: str, settings: RunnerSettings) -> None:
         try:
             import distributed
         except ImportError:

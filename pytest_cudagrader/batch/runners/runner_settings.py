@@ -17,7 +17,7 @@ PROTECTIONS = {
 }
 
 
-class Choice(Message):
+class RunnerSettings(Message):
     """The kind of runner to use, and its settings.
 
     `scope` identifies the batch. Docker's image is built from the image `base`, the requirement
