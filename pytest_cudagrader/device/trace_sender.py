@@ -31,7 +31,7 @@ class TraceSender:
 
     def _shortened(self, event: TraceRecord, launch: Launch) -> TraceRecord:
         if known := self._sent.get(id(launch)):
-            return TraceRecord(number=known[0], turn=event.turn, findings=event.findings)
+            return TraceRecord(number=known[0], position=event.position, findings=event.findings)
         if len(self._sent) == KEPT_LAUNCHES:
             self._sent.clear()
         number, _ = self._sent[id(launch)] = len(self._sent), launch

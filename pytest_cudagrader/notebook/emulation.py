@@ -9,7 +9,7 @@ import numpy as np
 from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.supervisor.scripts import profiling_config
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
-from pytest_cudagrader.records.pipes.device_control import Observed, lasting_device
+from pytest_cudagrader.records.pipes.device_control import Observed, persistent_device
 from pytest_cudagrader.records.pipes.device_protocol import TraceRecord
 from pytest_cudagrader.submission.protocol import front_end_named
 from pytest_cudagrader.system.errors import UsageError
@@ -42,7 +42,7 @@ class Emulation:
         own_end, device_end = Pipe()
         self._device = None
         if backend.front_end.has_device:
-            self._device = lasting_device(device_end, lambda event: self._observed.add(event))
+            self._device = persistent_device(device_end, lambda event: self._observed.add(event))
         self._front_end = front_end_named(backend.front_end.name)
         # Setting up reseeds, which a notebook must not notice.
         random_state = np.random.get_state()

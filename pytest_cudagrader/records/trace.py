@@ -29,7 +29,7 @@ POISON = 0xCD
 class ArrayLabel:
     """The name and layout by which the program knows a piece of memory.
 
-    Labels serve only to word messages, and earn no marks.
+    Labels are only for messages, and no mark depends on them.
     """
 
     name: str
@@ -120,7 +120,7 @@ class StreamPosition:
     """A launch's or a copy's place among the work on all streams.
 
     `number` counts them as the host issued them, and `sequence_number` counts the work of one stream.
-    `follows` has the last ticket that it waits for on each other stream, and `awaited` those that
+    `follows` has the last sequence number that it waits for on each other stream, and `awaited` those that
     the host has waited for since it issued the one before. `spans` has the memory that it uses.
     """
 
@@ -145,11 +145,11 @@ class Launch:
     dynamic_shared_bytes: int
     instructions: int
     accesses: tuple[Access, ...]
-    # Sectors moved on each SM, when the blocks that move any are dealt out in turn.
+    # Sectors moved on each SM, if the blocks that move any are assigned to the SMs round-robin.
     sm_sectors: tuple[int, ...]
     stream: int = 0
-    turn: StreamPosition | None = field(default=None, compare=False)
-    # The simulator makes none.
+    position: StreamPosition | None = field(default=None, compare=False)
+    # None on the simulator.
     prediction: Prediction | None = None
     # Whether it is a library's own kernel, with no code of the student's in it.
     is_library: bool = False
@@ -176,10 +176,10 @@ class Launch:
     def shared_bytes(self) -> int:
         return self.static_shared_bytes + self.dynamic_shared_bytes
 
-    def at_turn(self, turn: StreamPosition) -> "Launch":
+    def at_position(self, position: StreamPosition) -> "Launch":
         """As `dataclasses.replace`, which is too slow for each of a million launches."""
         own = object.__new__(Launch)
-        vars(own).update(vars(self), turn=turn)
+        vars(own).update(vars(self), position=position)
         return own
 
     def with_paths(self, convert: Callable[[str], str]) -> "Launch":
@@ -210,7 +210,7 @@ class Copy:
     stream: int = 0
     memory: HostMemory = "pageable"
     where: Location = field(default_factory=Location)
-    turn: StreamPosition | None = field(default=None, compare=False)
+    position: StreamPosition | None = field(default=None, compare=False)
     is_constant: bool = False
     undefined: Finding | None = None
 
@@ -226,7 +226,7 @@ class DeviceCopy:
     size: int
     stream: int = 0
     where: Location = field(default_factory=Location)
-    turn: StreamPosition | None = field(default=None, compare=False)
+    position: StreamPosition | None = field(default=None, compare=False)
     rows: int = 1
 
 
@@ -258,15 +258,17 @@ class Trace:
     events: int = 0
     notes: tuple[Finding, ...] = ()
     device_copies: tuple[DeviceCopy, ...] = ()
-    # The work that recorded events stood behind: a stream, and its first and last ticket.
+    # The work that came before recorded events: a stream, and its first and last sequence number.
     before_events: tuple[tuple[int, int, int], ...] = ()
 
     @property
-    def turns(self) -> list[StreamPosition]:
-        """The turns of all launches and copies, in the order in which the host issued them."""
+    def positions(self) -> list[StreamPosition]:
+        """The positions of all launches and copies, in the order in which the host issued them."""
         works: list[Launch | Copy | DeviceCopy] = [
             *self.launches,
             *self.copies,
             *self.device_copies,
         ]
-        return sorted((work.turn for work in works if work.turn), key=lambda turn: turn.number)
+        return sorted(
+            (work.position for work in works if work.position), key=lambda position: position.number
+        )

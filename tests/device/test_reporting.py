@@ -24,7 +24,7 @@ def record(number):
 def connected():
     (ours, theirs), heard = Pipe(), queue.Queue()
     DeviceProcess(SimpleNamespace(process=None, output=None, pipe=theirs), heard.put)
-    return trace_sender.Reporter(Channel(ours, DeviceConfig)), heard
+    return trace_sender.TraceSender(Channel(ours, DeviceConfig)), heard
 
 
 def test_each_launch_is_heard_with_its_own_record_and_arguments(monkeypatch):
@@ -34,7 +34,7 @@ def test_each_launch_is_heard_with_its_own_record_and_arguments(monkeypatch):
         sent.append(TraceRecord(exchange=Exchange.of("arguments", bytes(range(number % 9)))))
         sent.append(
             TraceRecord(
-                launch=records[number * number // 7 % 8], turn=StreamPosition(number, 0, number)
+                launch=records[number * number // 7 % 8], position=StreamPosition(number, 0, number)
             )
         )
     for event in sent:
@@ -58,7 +58,7 @@ def test_a_wait_that_was_interrupted_does_not_end_the_next_one_early(monkeypatch
     ours, theirs = Pipe()
     device = DeviceProcess(SimpleNamespace(process=None, output=None, pipe=theirs), print)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(device._levels, "get", interrupt)
-        device.level(device_config, 60)
-    trace_sender.Reporter(Channel(ours, DeviceConfig)).send(TraceRecord(level=True))
-    assert device.level(device_config, 0.2).symptom == "device-silent"
+        patch.setattr(device._flushes, "get", interrupt)
+        device.flush(device_config, 60)
+    trace_sender.TraceSender(Channel(ours, DeviceConfig)).send(TraceRecord(is_flush_marker=True))
+    assert device.flush(device_config, 0.2).symptom == "device-silent"

@@ -173,7 +173,7 @@ def test_mutated_requests_are_answered_or_refused(seed):
         (protocol.CopyWithin(target=a, source=b, size=64, stream=7), b""),
         (protocol.Fill(address=a, value=1, size=64), b""),
         (protocol.FindSymbol(module=0, name="memory"), b""),
-        (protocol.Order(action="wait", event=3), b""),
+        (protocol.StreamRequest(action="wait_event", event=3), b""),
         (
             protocol.Launch.model_validate(launch.model_dump() | {"arrays": [label], "stream": 8}),
             arguments,

@@ -9,7 +9,7 @@ from pytest_cudagrader.device.emulator.streams.vector_clocks import Streams
 from pytest_cudagrader.grader.course.observation import observe
 from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.pipes.device_control import Observed
-from pytest_cudagrader.records.pipes.device_protocol import Order, TraceRecord
+from pytest_cudagrader.records.pipes.device_protocol import StreamRequest, TraceRecord
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.records.trace import Access, ArrayLabel, Copy, DeviceCopy, Launch, Span
 from tests.support.programs import LANGUAGE, ROOT
@@ -25,27 +25,33 @@ class Run:
     def __init__(self):
         self.streams, self.observed = Streams(), Observed()
 
-    def turn(self, stream, reads=(), writes=()):
+    def position(self, stream, reads=(), writes=()):
         self.streams.enqueue(stream)
         spans = [Span(*own, False) for own in reads] + [Span(*own, True) for own in writes]
-        return self.streams.turn(stream, spans)
+        return self.streams.position(stream, spans)
 
     def copy(self, direction, stream, piece):
-        turn = self.turn(stream, **{"writes" if direction == "upload" else "reads": [piece]})
-        copy = Copy(direction, piece[2] - piece[1], stream=stream, memory="pinned", turn=turn)
+        position = self.position(
+            stream, **{"writes" if direction == "upload" else "reads": [piece]}
+        )
+        copy = Copy(
+            direction, piece[2] - piece[1], stream=stream, memory="pinned", position=position
+        )
         self.observed.add(TraceRecord(transfer=copy))
 
     def fill(self, stream, piece):
-        turn = self.turn(stream, writes=[piece])
+        position = self.position(stream, writes=[piece])
         self.observed.add(
-            TraceRecord(device_copy=DeviceCopy("fill", piece[2] - piece[1], turn=turn))
+            TraceRecord(device_copy=DeviceCopy("fill", piece[2] - piece[1], position=position))
         )
 
     def launch(self, stream, reads, written):
         lanes = (written[2] - written[1]) // 4
         store = Access(Location(), ArrayLabel("a"), "global", "store", 4, 1, 0, lanes, 1, 1, ())
         launch = Launch("k", Location(), (1, 1, 1), (32, 1, 1), 8, 0, 0, 1, (store,), (), stream)
-        self.observed.add(TraceRecord(launch=launch, turn=self.turn(stream, reads, [written])))
+        self.observed.add(
+            TraceRecord(launch=launch, position=self.position(stream, reads, [written]))
+        )
 
     def chunk(self, stream, *piece):
         self.copy("upload", stream, piece)
@@ -59,7 +65,7 @@ class Run:
         return self
 
     def record(self, stream):
-        self.streams.order(Order(action="record", stream=stream, event=1))
+        self.streams.order(StreamRequest(action="record_event", stream=stream, event=1))
         self.observed.add(
             TraceRecord(event_recorded=True, before_event=self.streams.before_event(1))
         )
@@ -87,7 +93,7 @@ def test_kernels_that_overlap_only_the_uploads_are_enough():
     for stream, piece in ((5, (DATA, 0, SIZE // 2)), (6, (DATA, SIZE // 2, SIZE))):
         run.copy("upload", stream, piece)
         run.launch(stream, [piece], piece)
-    run.streams.order(Order(action="for-device"))
+    run.streams.order(StreamRequest(action="device_synchronize"))
     run.copy("download", 5, (DATA, 0, SIZE))
     assert A10["overlap"](run.seen) is None
 
@@ -124,7 +130,7 @@ def test_one_chunk_is_no_overlap_even_beside_a_second_copy_of_the_work():
 def test_an_event_counts_only_behind_work_that_is_under_way(stream, waits, counts):
     run = Run().chunks(5, 6)
     if waits:
-        run.streams.order(Order(action="for-device"))
+        run.streams.order(StreamRequest(action="device_synchronize"))
     run.record(stream)
     assert (A10["events"](run.seen) is None) == counts
 

@@ -4,7 +4,7 @@ from multiprocessing import Pipe
 
 import pytest
 
-from pytest_cudagrader.records.pipes.device_control import lasting_device
+from pytest_cudagrader.records.pipes.device_control import persistent_device
 from pytest_cudagrader.records.pipes.submission_protocol import Shutdown
 from pytest_cudagrader.records.pipes.wire import Channel
 from pytest_cudagrader.system.errors import GraderError, ProtocolError
@@ -28,4 +28,4 @@ def test_a_device_that_cannot_start_is_our_error_at_once(monkeypatch):
 
     monkeypatch.setattr(Spawner, "start_one", refuse)
     with pytest.raises(GraderError, match="could not be started: no more processes"):
-        lasting_device(None, print)
+        persistent_device(None, print)

@@ -82,7 +82,7 @@ class EmulatedDevice(Device):
         self._transfers.finish()
         super().allow(device_config)
         self._streams.start_afresh()
-        self._transfers.blamed.clear()
+        self._transfers.reported_unwritten.clear()
         self._replays = Replays(self._executions, self._memory)
         self._plans.clear()
         self._memory.heap_used = 0
@@ -110,10 +110,10 @@ class EmulatedDevice(Device):
     def _load(self, request: protocol.Load, ptx: bytes) -> Answer:
         if len(self._modules) >= limits.MODULES:
             raise Unsupported(f"more than {limits.MODULES:,} compiled kernels")
-        home = None if request.unit is None else self.numbered(self._modules, request.unit)
+        parent = None if request.unit is None else self.numbered(self._modules, request.unit)
         note = self._recorder.constants if self._recorder else lambda _: None
         self._modules.append(
-            load(request, ptx, home, self._memory, self.device_config.profile, note)
+            load(request, ptx, parent, self._memory, self.device_config.profile, note)
         )
         return Reply(module=len(self._modules) - 1, resources=self._modules[-1].resources), b""
 
@@ -122,10 +122,10 @@ class EmulatedDevice(Device):
         try:
             module.add_checks(request.checks, ptx, self._memory)
         except CANNOT_RUN as error:
-            self._do_without_checks(module, request.where, error)
+            self._drop_checked_build(module, request.where, error)
         return Reply(), b""
 
-    def _do_without_checks(self, module: Loaded, where: Location, error: Exception) -> None:
+    def _drop_checked_build(self, module: Loaded, where: Location, error: Exception) -> None:
         """A checked build that the emulator cannot run must not cost the kernel its marks."""
         module.checker = None
         note = Finding.of(NOTE, "axes-unchecked", detail=str(error)[:200])
@@ -140,7 +140,7 @@ class EmulatedDevice(Device):
         try:
             return module.checker.check(self._executions, config, run, ordinary)
         except CANNOT_RUN as error:
-            self._do_without_checks(module, where, error)
+            self._drop_checked_build(module, where, error)
             return Checked()
 
     def _find_symbol(self, request: protocol.FindSymbol, _: bytes) -> Answer:
@@ -210,7 +210,10 @@ class EmulatedDevice(Device):
         budget = (self.device_config.instructions or FOREVER) - self.instructions
         run = Run(request.split(arguments), budget, self._print_room)
         checked = self._checked(module, plan.config, run, request.where)
-        sequence_number, turn = streams.enqueue(request.stream), streams.turn(request.stream)
+        sequence_number, position = (
+            streams.enqueue(request.stream),
+            streams.position(request.stream),
+        )
         execution = self._executions.run(module.kernel, plan.config, run)
         executed, has_ended = execution.state.executed, execution.status == Status.RUNNING
         self.instructions += executed
@@ -223,10 +226,10 @@ class EmulatedDevice(Device):
             found[:0] = streams.conflicts(request.stream, uses, request.where)
         link_ns = self._transfers.note_device_work(request, uses)
         if plan.config.track_all_reads:
-            turn = replace(turn, spans=tuple(use.span for use in uses))
+            position = replace(position, spans=tuple(use.span for use in uses))
         elif self.device_config.grading:
-            turn = replace(turn, spans=tuple(footprints.whole_allocations(execution)))
-        self.after_reply = partial(self._report, plan, execution, turn, tuple(found), link_ns)
+            position = replace(position, spans=tuple(footprints.whole_allocations(execution)))
+        self.after_reply = partial(self._report, plan, execution, position, tuple(found), link_ns)
         seen = {
             r.base: execution.seen[n]
             for n, r in execution.touched.items()
@@ -270,13 +273,13 @@ class EmulatedDevice(Device):
         if execution.status == Status.OUT_OF_BUDGET and self.device_config.instructions:
             self._suspect_loops.setdefault(found[-1].where, self.device_config.instructions)
         placed = (_placed(finding, request, module) for finding in found)
-        return [finding for finding in placed if self._transfers.is_news(finding, request.arrays)]
+        return [finding for finding in placed if self._transfers.is_new(finding, request.arrays)]
 
     def _report(
         self,
         plan: Plan,
         execution: Execution,
-        turn: trace.StreamPosition,
+        position: trace.StreamPosition,
         found: tuple[Finding, ...],
         link_ns: int,
     ) -> None:
@@ -286,7 +289,7 @@ class EmulatedDevice(Device):
         share = min(prod(launch.grid) / plan.gpu.sms, 1)
         nanoseconds = max(launch.prediction.nanoseconds, link_ns)
         self._streams.spend(launch.stream, Job("sms", nanoseconds, share))
-        self.emit(TraceRecord(launch=launch, turn=turn, findings=found))
+        self.emit(TraceRecord(launch=launch, position=position, findings=found))
 
     def progress(self) -> tuple[int, int] | None:
         execution = self._executions.running

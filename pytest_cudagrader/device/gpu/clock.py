@@ -13,10 +13,10 @@ ENOUGH_MILLISECONDS = 500
 
 
 class Clock:
-    """A stopwatch for the default stream, which waits at most `patience_seconds` for any work."""
+    """A stopwatch for the default stream, which waits at most `timeout_seconds` for any work."""
 
-    def __init__(self, driver: Driver, patience_seconds: float) -> None:
-        self._driver, self._patience = driver, patience_seconds
+    def __init__(self, driver: Driver, timeout_seconds: float) -> None:
+        self._driver, self._timeout = driver, timeout_seconds
         self._start, self._end = (
             driver.fetch("cuEventCreate", ctypes.c_uint64, 0) for _ in range(2)
         )
@@ -27,8 +27,8 @@ class Clock:
         self._driver.call("cuEventRecord", self._end, 0)
         begun = time.monotonic()
         while not self._finished():
-            if (waited := time.monotonic() - begun) > self._patience:
-                raise Refused("timeout", "gpu-hang", seconds=self._patience)
+            if (waited := time.monotonic() - begun) > self._timeout:
+                raise Refused("timeout", "gpu-hang", seconds=self._timeout)
             time.sleep(min(waited / 10, 0.01))
         return float(
             self._driver.fetch("cuEventElapsedTime", ctypes.c_float, self._start, self._end)

@@ -141,7 +141,7 @@ class GpuDevice(Device):
         """Launch and time a kernel. Only the first launch of each shape is repeated."""
         launch_limits.check_shape(request.name, request.grid, request.block)
         self.count_launch()
-        # Room to spare, since the driver reads as many parameters as the PTX declares.
+        # The buffers are padded, since the driver reads as many parameters as the PTX declares.
         buffers = [ctypes.create_string_buffer(value, len(value) + 64) for value in arguments]
         pointers = (ADDRESS * (len(buffers) + 1))(*map(ctypes.addressof, buffers))
         function = self.numbered(self._modules, request.module)[1]
@@ -179,7 +179,7 @@ class GpuDevice(Device):
             for address, size in sizes.items():
                 saved[address] = self._driver.fetch("cuMemAlloc_v2", ADDRESS, max(size, 1))
                 call("cuMemcpyDtoD_v2", saved[address], address, size)
-        except DriverError:  # No room for the copies: one cold run has to do.
+        except DriverError:  # With no memory for the copies, a single cold run is timed.
             times = [self._clock.milliseconds(launch)]
         else:
 

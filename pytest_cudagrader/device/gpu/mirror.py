@@ -33,12 +33,12 @@ class Mirror(Device):
         runtime: Runtime,
     ) -> None:
         super().__init__(device_config, emit)
-        self._emulator = EmulatedDevice(runtime, device_config, self._hear_emulator)
+        self._emulator = EmulatedDevice(runtime, device_config, self._on_emulator_record)
         self._gpu = GpuDevice(device_config, emit)
         self._on_gpu: dict[int, int] = {}
         self._trusted = True
 
-    def _hear_emulator(self, event: TraceRecord) -> None:
+    def _on_emulator_record(self, event: TraceRecord) -> None:
         if self._trusted and (event.error or any(f.kind != NOTE for f in event.findings)):
             self._trusted = False
             self.emit(TraceRecord(notice=STOPPED))
@@ -51,22 +51,22 @@ class Mirror(Device):
     def progress(self) -> tuple[int, int] | None:
         return self._emulator.progress()
 
-    def _moved(self, address: int) -> int:
+    def _gpu_address(self, address: int) -> int:
         """The GPU's address for one of the emulator's. Any other number is left as it is."""
         number = region_number(address)
         if number not in self._on_gpu:
             return address
         return self._on_gpu[number] + address - first_address(number)
 
-    def _with_moved_words(self, data: bytes) -> bytes:
-        """The data, with each pointer in it moved."""
+    def _with_gpu_pointers(self, data: bytes) -> bytes:
+        """The data, with each of the emulator's pointers changed to the GPU's."""
         moved = bytearray(data)
         words = np.frombuffer(moved, np.int64, len(data) // 8)
         for place in self._emulator.addresses_in(data):
-            words[place] = self._moved(int(words[place]))
+            words[place] = self._gpu_address(int(words[place]))
         return bytes(moved)
 
-    def _with_own_words(self, real: bytes, emulated: bytes) -> bytes:
+    def _with_emulator_pointers(self, real: bytes, emulated: bytes) -> bytes:
         """The GPU's data, with the emulator's pointers."""
         data, places = bytearray(real), self._emulator.addresses_in(emulated[: len(real)])
         own = np.frombuffer(emulated, np.int64, len(real) // 8)
@@ -78,17 +78,17 @@ class Mirror(Device):
     ) -> tuple[protocol.AnyRequest, bytes]:
         """The request and its payload, with the GPU's addresses in place of the emulator's."""
         if isinstance(request, protocol.Load):
-            ptx = LONG_NUMBER.sub(lambda match: b"%d" % self._moved(int(match[0])), payload)
+            ptx = LONG_NUMBER.sub(lambda match: b"%d" % self._gpu_address(int(match[0])), payload)
             return request, ptx
         if isinstance(request, protocol.Launch):
-            values = map(self._with_moved_words, request.split(payload))
+            values = map(self._with_gpu_pointers, request.split(payload))
             return request.model_copy(update={"watched": ()}), b"".join(values)
         if isinstance(request, protocol.Upload):
-            payload = self._with_moved_words(payload)
+            payload = self._with_gpu_pointers(payload)
         if isinstance(request, protocol.Free):
-            return protocol.Free(addresses=tuple(map(self._moved, request.addresses))), b""
+            return protocol.Free(addresses=tuple(map(self._gpu_address, request.addresses))), b""
         fields = {"address", "target", "source"} & vars(request).keys()
-        moved = {name: self._moved(getattr(request, name)) for name in fields}
+        moved = {name: self._gpu_address(getattr(request, name)) for name in fields}
         return request.model_copy(update=moved), payload
 
     def carry_out(self, request: protocol.AnyRequest, payload: bytes) -> Answer:
@@ -105,5 +105,5 @@ class Mirror(Device):
         if reply.address:
             self._on_gpu[region_number(reply.address)] = real.address
         if isinstance(request, protocol.Download):
-            data = self._with_own_words(real_data, data)
+            data = self._with_emulator_pointers(real_data, data)
         return reply.model_copy(update={"gpu_milliseconds": real.gpu_milliseconds}), data

@@ -95,8 +95,8 @@ def _counted_copies(trace: Trace) -> Iterator[tuple[Location, str, int, int]]:
     yield from (
         (copy.where, copy.kind, copy.size, copy.rows) for copy in trace.device_copies if copy.size
     )
-    narrow = [copy for copy in trace.copies if copy.turn and 0 < copy.size < NARROW_BYTES]
-    addresses = {span.start for copy in narrow if copy.turn for span in copy.turn.spans}
+    narrow = [copy for copy in trace.copies if copy.position and 0 < copy.size < NARROW_BYTES]
+    addresses = {span.start for copy in narrow if copy.position for span in copy.position.spans}
     if len(addresses) > MOST_SCALARS:
         yield from ((copy.where, copy.direction, copy.size, 1) for copy in narrow)
 

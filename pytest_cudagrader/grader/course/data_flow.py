@@ -36,9 +36,11 @@ class DataFlow:
     """
 
     def __init__(self, trace: Trace) -> None:
-        operations = trace.turns
+        operations = trace.positions
         sizes = {
-            way: {c.turn.number: c.size for c in trace.copies if c.turn and c.direction == way}
+            way: {
+                c.position.number: c.size for c in trace.copies if c.position and c.direction == way
+            }
             for way in ("upload", "download")
         }
         links = list(_links(operations))

@@ -130,7 +130,7 @@ def observe(
     result: Answer | None, trace: Trace, gpu: DeviceSpec, language: Language
 ) -> Observation:
     flow = DataFlow(trace)
-    timeline = Timeline(trace.turns, trace.before_events)
+    timeline = Timeline(trace.positions, trace.before_events)
 
     def place(position: StreamPosition | None) -> dict[str, Any]:
         """The fields that every launch and copy has."""
@@ -140,7 +140,7 @@ def observe(
         return {"payload_bytes": payload, "has_event": has_event, "_position": position}
 
     transfers = tuple(
-        Transfer(c.direction, c.size, c.stream, c.memory, c.is_constant, **place(c.turn))
+        Transfer(c.direction, c.size, c.stream, c.memory, c.is_constant, **place(c.position))
         for c in trace.copies
         if c.size
     )
@@ -153,13 +153,16 @@ def observe(
 
     return Observation(
         result,
-        tuple(_counts(k, gpu, origins=origins(k.turn), **place(k.turn)) for k in trace.launches),
+        tuple(
+            _counts(k, gpu, origins=origins(k.position), **place(k.position))
+            for k in trace.launches
+        ),
         transfers,
         trace.events,
         tuple(str(language.word(finding)) for finding in trace.findings),
         language=language.name,
         device_copies=tuple(
-            CopyWithin(c.kind, c.size * c.rows, c.stream, c.rows, **place(c.turn))
+            CopyWithin(c.kind, c.size * c.rows, c.stream, c.rows, **place(c.position))
             for c in trace.device_copies
         ),
         _timeline=timeline,

@@ -39,7 +39,9 @@ class Observed:
 
     def add(self, event: TraceRecord) -> None:
         if event.launch:
-            self.launches.append(event.launch.at_turn(event.turn) if event.turn else event.launch)
+            self.launches.append(
+                event.launch.at_position(event.position) if event.position else event.launch
+            )
         self.copies += filter(None, [event.transfer])
         self.device_copies += filter(None, [event.device_copy])
         self.timings += filter(None, [event.timing])
@@ -73,9 +75,9 @@ class Observed:
 
 
 class DeviceProcess:
-    """A running device, whose trace records a thread passes to `hear`."""
+    """A running device, whose trace records a thread passes to `on_record`."""
 
-    def __init__(self, started: ChildProcess, hear: Callable[[TraceRecord], None]) -> None:
+    def __init__(self, started: ChildProcess, on_record: Callable[[TraceRecord], None]) -> None:
         self.process, self._output = started.process, started.output
         self._channel: Channel[TraceRecords] = Channel(
             started.pipe, TraceRecords, 1024 * limits.MIB
@@ -83,7 +85,7 @@ class DeviceProcess:
         self._flushes: queue.Queue[bool] = queue.Queue()
         # The flush markers that have not been taken. Ctrl-C can leave one behind.
         self._unanswered, self.lost = 0, False
-        threading.Thread(target=self._listen, args=(hear,), daemon=True).start()
+        threading.Thread(target=self._listen, args=(on_record,), daemon=True).start()
 
     def _events(self) -> Iterator[TraceRecord]:
         records: dict[int, Launch] = {}
@@ -96,18 +98,18 @@ class DeviceProcess:
                 yield event.carrying(data[start : start + size]) if size else event
                 start += size
 
-    def _listen(self, hear: Callable[[TraceRecord], None]) -> None:
+    def _listen(self, on_record: Callable[[TraceRecord], None]) -> None:
         with contextlib.suppress(EOFError, ProtocolError):
             for event in self._events():
                 self.lost |= event.lost
                 if event.is_flush_marker:
                     self._flushes.put(True)
                 else:
-                    hear(event)
+                    on_record(event)
         self._flushes.put(False)
 
     def flush(self, device_config: DeviceConfig, seconds: float) -> Finding | None:
-        """Send new settings, and wait until all of the device's earlier records have been heard.
+        """Send new settings, and wait until all of the device's earlier records have been received.
 
         Returns our error if the device has ended, or stays silent for `seconds`.
         """
@@ -123,9 +125,9 @@ class DeviceProcess:
                     return None
             self._flushes.put(False)
             ending = describe_exit(self.process.wait(2) or 0)
-            last_words = self._output.last_line() if self._output else ""
+            last_line = self._output.last_line() if self._output else ""
             failure = Finding.of(
-                "grader-error", "device-ended", ending=ending, last_words=last_words
+                "grader-error", "device-ended", ending=ending, last_words=last_line
             )
         except queue.Empty:
             failure = Finding.of("grader-error", "device-silent")
@@ -133,14 +135,14 @@ class DeviceProcess:
         return failure
 
 
-def lasting_device(link: Connection, hear: Callable[[TraceRecord], None]) -> DeviceProcess:
+def persistent_device(link: Connection, on_record: Callable[[TraceRecord], None]) -> DeviceProcess:
     """Start a device that lasts as long as this process, whichever thread asks for it."""
     started: queue.Queue[DeviceProcess | Exception] = queue.Queue()
 
     def own() -> None:
-        """Outlasts the device: on Linux a child ends with the thread that started it."""
+        """This thread never ends, since on Linux a child ends with the thread that started it."""
         try:
-            started.put(DeviceProcess(Spawner().start_one(None, link), hear))
+            started.put(DeviceProcess(Spawner().start_one(None, link), on_record))
         except Exception as error:
             started.put(error)
         else:

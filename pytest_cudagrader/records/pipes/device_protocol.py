@@ -334,7 +334,7 @@ class TraceRecord(Message):
     """
 
     launch: trace.Launch | None = None
-    turn: trace.StreamPosition | None = None
+    position: trace.StreamPosition | None = None
     number: int | None = None
     transfer: trace.Copy | None = None
     device_copy: trace.DeviceCopy | None = None

@@ -58,7 +58,9 @@ class CudaCpp:
         self._rt: Runtime | None = None
 
     def warm_up(self, precompile: bool) -> None:
-        with contextlib.suppress(BuildFailed, GraderError):  # A build meets it again, and says so.
+        with contextlib.suppress(
+            BuildFailed, GraderError
+        ):  # The real build reports the same failure.
             stub_code()
 
     def set_up(self, device_config: DeviceConfig, to_device: Connection) -> None:
@@ -79,7 +81,7 @@ class CudaCpp:
             where = rt.lines.caller(event.stack, event.instruction)
             print(f'{FAULT_HANDLER}\n  File "{where.file}", line {where.line} in ', file=sys.stderr)
             os._exit(1)
-        # A program that gives up after an error has been told of has no second bug.
+        # Exiting or aborting after a failed CUDA call is not a second bug.
         gave_up = (rt.has_failed or rt.context.async_error) and (
             event.how == How.EXITED
             or finding_for(rt, event).symptom in ("aborts", "throws", "host-assertion-fails")
@@ -117,8 +119,8 @@ class CudaCpp:
         rt.stub = Stub(scratch / STUB, self._dispatcher)
         path = ctypes.create_string_buffer(bytes(library))
         opener, by_line = rt.stub.address_of("open"), self._config.grading
-        if complaint := self._run(opener, ctypes.addressof(path), by_line):
-            reason = ctypes.string_at(complaint).decode()
+        if message := self._run(opener, ctypes.addressof(path), by_line):
+            reason = ctypes.string_at(message).decode()
             if built.too_large and "map" in reason.rpartition("program.so")[2]:
                 raise BuildFailed(built.too_large)
             raise GraderError(f"the program cannot be loaded: {reason}")

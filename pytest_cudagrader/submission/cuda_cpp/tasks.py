@@ -28,7 +28,7 @@ from pytest_cudagrader.submission.driver.launch import LaunchConfig
 from pytest_cudagrader.submission.driver.memory import allocate, release
 from pytest_cudagrader.system.errors import GraderError
 
-MOST_AXES, ALIGNMENT, FENCE_BYTES = 8, 16, 1 << 20
+MOST_AXES, ALIGNMENT, GUARD_BYTES = 8, 16, 1 << 20
 MOST_LENT_BYTES = 1 << 30
 
 
@@ -87,11 +87,11 @@ def _text(pointer: int) -> str:
 
 
 def _lend(rt: Runtime, size: int) -> np.ndarray:
-    """Poisoned host memory that ends at a fence, so that running far past it is a fault."""
+    """Poisoned host memory with inaccessible pages after it, so that running far past it is a fault."""
     rounded = -(-max(size, 1) // mmap.PAGESIZE) * mmap.PAGESIZE
-    pages = np.frombuffer(mmap.mmap(-1, rounded + FENCE_BYTES, access=mmap.ACCESS_COPY), np.uint8)
+    pages = np.frombuffer(mmap.mmap(-1, rounded + GUARD_BYTES, access=mmap.ACCESS_COPY), np.uint8)
     ctypes.CDLL(None).mprotect(
-        ctypes.c_long(pages.ctypes.data + rounded), ctypes.c_long(FENCE_BYTES), 0
+        ctypes.c_long(pages.ctypes.data + rounded), ctypes.c_long(GUARD_BYTES), 0
     )
     pages[:rounded] = POISON
     memory = pages[(rounded - size) // ALIGNMENT * ALIGNMENT :][:size]

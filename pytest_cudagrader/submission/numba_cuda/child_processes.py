@@ -43,7 +43,7 @@ def install_shim() -> None:
 def own_device() -> Connection:
     """Start a device for this process, log its trace to a file, and return the pipe to it."""
     # Imported late: few programs get here, and every submission's process would pay for them.
-    from pytest_cudagrader.records.pipes.device_control import lasting_device
+    from pytest_cudagrader.records.pipes.device_control import persistent_device
 
     device_config = _device_config().model_copy(update={"reports_at_once": True})
     log = Path(os.environ[FOLDER], f"{os.getpid()}.events")
@@ -58,7 +58,7 @@ def own_device() -> Connection:
             TraceRecord(error=device.flush(device_config, TIMEOUT_SECONDS), findings=WATCH.drain())
         )
 
-    device = lasting_device(device_end, record)
+    device = persistent_device(device_end, record)
     flush()
     atexit.register(flush)
     return client_end

@@ -17,7 +17,7 @@ from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.origins import caller
 
 # NumPy functions that look at no element, or only make views.
-BLIND = {
+NON_READERS = {
     *("shape", "ndim", "size", "empty_like", "zeros_like", "ones_like", "full_like", "transpose"),
     *("reshape", "ravel", "squeeze", "swapaxes", "moveaxis", "split", "array_split", "result_type"),
     *("shares_memory", "may_share_memory", "expand_dims", "atleast_1d", "atleast_2d"),
@@ -128,7 +128,7 @@ class Watched(np.ndarray):
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if function is np.copyto:
             arguments = (used(arguments[0], writing=True), *arguments[1:])
-        if function.__name__ not in BLIND:
+        if function.__name__ not in NON_READERS:
             arguments = used(tuple(arguments))
             options = {name: used(value, name == "out") for name, value in options.items()}
         return np.empty(0).__array_function__(function, (np.ndarray,), arguments, options)

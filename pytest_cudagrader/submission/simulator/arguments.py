@@ -69,16 +69,16 @@ class Arguments:
     def spans(self, accesses: Iterable[Access]) -> tuple[Span, ...]:
         return tuple(span_of(self._arrays[name], writes) for name, writes in self._uses(accesses))
 
-    def finish(self, accesses: Iterable[Access], turn: StreamPosition) -> None:
+    def finish(self, accesses: Iterable[Access], position: StreamPosition) -> None:
         """Note what the launch did to mapped memory, and copy the host's arrays back."""
         by_allocation: dict[MappedPages, list[tuple[np.ndarray, bool]]] = {}
         for name, writes in self._uses(accesses):
             if name in self._mapped:
-                note_use(self._arrays[name], writes, turn)
+                note_use(self._arrays[name], writes, position)
                 by_allocation.setdefault(self._mapped[name], []).append(
                     (self._arrays[name], writes)
                 )
         for pages, uses in by_allocation.items():
-            pages.after_launch(uses, turn.stream)
+            pages.after_launch(uses, position.stream)
         for copy_back in self._copies_back:
             copy_back()

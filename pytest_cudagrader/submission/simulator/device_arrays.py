@@ -51,8 +51,8 @@ def _enqueue(stream: Any, *spans: Span) -> StreamPosition:
 def _record_within(target: np.ndarray, source: Any, stream: Any) -> None:
     """Put a copy within the device on its stream."""
     if target.size:
-        turn = _enqueue(stream, span_of(_memory(source), False), span_of(target, True))
-        copy = DeviceCopy("copy", target.nbytes, turn.stream, caller(), turn)
+        position = _enqueue(stream, span_of(_memory(source), False), span_of(target, True))
+        copy = DeviceCopy("copy", target.nbytes, position.stream, caller(), position)
         DEVICE.records.append(TraceRecord(device_copy=copy))
 
 
@@ -64,15 +64,22 @@ def _record(direction: Any, size: int, on_device: np.ndarray, host: Any, stream:
         direction == "upload",
         host.ctypes.data if isinstance(host, np.ndarray) else 0,
     )
-    turn = _enqueue(stream, span_of(on_device, is_upload))
+    position = _enqueue(stream, span_of(on_device, is_upload))
     mode = copy_mode(DEVICE.context, pointer, bool(stream), is_upload)
     memory: HostMemory = "pinned" if mode == "queued" else "pageable"
     if mode == "queued":
-        note_use(host, not is_upload, turn)
+        note_use(host, not is_upload, position)
     else:
-        DEVICE.clocks.wait_for(turn.stream, is_promised=mode == "blocking")
+        DEVICE.clocks.wait_for(position.stream, is_guaranteed=mode == "blocking")
         DEVICE.context.pending.complete(DEVICE.clocks.host)
-    copy = Copy(direction, int(size), stream=turn.stream, memory=memory, where=caller(), turn=turn)
+    copy = Copy(
+        direction,
+        int(size),
+        stream=position.stream,
+        memory=memory,
+        where=caller(),
+        position=position,
+    )
     DEVICE.records.append(TraceRecord(transfer=copy))
 
 

@@ -89,9 +89,9 @@ def span_of(array: np.ndarray, is_written: bool) -> Span:
     return Span(Storage.of("", array, "global").origin, *byte_bounds(array), is_written)
 
 
-def note_use(array: np.ndarray, writes: bool, turn: StreamPosition) -> None:
+def note_use(array: np.ndarray, writes: bool, position: StreamPosition) -> None:
     """Note queued work on host memory, which the host must not touch until it has waited."""
-    access = AsyncAccess(plain(array), writes, turn.stream, turn.sequence_number, caller())
+    access = AsyncAccess(plain(array), writes, position.stream, position.sequence_number, caller())
     DEVICE.context.pending.add(access)
 
 

@@ -105,7 +105,7 @@ class Simulator:
         stream = DEVICE.wait_for_callbacks(handle)
         names = [*inspect.getargs(kernel.fn.__code__).args, *["array"] * len(arguments)]
         prepared = list(map(given.prepare, names, arguments))
-        turn = DEVICE.enqueue(handle)
+        position = DEVICE.enqueue(handle)
         self._crew, self._swapped = CarrierPool(block, kernel._debug), {id(kernel.fn.__globals__)}
         self._given, self._entered = given, set()
         try:
@@ -129,10 +129,12 @@ class Simulator:
         )
         accesses = merge_accesses(access for block_ in self._blocks for access in block_)
         shared = self._static_bytes, self._dynamic_bytes
-        turn = replace(turn, spans=given.spans(accesses))
-        launch = Launch(name, caller(), grid, block, 0, *shared, 0, accesses, per_sm, stream, turn)
+        position = replace(position, spans=given.spans(accesses))
+        launch = Launch(
+            name, caller(), grid, block, 0, *shared, 0, accesses, per_sm, stream, position
+        )
         DEVICE.records.append(TraceRecord(launch=launch))
-        given.finish(accesses, turn)
+        given.finish(accesses, position)
 
     def _run_block(self, manager: Any, point: Any, *arguments: Any) -> None:
         """Run one block and count its accesses, in place of `BlockManager.run`."""

@@ -50,7 +50,7 @@ class LocalDevice:
     def enqueue(self, handle: int, spans: Iterable[Span] = ()) -> StreamPosition:
         """Give a launch or a copy its place on a stream."""
         self.clocks.enqueue(stream := self.wait_for_callbacks(handle))
-        return self.clocks.turn(stream, spans)
+        return self.clocks.position(stream, spans)
 
     def send(self, request: protocol.Request, payload: bytes | memoryview) -> None:
         assert isinstance(request, protocol.StreamRequest)

@@ -31,7 +31,7 @@ class Carrier(threading.Thread):
 
     lane: Lane
 
-    def __init__(self, pool: "Crew") -> None:
+    def __init__(self, pool: "CarrierPool") -> None:
         super().__init__(daemon=True)
         self.pool, self.wakeup = pool, _held_lock()
 

@@ -1,4 +1,4 @@
-"""What all launches of one request have in common: the checks, the configuration and their records."""
+"""What all repeats of a prepared launch share: its validation, configuration and records."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -70,7 +70,7 @@ def check_launch(request: Launch, needs: Resources, gpu: DeviceSpec) -> int:
 
 @dataclass
 class Plan:
-    """A request that the GPU accepts. Launches that count alike share one record."""
+    """A request that the GPU accepts. Launches with identical counters share one record."""
 
     request: Launch
     needs: Resources

@@ -65,7 +65,7 @@ class Transfers:
         self._origins = origins
         self._poison, self._gpu = device_config.grading, device_config.profile
         # The regions that a finding has said are partly unwritten.
-        self.blamed: set[Region] = set()
+        self.reported_unwritten: set[Region] = set()
         # The regions that the host can see too, by number.
         self._pages: dict[int, tuple[Region, Pages]] = {}
 
@@ -123,13 +123,13 @@ class Transfers:
         for region, pages in self._pages.values():
             self._report(pages.finish(), region.last_launch)
 
-    def is_news(self, finding: Finding, arrays: Sequence[ArrayLabel]) -> bool:
+    def is_new(self, finding: Finding, arrays: Sequence[ArrayLabel]) -> bool:
         """Whether a kernel's finding says more than that an array is still partly unwritten."""
         named = (self._memory.find(a.address) for a in arrays if a.name in finding.arrays)
         regions = set(filter(None, named))
-        is_known = bool(regions) and regions <= self.blamed
+        is_known = bool(regions) and regions <= self.reported_unwritten
         if finding.kind == "uninitialised":
-            self.blamed |= regions
+            self.reported_unwritten |= regions
         return finding.kind != "uninitialised" or not is_known
 
     def allocate(self, request: protocol.Allocate, _: bytes) -> Answer:
@@ -173,7 +173,7 @@ class Transfers:
             findings := tuple(self._streams.conflicts(request.stream, uses, request.where))
         ):
             self._emit(TraceRecord(findings=findings))
-        return self._streams.turn(request.stream, (use.span for use in uses))
+        return self._streams.position(request.stream, (use.span for use in uses))
 
     def _queue_within(
         self, request: protocol.CopyWithin | protocol.Fill, rows: int, *uses: Use
@@ -182,10 +182,10 @@ class Transfers:
         nanoseconds = timing.dram_ns(len(uses) * rows * request.size, self._gpu)
         continues = isinstance(request, protocol.Fill) and request.continues
         job = Job("sms", _time(nanoseconds, continues))
-        turn = self._queue(request, job, *uses)
-        copy = DeviceCopy(request.op, request.size, request.stream, request.where, turn, rows)
+        position = self._queue(request, job, *uses)
+        copy = DeviceCopy(request.op, request.size, request.stream, request.where, position, rows)
         self._emit(TraceRecord(device_copy=copy))
-        return turn.sequence_number
+        return position.sequence_number
 
     def _queue_transfer(
         self, request: protocol.Transfer, operation: Operation, size: int
@@ -195,10 +195,10 @@ class Transfers:
             return None
         nanoseconds = timing.copy_ns(size, request.is_pinned, self._gpu)
         job = Job(operation, _time(nanoseconds, request.continues))
-        turn = self._queue(request, job, self._use(operation, request.address, size))
+        position = self._queue(request, job, self._use(operation, request.address, size))
         if request.mode != "queued":
-            self._streams.wait_for(request.stream, is_promised=request.mode == "blocking")
-        return turn
+            self._streams.wait_for(request.stream, is_guaranteed=request.mode == "blocking")
+        return position
 
     def _write(self, region: Region, start: int, size: int, data: np.ndarray | int) -> None:
         region.data[start : start + size] = data
@@ -207,12 +207,14 @@ class Transfers:
 
     def upload(self, request: protocol.Upload, data: bytes) -> Answer:
         region, start = self._memory.span(request.address, len(data))
-        turn = self._queue_transfer(request, "store", len(data))
+        position = self._queue_transfer(request, "store", len(data))
         self._note_pages(request, len(data), data)
         self._write(region, start, len(data), np.frombuffer(data, np.uint8))
-        copy = replace(_copy(request, "upload", len(data), turn), is_constant=region.is_constant)
+        copy = replace(
+            _copy(request, "upload", len(data), position), is_constant=region.is_constant
+        )
         self._emit(TraceRecord(transfer=copy))
-        return Reply(sequence_number=turn.sequence_number if turn else 0), b""
+        return Reply(sequence_number=position.sequence_number if position else 0), b""
 
     def fill(self, request: protocol.Fill, _: bytes) -> Answer:
         region, start = self._memory.span(request.address, request.size)
@@ -245,17 +247,17 @@ class Transfers:
 
     def download(self, request: protocol.Download, _: bytes) -> Answer:
         region, start = self._memory.span(request.address, request.size)
-        turn = self._queue_transfer(request, "load", request.size)
+        position = self._queue_transfer(request, "load", request.size)
         self._note_pages(request, request.size)
         data, finding, flags = region.data[start : start + request.size], None, b""
         if region.written is not None:
             missing = region.written[start : start + request.size] == 0
             if missing.any():
                 data = np.where(missing, np.uint8(POISON), data) if self._poison else data
-                if region not in self.blamed:
+                if region not in self.reported_unwritten:
                     finding = _never_written(region, start, missing, request.where)
                     flags = missing.tobytes()
-        copy = _copy(request, "download", request.size, turn, finding)
+        copy = _copy(request, "download", request.size, position, finding)
         if undefined := self._origins.downloaded(region, start, request.size):
             copy = replace(copy, undefined=undefined.finding)
             if not self._poison:
@@ -264,7 +266,7 @@ class Transfers:
         is_lost = undefined and request.mode == "mirror" and not self._poison
         self._emit(TraceRecord(transfer=copy, findings=(finding,) if finding and is_lost else ()))
         return Reply(
-            sequence_number=turn.sequence_number if turn else 0, unwritten=finding
+            sequence_number=position.sequence_number if position else 0, unwritten=finding
         ), data.tobytes() + flags
 
 
@@ -272,7 +274,7 @@ def _copy(
     request: protocol.Transfer,
     direction: Literal["upload", "download"],
     size: int,
-    turn: StreamPosition | None,
+    position: StreamPosition | None,
     unwritten: Finding | None = None,
 ) -> Copy:
     return Copy(
@@ -282,7 +284,7 @@ def _copy(
         stream=request.stream,
         memory=HOST_MEMORY[request.mode],
         where=request.where,
-        turn=turn,
+        position=position,
     )
 
 

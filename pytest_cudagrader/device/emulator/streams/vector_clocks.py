@@ -73,17 +73,17 @@ class Streams:
     """The vector clocks, and the recent uses of each allocation."""
 
     def __init__(self) -> None:
-        # What the host is sure to have waited for, and what it waits for in practice. Races go by
-        # the first, and times by the second.
+        # What CUDA guarantees that the host has waited for, and what it has waited for in practice,
+        # as in an upload from pageable memory. Races are judged by the first, and times by the second.
         self.host: Clock = {}
         self._held: Clock = {}
-        # What it had waited for when it last asked to wait, which a blocking copy does not do.
+        # `_held` as it was at the last explicit synchronisation. A blocking copy is not one.
         self._synchronised: Clock = {}
         self._streams: dict[int, Clock] = defaultdict(dict)
         self._events: dict[int, Clock] = {}
         self._pending: dict[int, list[_Pending]] = defaultdict(list)
         self._non_blocking: set[int] = set()
-        self._positions, self._told = count(), Clock()
+        self._positions, self._reported = count(), Clock()
         self._schedule = Schedule()
 
     def _join(self, clock: Clock, others: Iterable[Clock]) -> Clock:
@@ -93,7 +93,7 @@ class Streams:
         return clock
 
     def _front(self, stream: int) -> Clock:
-        """The clock of all that a stream's next operation follows, the host's waits aside."""
+        """The clock of all the work that a stream's next operation must follow on the device."""
         clock = self._streams[stream]
         if len(self._streams) + len(self._events) > limits.STREAMS_AND_EVENTS:
             raise Unsupported(f"more than {limits.STREAMS_AND_EVENTS:,} streams and events")
@@ -124,23 +124,23 @@ class Streams:
         ranges = ((s, self._synchronised.get(s, 0) + 1, t) for s, t in self._events[event].items())
         return tuple((stream, first, last) for stream, first, last in ranges if first <= last)
 
-    def turn(self, stream: int, spans: Iterable[Span] = ()) -> StreamPosition:
-        """The place of the operation that was enqueued last, which is on this stream."""
+    def position(self, stream: int, spans: Iterable[Span] = ()) -> StreamPosition:
+        """The position of the operation that was enqueued last, which is on this stream."""
         clock = self._streams[stream]
         follows = ((s, t) for s, t in clock.items() if s != stream and t > self._held.get(s, 0))
-        awaited, self._told = self._held.items() - self._told.items(), dict(self._held)
+        awaited, self._reported = self._held.items() - self._reported.items(), dict(self._held)
         number, sequence_number = next(self._positions), clock[stream]
         return StreamPosition(
             number, stream, sequence_number, tuple(follows), tuple(awaited), tuple(spans)
         )
 
-    def _await(self, clocks: Collection[Clock], is_promised: bool = True) -> None:
+    def _await(self, clocks: Collection[Clock], is_guaranteed: bool = True) -> None:
         self._join(self._held, clocks)
-        if is_promised:
+        if is_guaranteed:
             self._join(self.host, clocks)
 
-    def wait_for(self, stream: int, is_promised: bool = True) -> None:
-        self._await([self._front(stream)], is_promised)
+    def wait_for(self, stream: int, is_guaranteed: bool = True) -> None:
+        self._await([self._front(stream)], is_guaranteed)
 
     def answer(self, request: StreamRequest, emit: Callable[[TraceRecord], None]) -> Reply:
         self.order(request)
@@ -178,7 +178,7 @@ class Streams:
         if all(self._held.get(s, 0) >= clock.get(s, 0) for s, clock in self._streams.items()):
             for table in (self._streams, self._events, self._pending):
                 table.clear()
-            self.host, self._held, self._synchronised, self._told = {}, {}, {}, {}
+            self.host, self._held, self._synchronised, self._reported = {}, {}, {}, {}
             self._schedule.start_afresh()
 
     def forget(self, allocation: int) -> None:

@@ -19,7 +19,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-enum { DEPTH = 64, REGISTERS = 16, MOST_GUARDS = 256, STACK_BYTES = 8 << 20, SPARE_BYTES = 1 << 17 };
+enum { DEPTH = 64, REGISTERS = 16, MOST_GUARDS = 256, STACK_BYTES = 8 << 20, SIGNAL_STACK_BYTES = 1 << 17 };
 enum How { RETURNED, EXITED, STOPPED, SIGNALLED, INTERRUPTED };
 
 /* Where a thread was when it ended, or when it touched guarded memory. */
@@ -77,7 +77,7 @@ static void describe(struct ThreadState *event, long how, long status) {
     event->depth = backtrace(event->frames, DEPTH);
 }
 
-static _Noreturn void hand_back(void) {
+static _Noreturn void park_thread(void) {
     sem_post(&ended);
     for (;;) pause();
 }
@@ -143,13 +143,13 @@ static void on_signal(int number, siginfo_t *info, void *context) {
     /* x86 names no address that is not canonical, as the emulator's are not. A register has it. */
     ending->address = address, ending->is_exact = info->si_code != SI_KERNEL;
     memcpy(ending->registers, machine, sizeof ending->registers);
-    hand_back();
+    park_thread();
 }
 
 static void *work(void *given) {
-    static char spare[SPARE_BYTES];
+    static char signal_stack[SIGNAL_STACK_BYTES];
     long *job = given;
-    sigaltstack(&(stack_t){.ss_sp = spare, .ss_size = sizeof spare}, 0);
+    sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof signal_stack}, 0);
     own.is_worker = 1, stack_top = (char *)&job;
     long result = ((Function)job[0])(job[1], job[2], job[3]);
     cudagrader_ending = (struct ThreadState){RETURNED, result};
@@ -187,7 +187,7 @@ long cudagrader_call(const char *name, long *words) {
     own.is_in_python = was;
     if (cudagrader_stopping && !was) {
         describe(&cudagrader_ending, STOPPED, 0);
-        hand_back();
+        park_thread();
     }
     return result;
 }
@@ -203,7 +203,7 @@ long cudagrader_can_use(volatile char *start, long size, long writing) {
     return own.on_fault = 0, 1;
 }
 
-/* Loads a program, which runs its constructors. Returns 0, or the loader's complaint. */
+/* Loads a program, which runs its constructors. Returns 0, or the loader's error message. */
 const char *cudagrader_open(const char *path, long by_line) {
     if (by_line) setvbuf(stdout, 0, _IOLBF, 0);
     if (!(program = dlopen(path, RTLD_NOW | RTLD_LOCAL))) return strdup(dlerror());
@@ -222,7 +222,7 @@ _Noreturn void cudagrader_exit(int status) {
     if (own.on_exit) siglongjmp(*own.on_exit, 256 | (status & 255));
     describe(&cudagrader_ending, EXITED, status & 255);
     fflush(0);
-    hand_back();
+    park_thread();
 }
 
 static int redirect(int descriptor, const char *path, int flags) {
