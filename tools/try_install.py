@@ -1,7 +1,7 @@
 """Installs the grader with pip into a new environment, and does its main jobs there.
 
 python tools/try_install.py .
-python tools/try_install.py dist/pytest_cudagrader-0.1.0-py3-none-any.whl
+python tools/try_install.py dist/*.whl
 python tools/try_install.py git+URL
 python tools/try_install.py . --extra cpp --over tools/colab-pins.txt
 python tools/try_install.py . --extra cpp --lowest
