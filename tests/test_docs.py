@@ -81,7 +81,7 @@ def test_every_command_and_option_exists(page):
 
 @each_page
 def test_every_link_leads_somewhere(page):
-    for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^)]*)\)", page.read_text()):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
         assert target.exists()
         if anchor:
