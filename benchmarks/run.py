@@ -1,16 +1,20 @@
-"""Prints the grader's speed as ratios, both sides of each measured in this one run.
+"""Measures the grader's speed and memory, and prints the figures of docs/performance.md.
 
-Arguments name the only measurements to make, such as grading_cpp.
+    python benchmarks/run.py [--against COMMIT] [MEASUREMENT...]
+
+With --against, that commit is installed too, and runs alternate between it and the working tree.
+Each figure is then followed by its ratio to the commit's: below 1 is faster or smaller.
 """
 
+import argparse
+import contextlib
+import itertools
 import json
-import signal
-import statistics
 import subprocess
-import sys
 import time
+from statistics import geometric_mean, median
 
-from measuring import HERE, MODEL, MODEL_CPP, RELEASED, bench, peak_megabytes, variant
+from measuring import HERE, MODEL, MODEL_CPP, bench, peak_megabytes, variant
 from patterns import LAUNCHES, PAIRS, SMALL
 
 PROFILE = "cudagrader", "profile", "--backend=emulator"
@@ -23,7 +27,9 @@ TENFOLD = {
     "launches": ("add:1024:256:100", "add:1024:256:1000"),
 }
 ROUNDS = 7
-# Added to the model solution, it makes so many small launches in each case.
+# Each use of `variant` needs a new number, or its kernel would be in the cache.
+UNUSED_NUMBERS = itertools.count(1)
+# Appended to the model solution, this adds the given number of small launches to each case.
 STEPS = """
 
 @cuda.jit
@@ -62,169 +68,216 @@ TASKS = {{"rmm": Task(oracle, CASES)}}
 """
 
 
-def quickest_of(*commands, rounds=3):
-    """For each bench and its command, the least of each time that it prints. They take turns."""
-    times = [[json.loads(b.output(*rest)) for b, *rest in commands] for _ in range(rounds)]
-    return [list(map(min, zip(*own, strict=True))) for own in zip(*times, strict=True)]
+def sample(benches, measure, rounds, summary=min):
+    """Calls `measure`, which returns some figures, on each bench in turn, for several rounds.
+
+    The result has a list for each figure, with the summary of its rounds on each bench.
+    """
+    results = [[measure(b) for b in benches] for _ in range(rounds)]
+    by_bench = [map(summary, zip(*own, strict=True)) for own in zip(*results, strict=True)]
+    return list(zip(*by_bench, strict=True))
 
 
-def against_simulator(b):
-    ours = json.loads(b.output(*PROFILE, KERNELS, 200, *AGAINST_SIMULATOR))
-    simulated = b.output("python", KERNELS, 1, *AGAINST_SIMULATOR, NUMBA_ENABLE_CUDASIM="1")
-    for job, fast, slow in zip(AGAINST_SIMULATOR, ours, json.loads(simulated), strict=True):
-        print(f"{job}: {slow / fast:,.0f} times faster than the simulator ({slow:.1f} s)")
+def show(label, values, unit, note=""):
+    """Prints a figure. `values` has the working tree's, and then the other commit's if there is one."""
+    ours, *others = (value * {"s": 1, "ms": 1e3, "us": 1e6, "MB": 1}[unit] for value in values)
+    ratios = "".join(f" [x{ours / other:.2f} of {other:,.2f} {unit}]" for other in others)
+    print(f"{label}: {ours:,.2f} {unit}{ratios}{note and ', '}{note}", flush=True)
 
 
-def large_launches(b):
-    command = KERNELS, 20, *AGAINST_LOOPS
-    times = quickest_of(
-        (b, *PROFILE, *command),
-        (b.released, *PROFILE, *command),
-        (b, "python", HERE / "loops.py", 20, *AGAINST_LOOPS),
-    )
-    rows = [*zip(AGAINST_LOOPS, *times, strict=True)]
-    for job, ours, old, loops in (
-        *rows,
-        ("geometric mean", *map(statistics.geometric_mean, times)),
-    ):
-        print(
-            f"{job}: {ours * 1e3:.1f} ms, {old / ours:.2f} times faster than {RELEASED}, "
-            f"{ours / loops:.1f} times njit's"
-        )
+def printed_times(*command, **settings):
+    """A function for `sample` that runs a program which prints its own times as JSON."""
+    return lambda b: json.loads(b.output(*command, **settings))
 
 
-def small_launches(b):
-    times = quickest_of(*((own, *PROFILE, PATTERNS, 4, *SMALL) for own in (b, b.released)))
-    for name, ours, old in zip(SMALL, *times, strict=True):
-        print(
-            f"{name}: {ours / LAUNCHES * 1e6:.0f} us, {old / ours:.1f} times faster than {RELEASED}"
-        )
-
-    def added_seconds(own):
-        commands = [own.grading(f"steps{n}", MODEL + STEPS.format(n)) for n in (1, LAUNCHES + 1)]
-        few, many = (min(own.seconds(*command) for _ in range(3)) for command in commands)
-        return many - few
-
-    ratio = added_seconds(b.released) / added_seconds(b)
-    print(f"small launches in grading: {ratio:.1f} times faster than {RELEASED}")
+def against_simulator(benches):
+    ours = sample(benches, printed_times(*PROFILE, KERNELS, 200, *AGAINST_SIMULATOR), 1)
+    simulate = printed_times("python", KERNELS, 1, *AGAINST_SIMULATOR, NUMBA_ENABLE_CUDASIM="1")
+    for job, fast, slow in zip(AGAINST_SIMULATOR, ours, simulate(benches[0]), strict=True):
+        show(job, fast, "ms", f"{slow / fast[0]:,.0f} times faster than the simulator")
 
 
-def habits(b):
+def large_launches(benches):
+    ours = sample(benches, printed_times(*PROFILE, KERNELS, 20, *AGAINST_LOOPS), 3)
+    loops = sample(benches[:1], printed_times("python", HERE / "loops.py", 20, *AGAINST_LOOPS), 3)
+    for times in (ours, loops):
+        times.append([*map(geometric_mean, zip(*times, strict=True))])
+    for job, times, (loop,) in zip((*AGAINST_LOOPS, "geometric mean"), ours, loops, strict=True):
+        show(job, times, "ms", f"{times[0] / loop:.1f} times njit's")
+
+
+def small_launches(benches):
+    profiled = sample(benches, printed_times(*PROFILE, PATTERNS, 4, *SMALL), 3)
+    for name, times in zip(SMALL, profiled, strict=True):
+        show(name, [taken / LAUNCHES for taken in times], "us")
+
+    def measure(b):
+        counts = 1, LAUNCHES + 1
+        return [b.seconds(*b.grading(f"steps{n}", MODEL + STEPS.format(n))) for n in counts]
+
+    added = [many - few for few, many in zip(*sample(benches, measure, 3), strict=True)]
+    show(f"grading with {LAUNCHES} more small launches in each case, added time", added, "s")
+
+
+def costly_patterns(benches):
     names = list(dict.fromkeys(name for pair in PAIRS for name in pair))
-    times = dict(
-        zip(names, *quickest_of((b, *PROFILE, PATTERNS, 12, *names), rounds=2), strict=True)
-    )
+    measured = sample(benches, printed_times(*PROFILE, PATTERNS, 12, *names), 2)
+    times = dict(zip(names, measured, strict=True))
     for plain, costly in PAIRS:
-        print(f"{costly}: {times[costly] / times[plain]:.1f} times as long as without")
+        ratio = times[costly][0] / times[plain][0]
+        show(costly, times[costly], "ms", f"{ratio:.1f} times as long as without")
 
 
-def endless_loop(b):
-    commands = b.grading("work", MODEL), b.grading("endless", ENDLESS)
-    rounds = [[b.seconds(*command) for command in commands] for _ in range(3)]
-    model, endless = map(statistics.median, zip(*rounds, strict=True))
-    assert "rmm.py:11 is in a loop that never ends" in b.output(*commands[1])
-    print(f"grading an endless loop: {endless / model:.2f} times the model solution")
+def race_memory(benches):
+    """The run with a small image gives the memory that any run needs, which is subtracted."""
+    side = 16_000
+
+    def measure(b):
+        used, base = (float(b.output(*PROFILE, HERE / "median.py", n)) for n in (side, 64))
+        return [(used - base) / 1e6]
+
+    (extra,) = sample(benches, measure, 1)
+    note = f"{extra[0] * 1e6 / (4 * side**2):.2f} times its output"
+    show(f"Median5 of {side:,}^2, beyond its arrays", extra, "MB", note)
 
 
-def race_memory(b):
-    """The program is run with a small image too, for the memory that any run needs."""
-    side, image = 16_000, HERE / "median.py"
-    used, base = (float(b.output(*PROFILE, image, n)) for n in (side, 64))
-    print(
-        f"beyond its arrays, Median5 of {side:,}^2 takes {(used - base) / (4 * side**2):.2f} times its output"
+def grading(benches):
+    def unseen(b):
+        return b.grading("work", variant(MODEL, next(UNUSED_NUMBERS)))
+
+    def measure(b):
+        command = unseen(b)
+        return b.floor(), b.seconds(*command), b.seconds(*command)
+
+    assert all("Score: 100 / 100" in b.output(*unseen(b)) for b in benches)
+    (floor, *_), new, same = sample(benches, measure, ROUNDS, median)
+    for name, times in (("pytest on a new source", new), ("the same again", same)):
+        show(name, times, "s", f"{times[0] / floor:.2f} times the floor ({floor:.2f} s)")
+    peaks = [peak_megabytes(b.start(*unseen(b)), with_children=True) for b in benches]
+    show("peak memory of grading, all processes", peaks, "MB")
+
+
+def grading_cpp(benches):
+    def unseen(b):
+        return b.grading("cpp", variant(MODEL_CPP, next(UNUSED_NUMBERS)), file="rmm.cu")
+
+    def measure(b):
+        nvcc = next(b.programs.parent.glob("lib/*/site-packages/nvidia/cu13/bin/nvcc"))
+        alone = nvcc, "-arch=compute_80", "-c", b.folder / "cpp/rmm.cu", "-o", b.folder / "rmm.o"
+        python, cpp = b.grading("work", MODEL), unseen(b)
+        return [b.seconds(*command) for command in (alone, python, cpp, cpp)]
+
+    assert all("Score: 100 / 100" in b.output(*unseen(b)) for b in benches)
+    (nvcc, *_), (python, *_), new, same = sample(benches, measure, ROUNDS, median)
+    note = (
+        f"{new[0] / (2 * nvcc + python):.2f} times the sum of nvcc twice ({nvcc:.2f} s each) "
+        f"and an unchanged rmm.py ({python:.2f} s)"
     )
+    show("pytest on a new rmm.cu", new, "s", note)
+    show("the same again", same, "s", f"{same[0] / python:.2f} times an unchanged rmm.py")
 
 
-def grading(b):
-    rounds = []
-    for number in range(1, ROUNDS + 1):
-        command = b.grading("work", variant(MODEL, number))
-        rounds.append((b.floor(), b.seconds(*command), b.seconds(*command)))
-    assert "Score: 100 / 100" in b.output(*command)
-    floor, new, same = map(statistics.median, zip(*rounds, strict=True))
-    for name, taken in (("a new source", new), ("the same again", same)):
-        print(
-            f"pytest on {name}: {taken:.2f} s, {taken / floor:.2f} times the floor ({floor:.2f} s)"
-        )
-    peak = peak_megabytes(b.start(*b.grading("work", variant(MODEL, 99))), whole_family=True)
-    print(f"peak memory of grading, all processes: {peak:.0f} MB")
+def endless_loop(benches):
+    def measure(b):
+        return b.seconds(*b.grading("work", MODEL)), b.seconds(*b.grading("endless", ENDLESS))
+
+    model, endless = sample(benches, measure, 3, median)
+    report = benches[0].output(*benches[0].grading("endless", ENDLESS))
+    assert "rmm.py:11 is in a loop that never ends" in report
+    show("grading an endless loop", endless, "s", f"{endless[0] / model[0]:.2f} times the model's")
 
 
-def grading_cpp(b):
-    nvcc = next(b.programs.parent.glob("lib/*/site-packages/nvidia/cu13/bin/nvcc"))
-    alone = nvcc, "-arch=compute_80", "-c", b.folder / "cpp/rmm.cu", "-o", b.folder / "rmm.o"
-    python, rounds = b.grading("work", MODEL), []
-    for number in range(1, ROUNDS + 1):
-        command = b.grading("cpp", variant(MODEL_CPP, number), file="rmm.cu")
-        rounds.append([b.seconds(*each) for each in (alone, python, command, command)])
-    assert "Score: 100 / 100" in b.output(*command)
-    compiling, unchanged, new, same = map(statistics.median, zip(*rounds, strict=True))
-    print(
-        f"pytest on a new rmm.cu: {new:.2f} s, {new / (2 * compiling + unchanged):.2f} times the sum of "
-        f"nvcc twice ({compiling:.2f} s) and an unchanged rmm.py ({unchanged:.2f} s)\n"
-        f"the same again: {same:.2f} s, {same / unchanged:.2f} times an unchanged rmm.py"
-    )
+def scaling(benches):
+    def show_tenfold(name, small, large):
+        show(f"ten times the {name}", large, "s", f"{large[0] / small[0]:.1f} times as long")
 
-
-def scaling(b):
-    for name, jobs in TENFOLD.items():
-        times = json.loads(b.output(*PROFILE, KERNELS, 2, *jobs * 7))
-        small, large = statistics.median(times[::2]), statistics.median(times[1::2])
-        print(f"ten times the {name}: {large / small:.1f} times as long")
-    cases, times = b.course / "assignments/A3/cases.py", []
-    usual = cases.read_text()
-    for count in (20, 200):
+    def with_cases(b, count):
+        cases = b.course / "assignments/A3/cases.py"
+        usual = cases.read_text()
         cases.write_text(usual + TENFOLD_CASES.format(count))
-        times.append(min(b.seconds(*b.grading("work", MODEL)) for _ in range(2)))
-    cases.write_text(usual)
-    print(f"ten times the cases: {times[1] / times[0]:.1f} times as long")
-    sizes = 1000, 2_000_000, 20_000_000
-    base, *peaks = (peak_megabytes(b.start(*PROFILE, KERNELS, 1, f"add:{n}"), True) for n in sizes)
-    for size, peak in zip(sizes[1:], peaks, strict=True):
-        used = 12 * size / 1e6
-        print(
-            f"{used:.0f} MB of device arrays: {(peak - base) / used:.1f} times that much more memory"
-        )
+        taken = b.seconds(*b.grading("work", MODEL))
+        cases.write_text(usual)
+        return taken
+
+    def peak(b, size):
+        return peak_megabytes(b.start(*PROFILE, KERNELS, 1, f"add:{size}"), with_children=True)
+
+    for name, jobs in TENFOLD.items():
+        times = sample(benches, printed_times(*PROFILE, KERNELS, 2, *jobs * ROUNDS), 1)
+        show_tenfold(name, *([*map(median, zip(*times[k::2], strict=True))] for k in (0, 1)))
+    show_tenfold("cases", *sample(benches, lambda b: [with_cases(b, n) for n in (20, 200)], 2))
+    base = {b: peak(b, 1000) for b in benches}
+    for size in (2_000_000, 20_000_000):
+        arrays, added = 12 * size / 1e6, [peak(b, size) - base[b] for b in benches]
+        note = f"{added[0] / arrays:.1f} times their size"
+        show(f"memory for {arrays:.0f} MB of device arrays", added, "MB", note)
 
 
-def idle_plugin(b):
-    (b.folder / "test_nothing.py").write_text("def test_nothing(): pass")
-    version = b.output("pytest", "--version", errors=subprocess.STDOUT).split()[-1]
-    bare, test = b.install("bare", f"pytest=={version}") / "pytest", b.folder / "test_nothing.py"
-    rounds = [(b.seconds("pytest", test), b.seconds(bare, test)) for _ in range(60)]
-    installed, without = map(min, zip(*rounds, strict=True))
-    print(
-        f"pytest without --assignment: {(installed - without) * 1e3:.0f} ms more "
-        f"than without the grader ({without * 1e3:.0f} ms)"
+def idle_plugin(benches):
+    first = benches[0]
+    (test := first.folder / "test_nothing.py").write_text("def test_nothing(): pass")
+    version = first.output("pytest", "--version", errors=subprocess.STDOUT).split()[-1]
+    bare = first.install("bare", f"pytest=={version}") / "pytest"
+    installed, (without, *_) = sample(
+        benches, lambda b: (b.seconds("pytest", test), b.seconds(bare, test)), 60
     )
+    note = f"{(installed[0] - without) * 1e3:.0f} ms more than without the grader"
+    show("pytest without --assignment", installed, "ms", note)
 
 
-def watching(b):
-    work, times = b.course / "assignments/A3/rmm.py", []
-    watch = b.start("cudagrader", "watch", "A3", "--backend=emulator")
-    for number in range(ROUNDS + 1):
-        start, printed = time.perf_counter(), ""
+def watching(benches):
+    def next_grade(watch):
+        printed = ""
         while "Graded in" not in printed:
-            printed += watch.stdout.readline() or "Graded in nothing"
-        assert ("Score: 100 / 100" in printed) == bool(number), printed
-        times.append(time.perf_counter() - start)
-        work.write_text(variant(MODEL, 100 + number))
-    watch.send_signal(signal.SIGINT)
-    watch.communicate()
-    taken, floor = statistics.median(times[1:]), statistics.median(b.floor() for _ in range(3))
-    print(
-        f"watch, from saving a changed kernel to its grade: {taken:.2f} s, "
-        f"{taken / floor:.2f} times the floor ({floor:.2f} s)"
+            line = watch.stdout.readline()
+            assert line, f"watch ended after printing:\n{printed}"
+            printed += line
+        return printed
+
+    def measure(b):
+        start = time.perf_counter()
+        (b.course / "assignments/A3/rmm.py").write_text(variant(MODEL, next(UNUSED_NUMBERS)))
+        assert "Score: 100 / 100" in next_grade(watches[b])
+        return [time.perf_counter() - start]
+
+    with contextlib.ExitStack() as stack:
+        command = "cudagrader", "watch", "A3", "--backend=emulator"
+        watches = {b: stack.enter_context(b.start(*command)) for b in benches}
+        for watch in watches.values():
+            stack.callback(watch.terminate)
+            next_grade(watch)
+        (times,) = sample(benches, measure, ROUNDS, median)
+    floor = median(benches[0].floor() for _ in range(3))
+    note = f"{times[0] / floor:.2f} times the floor ({floor:.2f} s)"
+    show("watch, from saving a changed kernel to its grade", times, "s", note)
+
+
+MEASUREMENTS = {
+    measurement.__name__: measurement
+    for measurement in (
+        *(against_simulator, large_launches, small_launches, costly_patterns, race_memory),
+        *(grading, grading_cpp, endless_loop, scaling, idle_plugin, watching),
     )
+}
 
 
-MEASURES = (
-    *(against_simulator, large_launches, small_launches, habits, race_memory),
-    *(grading, grading_cpp, endless_loop, scaling, idle_plugin, watching),
-)
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--against", metavar="COMMIT", help="a commit, branch or tag")
+    choices = f"any of {', '.join(MEASUREMENTS)}"
+    parser.add_argument("names", nargs="*", metavar="MEASUREMENT", help=f"{choices} (default: all)")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(MEASUREMENTS):
+        parser.error(f"no measurement {', '.join(sorted(unknown))}; choose {choices}")
+    with contextlib.ExitStack() as stack:
+        # The commit is installed first, so that a wrong name fails at once.
+        others = [stack.enter_context(bench(options.against))] if options.against else []
+        benches = [stack.enter_context(bench()), *others]
+        for name in options.names or MEASUREMENTS:
+            MEASUREMENTS[name](benches)
+
 
 if __name__ == "__main__":
-    with bench() as prepared:
-        for measure in MEASURES:
-            if measure.__name__ in (sys.argv[1:] or [measure.__name__]):
-                measure(prepared)
+    main()

@@ -90,7 +90,7 @@ def batch(b, runner, count, options):
         *options,
         errors=None if count == 2 else subprocess.DEVNULL,
     )
-    peak = peak_megabytes(process, whole_family=False, interval=0.2)
+    peak = peak_megabytes(process, with_children=False, interval=0.2)
     wall = time.perf_counter() - start
     assert process.returncode == 0, f"the {runner} batch failed"
     results = [json.loads(path.read_text()) for path in out.glob("results/*.json")]
