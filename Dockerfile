@@ -9,7 +9,7 @@ ARG PIP_NO_INDEX=0
 COPY requirements.txt /opt/cudagrader/
 COPY $WHEELS /opt/cudagrader/wheels
 WORKDIR /opt/cudagrader
-# pip would keep a grader of the same version that the base has.
+# Uninstall first: if the base image has a grader of the same version, pip would keep that one.
 RUN export PIP_ROOT_USER_ACTION=ignore PIP_BREAK_SYSTEM_PACKAGES=1 \
     && python3 -m pip uninstall -qq --yes pytest-cudagrader \
     && python3 -m pip install --no-cache-dir --find-links wheels --requirement requirements.txt
@@ -20,7 +20,7 @@ RUN if grep -q '^nvidia-cuda-nvcc' requirements.txt && ! command -v g++; then \
         && rm -rf /var/lib/apt/lists/*; \
     fi
 
-# Containers are read-only, so all that Python and the emulator would cache is made now.
+# Containers are read-only, so Python's bytecode and the emulator's cache are built now.
 ENV CUDAGRADER_CACHE=/opt/cudagrader/cache
 RUN python3 -c "import compileall, sysconfig, re; compileall.compile_dir(sysconfig.get_path('stdlib'), rx=re.compile('-packages|/tests?/'), quiet=2)" \
     && python3 -m pytest_cudagrader doctor --backend emulator \

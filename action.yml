@@ -52,7 +52,7 @@ runs:
         programs="$RUNNER_TEMP/cudagrader/venv/bin"
         "$programs/pip" install --quiet --requirement "$REQUIREMENTS"
         "$programs/cudagrader" doctor --backend emulator
-    # Saved now, so that the cache holds nothing that a submission wrote, and a failed job has one.
+    # Saved before grading, so that it holds nothing that a submission wrote, and survives a failed job.
     - if: steps.cache.outputs.cache-hit != 'true'
       uses: actions/cache/save@v5
       with:
@@ -65,7 +65,7 @@ runs:
         ASSIGNMENT: ${{ inputs.assignment }}
         SUBMISSION: ${{ inputs.submission }}
         CUDAGRADER_CACHE: ${{ runner.temp }}/cudagrader/cache
-      # Status 1 is a lost point, which the outputs report. Anything else fails the step.
+      # pytest exits with 1 if points are lost, which the outputs report. Anything else fails the step.
       run: |
         reports="$RUNNER_TEMP/cudagrader-reports"
         rm -f "$reports/grade.json"

@@ -94,7 +94,7 @@ def quickest(repeats, action):
 
 
 def seconds(repeats, name, size, threads=BLOCK, launches=1):
-    """The quickest of some rounds, of which the first compiles."""
+    """The shortest time of `repeats` rounds. The first round includes compiling."""
     a, b, answer = inputs(name, size)
     arrays = cuda.to_device(a), cuda.to_device(b), cuda.device_array(answer.shape, np.float32)
     shape = (-(-size // threads), threads) if a.ndim == 1 else ((size // TILE,) * 2, (TILE, TILE))

@@ -1,4 +1,4 @@
-"""The work of each kernel in kernels.py, as a loop under `numba.njit`. It is run in the same way."""
+"""The work of each kernel in kernels.py, as a loop under `numba.njit`. It takes the same arguments."""
 
 import numpy as np
 from kernels import BLOCK, TILE, inputs, main, quickest

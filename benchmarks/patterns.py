@@ -1,4 +1,4 @@
-"""Pairs of kernels that differ in one costly habit, and programs of many small launches.
+"""Pairs of kernels that differ in one costly pattern, and programs of many small launches.
 
 Run as a script, it prints each name's seconds as JSON: patterns.py REPEATS NAME...
 """
@@ -14,7 +14,8 @@ BLOCK, BLOCKS, LAUNCHES = 256, 256, 500
 
 
 def block_sum(ending):
-    """A reduction whose blocks end as `ending` says: 0 plainly, 1 by a fence, 2 under a lock."""
+    """A reduction. Each block stores its sum (`ending` 0), stores it for the last block to add up
+    after a fence (1), or adds it to the total under a lock (2)."""
 
     @cuda.jit
     def kernel(values, sums, flags):
@@ -45,7 +46,7 @@ def block_sum(ending):
 
 
 def every_thread(is_fenced):
-    """Each thread stores a value and counts itself."""
+    """Each thread stores a value, and then increments a counter atomically."""
 
     @cuda.jit
     def kernel(values, out, flags):
@@ -132,7 +133,7 @@ def time_steps(threads, waits=False):
 
 
 def sorting():
-    """Bitonic networks on new keys, so that few launches count alike."""
+    """Bitonic networks on new keys, so that few launches have identical counters."""
     random = np.random.default_rng(0)
     steps = [(2 << k, 1 << j) for k in range(8) for j in range(k, -1, -1)]
 

@@ -1,7 +1,8 @@
-"""Prints how near the predicted times come to an H100's, on ladders of kernels.
+"""Prints how close the predicted times are to an H100's.
 
-Arguments are folders of programs, each with the `h100.json` that tools/record_times.py made of
-them. The model's constants were measured on ladders/fitted, and ladders/held_out had no part in it.
+Arguments are folders of programs, each with the `h100.json` that tools/record_times.py recorded.
+A program, or "ladder", does one job in several ways. The model's constants were fitted to
+ladders/fitted, and not to ladders/held_out.
 """
 
 import itertools
@@ -14,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 LADDERS = Path(__file__).parent / "ladders"
-# Two launches of a program are a pair to put in order if their real times differ by this factor.
+# The prediction must rank two launches of a program correctly if their times differ by this factor.
 CLEARLY_APART = 1.5
 
 

@@ -17,7 +17,7 @@ from measuring import MODEL, MODEL_CPP, ROOT, bench, peak_megabytes, variant
 from nbformat import v4
 
 CORES = len(os.sched_getaffinity(0))
-# In place of the usual 15, to keep the wait for the endless ones short.
+# The time limit, which is lower than the default so that the submissions that hang end sooner.
 SECONDS = 6
 
 
@@ -26,7 +26,7 @@ def sample(name, file="rmm.py"):
 
 
 def on_call(body):
-    """A submission that misbehaves when it is called. At the top level, that would be passed over."""
+    """A submission that misbehaves when it is called. Misbehaving top-level code would be skipped."""
     return f"def rmm(a, b):\n{textwrap.indent(body, '    ')}"
 
 
@@ -74,7 +74,7 @@ def submissions(count):
 
 
 def batch(b, runner, count, options):
-    """Prints the timeouts. Returns the marks, a good submission's seconds, and our peak memory."""
+    """Grades a class. Returns its marks, a Python submission's seconds, and `batch`'s peak memory."""
     source, out = b.folder / f"class{count}", b.folder / f"{runner}{count}"
     for name, file, text in submissions(count):
         (source / name).mkdir(parents=True, exist_ok=True)
@@ -103,7 +103,7 @@ def batch(b, runner, count, options):
     }
     print(
         f"{runner}, {count} submissions: {wall:.0f} s in all, "
-        f"of which {sum(waits):.0f} s were the second tries of {len(waits)} timeouts; one costs a core",
+        f"of which {sum(waits):.0f} s were the second tries of {len(waits)} timeouts; the mean for one is",
         ", ".join(f"{seconds:.2f} s in {kind}" for kind, seconds in costs.items()),
     )
     with open(out / "grades.csv", encoding="utf-8") as file:
@@ -111,7 +111,7 @@ def batch(b, runner, count, options):
 
 
 def references(b, first):
-    """The floor, and a separate pytest run: each alone, and what it costs with every core busy."""
+    """The seconds of floor.py and of a pytest run: on an idle machine, then with every core busy."""
     sources = [variant(source, first + k) for k, source in enumerate(IN_PYTHON * 2)]
     commands = [b.grading(f"work{k}", source, "--hidden") for k, source in enumerate(sources)]
     half = len(IN_PYTHON)
@@ -136,7 +136,7 @@ def main(b, options):
         (("docker", docker_cost, "the floor"), ("local", local_cost, "a pytest run"))
     ):
         print(
-            f"{runner}: a submission in Python costs a core {cost:.2f} s: {cost / busy[k]:.2f} times {against} "
+            f"{runner}: a submission in Python takes {cost:.2f} s: {cost / busy[k]:.2f} times {against} "
             f"with every core busy ({busy[k]:.2f} s), and {cost / alone[k]:.2f} times one alone ({alone[k]:.2f} s)"
         )
     print(

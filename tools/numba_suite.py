@@ -3,8 +3,8 @@
     python tools/numba_suite.py [--jobs N] [MODULE...]
 
 Only the tests that pass on a real H100 are run. MODULE is a name such as test_atomics. Progress
-and the sanitizer's findings go to standard error. This file is also
-the pytest plugin that selects those tests and supplies the fixture that they need.
+and the sanitizer's findings go to standard error. This file is also the pytest plugin that selects
+those tests and supplies the fixture that they need.
 """
 
 import argparse

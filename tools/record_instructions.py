@@ -1,4 +1,4 @@
-"""Records what a real GPU makes of every instruction form, for tests/test_instructions.py.
+"""Records a real GPU's results for every instruction form, for tests/device/test_instructions.py.
 
 python -m tools.record_instructions tests/data/h100/instructions.npz
 """

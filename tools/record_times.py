@@ -66,7 +66,7 @@ def profile(program: list[str], metrics: dict[str, str]) -> list[list[dict]]:
 
 
 def measure(command: list[str]) -> list[list[dict]]:
-    """As `profile`. Times come from a run of their own, which no counter slows."""
+    """Like `profile`, but the times come from a separate run, so that the counters do not slow it."""
     runs = zip(profile(command, TIME), profile(command, COUNTERS), strict=True)
     return [[time | counts for time, counts in zip(*run, strict=True)] for run in runs]
 

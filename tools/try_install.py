@@ -1,4 +1,4 @@
-"""Installs the grader with pip into a new environment, and does its main jobs there.
+"""Installs the grader with pip into a new environment, and runs tools/try_jobs.py there.
 
 python tools/try_install.py .
 python tools/try_install.py dist/*.whl
@@ -20,7 +20,7 @@ TOOLS = Path(__file__).resolve().parent
 
 
 def lowest_versions(extras: list[str]) -> list[str]:
-    """This checkout's requirements, each held to its lower bound."""
+    """This checkout's requirements, each pinned to its lower bound."""
     project = tomllib.loads((TOOLS.parent / "pyproject.toml").read_text())["project"]
     optional = (line for extra in extras for line in project["optional-dependencies"][extra])
     parts = (line.partition(";") for line in (*project["dependencies"], *optional))
@@ -34,7 +34,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("source", help="a folder, a wheel or a URL")
     parser.add_argument("--extra", action="append", default=[], help="an extra, such as cpp")
     parser.add_argument("--over", metavar="FILE", help="requirements to install beforehand")
-    parser.add_argument("--lowest", action="store_true", help="take every lower bound")
+    parser.add_argument("--lowest", action="store_true", help="install the lowest allowed versions")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave the environment here")
     return parser.parse_args()
 

@@ -1,4 +1,4 @@
-"""Does the grader's main jobs in an empty folder, with the Python that runs this file.
+"""Tries the grader's main commands in an empty folder, with the Python that runs this file.
 
 python tools/try_jobs.py [JOB ...]
 
@@ -63,7 +63,7 @@ def is_installed(package: str) -> bool:
 
 
 def best_backend() -> str:
-    """What must work here: a broken compiler must not pass as an estimate."""
+    """The back end that must work here, so that a broken compiler cannot hide behind the simulator."""
     return "emulator" if is_installed("numba-cuda") else "simulator"
 
 
@@ -101,7 +101,7 @@ def try_a_notebook(course: Path) -> None:
 
 
 def try_cpp(course: Path) -> None:
-    """Full marks with nvcc. Without it the score stays open, and the reason is given."""
+    """Full marks with nvcc. Without it there is no score, and the reason is given."""
     if is_installed("nvidia-cuda-nvcc"):
         assert (result := grade(course, "reference/A3/cpp"))["score"] == 100, result
     elif best_backend() == "emulator":

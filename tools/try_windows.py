@@ -1,4 +1,4 @@
-"""Does the grader's main jobs with Windows's Python and wheels, under Wine on Linux x86-64.
+"""Runs tools/try_jobs.py with Windows's Python and wheels, under Wine on Linux x86-64.
 
 python tools/try_windows.py [--python 3.12] [--keep DIR]
 
@@ -15,7 +15,7 @@ from pathlib import Path
 
 TOOLS = Path(__file__).resolve().parent
 NEEDED = ("wine", "wineserver", "micromamba", "uv", "ld")
-# Python's own C runtime comes before Wine's; the debugger and two installers would open dialogs.
+# Prefer Python's C runtime to Wine's. Disable the debugger, Mono and Gecko, which open dialogs.
 OVERRIDES = "ucrtbase=n,b;winedbg.exe=d;mscoree=;mshtml="
 # Rust's standard library, and so pydantic, takes random numbers from a DLL that Wine 8 lacks.
 RANDOM_DLL = "LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng=advapi32.SystemFunction036\n"
@@ -26,7 +26,7 @@ def run(*command: str | Path) -> None:
 
 
 def wine(*command: str | Path) -> int:
-    """Run a Windows program. Its output is passed on, since under Wine it cannot use a file."""
+    """Run a Windows program. Its output goes through a pipe, since a file fails under Wine."""
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(["wine", *command], **streams, text=True, errors="replace") as program:
         for line in program.stdout:
@@ -47,9 +47,9 @@ def make_python(python: Path, version: str) -> None:
         "--channel=conda-forge",
     )
     run("micromamba", "create", *options, "--prefix", python, f"python={version}")
-    # This module crashes Wine 8, and `platform` does without it.
+    # This module crashes Wine 8, and `platform` works without it.
     (python / "DLLs/_wmi.pyd").unlink(missing_ok=True)
-    # Wine 8 aborts in CopyFile2, and `shutil` does without it.
+    # Wine 8 aborts in CopyFile2, and `shutil` works without it.
     (packages := python / "Lib/site-packages").mkdir(exist_ok=True)
     (packages / "wine.pth").write_text("import _winapi; vars(_winapi).pop('CopyFile2', None)\n")
 
@@ -92,7 +92,7 @@ def try_in(home: Path, version: str) -> int:
         install(python, version)
         return wine(python / "python.exe", as_windows(TOOLS / "try_jobs.py"))
     finally:
-        subprocess.run(["wineserver", "--kill"])  # Only this prefix's.
+        subprocess.run(["wineserver", "--kill"])  # It ends only the processes of WINEPREFIX.
 
 
 def main() -> int:

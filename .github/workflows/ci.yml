@@ -20,7 +20,7 @@ jobs:
           cache: pip
       - run: bash .ci/run
 
-  # As a user has it: installed, outside the checkout. macOS gets only the simulator.
+  # Installs the package as a user would, and tries it outside the checkout. macOS gets only the simulator.
   installed:
     strategy:
       fail-fast: false

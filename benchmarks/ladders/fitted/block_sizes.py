@@ -1,4 +1,4 @@
-"""One vector sum under launches from far too narrow to sensible."""
+"""One vector sum, with launch shapes from far too few threads to enough."""
 
 import numpy as np
 from numba import cuda

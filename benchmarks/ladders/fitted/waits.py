@@ -1,4 +1,4 @@
-"""A single warp or block waits: for each level of memory, for barriers and for shuffles."""
+"""Latencies, in a single warp or block: of each level of memory, of barriers and of shuffles."""
 
 import numpy as np
 from numba import cuda, int32

@@ -1,4 +1,4 @@
-"""Keeping some elements: a ticket for each, for each warp, and for each block."""
+"""Stream compaction, with an atomic for each element, for each warp, and for each block."""
 
 import numpy as np
 from numba import cuda, int32
