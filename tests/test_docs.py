@@ -3,6 +3,7 @@
 import doctest
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import sys
 import pytest
 import typer.main
 
+import pytest_cudagrader
 from pytest_cudagrader.cli.app import app
 from pytest_cudagrader.grader.checks.answer_comparison import has_right_values
 from pytest_cudagrader.grader.course.config import TaskConfig
@@ -21,7 +23,11 @@ from tests.support.classes import Batch
 from tests.support.course import MODEL
 from tests.support.programs import DATA, ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+OTHER_PROGRAMS_OPTIONS = {
+    *("--against", "--group", "--junitxml", "--no-deps", "--rm", "--strict", "--thorough"),
+    *("--compiler-args", "--extended-lambda", "--name", "--use_fast_math"),
+}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -75,7 +81,7 @@ def test_every_command_and_option_exists(page):
     options = {name: {o for p in c.params for o in p.opts} for name, c in commands.items()}
     for name, rest in re.findall(r"(?m)(?:^|`|    )cudagrader (\w+)([^`\n]*)", text):
         assert set(re.findall(r"--[\w-]+", rest)) <= options[name]
-    known = {"--junitxml", "--no-deps", "--rm", "--thorough", *OPTIONS}.union(*options.values())
+    known = {*OPTIONS, *OTHER_PROGRAMS_OPTIONS}.union(*options.values())
     assert set(re.findall(r"(?<![-\w])--[a-z][\w-]*", text)) <= known
 
 
@@ -87,6 +93,30 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_generated_references_are_up_to_date():
+    for path, text in runpy.run_path(str(ROOT / "tools/write_reference.py"))["pages"]().items():
+        assert path.read_text("utf-8") == text, "run tools/write_reference.py"
+
+
+def test_the_api_reference_has_every_public_name():
+    headings = re.findall(r"(?m)^## (\w+)", (ROOT / "docs/api.md").read_text("utf-8"))
+    assert sorted(headings) == sorted([*pytest_cudagrader.__all__, "cuda_run"])
+
+
+@pytest.mark.parametrize(
+    ("tag", "changelog", "complaint"),
+    [
+        ("v1.2.4", "## 1.2.4\n", "pyproject.toml has version 1.2.3"),
+        ("v1.2.3", "## Unreleased\n\n## 1.2.30\n", "no section '## 1.2.3'"),
+    ],
+)
+def test_a_release_needs_its_version_and_its_changelog(tag, changelog, complaint):
+    check_tag = runpy.run_path(str(ROOT / "tools/build_release.py"))["check_tag"]
+    check_tag("v1.2.3", "1.2.3", "# Changelog\n\n## 1.2.3\n")
+    with pytest.raises(SystemExit, match=complaint):
+        check_tag(tag, "1.2.3", changelog)
 
 
 def test_the_other_shapes_of_task_have_answers():
