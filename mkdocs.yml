@@ -1,0 +1,62 @@
+# python3 tools/in_venv.py --group docs mkdocs serve
+site_name: pytest-cudagrader
+site_description: An autograder and profiler for CUDA courses that needs no GPU
+site_dir: build/site
+# The built site can then be opened as files, without a server.
+use_directory_urls: false
+hooks: [tools/mkdocs_hooks.py]
+watch: [README.md, CHANGELOG.md, CONTRIBUTING.md]
+
+theme:
+  name: material
+  # Web fonts would be fetched from a third party.
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+extra_css: [site.css]
+
+# Only what GitHub renders too.
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+# With --strict, each of these fails the build.
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Home: index.md
+  - For students:
+      - student-guide.md
+      - notebooks.md
+      - cuda-cpp.md
+  - For instructors:
+      - authoring.md
+      - grading-a-class.md
+      - ci.md
+      - security.md
+  - How it works:
+      - marks.md
+      - sanitizer.md
+      - predicted-time.md
+      - backends.md
+      - fidelity.md
+      - performance.md
+  - Reference:
+      - Commands: commands.md
+      - Python API: api.md
+      - grader-toml.md
+  - Project:
+      - changelog.md
+      - contributing.md
+      - architecture.md
+      - Licence: licence.md
