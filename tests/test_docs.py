@@ -25,8 +25,10 @@ from tests.support.programs import DATA, ROOT
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 OTHER_PROGRAMS_OPTIONS = {
-    *("--against", "--group", "--junitxml", "--no-deps", "--rm", "--strict", "--thorough"),
-    *("--compiler-args", "--extended-lambda", "--name", "--use_fast_math"),
+    *("--against", "--group", "--thorough"),  # Our benchmarks, tools and tests.
+    *("--cached", "--junitxml", "--no-deps", "--rm", "--strict"),  # git, pip and the like.
+    *("--compiler-args", "--name"),  # nvcc4jupyter.
+    *("--extended-lambda", "--library", "--use_fast_math"),  # nvcc.
 }
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -82,7 +84,8 @@ def test_every_command_and_option_exists(page):
     for name, rest in re.findall(r"(?m)(?:^|`|    )cudagrader (\w+)([^`\n]*)", text):
         assert set(re.findall(r"--[\w-]+", rest)) <= options[name]
     known = {*OPTIONS, *OTHER_PROGRAMS_OPTIONS}.union(*options.values())
-    assert set(re.findall(r"(?<![-\w])--[a-z][\w-]*", text)) <= known
+    unknown = set(re.findall(r"(?<![-\w])--[a-z][\w-]*", text)) - known
+    assert not unknown, "correct these, or add them to OTHER_PROGRAMS_OPTIONS"
 
 
 @each_page
