@@ -90,7 +90,8 @@ def test_every_command_and_option_exists(page):
 
 @each_page
 def test_every_link_leads_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"(?s)```.*?```", "", page.read_text())
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / file if file else page
         assert target.exists()
         if anchor:
