@@ -189,7 +189,7 @@ def endless_loop(benches):
 
 def scaling(benches):
     def show_tenfold(name, small, large):
-        show(f"ten times the {name}", large, "s", f"{large[0] / small[0]:.1f} times as long")
+        show(f"ten times the {name}", large, "ms", f"{large[0] / small[0]:.1f} times as long")
 
     def with_cases(b, count):
         cases = b.course / "assignments/A3/cases.py"
