@@ -113,7 +113,7 @@ def definition(thing: Any) -> Any:
 def annotated(name: str, annotation: ast.expr) -> str:
     """A declaration, without the quotes of forward references."""
     text = ast.unparse(annotation)
-    return f"{name}: " + (text if text.startswith("Literal") else text.replace("'", ""))
+    return f"{name}: " + text.replace("'", '"' if text.startswith("Literal") else "")
 
 
 def fields(cls: type) -> Iterator[tuple[dataclasses.Field, str]]:
@@ -126,7 +126,7 @@ def fields(cls: type) -> Iterator[tuple[dataclasses.Field, str]]:
 
 
 def signature(name: str, parameters: list[str], result: str = "") -> str:
-    lines = "".join(f"    {parameter},\n" for parameter in parameters)
+    lines = "".join(f"    {parameter},\n" for parameter in parameters).replace("'", '"')
     return code(f"{name}(\n{lines}){result and ' -> '}{result}", "python")
 
 
