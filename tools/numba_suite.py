@@ -66,7 +66,7 @@ def run(files: list[Path]) -> dict[str, str]:
             "-p",
             "no:cacheprovider",
         ]
-        command += ["--import-mode=importlib", "--tb=line", "--pyargs"]
+        command += ["--import-mode=importlib", "--pyargs"]
         command += [f"numba.cuda.tests.{file.parent.name}.{file.stem}" for file in files]
         environment = os.environ | {"PYTHONPATH": str(HERE), "SUITE_RESULTS": str(results)}
         subprocess.run(command, cwd=folder, env=environment, capture_output=True)
