@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,18 +18,11 @@ from pytest_cudagrader.system.text import as_text
 LONGEST_COMPLAINT = 2000
 
 
-class Part(NamedTuple):
-    """One array of a result, and the oracle's. `title` says which output it is, if there are several."""
-
-    result: np.ndarray
-    expected: np.ndarray
-    title: str
-
-
-def paired(problem: Problem, result: Answer) -> Iterator[Part]:
+def paired(problem: Problem, result: Answer) -> Iterator[tuple[np.ndarray, np.ndarray, str]]:
+    """Each array of a result, the oracle's, and words that say which output it is, of several."""
     pairs = list(zip(parts_of(result), parts_of(problem.expected_like(result)), strict=True))
     for number, (got, wanted) in enumerate(pairs, 1):
-        yield Part(got, wanted, f", in output {number} of {len(pairs)}," if pairs[1:] else "")
+        yield got, wanted, f", in output {number} of {len(pairs)}," if pairs[1:] else ""
 
 
 def tolerance_of(problem: Problem) -> outputs.Tolerance:
