@@ -106,20 +106,14 @@ def find_card() -> Card | Obstacle:
     )
 
 
-def _gpu_obstacle() -> Obstacle | None:
-    card = find_card()
-    return card if isinstance(card, Obstacle) else compiler_obstacle()
-
-
-def _numba_obstacle() -> Obstacle | None:
-    missing = installed_version("numba") == NOT_INSTALLED
-    return Obstacle("numba is not installed", "pip install numba") if missing else None
-
-
 def obstacle_to(name: Name) -> Obstacle | None:
     """What keeps a back end from running on this machine, if anything."""
-    checks = {"gpu": _gpu_obstacle, "emulator": compiler_obstacle, "simulator": _numba_obstacle}
-    return checks[name]()
+    if name == "gpu" and isinstance(card := find_card(), Obstacle):
+        return card
+    if name in ("gpu", "emulator"):
+        return compiler_obstacle()
+    missing = installed_version("numba") == NOT_INSTALLED
+    return Obstacle("numba is not installed", "pip install numba") if missing else None
 
 
 def choose_backend(wanted: str) -> Backend:
