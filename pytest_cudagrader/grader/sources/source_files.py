@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePosixPath
 
 from pytest_cudagrader.grader.sources.archives import unpacked
@@ -237,20 +237,14 @@ class SourceFinder:
         """The notebook's Python cells as one script, and each source that its other cells hold."""
         home = path[: path.rfind("/") + 1]
         writes = {home + name: text for name, text in notebook.all_files.items()}
-
-        def source(
-            own: str, name: str, text: bytes, entry: EntryFile, like: Likeness
-        ) -> SourceFile:
-            return SourceFile(own, name, text, entry, like, path, writes, notebook.notes)
-
+        source = partial(SourceFile, notebook=path, writes=writes, notes=notebook.notes)
         for entry in self._wanted.entries:
             if entry.language == PYTHON:
                 yield source(script_name(path), path, notebook.script, entry, likeness)
                 for own, text in writes.items():
                     if own.endswith(PYTHON) and not self._wanted.belongs_to_course(own):
-                        yield source(
-                            own, f"{own} from {path}", text, entry, self._wanted.likeness(own)
-                        )
+                        like = self._wanted.likeness(own)
+                        yield source(own, f"{own} from {path}", text, entry, like)
                 continue
             programs = [p for p in notebook.programs if not self._wanted.belongs_to_course(p.path)]
             for program in programs:
