@@ -29,6 +29,7 @@ from pytest_cudagrader.grader.sources.members import (
     starts_as_archive,
 )
 from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES
+from pytest_cudagrader.grader.sources.starters import hashes_of
 from pytest_cudagrader.grader.sources.wanted import EntryFile, Likeness, Wanted
 from pytest_cudagrader.system.front_ends import ENTRY_SUFFIXES
 from pytest_cudagrader.system.limits import MIB
@@ -97,6 +98,11 @@ class SourceFile:
 
         ours, theirs = self._qualified_functions, other._qualified_functions
         return bool(ours & with_suffixes(theirs) or theirs & with_suffixes(ours))
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether it has no code, or is a starter whose hash is on record."""
+        return not self.code or not self.entry.starters.isdisjoint(hashes_of(self.text, self.code))
 
     @property
     def is_script(self) -> bool:

@@ -84,14 +84,10 @@ def _is_helper(source: SourceFile, users: Sequence[SourceFile]) -> bool:
     )
 
 
-def _is_recorded(source: SourceFile) -> bool:
-    return source.entry.is_recorded(source.text, source.code)
-
-
 def versions_among(sources: Sequence[SourceFile], wanted: Wanted) -> list[SourceFile]:
     """The sources that could each be the work, with the likeliest first. No starter is among them."""
     sources = sorted(sources, key=_rank)
-    changed = [own for own in sources if not _is_recorded(own) and own.code not in wanted.given]
+    changed = [own for own in sources if not own.is_recorded and own.code not in wanted.given]
 
     def has_work(source: SourceFile) -> bool:
         # An unchanged starter is still the file to grade if the work is in a module that it imports.
@@ -115,4 +111,4 @@ def starter_among(sources: Sequence[SourceFile]) -> list[SourceFile]:
     folder.
     """
     named = [own for own in sources if own.likeness == Likeness.SAME and not _is_test(own, sources)]
-    return sorted(named, key=lambda own: (_is_recorded(own), _rank(own)))[:1]
+    return sorted(named, key=lambda own: (own.is_recorded, _rank(own)))[:1]

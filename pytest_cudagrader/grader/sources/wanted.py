@@ -11,7 +11,7 @@ from pytest_cudagrader.grader.course.layout import CASES_FILE, HIDDEN_FILE, Layo
 from pytest_cudagrader.grader.sources.code import language_by_name, names_defined, without_comments
 from pytest_cudagrader.grader.sources.file_names import is_copy, is_near_miss, stem_of
 from pytest_cudagrader.grader.sources.snapshot import files_in
-from pytest_cudagrader.grader.sources.starters import hashes_of, holds_starters, source_at
+from pytest_cudagrader.grader.sources.starters import holds_starters, source_at
 from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES
 from pytest_cudagrader.system.notebooks import script_name
 
@@ -39,10 +39,6 @@ class EntryFile:
     @property
     def language(self) -> str:
         return language_by_name(self.file)
-
-    def is_recorded(self, text: bytes, code: str) -> bool:
-        """Whether a source has no code, or is a starter whose hash is on record."""
-        return not code or not self.starters.isdisjoint(hashes_of(text, code))
 
     @property
     def file(self) -> str:
