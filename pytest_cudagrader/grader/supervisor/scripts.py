@@ -133,9 +133,9 @@ def profile_script(
         return finding.with_paths(local)
 
     findings, outcome = [*result.trace.findings, *others.findings.values()], result.outcome
-    if isinstance(outcome, Aborted) and not result.errors:
-        findings.append(outcome.finding)
-    failed = isinstance(outcome, Aborted) or outcome.failed
+    if isinstance(outcome, Aborted):
+        findings += [] if result.errors else [outcome.finding]
+        outcome = Outcome(failed=True)
     errors = distinct(map(relative, [*result.errors, *others.errors.values()]))
     own, rest = result.trace, others.trace
     trace = Trace(
@@ -147,10 +147,8 @@ def profile_script(
         notes=distinct(map(relative, own.notes + rest.notes)),
     )
     evidence = evidence_for(trace if with_source else Trace(), gpu, backend, texts, entry, local)
-    status = (
-        INTERRUPTED if interruption else None if isinstance(outcome, Aborted) else outcome.status
-    )
-    skipped = () if isinstance(outcome, Aborted) else outcome.passed_over
-    remarks = [f"Passed over: {backend.language.word(relative(own.finding))}" for own in skipped]
+    status = INTERRUPTED if interruption else outcome.status
+    skipped = (relative(own.finding) for own in outcome.passed_over)
+    remarks = [f"Passed over: {backend.language.word(finding)}" for finding in skipped]
     remarks += [interruption] if interruption else []
-    return Profiled(backend, gpu, trace, errors, failed, evidence, status, tuple(remarks))
+    return Profiled(backend, gpu, trace, errors, outcome.failed, evidence, status, tuple(remarks))
