@@ -1,6 +1,5 @@
 """Renders the HTML pages from their templates, such as a grade's and a profile's."""
 
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -31,38 +30,35 @@ def _shown(value: Any) -> Any:
     return visible(cut(str(value), LONGEST_TEXT))
 
 
-@cache
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        finalize=_shown,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {
-        "points": number_or_blank,
-        "figure": advice.figure,
-        "duration": time_advice.duration,
-        "percent": "{:.0%}".format,
-    }
-    templates.globals |= {
-        "pictures": pictures,
-        "advice": advice,
-        "time_advice": time_advice,
-        "metrics": metrics,
-        "phrases": phrases,
-        "listing": listing,
-        "speed_table": speed_table,
-        "VERBS": VERBS,
-        "language_named": language_named,
-    }
-    return templates
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    finalize=_shown,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.filters |= {
+    "points": number_or_blank,
+    "figure": advice.figure,
+    "duration": time_advice.duration,
+    "percent": "{:.0%}".format,
+}
+TEMPLATES.globals |= {
+    "pictures": pictures,
+    "advice": advice,
+    "time_advice": time_advice,
+    "metrics": metrics,
+    "phrases": phrases,
+    "listing": listing,
+    "speed_table": speed_table,
+    "VERBS": VERBS,
+    "language_named": language_named,
+}
 
 
 def render(template: str, **values: Any) -> str:
-    return _templates().get_template(template).render(values)
+    return TEMPLATES.get_template(template).render(values)
 
 
 def grade_page(grade: Grade, title: str, command: str) -> str:
