@@ -118,8 +118,9 @@ class GradingSession:
         given = options.cudagrader_submission
         self._folder = self.assignment.folder if given is None else here / given
         if not self._folder.is_dir():
+            names = " or ".join(layout.file for layout in self.assignment.layouts)
             raise pytest.UsageError(
-                f"--submission {given} is not a folder; give the one that holds {self.assignment.file_names}"
+                f"--submission {given} is not a folder; give the one that holds {names}"
             )
         # Our summary gives each message once. pytest's defaults, "auto" and "fE", add two copies.
         if options.tbstyle == "auto":

@@ -51,10 +51,6 @@ class Assignment:
         return is_compiled(self.layouts[-1].file)
 
     @property
-    def file_names(self) -> str:
-        return " or ".join(layout.file for layout in self.layouts)
-
-    @property
     def heading(self) -> str:
         return f"{self.name}: {self.config.title}" if self.config.title else self.name
 

@@ -87,15 +87,11 @@ def _advice(launch: Launch, shown: set[object]) -> Iterator[str]:
                 yield text
 
 
-def _merged(group: Sequence[Launch]) -> Launch:
-    return replace(group[0], accesses=merge_accesses(a for own in group for a in own.accesses))
-
-
 def _details(
     group: Sequence[Launch], result: Profiled, width: int, shown: set[object]
 ) -> Iterator[str]:
     """The accesses of a group of launches, then advice and time."""
-    launch = _merged(group)
+    launch = replace(group[0], accesses=merge_accesses(a for own in group for a in own.accesses))
     if launch.accesses:
         yield from (f"  {line}" for line in table([HEADINGS, *map(_row, launch.accesses)], 3))
     times = _time(group, result.gpu, result.backend.language) if launch.prediction else ()
