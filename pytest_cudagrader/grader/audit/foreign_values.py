@@ -44,12 +44,10 @@ def foreign_uploads(run: Run) -> Iterator[tuple[Patch, int]]:
     def made_up(upload: Exchange) -> int:
         if not upload.has_data:
             return upload.size
-        sources = ([values.read(data, dtype) for data in fetched.values()] for dtype in dtypes)
         least = upload.size
-        for dtype, downloaded in zip(dtypes, sources, strict=True):
-            least = least and min(
-                least, _foreign_bytes(upload.data, dtype, HashSet(codes + downloaded))
-            )
+        for dtype in dtypes:
+            known = codes + [values.read(data, dtype) for data in fetched.values()]
+            least = least and min(least, _foreign_bytes(upload.data, dtype, HashSet(known)))
         return least
 
     exchanges = run.trace.exchanges

@@ -83,10 +83,9 @@ def features(codes: np.ndarray) -> np.ndarray:
     return np.concatenate([codes, windows(codes)])
 
 
-def readings(buffers: Iterable[bytes]) -> Iterator[list[np.ndarray]]:
+def readings(buffers: Sequence[bytes]) -> Iterator[list[np.ndarray]]:
     """For each dtype, the codes of each buffer."""
-    kept = list(buffers)
-    return ([read(data, dtype) for data in kept] for dtype in DTYPES)
+    return ([read(data, dtype) for data in buffers] for dtype in DTYPES)
 
 
 class HashSet:
