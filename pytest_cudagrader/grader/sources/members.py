@@ -133,12 +133,12 @@ def path_member(path: Path, name: str) -> Member:
     return Member(_tidy(name), status.st_size, lambda: path.open("rb"), _flaw(status.st_mode))
 
 
-def folder_members(folder: Path, prefix: str = "") -> Iterator[Member]:
+def folder_members(folder: Path) -> Iterator[Member]:
     """The files below a folder, without junk folders and virtual environments.
 
     No link is followed.
     """
-    pending = [(folder, prefix)]
+    pending = [(folder, "")]
     while pending:
         parent, start = pending.pop()
         with refusing_on_error(start or parent.name):

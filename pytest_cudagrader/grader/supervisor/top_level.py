@@ -5,7 +5,7 @@ starts again without it.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.grader.wording.language import Language
@@ -31,7 +31,7 @@ class TopLevel:
     stopped: tuple[Finding, ...] = ()
     most_unused: int | None = None
     # From the first import only, since a later one could leak a hidden case.
-    passed_over: list[PassedOver] | None = field(default=None)
+    passed_over: list[PassedOver] | None = None
 
     def stop(self, running: StatementStarted, finding: Finding) -> bool:
         """Note that a statement ended its process. Returns whether to try again without it."""
