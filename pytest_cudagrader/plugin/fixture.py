@@ -39,15 +39,11 @@ def run_function(
     rules = TaskConfig(correctness=Correctness(points=0))
     problem = Exercise(function, "", task, rules, path, takes_any_form=True).problem(case)
     bounds = Limits(instructions_per_element=1000)
-    terms = RunSettings(
-        choose_device_spec(device),
-        bounds,
-        choose_backend("emulator").for_file(path.name),
-        Spawner(),
-    )
-    with Runner(take_snapshot(path.parent, [Layout(script_name(path.name))]), terms) as runner:
+    gpu, backend = choose_device_spec(device), choose_backend("emulator").for_file(path.name)
+    settings = RunSettings(gpu, bounds, backend, Spawner())
+    with Runner(take_snapshot(path.parent, [Layout(script_name(path.name))]), settings) as runner:
         run = runner.run(problem)
     print(run.output, end="")
     if cause := run.error or run.failure:
-        pytest.fail(str(terms.backend.language.word(cause)), pytrace=False)
-    return observe(run.result, run.trace, terms.gpu, terms.backend.language)
+        pytest.fail(str(backend.language.word(cause)), pytrace=False)
+    return observe(run.result, run.trace, gpu, backend.language)
