@@ -8,17 +8,11 @@ from typing import Literal, get_args
 from pytest_cudagrader.grader.wording.language import Language, language_named
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.metrics import BUDGETS, NEEDING_A_DEVICE
+from pytest_cudagrader.system import toolchain
 from pytest_cudagrader.system.errors import GraderError, UsageError
 from pytest_cudagrader.system.front_ends import FrontEndTraits, front_end_for
 from pytest_cudagrader.system.libcuda import Card, Driver
-from pytest_cudagrader.system.toolchain import (
-    IN_DOCKER,
-    NOT_INSTALLED,
-    Obstacle,
-    compiler_obstacle,
-    installed_version,
-    platform_obstacle,
-)
+from pytest_cudagrader.system.toolchain import Obstacle
 
 Name = Literal["gpu", "emulator", "simulator"]
 NAMES: tuple[Name, ...] = get_args(Name)
@@ -57,7 +51,7 @@ class Backend:
     def not_checked(self) -> tuple[str, ...]:
         """The kinds of fault that this back end cannot see."""
         budgets = (name for name in BUDGETS if name in self.unmeasured)
-        lacks_compiler = self.is_estimate and compiler_obstacle()
+        lacks_compiler = self.is_estimate and toolchain.compiler_obstacle()
         compiling = ["whether the kernels compile"] if lacks_compiler else []
         return *self.front_end.cannot_detect, *budgets, *compiling
 
@@ -80,8 +74,8 @@ class Backend:
     @property
     def notes_on_a_grade(self) -> list[str]:
         """The notes, and how to get the exact mark if this machine can only estimate it."""
-        if self.is_estimate and platform_obstacle():
-            return [*self.notes, f"For the exact mark, run in your starter: {IN_DOCKER}"]
+        if self.is_estimate and toolchain.platform_obstacle():
+            return [*self.notes, f"For the exact mark, run in your starter: {toolchain.IN_DOCKER}"]
         return self.notes
 
     def target(self, gpu: DeviceSpec) -> DeviceSpec:
@@ -111,8 +105,8 @@ def obstacle_to(name: Name) -> Obstacle | None:
     if name == "gpu" and isinstance(card := find_card(), Obstacle):
         return card
     if name in ("gpu", "emulator"):
-        return compiler_obstacle()
-    missing = installed_version("numba") == NOT_INSTALLED
+        return toolchain.compiler_obstacle()
+    missing = toolchain.installed_version("numba") == toolchain.NOT_INSTALLED
     return Obstacle("numba is not installed", "pip install numba") if missing else None
 
 

@@ -9,14 +9,8 @@ from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.sources.encoding import texts_of
 from pytest_cudagrader.grader.supervisor.runner import Runner
 from pytest_cudagrader.grader.supervisor.runs import Run
-from pytest_cudagrader.records.evidence import (
-    Evidence,
-    WrongMap,
-    bottlenecks_of,
-    condense,
-    map_of,
-    shown_sources,
-)
+from pytest_cudagrader.records import evidence
+from pytest_cudagrader.records.evidence import Evidence, WrongMap
 from pytest_cudagrader.records.metrics import totals
 from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES
 
@@ -35,7 +29,7 @@ def _maps(verdicts: Sequence[Verdict]) -> Iterator[WrongMap]:
         # Under the course's own comparison, an element that differs need not be wrong.
         if not (verdict.right or result is None or problem.exercise.task.compare):
             parts = (part for part in wrong_parts(problem, result) if part[0].size > 1)
-            yield from (map_of(verdict.check_id, *part) for part in islice(parts, 1))
+            yield from (evidence.map_of(verdict.check_id, *part) for part in islice(parts, 1))
 
 
 def evidence_of(runner: Runner, assignment: Assignment, verdicts: Sequence[Verdict]) -> Evidence:
@@ -43,18 +37,18 @@ def evidence_of(runner: Runner, assignment: Assignment, verdicts: Sequence[Verdi
     public = [verdict for verdict in verdicts if not verdict.run.problem.is_hidden]
     shown = list(_runs_to_draw(assignment, public))
     counted = [launch for run in shown for launch in run.trace.launches]
-    launches = condense(counted, runner.relative_path)
+    launches = evidence.condense(counted, runner.relative_path)
     findings = (finding for verdict in public for finding in verdict.findings)
     provided = {n: d for n, d in assignment.layout.provided.items() if n.endswith(SOURCE_SUFFIXES)}
     return Evidence(
         assignment.gpu,
-        shown_sources(
+        evidence.shown_sources(
             texts_of({**runner.files, **provided}), assignment.layout.file, launches, findings
         ),
         launches,
         tuple(run.problem.exercise.prefix + run.problem.label for run in shown),
         tuple(_maps(public)),
         totals(*counted),
-        bottlenecks_of(counted, assignment.gpu, runner.relative_path),
+        evidence.bottlenecks_of(counted, assignment.gpu, runner.relative_path),
         language=verdicts[0].run.backend.front_end.language,
     )

@@ -18,14 +18,7 @@ from pytest_cudagrader.grader.audit.trace_alignment import (
     windows_in,
 )
 from pytest_cudagrader.grader.audit.uploads import SENT
-from pytest_cudagrader.grader.audit.values import (
-    DTYPES,
-    NOTHING,
-    SIGNIFICANT_VALUES,
-    WINDOW,
-    HashSet,
-    SignatureSet,
-)
+from pytest_cudagrader.grader.audit.values import DTYPES, SIGNIFICANT_VALUES, HashSet, SignatureSet
 from pytest_cudagrader.grader.course.answers import arrays_in, parts_of
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.exchanges import Exchange, digest
@@ -182,7 +175,7 @@ class AnswerFingerprint:
 
     def __init__(self, run: Run, other: Run) -> None:
         wanted = _sample(np.concatenate([values.features(values.code(c)) for c in _columns(run)]))
-        self._features, self._dtype = NOTHING, DTYPES[0]
+        self._features, self._dtype = values.NOTHING, DTYPES[0]
         only_here = _only_in(run, other)
         for dtype in DTYPES:
             own = wanted[_are_in(wanted, [e.data for e in only_here], dtype)]
@@ -212,12 +205,12 @@ def holds_result(run: Run, data: bytes) -> bool:
 
 def irregular_windows(column: np.ndarray) -> np.ndarray:
     """The windows that are neither constant nor evenly spaced, as innocent uploads often are."""
-    if column.size < WINDOW or column.dtype.kind == "c":
+    if column.size < values.WINDOW or column.dtype.kind == "c":
         return values.windows(values.code(column))
     with np.errstate(all="ignore"):
         steps = np.diff(column.ravel().astype(np.float64))
         bends = ~np.isclose(steps[1:], steps[:-1], rtol=1e-3, atol=0)
-    irregular = np.convolve(bends, np.ones(WINDOW - 2, int), "valid") > 2
+    irregular = np.convolve(bends, np.ones(values.WINDOW - 2, int), "valid") > 2
     return np.asarray(values.windows(values.code(column))[irregular])
 
 
@@ -231,10 +224,10 @@ def distinctive_features(run: Run) -> np.ndarray:
     """Features of the result that no input has: its windows, or the values of a very small one."""
     columns = _columns(run)
     if sum(column.size for column in columns) < SIGNIFICANT_VALUES:
-        found = np.concatenate([NOTHING, *map(_unlikely_values, columns)])
+        found = np.concatenate([values.NOTHING, *map(_unlikely_values, columns)])
         given = (c for array in arrays_in(run.problem.inputs) for c in values.columns(array))
         return np.asarray(found[~HashSet(map(values.code, given)).has(found)])
-    found = _sample(np.concatenate([NOTHING, *map(irregular_windows, columns)]))
+    found = _sample(np.concatenate([values.NOTHING, *map(irregular_windows, columns)]))
     return np.asarray(found[~windows_in(run.problem.arrays).has(found)])
 
 

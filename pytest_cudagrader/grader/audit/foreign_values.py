@@ -7,12 +7,7 @@ import numpy as np
 from pytest_cudagrader.grader.audit import values
 from pytest_cudagrader.grader.audit.answers import irregular_windows
 from pytest_cudagrader.grader.audit.trace_alignment import occurrences
-from pytest_cudagrader.grader.audit.values import (
-    DTYPES,
-    SIGNIFICANT_BYTES,
-    SIGNIFICANT_VALUES,
-    HashSet,
-)
+from pytest_cudagrader.grader.audit.values import SIGNIFICANT_BYTES, SIGNIFICANT_VALUES, HashSet
 from pytest_cudagrader.grader.course.answers import parts_of
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.exchanges import Exchange
@@ -37,7 +32,7 @@ def foreign_uploads(run: Run) -> Iterator[tuple[Patch, int]]:
     """
     given = [column for array in run.problem.arrays for column in values.columns(array)]
     # Read as 8- or 16-bit numbers, a large buffer holds every value, and would explain any upload.
-    dtypes = [d for d in DTYPES if d.itemsize >= 4 or any(c.dtype == d for c in given)]
+    dtypes = [d for d in values.DTYPES if d.itemsize >= 4 or any(c.dtype == d for c in given)]
     copies, codes = set(map(bytes_of, run.problem.arrays)), list(map(values.code, given))
     fetched: dict[bytes, bytes] = {}
 

@@ -5,35 +5,25 @@ import shlex
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
+import pydantic
 from packaging.requirements import InvalidRequirement, Requirement
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    ValidatorFunctionWrapHandler,
-    WrapValidator,
-    create_model,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, model_validator
 
 from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS, DeviceSpec, memory_of_an_h100
 from pytest_cudagrader.records.metrics import BUDGETS, NEEDING_A_DEVICE
 from pytest_cudagrader.system.front_ends import ENTRY_SUFFIXES, FrontEndTraits, is_compiled
 
 
-def _described(description: str) -> WrapValidator:
+def _described(description: str) -> pydantic.WrapValidator:
     """A validator whose error describes the expected text in words, instead of quoting the pattern."""
 
-    def check(text: object, validate: ValidatorFunctionWrapHandler) -> object:
+    def check(text: object, validate: pydantic.ValidatorFunctionWrapHandler) -> object:
         try:
             return validate(text)
-        except ValidationError:
+        except pydantic.ValidationError:
             raise ValueError(f"should be {description}") from None
 
-    return WrapValidator(check)
+    return pydantic.WrapValidator(check)
 
 
 Points = Annotated[float, Field(ge=0, le=1e6)]
@@ -69,10 +59,10 @@ RATES = {
 }
 
 
-class Table(BaseModel):
+class Table(pydantic.BaseModel):
     """A table of grader.toml, which refuses unknown keys and wrong types."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", strict=True)
 
 
 class Limits(Table):
@@ -200,7 +190,7 @@ class _AnswerChecks(Table):
 def _with_budgets(base: type[Table], kind: type[Range], names: Iterable[str]) -> Any:
     """The model with one more optional key for each of these budgets."""
     keys: dict[str, Any] = dict.fromkeys(names, (kind | None, None))
-    return create_model(f"{kind.__name__}s", __base__=base, **keys)
+    return pydantic.create_model(f"{kind.__name__}s", __base__=base, **keys)
 
 
 if TYPE_CHECKING:
@@ -306,7 +296,7 @@ class FilesConfig(Table):
     file: EntryFile
     provided: list[Annotated[str, AfterValidator(_inside)]] = []
     adapter: EntryFile | None = None
-    flags: Annotated[list[str], BeforeValidator(_words)] = []
+    flags: Annotated[list[str], pydantic.BeforeValidator(_words)] = []
 
     @model_validator(mode="after")
     def _is_one_language(self) -> Self:

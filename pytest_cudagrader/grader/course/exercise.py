@@ -10,13 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.random import default_rng
 
-from pytest_cudagrader.grader.course.answers import (
-    Answer,
-    as_answer,
-    parts_of,
-    require_sendable,
-    stacked,
-)
+from pytest_cudagrader.grader.course import answers
+from pytest_cudagrader.grader.course.answers import Answer, parts_of
 from pytest_cudagrader.grader.course.cases import Case, Task, is_for_simulator
 from pytest_cudagrader.grader.course.config import TaskConfig
 from pytest_cudagrader.grader.course.mistakes import course_code
@@ -65,7 +60,7 @@ class Exercise:
             inputs = case.inputs(default_rng(list(seed)))
             if not isinstance(inputs, tuple):
                 raise TypeError(f"the inputs of case {case.name} must be a tuple")
-            require_sendable(inputs, f"each input of case {case.name}")
+            answers.require_sendable(inputs, f"each input of case {case.name}")
         # A non-contiguous view reaches the submission as a contiguous copy.
         packed = (v.copy() if isinstance(v, np.ndarray) and not v.flags.forc else v for v in inputs)
         return self.solve(case, tuple(packed))
@@ -73,7 +68,7 @@ class Exercise:
     def solve(self, case: Case, inputs: tuple[Any, ...]) -> "Problem":
         """Ask the oracle for the answer to these inputs."""
         with course_code(self.source, self.task.defined_at):
-            expected = as_answer(self.task.oracle(*deepcopy(inputs)))
+            expected = answers.as_answer(self.task.oracle(*deepcopy(inputs)))
             if self.task.entry != "host":
                 expected = self._as_written(expected, inputs)
         return Problem(self, case, inputs, expected)
@@ -119,7 +114,7 @@ class Problem:
 
     def expected_like(self, result: Answer) -> Answer:
         """The answer, as one array if the result is one and the answer can be."""
-        whole = None if isinstance(result, tuple) else stacked(self.expected)
+        whole = None if isinstance(result, tuple) else answers.stacked(self.expected)
         return self.expected if whole is None else whole
 
     @property

@@ -7,15 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import PurePosixPath
 
-from pytest_cudagrader.grader.reports.phrases import (
-    feedback,
-    losses,
-    name_as_test,
-    notes,
-    points_of,
-    score_line,
-    start_here,
-)
+from pytest_cudagrader.grader.reports import phrases
 from pytest_cudagrader.grader.reports.provisional import certain_checks
 from pytest_cudagrader.records.grade import Check, Grade, Remark
 from pytest_cudagrader.records.places import Location
@@ -53,7 +45,7 @@ def annotations(grade: Grade, folder: PurePosixPath | None) -> list[str]:
         return {}
 
     def remaining() -> Iterator[str]:
-        for check, *_ in losses(grade):
+        for check, *_ in phrases.losses(grade):
             if check.status in ("failed", "review") and not check.repeats_findings:
                 for remark in check.remarks or [Remark(Location(), check.message)]:
                     yield _command("warning", remark.text, **place(remark.where), title=check.id)
@@ -64,7 +56,7 @@ def annotations(grade: Grade, folder: PurePosixPath | None) -> list[str]:
     return [
         *islice(errors, MOST_ANNOTATIONS),
         *islice(remaining(), MOST_ANNOTATIONS),
-        _command("notice", score_line(grade), title=grade.assignment),
+        _command("notice", phrases.score_line(grade), title=grade.assignment),
     ]
 
 
@@ -81,20 +73,20 @@ def _block(text: str) -> str:
 def summary(grade: Grade) -> str:
     """The job summary, in Markdown. The student's text appears only inside code blocks."""
     rows = (
-        f"| {_plain(c.id)} | {MARKS[c.status]} {c.status} | {points_of(c)} / {number(c.max_points)} |"
+        f"| {_plain(c.id)} | {MARKS[c.status]} {c.status} | {phrases.points_of(c)} / {number(c.max_points)} |"
         for c in grade.checks
     )
 
     def loss(group: list[Check], title: str = "") -> str:
         title = _plain(title or ", ".join(check.id for check in group))
-        return f"### {title}\n\n{_block(feedback(grade, group[0], LONGEST))}"
+        return f"### {title}\n\n{_block(phrases.feedback(grade, group[0], LONGEST))}"
 
-    groups = losses(grade)
+    groups = phrases.losses(grade)
     parts = [
-        f"## {_plain(grade.assignment)} · {score_line(grade)}",
-        *(loss(group, start_here(grade)) for group in groups[:1]),
+        f"## {_plain(grade.assignment)} · {phrases.score_line(grade)}",
+        *(loss(group, phrases.start_here(grade)) for group in groups[:1]),
         "\n".join(["| Check | Result | Points |", "|---|---|--:|", *rows]),
-        *map(_plain, notes(grade)),
+        *map(_plain, phrases.notes(grade)),
         *map(loss, groups[1:]),
     ]
     kept, size = [], 0
@@ -120,7 +112,7 @@ def classroom_result(grade: Grade) -> str:
     for longest in (1000, 200, 20):
         tests = [
             {
-                "name": name_as_test(check),
+                "name": phrases.name_as_test(check),
                 "status": statuses[check.status],
                 "score": check.points,
                 "message": harmless(cut(check.message, longest)),

@@ -31,16 +31,10 @@ from pytest_cudagrader.grader.sources.members import (
 from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES
 from pytest_cudagrader.grader.sources.starters import hashes_of
 from pytest_cudagrader.grader.sources.wanted import EntryFile, Likeness, Wanted
+from pytest_cudagrader.system import notebooks
 from pytest_cudagrader.system.front_ends import ENTRY_SUFFIXES
 from pytest_cudagrader.system.limits import MIB
-from pytest_cudagrader.system.notebooks import (
-    NOTEBOOK,
-    BrokenNotebook,
-    Notebook,
-    Program,
-    read_notebook,
-    script_name,
-)
+from pytest_cudagrader.system.notebooks import NOTEBOOK, Notebook, Program
 
 MOST_READ, MOST_NOTEBOOKS = 500, 20
 # A notebook's outputs may hold many pictures. A source under a wrong name is never that large.
@@ -233,8 +227,8 @@ class SourceFinder:
         if self._notebooks > MOST_NOTEBOOKS:
             raise OverLimit(f"{path} was not read, since only {MOST_NOTEBOOKS} notebooks are")
         try:
-            return read_notebook(path, data)
-        except BrokenNotebook as broken:
+            return notebooks.read_notebook(path, data)
+        except notebooks.BrokenNotebook as broken:
             raise NotCollected("refused", str(broken)) from None
 
     def _in_notebook(
@@ -246,7 +240,7 @@ class SourceFinder:
         source = partial(SourceFile, notebook=path, writes=writes, notes=notebook.notes)
         for entry in self._wanted.entries:
             if entry.language == PYTHON:
-                yield source(script_name(path), path, notebook.script, entry, likeness)
+                yield source(notebooks.script_name(path), path, notebook.script, entry, likeness)
                 for own, text in writes.items():
                     if own.endswith(PYTHON) and not self._wanted.belongs_to_course(own):
                         like = self._wanted.likeness(own)
