@@ -97,10 +97,7 @@ def _notes_on_the_code(verdicts: list[Verdict]) -> Iterator[str]:
 
 
 def _with_relative_paths(check: Check, runner: Runner) -> Check:
-    remarks = (
-        replace(remark, where=replace(remark.where, file=runner.relative_path(remark.where.file)))
-        for remark in check.remarks
-    )
+    remarks = (replace(r, where=r.where.with_path(runner.relative_path)) for r in check.remarks)
     return replace(check, remarks=tuple(remarks))
 
 
