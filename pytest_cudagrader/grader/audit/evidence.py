@@ -26,8 +26,7 @@ from pytest_cudagrader.grader.supervisor.runner import Runner
 from pytest_cudagrader.grader.supervisor.runs import Run
 from pytest_cudagrader.records.pipes.fault_injection import FaultInjection, Patch
 
-# An input of up to this many elements may be compiled into a kernel, where the swap cannot alter
-# it.
+# An input of up to this many elements may be compiled into a kernel, out of the swap's reach.
 FOLDABLE = 512
 # An upload could encode the answer if it has a byte for every this many of the answer's elements.
 ELEMENTS_PER_BYTE = 4

@@ -140,8 +140,7 @@ def relayed_values(runs: Comparison) -> bool:
         for s in runs.uploads.suspects
         if runs.could_hold_inputs(s.fetched) or (is_a_number and s.downloaded > SIGNIFICANT_BYTES)
     ]
-    # Probe these separately, or a needed count beside an unused array would look like a needed
-    # array.
+    # Probe these separately, or a needed count would make an unused array look needed too.
     for group in [s for s in late if s.is_small], [s for s in late if not s.is_small]:
         if runs.could_carry_answer(sum(s.size for s in group)) and runs.may_need(group):
             return True

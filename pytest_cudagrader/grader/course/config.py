@@ -223,8 +223,7 @@ class TaskConfig(_Budgets):
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
-        # A stored grader.toml may have a custom check that is older than the budget of the same
-        # name.
+        # A stored grader.toml may have a custom check that predates the budget of that name.
         unused = {name for name in NEEDING_A_DEVICE if getattr(self, name, True) is None}
         if taken := self.custom.keys() & type(self).model_fields.keys() - unused:
             raise ValueError(f"custom.{min(taken)} has the name of a built-in check")

@@ -22,8 +22,7 @@ class Timeline:
         for stream, first, last in before_events:
             self._before_events[stream].update(range(max(first, reached[stream]), last + 1))
             reached[stream] = max(reached[stream], last)
-        # For each operation's number, that of the first one issued after the host had waited for
-        # it.
+        # For each operation's number, that of the first one issued after the host waited for it.
         self._settled: dict[int, int] = {}
         running: dict[int, deque[StreamPosition]] = defaultdict(deque)
         for operation in operations:

@@ -182,8 +182,7 @@ class SourceFinder:
         is_repository = any(own in f"/{member.path}" for member in self.members)
         for member in self.members:
             path, likeness = member.path, self._wanted.likeness(member.path)
-            # A folder named for another assignment may be misnamed, unless this one's folder exists
-            # too.
+            # Another assignment's folder may be this one's, misnamed, unless both exist.
             if entry.is_in_other_assignment(path) and (is_repository or likeness > Likeness.SAME):
                 continue
             is_source = _named_as_source(path) or _named_as_archive(path)

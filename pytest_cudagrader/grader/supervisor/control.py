@@ -146,8 +146,7 @@ class Control:
         if not failure or failure.kind in OUR_KINDS:
             return None
         origin = course_failure_in(failure)
-        # An import inside a function may never be reached with the starter, so try the import
-        # alone.
+        # The starter may never reach an import inside a function, so try the import alone.
         if module := str(failure.facts.get("module", "")):
             if module.rpartition(".")[2] in self._students_modules:
                 return None

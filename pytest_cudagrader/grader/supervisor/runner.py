@@ -63,8 +63,7 @@ class Runner(contextlib.ExitStack):
         self._session: Session | None = None
         self.files, self.top_level = sources_among(snapshot.files), TopLevel()
         self._control = Control(snapshot, self._run_control)
-        # The build that the first load returned, so that a restarted process need not compile
-        # again.
+        # The build that the first load returned, so that a restarted process need not recompile.
         self._built = b""
         self._timeouts: dict[str, list[Finding]] = {}
         # Whether a limit in seconds was reached, which a busy machine can cause.

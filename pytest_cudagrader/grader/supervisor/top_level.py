@@ -13,11 +13,9 @@ from pytest_cudagrader.records.findings import OUR_KINDS, Finding
 from pytest_cudagrader.records.missing_names import cause_among, missing_name
 from pytest_cudagrader.records.pipes.submission_protocol import PassedOver, StatementStarted
 
-# Time limits for each statement that the graded functions do not need, and for all of those
-# together.
+# Time limits for each statement that no graded function needs, and for all of those together.
 UNUSED_SECONDS, ALL_UNUSED_SECONDS = 2, 8
-# Stopping a statement costs a restart. After 3 restarts skip all unused statements; after 6 give
-# up.
+# Stopping a statement costs a restart. After 3, skip all unused statements; after 6, give up.
 MOST_UNUSED_STOPS, MOST_STOPS = 3, 6
 SHOWN = 5
 # These timeouts come from our own limits on unused statements, and not from the course's.
