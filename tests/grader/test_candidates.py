@@ -13,7 +13,7 @@ from pytest_cudagrader.grader.sources.submission_files import locate
 from pytest_cudagrader.grader.sources.submission_reader import snapshots_of
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.hosted.bundles.starter_repository import write_release
-from pytest_cudagrader.notebook.cell_submission import hand_in
+from pytest_cudagrader.notebook.cell_submission import write_submission
 from pytest_cudagrader.notebook.history import CellRun
 from tests.support.archives import tarred, zipped
 from tests.support.notebooks import notebook
@@ -288,5 +288,5 @@ def test_a_running_notebook_hands_in_a_cpp_cell_as_it_now_is(
 ):
     monkeypatch.chdir(tmp_path)
     runs = [CellRun(k, f"{magic}\n{cu}", identity) for k, cu in enumerate((CU, CU2), 1)]
-    hand_in(runs, A3, tmp_path / "out")
+    write_submission(runs, A3, tmp_path / "out")
     assert names(tmp_path / "out") == {"cell [2]": "rmm.cu"}
