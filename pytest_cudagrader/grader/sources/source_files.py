@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePosixPath
 
 from pytest_cudagrader.grader.sources.archives import unpacked
@@ -29,17 +29,12 @@ from pytest_cudagrader.grader.sources.members import (
     starts_as_archive,
 )
 from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES
+from pytest_cudagrader.grader.sources.starters import hashes_of
 from pytest_cudagrader.grader.sources.wanted import EntryFile, Likeness, Wanted
+from pytest_cudagrader.system import notebooks
 from pytest_cudagrader.system.front_ends import ENTRY_SUFFIXES
 from pytest_cudagrader.system.limits import MIB
-from pytest_cudagrader.system.notebooks import (
-    NOTEBOOK,
-    BrokenNotebook,
-    Notebook,
-    Program,
-    read_notebook,
-    script_name,
-)
+from pytest_cudagrader.system.notebooks import NOTEBOOK, Notebook, Program
 
 MOST_READ, MOST_NOTEBOOKS = 500, 20
 # A notebook's outputs may hold many pictures. A source under a wrong name is never that large.
@@ -97,6 +92,11 @@ class SourceFile:
 
         ours, theirs = self._qualified_functions, other._qualified_functions
         return bool(ours & with_suffixes(theirs) or theirs & with_suffixes(ours))
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether it has no code, or is a starter whose hash is on record."""
+        return not self.code or not self.entry.starters.isdisjoint(hashes_of(self.text, self.code))
 
     @property
     def is_script(self) -> bool:
@@ -182,8 +182,7 @@ class SourceFinder:
         is_repository = any(own in f"/{member.path}" for member in self.members)
         for member in self.members:
             path, likeness = member.path, self._wanted.likeness(member.path)
-            # A folder named for another assignment may be misnamed, unless this one's folder exists
-            # too.
+            # Another assignment's folder may be this one's, misnamed, unless both exist.
             if entry.is_in_other_assignment(path) and (is_repository or likeness > Likeness.SAME):
                 continue
             is_source = _named_as_source(path) or _named_as_archive(path)
@@ -227,8 +226,8 @@ class SourceFinder:
         if self._notebooks > MOST_NOTEBOOKS:
             raise OverLimit(f"{path} was not read, since only {MOST_NOTEBOOKS} notebooks are")
         try:
-            return read_notebook(path, data)
-        except BrokenNotebook as broken:
+            return notebooks.read_notebook(path, data)
+        except notebooks.BrokenNotebook as broken:
             raise NotCollected("refused", str(broken)) from None
 
     def _in_notebook(
@@ -237,20 +236,14 @@ class SourceFinder:
         """The notebook's Python cells as one script, and each source that its other cells hold."""
         home = path[: path.rfind("/") + 1]
         writes = {home + name: text for name, text in notebook.all_files.items()}
-
-        def source(
-            own: str, name: str, text: bytes, entry: EntryFile, like: Likeness
-        ) -> SourceFile:
-            return SourceFile(own, name, text, entry, like, path, writes, notebook.notes)
-
+        source = partial(SourceFile, notebook=path, writes=writes, notes=notebook.notes)
         for entry in self._wanted.entries:
             if entry.language == PYTHON:
-                yield source(script_name(path), path, notebook.script, entry, likeness)
+                yield source(notebooks.script_name(path), path, notebook.script, entry, likeness)
                 for own, text in writes.items():
                     if own.endswith(PYTHON) and not self._wanted.belongs_to_course(own):
-                        yield source(
-                            own, f"{own} from {path}", text, entry, self._wanted.likeness(own)
-                        )
+                        like = self._wanted.likeness(own)
+                        yield source(own, f"{own} from {path}", text, entry, like)
                 continue
             programs = [p for p in notebook.programs if not self._wanted.belongs_to_course(p.path)]
             for program in programs:
