@@ -7,6 +7,7 @@ import docker.errors
 import pytest
 
 from pytest_cudagrader.batch.runners import containers
+from pytest_cudagrader.batch.runners.runner_settings import RunnerSettings
 from pytest_cudagrader.grader.course.config import Limits
 
 
@@ -22,7 +23,8 @@ def runner_refused(monkeypatch):
         client.containers.create = create
         monkeypatch.setattr(docker, "from_env", lambda **_: client)
         monkeypatch.setattr(containers, "ensure_image", lambda *_: "image")
-        return containers.DockerRunner("scope", Limits(), [], None, None, None)
+        settings = RunnerSettings(kind="docker", scope="scope", limits=Limits(), pins=[])
+        return containers.DockerRunner(settings)
 
     return make
 

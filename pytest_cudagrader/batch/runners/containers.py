@@ -5,7 +5,6 @@ import socket
 import sys
 import threading
 import time
-from pathlib import Path
 from typing import Any
 
 import docker
@@ -16,7 +15,7 @@ from docker.utils.socket import STDOUT, frames_iter
 from pytest_cudagrader.batch.protocol import Answer, Job, as_line
 from pytest_cudagrader.batch.runners.base import STOPPED, with_deadline
 from pytest_cudagrader.batch.runners.image import ensure_image
-from pytest_cudagrader.grader.course.config import Limits
+from pytest_cudagrader.batch.runners.runner_settings import RunnerSettings
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import UsageError
 
@@ -64,19 +63,11 @@ def _exchange(connection: Any, job: Job) -> Answer:
 class DockerRunner:
     """A runner that makes a container for each job, and removes it afterwards.
 
-    `scope` labels the containers, so that any left by a killed run can be removed too.
+    The settings' `scope` labels the containers, so that any left by a killed run can be removed.
     """
 
-    def __init__(
-        self,
-        scope: str,
-        allowed: Limits,
-        pins: list[str],
-        base: str | None,
-        wheels: Path | None,
-        gpus: str | None,
-    ) -> None:
-        self._scope, self._closed = scope, False
+    def __init__(self, settings: RunnerSettings) -> None:
+        self._scope, self._closed = settings.scope, False
         self._creating, self._condition = 0, threading.Condition()
         try:
             self._client = docker.from_env(timeout=API_TIMEOUT_SECONDS)
@@ -85,9 +76,10 @@ class DockerRunner:
             raise UsageError("no Docker engine answers; start it, or use --runner local") from None
         try:
             self._remove_all()
-            self._image = ensure_image(self._client, pins, base, wheels)
+            self._image = ensure_image(self._client, settings.pins, settings.base, settings.wheels)
         except ENGINE_ERRORS as error:
             raise UsageError(f"the image could not be built: {error}") from None
+        allowed = settings.limits
         mib = allowed.memory_mib + DEVICE_FACTOR * allowed.device_memory_mib + GRADER_MIB
         memory = mib * limits.MIB
         self._options: dict[str, Any] = {
@@ -95,7 +87,7 @@ class DockerRunner:
             "entrypoint": [""],
             "user": "0",
             "environment": {"OPENBLAS_NUM_THREADS": "1"},
-            "labels": {LABEL: scope},
+            "labels": {LABEL: settings.scope},
             # However this process ends, the input closes (the SDK sets StdinOnce, in
             # docker/types/containers.py). The worker then ends, and its container is removed.
             "stdin_open": True,
@@ -113,7 +105,7 @@ class DockerRunner:
             "cap_drop": ["ALL"],
             "cap_add": CAPABILITIES,
             "security_opt": ["no-new-privileges"],
-            "device_requests": _gpu_requests(gpus),
+            "device_requests": _gpu_requests(settings.gpus),
         }
 
     def _create(self) -> Any:

@@ -37,7 +37,7 @@ class RunnerSettings(Message):
             return LocalRunner()
         from pytest_cudagrader.batch.runners.containers import DockerRunner
 
-        return DockerRunner(self.scope, self.limits, self.pins, self.base, self.wheels, self.gpus)
+        return DockerRunner(self)
 
     def isolation(self, layers: tuple[str, ...]) -> str:
         """Tells the instructor how a worker with these sandbox layers confines a submission."""
