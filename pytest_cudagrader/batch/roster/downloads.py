@@ -71,7 +71,7 @@ class Source(contextlib.ExitStack):
         """Raises UsageError if the path looks like one student's submission, and not a class's."""
         wanted = self._wanted
         file = wanted.file_in(path) if path.is_dir() else ""
-        if not any(plain.fits(item) or detection.is_lms_name(item.name) for item in items):
+        if not any(plain.fits(item) or detection.has_lms_name(item) for item in items):
             file = file or next((item.name for item in items if wanted.named(item.name)), "")
         if file and len(nested_downloads.students_among(items, wanted, PersonMatcher(known))) <= 1:
             raise UsageError(

@@ -11,7 +11,8 @@ from itertools import islice
 from pathlib import Path
 
 from pytest_cudagrader.batch.roster.file_names import FileNames, stem_of
-from pytest_cudagrader.batch.roster.layouts import canvas, detection, gradescope, plain
+from pytest_cudagrader.batch.roster.layouts import canvas, gradescope, plain
+from pytest_cudagrader.batch.roster.layouts.detection import has_lms_name
 from pytest_cudagrader.batch.roster.people import Person, PersonMatcher, team_key, words_of
 from pytest_cudagrader.batch.roster.submissions import Item
 from pytest_cudagrader.grader.sources.members import (
@@ -39,10 +40,6 @@ def students_among(items: Sequence[Item], wanted: Wanted, matcher: PersonMatcher
     names = FileNames([item.name for item in items], wanted)
     work = (item for item in items if plain.fits(item) or plain.expected_name(item, wanted))
     return {found[0] for item in work if (found := matcher.find(names.owner(item.name)))}
-
-
-def _has_lms_name(item: Item) -> bool:
-    return detection.is_lms_name(item.name)
 
 
 class Unpacker:
@@ -113,7 +110,7 @@ class Unpacker:
 
     def _has_one_owner(self, item: Item) -> bool:
         """Whether an item's LMS name, or the roster, shows that it is one student's or team's."""
-        if _has_lms_name(item) or gradescope.fits(item):
+        if has_lms_name(item) or gradescope.fits(item):
             return True
         owner = FileNames([item.name], self._wanted).owner(item.name)
         is_team = any(team_key(name) in self._teams for name in (*owner.handles, *owner.mentions))
@@ -139,7 +136,7 @@ class Unpacker:
         listed = len(students_among(inside, self._wanted, self._matcher))
         if self._is_work(inside) or not self._has_class_name(item, is_alone):
             return listed
-        return max(listed, self._count_named_work(inside), sum(map(_has_lms_name, inside)))
+        return max(listed, self._count_named_work(inside), sum(map(has_lms_name, inside)))
 
     def _is_a_wrapper(self, item: Item, inside: list[Item], is_zipped: bool) -> bool:
         """Whether a download's only item is a folder around the class, and not a lone submission.
@@ -150,7 +147,7 @@ class Unpacker:
             return True
         if self._is_work(inside):
             return False
-        if any(map(_has_lms_name, inside)):
+        if any(map(has_lms_name, inside)):
             return True
         if not (is_zipped or self._has_class_name(item, is_alone=True)):
             return self._count_named_work(inside) > MAX_VERSIONS

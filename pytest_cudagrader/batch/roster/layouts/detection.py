@@ -36,10 +36,10 @@ class Split:
     layout: str
 
 
-def is_lms_name(name: str) -> bool:
-    """Whether a name is in the form that an LMS gives to the files of a download."""
+def has_lms_name(item: Item) -> bool:
+    """Whether an item's name is in the form that an LMS gives to the files of a download."""
     patterns = canvas.NAME, moodle.NAME, blackboard.NAME
-    return name == gradescope.METADATA or any(pattern.fullmatch(name) for pattern in patterns)
+    return item.name == gradescope.METADATA or any(p.fullmatch(item.name) for p in patterns)
 
 
 def _is_dated(item: Item) -> bool:
