@@ -34,15 +34,15 @@ def kept_files(folder: BatchFolder, index: Index) -> Iterator[str]:
     """Messages about the edited files that this command kept. `index` has the previous marks."""
     outputs, out = folder.outputs, shlex.quote(str(folder.path))
 
-    def name(path: Path) -> str:
-        return path.relative_to(folder.path).as_posix()
-
     for path, place in outputs.moved.items():
-        typed = _typed_scores(place, index) if name(path) == GRADES else []
+        name = outputs.name_of(path)
+        typed = _typed_scores(place, index) if name == GRADES else []
         if path in outputs.moved_unrecorded and not typed:
             continue
-        message = f"{name(path)} was not as the grader wrote it, so yours is now {name(place)}."
-        if name(path) in MARK_TABLES:
+        message = (
+            f"{name} was not as the grader wrote it, so yours is now {outputs.name_of(place)}."
+        )
+        if name in MARK_TABLES:
             message += (
                 f" A mark typed there{f' ({first_few(typed)})' if typed else ''} is not in the new "
                 "grades.csv, the gradebook files or the reports until you give it with "
@@ -51,10 +51,8 @@ def kept_files(folder: BatchFolder, index: Index) -> Iterator[str]:
             )
         yield message
     if outputs.left_in_place:
-        yield (
-            f"Your edits to {first_few(list(map(name, outputs.left_in_place)))} are left in place. The "
-            "feedback zips have the pages without them."
-        )
+        edited = first_few(list(map(outputs.name_of, outputs.left_in_place)))
+        yield f"Your edits to {edited} are left in place. The feedback zips have the pages without them."
     if unrecorded := len(outputs.moved_unrecorded):
         yield (
             "This folder had no record of which files the grader wrote, as older releases kept "

@@ -48,16 +48,18 @@ class Outputs:
         self.moved_unrecorded: set[Path] = set()
         self.left_in_place: list[Path] = []
 
-    def _name(self, path: Path) -> str:
+    def name_of(self, path: Path) -> str:
         return path.relative_to(self._root).as_posix()
 
     def _recorded(self, path: Path) -> set[str]:
-        return self._hashes.get(self._name(path), set())
+        return self._hashes.get(self.name_of(path), set())
 
     def load(self, unrecorded: Iterable[Path]) -> None:
         """Read the manifest. If there is none, take the `unrecorded` files to be ours."""
         if not self._manifest.exists():
-            self._hashes = {self._name(path): {UNRECORDED} for path in unrecorded if path.is_file()}
+            self._hashes = {
+                self.name_of(path): {UNRECORDED} for path in unrecorded if path.is_file()
+            }
             return
         for line in self._manifest.read_bytes().splitlines():
             with contextlib.suppress(ValueError, TypeError):  # A full disk may cut a line short.
@@ -78,7 +80,7 @@ class Outputs:
         if not self._manifest.exists():
             self._write_manifest()
         with self._manifest.open("a", encoding="ascii") as manifest:
-            manifest.write("\n" + json.dumps([self._name(path), digest]))
+            manifest.write("\n" + json.dumps([self.name_of(path), digest]))
         self._is_changed = True
 
     def is_ours(self, path: Path) -> bool:
@@ -92,7 +94,7 @@ class Outputs:
     def keep_if_changed(self, path: Path, *unchanged: str) -> None:
         """Move a file into `kept`, unless it is as we wrote it or has one of these hashes."""
         if path.is_file() and _hash(path) not in {*self._recorded(path), *unchanged}:
-            place = unused_name(self._root / KEPT / self._name(path))
+            place = unused_name(self._root / KEPT / self.name_of(path))
             place.parent.mkdir(parents=True, exist_ok=True)
             self.moved[path] = path.rename(place)
             if UNRECORDED in self._recorded(path):
@@ -108,7 +110,7 @@ class Outputs:
             digest = _hash(Path(draft.name)) or UNRECORDED
             self._append(path, digest)
             self.keep_if_changed(path, digest)
-        self._hashes[self._name(path)] = {digest}
+        self._hashes[self.name_of(path)] = {digest}
 
     def write(self, path: Path, content: str | bytes, unless_edited: bool = False) -> None:
         """Write a file. With `unless_edited`, an edited one stays until our content changes."""
@@ -126,7 +128,7 @@ class Outputs:
             return
         self.keep_if_changed(path)
         path.unlink(missing_ok=True)
-        del self._hashes[self._name(path)]
+        del self._hashes[self.name_of(path)]
         self._is_changed = True
         with contextlib.suppress(OSError):
             for parent in path.relative_to(self._root).parents[:-1]:
