@@ -23,6 +23,7 @@ from pytest_cudagrader.records.pipes.submission_protocol import (
     PassedOver,
     StatementStarted,
 )
+from pytest_cudagrader.submission.progress import PROGRESS
 from pytest_cudagrader.submission.python import origins
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.diagnosis import finding_for
@@ -39,14 +40,10 @@ class Importer:
     """Finds and runs the student's modules. Reports each statement's start until `is_done`."""
 
     def __init__(
-        self,
-        job: Import,
-        shadows: ShadowedModules,
-        report: Callable[[StatementStarted], None],
-        synchronize: Callable[[], None],
+        self, job: Import, shadows: ShadowedModules, synchronize: Callable[[], None]
     ) -> None:
         self._job, self._folder, self._shadows = job, Path(job.folder), shadows
-        self._report, self._synchronize = report, synchronize
+        self._synchronize = synchronize
         self._stopped = {finding.where: finding for finding in job.stopped}
         self._running, self._unused_count = StatementStarted(statement=None), 0
         self._passed_over: list[tuple[str, PassedOver]] = []
@@ -106,7 +103,7 @@ class Importer:
 
     def _report_statement(self) -> None:
         if not self.is_done:
-            self._report(self._running)
+            PROGRESS.report(self._running)
 
     def _record_failure(
         self, module: ModuleType, finding: Finding, names: set[str], needed_by: Sequence[str]
@@ -234,7 +231,3 @@ class _Loader(SourceFileLoader):
         except (ImportError, SyntaxError, UnicodeError):  # Let Python raise its usual error.
             return super().exec_module(module)
         self._importer.execute(module, text, self.path)
-
-
-def install(importer: Importer) -> None:
-    sys.meta_path.insert(sys.meta_path.index(PathFinder), importer)

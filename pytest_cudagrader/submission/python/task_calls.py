@@ -4,6 +4,7 @@ import difflib
 import importlib
 import inspect
 import sys
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,20 +14,18 @@ import numpy as np
 from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.pipes.arrays import Array, read_arrays
 from pytest_cudagrader.records.pipes.submission_protocol import Call, Import, Outcome
-from pytest_cudagrader.submission.progress import PROGRESS
-from pytest_cudagrader.submission.python import module_importer, origins
+from pytest_cudagrader.submission.python import origins
 from pytest_cudagrader.submission.python.answers import pack
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.library_adapter import INSTALLED, LibraryAdapter
+from pytest_cudagrader.submission.python.module_importer import Importer
 from pytest_cudagrader.submission.python.shadowed_modules import PACKAGE, ShadowedModules
 from pytest_cudagrader.submission.python.watched_arrays import WATCH, used
 from pytest_cudagrader.system.text import as_text
 
 
 @acts_for_student
-def _import(
-    folder: Path, file: Path, importer: module_importer.Importer, shadows: ShadowedModules
-) -> ModuleType:
+def _import(folder: Path, file: Path, importer: Importer, shadows: ShadowedModules) -> ModuleType:
     """Import a file under its dotted name, even if no import statement could name it."""
     parts, path = file.with_suffix("").parts, str(folder / file)
     name = shadows.name_for(".".join(parts))
@@ -44,7 +43,7 @@ def _import(
 class Submission:
     """The student's module, which is imported once and then called for each case."""
 
-    importer: module_importer.Importer | None = None
+    importer: Importer | None = None
 
     def synchronize(self) -> None:
         """Wait for any launch that is still under way, and raise if the device refuses it."""
@@ -63,10 +62,8 @@ class Submission:
         sys.path[:0] = map(str, folders)
         shadows = ShadowedModules(folders)
         shadows.install((folder / entry).parent)
-        self.importer = importer = module_importer.Importer(
-            job, shadows, PROGRESS.report, self.synchronize
-        )
-        module_importer.install(importer)
+        self.importer = importer = Importer(job, shadows, self.synchronize)
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), importer)
         self._module = _import(folder, entry, importer, shadows)
         importer.is_done, WATCH.pending.all = True, []
         return Outcome(passed_over=importer.passed_over), b""
