@@ -203,16 +203,12 @@ def _comes_from_student(value: object) -> bool:
 
 def _free_large_arrays(variables: dict[str, Any], kept: set[str]) -> None:
     """Free large arrays that no graded function needs, since they count against its memory."""
-    sizes = {
-        name: getattr(value, "nbytes", 0)
-        for name, value in variables.items()
-        if hasattr(type(value), "nbytes")
-    }
-    large = [
-        name
-        for name, size in sizes.items()
-        if isinstance(size, int) and size > limits.MIB and name not in kept
-    ]
+
+    def is_large(value: object) -> bool:
+        size = getattr(value, "nbytes", 0) if hasattr(type(value), "nbytes") else 0
+        return isinstance(size, int) and size > limits.MIB
+
+    large = [name for name, value in variables.items() if is_large(value) and name not in kept]
     for name in large:
         del variables[name]
     if large:
