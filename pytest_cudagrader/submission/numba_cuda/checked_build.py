@@ -140,20 +140,12 @@ def mark_checks() -> None:
     """Have numba leave a comment wherever the checked build is to have an instruction."""
 
     @wraps(arrayobj, "basic_indexing")
-    def subscript(
-        original: Any,
-        context: Any,
-        builder: Any,
-        type_: Any,
-        array: Any,
-        *rest: Any,
-        **options: Any,
-    ) -> Any:
+    def subscript(original: Any, context: Any, builder: Any, *rest: Any, **options: Any) -> Any:
         """Check each subscript of integers that `basic_indexing` (np/arrayobj.py) works out."""
-        index_types, indices = rest[:2]
+        _, array, index_types, indices = rest[:4]
         if _in_students_code() and all(isinstance(kind, types.Integer) for kind in index_types):
             _check_subscript(context, builder, array, index_types, indices)
-        return original(context, builder, type_, array, *rest, **options)
+        return original(context, builder, *rest, **options)
 
     @wraps(cgutils, "get_item_pointer")
     def atomic(original: Any, context: Any, builder: Any, *rest: Any, **options: Any) -> Any:
