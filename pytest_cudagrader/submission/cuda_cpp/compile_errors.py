@@ -178,11 +178,8 @@ def compile_errors(output: str, sources: Sources, file: Path) -> list[BuildError
     """The errors in what the compiler printed for `file`, in its order."""
     if forbidden := _forbidden_header(output, sources):
         return [BuildError(forbidden, forbidden.where)]
-    found, errors, doubt = (
-        list(islice(ERROR.finditer(output), MOST_ERRORS)),
-        [],
-        _doubt(file, sources),
-    )
+    found = list(islice(ERROR.finditer(output), MOST_ERRORS))
+    errors, doubt = [], _doubt(file, sources)
     for k, error in enumerate(found):
         if (
             error["fatal"]

@@ -5,7 +5,7 @@ That format is not documented, so whatever is not understood is left without a n
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 
 from pytest_cudagrader.records.findings import Finding
@@ -104,7 +104,7 @@ class _Types:
                 return _Type()
             start = -(-end // own.align) * own.align
             pointers += [
-                Pointer(f".{p.name}", start + p.offset, p.itemsize, p.sides) for p in own.pointers
+                replace(p, name=f".{p.name}", offset=start + p.offset) for p in own.pointers
             ]
             end, align = start + own.size, max(align, own.align)
         return _Type(-(-end // align) * align, align, tuple(pointers))
@@ -114,7 +114,7 @@ class _Types:
         if stars.startswith("(") or (stars and not sides):
             return _Type(8, 8, (Pointer(name, 0, item.size, sides),))
         item = _Type(8, 8) if stars else item
-        inner = (Pointer(name + p.name, p.offset, p.itemsize, p.sides) for p in item.pointers)
+        inner = (replace(p, name=name + p.name) for p in item.pointers)
         return _Type(item.size * prod(sides), item.align, () if sides else tuple(inner))
 
     def pointers_in(self, parameter: str) -> list[Pointer]:

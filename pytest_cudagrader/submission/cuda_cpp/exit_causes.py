@@ -28,11 +28,8 @@ def _memory_fault(rt: Runtime, event: ThreadState) -> Finding:
     for allocation in filter(None, map(rt.context.allocations.find, suspects)):
         if allocation.is_on_device:
             is_freeing = not function_names(event.stack).isdisjoint(ABORTS)
-            symptom, remedy = (
-                ("frees-device-pointer", "")
-                if is_freeing
-                else ("device-pointer", "copy-back-first")
-            )
+            symptom = "frees-device-pointer" if is_freeing else "device-pointer"
+            remedy = "" if is_freeing else "copy-back-first"
             return Finding.of("bad-pointer", symptom, remedy, allocation=allocation.where)
     if event.is_exact and 0 <= event.address < NULL_BYTES:
         return Finding.of("crash", "host-null-pointer", "allocate-on-host")

@@ -109,10 +109,8 @@ class Omissions:
             if own.name and STOP not in body and line >= begins and not error.whole:
                 text = self._without_body(text, own, finding)
             elif may_remove and code.startswith(EXPECT):
-                text, kind = (
-                    text[: own.start] + ABSENT + text[own.start + len(EXPECT) :],
-                    "declaration",
-                )
+                text = text[: own.start] + ABSENT + text[own.start + len(EXPECT) :]
+                kind = "declaration"
             elif may_remove and (is_students or code.startswith(("CUDAGRADER_EXPECT", ABSENT))):
                 text, kind = self._without(text, own, code, finding), "declaration"
         if text == before:

@@ -65,11 +65,8 @@ def _unusable(value: Any) -> tuple[str, str] | None:
     """A description and a remedy, if a value cannot be passed to a kernel."""
     if isinstance(value, list | range | set):
         return f"a {type(value).__name__}", "pass-an-array"
-    if isinstance(value, np.dtype) or (
-        isinstance(value, type) and issubclass(value, np.generic | float | int)
-    ):
-        return "a dtype", "name-dtype-in-kernel"
-    if type(value).__module__.endswith("types.scalars"):
+    is_type = isinstance(value, type) and issubclass(value, np.generic | float | int)
+    if isinstance(value, np.dtype) or is_type or type(value).__module__.endswith("types.scalars"):
         return "a dtype", "name-dtype-in-kernel"
     if isinstance(value, np.ndarray) and value.dtype.kind == "O":
         return "an array of Python objects", "give-a-dtype"

@@ -35,9 +35,8 @@ def pack(result: Any, max_bytes: int) -> tuple[Outcome, bytes]:
     parts = result if is_tuple else [result]
     container = "a list" if isinstance(result, list) else "a tuple"
     for description in filter(None, map(_describe_invalid, parts)):
-        return Outcome(
-            returned=f"{container} that holds {description}" if is_tuple else description
-        ), b""
+        returned = f"{container} that holds {description}" if is_tuple else description
+        return Outcome(returned=returned), b""
     arrays = [np.asarray(part) for part in parts]
     fits = sum(array.nbytes for array in arrays) <= max_bytes
     outcome = Outcome(

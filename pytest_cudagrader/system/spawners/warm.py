@@ -71,10 +71,9 @@ class WarmSpawner(Spawner):
     ) -> None:
         super().__init__(interactive, keeps_all_output=keeps_all_output)
         self._confine, self._hidden = tuple(confine), tuple(map(str, hidden))
-        self._rehearsal = precompile
+        self._precompile = precompile
         self._servers: dict[str | None, tuple[Interpreter, Connection]] = {}
         self._lock = threading.Lock()
-        self.layers: tuple[str, ...] = ()
         if CAN_FORK:
             self._mount_point = self.enter_context(
                 tempfile.TemporaryDirectory(prefix="cudagrader-")
@@ -117,7 +116,7 @@ class WarmSpawner(Spawner):
         self.callback(ours.close)
         to_try = self._confine if front_end else ()
         try:
-            options = package_for(front_end), self._rehearsal, to_try, self._mount_point
+            options = package_for(front_end), self._precompile, to_try, self._mount_point
             ours.send_bytes(json.dumps(options).encode())
             if to_try:
                 self.layers = tuple(json.loads(ours.recv_bytes()))
