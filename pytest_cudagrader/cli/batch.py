@@ -152,11 +152,9 @@ def override(
 ) -> None:
     """Replace the grader's score for one student or team. It survives a regrade."""
     from pytest_cudagrader.batch import commands
-    from pytest_cudagrader.batch.results import adjustments
+    from pytest_cudagrader.batch.results.adjustments import Adjustment
 
-    commands.adjust(
-        folder, adjustments.Adjustment(student, "override", check, points, None, reason)
-    )
+    commands.adjust(folder, Adjustment(student, "override", check, points, None, reason))
 
 
 def mark(
@@ -176,13 +174,11 @@ def mark(
 ) -> None:
     """Add a manual mark, a bonus or a penalty for one student or team, or accept their work."""
     from pytest_cudagrader.batch import commands
-    from pytest_cudagrader.batch.results import adjustments
+    from pytest_cudagrader.batch.results.adjustments import Adjustment, Kind
 
     if accept and (name or points is not None or out_of is not None):
         raise UsageError("--accept takes only --reason; add a manual mark with a second command")
     if not accept and not (name and points is not None):
         raise UsageError("give a NAME and --points for a manual mark, or --accept to end a review")
-    kind: adjustments.Kind = "accept" if accept else "manual"
-    commands.adjust(
-        folder, adjustments.Adjustment(student, kind, name, points or 0, out_of, reason)
-    )
+    kind: Kind = "accept" if accept else "manual"
+    commands.adjust(folder, Adjustment(student, kind, name, points or 0, out_of, reason))

@@ -9,20 +9,8 @@ import threading
 from functools import cache
 from multiprocessing.connection import Connection
 
+from pytest_cudagrader.records.pipes import submission_protocol as messages
 from pytest_cudagrader.records.pipes.device_protocol import Reply
-from pytest_cudagrader.records.pipes.submission_protocol import (
-    ARRAY_BYTES,
-    Call,
-    Compiling,
-    Import,
-    Job,
-    Outcome,
-    RunScript,
-    SelfTest,
-    Setup,
-    Shutdown,
-    StatementStarted,
-)
 from pytest_cudagrader.records.pipes.wire import Channel, build_messages
 from pytest_cudagrader.submission.progress import PROGRESS
 from pytest_cudagrader.submission.protocol import FrontEnd, front_end_named
@@ -44,22 +32,24 @@ def _front_end() -> FrontEnd:
 def warm_up(precompile: bool) -> None:
     """Load, before forking, all that the forks will share."""
     front_end = _front_end()
-    build_messages(Job, Reply)
+    build_messages(messages.Job, Reply)
     front_end.warm_up(precompile)
 
 
 def _run_job(
-    front_end: FrontEnd, job: Import | Call | RunScript | SelfTest, payload: bytes
-) -> tuple[Outcome, bytes]:
+    front_end: FrontEnd,
+    job: messages.Import | messages.Call | messages.RunScript | messages.SelfTest,
+    payload: bytes,
+) -> tuple[messages.Outcome, bytes]:
     try:
         match job:
-            case Call():
+            case messages.Call():
                 return front_end.call(job, payload)
-            case Import():
+            case messages.Import():
                 return front_end.load(job, payload)
-            case RunScript():
+            case messages.RunScript():
                 return front_end.run_program(job), b""
-            case SelfTest():
+            case messages.SelfTest():
                 return front_end.run_self_test(), b""
     except BaseException as error:
         return front_end.explain(error), b""
@@ -69,11 +59,11 @@ def serve(to_grader: Connection, to_device: Connection) -> None:
     """Run the grader's jobs until told to exit. The front end gets the device's pipe."""
     front_end, own_pid = _front_end(), os.getpid()
     faulthandler.enable()
-    grader: Channel[Job] = Channel(to_grader, Job, ARRAY_BYTES)
+    grader: Channel[messages.Job] = Channel(to_grader, messages.Job, messages.ARRAY_BYTES)
     # A thread of the program's may still be compiling when a job ends.
     lock = threading.Lock()
 
-    def send_progress(report: Compiling | StatementStarted) -> None:
+    def send_progress(report: messages.Compiling | messages.StatementStarted) -> None:
         if os.getpid() == own_pid:
             with lock, contextlib.suppress(OSError):
                 grader.send(report)
@@ -81,15 +71,15 @@ def serve(to_grader: Connection, to_device: Connection) -> None:
     PROGRESS.report = send_progress
     while True:
         job, payload = grader.receive()
-        if isinstance(job, Shutdown):
+        if isinstance(job, messages.Shutdown):
             return
-        if isinstance(job, Setup):
+        if isinstance(job, messages.Setup):
             front_end.set_up(job.device_config, to_device)
             if job.folder:
                 os.chdir(job.folder)
             if job.memory_bytes:
                 memory.limit_allocations(job.memory_bytes)
-            outcome, data = Outcome(), b""
+            outcome, data = messages.Outcome(), b""
         else:
             outcome, data = _run_job(front_end, job, payload)
         if os.getpid() != own_pid:  # The program forked, and its child has come back here.

@@ -4,13 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from pytest_cudagrader.batch.roster.tables import (
-    Table,
-    as_csv,
-    normalised,
-    read_table,
-    with_columns,
-)
+from pytest_cudagrader.batch.roster import tables
 from pytest_cudagrader.system import files
 from pytest_cudagrader.system.text import number
 
@@ -72,9 +66,9 @@ class Adjustment:
         return ""
 
 
-def _table(path: Path) -> Table:
-    is_header = with_columns(*([name] for name in REQUIRED))
-    return read_table(path, is_header, f"the columns {', '.join(REQUIRED)}")
+def _table(path: Path) -> tables.Table:
+    is_header = tables.with_columns(*([name] for name in REQUIRED))
+    return tables.read_table(path, is_header, f"the columns {', '.join(REQUIRED)}")
 
 
 def read_adjustments(path: Path) -> list[Adjustment]:
@@ -82,7 +76,7 @@ def read_adjustments(path: Path) -> list[Adjustment]:
         return []
     table, found = _table(path), []
     student, kind, check, points, out_of, reason, submission_hash = (
-        table.column(normalised(c)) for c in COLUMNS
+        table.column(tables.normalised(c)) for c in COLUMNS
     )
     for row in table.rows:
         if row[kind].lower() not in KINDS:
@@ -112,11 +106,11 @@ def add_adjustment(path: Path, new: Adjustment) -> None:
         table = _table(path)
         # Excel's `sep=;` line would be untrue of the table that we write.
         titles = [row.cells for row in table.titles if not row[0].startswith("sep=")]
-        absent = [name for name in COLUMNS if table.column(normalised(name)) is None]
+        absent = [name for name in COLUMNS if table.column(tables.normalised(name)) is None]
         header, rows = table.header + absent, [row.cells + [""] * len(absent) for row in table.rows]
     out_of = "" if new.out_of is None else number(new.out_of)
     points = "" if new.kind == "accept" else number(new.points)
     values = new.student, new.kind, new.check, points, out_of, new.reason, new.submission_hash
-    by_name = dict(zip(map(normalised, COLUMNS), values, strict=True))
-    rows.append([by_name.get(normalised(heading), "") for heading in header])
-    files.write_text(path, as_csv([*titles, header, *rows]))
+    by_name = dict(zip(map(tables.normalised, COLUMNS), values, strict=True))
+    rows.append([by_name.get(tables.normalised(heading), "") for heading in header])
+    files.write_text(path, tables.as_csv([*titles, header, *rows]))

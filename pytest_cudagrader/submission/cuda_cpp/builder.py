@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.submission.cuda_cpp import link_errors
+from pytest_cudagrader.submission.cuda_cpp import link_errors, linker
 from pytest_cudagrader.submission.cuda_cpp.compile_errors import (
     BuildError,
     BuildErrors,
@@ -20,13 +20,6 @@ from pytest_cudagrader.submission.cuda_cpp.compile_errors import (
 from pytest_cudagrader.submission.cuda_cpp.compiler import Compilation, ObjectFile
 from pytest_cudagrader.submission.cuda_cpp.declarations import Declarations
 from pytest_cudagrader.submission.cuda_cpp.device_code import kernels_with_omissions
-from pytest_cudagrader.submission.cuda_cpp.linker import (
-    TooLarge,
-    Undefined,
-    definition_line,
-    link,
-    stub_code,
-)
 from pytest_cudagrader.submission.cuda_cpp.names import demangled, qualified_name, short_name
 from pytest_cudagrader.submission.cuda_cpp.omissions import Omissions
 from pytest_cudagrader.submission.cuda_cpp.sources import Sources
@@ -176,7 +169,7 @@ class Builder:
                 if kinds.strip(STRONG) or "__device_stub_" in symbol:
                     continue
                 places = [
-                    self._current_location(definition_line(symbol, own, self._scratch))
+                    self._current_location(linker.definition_line(symbol, own, self._scratch))
                     for own in (first, second)
                 ]
                 finding = link_errors.defined_twice(symbol, places[0], places[1], self._sources)
@@ -193,7 +186,7 @@ class Builder:
         """Where the student defines a function of this name with other parameters, if anywhere."""
         name = qualified_name(symbol)
         places = (
-            self._current_location(definition_line(other, own, self._scratch))
+            self._current_location(linker.definition_line(other, own, self._scratch))
             for own in self._objects.values()
             for other in own.defined
             if other != symbol and qualified_name(other) == name
@@ -235,10 +228,12 @@ class Builder:
 
     def _link(self, objects: dict[Path, ObjectFile], unbuilt: dict[str, Finding]) -> bytes:
         try:
-            return link(list(objects.values()), unbuilt, self._sources.options, self._scratch)
-        except Undefined as failure:
+            return linker.link(
+                list(objects.values()), unbuilt, self._sources.options, self._scratch
+            )
+        except linker.Undefined as failure:
             unbuilt |= dict(self._missing(failure.symbols, objects, on_device=False))
-        except TooLarge:
+        except linker.TooLarge:
             file, finding = self._largest(objects)
             self._recover([BuildError(finding, finding.where)], file)
             raise _Retry from None
@@ -290,7 +285,7 @@ class Builder:
 
     def build(self) -> Built:
         """Raises BuildFailed, or GraderError if the compiler is at fault."""
-        stub_code()
+        linker.stub_code()
         self._is_relocatable = self._original.options.is_relocatable
         while True:
             try:

@@ -9,14 +9,8 @@ from numba import cuda
 from numba.cuda.simulator.cudadrv import devicearray
 
 from pytest_cudagrader.records.trace import Access, Span, StreamPosition
+from pytest_cudagrader.submission.simulator import host_arrays
 from pytest_cudagrader.submission.simulator.arrays import TracedArray
-from pytest_cudagrader.submission.simulator.host_arrays import (
-    Mapped,
-    MappedPages,
-    mapped_pages_of,
-    note_use,
-    span_of,
-)
 from pytest_cudagrader.submission.simulator.logs import Storage
 
 
@@ -27,7 +21,7 @@ class Arguments:
         self._stream = stream
         self._copies_back: list[Callable[[], object]] = []
         self._arrays: dict[str, np.ndarray] = {}
-        self._mapped: dict[str, MappedPages] = {}
+        self._mapped: dict[str, host_arrays.MappedPages] = {}
 
     def prepare(self, name: str, value: Any) -> Any:
         """An argument as the kernel sees it."""
@@ -35,7 +29,7 @@ class Arguments:
             items = [self.prepare(f"{name}[{k}]", item) for k, item in enumerate(value)]
             return getattr(value, "_make", tuple)(items)
         is_hint = isinstance(value, cuda.In | cuda.Out | cuda.InOut)
-        if isinstance(inner := value.value if is_hint else value, Mapped):
+        if isinstance(inner := value.value if is_hint else value, host_arrays.Mapped):
             value = inner.on_device
         elif is_hint or (isinstance(value, np.ndarray) and value.ndim):
             hint = value if is_hint else cuda.InOut(value)
@@ -43,7 +37,7 @@ class Arguments:
         if not (isinstance(value, devicearray.FakeCUDAArray) and value.ndim):
             return value
         array = self._arrays[name] = value._ary
-        if pages := mapped_pages_of(array):
+        if pages := host_arrays.mapped_pages_of(array):
             self._mapped[name] = pages
             pages.before_launch()
         return TracedArray(array, Storage.of(name, array, "global"))
@@ -67,14 +61,16 @@ class Arguments:
         return sorted(use for use in uses if use[0] in self._arrays)
 
     def spans(self, accesses: Iterable[Access]) -> tuple[Span, ...]:
-        return tuple(span_of(self._arrays[name], writes) for name, writes in self._uses(accesses))
+        return tuple(
+            host_arrays.span_of(self._arrays[name], writes) for name, writes in self._uses(accesses)
+        )
 
     def finish(self, accesses: Iterable[Access], position: StreamPosition) -> None:
         """Note what the launch did to mapped memory, and copy the host's arrays back."""
-        by_allocation: dict[MappedPages, list[tuple[np.ndarray, bool]]] = {}
+        by_allocation: dict[host_arrays.MappedPages, list[tuple[np.ndarray, bool]]] = {}
         for name, writes in self._uses(accesses):
             if name in self._mapped:
-                note_use(self._arrays[name], writes, position)
+                host_arrays.note_use(self._arrays[name], writes, position)
                 by_allocation.setdefault(self._mapped[name], []).append(
                     (self._arrays[name], writes)
                 )

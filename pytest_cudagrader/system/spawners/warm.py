@@ -14,12 +14,7 @@ from pytest_cudagrader.system.errors import ServerEnded, UsageError
 from pytest_cudagrader.system.front_ends import FRONT_END_VARIABLE, FrontEndTraits, usual_front_end
 from pytest_cudagrader.system.processes import CAN_FORK, Interpreter
 from pytest_cudagrader.system.resources import PACKAGE
-from pytest_cudagrader.system.spawners.fresh import (
-    GRADING_VARIABLES,
-    ChildProcess,
-    Spawner,
-    package_for,
-)
+from pytest_cudagrader.system.spawners import fresh
 from pytest_cudagrader.system.spawners.output import Output
 
 if CAN_FORK:
@@ -31,7 +26,7 @@ LAYERS = ("namespaces", "user", "landlock", "seccomp")
 # Prefixes of the only environment variables that a sandboxed process inherits.
 INHERITED_VARIABLES = (
     *("PATH", "HOME", "LANG", "LC_", "LD_LIBRARY_PATH", "PYTHON", "XDG_CACHE_HOME", "NUMBA_"),
-    *("CUDA_", "NVIDIA_", "CUDAGRADER_CACHE", FRONT_END_VARIABLE, *GRADING_VARIABLES),
+    *("CUDA_", "NVIDIA_", "CUDAGRADER_CACHE", FRONT_END_VARIABLE, *fresh.GRADING_VARIABLES),
 )
 
 
@@ -50,7 +45,7 @@ def require_sandbox(layers: Sequence[str]) -> None:
         )
 
 
-class WarmSpawner(Spawner):
+class WarmSpawner(fresh.Spawner):
     """Starts processes by forking them from servers. It is thread-safe.
 
     Without fork, it starts new interpreters and sandboxes none. The servers for the `backend`'s
@@ -116,7 +111,7 @@ class WarmSpawner(Spawner):
         self.callback(ours.close)
         to_try = self._confine if front_end else ()
         try:
-            options = package_for(front_end), self._precompile, to_try, self._mount_point
+            options = fresh.package_for(front_end), self._precompile, to_try, self._mount_point
             ours.send_bytes(json.dumps(options).encode())
             if to_try:
                 self.layers = tuple(json.loads(ours.recv_bytes()))
@@ -130,7 +125,7 @@ class WarmSpawner(Spawner):
         peer: Connection,
         folder: Path | None = None,
         on_gpu: bool = False,
-    ) -> ChildProcess:
+    ) -> fresh.ChildProcess:
         if not CAN_FORK:
             return super().start_one(front_end, peer, folder, on_gpu)
         (ours, theirs), server = Pipe(), self._server(front_end)
@@ -148,4 +143,4 @@ class WarmSpawner(Spawner):
             if output:
                 output.close()
             raise
-        return ChildProcess(process, ours, output)
+        return fresh.ChildProcess(process, ours, output)

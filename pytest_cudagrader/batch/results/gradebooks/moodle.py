@@ -9,15 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_cudagrader.batch.results.gradebooks.import_table import Gradebook, MaxPoints
-from pytest_cudagrader.batch.roster import rosters
+from pytest_cudagrader.batch.roster import rosters, tables
 from pytest_cudagrader.batch.roster.people import Person
-from pytest_cudagrader.batch.roster.tables import (
-    NoHeader,
-    Table,
-    escape_formula,
-    read_table,
-    with_columns,
-)
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.text import first_few
 
@@ -31,13 +24,13 @@ ADVICE = (
 )
 
 
-def _table(path: Path) -> Table:
+def _table(path: Path) -> tables.Table:
     needs = (
         "Identifier and Grade, or in another language Moodle's own columns in their order; "
         "download the assignment's grading worksheet from Moodle"
     )
-    is_english = with_columns(["identifier"], ["grade"])
-    table = read_table(
+    is_english = tables.with_columns(["identifier"], ["grade"])
+    table = tables.read_table(
         path, lambda *rows: is_english(*rows) or rosters.is_worksheet_header(*rows), needs
     )
     if not table.rows:
@@ -46,17 +39,17 @@ def _table(path: Path) -> Table:
         identifier = table.column("identifier") or 0
         for row in (r for r in table.rows if not rosters.PARTICIPANT.fullmatch(r[identifier])):
             raise table.error_at(row, "is no participant's row; remove it")
-        raise NoHeader(path, needs)
+        raise tables.NoHeader(path, needs)
     return table
 
 
-def _constant_value(table: Table, column: int) -> str:
+def _constant_value(table: tables.Table, column: int) -> str:
     """The text that every row has in a column, or "" if they differ."""
     values = {row[column] for row in table.rows}
     return values.pop() if len(values) == 1 else ""
 
 
-def _grade_by_shape(table: Table) -> int:
+def _grade_by_shape(table: tables.Table) -> int:
     """Finds the grade's column by its contents, for a worksheet with translated headings.
 
     It holds numbers or nothing. The next column is the maximum, which is the same in every row, and
@@ -78,7 +71,7 @@ def _grade_by_shape(table: Table) -> int:
     return found[0]
 
 
-def _is_on_a_scale(table: Table) -> bool:
+def _is_on_a_scale(table: tables.Table) -> bool:
     """Whether a column lists a scale's values, a line each, where the maximum would be."""
     listing = (k for k in range(len(table.header) - 3) if "\n" in _constant_value(table, k))
     return table.column("scale") is not None or any(listing)
@@ -108,7 +101,8 @@ def read_moodle(path: Path, authors: Sequence[Person] = ()) -> Gradebook:
     written = [
         k
         for k in range(len(table.header))
-        if k <= column or all(escape_formula(row.cells[k]) == row.cells[k] for row in table.rows)
+        if k <= column
+        or all(tables.escape_formula(row.cells[k]) == row.cells[k] for row in table.rows)
     ]
     can_change = table.column("gradecanbechanged")
     locked = {row.line for row in table.rows if row[can_change].casefold() == "no"}
