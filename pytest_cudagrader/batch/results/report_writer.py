@@ -86,16 +86,6 @@ def _write_grades(
     folder.outputs.write(folder.path / GRADES, as_csv(table))
 
 
-def _fill_exports(
-    folder: BatchFolder, books: Mapping[str, Gradebook], published: Published
-) -> None:
-    for system, book in books.items():
-        text, problems = book.filled(published.marks)
-        folder.outputs.write(folder.path / f"{system}.csv", text)
-        published.warnings += [f"{system}.csv: {problem}" for problem in problems]
-        published.advice.append(book.advice)
-
-
 def _in_worksheet(book: Gradebook | None, marks: Sequence[Mark]) -> dict[str, Person]:
     """The worksheet's person for each label that has a row in it."""
     if book is None:
@@ -170,7 +160,11 @@ def publish(folder: BatchFolder, index: Index, books: Mapping[str, Gradebook]) -
         f"used: {a}"
         for a in adjuster.unused
     ]
-    _fill_exports(folder, books, published)
+    for system, book in books.items():
+        text, problems = book.filled(published.marks)
+        folder.outputs.write(folder.path / f"{system}.csv", text)
+        published.warnings += [f"{system}.csv: {problem}" for problem in problems]
+        published.advice.append(book.advice)
     graded = [entry for entry in index.entries if entry.person.label in details]
     worksheet = _in_worksheet(books.get("moodle"), published.marks)
     published.advice += write_feedback(folder, graded, worksheet, page_for)
