@@ -111,10 +111,9 @@ class MarkAdjuster:
                 applied[adjustment.subject] = adjustment
         self._required_marks: dict[str, float] = {}
         for key, mark in chain.from_iterable(map(dict.items, self._by_student.values())):
-            if (
-                mark.out_of is not None
-                and self._required_marks.setdefault(key[1], mark.out_of) != mark.out_of
-            ):
+            if mark.out_of is None:
+                continue
+            if self._required_marks.setdefault(key[1], mark.out_of) != mark.out_of:
                 raise UsageError(f"the manual mark {mark.check} has more than one out_of")
         for applied in self._by_student.values():
             if (whole := applied.get(("override", ""))) and whole.points > index.max_score:

@@ -63,10 +63,8 @@ def _from_results(folder: BatchFolder) -> Index:
         else:
             trouble = TROUBLES.get(row[status], "missing")
             index.entries.append(Entry(person, "", trouble, ("no result is stored",)))
-        index.published[person.label] = (
-            row[status],
-            table.number(row, score) if row[score] else None,
-        )
+        points = table.number(row, score) if row[score] else None
+        index.published[person.label] = row[status], points
     return index
 
 

@@ -188,9 +188,8 @@ class PersonMatcher:
             if not (len(found) == 1 and is_just_a_given_name(min(found))):
                 return found
         # Otherwise match on all the words, so that a missing middle name does not matter.
-        return (
-            set.intersection(*(self._having("word", w) for w in words)) if len(words) > 1 else set()
-        )
+        having = (self._having("word", word) for word in words)
+        return set.intersection(*having) if len(words) > 1 else set()
 
     def resembling(self, person: Person) -> list[int]:
         """The indices of those who share a word with the name of a person's file: only a hint."""
@@ -203,10 +202,9 @@ class PersonMatcher:
         """
         for system, number in person.numbers.items():
             if numbered := sorted(self._having(system, number)):
-                is_sure = system != "moodle"
-                return [
-                    k for k in numbered if is_sure or self._is_participant(person, self.people[k])
-                ]
+                if system != "moodle":
+                    return numbered
+                return [k for k in numbered if self._is_participant(person, self.people[k])]
         handles = person.handles
         mailboxes = (handle.partition("@")[0] for handle in handles)
         # A roster's ID may equal a Canvas user ID only by chance, so the name must agree too.

@@ -60,10 +60,8 @@ def _solution_files(assignment: Assignment) -> Iterator[tuple[Path, str]]:
             codes = {n: _code(n, data) for n, data in read_sources(paths).items()}
             words = set(re.findall(r"[\w-]+", codes.get(layout.file, "") + adapter))
             for name, code in codes.items():
-                is_named = paths[name].stem in words and paths[name].name not in (
-                    CASES_FILE,
-                    HIDDEN_FILE,
-                )
+                is_cases = paths[name].name in (CASES_FILE, HIDDEN_FILE)
+                is_named = paths[name].stem in words and not is_cases
                 is_another_solution = name != layout.file and name.endswith(f"/{layout.file}")
                 is_helper = is_named and not is_another_solution and not layout.is_replaced(name)
                 if name == layout.file or is_helper:

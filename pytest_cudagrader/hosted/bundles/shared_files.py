@@ -40,11 +40,10 @@ def _write_wheel(folder: Path) -> Path:
         files[f"{stem}.dist-info/{name}"] = (installed.read_text(name) or "").encode()
     files[f"{stem}.dist-info/WHEEL"] = WHEEL.encode()
     record = f"{stem}.dist-info/RECORD"
-    digests = {
-        n: base64.urlsafe_b64encode(hashlib.sha256(d).digest()).rstrip(b"=")
-        for n, d in files.items()
-    }
-    rows = [f"{name},sha256={digests[name].decode()},{len(data)}\n" for name, data in files.items()]
+    rows = []
+    for name, data in files.items():
+        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+        rows.append(f"{name},sha256={digest},{len(data)}\n")
     files[record] = "".join([*rows, f"{record},,\n"]).encode()
     folder.mkdir()
     with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:

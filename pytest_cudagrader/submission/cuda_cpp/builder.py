@@ -104,13 +104,8 @@ class Builder:
         is_interface = errors[0].finding.kind == "interface"
         is_students = not is_interface and not self._sources.is_provided(str(broken))
         is_inside = broken.is_relative_to(self._sources.folder) and broken.is_file()
-        if (
-            self._partial
-            and is_students
-            and is_inside
-            and broken.stat().st_size
-            and original.extra_sources()
-        ):
+        can_omit = self._partial and is_students and is_inside
+        if can_omit and broken.stat().st_size and original.extra_sources():
             return omissions.omit_file(broken, finding)
         raise BuildFailed(finding)
 
@@ -148,14 +143,9 @@ class Builder:
         # An older copy of a function must not stand in for one that was left out.
         wanted = {s for s in symbols if not self._omissions.cause_of_missing(short_name(s))}
         words = {short_name(symbol).partition("<")[0] for symbol in wanted}
-        unused = (
-            p for p in self._original.extra_sources() if p not in {*self._extras, *self._dropped}
-        )
-        files = [
-            file
-            for file in unused
-            if any(self._original.mentioning(word, [file]) for word in words)
-        ]
+        tried, original = {*self._extras, *self._dropped}, self._original
+        unused = (file for file in original.extra_sources() if file not in tried)
+        files = [file for file in unused if any(original.mentioning(w, [file]) for w in words)]
         for file, own in self._compile(files).items():
             if wanted & {*own.defined, *own.device.exported}:
                 self._extras.append(file)
@@ -210,11 +200,8 @@ class Builder:
             if self._partial and is_function and not on_device:
                 yield symbol, finding
             else:
-                users = (
-                    f
-                    for f, own in objects.items()
-                    if symbol in {*own.undefined, *own.device.needed}
-                )
+                uses = {file: {*own.undefined, *own.device.needed} for file, own in objects.items()}
+                users = (file for file in uses if symbol in uses[file])
                 self._recover([BuildError(finding, use)], next(users, self._original.main))
                 raise _Retry
 

@@ -181,18 +181,15 @@ def compile_errors(output: str, sources: Sources, file: Path) -> list[BuildError
     found = list(islice(ERROR.finditer(output), MOST_ERRORS))
     errors, doubt = [], _doubt(file, sources)
     for k, error in enumerate(found):
-        if (
-            error["fatal"]
-            and OUT_OF_RESOURCES.search(error["text"])
-            and "#error" not in error["text"]
-        ):
+        text = error["text"]
+        if error["fatal"] and OUT_OF_RESOURCES.search(text) and "#error" not in text:
             raise tool_failure(error[0])
         # g++ prints an error's context before it, and nvcc's front end after it.
         before = output[found[k - 1].end() if k else 0 : error.start()]
         after = output[error.end() : found[k + 1].start() if found[k + 1 :] else None]
         named = _places(error, before if error["gnu_line"] else after)
         places = [Location(sources.present(name), line) for name, line in named]
-        errors.append(_error(error["text"], places, sources, doubt))
+        errors.append(_error(text, places, sources, doubt))
     # A misspelt type makes the compiler misread its line, and complain of that first.
     first = [own for own in errors if own.where == errors[0].where and UNKNOWN.match(own.text)]
     return first[:1] + errors if errors and "incomplete type" in errors[0].text else errors

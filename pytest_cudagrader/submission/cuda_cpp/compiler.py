@@ -87,11 +87,8 @@ def toolchain_hash() -> bytes:
     """A hash of the compilers and of our own build code, for cache keys."""
     packages = PACKAGE, "nvidia-nvvm", "nvidia-cuda-runtime", "nvidia-cuda-cccl"
     host = Path(shutil.which("g++") or "").resolve().stat()
-    own = (
-        path.read_bytes()
-        for path in sorted(NATIVE.parent.rglob("*"))
-        if path.suffix in (".py", ".h", ".c")
-    )
+    paths = sorted(NATIVE.parent.rglob("*"))
+    own = (path.read_bytes() for path in paths if path.suffix in (".py", ".h", ".c"))
     versions = [*map(installed_version, packages), toolkit(), host.st_size, host.st_mtime]
     return hashlib.sha256(repr(versions).encode() + b"".join(own)).digest()
 

@@ -139,10 +139,7 @@ def read_declarations(text: str) -> Declarations:
     text = re.sub(r"(?m)^#.*\n", "", text)
     types = _Types(text)
     labels = (types.label(line[:-1]) for line in VARIABLE.findall(text))
-    return Declarations(
-        {
-            name: list(map(types.pointers_in, _parameters(own)))
-            for name, own in KERNEL.findall(text)
-        },
-        {label.name: label for label in labels if label},
-    )
+    kernels = {
+        name: [*map(types.pointers_in, _parameters(own))] for name, own in KERNEL.findall(text)
+    }
+    return Declarations(kernels, {label.name: label for label in labels if label})

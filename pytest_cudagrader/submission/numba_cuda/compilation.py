@@ -140,13 +140,8 @@ def record_array_names() -> None:
         """Label each array that `CUDATargetContext.make_constant_array` (target.py) makes."""
         value = original(context, builder, type_, array)
         laid_out = array if array.flags.forc else np.ascontiguousarray(array)
-        label(
-            builder.module,
-            next(reversed(builder.module.globals)),
-            array.shape,
-            laid_out.strides,
-            array.itemsize,
-        )
+        symbol = next(reversed(builder.module.globals))
+        label(builder.module, symbol, array.shape, laid_out.strides, array.itemsize)
         return value
 
 

@@ -41,10 +41,8 @@ def misfits(kernel: Any, names: Sequence[str], arguments: Sequence[Any]) -> Iter
         raise Refused("invalid-launch", "argument-count", given=len(arguments), wanted=count)
     for name, wanted, argument in zip(names, compiled.argument_types, arguments, strict=False):
         array = getattr(argument, "value", argument)
-        if (
-            not (isinstance(wanted, types.Array) and hasattr(array, "strides"))
-            or compiled.extensions
-        ):
+        is_array = isinstance(wanted, types.Array) and hasattr(array, "strides")
+        if not is_array or compiled.extensions:
             continue
         given, facts = kernel.typeof_pyval(array), {"name": name, "kernel": kernel.py_func.__name__}
         if not isinstance(given, types.Array):
@@ -60,8 +58,6 @@ def misfits(kernel: Any, names: Sequence[str], arguments: Sequence[Any]) -> Iter
                 yield _differs("match-signature", **facts).about(name)
         elif not _has_layout(array, wanted.layout):
             orders = {"C": "row after row", "F": "column after column", "A": "with gaps"}
-            facts |= {
-                "given": f"an array stored {orders[given.layout]}",
-                "wanted": orders[wanted.layout],
-            }
+            stored = f"an array stored {orders[given.layout]}"
+            facts |= {"given": stored, "wanted": orders[wanted.layout]}
             yield _differs("match-layout", **facts).about(name)

@@ -110,10 +110,8 @@ class Submission:
                 else _on_device(job, function, arguments, outputs)
             )
 
-        names = [
-            *inspect.signature(source).parameters,
-            *(f"argument {k + 1}" for k in range(len(arguments))),
-        ]
+        numbered = (f"argument {k + 1}" for k in range(len(arguments)))
+        names = [*inspect.signature(source).parameters, *numbered]
         changed = tuple(
             name[:100]
             for name, given, original in zip(names, arguments, originals, strict=False)

@@ -70,10 +70,9 @@ class Arguments:
         by_allocation: dict[host_arrays.MappedPages, list[tuple[np.ndarray, bool]]] = {}
         for name, writes in self._uses(accesses):
             if name in self._mapped:
-                host_arrays.note_use(self._arrays[name], writes, position)
-                by_allocation.setdefault(self._mapped[name], []).append(
-                    (self._arrays[name], writes)
-                )
+                array = self._arrays[name]
+                host_arrays.note_use(array, writes, position)
+                by_allocation.setdefault(self._mapped[name], []).append((array, writes))
         for pages, uses in by_allocation.items():
             pages.after_launch(uses, position.stream)
         for copy_back in self._copies_back:

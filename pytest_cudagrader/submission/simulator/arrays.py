@@ -61,14 +61,8 @@ class TracedArray:
         if offset is not None:
             frame, log = sys._getframe(2), current().log
             # For a device function, this is its caller, beyond the simulator's two wrappers.
-            outer = sys._getframe(5)
-            site = (
-                expression_at(frame),
-                outer.f_lineno,
-                operation,
-                self._storage,
-                self._array.itemsize,
-            )
+            line = sys._getframe(5).f_lineno
+            site = expression_at(frame), line, operation, self._storage, self._array.itemsize
             log.addresses.setdefault((site, log.barriers), []).append(self._start + offset)
         return True
 

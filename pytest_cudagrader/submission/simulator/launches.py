@@ -177,12 +177,10 @@ class Simulator:
             kernel: Any, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
         ) -> Any:
             """Launch blocks of many threads, where numba's simulator gives each block one."""
+            if not ntasks:
+                return lambda *_: None
             threads = tpb or FORALL_THREADS
-            return (
-                kernel[-(-ntasks // threads), threads, stream, sharedmem]
-                if ntasks
-                else lambda *_: None
-            )
+            return kernel[-(-ntasks // threads), threads, stream, sharedmem]
 
         kernels.forall = forall
 

@@ -83,9 +83,8 @@ def _recognise(
     # A student's own file may be named like anything, and Blackboard's names have numbers too.
     distinct = {item.name for name in found if name != "canvas" for item in found[name]}
     if len(distinct) >= len(found["canvas"]) / 2:
-        found["canvas"] = _canvas_items([i for i in items if i.name not in distinct], wanted, known)
-    else:
-        found["canvas"] = _canvas_items(items, wanted, known)
+        items = [item for item in items if item.name not in distinct]
+    found["canvas"] = _canvas_items(items, wanted, known)
     layout = max(found, key=lambda name: len(found[name]))
     explained = {item.name for item in found[layout]}
     for other, fitting in found.items():
