@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.submission.cuda_cpp import link_errors
+from pytest_cudagrader.submission.cuda_cpp import link_errors, linker
 from pytest_cudagrader.submission.cuda_cpp.compile_errors import (
     BuildError,
     BuildErrors,
@@ -20,13 +20,6 @@ from pytest_cudagrader.submission.cuda_cpp.compile_errors import (
 from pytest_cudagrader.submission.cuda_cpp.compiler import Compilation, ObjectFile
 from pytest_cudagrader.submission.cuda_cpp.declarations import Declarations
 from pytest_cudagrader.submission.cuda_cpp.device_code import kernels_with_omissions
-from pytest_cudagrader.submission.cuda_cpp.linker import (
-    TooLarge,
-    Undefined,
-    definition_line,
-    link,
-    stub_code,
-)
 from pytest_cudagrader.submission.cuda_cpp.names import demangled, qualified_name, short_name
 from pytest_cudagrader.submission.cuda_cpp.omissions import Omissions
 from pytest_cudagrader.submission.cuda_cpp.sources import Sources
@@ -111,13 +104,8 @@ class Builder:
         is_interface = errors[0].finding.kind == "interface"
         is_students = not is_interface and not self._sources.is_provided(str(broken))
         is_inside = broken.is_relative_to(self._sources.folder) and broken.is_file()
-        if (
-            self._partial
-            and is_students
-            and is_inside
-            and broken.stat().st_size
-            and original.extra_sources()
-        ):
+        can_omit = self._partial and is_students and is_inside
+        if can_omit and broken.stat().st_size and original.extra_sources():
             return omissions.omit_file(broken, finding)
         raise BuildFailed(finding)
 
@@ -155,14 +143,9 @@ class Builder:
         # An older copy of a function must not stand in for one that was left out.
         wanted = {s for s in symbols if not self._omissions.cause_of_missing(short_name(s))}
         words = {short_name(symbol).partition("<")[0] for symbol in wanted}
-        unused = (
-            p for p in self._original.extra_sources() if p not in {*self._extras, *self._dropped}
-        )
-        files = [
-            file
-            for file in unused
-            if any(self._original.mentioning(word, [file]) for word in words)
-        ]
+        tried, original = {*self._extras, *self._dropped}, self._original
+        unused = (file for file in original.extra_sources() if file not in tried)
+        files = [file for file in unused if any(original.mentioning(w, [file]) for w in words)]
         for file, own in self._compile(files).items():
             if wanted & {*own.defined, *own.device.exported}:
                 self._extras.append(file)
@@ -176,7 +159,7 @@ class Builder:
                 if kinds.strip(STRONG) or "__device_stub_" in symbol:
                     continue
                 places = [
-                    self._current_location(definition_line(symbol, own, self._scratch))
+                    self._current_location(linker.definition_line(symbol, own, self._scratch))
                     for own in (first, second)
                 ]
                 finding = link_errors.defined_twice(symbol, places[0], places[1], self._sources)
@@ -193,7 +176,7 @@ class Builder:
         """Where the student defines a function of this name with other parameters, if anywhere."""
         name = qualified_name(symbol)
         places = (
-            self._current_location(definition_line(other, own, self._scratch))
+            self._current_location(linker.definition_line(other, own, self._scratch))
             for own in self._objects.values()
             for other in own.defined
             if other != symbol and qualified_name(other) == name
@@ -217,11 +200,8 @@ class Builder:
             if self._partial and is_function and not on_device:
                 yield symbol, finding
             else:
-                users = (
-                    f
-                    for f, own in objects.items()
-                    if symbol in {*own.undefined, *own.device.needed}
-                )
+                uses = {file: {*own.undefined, *own.device.needed} for file, own in objects.items()}
+                users = (file for file in uses if symbol in uses[file])
                 self._recover([BuildError(finding, use)], next(users, self._original.main))
                 raise _Retry
 
@@ -235,10 +215,12 @@ class Builder:
 
     def _link(self, objects: dict[Path, ObjectFile], unbuilt: dict[str, Finding]) -> bytes:
         try:
-            return link(list(objects.values()), unbuilt, self._sources.options, self._scratch)
-        except Undefined as failure:
+            return linker.link(
+                list(objects.values()), unbuilt, self._sources.options, self._scratch
+            )
+        except linker.Undefined as failure:
             unbuilt |= dict(self._missing(failure.symbols, objects, on_device=False))
-        except TooLarge:
+        except linker.TooLarge:
             file, finding = self._largest(objects)
             self._recover([BuildError(finding, finding.where)], file)
             raise _Retry from None
@@ -290,7 +272,7 @@ class Builder:
 
     def build(self) -> Built:
         """Raises BuildFailed, or GraderError if the compiler is at fault."""
-        stub_code()
+        linker.stub_code()
         self._is_relocatable = self._original.options.is_relocatable
         while True:
             try:

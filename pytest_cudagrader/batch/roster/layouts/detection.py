@@ -36,10 +36,10 @@ class Split:
     layout: str
 
 
-def is_lms_name(name: str) -> bool:
-    """Whether a name is in the form that an LMS gives to the files of a download."""
+def has_lms_name(item: Item) -> bool:
+    """Whether an item's name is in the form that an LMS gives to the files of a download."""
     patterns = canvas.NAME, moodle.NAME, blackboard.NAME
-    return name == gradescope.METADATA or any(pattern.fullmatch(name) for pattern in patterns)
+    return item.name == gradescope.METADATA or any(p.fullmatch(item.name) for p in patterns)
 
 
 def _is_dated(item: Item) -> bool:
@@ -83,9 +83,8 @@ def _recognise(
     # A student's own file may be named like anything, and Blackboard's names have numbers too.
     distinct = {item.name for name in found if name != "canvas" for item in found[name]}
     if len(distinct) >= len(found["canvas"]) / 2:
-        found["canvas"] = _canvas_items([i for i in items if i.name not in distinct], wanted, known)
-    else:
-        found["canvas"] = _canvas_items(items, wanted, known)
+        items = [item for item in items if item.name not in distinct]
+    found["canvas"] = _canvas_items(items, wanted, known)
     layout = max(found, key=lambda name: len(found[name]))
     explained = {item.name for item in found[layout]}
     for other, fitting in found.items():
