@@ -71,7 +71,7 @@ def test_the_python_front_end_knows_nothing_of_numba():
 
 
 def test_posix_calls_stay_in_one_place():
-    calls = r"import (resource|fcntl|pwd|termios)|os\.(fork|kill|setsid|[gs]etuid|chown|sched_)"
+    calls = r"import (resource|fcntl|pwd|termios)\b|os\.(fork|kill|setsid|[gs]etuid|chown|sched_)"
     calls += "|SIG(KILL|HUP|CHLD)|pass_fds"
     assert matching(calls) == matching(calls, "system") != set()
 
