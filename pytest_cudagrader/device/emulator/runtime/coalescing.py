@@ -165,9 +165,8 @@ def set_shared_cost(site: Site, alignment: int) -> None:
     for start in range(0, LANES, 2 * group):
         low = site.lanes & (1 << group) - 1 << start
         high = site.lanes & (1 << group) - 1 << start + group if group < LANES else 0
-        wavefronts = count_wavefronts(site, alignment, low) + count_wavefronts(
-            site, alignment, high
-        )
+        wavefronts = count_wavefronts(site, alignment, low)
+        wavefronts += count_wavefronts(site, alignment, high)
         if wavefronts == 2 and paired and site.action == Action.LOAD:
             wavefronts = count_wavefronts(site, alignment, low | high)
         cost += wavefronts

@@ -90,18 +90,13 @@ def apply_barriers(warp: Warp, lane: int) -> int:
 @native
 def fence(warp: Warp, lanes: int, is_device_scope: int) -> None:
     launch_at(warp.launch, 0).clock += 1
-    warp_sync, block, stamp = (
-        sync_at(warp.sync, 0),
-        block_at(warp.block, 0),
-        now(warp) | is_device_scope,
-    )
+    warp_sync, block = sync_at(warp.sync, 0), block_at(warp.block, 0)
+    stamp = now(warp) | is_device_scope
     for lane in range(LANES):
         if lanes >> lane & 1:
             warp_sync.warp_epoch[lane] = apply_barriers(warp, lane) | is_device_scope
-            warp_sync.lane_fence[lane], warp_sync.block_epoch[lane] = (
-                stamp,
-                block.epoch | is_device_scope,
-            )
+            block_epoch = block.epoch | is_device_scope
+            warp_sync.lane_fence[lane], warp_sync.block_epoch[lane] = stamp, block_epoch
             warp_sync.fence_next = sync_at(block.sync, 0).fence_next = stamp
 
 
@@ -204,9 +199,8 @@ def has_acquired(warp: Warp, lane: int, release: int) -> bool:
     launch, warp_sync, first = launch_at(warp.launch, 0), sync_at(warp.sync, 0), i64(release)[FIRST]
     launch.searches += 1
     top = pushed(launch, 0, sync_at(block_at(warp.block, 0).sync, 0).acquired, first)
-    top = pushed(
-        launch, pushed(launch, top, warp_sync.acquired, first), warp_sync.lane_acquired[lane], first
-    )
+    top = pushed(launch, top, warp_sync.acquired, first)
+    top = pushed(launch, top, warp_sync.lane_acquired[lane], first)
     while top:
         node = i64(top)
         # Each node of a location leads to all its earlier ones.
@@ -231,9 +225,8 @@ def is_ordered(warp: Warp, lane: int, stamp: int, is_atomic: int) -> bool:
     found = look_up(launch, serial, RELEASES, 0)
     apply_barriers(warp, lane)
     for scope in range(3 if found else 0):
-        release = i64(i64(found)[VALUE] + release_list_offset(launch, scope, stamp & THREAD_MASK))[
-            0
-        ]
+        newest = i64(i64(found)[VALUE] + release_list_offset(launch, scope, stamp & THREAD_MASK))
+        release = newest[0]
         while release:
             row = i64(release)
             other = row[scope + 2] if scope else row[ATOMICS] * is_atomic

@@ -150,10 +150,8 @@ def advance(launch: Launch, block: Block, deadline: int) -> int:
 def run_resident(launch: Launch) -> None:
     """Run the resident blocks round-robin, until they finish or the launch is stopped."""
     deadline = min(launch.budget, launch.executed + launch.block_budget * launch.resident)
-    launch.checkpoint, idle_slices = (
-        min(launch.executed + WATCHDOG_INSTRUCTIONS * launch.resident, deadline),
-        0,
-    )
+    launch.checkpoint = min(launch.executed + WATCHDOG_INSTRUCTIONS * launch.resident, deadline)
+    idle_slices = 0
     while launch.status == Status.RUNNING:
         changes, state = launch.changes, FINISHED
         for slot in range(launch.resident):

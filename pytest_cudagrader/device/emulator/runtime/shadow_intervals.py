@@ -51,11 +51,8 @@ def expand(region: Region, group: int) -> None:
     head = i64(region.heads)[group]
     for slot in range(head & EXPANDED):
         interval = interval_at(region, slot, group)
-        cells, stamp, number = (
-            interval[1] >> LANES & ALL_LANES,
-            interval[0],
-            interval[1] & SITE_MASK,
-        )
+        cells = interval[1] >> LANES & ALL_LANES
+        stamp, number = interval[0], interval[1] & SITE_MASK
         while cells:
             cell = (group << GROUP_SHIFT) + first_lane(cells)
             pair = entry(region, WRITER if interval[1] & IS_STORE else FIRST_READER, cell)

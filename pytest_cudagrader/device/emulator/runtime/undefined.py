@@ -111,10 +111,8 @@ def tag_of(warp: Warp, number: int, lane: int) -> Any:
         origin = site_at(launch.sites, warp.origin_site[lane])
         source = region_number(warp.origin_address[lane])
         if not origin.tag or origin.tagged_region != source:
-            origin.tag, origin.tagged_region = (
-                call_python(warp, Service.TAG_ORIGIN, lane, number),
-                source,
-            )
+            origin.tag = call_python(warp, Service.TAG_ORIGIN, lane, number)
+            origin.tagged_region = source
         warp.origin_tag[lane] = origin.tag
     return warp.origin_tag[lane]
 
