@@ -3,14 +3,8 @@
 The rules were measured on an H100, by benchmarks/ladders/fitted/collisions.py.
 """
 
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    BUCKET_SHIFT,
-    TICKS_PER_STEP,
-    Atomic,
-    Collision,
-    Site,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import TICKS_PER_STEP, Collision, Site, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import i64, launch_at, native, noinline
 
 # The ticks that each further lane takes, when all lanes add floats at one address.
@@ -60,11 +54,11 @@ def queue_in_l2(warp: Warp, site: Site, buckets: int, offset: int) -> int:
         while stop < site.active and offset + site.delta[site.order[stop]] >> 5 == first >> 5:
             stop += 1
         steps = most_on_one_address(site, start, stop) if site.collision == Collision.QUEUES else 1
-        is_slow = site.operation == Atomic.FLOAT_ADD and site.distinct == 1
+        is_slow = site.operation == layout.Atomic.FLOAT_ADD and site.distinct == 1
         ticks = TICKS_PER_STEP + (steps - 1) * (FLOAT_TICKS if is_slow else TICKS_PER_STEP)
         # Counting from the launch's first stamp, which exceeds all old counts, saves clearing them.
-        queue = max(i64(buckets)[first >> BUCKET_SHIFT], launch.start) + ticks
-        i64(buckets)[first >> BUCKET_SHIFT] = queue
+        queue = max(i64(buckets)[first >> layout.BUCKET_SHIFT], launch.start) + ticks
+        i64(buckets)[first >> layout.BUCKET_SHIFT] = queue
         launch.hottest_bucket = max(launch.hottest_bucket, queue - launch.start)
         sent, start = sent + steps, stop
     return sent

@@ -1,26 +1,12 @@
 """Validates requests, and caches the valid range so that a repeated pattern needs one comparison."""
 
-from pytest_cudagrader.device.emulator.runtime import races, shadow_intervals
+from pytest_cudagrader.device.emulator.runtime import layout, races, shadow_intervals
 from pytest_cudagrader.device.emulator.runtime.coalescing import (
     cache_pattern,
     prepare_count,
     repeats_pattern,
 )
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    GLOBAL_SHIFT,
-    REGIONS,
-    SEEN_BITS,
-    WINDOW_REGIONS,
-    WINDOW_SHIFT,
-    Action,
-    Launch,
-    Memory,
-    Region,
-    Service,
-    Site,
-    Status,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime.layout import Launch, Memory, Region, Site, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     address_of,
     block_at,
@@ -38,9 +24,9 @@ from pytest_cudagrader.device.emulator.runtime.reporting import call_python
 def region_number(address: int) -> int:
     """The number of the region that an address names, or 0 (an empty region) if it names none."""
     if 0 <= address < 1 << 32:
-        return address >> WINDOW_SHIFT
-    number = address >> GLOBAL_SHIFT
-    return number if WINDOW_REGIONS <= number < REGIONS else 0
+        return address >> layout.WINDOW_SHIFT
+    number = address >> layout.GLOBAL_SHIFT
+    return number if layout.WINDOW_REGIONS <= number < layout.REGIONS else 0
 
 
 @inlined
@@ -48,18 +34,18 @@ def is_allowed(site: Site, region: Region) -> bool:
     """Whether the site may use the region: the right memory, and no write to constant memory."""
     if site.memory != Memory.GENERIC and site.memory != region.memory:
         return False
-    return site.action == Action.LOAD or region.memory != Memory.CONSTANT
+    return site.action == layout.Action.LOAD or region.memory != Memory.CONSTANT
 
 
 @inlined
 def region_by_number(launch: Launch, index: int) -> Region:
-    return region_at(launch.windows if index < WINDOW_REGIONS else launch.regions, index)
+    return region_at(launch.windows if index < layout.WINDOW_REGIONS else launch.regions, index)
 
 
 @inlined
 def first_use(launch: Launch, region: Region, index: int) -> None:
     """Register the launch's first use of a region. Only regions it may write get race checks."""
-    i64(launch.touched)[launch.touched_count] = index << SEEN_BITS
+    i64(launch.touched)[launch.touched_count] = index << layout.SEEN_BITS
     launch.touched_count += 1
     region.prepared, region.tracked = 1, region.memory == Memory.SHARED and not launch.is_dry_run
     if region.memory == Memory.GLOBAL and launch.is_dry_run:
@@ -75,7 +61,7 @@ def first_use(launch: Launch, region: Region, index: int) -> None:
 def release_regions(launch: Launch) -> None:
     """Reset the regions that the launch used, and save their `seen` bits in `touched`."""
     for k in range(launch.touched_count):
-        region = region_by_number(launch, i64(launch.touched)[k] >> SEEN_BITS)
+        region = region_by_number(launch, i64(launch.touched)[k] >> layout.SEEN_BITS)
         i64(launch.touched)[k] |= region.seen
         region.seen = region.prepared = region.tracked = 0
         if region.memory == Memory.GLOBAL and launch.is_dry_run:
@@ -90,18 +76,18 @@ def prepare(warp: Warp, site: Site, region: Region, index: int) -> None:
         first_use(launch, region, index)
     if launch.is_dry_run:
         return
-    if site.action != Action.LOAD and region.memory != Memory.LOCAL:
+    if site.action != layout.Action.LOAD and region.memory != Memory.LOCAL:
         region.tracked = 1
-        is_unchanged = not region.seen & (Action.STORE | Action.ATOMIC)
+        is_unchanged = not region.seen & (layout.Action.STORE | layout.Action.ATOMIC)
         if launch.keeps_originals and region.memory == Memory.GLOBAL and is_unchanged:
-            call_python(warp, Service.KEEP_ORIGINAL, index, 0)
+            call_python(warp, layout.Service.KEEP_ORIGINAL, index, 0)
     is_too_coarse = region.shadow != 0 and site.width < 1 << region.shift
     lacks_lines = region.memory == Memory.GLOBAL and not region.lines
     if is_too_coarse or lacks_lines or (region.tracked and not region.shadow):
         races.flush_deferred_loads(launch)
         if is_too_coarse:
             shadow_intervals.expand_all(region, launch.start)
-        call_python(warp, Service.PREPARE_REGION, index, site.width)
+        call_python(warp, layout.Service.PREPARE_REGION, index, site.width)
 
 
 @native
@@ -120,7 +106,7 @@ def validate(warp: Warp, site: Site, number: int, lanes: int) -> bool:
     if not lowest <= address <= highest or misaligned or not is_allowed(site, region):
         return False
     prepare(warp, site, region, index)
-    if launch.status == Status.SERVICE_FAILED:
+    if launch.status == layout.Status.SERVICE_FAILED:
         return False
     region.seen |= site.action
     if site.request_size:

@@ -10,19 +10,9 @@ reuse distance exceeds its block's, or its warp's, share of the cache. Reads cau
 counted separately, as `rereads`, because marks ignore them.
 """
 
+from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.clocks import wait_for_miss
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    DRAM_CYCLES,
-    L2_CYCLES,
-    LANES,
-    SERIAL_SHIFT,
-    Action,
-    Launch,
-    Resource,
-    Site,
-    Tally,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime.layout import SERIAL_SHIFT, Action, Site, Tally, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     block_at,
     count_lanes,
@@ -46,7 +36,7 @@ def find_ranges(site: Site) -> None:
     """
     shift = count_lanes(max(site.request_size, 4) - 1)
     banks, ranges, passes, previous = (128 >> shift) - 1, 0, 1, 0
-    for bank in range(LANES):
+    for bank in range(layout.LANES):
         site.bank_load[bank] = 0
     for k in range(site.active):
         delta = site.delta[site.order[k]]
@@ -62,7 +52,7 @@ def find_ranges(site: Site) -> None:
 
 
 @inlined
-def keep_recent_blocks(launch: Launch, done: int) -> None:
+def keep_recent_blocks(launch: layout.Launch, done: int) -> None:
     """Before a block starts, estimate how many of the `done` blocks still have data in L2."""
     kept = done * launch.l2_lines // max(launch.l2_fills, 1)
     launch.cached_from = launch.first_serial + max(done - kept, 0)
@@ -94,7 +84,7 @@ def use_cold_line(warp: Warp, site: Site, tally: Tally, wanted: int) -> int:
     if site.action == Action.LOAD:
         tally.l2_reads += count
         tally.l2_read_lines += 1
-        block_at(warp.block, 0).demand[Resource.L2_SECTORS.value] += count
+        block_at(warp.block, 0).demand[layout.Resource.L2_SECTORS.value] += count
     else:
         tally.dram_writes += count
         tally.l2_write_lines += 1
@@ -103,7 +93,7 @@ def use_cold_line(warp: Warp, site: Site, tally: Tally, wanted: int) -> int:
         return masks | wanted << IN_L2
     pairs = with_pairs(wanted)
     tally.dram_reads += count_lanes(pairs)
-    wait_for_miss(warp, DRAM_CYCLES)
+    wait_for_miss(warp, layout.DRAM_CYCLES)
     return masks | pairs << READ | pairs << IN_L2
 
 
@@ -136,13 +126,13 @@ def use_line(warp: Warp, site: Site, tally: Tally, stamp: int, wanted: int) -> i
         tally.l2_reads += fresh
         tally.l2_read_lines += missing != 0
         tally.l2_rereads += count_lanes(missing) - fresh
-        block.demand[Resource.L2_SECTORS.value] += fresh
+        block.demand[layout.Resource.L2_SECTORS.value] += fresh
         masks |= wanted << IN_L1
     pairs = with_pairs(missing)
     tally.dram_reads += count_lanes(pairs & ~(masks >> READ))
     tally.dram_rereads += count_lanes(pairs & masks >> READ & ~(masks >> IN_L2))
     if missing:
-        wait_for_miss(warp, DRAM_CYCLES if missing & ~(masks >> IN_L2) else L2_CYCLES)
+        wait_for_miss(warp, layout.DRAM_CYCLES if missing & ~(masks >> IN_L2) else layout.L2_CYCLES)
     return int(masks | pairs << READ | pairs << IN_L2)
 
 

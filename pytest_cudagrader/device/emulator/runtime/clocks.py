@@ -4,18 +4,8 @@ A warp has two clocks, in cycles. `time` takes each load's latency from the cach
 `plain_time`, which gives all loads the same latency, so that an extra load can never shorten it.
 """
 
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    ALL_LANES,
-    COUNTS,
-    L1_CYCLES,
-    L2_CYCLES,
-    LANES,
-    RESOURCES,
-    Block,
-    Launch,
-    Resource,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import L1_CYCLES, L2_CYCLES, Launch, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     block_at,
     cost_at,
@@ -38,12 +28,12 @@ def charge(warp: Warp, number: int, masks: int) -> int:
     `masks` has the active lanes in its low 32 bits, and those that take the branch in its high 32.
     """
     launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
-    cost, counts = cost_at(launch.costs, number), i64(launch.counts + 8 * COUNTS * number)
-    lanes, taking = masks & ALL_LANES, masks >> LANES & ALL_LANES
+    cost, counts = cost_at(launch.costs, number), i64(launch.counts + 8 * layout.COUNTS * number)
+    lanes, taking = masks & layout.ALL_LANES, masks >> layout.LANES & layout.ALL_LANES
     counts[0] += 1
     counts[1] += count_lanes(lanes)
     counts[2] += taking != 0 and taking != lanes
-    for resource in range(RESOURCES):
+    for resource in range(layout.RESOURCES):
         block.demand[resource] += cost.demand[resource]
     if cost.awaits_loads:
         warp.time = max(warp.time, warp.loaded_at)
@@ -73,7 +63,7 @@ def wait_for_passes(warp: Warp, passes: int) -> None:
 
 
 @native
-def synchronise_clocks(launch: Launch, block: Block) -> None:
+def synchronise_clocks(launch: Launch, block: layout.Block) -> None:
     """Set the clocks of a block's warps to the latest of them, as a barrier does."""
     first, time, plain_time = block.slot * launch.warps_per_block, 0, 0
     for index in range(first, first + launch.warps_per_block):
@@ -85,7 +75,7 @@ def synchronise_clocks(launch: Launch, block: Block) -> None:
 
 
 @native
-def finish_block(launch: Launch, block: Block) -> None:
+def finish_block(launch: Launch, block: layout.Block) -> None:
     """Add a block's time and demands to the launch's, and leave its slot ready for the next."""
     first, time, plain_time = block.slot * launch.warps_per_block, 0, 0
     for index in range(first, first + launch.warps_per_block):
@@ -98,8 +88,8 @@ def finish_block(launch: Launch, block: Block) -> None:
     launch.total_plain_time += plain_time
     launch.longest_time = max(launch.longest_time, time)
     launch.longest_plain_time = max(launch.longest_plain_time, plain_time)
-    instructions = float(block.demand[Resource.INSTRUCTIONS.value])
+    instructions = float(block.demand[layout.Resource.INSTRUCTIONS.value])
     launch.squares[0] += instructions * instructions
-    for resource in range(RESOURCES):
+    for resource in range(layout.RESOURCES):
         launch.heaviest[resource] = max(launch.heaviest[resource], block.demand[resource])
         block.demand[resource] = 0

@@ -4,6 +4,7 @@ The rules follow CUDA C++ Programming Guide, "Device Memory Accesses". The globa
 are tested against an H100's, in tests/data/h100.
 """
 
+from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.atomic_conflicts import (
     extra_steps,
     passes_in_shared,
@@ -11,21 +12,7 @@ from pytest_cudagrader.device.emulator.runtime.atomic_conflicts import (
 )
 from pytest_cudagrader.device.emulator.runtime.caches import use_lines
 from pytest_cudagrader.device.emulator.runtime.clocks import wait_for_passes
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    ALL_LANES,
-    IRREGULAR,
-    LANES,
-    MAX_SEGMENTS,
-    TALLIES_PER_SITE,
-    Action,
-    Launch,
-    Memory,
-    Region,
-    Resource,
-    Site,
-    Tally,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime.layout import LANES, Action, Memory, Site, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     address_of,
     block_at,
@@ -45,7 +32,7 @@ MAX_DELTA = 1 << 41
 def repeats_pattern(site: Site, warp: Warp, lanes: int) -> bool:
     """Whether a request has the same lanes and relative addresses as the site's last one."""
     first, differences = warp.address[first_lane(lanes)], 0
-    if lanes == ALL_LANES:
+    if lanes == layout.ALL_LANES:
         for lane in range(LANES):
             differences |= warp.address[lane] - first ^ site.delta[lane]
         return differences == 0 and lanes == site.lanes
@@ -62,7 +49,7 @@ def find_segments(site: Site) -> None:
         rest &= rest - 1
         if lane == previous + 1 and site.delta[lane] - site.delta[previous] == site.width:
             site.segment_length[segments - 1] += 1
-        elif segments == MAX_SEGMENTS:
+        elif segments == layout.MAX_SEGMENTS:
             return
         else:
             site.segment_lane[segments], site.segment_length[segments] = lane, 1
@@ -93,10 +80,10 @@ def cache_pattern(site: Site, warp: Warp, lanes: int) -> None:
         if site.delta[site.order[k]] != site.delta[site.order[k - 1]]:
             distinct += 1
             edge_lanes |= 1 << site.order[k] | 1 << site.order[k - 1]
-    site.step = site.delta[1] if lanes == ALL_LANES else IRREGULAR
+    site.step = site.delta[1] if lanes == layout.ALL_LANES else layout.IRREGULAR
     for lane in range(1, LANES):
         if lane != LANES // 2 and site.delta[lane] - site.delta[lane - 1] != site.step:
-            site.step = IRREGULAR
+            site.step = layout.IRREGULAR
     site.lanes, site.active, site.delta_bits = lanes, active, delta_bits
     site.distinct, site.edge_lanes, site.ranges = distinct, edge_lanes, 0
     site.low, site.high = site.delta[site.order[0]], site.delta[site.order[active - 1]]
@@ -226,7 +213,7 @@ def words_of(site: Site, memory: int) -> int:
 
 @inlined
 def count_demands(
-    warp: Warp, site: Site, tally: Tally, region: Region, address: int, cost: int
+    warp: Warp, site: Site, tally: layout.Tally, region: layout.Region, address: int, cost: int
 ) -> None:
     """Count a request's passes through L1 or shared memory, and its traffic to L2 and DRAM."""
     block, passes = block_at(warp.block, 0), cost
@@ -242,7 +229,7 @@ def count_demands(
                 cost if is_store else queue_in_l2(warp, site, region.buckets, address - region.base)
             )
             tally.l2_writes += sent
-            block.demand[Resource.L2_SECTORS.value] += sent
+            block.demand[layout.Resource.L2_SECTORS.value] += sent
     elif region.memory == Memory.LOCAL:
         passes = (cost + 3) // 4
     elif region.memory == Memory.CONSTANT:
@@ -252,15 +239,15 @@ def count_demands(
     if passes != 1:
         wait_for_passes(warp, passes)
     tally.l1_passes += passes
-    block.demand[Resource.L1_PASSES.value] += passes
+    block.demand[layout.Resource.L1_PASSES.value] += passes
 
 
 @inlined
 def prepare_count(
-    launch: Launch, site: Site, number: int, region: int, memory: int, address: int
+    launch: layout.Launch, site: Site, number: int, region: int, memory: int, address: int
 ) -> None:
     """Select the site's tally for a region, and compute its pattern's cost at this address."""
-    slot, last = number * TALLIES_PER_SITE, (number + 1) * TALLIES_PER_SITE - 1
+    slot, last = number * layout.TALLIES_PER_SITE, (number + 1) * layout.TALLIES_PER_SITE - 1
     while slot < last and tally_at(launch.tallies, slot).region not in (0, region):
         slot += 1
     tally, alignment = tally_at(launch.tallies, slot), address & 31
@@ -282,7 +269,7 @@ def prepare_count(
 
 
 @inlined
-def count(warp: Warp, site: Site, region: Region, address: int, request: int) -> None:
+def count(warp: Warp, site: Site, region: layout.Region, address: int, request: int) -> None:
     """Add the cost of the site's pattern to its tally.
 
     `request` has the lanes of a new request, or is 0 for a further part of the same request.
@@ -290,7 +277,7 @@ def count(warp: Warp, site: Site, region: Region, address: int, request: int) ->
     tally, words = tally_at(site.tally, 0), words_of(site, region.memory)
     cost = site.cost[address & 31] * words
     tally.requests += request != 0
-    if request != ALL_LANES:
+    if request != layout.ALL_LANES:
         tally.sparse_requests += 0 < count_lanes(request) < LANES // 2
     tally.lanes += site.active
     tally.cost += cost

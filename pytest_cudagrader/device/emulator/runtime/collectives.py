@@ -4,16 +4,9 @@ A lane waits until every lane in its member mask has arrived with the same opera
 has exited (PTX ISA, "shfl.sync", "match.sync" and "redux.sync").
 """
 
-from pytest_cudagrader.device.emulator.runtime import lane_groups
+from pytest_cudagrader.device.emulator.runtime import lane_groups, layout
 from pytest_cudagrader.device.emulator.runtime.atomics import combine
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    DATA,
-    LANES,
-    PLANE_BYTES,
-    Collective,
-    Fault,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime.layout import LANES, Collective, Fault, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     address_of,
     first_lane,
@@ -186,7 +179,7 @@ def complete_ready(warp: Warp, stuck: int) -> None:
 def arrive(warp: Warp, number: int, lanes: int) -> None:
     """Make lanes wait at the collective at site `number`, keeping their operands."""
     for plane in range(4):
-        given = u32(address_of(warp) + DATA + plane * PLANE_BYTES)
+        given = u32(address_of(warp) + layout.DATA + plane * layout.PLANE_BYTES)
         for lane in range(LANES):
             if lanes >> lane & 1:
                 warp.operands[plane * LANES + lane] = given[lane]

@@ -4,16 +4,8 @@ Most dry runs never read what they write to global memory, so their stores are s
 does is run again with an undo log, from which its stores are rolled back.
 """
 
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    LANES,
-    Action,
-    Fault,
-    Launch,
-    Region,
-    Site,
-    Status,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import LANES, Action, Fault, Launch, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     fault_at,
     first_lane,
@@ -58,7 +50,7 @@ def check(warp: Warp, number: int, masks: int) -> int:
     that are past an axis in its low 32 bits, and those whose index wraps in its high 32.
     """
     launch, past, wraps = launch_at(warp.launch, 0), masks & 0xFFFFFFFF, masks >> LANES & 0xFFFFFFFF
-    if launch.status == Status.RUNNING:
+    if launch.status == layout.Status.RUNNING:
         if past:
             kind = Fault.PAST_AXIS if site_at(launch.sites, number).offset else Fault.RAISES
             note_subscripts(warp, kind, number, past)
@@ -68,17 +60,17 @@ def check(warp: Warp, number: int, masks: int) -> int:
 
 
 @noinline
-def should_perform(launch: Launch, site: Site, region: Region, position: int) -> bool:
+def should_perform(launch: Launch, site: layout.Site, region: layout.Region, position: int) -> bool:
     """Whether a dry run performs a global request. Adds what a store overwrites to the undo log."""
     if not launch.undo:
         reads = region.seen & Action.LOAD or (site.action == Action.ATOMIC and site.result_used)
         if reads and region.seen != Action.LOAD:
-            launch.status = Status.NEEDS_STORES
+            launch.status = layout.Status.NEEDS_STORES
         return site.action == Action.LOAD
     if site.action == Action.LOAD:
         return True
     if launch.undo_count + LANES > CHECKED_STORES:
-        launch.status = Status.OUT_OF_UNDO
+        launch.status = layout.Status.OUT_OF_UNDO
         return False
     rest = site.lanes
     while rest:

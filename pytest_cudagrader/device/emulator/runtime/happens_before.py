@@ -12,15 +12,8 @@ are arrays of words in the launch's arena, where later ones have higher addresse
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    LANES,
-    SERIAL_SHIFT,
-    THREAD_BITS,
-    Launch,
-    Status,
-    SyncState,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import LANES, Launch, SyncState, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     block_at,
     clear,
@@ -163,7 +156,7 @@ def synchronise(warp: Warp, lane: int, address: int, reads: int, writes: int) ->
     """Note a lane's atomic at `address`: a read acquires, and a write after a fence releases."""
     launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
     if launch.arena + ARENA_MARGIN > launch.arena_end:
-        launch.status = Status.OUT_OF_STAMPS
+        launch.status = layout.Status.OUT_OF_STAMPS
         return
     apply_barriers(warp, lane)
     warp_sync, block_sync = sync_at(warp.sync, 0), sync_at(block.sync, 0)
@@ -176,7 +169,7 @@ def synchronise(warp: Warp, lane: int, address: int, reads: int, writes: int) ->
         block_sync.acquired_next = joined(launch, block_sync.acquired_next, newest)
     if fences:
         release = release_of(warp, lane)
-        i64(release)[ATOMICS] = now(warp) + (1 << THREAD_BITS) | fences & 1
+        i64(release)[ATOMICS] = now(warp) + (1 << layout.THREAD_BITS) | fences & 1
         i64(location)[VALUE] = allocate(launch, NODE_WORDS)
         node = i64(i64(location)[VALUE])
         node[0], node[1], node[2], node[3] = newest, known, warp_sync.acquired, block_sync.acquired
@@ -220,7 +213,7 @@ def covers(limit: int, stamp: int, is_same_block: int) -> bool:
 @native
 def is_ordered(warp: Warp, lane: int, stamp: int, is_atomic: int) -> bool:
     """Whether fences put the access with this stamp before what the lane does now."""
-    launch, serial = launch_at(warp.launch, 0), stamp >> SERIAL_SHIFT
+    launch, serial = launch_at(warp.launch, 0), stamp >> layout.SERIAL_SHIFT
     is_same_block = int(serial == block_at(warp.block, 0).serial)
     found = look_up(launch, serial, RELEASES, 0)
     apply_barriers(warp, lane)

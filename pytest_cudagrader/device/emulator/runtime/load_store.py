@@ -1,19 +1,8 @@
 """Moves a validated request's data, and passes the request to the race detector."""
 
-from pytest_cudagrader.device.emulator.runtime import happens_before, races
+from pytest_cudagrader.device.emulator.runtime import happens_before, layout, races
 from pytest_cudagrader.device.emulator.runtime.atomics import add_floats, add_halves, combine
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    ALL_LANES,
-    DATA,
-    LANES,
-    PLANE_BYTES,
-    WRITTEN,
-    Atomic,
-    Memory,
-    Region,
-    Site,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime.layout import DATA, LANES, Atomic, Region, Site, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     address_of,
     block_at,
@@ -35,10 +24,10 @@ HALF = LANES // 2
 @noinline
 def is_all_written(region: Region) -> bool:
     for start in range(0, region.size, 256):
-        whole = WRITTEN
+        whole = layout.WRITTEN
         for place in range(start, min(start + 256, region.size)):
             whole &= peek(region.written + place, 1)
-        if whole != WRITTEN:
+        if whole != layout.WRITTEN:
             return False
     return True
 
@@ -64,9 +53,9 @@ def load(warp: Warp, site: Site, region: Region, position: int, spacing: int, wi
     rest, undefined, target = site.lanes, 0, address_of(warp) + DATA
     ones = -1 if width == 8 else (1 << 8 * width) - 1
     data, written = region.data, region.written
-    if region.memory == Memory.SHARED and is_fully_written(warp, region):
+    if region.memory == layout.Memory.SHARED and is_fully_written(warp, region):
         written = 0
-    if rest == ALL_LANES and not spacing:
+    if rest == layout.ALL_LANES and not spacing:
         # The usual cases, as straight loops that LLVM can unroll.
         whole, low, high = -1, data + position, data + position + site.delta[HALF]
         if site.step == width:
@@ -154,7 +143,7 @@ def update(
         rest &= rest - 1
         place = position + site.delta[lane] + lane * spacing
         old, value = peek(region.data + place, width), peek(operands + lane * width, width)
-        tag = tag_of(warp, number, lane) if given_undefined >> lane & 1 else WRITTEN
+        tag = tag_of(warp, number, lane) if given_undefined >> lane & 1 else layout.WRITTEN
         flags = peek(region.written + place, width) if region.written else ones
         if flags != ones:
             undefined |= 1 << lane
@@ -162,14 +151,14 @@ def update(
             replaces = site.operation == Atomic.EXCH or site.operation >= Atomic.READ
             if site.operation == Atomic.CAS or (launch.is_dry_run and not replaces):
                 use_undefined(warp, number, 1 << lane)
-            elif not replaces and tag == WRITTEN:
+            elif not replaces and tag == layout.WRITTEN:
                 tag = tag_of(warp, number, lane)
         if site.operation == Atomic.FLOAT_ADD:
-            new = add_floats(old, value, width, region.memory == Memory.GLOBAL)
+            new = add_floats(old, value, width, region.memory == layout.Memory.GLOBAL)
         elif site.operation == Atomic.HALF_ADD or site.operation == Atomic.BFLOAT_ADD:
             new = add_halves(old, value, site.operation == Atomic.HALF_ADD) & ones
         else:
-            replacement = peek(operands + PLANE_BYTES + lane * width, width)
+            replacement = peek(operands + layout.PLANE_BYTES + lane * width, width)
             new = combine(site.operation, width, old, value, replacement) & ones
         if launch.fenced and (is_new or new != old):
             writes = old == value if site.operation == Atomic.CAS else site.operation != Atomic.READ
@@ -182,7 +171,7 @@ def update(
         poke(region.data + place, width, new)
         poke(operands + lane * width, width, old)
         changes += new != old
-        if tag != WRITTEN:
+        if tag != layout.WRITTEN:
             mark(warp, region, place, width, tag)
         elif flags != ones and site.operation != Atomic.READ:
             poke(region.written + place, width, -1)

@@ -5,7 +5,7 @@ the oldest access that is not yet ordered, and the newest. The definition of a r
 "Conflict and Data-races", with the exceptions that docs/sanitizer.md lists.
 """
 
-from pytest_cudagrader.device.emulator.runtime import happens_before
+from pytest_cudagrader.device.emulator.runtime import happens_before, stamps
 from pytest_cudagrader.device.emulator.runtime.layout import (
     DEFERRED_WORDS,
     FIRST_ATOMIC,
@@ -46,13 +46,7 @@ from pytest_cudagrader.device.emulator.runtime.shadow_intervals import (
     entry,
     use_planes,
 )
-from pytest_cudagrader.device.emulator.runtime.stamps import (
-    IDENTITY_MASK,
-    THREAD_MASK,
-    is_synchronised,
-    now,
-    oldest_stamp,
-)
+from pytest_cudagrader.device.emulator.runtime.stamps import IDENTITY_MASK, is_synchronised
 
 LOADED, STORED, UPDATED = int(Action.LOAD), int(Action.STORE), int(Action.ATOMIC)
 
@@ -64,7 +58,7 @@ def races_with(
     """Whether the access stamped `current` races with the one in a shadow plane. Reports any race."""
     launch, earlier = launch_at(warp.launch, 0), entry(region, plane, cell)
     stamp, other = earlier[0], earlier[1] & SITE_MASK
-    if is_synchronised(warp, current, stamp, oldest_stamp(warp, region)):
+    if is_synchronised(warp, current, stamp, stamps.oldest_stamp(warp, region)):
         return False
     mine, theirs = site_at(launch.sites, number), site_at(launch.sites, other)
     # The plain read before a compare-and-swap is only a guess, which the swap then verifies.
@@ -108,7 +102,7 @@ def note_loads(warp: Warp, site: Site, region: Region, number: int, position: in
 
     When several lanes read one address, only the first and the last are recorded.
     """
-    thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
+    thread, oldest = stamps.now(warp) + warp.index * LANES, stamps.oldest_stamp(warp, region)
     lanes = site.lanes
     if not launch_at(warp.launch, 0).keeps_cells:
         lanes = add_intervals(site, region, number, position, thread, oldest)
@@ -128,7 +122,8 @@ def note_loads(warp: Warp, site: Site, region: Region, number: int, position: in
                 check_atomics(warp, region, number, current, cell)
             reader = i64(at + FIRST_READER * plane)
             other_warp = (
-                reader[0] >= recent and LANES <= reader[0] & IDENTITY_MASK ^ mine <= THREAD_MASK
+                reader[0] >= recent
+                and LANES <= reader[0] & IDENTITY_MASK ^ mine <= stamps.THREAD_MASK
             )
             if other_warp or not is_synchronised(warp, current, reader[0], oldest):
                 reader = i64(at + LAST_READER * plane)

@@ -7,16 +7,8 @@ that made the change always sees memory as it is: some thread has to be the firs
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    DATA,
-    LANES,
-    Launch,
-    Memory,
-    Region,
-    Replay,
-    Site,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import LANES, Launch, Region, Site, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     address_of,
     block_at,
@@ -57,7 +49,7 @@ def allocate(launch: Launch, words: int) -> int:
 def find_element(warp: Warp, region: Region, address: int, create: int) -> Any:
     """The log's entry for an element. A missing one is added if `create`, and is otherwise 0."""
     launch = launch_at(warp.launch, 0)
-    owner = block_number(warp) if region.memory == Memory.SHARED else -1
+    owner = block_number(warp) if region.memory == layout.Memory.SHARED else -1
     slot = (owner * 40503 + address) * 0x2545F4914F6CDD1D >> 32 & launch.log_mask
     found = i64(launch.log_buckets)[slot]
     while found and (i64(found)[ADDRESS] != address or i64(found)[OWNER] != owner):
@@ -74,14 +66,14 @@ def log_stores(warp: Warp, site: Site, region: Region, position: int, address: i
     """Log a racing store that is about to be made. Two values for one element fail the replay."""
     launch, rest, width = launch_at(warp.launch, 0), site.lanes, site.width
     ones, start = -1 if width == 8 else (1 << 8 * width) - 1, launch.log
-    while rest and launch.replay == Replay.OLD and region.memory != Memory.LOCAL:
+    while rest and launch.replay == layout.Replay.OLD and region.memory != layout.Memory.LOCAL:
         if launch.log + 8 * (ELEMENT_WORDS + CHANGE_WORDS) > launch.log_end:
             launch.replay_failed = 1
             return
         lane = first_lane(rest)
         rest &= rest - 1
         place, end = position + site.delta[lane], launch.log
-        value = peek(address_of(warp) + DATA + lane * width, width)
+        value = peek(address_of(warp) + layout.DATA + lane * width, width)
         element = i64(find_element(warp, region, address + site.delta[lane], 1))
         if launch.log != end:
             element[VALUE] = value
@@ -127,11 +119,11 @@ def replace_loaded(warp: Warp, site: Site, region: Region, address: int) -> None
             at = i64(at)[EARLIER]
         if not at:
             continue
-        change, held = i64(at), address_of(warp) + DATA + lane * site.width
+        change, held = i64(at), address_of(warp) + layout.DATA + lane * site.width
         is_same_warp = (
             change[AGAIN_BLOCK] == block_number(warp) and change[AGAIN_WARP] == warp.index
         )
-        if launch.replay == Replay.NEW:
+        if launch.replay == layout.Replay.NEW:
             poke(held, site.width, i64(element)[VALUE])
         elif not (is_same_warp and change[AGAIN_LANES] >> lane & 1):
             poke(held, site.width, change[OLD])

@@ -2,14 +2,8 @@
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    LANES,
-    MAX_FAULTS,
-    Fault,
-    FaultRecord,
-    Launch,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import LANES, MAX_FAULTS, Fault, Launch, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     address_of,
     block_at,
@@ -74,7 +68,7 @@ def fault_row(warp: Warp, kind: int, number: int, lane: int, key: int) -> int:
 
 
 @inlined
-def extend_bounds(fault: FaultRecord, axis: int, index: int) -> None:
+def extend_bounds(fault: layout.FaultRecord, axis: int, index: int) -> None:
     fault.lowest[axis] = min(fault.lowest[axis], index)
     fault.highest[axis] = max(fault.highest[axis], index)
 

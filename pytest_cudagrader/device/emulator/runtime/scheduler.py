@@ -6,24 +6,10 @@ from pytest_cudagrader.device.emulator.runtime import (
     clocks,
     dry_run,
     lane_groups,
+    layout,
 )
 from pytest_cudagrader.device.emulator.runtime.collectives import report_exited
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    CLOCK_BITS,
-    LANES,
-    LAST_SERIAL,
-    SERIAL_SHIFT,
-    Action,
-    Block,
-    Collective,
-    Fault,
-    Launch,
-    Service,
-    Status,
-    SyncState,
-    Tally,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime.layout import Block, Collective, Launch, Status, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     address_of,
     block_at,
@@ -45,7 +31,7 @@ from pytest_cudagrader.device.emulator.runtime.warps import run_time_slice
 DEADLOCK_SLICES = 20_000
 # The watchdog first looks for an endless loop after this many instructions per resident block.
 WATCHDOG_INSTRUCTIONS = 300_000
-SYNC_BYTES, TALLY_BYTES = SyncState.dtype.itemsize, Tally.dtype.itemsize
+SYNC_BYTES, TALLY_BYTES = layout.SyncState.dtype.itemsize, layout.Tally.dtype.itemsize
 FINISHED, BUSY, SPINNING, AT_GRID_BARRIER = 0, 1, 2, 4
 
 
@@ -61,7 +47,7 @@ def start_block(launch: Launch, block: Block, linear: int) -> None:
     block.ctaid[0], block.ctaid[1] = linear % columns, linear // columns % rows
     block.ctaid[2] = linear // (columns * rows)
     block.serial = launch.first_serial + linear
-    block.start = block.epoch = block.serial << SERIAL_SHIFT
+    block.start = block.epoch = block.serial << layout.SERIAL_SHIFT
     block.barriers = 0
     block.sectors, block.epoch_fills = 0, launch.l1_fills
     if launch.fenced:
@@ -88,7 +74,7 @@ def waited_site(launch: Launch, block: Block) -> int:
             number = waiting.key[k] if number < 0 else number
             if waiting.key[k] != number:
                 lane = first_lane(waiting.lanes[k])
-                report(warp, Fault.BARRIER_MISMATCH, number, lane, 0, waiting.key[k], 0)
+                report(warp, layout.Fault.BARRIER_MISMATCH, number, lane, 0, waiting.key[k], 0)
     return number
 
 
@@ -112,7 +98,7 @@ def release(launch: Launch, block: Block, number: int) -> None:
         if warp.live != warp.threads:
             report_exited(warp, number, warp.threads & ~warp.live)
         if operation != Collective.SYNC:
-            for lane in range(LANES):
+            for lane in range(layout.LANES):
                 warp.result[lane] = result
             warp.result_undefined = 0
         lane_groups.resume_all(warp)
@@ -131,7 +117,7 @@ def advance(launch: Launch, block: Block, deadline: int) -> int:
             state |= BUSY if groups_at(warp.ready, 0).count else SPINNING
             launch.stopped_warp = address_of(warp)
         if launch.executed > launch.checkpoint and launch.status == Status.RUNNING:
-            launch.checkpoint = min(call_python(warp, Service.EXAMINE_LOOP, 0, 0), deadline)
+            launch.checkpoint = min(call_python(warp, layout.Service.EXAMINE_LOOP, 0, 0), deadline)
             if launch.executed > deadline and launch.status == Status.RUNNING:
                 launch.status = Status.OUT_OF_BUDGET
         if launch.status != Status.RUNNING:
@@ -140,7 +126,7 @@ def advance(launch: Launch, block: Block, deadline: int) -> int:
     number = waited_site(launch, block) if state == FINISHED else -1
     if number < 0:
         return state
-    if site_at(launch.sites, number).action == Action.GRID_BARRIER:
+    if site_at(launch.sites, number).action == layout.Action.GRID_BARRIER:
         return AT_GRID_BARRIER
     release(launch, block, number)
     return BUSY
@@ -171,7 +157,7 @@ def run_resident(launch: Launch) -> None:
         idle_slices = idle_slices + launch.resident * launch.warps_per_block if stalled else 0
         if idle_slices > max(DEADLOCK_SLICES, 4 * launch.resident * launch.warps_per_block):
             launch.status = Status.DEADLOCK
-        if launch.clock >> CLOCK_BITS - 1:
+        if launch.clock >> layout.CLOCK_BITS - 1:
             launch.status = Status.OUT_OF_STAMPS
 
 
@@ -199,7 +185,7 @@ def run(launch: Launch, tallied: int, _: int) -> int:
     """Run all the blocks of a launch, for Python. The outcome is left in `launch.status`."""
     reset_tables(launch, tallied)
     for linear in range(0, launch.total_blocks, launch.resident):
-        if launch.first_serial + linear + launch.resident > LAST_SERIAL:
+        if launch.first_serial + linear + launch.resident > layout.LAST_SERIAL:
             launch.status = Status.OUT_OF_STAMPS
             break
         launch.clock = launch.deferred_count = 0

@@ -1,18 +1,11 @@
 """Stamps, which identify an access's thread and logical time, and their ordering by barriers."""
 
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    CLOCK_BITS,
-    LANES,
-    SERIAL_SHIFT,
-    THREAD_BITS,
-    Memory,
-    Region,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import LANES, THREAD_BITS, Region, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import block_at, inlined, launch_at
 
 THREAD_MASK = (1 << THREAD_BITS) - 1
-CLOCK_MASK = (1 << CLOCK_BITS) - 1
+CLOCK_MASK = (1 << layout.CLOCK_BITS) - 1
 IDENTITY_MASK = ~(CLOCK_MASK << THREAD_BITS)
 
 
@@ -28,7 +21,7 @@ def oldest_stamp(warp: Warp, region: Region) -> int:
 
     Lower stamps are from an earlier launch or, in shared memory, from before the last barrier.
     """
-    if region.memory == Memory.SHARED:
+    if region.memory == layout.Memory.SHARED:
         return block_at(warp.block, 0).epoch
     return launch_at(warp.launch, 0).start
 
@@ -38,7 +31,7 @@ def is_synchronised(warp: Warp, current: int, stamp: int, oldest: int) -> bool:
     """Whether program order, a barrier or a warp barrier puts `stamp` before `current`."""
     if stamp < oldest:
         return True
-    if (stamp ^ current) >> SERIAL_SHIFT:
+    if (stamp ^ current) >> layout.SERIAL_SHIFT:
         return stamp >> THREAD_BITS & CLOCK_MASK < launch_at(warp.launch, 0).grid_clock
     if stamp < block_at(warp.block, 0).epoch:
         return True

@@ -7,17 +7,9 @@ which `memory.undefined_origins` identifies the original read.
 
 from typing import Any
 
+from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.bounds_check import region_number
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    DATA,
-    WRITTEN,
-    Fault,
-    Memory,
-    Region,
-    Service,
-    Site,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime.layout import Fault, Region, Service, Site, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     address_of,
     block_at,
@@ -75,7 +67,7 @@ def receive(warp: Warp, number: int, lane: int, address: int, flags: int, value:
         flag = flags >> 8 * k & 0xFF
         if not flag and launch.fill:
             value = value & ~(0xFF << 8 * k) | fill_at(warp, address + k) << 8 * k
-        elif flag and flag != WRITTEN:
+        elif flag and flag != layout.WRITTEN:
             tag = flag
     set_origin(warp, lane, number, address, tag)
     return value
@@ -98,7 +90,7 @@ def receive_loaded(
         lane = first_lane(lanes)
         lanes &= lanes - 1
         flags = peek(region.written + position + site.delta[lane] + lane * spacing, width)
-        held = address_of(warp) + DATA + lane * width
+        held = address_of(warp) + layout.DATA + lane * width
         value = receive(warp, number, lane, address + site.delta[lane], flags, peek(held, width))
         poke(held, width, value)
 
@@ -120,7 +112,7 @@ def tag_of(warp: Warp, number: int, lane: int) -> Any:
 @noinline
 def mark(warp: Warp, region: Region, place: int, width: int, tag: int) -> None:
     """Flag `width` bytes of a region as holding an undefined value."""
-    if region.memory == Memory.GLOBAL:
+    if region.memory == layout.Memory.GLOBAL:
         launch = launch_at(warp.launch, 0)
         launch.stores_undefined = launch.stored_tags[tag] = 1
         if not region.written:

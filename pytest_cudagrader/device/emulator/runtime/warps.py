@@ -1,17 +1,13 @@
 """Runs one warp for a time slice, always at the earliest basic block that any of its lanes is at."""
 
-from pytest_cudagrader.device.emulator.runtime import collectives, happens_before, lane_groups
-from pytest_cudagrader.device.emulator.runtime.access import SPINNING
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    ALL_LANES,
-    EXIT,
-    LANES,
-    NO_BLOCK,
-    Action,
-    Service,
-    Status,
-    Warp,
+from pytest_cudagrader.device.emulator.runtime import (
+    collectives,
+    happens_before,
+    lane_groups,
+    layout,
 )
+from pytest_cudagrader.device.emulator.runtime.access import SPINNING
+from pytest_cudagrader.device.emulator.runtime.layout import ALL_LANES, LANES, Action, Service, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     address_of,
     block_at,
@@ -53,7 +49,7 @@ def send(warp: Warp, source: int, target: int, lanes: int) -> None:
 
     Spinning lanes that branch backwards are parked until the warp's next time slice.
     """
-    if target == EXIT:
+    if target == layout.EXIT:
         warp.live &= ~lanes
         launch_at(warp.launch, 0).changes += 1
         if lanes == ALL_LANES:
@@ -100,12 +96,12 @@ def run_time_slice(warp: Warp) -> bool:
     for k in range(parked.count):
         lane_groups.add(ready, parked.key[k], parked.lanes[k])
     parked.count, warp.fuel, warp.slice_fills = 0, QUANTUM, launch.l1_fills
-    while warp.fuel > 0 and launch.status == Status.RUNNING:
+    while warp.fuel > 0 and launch.status == layout.Status.RUNNING:
         if not ready.count:
             if parked.count or not warp.at_collective:
                 break
             collectives.complete_ready(warp, 1)
-        first, horizon = 0, NO_BLOCK
+        first, horizon = 0, layout.NO_BLOCK
         for k in range(1, ready.count):
             horizon = min(horizon, max(ready.key[k], ready.key[first]))
             first = k if ready.key[k] < ready.key[first] else first
