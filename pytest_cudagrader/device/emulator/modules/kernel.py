@@ -227,7 +227,7 @@ class Kernel:
     def fields(self) -> list[list[tuple[int, int]]]:
         """For each parameter, the offset and size of each part that the kernel reads."""
         found: dict[str, set[tuple[int, int]]] = {name: set() for name in self.arguments}
-        for item in (i for block in self.program.blocks for i in block.instructions):
+        for item in self._dataflow.instructions:
             if item.opcode == "argument" and isinstance(symbol := item.sources[0], Symbol):
                 found[symbol.name].add((symbol.offset, max(TYPE_BITS[item.types[0]] // 8, 1)))
         for name, (_, size) in self.arguments.items():
@@ -238,9 +238,7 @@ class Kernel:
     @cached_property
     def has_grid_barrier(self) -> bool:
         """Whether the kernel reads the address of the workspace that only cooperative launches have."""
-        sources = (
-            s for block in self.program.blocks for i in block.instructions for s in i.sources
-        )
+        sources = (source for item in self._dataflow.instructions for source in item.sources)
         return any(isinstance(source, Symbol) and source.name in WORKSPACE for source in sources)
 
     @cached_property

@@ -1,6 +1,6 @@
 """Static dataflow analysis of a program's registers."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from functools import cached_property
 
 from pytest_cudagrader.device.emulator.ptx.blocks import reachable
@@ -61,9 +61,6 @@ class Dataflow:
         starts = (r for i in self.instructions if not is_pure(i) for r in registers(i.targets))
         return reachable(starts, self.computed_from)
 
-    def definitions(self, register: Register) -> list[Instruction]:
-        return self._definitions.get(register, [])
-
     def uses(self, register: Register) -> list[Instruction]:
         return self._uses.get(register, [])
 
@@ -80,11 +77,10 @@ class Dataflow:
 
     def _find_uniform(self) -> set[Register]:
         """Registers that hold one value for a whole block of threads, whenever they are set."""
-        counts = Counter(r for i in self.instructions for r in registers(i.targets))
         uniform: set[Register] = set()
         for instruction in self.instructions:
             if is_pure(instruction) and uniform.issuperset(registers(instruction.sources)):
-                uniform.update(r for r in registers(instruction.targets) if counts[r] == 1)
+                uniform.update(r for r in registers(instruction.targets) if self.sole_definition(r))
         return uniform
 
     def roots(self, operands: tuple[Operand, ...]) -> set[Symbol]:
