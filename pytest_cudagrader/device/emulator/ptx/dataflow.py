@@ -17,15 +17,14 @@ from pytest_cudagrader.device.emulator.ptx.syntax import (
 # FETCHES can give an undefined result. An IMPURE result does not follow from the operands alone.
 FETCHES = {"ld", "ldu", "atom", "resume"}
 IMPURE = FETCHES | {"activemask", "malloc", "printf"}
-PER_THREAD = ("%tid", "%lane", "%warpid", "%clock", "%globaltimer")
+CLOCKS = ("%clock", "%globaltimer")
+PER_THREAD = ("%tid", "%lane", "%warpid", *CLOCKS)
 
 
-def is_pure(instruction: Instruction) -> bool:
-    """Whether an instruction gives every thread of a block one result, if given the same registers."""
+def is_pure(instruction: Instruction, varying: tuple[str, ...] = PER_THREAD) -> bool:
+    """Whether a result follows from the operands alone, none being a `varying` special register."""
     symbols = (leaf for leaf in leaves(instruction.sources) if isinstance(leaf, Symbol))
-    return instruction.opcode not in IMPURE and not any(
-        s.name.startswith(PER_THREAD) for s in symbols
-    )
+    return instruction.opcode not in IMPURE and not any(s.name.startswith(varying) for s in symbols)
 
 
 class Dataflow:

@@ -3,24 +3,10 @@
 from functools import cache
 
 from pytest_cudagrader.device.emulator.ptx.blocks import Block, reachable
-from pytest_cudagrader.device.emulator.ptx.dataflow import IMPURE, Dataflow
+from pytest_cudagrader.device.emulator.ptx.dataflow import CLOCKS, Dataflow, is_pure
 from pytest_cudagrader.device.emulator.ptx.linker import Program
-from pytest_cudagrader.device.emulator.ptx.syntax import (
-    Instruction,
-    Register,
-    Symbol,
-    leaves,
-    registers,
-)
+from pytest_cudagrader.device.emulator.ptx.syntax import Instruction, Register, registers
 from pytest_cudagrader.records.places import Location
-
-CLOCKS = ("%clock", "%globaltimer")
-
-
-def _varies(instruction: Instruction) -> bool:
-    """Whether a thread may get another result from the same registers."""
-    symbols = (leaf for leaf in leaves(instruction.sources) if isinstance(leaf, Symbol))
-    return instruction.opcode in IMPURE or any(symbol.name.startswith(CLOCKS) for symbol in symbols)
 
 
 class Nest:
@@ -40,9 +26,7 @@ class Nest:
         deciding = reachable(
             conditions, lambda r: (s for i in defined_by.get(r, ()) for s in registers(i.sources))
         )
-        is_known = not any(
-            _varies(each) for register in deciding for each in defined_by.get(register, ())
-        )
+        is_known = all(is_pure(i, CLOCKS) for r in deciding for i in defined_by.get(r, ()))
         kept = (
             r
             for r in dataflow.persistent
