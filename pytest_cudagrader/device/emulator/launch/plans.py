@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,8 +21,9 @@ from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import calculate
 from pytest_cudagrader.records.pipes.device_protocol import Launch, Resources
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.records.work import LineWork, Prediction, merge_lines
+from pytest_cudagrader.records.work import LineWork, merge_lines
 
+Counted = TypeVar("Counted", trace.Access, LineWork)
 KEPT_RECORDS = 64
 # The bytes of a launch's record that hold its results.
 RESULTS = slice(layout.Launch.executed.offset, layout.Launch.total_plain_time.offset + 8)
@@ -99,8 +101,9 @@ class Plan:
         request, found = self.request, accesses(execution, tallies)
         prediction = predict(execution, tallies, self.gpu, self.blocks_per_sm)
         if execution.kernel.has_vendor_library_lines:
-            found = _at_callers_line(found, request.where)
-            prediction = _with_callers_lines(prediction, request.where)
+            found = trace.merge_accesses(_at_callers_line(each, request.where) for each in found)
+            lines = merge_lines(_at_callers_line(each, request.where) for each in prediction.lines)
+            prediction = replace(prediction, lines=lines)
         return trace.Launch(
             request.name,
             request.where,
@@ -119,19 +122,6 @@ class Plan:
         )
 
 
-def _at_callers_line(
-    found: Sequence[trace.Access], launched_at: Location
-) -> tuple[trace.Access, ...]:
-    """The accesses of a library's own kernel go to the line that called for it."""
-    return trace.merge_accesses(
-        replace(a, where=launched_at) if VENDORS.search(a.where.file) else a for a in found
-    )
-
-
-def _with_callers_lines(prediction: Prediction, launched_at: Location) -> Prediction:
-    """Likewise for the work of each line."""
-    lines = merge_lines(
-        LineWork(launched_at, line.work) if VENDORS.search(line.where.file) else line
-        for line in prediction.lines
-    )
-    return replace(prediction, lines=lines)
+def _at_callers_line(entry: Counted, launched_at: Location) -> Counted:
+    """The accesses and the work of a library's own kernel go to the line that called for it."""
+    return replace(entry, where=launched_at) if VENDORS.search(entry.where.file) else entry
