@@ -87,23 +87,15 @@ def _with_full_warps(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterato
             # Neighbouring warps touch neighbouring addresses, so their requests merge too.
             fuller = _with_total(fuller, _scaled(fuller.total, REQUESTS, fullness))
         blocks = -(-demand.blocks * launch.threads_per_block // WARP_SIZE)
-        times = (BlockTimes(own.longest, round(own.total * fullness)) for own in _clocks(demand))
-        yield (
-            "small-blocks",
-            launch.where,
-            _timed(_in_larger_blocks(replace(fuller, blocks=blocks), gpu), *times),
-        )
+        fuller = _retimed(fuller, lambda own: BlockTimes(own.longest, round(own.total * fullness)))
+        yield "small-blocks", launch.where, _in_larger_blocks(replace(fuller, blocks=blocks), gpu)
     elif work.divergent_branches:
         worst = max(launch.lines, key=lambda line: line.work.divergent_branches)
         yield "divergence", worst.where, fuller
 
 
-def _clocks(demand: Demand) -> tuple[BlockTimes, BlockTimes]:
-    return demand.times, demand.uniform_times
-
-
-def _timed(demand: Demand, *times: BlockTimes) -> Demand:
-    return replace(demand, times=times[0], uniform_times=times[1])
+def _retimed(demand: Demand, change: Callable[[BlockTimes], BlockTimes]) -> Demand:
+    return replace(demand, times=change(demand.times), uniform_times=change(demand.uniform_times))
 
 
 def _with_other_grids(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterator[Variant]:
@@ -115,8 +107,8 @@ def _with_other_grids(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterat
         if parts > 1:
             heaviest = Work(*(own // parts for own in demand.heaviest))
             wider = replace(demand, blocks=demand.blocks * parts, heaviest=heaviest)
-            times = (BlockTimes(own.longest // parts, own.total) for own in _clocks(demand))
-            yield "few-blocks", launch.where, _timed(wider, *times)
+            wider = _retimed(wider, lambda own: BlockTimes(own.longest // parts, own.total))
+            yield "few-blocks", launch.where, wider
 
 
 def _with_fewer_atomics(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iterator[Variant]:
@@ -125,11 +117,8 @@ def _with_fewer_atomics(launch: Launch, demand: Demand, gpu: DeviceSpec) -> Iter
         worst = max(atomics, key=lambda access: access.lanes)
         elements = len(worst.array.extent) // worst.width if worst.array.shape else 1
         kept = min(min(demand.blocks, gpu.sms * demand.blocks_per_sm) * elements / worst.lanes, 1)
-        yield (
-            "atomics",
-            worst.where,
-            replace(demand, atomic_queue_length=round(demand.atomic_queue_length * kept)),
-        )
+        shorter = round(demand.atomic_queue_length * kept)
+        yield "atomics", worst.where, replace(demand, atomic_queue_length=shorter)
 
 
 def best_gain(
