@@ -185,7 +185,7 @@ class Execution:
     def _may_race_harmlessly(self) -> bool:
         """Whether a load that feeds only branches may read what this launch writes."""
         read, packed = self.kernel.branch_only_arguments, self._parameters
-        if read is None or not read or self.kernel.written_arguments is None:
+        if not read or self.kernel.written_arguments is None:
             return bool(self.kernel.branch_only_loads)
         regions = {region_number(int.from_bytes(packed[k : k + 8], "little")) for k in read}
         written = regions.intersection(self.tables.tracked.tolist())

@@ -31,14 +31,12 @@ class Frame:
         self.size = 0
         for register in dataflow.persistent:
             self._slots[register] = self.size + LANES
-            lane_bytes = register.bits // 8 if self._is_vector(register) else 1
+            is_vector = register.bits > 1 and register not in dataflow.uniform
+            lane_bytes = register.bits // 8 if is_vector else 1
             self.size += LANES + lane_bytes * LANES
         self._values: dict[Register, Value] = {}
         self._undefined: dict[Register, Value | None] = {}
         self._changed: dict[Register, None] = {}
-
-    def _is_vector(self, register: Register) -> bool:
-        return register.bits > 1 and register not in self._dataflow.uniform
 
     def place_of(self, register: Register) -> tuple[int, int]:
         """A register's offset, and its bytes in each lane. A predicate has 0: it is one mask."""

@@ -82,12 +82,6 @@ def _without_branch_tables(function: Function) -> Iterator[Instruction | Label]:
                 yield item
 
 
-def _labelled(labels: dict[str, Block], name: str) -> Block:
-    if name not in labels:
-        raise MalformedPtx(f"the PTX branches to the unknown label {name[:40]!r}")
-    return labels[name]
-
-
 def split_into_blocks(function: Function) -> list[Block]:
     """The function's reachable blocks, the entry first. Guards become branches."""
     body = list(_without_branch_tables(function))
@@ -110,8 +104,10 @@ def split_into_blocks(function: Function) -> list[Block]:
         if item.opcode in ("bra", "ret"):
             target = None
             if item.opcode == "bra":
-                names = [s.name for s in item.sources if isinstance(s, Symbol)]
-                target = _labelled(labels, names[0] if names else "")
+                name = next((s.name for s in item.sources if isinstance(s, Symbol)), "")
+                if name not in labels:
+                    raise MalformedPtx(f"the PTX branches to the unknown label {name[:40]!r}")
+                target = labels[name]
             continue_in(Block())
             if item.guard:
                 current.condition, current.taken = item.guard, target
