@@ -81,10 +81,9 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
             if device.device_config.reports_at_once:
                 sender.flush()
     except MessageTooLong:
+        too_long = Finding.of("unsupported", "long-message", receiver="device")
         with lock:
-            sender.send(
-                TraceRecord(error=Finding.of("unsupported", "long-message", receiver="device"))
-            )
+            sender.send(TraceRecord(error=too_long))
     except ProtocolError as error:
         breach = Finding.of("crash", "breaks-protocol", receiver="device", detail=str(error))
         with lock:

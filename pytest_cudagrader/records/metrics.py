@@ -167,11 +167,10 @@ BUDGETS = {metric.budget: metric for metric in METRICS if metric.budget}
 # The budgets and the fields of a launch that the simulator cannot measure. It sees atomics, but
 # cannot tell which of them the compiler would merge.
 NEEDING_A_DEVICE = frozenset({"limiter", "atomics"}).union(
-    *(
-        filter(None, (m.name, m.budget))
-        for m in METRICS
-        if isinstance(m.count, OverLines | Predicted)
-    )
+    name
+    for m in METRICS
+    if isinstance(m.count, OverLines | Predicted)
+    for name in filter(None, (m.name, m.budget))
 )
 
 

@@ -264,11 +264,7 @@ class Trace:
     @property
     def positions(self) -> list[StreamPosition]:
         """The positions of all launches and copies, in the order in which the host issued them."""
-        works: list[Launch | Copy | DeviceCopy] = [
-            *self.launches,
-            *self.copies,
-            *self.device_copies,
-        ]
-        return sorted(
-            (work.position for work in works if work.position), key=lambda position: position.number
-        )
+        works: Iterable[Launch | Copy | DeviceCopy]
+        works = *self.launches, *self.copies, *self.device_copies
+        positions = (work.position for work in works if work.position)
+        return sorted(positions, key=lambda position: position.number)

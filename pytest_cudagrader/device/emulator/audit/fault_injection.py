@@ -16,9 +16,8 @@ def _places(packed: bytes, size: int) -> np.ndarray | slice:
 
 def _patched(data: bytes, patch: Patch) -> bytes:
     values = np.frombuffer(data, np.uint8).copy()
-    values[_places(patch.mask, patch.size)] = np.frombuffer(
-        patch.new or bytes([CORRUPT_BYTE]), np.uint8
-    )
+    new = patch.new or bytes([CORRUPT_BYTE])
+    values[_places(patch.mask, patch.size)] = np.frombuffer(new, np.uint8)
     return values.tobytes()
 
 

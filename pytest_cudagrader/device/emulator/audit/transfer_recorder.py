@@ -75,9 +75,8 @@ class Recorder:
             payload = self._copy("upload", payload, request.address)
             self._flow((), [request.address])
         elif isinstance(request, protocol.Fill):
-            self._record(
-                "command", b"", (request.size, self._offset(request.address), request.value)
-            )
+            offset = self._offset(request.address)
+            self._record("command", b"", (request.size, offset, request.value))
             self._flow((), [request.address])
         elif isinstance(request, protocol.CopyWithin):
             offsets = map(self._offset, (request.source, request.target))

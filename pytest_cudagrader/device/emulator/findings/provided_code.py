@@ -15,9 +15,7 @@ def with_provided_line(finding: Finding, context: FaultContext) -> Finding:
         if where.file == finding.file and where.line in finding.lines:
             sites = (fault.site, fault.other_site) if fault.kind == Fault.RACE else (fault.site,)
             instructions += [context.sites[site].instruction for site in sites]
-    provided = [
-        instruction.provided_line for instruction in instructions if instruction.provided_line
-    ]
+    provided = [each.provided_line for each in instructions if each.provided_line]
     if not provided:
         return finding
     fact = "in_provided" if len(provided) == len(instructions) else "partly_in_provided"

@@ -71,12 +71,7 @@ def dropped_reads(dry_run: Execution) -> tuple[Finding, ...]:
         is_read = fault.kind == Fault.UNDEFINED and context.sites[fault.site].action == Action.LOAD
         if is_read and region and region.label and region.memory == Memory.SHARED:
             element = context.element(fault.address)
-            note = Finding.of(
-                NOTE,
-                "dropped-read",
-                "fill-shared",
-                element=element,
-                thread=context.thread(fault.serial, fault.thread),
-            )
+            thread = context.thread(fault.serial, fault.thread)
+            note = Finding.of(NOTE, "dropped-read", "fill-shared", element=element, thread=thread)
             notes.setdefault(element.array, note.at(context.where(fault.site)).about(element.array))
     return tuple(notes.values())

@@ -48,10 +48,8 @@ class Tables:
         self.frames = aligned_table(warps * kernel.frame_bytes, np.uint8)
         self._lay_out_warps()
         slots = len(kernel.sites) * layout.TALLIES_PER_SITE
-        self.tallies, self.tallied = (
-            aligned_table(slots, layout.Tally.dtype),
-            np.zeros(slots, np.int64),
-        )
+        self.tallies = aligned_table(slots, layout.Tally.dtype)
+        self.tallied = np.zeros(slots, np.int64)
         self.counts = np.zeros((len(kernel.edge_table), layout.COUNTS), np.int64)
         self.faults = aligned_table(layout.MAX_FAULTS, layout.FaultRecord.dtype)
         self.parameters = np.zeros(kernel.parameter_bytes, np.uint8)
@@ -119,10 +117,7 @@ class Tables:
         if self.kernel.fenced:
             self._sync = aligned_table(len(warps) + len(blocks), layout.SyncState.dtype)
             places = address_of(self._sync) + np.arange(len(self._sync)) * self._sync.itemsize
-            warps[Warp.sync.name], blocks[Block.sync.name] = (
-                places[: len(warps)],
-                places[len(warps) :],
-            )
+            warps[Warp.sync.name], blocks[Block.sync.name] = np.split(places, [len(warps)])
 
     def warp_at(self, address: int) -> Warp:
         return Warp.at(self.warps, (address - self._first_warp) // self.warps.itemsize)

@@ -62,9 +62,8 @@ class Checker:
             kept = _shared_names(ordinary.program.variables)
             if _shared_names(self._variables.module.variables.values()) - kept:
                 sample = run._replace(uses_undo_log=True, budget=SAMPLED_INSTRUCTIONS)
-                self._dropped = dropped_reads(
-                    executions.run(self._compiled(self._linked()), config, sample)
-                )
+                unsliced = self._compiled(self._linked())
+                self._dropped = dropped_reads(executions.run(unsliced, config, sample))
         return Checked(found.overruns, found.notes + self._dropped) if self._dropped else found
 
     def _subscripts(self, executions: Executions, config: Configuration, run: Run) -> Checked:

@@ -33,19 +33,14 @@ class Watchdog:
 
     def _is_endless(self, warp: Warp) -> bool:
         loops, block = self._tables.kernel.loops, warp.last_block
-        if loops.has_no_exit(block) and loops.nest_of(block):
-            return True
         nest, lanes = loops.nest_of(block), warp.last_lanes & warp.live
+        if nest and loops.has_no_exit(block):
+            return True
         if not nest or nest.control_registers is None or not lanes:
             return False
         lane = (lanes & -lanes).bit_length() - 1
-        state = (
-            warp.block,
-            warp.index,
-            lane,
-            block,
-            *(self._value(warp, lane, r) for r in nest.control_registers),
-        )
+        values = (self._value(warp, lane, register) for register in nest.control_registers)
+        state = warp.block, warp.index, lane, block, *values
         is_repeat = state in self._seen
         self._seen.add(state)
         return is_repeat

@@ -40,9 +40,8 @@ def compute(step: Step, count: int, function: Callable[..., Value], rounding: st
     """Set the target to `function` of `count` operands, with rounding, `.ftz`, `.sat`, `.relu`."""
     ftz, clamp, relu = step.flag("ftz"), step.flag("sat"), step.flag("relu")
     half, results = step.type.removesuffix("x2"), []
-    for values in zip(
-        *(components(v, step.type, ftz) for v in step.same_type_operands(count)), strict=True
-    ):
+    operands = [components(v, step.type, ftz) for v in step.same_type_operands(count)]
+    for values in zip(*operands, strict=True):
         if rounding == "rn":
             result = function(*values)
         elif half in halves.FORMATS:
@@ -83,9 +82,8 @@ def multiply_add(step: Step) -> None:
 def divide(step: Step) -> None:
     def by_reciprocal(a: Value, b: Value) -> Value:
         """`div.approx`: past 2**126 the divisor's reciprocal counts as zero (PTX ISA, "div")."""
-        return (
-            b.intrinsic("fabs").compare("ogt", 2.0**126).select(a * flush(a.like(1.0) / b), a / b)
-        )
+        is_huge = b.intrinsic("fabs").compare("ogt", 2.0**126)
+        return is_huge.select(a * flush(a.like(1.0) / b), a / b)
 
     compute(step, 2, by_reciprocal if step.flag("approx") else Value.__truediv__, rounding_of(step))
 

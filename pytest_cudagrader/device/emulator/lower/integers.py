@@ -104,9 +104,8 @@ def divide(step: Step) -> None:
         result = a.apply(("s" if step.signed else "u") + step.opcode, safe)
         return by_zero.select(-1, negates.select(-result, result))
 
-    step.set_result(
-        step.code.per_lane(step.opcode + step.type, scalar, *step.same_type_operands(2))
-    )
+    operands = step.same_type_operands(2)
+    step.set_result(step.code.per_lane(step.opcode + step.type, scalar, *operands))
 
 
 @family("abs")

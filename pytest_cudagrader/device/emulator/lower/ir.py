@@ -271,9 +271,8 @@ class Code:
             return Value(self, "0x" + struct.pack(">d", number).hex(), element)
         half = 1 << int(element[1:]) - 1
         signed = (int(number) + half) % (2 * half) - half
-        return Value(
-            self, str(signed), element, max_bits=signed.bit_length() if signed >= 0 else None
-        )
+        max_bits = signed.bit_length() if signed >= 0 else None
+        return Value(self, str(signed), element, max_bits=max_bits)
 
     def widened(self, value: Value) -> Value:
         """The value as a vector, with a scalar repeated in every lane."""

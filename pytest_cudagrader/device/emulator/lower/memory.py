@@ -49,9 +49,8 @@ def request(step: Step, action: Action, operation: int = 0) -> None:
     vector, scalar = base.resize(64).parts
     leader = scope.leaders.setdefault(vector.name if vector else "", len(scope.sites))
     if vector and leader == len(scope.sites):
-        code.store(
-            vector, "%stages", leader * layout.Stage.dtype.itemsize + layout.Stage.address.offset
-        )
+        stage = leader * layout.Stage.dtype.itemsize
+        code.store(vector, "%stages", stage + layout.Stage.address.offset)
     offset = (address.offset + (1 << 63)) % (1 << 64) - (1 << 63)
     details = {"memory": memory, "width": step.bits // 8, "offset": offset, "leader": leader}
     site = step.add_site(action, operation, **details)

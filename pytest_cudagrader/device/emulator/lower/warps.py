@@ -94,9 +94,8 @@ def resume(step: Step) -> None:
     result = code.load("%warp", layout.Warp.result.offset, "i32", True)
     step.set_result(result.compare("ne", 0) if step.types == ["pred"] else result)
     if len(step.targets) > 1:
-        step.set_result(
-            code.load("%warp", layout.Warp.predicate.offset, "i64").resize(32).as_lanes(), 1
-        )
+        predicate = code.load("%warp", layout.Warp.predicate.offset, "i64")
+        step.set_result(predicate.resize(32).as_lanes(), 1)
     step.undefined = code.load("%warp", layout.Warp.result_undefined.offset, "i64").resize(32)
 
 

@@ -137,9 +137,8 @@ class Region:
         if self.written is not None and self.written[self.first_unwritten] == WRITTEN:
             flags = self.written[: self.size]
             self.first_unwritten += int(flags[self.first_unwritten :].view(np.bool_).argmin())
-            if (
-                flags[self.first_unwritten] == WRITTEN
-            ):  # Undefined values may have arrived anywhere since.
+            if flags[self.first_unwritten] == WRITTEN:
+                # Undefined values may have arrived anywhere since.
                 self.first_unwritten = int(flags.argmin())
                 self.written = None if flags[self.first_unwritten] == WRITTEN else self.written
         return self.written is None

@@ -87,11 +87,9 @@ class Transfers:
         mapped = {"upload": 0, "download": 0}
         for number in sorted(self._pages.keys() & {use.allocation for use in uses}):
             region, pages = self._pages[number]
+            base = region.base
             used = [
-                (
-                    pages.holding(u.start - region.base, u.stop - region.base, u.touched),
-                    u.span.is_written,
-                )
+                (pages.holding(u.start - base, u.stop - base, u.touched), u.span.is_written)
                 for u in uses
                 if u.allocation == number
             ]
@@ -210,17 +208,14 @@ class Transfers:
         position = self._queue_transfer(request, "store", len(data))
         self._note_pages(request, len(data), data)
         self._write(region, start, len(data), np.frombuffer(data, np.uint8))
-        copy = replace(
-            _copy(request, "upload", len(data), position), is_constant=region.is_constant
-        )
-        self._emit(TraceRecord(transfer=copy))
+        copy = _copy(request, "upload", len(data), position)
+        self._emit(TraceRecord(transfer=replace(copy, is_constant=region.is_constant)))
         return Reply(sequence_number=position.sequence_number if position else 0), b""
 
     def fill(self, request: protocol.Fill, _: bytes) -> Answer:
         region, start = self._memory.span(request.address, request.size)
-        sequence_number = self._queue_within(
-            request, 1, self._use("store", request.address, request.size)
-        )
+        store = self._use("store", request.address, request.size)
+        sequence_number = self._queue_within(request, 1, store)
         self._note_pages(request, request.size)
         self._write(region, start, request.size, request.value)
         return Reply(sequence_number=sequence_number, written=(region.base,)), b""
@@ -265,9 +260,8 @@ class Transfers:
         # The host reads mapped memory without a copy, where nothing can follow it.
         is_lost = undefined and request.mode == "mirror" and not self._poison
         self._emit(TraceRecord(transfer=copy, findings=(finding,) if finding and is_lost else ()))
-        return Reply(
-            sequence_number=position.sequence_number if position else 0, unwritten=finding
-        ), data.tobytes() + flags
+        sequence_number = position.sequence_number if position else 0
+        return Reply(sequence_number=sequence_number, unwritten=finding), data.tobytes() + flags
 
 
 def _copy(

@@ -65,9 +65,8 @@ def _spins(site: Site, program: Program, dataflow: Dataflow, fenced: bool) -> bo
 
 def _tests_once(site: Site, dataflow: Dataflow) -> bool:
     """Whether a site only tests a value in global memory, as in `if (ready)`."""
-    return site.memory != Memory.SHARED and control_loads.feeds_only_branches(
-        site.instruction, dataflow
-    )
+    load = site.instruction
+    return site.memory != Memory.SHARED and control_loads.feeds_only_branches(load, dataflow)
 
 
 def describe_flags(
@@ -105,10 +104,8 @@ def describe_flags(
     for number, site in strong.items():
         rows[number].is_strong, rows[number].is_flag = True, number in flags
         if fenced and site.action == Action.STORE:
-            may_be_polled = site.memory == Memory.GENERIC or memories & {
-                site.memory,
-                Memory.GENERIC,
-            }
+            has_flags = memories & {site.memory, Memory.GENERIC}
+            may_be_polled = site.memory == Memory.GENERIC or has_flags
             rows[number].synchronises = bool(flags and may_be_polled)
         elif fenced and site.action == Action.LOAD and number in flags:
             rows[number].synchronises = any(
