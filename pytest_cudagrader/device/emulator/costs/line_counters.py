@@ -10,14 +10,8 @@ import numpy as np
 from pytest_cudagrader.device.emulator.launch.execution import Execution, lanes_in
 from pytest_cudagrader.device.emulator.lower.step import Site
 from pytest_cudagrader.device.emulator.memory.regions import Region
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    ALL_LANES,
-    TALLIES_PER_SITE,
-    Action,
-    Atomic,
-    Memory,
-    Tally,
-)
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import ALL_LANES, Action, Memory, Tally
 from pytest_cudagrader.records.trace import (
     BANK_ROW_BYTES,
     TOTALS,
@@ -39,7 +33,7 @@ OPERATIONS: dict[Action, Operation] = {
     Action.STORE: "store",
     Action.ATOMIC: "atomic",
 }
-ORDERED: dict[int, Operation] = {Atomic.READ: "load", Atomic.WRITE: "store"}
+ORDERED: dict[int, Operation] = {layout.Atomic.READ: "load", layout.Atomic.WRITE: "store"}
 WORDS = Tally.dtype.itemsize // 8
 totals_of = attrgetter(*TOTALS)
 
@@ -54,7 +48,7 @@ class Tallied(NamedTuple):
 def tallied(slots: np.ndarray, rows: np.ndarray) -> list[Tallied]:
     """The tallies in these slots, from their rows of words."""
     pairs = zip(slots.tolist(), rows, strict=True)
-    return [Tallied(slot // TALLIES_PER_SITE, Tally(row.data)) for slot, row in pairs]
+    return [Tallied(slot // layout.TALLIES_PER_SITE, Tally(row.data)) for slot, row in pairs]
 
 
 def operation_at(site: Site) -> Operation:

@@ -10,24 +10,13 @@ import numpy as np
 from pytest_cudagrader.device.emulator.costs.line_counters import Tallied
 from pytest_cudagrader.device.emulator.launch.configuration import CacheLines
 from pytest_cudagrader.device.emulator.launch.execution import Execution
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    LINE_SHIFT,
-    TICKS_PER_STEP,
-    Memory,
-    Resource,
-    Tally,
-)
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import Memory, Resource, Tally
+from pytest_cudagrader.records import work
 from pytest_cudagrader.records.gpus import timing
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import warps_per_block
-from pytest_cudagrader.records.work import (
-    BlockTimes,
-    Demand,
-    LineWork,
-    Prediction,
-    Work,
-    total_work,
-)
+from pytest_cudagrader.records.work import BlockTimes, Demand, LineWork, Prediction, Work
 
 TALLIED = [name for name in Work._fields if name.startswith(("l1_", "l2_", "dram_"))]
 COLUMN = {name: column for column, name in enumerate(Work._fields)}
@@ -41,7 +30,7 @@ def cache_lines(gpu: DeviceSpec, blocks: int, blocks_per_sm: int, shared_bytes: 
     """How the caches are divided among the blocks of a launch that run concurrently."""
     together = max(min(blocks_per_sm, -(-blocks // gpu.sms)), 1)
     l1 = max(gpu.l1_bytes - together * (shared_bytes + gpu.reserved_shared_bytes), LEAST_L1_BYTES)
-    l1, l2 = l1 >> LINE_SHIFT, int(gpu.l2_bytes * timing.USABLE_L2) >> LINE_SHIFT
+    l1, l2 = l1 >> layout.LINE_SHIFT, int(gpu.l2_bytes * timing.USABLE_L2) >> layout.LINE_SHIFT
     return CacheLines(l1 // together, l2 // min(blocks, together * gpu.sms), l2)
 
 
@@ -76,7 +65,7 @@ def predict(
 ) -> Prediction:
     rows, state, config = _by_line(execution, tallies, gpu), execution.state, execution.config
     most = dict(zip(RESOURCE_NAMES, state.heaviest.tolist(), strict=True))
-    total, blocks = total_work(rows), prod(config.grid)
+    total, blocks = work.total_work(rows), prod(config.grid)
     mean = max(total.instructions / blocks, 1)
     demand = Demand(
         total,
@@ -86,7 +75,7 @@ def predict(
         blocks_per_sm,
         BlockTimes(state.longest_time, state.total_time),
         BlockTimes(state.longest_plain_time, state.total_plain_time),
-        state.hottest_bucket // TICKS_PER_STEP,
+        state.hottest_bucket // layout.TICKS_PER_STEP,
         sqrt(max(state.squares[0] / blocks / (mean * mean) - 1, 0)),
     )
     lines = zip(execution.kernel.costs.lines, rows, strict=True)

@@ -28,16 +28,7 @@ from pytest_cudagrader.device.emulator.memory.regions import (
 from pytest_cudagrader.device.emulator.memory.undefined_origins import Origins
 from pytest_cudagrader.device.emulator.modules.kernel import Kernel
 from pytest_cudagrader.device.emulator.runtime import layout
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    LANES,
-    SEEN_BITS,
-    WRITTEN,
-    Action,
-    Launch,
-    Memory,
-    Service,
-    Status,
-)
+from pytest_cudagrader.device.emulator.runtime.layout import LANES, Action, Launch, Memory, Status
 from pytest_cudagrader.device.emulator.runtime.library import Runtime
 from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.places import Location
@@ -246,7 +237,7 @@ class Execution:
         memory.next_serial = max(memory.next_serial, self._last_block.serial + 1)
         self.touched, self.seen = {}, {}
         for entry in tables.touched[: state.touched_count].tolist():
-            number, seen = divmod(entry, 1 << SEEN_BITS)
+            number, seen = divmod(entry, 1 << layout.SEEN_BITS)
             region = self.touched[number] = self._table_of(number).regions[number]
             self.seen[number] = seen
             has_flags = region.written is not None and region.memory == Memory.GLOBAL
@@ -261,18 +252,18 @@ class Execution:
     def serve(self, service: int, warp_address: int, first: int, second: int) -> int:
         """Answer a call from native code. The meaning of `first` and `second` is the service's."""
         try:
-            if service == Service.PREPARE_REGION:
+            if service == layout.Service.PREPARE_REGION:
                 self._prepare(first, second)
-            elif service == Service.EXECUTE:
+            elif service == layout.Service.EXECUTE:
                 self._execute(self.tables.warp_at(warp_address), first, second)
-            elif service == Service.TAG_ORIGIN:
+            elif service == layout.Service.TAG_ORIGIN:
                 return self._tag_origin(self.tables.warp_at(warp_address), first, second)
-            elif service == Service.ADD_FLAGS:
+            elif service == layout.Service.ADD_FLAGS:
                 self.memory.regions[first].add_flags()
                 self.memory.install(self.memory.regions[first])
-            elif service == Service.KEEP_ORIGINAL:
+            elif service == layout.Service.KEEP_ORIGINAL:
                 self.originals[self.memory.regions[first]] = self.memory.regions[first].contents()
-            elif service == Service.RECOMPILE:
+            elif service == layout.Service.RECOMPILE:
                 self.kernel.recompile()
                 self.state.kernel = self.kernel.function_address
             else:
@@ -363,7 +354,7 @@ class Execution:
             start = copy.get(region.memory, 0) * region.stride
             span = slice(start + offset, start + min(offset + size, region.size))
             if size <= 8 and region.written is not None:  # A number; a string's end is not known.
-                self.printed_tags.update(set(region.written[span].tolist()) - {0, WRITTEN})
+                self.printed_tags.update(set(region.written[span].tolist()) - {0, layout.WRITTEN})
             return region.data[span].tobytes()
 
         text = format_output(read, template, arguments)

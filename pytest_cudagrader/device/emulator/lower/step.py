@@ -7,25 +7,10 @@ from functools import reduce
 
 from pytest_cudagrader.device.emulator.lower.frame import Frame
 from pytest_cudagrader.device.emulator.lower.ir import Code, Value
-from pytest_cudagrader.device.emulator.ptx.syntax import (
-    TYPE_BITS,
-    Immediate,
-    Instruction,
-    Negated,
-    Operand,
-    Register,
-    Symbol,
-    registers,
-)
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    DATA,
-    LANES,
-    Action,
-    Block,
-    Launch,
-    Memory,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.ptx import syntax
+from pytest_cudagrader.device.emulator.ptx.syntax import TYPE_BITS, Instruction, Operand, Register
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import LANES, Block, Launch, Memory, Warp
 from pytest_cudagrader.records.pipes.device_protocol import SourceCheck
 from pytest_cudagrader.system.errors import MalformedPtx, Unsupported
 
@@ -57,7 +42,7 @@ class Site:
 
     instruction: Instruction
     block: int
-    action: Action
+    action: layout.Action
     operation: int = 0
     memory: Memory = Memory.GENERIC
     width: int = 0
@@ -149,7 +134,7 @@ class Step:
 
     def undefined_in(self, *operands: Operand) -> Value | None:
         """The mask of lanes in which any of the operands is undefined, or None if none can be."""
-        masks = [m for r in registers(operands) if (m := self.scope.frame.undefined(r))]
+        masks = [m for r in syntax.registers(operands) if (m := self.scope.frame.undefined(r))]
         return reduce(Value.__or__, masks) if masks else None
 
     def operands(self, *types: str) -> list[Value]:
@@ -168,15 +153,15 @@ class Step:
         match operand:
             case Register() if operand.bits >= bits and (operand.bits == 1) == (bits == 1):
                 value = self.scope.frame.read(operand).resize(bits)
-            case Negated(register) if bits == 1:
+            case syntax.Negated(register) if bits == 1:
                 value = ~self.read(register, type_)
-            case Immediate(number, float_bits) if is_float and float_bits != bits:
+            case syntax.Immediate(number, float_bits) if is_float and float_bits != bits:
                 return self.code.constant(_real(number, float_bits), "double").resize(bits)
-            case Immediate(number):
+            case syntax.Immediate(number):
                 value = self.code.constant(number != 0 if bits == 1 else number, f"i{bits}")
-            case Symbol(name, offset) if name in self.scope.addresses:
+            case syntax.Symbol(name, offset) if name in self.scope.addresses:
                 value = self.code.constant(self.scope.addresses[name] + offset, f"i{bits}")
-            case Symbol(name):
+            case syntax.Symbol(name):
                 value = self._special_register(name).resize(bits)
             case _:
                 raise self.malformed()
@@ -231,7 +216,7 @@ class Step:
         if target.bits:
             self.results.append((target, value.as_integer().resize(target.bits, signed)))
 
-    def add_site(self, action: Action, operation: int = 0, **details: int) -> int:
+    def add_site(self, action: layout.Action, operation: int = 0, **details: int) -> int:
         """List this instruction as one that the runtime carries out, and return its number."""
         memory = Memory(details.pop("memory", 0))
         site = Site(self.instruction, self.scope.block, action, int(operation), memory, **details)
@@ -240,11 +225,11 @@ class Step:
 
     def stage(self, value: Value, plane: int) -> None:
         """Leave a value in the warp's record for the runtime."""
-        self.code.store(self.code.widened(value), "%warp", DATA + plane * LANES * 8)
+        self.code.store(self.code.widened(value), "%warp", layout.DATA + plane * LANES * 8)
 
     def collect(self, bits: int) -> Value:
         """Load the result that the runtime left in the warp's record."""
-        return self.code.load("%warp", DATA, f"i{bits}", True)
+        return self.code.load("%warp", layout.DATA, f"i{bits}", True)
 
 
 def call_runtime(code: Code, function: str, site: int, *given: Value) -> Value:

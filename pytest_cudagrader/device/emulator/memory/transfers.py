@@ -15,24 +15,17 @@ from pytest_cudagrader.device.emulator.memory.undefined_origins import Origins
 from pytest_cudagrader.device.emulator.runtime.layout import WRITTEN, Memory
 from pytest_cudagrader.device.emulator.streams.timeline import Job
 from pytest_cudagrader.device.emulator.streams.vector_clocks import Streams, Use
+from pytest_cudagrader.records import trace
 from pytest_cudagrader.records.coverage import why_missed
 from pytest_cudagrader.records.findings import Fact, Finding
 from pytest_cudagrader.records.gpus import timing
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.device_protocol import Reply, TraceRecord
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.records.trace import (
-    POISON,
-    ArrayLabel,
-    Copy,
-    DeviceCopy,
-    HostMemory,
-    Operation,
-    StreamPosition,
-)
+from pytest_cudagrader.records.trace import ArrayLabel, Copy, DeviceCopy, StreamPosition
 from pytest_cudagrader.system.errors import ProtocolError
 
-HOST_MEMORY: dict[str, HostMemory] = {
+HOST_MEMORY: dict[str, trace.HostMemory] = {
     "blocking": "pageable",
     "staged": "pageable",
     "queued": "pinned",
@@ -150,7 +143,7 @@ class Transfers:
         return Reply(), b""
 
     def _use(
-        self, operation: Operation, address: int, size: int, rows: int = 1, pitch: int = 0
+        self, operation: trace.Operation, address: int, size: int, rows: int = 1, pitch: int = 0
     ) -> Use:
         """A use of `rows` rows of `size` bytes, which start `pitch` bytes apart."""
         if rows > 1 and not 0 < size <= pitch:
@@ -186,7 +179,7 @@ class Transfers:
         return position.sequence_number
 
     def _queue_transfer(
-        self, request: protocol.Transfer, operation: Operation, size: int
+        self, request: protocol.Transfer, operation: trace.Operation, size: int
     ) -> StreamPosition | None:
         """Queue a copy between host and device. One that updates a mirror is on no stream."""
         if request.mode == "mirror":
@@ -248,7 +241,7 @@ class Transfers:
         if region.written is not None:
             missing = region.written[start : start + request.size] == 0
             if missing.any():
-                data = np.where(missing, np.uint8(POISON), data) if self._poison else data
+                data = np.where(missing, np.uint8(trace.POISON), data) if self._poison else data
                 if region not in self.reported_unwritten:
                     finding = _never_written(region, start, missing, request.where)
                     flags = missing.tobytes()

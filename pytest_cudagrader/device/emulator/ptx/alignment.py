@@ -4,14 +4,8 @@ from collections.abc import Mapping
 from math import gcd
 from typing import NamedTuple
 
-from pytest_cudagrader.device.emulator.ptx.syntax import (
-    Immediate,
-    Instruction,
-    Operand,
-    Register,
-    Symbol,
-    registers,
-)
+from pytest_cudagrader.device.emulator.ptx import syntax
+from pytest_cudagrader.device.emulator.ptx.syntax import Immediate, Instruction, Operand, Register
 
 WIDEST = 16
 MAX_PASSES = 20
@@ -79,7 +73,7 @@ class Alignment:
             before = dict(self._known)
             for instruction in instructions:
                 result = _result(instruction, [self.of(source) for source in instruction.sources])
-                targets = registers(instruction.targets)
+                targets = syntax.registers(instruction.targets)
                 for target in targets:
                     value = result if len(targets) == 1 else UNKNOWN
                     self._known[target] = self._known.get(target, value).either(value)
@@ -90,6 +84,6 @@ class Alignment:
     def of(self, operand: Operand) -> Residue:
         if isinstance(operand, Register):
             return self._known.get(operand, UNKNOWN)
-        if isinstance(operand, Symbol) and operand.name in self._symbols:
+        if isinstance(operand, syntax.Symbol) and operand.name in self._symbols:
             return Residue.of(self._symbols[operand.name] + operand.offset)
         return Residue.of(operand.value) if isinstance(operand, Immediate) else UNKNOWN

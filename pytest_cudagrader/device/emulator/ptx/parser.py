@@ -9,23 +9,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from pytest_cudagrader.device.emulator.ptx import syntax
 from pytest_cudagrader.device.emulator.ptx.lines import LineTable
-from pytest_cudagrader.device.emulator.ptx.syntax import (
-    TYPE_BITS,
-    Address,
-    Function,
-    Group,
-    Immediate,
-    Instruction,
-    Label,
-    Module,
-    Negated,
-    Operand,
-    Register,
-    Relocation,
-    Symbol,
-    Variable,
-)
+from pytest_cudagrader.device.emulator.ptx.syntax import Function, Module, Register, Symbol
 from pytest_cudagrader.device.emulator.ptx.tokens import Tokens
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import MalformedPtx, Unsupported
@@ -72,7 +58,7 @@ def parse(texts: Sequence[str], libraries: Sequence[str] = ()) -> Module:
     return module
 
 
-def _bits_of(number: Immediate, width: int) -> int:
+def _bits_of(number: syntax.Immediate, width: int) -> int:
     """An initial value's bits. A float may be written wider than the variable that it fills."""
     if (number.float_bits, width) != (64, 4):
         return number.value
@@ -186,7 +172,7 @@ class _Parser:
         """Give unique names to the targets of branches that were read before their labels."""
         for k, item in enumerate(function.body[first:], first):
             match item:
-                case Instruction(opcode="bra", sources=(Symbol(name),)) if name in names:
+                case syntax.Instruction(opcode="bra", sources=(Symbol(name),)) if name in names:
                     function.body[k] = replace(item, sources=(Symbol(names[name]),))
         for table in function.branch_tables.values():
             table[:] = [names.get(name, name) for name in table]
@@ -199,15 +185,15 @@ class _Parser:
         elif self.tokens.peek() in (".callprototype", ".calltargets"):
             self.tokens.skip_statement()
         else:
-            function.body.append(Label(name))
+            function.body.append(syntax.Label(name))
 
     def read_type(self) -> int:
         token = self.tokens.peek()
         if not token.startswith("."):
             raise self.tokens.unexpected("a type")
-        if token[1:] not in TYPE_BITS:
+        if token[1:] not in syntax.TYPE_BITS:
             raise Unsupported(f"the PTX type {token[:20]}")
-        return TYPE_BITS[self.tokens.take()[1:]]
+        return syntax.TYPE_BITS[self.tokens.take()[1:]]
 
     def read_registers(self) -> None:
         bits, scope = self.read_type(), self.scopes[-1]
@@ -222,7 +208,7 @@ class _Parser:
 
         self.separated(declare, ";")
 
-    def read_variable(self, linkage: str = "") -> Variable:
+    def read_variable(self, linkage: str = "") -> syntax.Variable:
         tokens = self.tokens
         if tokens.peek() not in SPACES:
             raise tokens.unexpected("a declaration")
@@ -240,7 +226,7 @@ class _Parser:
             tokens.expect("]")
         if align & (align - 1) or align > 1 << 16:
             raise MalformedPtx(f"{align} is not a valid alignment")
-        variable = Variable(name, space, size, align or width, linkage == ".extern")
+        variable = syntax.Variable(name, space, size, align or width, linkage == ".extern")
         if tokens.accept("="):
             variable = self.read_initial_value(variable, width)
         known = self.module.variables.get(name)
@@ -248,7 +234,7 @@ class _Parser:
             self.module.variables[name] = variable
         return variable
 
-    def read_initial_value(self, variable: Variable, width: int) -> Variable:
+    def read_initial_value(self, variable: syntax.Variable, width: int) -> syntax.Variable:
         tokens, data, relocations = self.tokens, bytearray(), []
 
         def read_address() -> Symbol:
@@ -261,12 +247,12 @@ class _Parser:
         def read_element() -> None:
             value = 0
             if not tokens.at_number():
-                relocations.append(Relocation(len(data), width, read_address()))
+                relocations.append(syntax.Relocation(len(data), width, read_address()))
             elif tokens.peek(1) == "(":
                 # `0xFF00(name)` is one byte of an address: `mask()` in PTX ISA, "Initializers".
                 byte = max(tokens.count().bit_length() - 1, 0) // 8
                 tokens.expect("(")
-                relocations.append(Relocation(len(data), 1, read_address(), min(byte, 7)))
+                relocations.append(syntax.Relocation(len(data), 1, read_address(), min(byte, 7)))
                 tokens.expect(")")
             else:
                 value = _bits_of(tokens.number(), width)
@@ -279,15 +265,15 @@ class _Parser:
         size = max(variable.size, len(data))
         return replace(variable, size=size, initial=bytes(data), relocations=tuple(relocations))
 
-    def read_instruction(self) -> Instruction:
+    def read_instruction(self) -> syntax.Instruction:
         tokens = self.tokens
         guard = self.read_simple_operand() if tokens.accept("@") else None
-        if not (guard is None or isinstance(guard, Register | Negated)):
+        if not (guard is None or isinstance(guard, Register | syntax.Negated)):
             raise MalformedPtx("a guard in the PTX is not a register")
         opcode, *modifiers = tokens.name().split(".")
         while tokens.peek().startswith("."):
             modifiers.append(tokens.take()[1:])
-        targets: list[Operand] = []
+        targets: list[syntax.Operand] = []
         if tokens.peek() != ";" and (opcode not in NO_TARGET or "red" in modifiers):
             targets.append(self.read_operand())
             if tokens.accept("|"):
@@ -296,29 +282,29 @@ class _Parser:
         sources = tuple(self.separated(self.read_operand, ";"))
         lines = self.lines
         parts = opcode, tuple(modifiers), tuple(targets), sources, lines.current, guard
-        return Instruction(
+        return syntax.Instruction(
             *parts,
             merged=lines.merged,
             in_vendor_library=lines.in_vendor_library,
             provided_line=lines.provided_line,
         )
 
-    def read_operand(self) -> Operand:
+    def read_operand(self) -> syntax.Operand:
         tokens = self.tokens
         for opening, closing in ("{}", "()"):
             if tokens.accept(opening):
-                return Group(tuple(self.separated(self.read_simple_operand, closing)))
+                return syntax.Group(tuple(self.separated(self.read_simple_operand, closing)))
         if not tokens.accept("["):
             return self.read_simple_operand()
         base = tokens.number() if tokens.at_number() else self.resolve(tokens.name())
-        address = Address(base, tokens.offset())
+        address = syntax.Address(base, tokens.offset())
         if tokens.peek() == ",":
             where = self.lines.current
             raise Unsupported("textures and surfaces", where.file, where.line)
         tokens.expect("]")
         return address
 
-    def read_simple_operand(self) -> Operand:
+    def read_simple_operand(self) -> syntax.Operand:
         tokens = self.tokens
         if tokens.at_number():
             return tokens.number()
@@ -328,4 +314,4 @@ class _Parser:
         found = self.resolve(tokens.name())
         if isinstance(found, Symbol):
             return Symbol(found.name, tokens.offset())
-        return Negated(found) if negated else found
+        return syntax.Negated(found) if negated else found
