@@ -15,24 +15,17 @@ from pytest_cudagrader.device.emulator.memory.undefined_origins import Origins
 from pytest_cudagrader.device.emulator.runtime.layout import WRITTEN, Memory
 from pytest_cudagrader.device.emulator.streams.timeline import Job
 from pytest_cudagrader.device.emulator.streams.vector_clocks import Streams, Use
+from pytest_cudagrader.records import trace
 from pytest_cudagrader.records.coverage import why_missed
 from pytest_cudagrader.records.findings import Fact, Finding
 from pytest_cudagrader.records.gpus import timing
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.device_protocol import Reply, TraceRecord
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.records.trace import (
-    POISON,
-    ArrayLabel,
-    Copy,
-    DeviceCopy,
-    HostMemory,
-    Operation,
-    StreamPosition,
-)
+from pytest_cudagrader.records.trace import ArrayLabel, Copy, DeviceCopy, StreamPosition
 from pytest_cudagrader.system.errors import ProtocolError
 
-HOST_MEMORY: dict[str, HostMemory] = {
+HOST_MEMORY: dict[str, trace.HostMemory] = {
     "blocking": "pageable",
     "staged": "pageable",
     "queued": "pinned",
@@ -87,11 +80,9 @@ class Transfers:
         mapped = {"upload": 0, "download": 0}
         for number in sorted(self._pages.keys() & {use.allocation for use in uses}):
             region, pages = self._pages[number]
+            base = region.base
             used = [
-                (
-                    pages.holding(u.start - region.base, u.stop - region.base, u.touched),
-                    u.span.is_written,
-                )
+                (pages.holding(u.start - base, u.stop - base, u.touched), u.span.is_written)
                 for u in uses
                 if u.allocation == number
             ]
@@ -152,7 +143,7 @@ class Transfers:
         return Reply(), b""
 
     def _use(
-        self, operation: Operation, address: int, size: int, rows: int = 1, pitch: int = 0
+        self, operation: trace.Operation, address: int, size: int, rows: int = 1, pitch: int = 0
     ) -> Use:
         """A use of `rows` rows of `size` bytes, which start `pitch` bytes apart."""
         if rows > 1 and not 0 < size <= pitch:
@@ -188,7 +179,7 @@ class Transfers:
         return position.sequence_number
 
     def _queue_transfer(
-        self, request: protocol.Transfer, operation: Operation, size: int
+        self, request: protocol.Transfer, operation: trace.Operation, size: int
     ) -> StreamPosition | None:
         """Queue a copy between host and device. One that updates a mirror is on no stream."""
         if request.mode == "mirror":
@@ -210,17 +201,14 @@ class Transfers:
         position = self._queue_transfer(request, "store", len(data))
         self._note_pages(request, len(data), data)
         self._write(region, start, len(data), np.frombuffer(data, np.uint8))
-        copy = replace(
-            _copy(request, "upload", len(data), position), is_constant=region.is_constant
-        )
-        self._emit(TraceRecord(transfer=copy))
+        copy = _copy(request, "upload", len(data), position)
+        self._emit(TraceRecord(transfer=replace(copy, is_constant=region.is_constant)))
         return Reply(sequence_number=position.sequence_number if position else 0), b""
 
     def fill(self, request: protocol.Fill, _: bytes) -> Answer:
         region, start = self._memory.span(request.address, request.size)
-        sequence_number = self._queue_within(
-            request, 1, self._use("store", request.address, request.size)
-        )
+        store = self._use("store", request.address, request.size)
+        sequence_number = self._queue_within(request, 1, store)
         self._note_pages(request, request.size)
         self._write(region, start, request.size, request.value)
         return Reply(sequence_number=sequence_number, written=(region.base,)), b""
@@ -253,7 +241,7 @@ class Transfers:
         if region.written is not None:
             missing = region.written[start : start + request.size] == 0
             if missing.any():
-                data = np.where(missing, np.uint8(POISON), data) if self._poison else data
+                data = np.where(missing, np.uint8(trace.POISON), data) if self._poison else data
                 if region not in self.reported_unwritten:
                     finding = _never_written(region, start, missing, request.where)
                     flags = missing.tobytes()
@@ -265,9 +253,8 @@ class Transfers:
         # The host reads mapped memory without a copy, where nothing can follow it.
         is_lost = undefined and request.mode == "mirror" and not self._poison
         self._emit(TraceRecord(transfer=copy, findings=(finding,) if finding and is_lost else ()))
-        return Reply(
-            sequence_number=position.sequence_number if position else 0, unwritten=finding
-        ), data.tobytes() + flags
+        sequence_number = position.sequence_number if position else 0
+        return Reply(sequence_number=sequence_number, unwritten=finding), data.tobytes() + flags
 
 
 def _copy(

@@ -1,6 +1,6 @@
 """Static dataflow analysis of a program's registers."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from functools import cached_property
 
 from pytest_cudagrader.device.emulator.ptx.blocks import reachable
@@ -17,15 +17,14 @@ from pytest_cudagrader.device.emulator.ptx.syntax import (
 # FETCHES can give an undefined result. An IMPURE result does not follow from the operands alone.
 FETCHES = {"ld", "ldu", "atom", "resume"}
 IMPURE = FETCHES | {"activemask", "malloc", "printf"}
-PER_THREAD = ("%tid", "%lane", "%warpid", "%clock", "%globaltimer")
+CLOCKS = ("%clock", "%globaltimer")
+PER_THREAD = ("%tid", "%lane", "%warpid", *CLOCKS)
 
 
-def is_pure(instruction: Instruction) -> bool:
-    """Whether an instruction gives every thread of a block one result, if given the same registers."""
+def is_pure(instruction: Instruction, varying: tuple[str, ...] = PER_THREAD) -> bool:
+    """Whether a result follows from the operands alone, none being a `varying` special register."""
     symbols = (leaf for leaf in leaves(instruction.sources) if isinstance(leaf, Symbol))
-    return instruction.opcode not in IMPURE and not any(
-        s.name.startswith(PER_THREAD) for s in symbols
-    )
+    return instruction.opcode not in IMPURE and not any(s.name.startswith(varying) for s in symbols)
 
 
 class Dataflow:
@@ -61,9 +60,6 @@ class Dataflow:
         starts = (r for i in self.instructions if not is_pure(i) for r in registers(i.targets))
         return reachable(starts, self.computed_from)
 
-    def definitions(self, register: Register) -> list[Instruction]:
-        return self._definitions.get(register, [])
-
     def uses(self, register: Register) -> list[Instruction]:
         return self._uses.get(register, [])
 
@@ -80,11 +76,10 @@ class Dataflow:
 
     def _find_uniform(self) -> set[Register]:
         """Registers that hold one value for a whole block of threads, whenever they are set."""
-        counts = Counter(r for i in self.instructions for r in registers(i.targets))
         uniform: set[Register] = set()
         for instruction in self.instructions:
             if is_pure(instruction) and uniform.issuperset(registers(instruction.sources)):
-                uniform.update(r for r in registers(instruction.targets) if counts[r] == 1)
+                uniform.update(r for r in registers(instruction.targets) if self.sole_definition(r))
         return uniform
 
     def roots(self, operands: tuple[Operand, ...]) -> set[Symbol]:

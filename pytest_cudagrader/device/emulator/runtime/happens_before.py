@@ -12,15 +12,8 @@ are arrays of words in the launch's arena, where later ones have higher addresse
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    LANES,
-    SERIAL_SHIFT,
-    THREAD_BITS,
-    Launch,
-    Status,
-    SyncState,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import LANES, Launch, SyncState, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import (
     block_at,
     clear,
@@ -90,18 +83,13 @@ def apply_barriers(warp: Warp, lane: int) -> int:
 @native
 def fence(warp: Warp, lanes: int, is_device_scope: int) -> None:
     launch_at(warp.launch, 0).clock += 1
-    warp_sync, block, stamp = (
-        sync_at(warp.sync, 0),
-        block_at(warp.block, 0),
-        now(warp) | is_device_scope,
-    )
+    warp_sync, block = sync_at(warp.sync, 0), block_at(warp.block, 0)
+    stamp = now(warp) | is_device_scope
     for lane in range(LANES):
         if lanes >> lane & 1:
             warp_sync.warp_epoch[lane] = apply_barriers(warp, lane) | is_device_scope
-            warp_sync.lane_fence[lane], warp_sync.block_epoch[lane] = (
-                stamp,
-                block.epoch | is_device_scope,
-            )
+            block_epoch = block.epoch | is_device_scope
+            warp_sync.lane_fence[lane], warp_sync.block_epoch[lane] = stamp, block_epoch
             warp_sync.fence_next = sync_at(block.sync, 0).fence_next = stamp
 
 
@@ -168,7 +156,7 @@ def synchronise(warp: Warp, lane: int, address: int, reads: int, writes: int) ->
     """Note a lane's atomic at `address`: a read acquires, and a write after a fence releases."""
     launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
     if launch.arena + ARENA_MARGIN > launch.arena_end:
-        launch.status = Status.OUT_OF_STAMPS
+        launch.status = layout.Status.OUT_OF_STAMPS
         return
     apply_barriers(warp, lane)
     warp_sync, block_sync = sync_at(warp.sync, 0), sync_at(block.sync, 0)
@@ -181,7 +169,7 @@ def synchronise(warp: Warp, lane: int, address: int, reads: int, writes: int) ->
         block_sync.acquired_next = joined(launch, block_sync.acquired_next, newest)
     if fences:
         release = release_of(warp, lane)
-        i64(release)[ATOMICS] = now(warp) + (1 << THREAD_BITS) | fences & 1
+        i64(release)[ATOMICS] = now(warp) + (1 << layout.THREAD_BITS) | fences & 1
         i64(location)[VALUE] = allocate(launch, NODE_WORDS)
         node = i64(i64(location)[VALUE])
         node[0], node[1], node[2], node[3] = newest, known, warp_sync.acquired, block_sync.acquired
@@ -204,9 +192,8 @@ def has_acquired(warp: Warp, lane: int, release: int) -> bool:
     launch, warp_sync, first = launch_at(warp.launch, 0), sync_at(warp.sync, 0), i64(release)[FIRST]
     launch.searches += 1
     top = pushed(launch, 0, sync_at(block_at(warp.block, 0).sync, 0).acquired, first)
-    top = pushed(
-        launch, pushed(launch, top, warp_sync.acquired, first), warp_sync.lane_acquired[lane], first
-    )
+    top = pushed(launch, top, warp_sync.acquired, first)
+    top = pushed(launch, top, warp_sync.lane_acquired[lane], first)
     while top:
         node = i64(top)
         # Each node of a location leads to all its earlier ones.
@@ -226,14 +213,13 @@ def covers(limit: int, stamp: int, is_same_block: int) -> bool:
 @native
 def is_ordered(warp: Warp, lane: int, stamp: int, is_atomic: int) -> bool:
     """Whether fences put the access with this stamp before what the lane does now."""
-    launch, serial = launch_at(warp.launch, 0), stamp >> SERIAL_SHIFT
+    launch, serial = launch_at(warp.launch, 0), stamp >> layout.SERIAL_SHIFT
     is_same_block = int(serial == block_at(warp.block, 0).serial)
     found = look_up(launch, serial, RELEASES, 0)
     apply_barriers(warp, lane)
     for scope in range(3 if found else 0):
-        release = i64(i64(found)[VALUE] + release_list_offset(launch, scope, stamp & THREAD_MASK))[
-            0
-        ]
+        newest = i64(i64(found)[VALUE] + release_list_offset(launch, scope, stamp & THREAD_MASK))
+        release = newest[0]
         while release:
             row = i64(release)
             other = row[scope + 2] if scope else row[ATOMICS] * is_atomic
