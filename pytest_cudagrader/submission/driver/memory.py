@@ -2,6 +2,7 @@
 
 import gc
 import mmap
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -40,12 +41,11 @@ def _page_lock(context: Context, host: np.ndarray, kind: Kind) -> Allocation:
 
 def allocate_host(context: Context, size: int, kind: Literal["pinned", "managed"]) -> Allocation:
     """Page-locked memory. It has pages of its own, so that a front end can protect them."""
-    try:
+    with suppress(OSError, OverflowError):
         pages = mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY)
-    except (OSError, OverflowError):
-        finding = Finding.of("out-of-memory", "host-memory-full", "check-shape", size=size)
-        raise CudaError(Code.OUT_OF_MEMORY, finding) from None
-    return _page_lock(context, np.frombuffer(pages, np.uint8), kind)
+        return _page_lock(context, np.frombuffer(pages, np.uint8), kind)
+    finding = Finding.of("out-of-memory", "host-memory-full", "check-shape", size=size)
+    raise CudaError(Code.OUT_OF_MEMORY, finding)
 
 
 def allocate_managed(context: Context, size: int) -> Allocation:
