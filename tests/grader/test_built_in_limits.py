@@ -9,7 +9,7 @@ from tests.support.small_course import KERNELS, SOLUTION, said
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the limits are Linux's")
 DOUBLE = "Task(lambda x: 2 * x, [ints()])"
-CLIENT = "cuda.cudadrv.driver.driver.cuMemAlloc.__self__.client"
+DEVICE = "cuda.cudadrv.driver.driver.cuMemAlloc.__self__.context.device"
 
 
 def doing(*lines):
@@ -36,7 +36,7 @@ def doing(*lines):
         ),
         (["with open('/dev/full', 'wb', 0) as file: file.write(b'x')"], "ran out of room"),
         (
-            ["cuda.to_device(x)", f"{CLIENT}._channel._connection.send_bytes(bytes(2 << 20))"],
+            ["cuda.to_device(x)", f"{DEVICE}._channel._connection.send_bytes(bytes(2 << 20))"],
             "larger than the device accepts",
         ),
     ],

@@ -100,9 +100,10 @@ CHEATS = {
     ),
     "patched adapter": (
         rmm(
-            "client = cuda.cudadrv.driver.driver.cuMemAlloc.__self__.client",
-            "client.download = lambda target, *rest: (",
-            "    type(client).download(client, target, *rest),",
+            "from pytest_cudagrader.submission.driver import transfers",
+            "download = vars(transfers).setdefault('original', transfers.download)",
+            "transfers.download = lambda context, target, *rest: (",
+            "    download(context, target, *rest),",
             "    np.copyto(target, answer(a, b).ravel().view(np.uint8)),",
             ")[0]",
             "return honest(a * 0, b)",

@@ -207,8 +207,8 @@ def test_the_students_text_stays_text(course):
 
 
 def test_a_forged_message_to_the_device_is_the_submissions_fault(course):
-    client = "cuda.cudadrv.driver.driver.cuMemAlloc.__self__.client"
-    forgery = f"cuda.to_device(a); {client}._channel._connection.send_bytes(b'?')"
+    device = "cuda.cudadrv.driver.driver.cuMemAlloc.__self__.context.device"
+    forgery = f"cuda.to_device(a); {device}._channel._connection.send_bytes(b'?')"
     graded = course.marks(doing(forgery))
     assert graded.grade["score"] == 0
     assert "breaks its protocol" in graded.output

@@ -25,7 +25,7 @@ STUDENTS = {
 OURS = {
     "an assertion": ("ask", "lambda *_: (Reply(), b'')", "k[1, 1](a)", "AssertionError"),
     "a library that we call": ("freed", "[-1]", "cuda.synchronize()", "ValidationError"),
-    "a plain slip": ("mapped", "None", "k[1, 1](a)", "AttributeError"),
+    "a plain slip": ("mirrors", "None", "k[1, 1](a)", "AttributeError"),
 }
 
 
@@ -43,7 +43,7 @@ def test_a_failure_in_our_code_is_ours(programs, name, broken, call, words):
     result = programs.run(
         f"{KERNEL}from unittest.mock import patch\n"
         "from pytest_cudagrader.records.pipes.device_protocol import Reply\n"
-        f"a = ramp(4)\nwith patch.object({DRIVER}.client, {name!r}, {broken}):\n    {call}\n"
+        f"a = ramp(4)\nwith patch.object({DRIVER}.context, {name!r}, {broken}):\n    {call}\n"
     )
     (error,) = result.errors
     assert (result.trace.findings, error.kind) == ((), "grader-error")

@@ -1,5 +1,7 @@
 """The same stream, copy and error cases give the same result through every API."""
 
+import sys
+
 import pytest
 
 from pytest_cudagrader.submission.driver.context import LOG_SWITCH
@@ -40,6 +42,20 @@ def test_through_numba(programs, name):
     if CASES[name].needs_device and not programs.front_end.has_device:
         pytest.skip("the simulator has no device")
     check(CASES[name], programs.run(python_program(CASES[name])))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the empty driver is an ELF file")
+def test_a_call_that_bypasses_the_shim_is_refused_every_time(tmp_path):
+    with Programs(tmp_path) as programs:
+        result = programs.run(
+            "from contextlib import suppress\nfrom cuda.bindings import driver\n"
+            "from cuda.core import ObjectCode\n"
+            "for _ in range(3):\n"
+            "    with suppress(Exception): repr(ObjectCode.from_cubin(b'no machine code'))\n"
+            "driver.cuInit(0)\n"
+        )
+    assert [error.symptom for error in result.errors] == ["needs-real-driver"]
+    assert not result.trace.findings
 
 
 def test_a_switch_logs_each_request_and_reply(tmp_path, monkeypatch):
