@@ -102,6 +102,6 @@ def test_classroom_50s_bundle_is_public_and_grades(course, tmp_path, offline):
     subprocess.run(command, cwd=checkout, env=offline | RUNNER | actions, check=True)
     assert not (tmp_path / "summary").exists()
     result = json.loads((checkout / "result.json").read_text())
-    assert (result["score"], result["max-score"], len(result["tests"])) == (93, 100, 12)
+    assert (result["score"], result["max-score"], len(result["tests"])) == (82, 100, 13)
     assert "Score: 81.51 / 100" in (checkout / "release-body.md").read_text(encoding="utf-8")
     assert (checkout / "README.md").read_text().startswith("# A3")
