@@ -214,7 +214,7 @@ def _places(sizes: tuple[int, ...]) -> list[slice]:
     return [slice(*bounds) for bounds in pairwise(accumulate(sizes, initial=0))]
 
 
-class RepeatLaunch(Request):
+class RepeatLaunch(Message):
     """Run the last `Launch` that had this handle again, with the arguments in the payload."""
 
     op: Literal["repeat"] = "repeat"

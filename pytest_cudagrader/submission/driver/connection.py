@@ -5,8 +5,8 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Protocol
 
-from pytest_cudagrader.records.pipes.device_protocol import Reply, Request
-from pytest_cudagrader.records.pipes.wire import Channel
+from pytest_cudagrader.records.pipes.device_protocol import Reply
+from pytest_cudagrader.records.pipes.wire import Channel, Message
 from pytest_cudagrader.submission.driver.errors import Code, DeviceError
 from pytest_cudagrader.system import limits
 
@@ -19,7 +19,7 @@ class DeviceConnection(Protocol):
     def is_inherited(self) -> bool:
         """Whether this process is a fork of the one that opened the connection."""
 
-    def send(self, request: Request, payload: bytes | memoryview) -> None: ...
+    def send(self, request: Message, payload: bytes | memoryview) -> None: ...
 
     def receive(self) -> tuple[Reply, bytes]: ...
 
@@ -35,7 +35,7 @@ class PipeConnection:
     def is_inherited(self) -> bool:
         return self._channel is not None and os.getpid() != self._owner
 
-    def send(self, request: Request, payload: bytes | memoryview) -> None:
+    def send(self, request: Message, payload: bytes | memoryview) -> None:
         if self._channel is None:
             self._channel, self._owner = Channel(self._connect(), Reply, REPLY_BYTES), os.getpid()
         try:

@@ -14,7 +14,7 @@ import numpy as np
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Reply
-from pytest_cudagrader.records.pipes.wire import INLINE_BYTES
+from pytest_cudagrader.records.pipes.wire import INLINE_BYTES, Message
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.driver.allocations import Allocation, Allocations
 from pytest_cudagrader.submission.driver.callbacks import CallbackThread
@@ -138,7 +138,7 @@ class Context:
         """Forget a kernel's fault, so that the next case or cell starts as a new process would."""
         self.async_error = self.sticky_error = None
 
-    def send(self, request: protocol.Request, payload: bytes | memoryview = b"") -> None:
+    def send(self, request: Message, payload: bytes | memoryview = b"") -> None:
         """Send a request, after reading any reply that is due and freeing what has been dropped."""
         self.finish_launch()
         while self.freed and not self.callbacks.is_busy:
@@ -226,7 +226,7 @@ class Context:
                 self.async_error = None
             raise error
 
-    def _send(self, request: protocol.Request, payload: bytes | memoryview) -> None:
+    def _send(self, request: Message, payload: bytes | memoryview) -> None:
         if self._logs:
             _log(">", request, len(payload))
         self.device.send(request, payload)
@@ -244,6 +244,6 @@ class Context:
         return reply, data
 
 
-def _log(direction: str, message: protocol.Request | Reply, payload_bytes: int) -> None:
+def _log(direction: str, message: Message, payload_bytes: int) -> None:
     name, fields = type(message).__name__, message.model_dump_json(exclude_defaults=True)
     print(f"driver {direction} {name} {fields} + {payload_bytes} bytes", file=sys.stderr)

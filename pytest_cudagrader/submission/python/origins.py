@@ -76,7 +76,7 @@ def caller() -> Location:
     frame: FrameType | None = sys._getframe(1)
     provided = None
     while frame and not is_students(file := frame.f_code.co_filename):
-        if not provided and is_provided(file):
+        if PROVIDED and not provided and is_provided(file):
             provided = location(file, frame.f_lineno)
         frame = frame.f_back
     return location(file, frame.f_lineno) if frame else provided or _FALLBACK_CALLERS[-1]

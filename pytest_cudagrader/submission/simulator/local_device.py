@@ -52,7 +52,7 @@ class LocalDevice:
         self.clocks.enqueue(stream := self.wait_for_callbacks(handle))
         return self.clocks.position(stream, spans)
 
-    def send(self, request: protocol.Request, payload: bytes | memoryview) -> None:
+    def send(self, request: object, payload: bytes | memoryview) -> None:
         assert isinstance(request, protocol.StreamRequest)
         self._reply = self.clocks.answer(request, self.records.append)
 
