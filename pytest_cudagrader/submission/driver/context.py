@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,7 @@ LOG_SWITCH = "CUDAGRADER_LOG_DRIVER"
 # Lower numbers stand for the default streams, as in cuda.h.
 FIRST_HANDLE = 16
 FREES_PER_REQUEST = 1000
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,12 @@ class Context:
             raise type(self.sticky_error)(self.sticky_error.code, self.sticky_error.finding)
         if self.callbacks.is_current and not ignores_errors:
             raise invalid("call-in-callback", "signal-the-host", Code.NOT_PERMITTED)
+
+    def call(self, operation: Callable[..., T], *arguments: object) -> T:
+        """Run one of the program's CUDA calls under the lock, unless the context is unusable."""
+        self.check_usable()
+        with self.lock:
+            return operation(*arguments)
 
     def clear_errors(self) -> None:
         """Forget a kernel's fault, so that the next case or cell starts as a new process would."""

@@ -62,9 +62,7 @@ def driver_call(method: F) -> F:
     @wraps(method)
     def call(driver: "Driver", *arguments: Any) -> Any:
         try:
-            driver.context.check_usable()
-            with driver.context.lock:
-                return method(driver, *arguments)
+            return driver.context.call(method, driver, *arguments)
         except CudaError as error:
             raise numba_error(error) from None
 

@@ -35,9 +35,7 @@ class LocalDevice:
     def call(self, operation: Callable[..., Any], *arguments: Any) -> Any:
         """Call one of the driver's operations on the context."""
         try:
-            self.context.check_usable()
-            with self.context.lock:
-                return operation(self.context, *arguments)
+            return self.context.call(operation, self.context, *arguments)
         except CudaError as error:
             raise students_mistake(error, error.finding) from None
 
