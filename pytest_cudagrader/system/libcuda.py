@@ -11,6 +11,9 @@ from pytest_cudagrader.system.errors import GraderError
 NOT_READY = 600
 # Values of CUdevice_attribute in cuda.h.
 MULTIPROCESSORS, MEMORY_CLOCK_KHZ, BUS_BITS, MAJOR, MINOR = 16, 36, 37, 75, 76
+# CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES and CU_LIMIT_MALLOC_HEAP_SIZE in cuda.h. The runtime
+# API uses the same numbers.
+MAX_DYNAMIC_SHARED, HEAP_LIMIT = 8, 2
 
 
 class DriverError(GraderError):

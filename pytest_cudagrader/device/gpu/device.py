@@ -16,13 +16,11 @@ from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Reply, TraceRecord
 from pytest_cudagrader.records.trace import POISON, Copy, Timing
 from pytest_cudagrader.system.errors import ProtocolError
-from pytest_cudagrader.system.libcuda import Driver, DriverError
+from pytest_cudagrader.system.libcuda import HEAP_LIMIT, MAX_DYNAMIC_SHARED, Driver, DriverError
 
 # Errors from here up are taken as a kernel's own faults, after which the context is lost. 700 is
 # CUDA_ERROR_ILLEGAL_ADDRESS (CUDA Driver API, `CUresult`).
 FIRST_FAULT = 700
-# CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES and CU_LIMIT_MALLOC_HEAP_SIZE in cuda.h.
-MOST_DYNAMIC_SHARED, HEAP_LIMIT = 8, 2
 ADDRESS = ctypes.c_uint64
 
 
@@ -147,7 +145,7 @@ class GpuDevice(Device):
         function = self.numbered(self._modules, request.module)[1]
         if request.allowed_shared_bytes:
             allowed = request.allowed_shared_bytes
-            self._driver.call("cuFuncSetAttribute", function, MOST_DYNAMIC_SHARED, allowed)
+            self._driver.call("cuFuncSetAttribute", function, MAX_DYNAMIC_SHARED, allowed)
         if request.heap_bytes != self._heap_bytes:
             self._driver.call("cuCtxSetLimit", HEAP_LIMIT, request.heap_bytes)
             self._heap_bytes = request.heap_bytes

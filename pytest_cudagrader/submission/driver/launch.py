@@ -13,9 +13,7 @@ from pytest_cudagrader.submission.driver import streams, transfers
 from pytest_cudagrader.submission.driver.context import Context, PreparedLaunch
 from pytest_cudagrader.submission.driver.errors import invalid
 from pytest_cudagrader.submission.driver.host_memory import AsyncAccess
-
-# `CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES`.
-MAX_DYNAMIC_SHARED = 8
+from pytest_cudagrader.system.libcuda import MAX_DYNAMIC_SHARED
 
 
 @dataclass

@@ -5,11 +5,11 @@ from pytest_cudagrader.submission.cuda_cpp.runtime.launches import kernel_at
 from pytest_cudagrader.submission.cuda_cpp.runtime.state import Int, Runtime, api
 from pytest_cudagrader.submission.driver import device, launch, memory, streams
 from pytest_cudagrader.submission.driver.errors import Code, invalid
+from pytest_cudagrader.system.libcuda import HEAP_LIMIT
 
 # `cudaDeviceMask`, and the number of values in `cudaFuncCache` (driver_types.h).
 DEVICE_FLAGS, CACHE_CONFIGS = 0xFF, 4
-# The default for each `cudaLimit`, as on an H100, and the number of the one for the heap.
-HEAP_LIMIT = 2
+# The default for each `cudaLimit`, as on an H100.
 LIMITS = (1024, 8_650_752, HEAP_BYTES, 0, 2048, 64, 9_830_400)
 
 
