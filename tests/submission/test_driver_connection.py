@@ -77,7 +77,7 @@ def test_ctrl_c_does_not_cut_an_upload_in_half(ends):
     try:
         threading.Thread(target=serve, daemon=True).start()
         with pytest.raises(KeyboardInterrupt):
-            transfers.upload(context, 512, data, transfers.Issue())
+            transfers.upload(context, 512, data, transfers.CopyOptions())
     finally:
         signal.signal(signal.SIGINT, usual)
     assert received == [data.tobytes()]

@@ -236,7 +236,7 @@ class TaskCall:
             address = allocate(rt.context, len(data))
             if position < self._inputs:
                 transfers.upload(
-                    rt.context, address, np.frombuffer(data, np.uint8), transfers.Issue()
+                    rt.context, address, np.frombuffer(data, np.uint8), transfers.CopyOptions()
                 )
         else:
             (memory := _lend(rt, len(data)))[:] = np.frombuffer(data, np.uint8)
@@ -250,7 +250,7 @@ class TaskCall:
         if self._job.entry == "host":
             data[:] = host_bytes(address, data.size)
         else:
-            transfers.download(rt.context, data, address, transfers.Issue())
+            transfers.download(rt.context, data, address, transfers.CopyOptions())
         return np.ndarray(given.shape, given.dtype, data, order="F" if given.flags.fnc else "C")
 
     def outcome(self) -> tuple[Outcome, bytes]:

@@ -42,7 +42,8 @@ class Host:
     report: Callable[[Finding], None]
     # Shows what kernels have printed.
     show: Callable[[bytes], None]
-    # Whether that output is held back until the host waits. numba's is not lost without a wait.
+    # Whether that output appears only when the host synchronises. On a GPU, a C++ program that exits
+    # without doing so loses the output, and a numba program does not.
     buffers_printf: bool = False
     # Whether kernels use page-locked memory by its address on the host. numba asks for the device's.
     has_unified_addresses: bool = False
@@ -115,7 +116,8 @@ class Context:
         # The failure of work that the host has not waited for, and the one that every call returns.
         self.async_error: Exception | None = None
         self.sticky_error: CudaError | None = None
-        # Whether the host may go on before a routine launch ends, and the one that it has left.
+        # Whether a launch that was short and clean last time may return before its reply has been
+        # read, and the launch whose reply is still unread.
         self.runs_ahead = False
         self.unfinished: PreparedLaunch | None = None
         self._is_reply_due, self._logs = False, bool(os.environ.get(LOG_SWITCH))
@@ -127,7 +129,7 @@ class Context:
         return self._queued_at or self.host.caller()
 
     def check_usable(self, ignores_errors: bool = False) -> None:
-        """Raise what a call fails with before it starts. This comes before taking the lock."""
+        """Raise if CUDA cannot be called now: after a fork or a kernel's fault, or in a callback."""
         if self.device.is_inherited:
             raise CudaError(Code.NOT_INITIALIZED)
         if self.sticky_error and not ignores_errors:

@@ -12,7 +12,8 @@ from pytest_cudagrader.submission.driver.errors import Code, CudaError, invalid
 
 # `CU_EVENT_DISABLE_TIMING`.
 DISABLE_TIMING = 2
-# A host that has been busy for this much longer than the timed work would find it done on a GPU.
+# If the host asks for an elapsed time this much later than the timed work would have ended, the
+# call succeeds without a wait, as it would on a GPU.
 LONG_HOST_WORK_MILLISECONDS = 100
 
 

@@ -12,7 +12,7 @@ from pytest_cudagrader.submission.driver.allocations import Allocation
 from pytest_cudagrader.submission.driver.context import Context
 from pytest_cudagrader.submission.driver.errors import Code, CudaError, invalid
 from pytest_cudagrader.submission.driver.host_memory import Unwritten, host_bytes
-from pytest_cudagrader.submission.driver.transfers import Issue
+from pytest_cudagrader.submission.driver.transfers import CopyOptions
 
 # A copy this many times too large suggests an allocation without `sizeof`. 2 is left out, since
 # that is more often a wrong count than an array of shorts.
@@ -63,15 +63,16 @@ def _checked(context: Context, pointer: int, size: int, side: str) -> Allocation
 def check_direction(
     context: Context, target: int, source: int, direction: Direction, misplaces_symbol: bool = False
 ) -> None:
-    """Refuse a direction that calls pageable memory the device's, and note any other mismatch.
+    """Check a `cudaMemcpyKind` against its pointers. CUDA leaves a mismatch undefined.
 
-    CUDA calls a mismatch undefined. An H100 refuses just these, and carries out the rest. It also
-    refuses a direction that puts a symbol on the host, which the caller says by `misplaces_symbol`.
+    An H100 refuses the copy if the direction treats pageable host memory as device memory, or a
+    symbol as host memory (`misplaces_symbol`). It carries out any other mismatch, which gets a note.
     """
     if direction == Direction.Default or not (source and target):
         return
     ends = context.allocations.find(source), context.allocations.find(target)
     real = [bool(end and end.is_on_device) for end in ends]
+    # An entry for each mismatched end, which is true if that end is pageable host memory.
     wrong = [
         is_said_on_device
         for end, is_said_on_device, is_on_device in zip(ends, direction.sides, real, strict=True)
@@ -111,7 +112,7 @@ def copy(
     source: int,
     size: int,
     direction: Direction,
-    issue: Issue,
+    options: CopyOptions,
     on_unwritten: Callable[[Unwritten], None] | None = None,
 ) -> None:
     if not size:
@@ -124,21 +125,21 @@ def copy(
     device_target = _on_device(context, target, goal, direction.sides[1])
     if device_source and device_target:
         request = CopyWithin(
-            target=device_target, source=device_source, size=size, stream=issue.stream
+            target=device_target, source=device_source, size=size, stream=options.stream
         )
         managed = host_bytes(target, size) if device_target != target else None
         transfers.write_on_device(context, request, managed)
     elif device_target:
-        transfers.upload(context, device_target, host_bytes(source, size), issue)
+        transfers.upload(context, device_target, host_bytes(source, size), options)
     elif device_source:
-        transfers.download(context, host_bytes(target, size), device_source, issue, on_unwritten)
+        transfers.download(context, host_bytes(target, size), device_source, options, on_unwritten)
     else:
-        return _on_host(context, issue.stream, partial(ctypes.memmove, target, source, size))
+        return _on_host(context, options.stream, partial(ctypes.memmove, target, source, size))
     # Managed memory is also the host's, and a copy between two host pointers is synchronous.
     is_managed = device_source not in (0, source) or device_target not in (0, target)
     has_device_side = device_source == source or device_target == target
-    if is_managed and not (issue.is_async and has_device_side):
-        streams.wait(context, StreamRequest(action="stream_synchronize", stream=issue.stream))
+    if is_managed and not (options.is_async and has_device_side):
+        streams.wait(context, StreamRequest(action="stream_synchronize", stream=options.stream))
 
 
 def _joined_rows(width: int, height: int, *pitches: int) -> tuple[int, int]:
@@ -155,7 +156,7 @@ def copy_2d(
     width: int,
     height: int,
     direction: Direction,
-    issue: Issue,
+    options: CopyOptions,
     on_unwritten: Callable[[Unwritten], None] | None = None,
 ) -> None:
     """A pitched copy. `target` and `source` are each a pointer and a pitch."""
@@ -173,24 +174,26 @@ def copy_2d(
             rows=height,
             target_pitch=to_pitch,
             source_pitch=pitch,
-            stream=issue.stream,
+            stream=options.stream,
         )
         return transfers.write_on_device(context, request)
     for row in range(height):
-        pointers, own = (
-            (to + row * to_pitch, start + row * pitch),
-            issue._replace(continues=row > 0),
-        )
+        pointers = to + row * to_pitch, start + row * pitch
+        own = options._replace(continues=row > 0)
         copy(context, *pointers, width, direction, own, on_unwritten)
 
 
-def fill(context: Context, target: int, value: int, size: int, issue: Issue) -> None:
+def fill(context: Context, target: int, value: int, size: int, options: CopyOptions) -> None:
     if not size:
         return
-    goal, stream = _checked(context, target, size, "destination"), issue.stream
+    goal, stream = _checked(context, target, size, "destination"), options.stream
     if address := _on_device(context, target, goal, True):
         request = Fill(
-            address=address, value=value & 255, size=size, stream=stream, continues=issue.continues
+            address=address,
+            value=value & 255,
+            size=size,
+            stream=stream,
+            continues=options.continues,
         )
         transfers.write_on_device(context, request)
         if address != target:
@@ -202,8 +205,14 @@ def fill(context: Context, target: int, value: int, size: int, issue: Issue) -> 
 
 
 def fill_2d(
-    context: Context, target: int, pitch: int, value: int, width: int, height: int, issue: Issue
+    context: Context,
+    target: int,
+    pitch: int,
+    value: int,
+    width: int,
+    height: int,
+    options: CopyOptions,
 ) -> None:
     width, height = _joined_rows(width, height, pitch)
     for row in range(height):
-        fill(context, target + row * pitch, value, width, issue._replace(continues=row > 0))
+        fill(context, target + row * pitch, value, width, options._replace(continues=row > 0))

@@ -15,7 +15,7 @@ from pytest_cudagrader.system import limits
 CHUNK = limits.PAYLOAD_BYTES // 2
 
 
-class Issue(NamedTuple):
+class CopyOptions(NamedTuple):
     """How a copy or a fill is issued."""
 
     # The device's number for its stream.
@@ -61,50 +61,57 @@ def _with_host_pointers(context: Context, data: np.ndarray) -> np.ndarray:
 
 
 def _chunks(
-    context: Context, host: np.ndarray, address: int, issue: Issue, mode: CopyMode
+    context: Context, host: np.ndarray, address: int, options: CopyOptions, mode: CopyMode
 ) -> Iterator[tuple[int, np.ndarray, dict[str, object]]]:
     """The parts in which host memory crosses the pipe: each one's offset, bytes and fields."""
     found = context.allocations.find(host.ctypes.data)
     for start in range(0, host.size, CHUNK):
         fields: dict[str, object] = {
             "address": address + start,
-            "stream": issue.stream,
+            "stream": options.stream,
             "mode": mode,
             "is_pinned": bool(found and found.is_page_locked),
             "is_managed": bool(mode == "mirror" and found and found.kind == "managed"),
-            "continues": issue.continues or start > 0,
+            "continues": options.continues or start > 0,
         }
         yield start, host[start : start + CHUNK], fields
 
 
-def _send(context: Context, address: int, data: np.ndarray, issue: Issue, mode: CopyMode) -> None:
-    for _, part, fields in _chunks(context, data, address, issue, mode):
+def _send(
+    context: Context, address: int, data: np.ndarray, options: CopyOptions, mode: CopyMode
+) -> None:
+    for _, part, fields in _chunks(context, data, address, options, mode):
         payload = with_device_pointers(context, part).data
         number = context.ask(protocol.Upload.model_validate(fields), payload)[0].sequence_number
         if mode == "queued" and number:
-            context.pending.add(AsyncAccess(part, False, issue.stream, number, context.caller))
+            context.pending.add(AsyncAccess(part, False, options.stream, number, context.caller))
 
 
 def _fetch(
-    context: Context, target: np.ndarray, address: int, issue: Issue, mode: CopyMode, after: int = 0
+    context: Context,
+    target: np.ndarray,
+    address: int,
+    options: CopyOptions,
+    mode: CopyMode,
+    after: int = 0,
 ) -> Unwritten | None:
     """Fill `target` from the device, and return which bytes nothing had written, if any.
 
     For a mirror, `after` is the sequence number of the work that wrote it.
     """
     unwritten = None
-    for start, part, fields in _chunks(context, target, address, issue, mode):
+    for start, part, fields in _chunks(context, target, address, options, mode):
         reply, data = context.ask(protocol.Download.model_validate(fields | {"size": part.size}))
         number = reply.sequence_number if mode == "queued" else after
         arrived = _with_host_pointers(context, np.frombuffer(data, np.uint8, part.size))
-        context.deferred_writes.write(part, arrived, issue.stream, number)
+        context.deferred_writes.write(part, arrived, options.stream, number)
         if reply.unwritten:
             unwritten = unwritten or Unwritten(
                 target.ctypes.data, np.zeros(target.size, bool), reply.unwritten
             )
             unwritten.flags[start : start + part.size] = np.frombuffer(data, bool, offset=part.size)
         if mode == "queued" and number:
-            context.pending.add(AsyncAccess(part, True, issue.stream, number, context.caller))
+            context.pending.add(AsyncAccess(part, True, options.stream, number, context.caller))
     return unwritten
 
 
@@ -119,14 +126,14 @@ def mirrors_synced(context: Context, is_needed: bool = True) -> Iterator[None]:
     with context.deferred_writes.visible():
         for mirror in list(context.mirrors.values()) if is_needed else ():
             if mirror.last_synced is None or not np.array_equal(mirror.host, mirror.last_synced):
-                _send(context, mirror.address, mirror.host, Issue(), "mirror")
+                _send(context, mirror.address, mirror.host, CopyOptions(), "mirror")
                 mirror.last_synced = mirror.host.copy()
         yield
 
 
 def fetch_mirror(context: Context, mirror: Mirror, stream: int = 0, after: int = 0) -> None:
     """Update the host's copy, once the work with the sequence number `after` has written it."""
-    _fetch(context, mirror.host, mirror.address, Issue(stream), "mirror", after)
+    _fetch(context, mirror.host, mirror.address, CopyOptions(stream), "mirror", after)
     mirror.last_synced = mirror.host.copy()
 
 
@@ -138,7 +145,7 @@ def _on_device(context: Context, source: int, target: int, size: int) -> Iterato
         yield
         if written and written.last_synced is not None:
             part = slice(target - written.address, target - written.address + size)
-            _fetch(context, written.host[part], target, Issue(), "mirror")
+            _fetch(context, written.host[part], target, CopyOptions(), "mirror")
             written.last_synced[part] = written.host[part]
 
 
@@ -151,33 +158,33 @@ def _issue(context: Context, stream: int, mode: CopyMode, work: Callable[[], Non
         work()
 
 
-def upload(context: Context, address: int, data: np.ndarray, issue: Issue) -> None:
-    mode = copy_mode(context, data.ctypes.data, issue.is_async, is_upload=True)
+def upload(context: Context, address: int, data: np.ndarray, options: CopyOptions) -> None:
+    mode = copy_mode(context, data.ctypes.data, options.is_async, is_upload=True)
 
     def work() -> None:
         with _on_device(context, 0, address, data.size):
-            _send(context, address, data, issue, mode)
+            _send(context, address, data, options, mode)
 
-    _issue(context, issue.stream, mode, work)
+    _issue(context, options.stream, mode, work)
 
 
 def download(
     context: Context,
     target: np.ndarray,
     address: int,
-    issue: Issue,
+    options: CopyOptions,
     on_unwritten: Callable[[Unwritten], None] | None = None,
 ) -> None:
     """`on_unwritten` hears of bytes that nothing wrote. In grading, the answer shows if they matter."""
-    mode = copy_mode(context, target.ctypes.data, issue.is_async, is_upload=False)
+    mode = copy_mode(context, target.ctypes.data, options.is_async, is_upload=False)
 
     def work() -> None:
         with _on_device(context, address, 0, 0):
-            unwritten = _fetch(context, target, address, issue, mode)
+            unwritten = _fetch(context, target, address, options, mode)
         if unwritten and on_unwritten and not context.config.grading:
             on_unwritten(unwritten)
 
-    _issue(context, issue.stream, mode, work)
+    _issue(context, options.stream, mode, work)
 
 
 def write_on_device(

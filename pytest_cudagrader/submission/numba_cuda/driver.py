@@ -216,13 +216,13 @@ class Driver:
 
     @driver_call
     def cuMemcpyHtoD(self, address: Any, pointer: int, size: int, stream: Any = None) -> None:
-        issue = transfers.Issue(self._stream(stream), stream is not None)
-        transfers.upload(self.context, int(address or 0), host_bytes(pointer, size), issue)
+        options = transfers.CopyOptions(self._stream(stream), stream is not None)
+        transfers.upload(self.context, int(address or 0), host_bytes(pointer, size), options)
 
     @driver_call
     def cuMemcpyDtoH(self, pointer: int, address: Any, size: int, stream: Any = None) -> None:
-        issue, collected = (
-            transfers.Issue(self._stream(stream), stream is not None),
+        options, collected = (
+            transfers.CopyOptions(self._stream(stream), stream is not None),
             self.thread.unwritten,
         )
 
@@ -230,7 +230,7 @@ class Driver:
             WATCH.note(unwritten.finding) if collected is None else collected.append(unwritten)
 
         transfers.download(
-            self.context, host_bytes(pointer or 0, size), int(address or 0), issue, note
+            self.context, host_bytes(pointer or 0, size), int(address or 0), options, note
         )
 
     @driver_call

@@ -39,12 +39,12 @@ class Toy(LibraryAdapter):
 
     def to_device(self, array):
         buffer = self.device_array(array.shape, array.dtype)
-        transfers.upload(self.context, buffer.address, array.view(np.uint8), transfers.Issue())
+        transfers.upload(self.context, buffer.address, array.view(np.uint8), transfers.CopyOptions())
         return buffer
 
     def to_host(self, array, out=None):
         out = np.empty(array.shape, array.dtype) if out is None else out
-        transfers.download(self.context, out.view(np.uint8), array.address, transfers.Issue())
+        transfers.download(self.context, out.view(np.uint8), array.address, transfers.CopyOptions())
         return out
 
     def synchronize(self):

@@ -8,13 +8,13 @@ from pytest_cudagrader.submission.driver import memcpy, streams
 from pytest_cudagrader.submission.driver.errors import Code, invalid
 from pytest_cudagrader.submission.driver.host_memory import Unwritten
 from pytest_cudagrader.submission.driver.memcpy import Direction, direction_of
-from pytest_cudagrader.submission.driver.transfers import Issue
+from pytest_cudagrader.submission.driver.transfers import CopyOptions
 
 
-def _issue(rt: Runtime, stream: int) -> Issue:
+def _copy_options(rt: Runtime, stream: int) -> CopyOptions:
     """`stream` is garbage unless the call is asynchronous."""
     is_async = rt.name.endswith("Async")
-    return Issue(streams.resolve(rt.context, rt.stream(stream if is_async else 0)), is_async)
+    return CopyOptions(streams.resolve(rt.context, rt.stream(stream if is_async else 0)), is_async)
 
 
 def _unwritten_reporter(rt: Runtime, source: int) -> Callable[[Unwritten], None]:
@@ -50,7 +50,7 @@ def _hint_at_missing_sizeof(rt: Runtime, target: int, source: int, size: int) ->
 
 @api("cudaMemcpyAsync")
 def cudaMemcpy(rt: Runtime, target: int, source: int, size: int, kind: Int, stream: int) -> None:
-    how = direction_of(kind), _issue(rt, stream), _unwritten_reporter(rt, source)
+    how = direction_of(kind), _copy_options(rt, stream), _unwritten_reporter(rt, source)
     memcpy.copy(rt.context, target, source, size, *how)
     _hint_at_missing_sizeof(rt, target, source, size)
 
@@ -67,7 +67,7 @@ def cudaMemcpy2D(
     kind: Int,
     stream: int,
 ) -> None:
-    how = direction_of(kind), _issue(rt, stream), _unwritten_reporter(rt, source)
+    how = direction_of(kind), _copy_options(rt, stream), _unwritten_reporter(rt, source)
     memcpy.copy_2d(rt.context, (target, to_pitch), (source, pitch), width, height, *how)
 
 
@@ -111,11 +111,11 @@ def cudaGetSymbolSize(rt: Runtime, slot: int, shadow: int) -> None:
 
 @api("cudaMemsetAsync")
 def cudaMemset(rt: Runtime, target: int, value: Int, size: int, stream: int) -> None:
-    memcpy.fill(rt.context, target, value, size, _issue(rt, stream))
+    memcpy.fill(rt.context, target, value, size, _copy_options(rt, stream))
 
 
 @api("cudaMemset2DAsync")
 def cudaMemset2D(
     rt: Runtime, target: int, pitch: int, value: Int, width: int, height: int, stream: int
 ) -> None:
-    memcpy.fill_2d(rt.context, target, pitch, value, width, height, _issue(rt, stream))
+    memcpy.fill_2d(rt.context, target, pitch, value, width, height, _copy_options(rt, stream))
