@@ -72,12 +72,15 @@ class Stub:
         self.ending = ThreadState.in_dll(library, "cudagrader_ending")
         self.guard_hit = ThreadState.in_dll(library, "cudagrader_guard_hit")
         self.guards = (Guard * MOST_GUARDS).in_dll(library, "cudagrader_guards")
-        self.guard_count = c_long.in_dll(library, "cudagrader_guard_count")
-        self.stopping = c_long.in_dll(library, "cudagrader_stopping")
+        self.guard_count = self.variable("guard_count")
+        self.stopping = self.variable("stopping")
         self.fields: dict[str, tuple[int, int]] = {}
         table = ctypes.cast(self.address_of("fields"), POINTER(_Field))
         while (entry := table[len(self.fields)]).name:
             self.fields[entry.name.decode()] = entry.offset, entry.size
+
+    def variable(self, name: str) -> c_long:
+        return c_long.in_dll(self._library, f"cudagrader_{name}")
 
     def address_of(self, name: str) -> int:
         return ctypes.cast(self._library[f"cudagrader_{name}"], ctypes.c_void_p).value or 0

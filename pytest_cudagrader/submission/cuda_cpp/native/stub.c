@@ -45,6 +45,9 @@ static pthread_t worker;
 static char *stack_top;
 static void *program;
 static void (*finish_program)(void);
+static struct sigaction earlier_actions[NSIG];
+/* If this is set, a crash calls it and then takes its usual course. Otherwise the thread is parked. */
+static void (*after_crash)(void);
 static __thread __attribute__((tls_model("initial-exec"))) struct {
     int is_in_python, is_worker;
     long retried_version;
@@ -120,6 +123,12 @@ static int was_guarded(long address, long instruction) {
     return on_page && !mprotect((void *)(address / page * page), page, PROT_READ | PROT_WRITE);
 }
 
+/* Leaves a signal to the handler that the program had before ours, or else to the system. */
+static void pass_on(int number) {
+    sigaction(number, &earlier_actions[number], 0);
+    raise(number);
+}
+
 static void on_signal(int number, siginfo_t *info, void *context) {
     long address = (long)info->si_addr, is_sent = info->si_code <= 0;
     static volatile int is_interrupted;
@@ -131,11 +140,7 @@ static void on_signal(int number, siginfo_t *info, void *context) {
         is_interrupted = 1;
         if (!own.is_worker && !pthread_kill(worker, number)) return;
     }
-    if (own.is_in_python || !stack_top) {
-        signal(number, SIG_DFL);
-        raise(number);
-        return;
-    }
+    if (own.is_in_python || !stack_top) return pass_on(number);
     struct ThreadState *ending = &cudagrader_ending;
     describe(ending, is_interrupted ? INTERRUPTED : SIGNALLED, number);
     ending->instruction = INSTRUCTION(machine);
@@ -143,14 +148,30 @@ static void on_signal(int number, siginfo_t *info, void *context) {
     /* x86 names no address that is not canonical, as the emulator's are not. A register has it. */
     ending->address = address, ending->is_exact = info->si_code != SI_KERNEL;
     memcpy(ending->registers, machine, sizeof ending->registers);
-    park_thread();
+    if (!after_crash) park_thread();
+    after_crash(), pass_on(number);
+}
+
+/* `earlier` is where to keep the handlers that these replace, if anywhere. */
+static void catch_signals(struct sigaction *earlier) {
+    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
+    int numbers[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
+    void *frame;
+    backtrace(&frame, 1); /* Its first use loads a library, which a signal handler must not. */
+    for (size_t k = 0; k < sizeof numbers / sizeof *numbers; k++)
+        sigaction(numbers[k], &action, earlier ? &earlier[numbers[k]] : 0);
+}
+
+/* Makes this thread the one whose stack, which starts at `top`, is watched for an overflow. */
+static void become_worker(void *top) {
+    static char signal_stack[SIGNAL_STACK_BYTES];
+    sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof signal_stack}, 0);
+    own.is_worker = 1, worker = pthread_self(), stack_top = top;
 }
 
 static void *work(void *given) {
-    static char signal_stack[SIGNAL_STACK_BYTES];
     long *job = given;
-    sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof signal_stack}, 0);
-    own.is_worker = 1, stack_top = (char *)&job;
+    become_worker(&job);
     long result = ((Function)job[0])(job[1], job[2], job[3]);
     cudagrader_ending = (struct ThreadState){RETURNED, result};
     sem_post(&ended);
@@ -159,13 +180,9 @@ static void *work(void *given) {
 
 /* Runs a function until it ends in any way. Returns an error number if it cannot be started. */
 long cudagrader_run(long function, long first, long second, long third) {
-    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
-    int numbers[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
     long job[] = {function, first, second, third}, failure;
     pthread_attr_t attributes;
-    void *frame;
-    backtrace(&frame, 1); /* Its first use loads a library, which a signal handler must not. */
-    for (size_t k = 0; k < sizeof numbers / sizeof *numbers; k++) sigaction(numbers[k], &action, 0);
+    catch_signals(0);
     sem_init(&ended, 0, 0);
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
