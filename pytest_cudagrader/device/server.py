@@ -1,5 +1,6 @@
 """The device's process: serves the submission on one pipe, and obeys the grader on the other."""
 
+import contextlib
 import os
 import threading
 from collections.abc import Callable
@@ -78,8 +79,6 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
             host.send(*answer)
             with lock:
                 device.run_deferred()
-            if device.device_config.reports_at_once:
-                sender.flush()
     except MessageTooLong:
         too_long = Finding.of("unsupported", "long-message", receiver="device")
         with lock:
@@ -91,6 +90,8 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
     except (EOFError, ConnectionError):
         pass
     host.close()
+    with contextlib.suppress(OSError):
+        sender.send(TraceRecord(has_host_left=True))
     control.join()
 
 

@@ -102,6 +102,8 @@ class EmulatedDevice(Device):
             data = recorder.after(request, reply, data)
         if reply.done != self._streams.host:
             reply = reply.model_copy(update={"done": dict(self._streams.host)})
+        if self.device_config.reports_waits and not isinstance(request, protocol.Launch):
+            reply = reply.model_copy(update={"waited_ns": self._streams.waited_ns})
         return reply, data
 
     def _order(self, request: protocol.StreamRequest, _: bytes) -> Answer:

@@ -298,6 +298,8 @@ class Reply(Message):
     is_routine: bool = False
     # The time at which a recorded event is reached: measured on a GPU, or else predicted.
     gpu_milliseconds: float | None = None
+    # The predicted time at which all the work that the host has waited for would have ended.
+    waited_ns: int = 0
     done: dict[int, int] = Field(default_factory=dict)
 
 
@@ -317,8 +319,10 @@ class DeviceConfig(Message):
     warp_synchronous: bool = False
     device: Literal["emulator", "gpu", "mirror", "simulator"] = "emulator"
     gpu_seconds: float = 60
-    # For a program that may end before a last `DeviceConfig` flushes the buffered trace records.
-    reports_at_once: bool = False
+    # Whether replies have `waited_ns`, for the program's clocks.
+    reports_waits: bool = False
+    # The paths of the course's files, for a program that is built and run by the course's commands.
+    provided: tuple[str, ...] = ()
     # The size of the inputs and the answer, which sets how many bytes of exchanges are recorded.
     case_bytes: int = 0
     fault_injection: FaultInjection = FaultInjection()
@@ -349,6 +353,8 @@ class TraceRecord(Message):
     blocks: tuple[int, int] | None = None
     is_flush_marker: bool = False
     lost: bool = False
+    # Whether the process that the device serves has closed its pipe.
+    has_host_left: bool = False
 
     @property
     def can_wait(self) -> bool:

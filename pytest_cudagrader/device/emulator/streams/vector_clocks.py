@@ -119,6 +119,10 @@ class Streams:
         """Give the operation that was enqueued last, which is on this stream, its time."""
         self._schedule.add(stream, self._schedule.time_of(self._streams[stream], self._held), job)
 
+    @property
+    def waited_ns(self) -> int:
+        return self._schedule.time_of(self._held)
+
     def before_event(self, event: int) -> tuple[tuple[int, int, int], ...]:
         """The operations that a new event follows and the host has not asked to wait for, by stream."""
         ranges = ((s, self._synchronised.get(s, 0) + 1, t) for s, t in self._events[event].items())
