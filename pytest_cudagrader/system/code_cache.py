@@ -14,12 +14,17 @@ DIGEST_BYTES = 32
 MOST_FILES = 200
 
 
+def cache_folder() -> Path:
+    folder = os.environ.get("CUDAGRADER_CACHE") or platformdirs.user_cache_dir("cudagrader")
+    return Path(folder).absolute()
+
+
 def cached(kind: str, key: bytes, make: Callable[[], bytes]) -> bytes:
     """The code stored under `key`, or else the result of `make`, which is then stored.
 
     `key` must hold everything that the code depends on.
     """
-    folder = Path(os.environ.get("CUDAGRADER_CACHE") or platformdirs.user_cache_dir("cudagrader"))
+    folder = cache_folder()
     name = hashlib.sha256(key).hexdigest()
     path = folder / f"{kind}-{name[:32]}.bin"
 

@@ -1,6 +1,6 @@
 // Names that CUDA 13 dropped, and that courses written for CUDA 11 or 12 still use.
 #pragma once
-#include <cuda_runtime.h>
+#include <cuda_runtime_api.h>
 
 inline cudaError_t cudaThreadSynchronize() { return cudaDeviceSynchronize(); }
 inline cudaError_t cudaThreadExit() { return cudaDeviceReset(); }

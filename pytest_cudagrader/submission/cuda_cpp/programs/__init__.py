@@ -1,0 +1,1 @@
+"""The programs of the toolkit that `system/toolkit.py` lays out. Each is run as a script."""
