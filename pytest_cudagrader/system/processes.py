@@ -9,13 +9,13 @@ import subprocess
 import sys
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from multiprocessing import connection
 from typing import Any, NamedTuple
 
 import psutil
 
-PR_SET_PDEATHSIG = 1
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 BUSY_PERCENT = 90
 CAN_FORK = sys.platform == "linux"
 
@@ -160,6 +160,23 @@ def end_with_parent() -> None:
     """
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def adopt_orphans() -> None:
+    """On Linux, keep a descendant among this process's own when its parent ends (prctl(2))."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
+
+
+def kill_descendants(spared: Collection[int] = ()) -> None:
+    """Kill and reap them all, also those that they start meanwhile, but for the `spared` ids."""
+    for _ in range(100):
+        if not (left := [own for own in descendants(os.getpid()) if own.pid not in spared]):
+            return
+        for member in left:
+            with contextlib.suppress(psutil.Error):
+                member.kill()
+        psutil.wait_procs(left, timeout=0.1)
 
 
 def inherited_pipes() -> list[connection.Connection]:

@@ -26,6 +26,13 @@ class Status:
     def begin(self, step: str) -> None:
         self.step, self.detail = step, ""
 
+    def show_launches(self, done: int, blocks: tuple[int, int] | None) -> None:
+        """`blocks` has the number that a running launch has begun, and their total."""
+        if blocks:
+            self.detail = f"launch {done + 1:,}, block {blocks[0]:,} of {blocks[1]:,}"
+        elif done:
+            self.detail = f"launch {done:,} done"
+
     def _keep_showing(self, terminal: TextIO, done: threading.Event) -> None:
         shown, has_ended = "", done.wait(QUIET_SECONDS)
         while shown or not has_ended:

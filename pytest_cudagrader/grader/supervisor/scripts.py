@@ -1,21 +1,21 @@
 """Runs any program against the device, with its input and output passed through."""
 
 import os
-import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.sources.snapshot import nearby_sources
+from pytest_cudagrader.grader.supervisor.device_pool import DevicePool
 from pytest_cudagrader.grader.supervisor.session import Aborted, Result, Session
 from pytest_cudagrader.records.evidence import Evidence, bottlenecks_of, condense, shown_sources
 from pytest_cudagrader.records.findings import SHOWN_NOTES, Finding, WordedFinding, distinct
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.metrics import totals
-from pytest_cudagrader.records.pipes import event_files
 from pytest_cudagrader.records.pipes.device_control import Observed
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
+from pytest_cudagrader.records.pipes.rendezvous import FOLDER
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome, RunScript
 from pytest_cudagrader.records.trace import Trace
 from pytest_cudagrader.system import limits
@@ -63,12 +63,16 @@ class Profiled:
 
 
 def profiling_config(
-    gpu: DeviceSpec, backend: Backend, block_instructions: int = BLOCK_INSTRUCTIONS
+    gpu: DeviceSpec,
+    backend: Backend,
+    block_instructions: int = BLOCK_INSTRUCTIONS,
+    warp_synchronous: bool = False,
 ) -> DeviceConfig:
     return DeviceConfig(
         profile=backend.target(gpu),
         memory_bytes=DEVICE_BYTES,
         block_instructions=block_instructions,
+        warp_synchronous=warp_synchronous,
         device="mirror" if backend.name == "gpu" else backend.name,
     )
 
@@ -113,18 +117,17 @@ def profile_script(
 ) -> Profiled:
     """Run a script, and gather the launches and findings of its process and its children."""
     backend = backend.for_file("" if job.is_module else job.target)
-    device_config = profiling_config(gpu, backend, block_instructions)
-    device_config = device_config.model_copy(update={"warp_synchronous": warp_synchronous})
+    device_config = profiling_config(gpu, backend, block_instructions, warp_synchronous)
     home = os.path.abspath("." if job.is_module else os.path.dirname(job.target)) + os.sep
     entry = job.target.replace(".", "/") + ".py" if job.is_module else Path(job.target).name
     texts = nearby_sources(Path(home), entry) if with_source else {}
-    with tempfile.TemporaryDirectory(prefix="cudagrader-", ignore_cleanup_errors=True) as folder:
-        settings = event_files.prepare(Path(folder), device_config)
-        spawner = Spawner(script_settings=settings)
+    with DevicePool(device_config, "real") as children:
+        # The script's own process has a device already, and passes the other variables on.
+        spawner = Spawner(script_settings={FOLDER: children.environment[FOLDER]})
         with Session(backend.front_end, device_config, spawner) as session:
             result, others, interruption = _run(session, job)
-        for record in event_files.trace_records(Path(folder)):
-            others.add(record)
+        children.stop_devices()
+        others.merge(children.collect())
 
     def local(file: str) -> str:
         return file and os.path.abspath(file).removeprefix(home).replace(os.sep, "/")

@@ -153,12 +153,8 @@ class Session:
 
     def _on_trace_record(self, record: TraceRecord) -> None:
         self._observed.add(record)
-        launches = len(self._observed.launches)
-        if record.blocks:
-            begun, blocks = record.blocks
-            STATUS.detail = f"launch {launches + 1:,}, block {begun:,} of {blocks:,}"
-        elif record.launch:
-            STATUS.detail = f"launch {launches:,} done"
+        if record.blocks or record.launch:
+            STATUS.show_launches(len(self._observed.launches), record.blocks)
 
     def _receive_reports(self) -> None:
         try:

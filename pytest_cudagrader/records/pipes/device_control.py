@@ -58,6 +58,15 @@ class Observed:
         if event.notice:
             print(event.notice, file=sys.stderr, flush=True)
 
+    def merge(self, other: "Observed") -> None:
+        """Add the launches, copies, times and findings of another process."""
+        self.launches += other.launches
+        self.copies += other.copies
+        self.timings += other.timings
+        self.events += other.events
+        self.add(TraceRecord(findings=(*other.findings.values(), *other.notes.values())))
+        self.errors = other.errors | self.errors
+
     @property
     def trace(self) -> Trace:
         findings = distinct(self.findings.values())
@@ -108,16 +117,19 @@ class DeviceProcess:
                     on_record(event)
         self._flushes.put(False)
 
-    def flush(self, device_config: DeviceConfig, seconds: float) -> Finding | None:
-        """Send new settings, and wait until all of the device's earlier records have been received.
-
-        Returns our error if the device has ended, or stays silent for `seconds`.
-        """
+    def send_config(self, device_config: DeviceConfig) -> None:
         with contextlib.suppress(OSError):
             # Patches can be as large as the inputs, so they go in the payload.
             plain = device_config.model_copy(update={"fault_injection": FaultInjection()})
             self._channel.send(plain, header_of(device_config.fault_injection))
         self._unanswered += 1
+
+    def flush(self, device_config: DeviceConfig, seconds: float) -> Finding | None:
+        """Send new settings, and wait until all of the device's earlier records have been received.
+
+        Returns our error if the device has ended, or stays silent for `seconds`.
+        """
+        self.send_config(device_config)
         try:
             while self._flushes.get(timeout=seconds):
                 self._unanswered -= 1

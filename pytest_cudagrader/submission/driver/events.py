@@ -29,7 +29,7 @@ def _is_behind_callback(context: Context, event: Event) -> bool:
 
 
 def _now() -> float:
-    return 1000 * time.perf_counter()
+    return 1000 * time.monotonic()
 
 
 def create(context: Context, flags: int = 0) -> int:

@@ -7,12 +7,16 @@ from multiprocessing.connection import Connection
 from numba.cuda.dispatcher import CUDADispatcher
 
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
+from pytest_cudagrader.records.pipes.rendezvous import Rendezvous
 from pytest_cudagrader.records.pipes.submission_protocol import Call, Outcome, RunScript
+from pytest_cudagrader.submission.driver.connection import PipeConnection
 from pytest_cudagrader.submission.numba_common import settings
-from pytest_cudagrader.submission.numba_cuda import child_processes, shim
+from pytest_cudagrader.submission.numba_cuda import shim
 from pytest_cudagrader.submission.numba_cuda.driver import DeviceRefusal
 from pytest_cudagrader.submission.numba_cuda.warmup import compile_sample_kernel
 from pytest_cudagrader.submission.protocol import FrontEnd
+from pytest_cudagrader.submission.python import command_process
+from pytest_cudagrader.submission.python.cuda_context import python_context
 from pytest_cudagrader.submission.python.front_end import PythonFrontEnd, set_up_python
 
 
@@ -33,11 +37,12 @@ class NumbaCuda(PythonFrontEnd):
         def connect() -> Connection:
             # Only this process is sure to `drain` before it ends.
             self._driver.context.runs_ahead = os.getpid() == own_id
-            return to_device if os.getpid() == own_id else child_processes.own_device()
+            return to_device if os.getpid() == own_id else command_process.connect()
 
-        self._driver = shim.install(device_config, connect)
+        self._driver = shim.install(python_context(device_config, PipeConnection(connect)))
         set_up_python(self._driver.context)
-        child_processes.install_shim_in_children()
+        if rendezvous := Rendezvous.inherited():  # A profiled script's children get devices too.
+            os.environ.update(rendezvous.environment("real"))
 
     def call(self, job: Call, payload: bytes) -> tuple[Outcome, bytes]:
         deferred_writes = self._driver.context.deferred_writes

@@ -6,9 +6,7 @@ the process, which exists only to run the submission. Files named below are thos
 """
 
 import os
-from collections.abc import Callable
 from functools import partial
-from multiprocessing.connection import Connection
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,9 +18,8 @@ from numba.cuda.cudadrv import devicearray
 from numba.cuda.cudadrv import driver as numba_driver
 
 from pytest_cudagrader.records.findings import NOTE, Finding
-from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
 from pytest_cudagrader.submission.driver import streams
-from pytest_cudagrader.submission.driver.connection import PipeConnection
+from pytest_cudagrader.submission.driver.context import Context
 from pytest_cudagrader.submission.numba_cuda import (
     checked_build,
     compilation,
@@ -31,8 +28,8 @@ from pytest_cudagrader.submission.numba_cuda import (
 )
 from pytest_cudagrader.submission.numba_cuda.cuda_bindings import refuse_direct_calls
 from pytest_cudagrader.submission.numba_cuda.driver import CONTEXT, Driver
+from pytest_cudagrader.submission.python import command_process
 from pytest_cudagrader.submission.python.blame import acts_for_student, students_mistake
-from pytest_cudagrader.submission.python.cuda_context import python_context
 from pytest_cudagrader.submission.python.origins import caller
 from pytest_cudagrader.submission.python.other_libraries import refuse_foreign
 from pytest_cudagrader.submission.python.patches import wraps
@@ -40,14 +37,19 @@ from pytest_cudagrader.submission.python.watched_arrays import WATCH, Watched, w
 from pytest_cudagrader.system.errors import Unsupported
 
 
-def install(config: DeviceConfig, connect: Callable[[], Connection]) -> Driver:
-    """Apply every patch. `connect` opens the pipe to the device, on the first request."""
-    driver = Driver(python_context(config, PipeConnection(connect)))
+def install_in_command() -> None:
+    """Install the shim in a process that a command has started."""
+    install(command_process.shared_context())
+
+
+def install(context: Context) -> Driver:
+    """Apply every patch."""
+    driver = Driver(context)
     _replace_driver(driver)
     refuse_direct_calls()
     _watch_host_arrays(driver)
     line_tables.force_line_info()
-    if config.grading:
+    if context.config.grading:
         compilation.always_optimise()
     compilation.compile_once()
     compilation.compare_flags_quickly()

@@ -36,9 +36,12 @@ class Watch:
     def __init__(self) -> None:
         self.findings: dict[object, Finding] = {}
         self.pending = PendingAccesses()
+        # For a process that nobody drains: called with each new finding.
+        self.on_finding: Callable[[Finding], None] = lambda _: None
 
     def note(self, finding: Finding) -> None:
-        self.findings.setdefault(finding.identity, finding)
+        if self.findings.setdefault(finding.identity, finding) is finding:
+            self.on_finding(finding)
 
     def drain(self) -> tuple[Finding, ...]:
         found, self.findings = tuple(self.findings.values()), {}

@@ -21,7 +21,7 @@ from pytest_cudagrader.system.spawners.output import ALL_BYTES, KEPT_BYTES, Outp
 # The user's environment must not change a mark, and the program must not see CI's files and tokens.
 CLEARED_VARIABLES = (
     *("NUMBA_", "PYTHONWARNINGS", "PYTHONOPTIMIZE", "PYTHONINSPECT"),
-    *("GITHUB_", "ACTIONS_"),
+    *("GITHUB_", "ACTIONS_", "CUDAGRADER_GPU"),
 )
 GRADING_VARIABLES = {
     "OPENBLAS_NUM_THREADS": "1",
