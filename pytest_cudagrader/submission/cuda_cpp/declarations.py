@@ -44,12 +44,14 @@ class Pointer:
 class Declarations:
     """The pointers in each parameter of each kernel, and each variable's shape, by mangled name.
 
-    `unbuilt` has the build error for each kernel and function that failed to build.
+    `unbuilt` has the build error for each kernel and function that failed to build. `max_registers`
+    has nvcc's `-maxrregcount` for each kernel, where the build's flags are not known otherwise.
     """
 
     kernels: dict[str, list[list[Pointer]]] = field(default_factory=dict)
     variables: dict[str, ArrayLabel] = field(default_factory=dict)
     unbuilt: dict[str, Finding] = field(default_factory=dict)
+    max_registers: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,9 @@ from dataclasses import replace
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.submission.cuda_cpp.host_lines import function_names
 from pytest_cudagrader.submission.cuda_cpp.runtime.state import Runtime
-from pytest_cudagrader.submission.cuda_cpp.stub import How, ThreadState
+from pytest_cudagrader.submission.cuda_cpp.stub import How, Stop, ThreadState
+from pytest_cudagrader.submission.driver.errors import CudaError, DeviceError
+from pytest_cudagrader.system.errors import GraderError, Unsupported
 
 NULL_BYTES = 1 << 16
 # The library functions that abort a program, and the symptom and the remedy for each.
@@ -55,3 +57,25 @@ def finding_for(rt: Runtime, event: ThreadState) -> Finding:
     if where.file and not rt.sources.is_students(where.file):
         finding = replace(finding, remedy="check-what-is-returned")
     return finding.at(where)
+
+
+def has_given_up(rt: Runtime, event: ThreadState) -> bool:
+    """Whether the program exits or aborts after a failed CUDA call, which is not a second bug."""
+    return bool(rt.has_failed or rt.context.async_error) and (
+        event.how == How.EXITED
+        or finding_for(rt, event).symptom in ("aborts", "throws", "host-assertion-fails")
+    )
+
+
+def finding_of(error: BaseException) -> Finding | None:
+    """The finding for an exception in the runtime, or None if the device has reported it."""
+    if isinstance(error, DeviceError):
+        return None
+    if isinstance(error, Stop | CudaError):
+        return error.finding
+    if isinstance(error, Unsupported):
+        return Finding.of("unsupported", "grader-lacks", feature=str(error))
+    if isinstance(error, MemoryError):
+        return Finding.of("out-of-memory", "no-host-memory", "check-shape")
+    detail = str(error) if isinstance(error, GraderError) else f"{type(error).__name__}: {error}"
+    return Finding.of("grader-error", "grader-failed", detail=detail[:500])

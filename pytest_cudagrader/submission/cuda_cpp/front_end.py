@@ -8,7 +8,7 @@ import tempfile
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from pytest_cudagrader.records.findings import NOTE, OUR_KINDS, Finding, distinct
+from pytest_cudagrader.records.findings import OUR_KINDS, Finding, distinct
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 from pytest_cudagrader.records.pipes.submission_protocol import (
     MOST_PASSED_OVER,
@@ -22,7 +22,7 @@ from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.compiler_time import COMPILER_TIME
 from pytest_cudagrader.submission.cuda_cpp.builder import Builder, Built
 from pytest_cudagrader.submission.cuda_cpp.compile_errors import BuildFailed
-from pytest_cudagrader.submission.cuda_cpp.exit_causes import finding_for
+from pytest_cudagrader.submission.cuda_cpp.exit_causes import finding_for, finding_of, has_given_up
 from pytest_cudagrader.submission.cuda_cpp.host_lines import HostLines
 from pytest_cudagrader.submission.cuda_cpp.linker import STUB, stub_code
 from pytest_cudagrader.submission.cuda_cpp.runtime.dispatcher import Dispatcher
@@ -30,8 +30,9 @@ from pytest_cudagrader.submission.cuda_cpp.runtime.state import Runtime
 from pytest_cudagrader.submission.cuda_cpp.sources import COMPILED, NATIVE, Sources
 from pytest_cudagrader.submission.cuda_cpp.stub import How, Stop, Stub
 from pytest_cudagrader.submission.cuda_cpp.tasks import TaskCall
-from pytest_cudagrader.submission.driver.callbacks import LAST_CALLBACK_SECONDS
-from pytest_cudagrader.submission.driver.errors import CudaError, DeviceError
+from pytest_cudagrader.submission.driver.connection import PipeConnection
+from pytest_cudagrader.submission.driver.context import Context
+from pytest_cudagrader.submission.driver.host_memory import PendingAccesses
 from pytest_cudagrader.submission.driver.memory import bytes_in_use
 from pytest_cudagrader.submission.protocol import FrontEnd
 from pytest_cudagrader.system.errors import GraderError, Unsupported
@@ -72,7 +73,9 @@ class CudaCpp:
         assert rt
         event = rt.stub.run(function, *arguments)
         if event.how != How.INTERRUPTED:
-            self._after_run(rt, event.how, is_main)
+            rt.end_run(
+                is_main and event.how in (How.RETURNED, How.EXITED), event.how == How.SIGNALLED
+            )
         if event.how == How.RETURNED:
             return int(event.status)
         if event.how == How.STOPPED:
@@ -81,27 +84,8 @@ class CudaCpp:
             where = rt.lines.caller(event.stack, event.instruction)
             print(f'{FAULT_HANDLER}\n  File "{where.file}", line {where.line} in ', file=sys.stderr)
             os._exit(1)
-        # Exiting or aborting after a failed CUDA call is not a second bug.
-        gave_up = (rt.has_failed or rt.context.async_error) and (
-            event.how == How.EXITED
-            or finding_for(rt, event).symptom in ("aborts", "throws", "host-assertion-fails")
-        )
         status = event.status + (SIGNALLED if event.how == How.SIGNALLED else 0)
-        raise EndedEarly(None if gave_up else finding_for(rt, event), status)
-
-    @staticmethod
-    def _after_run(rt: Runtime, how: How, is_main: bool) -> None:
-        context = rt.context
-        with context.lock:
-            context.callbacks.wait(LAST_CALLBACK_SECONDS)
-            rt.guards.lift(rt.stub)
-            context.pending.all = []
-            if context.printed and is_main and how in (How.RETURNED, How.EXITED):
-                rt.report(
-                    Finding.of(NOTE, "printf-lost", "wait-before-exit").at(context.printed_at)
-                )
-            elif how != How.SIGNALLED:
-                context.show_printed()
+        raise EndedEarly(None if has_given_up(rt, event) else finding_for(rt, event), status)
 
     def _open(self, sources: Sources, built: Built | None, scratch: Path) -> Built:
         """Builds the sources unless they are `built`, and loads the program."""
@@ -113,8 +97,13 @@ class CudaCpp:
             (scratch / STUB).write_bytes(stub_code())
         sources.homes.update(built.homes)
         (library := scratch / "program.so").write_bytes(built.code)
-        lines = HostLines(library, sources)
-        self._rt = rt = Runtime(self._config, self._to_device, sources, lines, built.declarations)
+        lines, device = HostLines(sources, library), PipeConnection(lambda: self._to_device)
+        self._rt = rt = Runtime(
+            lambda host: Context(self._config, device, host, PendingAccesses()),
+            sources,
+            lines,
+            built.declarations,
+        )
         self._dispatcher = Dispatcher(rt)
         rt.stub = Stub(scratch / STUB, self._dispatcher)
         path = ctypes.create_string_buffer(bytes(library))
@@ -194,20 +183,9 @@ class CudaCpp:
         return {"hints": distinct(rt.hints)[:8], "unchecked": tuple(set(rt.unchecked))[:8]}
 
     def explain(self, error: BaseException) -> Outcome:
-        finding: Finding | None
-        if isinstance(error, DeviceError):
-            finding = None
-        elif isinstance(error, BuildFailed | Stop | EndedEarly | CudaError):
-            finding = error.finding
-        elif isinstance(error, Unsupported):
-            finding = Finding.of("unsupported", "grader-lacks", feature=str(error))
-        elif isinstance(error, GraderError):
-            finding = Finding.of("grader-error", "grader-failed", detail=str(error)[:500])
-        elif isinstance(error, MemoryError):
-            finding = Finding.of("out-of-memory", "no-host-memory", "check-shape")
-        else:
-            detail = f"{type(error).__name__}: {error}"[:500]
-            finding = Finding.of("grader-error", "grader-failed", detail=detail)
+        finding = (
+            error.finding if isinstance(error, BuildFailed | EndedEarly) else finding_of(error)
+        )
         if finding and self._rt and isinstance(error, Unsupported | MemoryError):
             finding = finding.at(self._rt.context.caller)
         is_ours = finding is not None and finding.kind in OUR_KINDS

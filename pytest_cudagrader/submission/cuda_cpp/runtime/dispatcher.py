@@ -68,6 +68,12 @@ class Dispatcher:
             rt.thread.last_error, rt.has_failed = error.code, True
         return error.code
 
+    def _failed(self, failure: BaseException) -> Code:
+        if isinstance(failure, Stop) and failure.finding and not failure.finding.file:
+            failure.finding = failure.finding.at(self._rt.context.caller)
+        self.failure, self._rt.stub.stopping.value = failure, 1
+        return Code.LAUNCH_FAILURE
+
     def __call__(self, name: str, words: list[int], frames: tuple[int, ...]) -> int:
         rt = self._rt
         with rt.context.lock:
@@ -77,7 +83,4 @@ class Dispatcher:
                     rt.is_per_thread = name.endswith(("_ptsz", "_ptds"))
                     return self._answer(words)
             except BaseException as failure:  # It cannot unwind through the program's frames.
-                if isinstance(failure, Stop) and failure.finding and not failure.finding.file:
-                    failure.finding = failure.finding.at(rt.context.caller)
-                self.failure, rt.stub.stopping.value = failure, 1
-                return Code.LAUNCH_FAILURE
+                return self._failed(failure)

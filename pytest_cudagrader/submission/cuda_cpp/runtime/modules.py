@@ -18,6 +18,7 @@ from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import GraderError, Unsupported
 
 FATBIN, PTX_ENTRY = 0xBA55ED50, 1
+TARGET = re.compile(r"\.target sm_(\d+)")
 FILE = re.compile(r'(?m)^(\s*\.file\s+\d+\s+")([^"\n]*)')
 
 
@@ -44,7 +45,7 @@ class Unit:
 
     @property
     def target(self) -> int:
-        return int(next(re.finditer(r"\.target sm_(\d+)", self.texts[0]))[1])
+        return int(next(TARGET.finditer(self.texts[0]))[1])
 
 
 @dataclass
@@ -76,7 +77,7 @@ class Modules:
     """Kernels and variables by their addresses on the host. Each is loaded when first used."""
 
     def __init__(self, context: Context, sources: Sources, names: Declarations) -> None:
-        self._context, self._sources, self._names = context, sources, names
+        self._context, self._sources, self.names = context, sources, names
         self.unbuilt = names.unbuilt
         self.units: dict[int, Unit] = {}
         self.linked = Unit()
@@ -88,6 +89,9 @@ class Modules:
     def _present(self, text: str) -> str:
         """The PTX with its files where they are now. Managed variables are synced by the driver."""
         text = FILE.sub(lambda found: found[1] + self._sources.present(found[2]), text)
+        # A program that was built for one GPU may be run on an older one.
+        newest = int("{}{}".format(*self._context.config.profile.compute_capability))
+        text = TARGET.sub(lambda found: f".target sm_{min(int(found[1]), newest)}", text, 1)
         return text.replace(".attribute(.managed)", "")
 
     def load_unit(self, unit: Unit) -> int:
@@ -97,7 +101,7 @@ class Modules:
         if len(ptx) > limits.PTX_BYTES:
             raise Unsupported(f"more than {limits.PTX_BYTES:,} bytes of PTX in one file")
         words = set(re.findall(r"\w+", ptx))
-        named = self._names.variables.items()
+        named = self.names.variables.items()
         labels = {name: replace(own, name=short_name(name)) for name, own in named if name in words}
         libraries = (*library_folders(), *map(str, self._sources.provided))
         request = protocol.Load(entry="", labels=labels, libraries=libraries)
@@ -116,11 +120,14 @@ class Modules:
         if error := self.unbuilt.get(kernel.entry):
             raise Stop(error)
         if kernel.function is None:
-            unit, registers = self.load_unit(kernel.unit), self._max_registers
+            unit, registers = (
+                self.load_unit(kernel.unit),
+                self.names.max_registers.get(kernel.entry, self._max_registers),
+            )
             request = protocol.Load(entry=kernel.entry, unit=unit, max_registers=registers)
             kernel.function = launch.load(self._context, request)
             kernel.sizes = kernel.function.resources.parameter_sizes
-            kernel.pointers = self._names.kernels.get(kernel.entry, [])
+            kernel.pointers = self.names.kernels.get(kernel.entry, [])
             if len(kernel.pointers) != len(kernel.sizes):
                 names = (f"parameter {k + 1}" for k in range(len(kernel.sizes)))
                 kernel.pointers = [[Pointer(name, 0, 0)] for name in names]

@@ -47,7 +47,7 @@ class PageGuards:
         # The lines that queued work, by the numbers that stand for them in the stub.
         self._origins: dict[Location, int] = {}
         self._copies: list[tuple[AsyncAccess, np.ndarray, bytes]] = []
-        self._lifts = 0
+        self._lifts, self.is_enabled = 0, True
 
     def _pages(self, start: int, stop: int, in_use: list[int]) -> tuple[int, int]:
         """The pages to protect for an access, within the stretch that is `in_use`."""
@@ -102,5 +102,5 @@ class PageGuards:
             yield
         finally:
             self._lifts -= 1
-            if not self._lifts and self._context.pending.all:
+            if self.is_enabled and not self._lifts and self._context.pending.all:
                 self._protect(stub)

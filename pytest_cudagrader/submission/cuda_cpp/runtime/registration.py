@@ -67,6 +67,14 @@ def share_managed_variables(rt: Runtime) -> int:
     return 1
 
 
-@api("__cudaRegisterFatBinaryEnd", "__cudaUnregisterFatBinary", infallible=True)
+@api("__cudaRegisterFatBinaryEnd", infallible=True)
 def end_registering(rt: Runtime) -> None:
-    """There is nothing to end or undo."""
+    """There is nothing to end."""
+
+
+@api("__cudaUnregisterFatBinary", infallible=True)
+def unregister_file(rt: Runtime, wrapper: int) -> None:
+    """Another library may later be loaded at the same addresses."""
+    modules, unit = rt.modules, rt.modules.units.pop(wrapper, None)
+    if unit is not modules.linked:
+        modules.kernels = {at: own for at, own in modules.kernels.items() if own.unit is not unit}

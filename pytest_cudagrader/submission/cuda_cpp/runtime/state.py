@@ -6,11 +6,9 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from multiprocessing.connection import Connection
 from typing import Annotated, Any, TypeVar
 
-from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
+from pytest_cudagrader.records.findings import NOTE, Finding
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.cuda_cpp.declarations import Declarations
 from pytest_cudagrader.submission.cuda_cpp.host_lines import HostLines
@@ -18,10 +16,9 @@ from pytest_cudagrader.submission.cuda_cpp.runtime.modules import Modules
 from pytest_cudagrader.submission.cuda_cpp.runtime.page_guards import PageGuards
 from pytest_cudagrader.submission.cuda_cpp.sources import Sources
 from pytest_cudagrader.submission.cuda_cpp.stub import Stub
-from pytest_cudagrader.submission.driver.connection import PipeConnection
+from pytest_cudagrader.submission.driver.callbacks import LAST_CALLBACK_SECONDS
 from pytest_cudagrader.submission.driver.context import Context, Host
 from pytest_cudagrader.submission.driver.errors import Code, invalid
-from pytest_cudagrader.submission.driver.host_memory import PendingAccesses
 from pytest_cudagrader.submission.driver.streams import PER_THREAD_STREAM
 
 # A parameter of 32 bits, whose word has garbage above them. Any other is taken as unsigned.
@@ -65,8 +62,7 @@ class Runtime:
 
     def __init__(
         self,
-        config: DeviceConfig,
-        to_device: Connection,
+        context_for: Callable[[Host], Context],
         sources: Sources,
         lines: HostLines,
         names: Declarations,
@@ -77,7 +73,7 @@ class Runtime:
         self.place: Location | None = None
         # Whether the call was compiled with nvcc's `--default-stream per-thread`.
         self.is_per_thread = False
-        host = Host(
+        self.host = Host(
             caller=lambda: self.place or lines.caller(self.frames),
             report=self.report,
             show=self._print,
@@ -86,7 +82,7 @@ class Runtime:
             is_accessible=lambda *memory: bool(self.stub.call("can_use", *memory)),
             memory_access=lambda: self.guards.lifted(self.stub),
         )
-        self.context = Context(config, PipeConnection(lambda: to_device), host, PendingAccesses())
+        self.context = context_for(self.host)
         self.guards: PageGuards = PageGuards(self.context, lines)
         self.modules = Modules(self.context, sources, names)
         self._threads: dict[int, HostThread] = defaultdict(HostThread)
@@ -111,6 +107,19 @@ class Runtime:
 
     def _print(self, printed: bytes) -> None:
         self.stub.call("print", printed, len(printed))
+
+    def end_run(self, is_exit: bool = False, has_crashed: bool = False) -> None:
+        """Finish what the program's code left behind when it returned, exited or crashed."""
+        context = self.context
+        with context.lock:
+            context.callbacks.wait(LAST_CALLBACK_SECONDS)
+            self.guards.lift(self.stub)
+            context.pending.all = []
+            if context.printed and is_exit:
+                lost = Finding.of(NOTE, "printf-lost", "wait-before-exit")
+                self.report(lost.at(context.printed_at))
+            elif not has_crashed:
+                context.show_printed()
 
     def start_afresh(self) -> None:
         """Forgets the errors of one case, before the next."""
