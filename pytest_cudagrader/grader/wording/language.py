@@ -13,15 +13,18 @@ Besides Python's own format specifications, a template may use these:
 
 import string
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 from pytest_cudagrader.grader.wording import common, device
 from pytest_cudagrader.records.findings import Finding, WordedFinding
 from pytest_cudagrader.records.places import Element, Location, Thread
 from pytest_cudagrader.records.trace import VERBS
+from pytest_cudagrader.system.front_ends import FRONT_ENDS
 
 FULL_VERBS = VERBS | {"atomic": "atomically updates"}
 # The facts that hold a line of the course's code, and the sentence that names each.
@@ -87,13 +90,14 @@ class Language:
         )
 
     def word(self, finding: Finding) -> WordedFinding:
-        try:
-            message = self._sentences(finding)
-        except (LookupError, ValueError, TypeError, AttributeError, OverflowError):
-            # The submission's process can forge any keys and facts, so this must not raise. The
-            # kind still counts. tests/grader/test_wording.py checks the keys that our own code
-            # uses.
-            message = f"has a failure of the kind {finding.kind[:40]}."
+        # The submission's process can forge any keys and facts, so this must not raise. The kind
+        # still counts. tests/grader/test_wording.py checks the keys that our own code uses.
+        message = f"has a failure of the kind {finding.kind[:40]}."
+        # One program may have both languages, as when Python loads a C++ library.
+        for language in chain([self], (language_named(own.language) for own in FRONT_ENDS)):
+            with suppress(LookupError, ValueError, TypeError, AttributeError, OverflowError):
+                message = language._sentences(finding)
+                break
         return WordedFinding(
             finding.kind, finding.file, finding.lines, message, arrays=finding.arrays
         )
