@@ -12,6 +12,7 @@ from pytest_cudagrader.cli.batch import batch, mark, override, report
 from pytest_cudagrader.cli.doctor import doctor
 from pytest_cudagrader.cli.occupancy import occupancy
 from pytest_cudagrader.cli.profile import profile
+from pytest_cudagrader.cli.run import run as run_command
 from pytest_cudagrader.cli.watch import watch
 from pytest_cudagrader.system.errors import GraderError, UsageError
 from pytest_cudagrader.system.text import harmless
@@ -30,6 +31,7 @@ for command in (*FOR_STUDENTS, *FOR_AUTHORS, *FOR_GRADING):
     app.command()(command)
 # Every argument after the script's name belongs to the script.
 app.command(context_settings={"allow_interspersed_args": False})(profile)
+app.command("run", context_settings={"allow_interspersed_args": False})(run_command)
 
 
 def run() -> None:

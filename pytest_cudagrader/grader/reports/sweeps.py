@@ -29,7 +29,7 @@ def mean_ns(group: Sequence[Launch]) -> float:
     return fmean(own.prediction.nanoseconds if own.prediction else 0 for own in group)
 
 
-def _sides(shape: Dim3) -> str:
+def sides(shape: Dim3) -> str:
     return "x".join(map(str, shape[: 3 if shape[2] > 1 else 2 if shape[1] > 1 else 1]))
 
 
@@ -39,7 +39,7 @@ def _row(group: Sequence[Launch], gpu: DeviceSpec, is_fastest: bool) -> list[str
     near = [access for own in group for access in own.select("shared")]
     counts = sum(a.cost for a in far), sum(a.excess for a in far), sum(a.excess for a in near)
     return [
-        *(_sides(launch.grid), _sides(launch.block), f"{len(group):,}", f"{launch.shared_bytes:,}"),
+        *(sides(launch.grid), sides(launch.block), f"{len(group):,}", f"{launch.shared_bytes:,}"),
         f"{of_launch(gpu, launch).fraction:.0%}",
         *(f"{count / len(group):,.0f}" for count in counts),
         duration(mean_ns(group)) if launch.prediction else "",

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
@@ -82,6 +82,16 @@ def nearby_sources(folder: Path, entry_file: str) -> dict[str, str]:
         script = read_notebook(entry_file, (folder / entry_file).read_bytes()).script
         sources[entry_file] = script
     return texts_of(sources)
+
+
+def named_sources(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    """The text of those of these paths that are sources within the folder."""
+    paths = {name: folder / name for name in names if name.endswith(SOURCE_SUFFIXES)}
+    inside = (n for n, path in paths.items() if path.resolve().is_relative_to(folder.resolve()))
+    small = (
+        n for n in inside if paths[n].is_file() and paths[n].stat().st_size <= MOST_BYTES // 100
+    )
+    return texts_of({name: for_python(paths[name].read_bytes()) for name in small})
 
 
 def saves(folder: Path, others: Sequence[Path]) -> Iterator[None]:
