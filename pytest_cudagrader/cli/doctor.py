@@ -1,7 +1,12 @@
 """`cudagrader doctor`: reports which back ends work on this machine."""
 
 import platform
+import shlex
+import subprocess
 import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -12,10 +17,12 @@ from pytest_cudagrader.grader.supervisor.self_test import self_test
 from pytest_cudagrader.system import nvcc
 from pytest_cudagrader.system.errors import GraderError, UsageError
 from pytest_cudagrader.system.libcuda import Card
+from pytest_cudagrader.system.resources import PACKAGE
 from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import harmless, table
 from pytest_cudagrader.system.toolchain import COMPILER, Obstacle, installed_version
+from pytest_cudagrader.system.toolkit import NATIVE, toolkit_obstacle
 
 PACKAGES = ("pytest-cudagrader", "pytest", "numpy", *COMPILER, nvcc.PACKAGE)
 WORKS = "works"
@@ -32,10 +39,28 @@ def _try(name: str, file: str = "") -> str:
     return ""
 
 
-def _verdict(obstacle: Obstacle | None, name: str, file: str = "") -> str:
+def _try_toolkit() -> str:
+    """Build and run a program as a course's own commands would. Returns what went wrong, or ""."""
+    source = shlex.quote(str(NATIVE / "self_test.cu"))
+    command = (
+        sys.executable,
+        "-P",
+        "-m",
+        PACKAGE.name,
+        "run",
+        "sh",
+        "-c",
+        f"nvcc {source} && ./a.out",
+    )
+    with tempfile.TemporaryDirectory(prefix="cudagrader-") as folder:
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    return (done.stderr.strip().partition("\n")[0] or "no reason given") if done.returncode else ""
+
+
+def _verdict(obstacle: Obstacle | None, attempt: Callable[[], str]) -> str:
     if obstacle:
         return f"cannot run: {obstacle.problem}. To get it: {obstacle.remedy}"
-    problem = _try(name, file)
+    problem = attempt()
     return f"is installed, but failed: {problem}" if problem else WORKS
 
 
@@ -59,10 +84,16 @@ def doctor(
         rows.append(("GPU", f"{card.name}, {card.sms} SMs, {versions}"))
     print(*table(rows, 2), "", sep="\n")
     names = (name for name in NAMES if backend in (None, name) and language != Language.cpp)
-    verdicts: dict[str, str] = {name: _verdict(obstacle_to(name), name) for name in names}
+    verdicts: dict[str, str] = {
+        name: _verdict(obstacle_to(name), partial(_try, name)) for name in names
+    }
     if language == Language.cpp or not (backend or language):
         name: Name = "gpu" if backend == "gpu" else "emulator"
-        verdicts["CUDA C++"] = _verdict(nvcc.cpp_obstacle() or obstacle_to(name), name, ".cu")
+        verdicts["CUDA C++"] = _verdict(
+            nvcc.cpp_obstacle() or obstacle_to(name), partial(_try, name, ".cu")
+        )
+        if verdicts["CUDA C++"] == WORKS:
+            verdicts["CUDA C++ under cudagrader run"] = _verdict(toolkit_obstacle(), _try_toolkit)
     print(*(harmless(f"{name} {verdict}") for name, verdict in verdicts.items()), sep="\n")
     if WORKS not in verdicts.values():
         raise typer.Exit(1)
