@@ -19,7 +19,7 @@ MAY_IMPORT = {
     "hosted": {"system", "records", "grader"},
     "batch": {"system", "records", "grader", "hosted"},
     "notebook": {"system", "records", "submission", "grader"},
-    "plugin": {"system", "records", "grader"},
+    "plugin": {"system", "records", "submission", "grader"},
     "cli": {"system", "records", "grader", "hosted", "batch"},
 }
 

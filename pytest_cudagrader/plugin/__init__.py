@@ -23,6 +23,10 @@ OPTIONS = {
     "--grade-html": ("FILE", "write a report with pictures to this file"),
     "--grade-junit": ("FILE", "write JUnit XML with points to this file"),
 }
+EMULATION_OPTIONS = {
+    "--emulate": ("", "run the tests with an emulated GPU and nvcc; a finding fails its test"),
+    "--emulate-device": ("NAME", "the GPU to emulate (default: H100)"),
+}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -36,12 +40,19 @@ def pytest_load_initial_conftests(
         _add_options(parser, *OPTIONS)
     elif given & {"-h", "--help"}:
         _add_options(parser, "--assignment")
+    if given & {*EMULATION_OPTIONS, "-h", "--help"}:
+        _add_options(parser, *EMULATION_OPTIONS)
+    if given & EMULATION_OPTIONS.keys() and "--assignment" not in given:
+        from pytest_cudagrader.plugin.emulation import Emulation
+
+        device = parser.parse_known_args(args).cudagrader_emulate_device
+        early_config.pluginmanager.register(Emulation(early_config, device), "cudagrader-emulation")
 
 
 def _add_options(parser: pytest.Parser, *names: str) -> None:
     group = parser.getgroup("cudagrader", "grading CUDA assignments")
     for name in names:
-        metavar, text = OPTIONS[name]
+        metavar, text = (OPTIONS | EMULATION_OPTIONS)[name]
         destination = "cudagrader_" + name[2:].replace("-", "_")
         kind: dict[str, Any] = {"metavar": metavar} if metavar else {"action": "store_true"}
         group.addoption(name, help=text, dest=destination, **kind)

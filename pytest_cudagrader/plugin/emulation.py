@@ -1,0 +1,81 @@
+"""`pytest --emulate`: runs a suite with an emulated GPU, and fails each test that has a finding.
+
+Under xdist, every worker does this for itself.
+"""
+
+from collections.abc import Generator
+
+import pytest
+
+from pytest_cudagrader.grader.backends import choose_backend
+from pytest_cudagrader.grader.course.devices import DEFAULT_DEVICE, choose_device_spec
+from pytest_cudagrader.grader.reports.command_summary import finding_lines
+from pytest_cudagrader.grader.supervisor.commands import profile_of
+from pytest_cudagrader.grader.supervisor.device_pool import DevicePool
+from pytest_cudagrader.grader.supervisor.scripts import Profiled, profiling_config
+from pytest_cudagrader.submission.python import command_process
+from pytest_cudagrader.system.errors import GraderError, UsageError
+
+UNWRAPPED = 1 << 20
+NOT_YOURS = "A finding of the kind unsupported or grader-error is the emulator's limit or failure."
+
+
+def _text(seen: Profiled) -> str:
+    return "\n".join([*finding_lines(seen, UNWRAPPED), NOT_YOURS if seen.errors else ""]).strip()
+
+
+class Emulation:
+    """The plugin that `--emulate` registers, before any conftest.py can ask for a GPU."""
+
+    def __init__(self, config: pytest.Config, device: str | None) -> None:
+        try:
+            self._gpu = choose_device_spec(device or DEFAULT_DEVICE)
+            backend = choose_backend("emulator")
+            self._pool = DevicePool(profiling_config(self._gpu, backend), "predicted")
+            config.add_cleanup(self._pool.close)
+            self._pool.add_toolkit()
+        except (GraderError, UsageError) as error:
+            raise pytest.UsageError(f"--emulate: {error}") from None
+        environment = pytest.MonkeyPatch()
+        config.add_cleanup(environment.undo)
+        for name, value in (self._pool.environment | backend.front_end.settings).items():
+            environment.setenv(name, value)
+        command_process.startup_module().install()
+
+    def _collect(self) -> Profiled:
+        """What has happened since the last call. A kernel's fault then affects nothing further."""
+        command_process.forget_errors()
+        return profile_of(self._pool.collect(), self._gpu)
+
+    def pytest_report_header(self) -> str:
+        return f"GPU: {self._gpu.name}, emulated by cudagrader"
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self,
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        """A file may launch kernels as it is imported. Their findings are not the first test's."""
+        report = yield
+        if self._pool.is_used and (seen := self._collect()).findings:
+            self._fail(report, seen)
+        return report
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Findings come after the test's own verdict, so an xfail test that has one still xfails."""
+        report = yield
+        seen = self._collect()
+        if notes := "\n".join(map(seen.backend.language.note, seen.trace.notes)):
+            report.sections.append((f"cudagrader's notes on {report.when}", notes))
+        if seen.findings and not (report.skipped and hasattr(report, "wasxfail")):
+            self._fail(report, seen)
+        return report
+
+    @staticmethod
+    def _fail(report: pytest.CollectReport | pytest.TestReport, seen: Profiled) -> None:
+        if report.failed and hasattr(report.longrepr, "addsection"):
+            report.longrepr.addsection("cudagrader's findings", _text(seen))  # type: ignore[union-attr]
+        else:
+            earlier = f"\n\n{report.longrepr}" if report.failed else ""
+            report.outcome, report.longrepr = "failed", _text(seen) + earlier
+            vars(report).pop("wasxfail", None)
