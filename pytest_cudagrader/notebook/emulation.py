@@ -1,5 +1,6 @@
 """Sets up a front end and a device inside the notebook's own kernel."""
 
+import atexit
 import os
 import sys
 from multiprocessing import Pipe
@@ -7,6 +8,7 @@ from multiprocessing import Pipe
 import numpy as np
 
 from pytest_cudagrader.grader.backends import Backend
+from pytest_cudagrader.grader.supervisor.device_pool import DevicePool
 from pytest_cudagrader.grader.supervisor.scripts import profiling_config
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.pipes.device_control import Observed, persistent_device
@@ -39,6 +41,9 @@ class Emulation:
         self._device_config = profiling_config(gpu, backend)
         self._observed = Observed()
         os.environ.update(backend.front_end.settings)
+        # The devices of other processes, such as those of a `!` line.
+        self.commands = DevicePool(self._device_config, "predicted")
+        atexit.register(self.commands.close)
         own_end, device_end = Pipe()
         self._device = None
         if backend.front_end.has_device:
@@ -48,6 +53,9 @@ class Emulation:
         random_state = np.random.get_state()
         self._front_end.set_up(self._device_config, own_end)
         np.random.set_state(random_state)
+        if backend.front_end.has_device:
+            self.commands.add_toolkit()
+            os.environ.update(self.commands.environment)
         if errors := self.collect().errors:
             raise UsageError(backend.language.word(next(iter(errors.values()))).message)
 
@@ -58,6 +66,7 @@ class Emulation:
         seen, self._observed = self._observed, Observed()
         for event in (*events, TraceRecord(error=failure)):
             seen.add(event)
+        seen.merge(self.commands.collect())
         if isinstance(error, Exception):
             outcome = self._front_end.explain(error)
             # The notebook has shown a plain exception better than we could.

@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_cudagrader.records.places import CELL
 from pytest_cudagrader.system.notebooks import cell_by_count
 
 
@@ -63,6 +64,8 @@ class History:
 
     def name_of(self, file: str) -> str:
         """The name of the cell that was compiled as this file, or else the file's own."""
+        if CELL.fullmatch(name := os.path.basename(file)):  # nvcc takes a cell's name for a path.
+            return name
         return cell_by_count(run.count) if (run := self._run_in(file)) else file
 
     def texts(self, names: set[str]) -> dict[str, str]:

@@ -20,8 +20,10 @@ from pytest_cudagrader.grader.grading import grade_submission
 from pytest_cudagrader.grader.reports import profile as profile_report
 from pytest_cudagrader.grader.reports import terminal
 from pytest_cudagrader.grader.reports.html import pages
+from pytest_cudagrader.grader.supervisor.commands import in_language_of
 from pytest_cudagrader.grader.supervisor.scripts import Profiled, evidence_for
 from pytest_cudagrader.notebook.cell_submission import write_submission
+from pytest_cudagrader.notebook.cuda_cells import run_cuda_cell
 from pytest_cudagrader.notebook.emulation import Emulation
 from pytest_cudagrader.notebook.history import History
 from pytest_cudagrader.records.findings import Refused
@@ -81,9 +83,21 @@ class CudaMagics(magic.Magics):
                 print(
                     "Times from cuda.event are predicted for that GPU. Other clocks time the emulator."
                 )
+                self._offer_cuda_cells()
         elif device and choose_device_spec(device) != self._emulation.gpu:
             raise UsageError(f"the GPU is {self._emulation.gpu.name} until the kernel is restarted")
         return self._emulation
+
+    def _offer_cuda_cells(self) -> None:
+        """Define `%%cuda` and `%%cu`, unless another extension has. Its cells then use our nvcc."""
+
+        def cuda(line: str, cell: str) -> None:
+            """%%cuda [-c FLAGS]: build the cell with nvcc, and run it."""
+            run_cuda_cell(self._history.current_cell, line, cell)
+
+        for name in ("cuda", "cu"):
+            if not self.shell.find_cell_magic(name):
+                self.shell.register_magic_function(cuda, "cell", name)
 
     def _profiled(self, emulation: Emulation, seen: Observed) -> Profiled:
         """What was observed, with each cell under the name that the student knows it by."""
@@ -97,7 +111,7 @@ class CudaMagics(magic.Magics):
         errors = tuple(finding.with_paths(name_of) for finding in seen.errors.values())
         named = {self._history.current_cell, *(finding.file for finding in trace.findings)}
         named |= {access.where.file for launch in trace.launches for access in launch.accesses}
-        gpu, backend = emulation.gpu, emulation.backend
+        gpu, backend = emulation.gpu, in_language_of(seen, emulation.backend)
         evidence = evidence_for(trace, gpu, backend, self._history.texts(named), "", str)
         return Profiled(backend, gpu, trace, errors, False, evidence)
 
@@ -114,7 +128,7 @@ class CudaMagics(magic.Magics):
 
     @magic.line_magic
     def emulate(self, line: str) -> None:
-        """%emulate [--device NAME]: make numba.cuda work, with no GPU, in the cells that follow."""
+        """%emulate [--device NAME]: make numba.cuda and nvcc work, with no GPU, in the cells that follow."""
         with _as_ipython_errors():
             self._start(_options("%emulate", line, "--device").device)
 

@@ -131,6 +131,11 @@ def _option(words: list[str], short: str, long: str) -> str:
     return ""
 
 
+def compiler_flags(arguments: str) -> list[str]:
+    """The flags for nvcc among the arguments of `%%cuda`."""
+    return _option(_words(arguments), "-c", "--compiler-args").split()
+
+
 def _relative_path(name: str) -> str:
     """The path below the notebook's folder, or "" if it is elsewhere. Colab works in /content."""
     path = PurePosixPath(name.removeprefix("/content/"))
@@ -170,7 +175,7 @@ class _Reader:
             # Blank lines stand for the magic, so that the code keeps the cell's line numbers.
             source = b"\n" * head.count("\n") + source
             path = "_".join(re.findall(r"\w+", cell.rpartition(", ")[2])) + ".cu"
-            flags = _option(words, "-c", "--compiler-args").split()
+            flags = compiler_flags(shlex.join(words))
             self.programs.append(Program(cell, path, source, tuple(flags)))
 
     def code_of(self, cell: str, text: str) -> str:
