@@ -13,7 +13,7 @@ from pytest_cudagrader.grader.reports.command_summary import finding_lines
 from pytest_cudagrader.grader.supervisor.commands import profile_of
 from pytest_cudagrader.grader.supervisor.device_pool import DevicePool
 from pytest_cudagrader.grader.supervisor.scripts import Profiled, profiling_config
-from pytest_cudagrader.submission.python import command_process
+from pytest_cudagrader.submission.commands import process_gpu
 from pytest_cudagrader.system.errors import GraderError, UsageError
 
 UNWRAPPED = 1 << 20
@@ -38,13 +38,13 @@ class Emulation:
             raise pytest.UsageError(f"--emulate: {error}") from None
         environment = pytest.MonkeyPatch()
         config.add_cleanup(environment.undo)
-        for name, value in (self._pool.environment | backend.front_end.settings).items():
+        for name, value in {**self._pool.environment, **backend.front_end.settings}.items():
             environment.setenv(name, value)
-        command_process.startup_module().install()
+        process_gpu.startup_module().install()
 
     def _collect(self) -> Profiled:
         """What has happened since the last call. A kernel's fault then affects nothing further."""
-        command_process.forget_errors()
+        process_gpu.forget_errors()
         return profile_of(self._pool.collect(), self._gpu)
 
     def pytest_report_header(self) -> str:

@@ -6,7 +6,7 @@ PACKAGE = Path(__file__).parents[1]
 STOCK = PACKAGE / "stock"
 TEMPLATE = PACKAGE / "grader/authoring/template"
 # On PYTHONPATH, this folder gives each new Python process the emulated GPU.
-STARTUP = PACKAGE / "submission/python/startup"
+STARTUP = PACKAGE / "submission/commands/startup"
 # The folders that hold solutions. No student's wheel has them, and the sandbox hides them.
 SOLUTIONS = STOCK, TEMPLATE
 # A clone keeps these in its root folder, where GitHub and Docker look for them.

@@ -33,7 +33,8 @@ def _local(file: str) -> str:
 
 def in_language_of(seen: Observed, backend: Backend) -> Backend:
     """The back end whose messages are for C++ if any of the kernels or findings are, and else for Python."""
-    places = (own.where for own in (*seen.launches, *seen.findings.values(), *seen.errors.values()))
+    places = [own.where for own in (seen.findings | seen.errors).values()]
+    places += [launch.where for launch in seen.launches]
     cpp = front_end_for("emulator", ".cu")
     # A Python cell's file is not named after the cell, as a C++ cell's is.
     is_cpp = any(

@@ -18,6 +18,7 @@ from pydantic import TypeAdapter
 
 from pytest_cudagrader.records.findings import OUR_KINDS
 from pytest_cudagrader.records.places import Location
+from pytest_cudagrader.submission.commands import process_gpu
 from pytest_cudagrader.submission.cuda_cpp.declarations import Declarations
 from pytest_cudagrader.submission.cuda_cpp.exit_causes import finding_for, finding_of, has_given_up
 from pytest_cudagrader.submission.cuda_cpp.host_lines import HostLines
@@ -26,7 +27,6 @@ from pytest_cudagrader.submission.cuda_cpp.runtime.state import Runtime, api
 from pytest_cudagrader.submission.cuda_cpp.sources import Sources
 from pytest_cudagrader.submission.cuda_cpp.stub import How, Stub
 from pytest_cudagrader.submission.driver.errors import Code, DeviceError
-from pytest_cudagrader.submission.python import command_process
 from pytest_cudagrader.system.errors import Unsupported
 
 
@@ -61,7 +61,7 @@ def cudagraderCrashed(rt: Runtime) -> None:
 class EmbeddedDispatcher(Dispatcher):
     def __init__(self, runtime: Runtime, is_in_python: bool) -> None:
         super().__init__(runtime)
-        self._device_time = command_process.startup_module().DEVICE_TIME
+        self._device_time = process_gpu.startup_module().DEVICE_TIME
         # A Python program's numba calls would not lift the page guards.
         runtime.guards.is_enabled = not is_in_python
 
@@ -69,7 +69,7 @@ class EmbeddedDispatcher(Dispatcher):
         rt = self._rt
         if finding := finding_of(failure):
             finding = finding if finding.file else finding.at(rt.context.caller)
-            command_process.report(finding, finding.kind in OUR_KINDS)
+            process_gpu.report(finding, finding.kind in OUR_KINDS)
         code = Code.NOT_SUPPORTED if isinstance(failure, Unsupported) else Code.LAUNCH_FAILURE
         if isinstance(cause := failure.__context__, DeviceError):
             code = cause.code
@@ -87,14 +87,14 @@ class EmbeddedDispatcher(Dispatcher):
             finally:
                 rt.context.host = outer
             while rt.findings:
-                command_process.report(rt.findings.pop(0))
+                process_gpu.report(rt.findings.pop(0))
         rt.stub.variable("waited").value = self._device_time.waited
         return result
 
 
 def attach(library_path: int, is_in_python: int) -> None:
     """Connect the library at this C string to a new runtime."""
-    context = command_process.shared_context()
+    context = process_gpu.shared_context()
     provided = frozenset(map(Path, context.config.provided))
     sources = LinkedSources(Path.cwd(), Path(), (), provided=provided)
     python_caller = context.host.caller if is_in_python else Location
@@ -103,7 +103,7 @@ def attach(library_path: int, is_in_python: int) -> None:
     rt.host = replace(rt.host, caller=lambda: own if (own := caller()).file else python_caller())
     if not is_in_python:
         context.host = rt.host
-    command_process.ERROR_STATES.append(rt.start_afresh)
+    process_gpu.ERROR_STATES.append(rt.start_afresh)
     library = Path(os.fsdecode(ctypes.string_at(library_path)))
     rt.stub = Stub(library, EmbeddedDispatcher(rt, bool(is_in_python)))
 

@@ -9,13 +9,13 @@ from numba.cuda.dispatcher import CUDADispatcher
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 from pytest_cudagrader.records.pipes.rendezvous import Rendezvous
 from pytest_cudagrader.records.pipes.submission_protocol import Call, Outcome, RunScript
+from pytest_cudagrader.submission.commands import process_gpu
 from pytest_cudagrader.submission.driver.connection import PipeConnection
 from pytest_cudagrader.submission.numba_common import settings
 from pytest_cudagrader.submission.numba_cuda import shim
 from pytest_cudagrader.submission.numba_cuda.driver import DeviceRefusal
 from pytest_cudagrader.submission.numba_cuda.warmup import compile_sample_kernel
 from pytest_cudagrader.submission.protocol import FrontEnd
-from pytest_cudagrader.submission.python import command_process
 from pytest_cudagrader.submission.python.cuda_context import python_context
 from pytest_cudagrader.submission.python.front_end import PythonFrontEnd, set_up_python
 
@@ -37,7 +37,7 @@ class NumbaCuda(PythonFrontEnd):
         def connect() -> Connection:
             # Only this process is sure to `drain` before it ends.
             self._driver.context.runs_ahead = os.getpid() == own_id
-            return to_device if os.getpid() == own_id else command_process.connect()
+            return to_device if os.getpid() == own_id else process_gpu.connect()
 
         self._driver = shim.install(python_context(device_config, PipeConnection(connect)))
         set_up_python(self._driver.context)

@@ -18,6 +18,7 @@ from numba.cuda.cudadrv import devicearray
 from numba.cuda.cudadrv import driver as numba_driver
 
 from pytest_cudagrader.records.findings import NOTE, Finding
+from pytest_cudagrader.submission.commands import process_gpu
 from pytest_cudagrader.submission.driver import streams
 from pytest_cudagrader.submission.driver.context import Context
 from pytest_cudagrader.submission.numba_cuda import (
@@ -28,7 +29,6 @@ from pytest_cudagrader.submission.numba_cuda import (
 )
 from pytest_cudagrader.submission.numba_cuda.cuda_bindings import refuse_direct_calls
 from pytest_cudagrader.submission.numba_cuda.driver import CONTEXT, Driver
-from pytest_cudagrader.submission.python import command_process
 from pytest_cudagrader.submission.python.blame import acts_for_student, students_mistake
 from pytest_cudagrader.submission.python.origins import caller
 from pytest_cudagrader.submission.python.other_libraries import refuse_foreign
@@ -39,7 +39,7 @@ from pytest_cudagrader.system.errors import Unsupported
 
 def install_in_command() -> None:
     """Install the shim in a process that a command has started."""
-    install(command_process.shared_context())
+    install(process_gpu.shared_context())
 
 
 def install(context: Context) -> Driver:
