@@ -65,7 +65,8 @@ def watch(
         raise UsageError(f"--submission {folder} is not a folder")
     files.prepare()
     layout = assignment.layout
-    own = [assignment.folder / name for name in (CASES_FILE, *layout.provided, *layout.foreign)]
+    cases = () if layout.has_commands else (CASES_FILE,)
+    own = [assignment.folder / name for name in (*cases, *layout.provided, *layout.foreign)]
     layers = LAYERS if needs_sandbox(assignment, folder) else ()
     interrupt_on_termination()
     with (

@@ -2,16 +2,25 @@
 
 import sys
 import types
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
 from pytest_cudagrader.grader.course.cases import Task
+from pytest_cudagrader.grader.course.commands import command_exercises
 from pytest_cudagrader.grader.course.config import AssignmentConfig, CourseConfig, Limits
 from pytest_cudagrader.grader.course.config_file import read_config, require_course
 from pytest_cudagrader.grader.course.exercise import Exercise
 from pytest_cudagrader.grader.course.fingerprint import rubric_hash
-from pytest_cudagrader.grader.course.layout import CASES_FILE, HIDDEN_FILE, Layout, read_layouts
+from pytest_cudagrader.grader.course.layout import (
+    CASES_FILE,
+    HIDDEN_COMMANDS,
+    HIDDEN_FILE,
+    Layout,
+    hidden_files,
+    read_layouts,
+)
 from pytest_cudagrader.grader.course.mistakes import check_definition, course_code
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec, find_device_spec
 from pytest_cudagrader.system.decoding import read_text
@@ -48,7 +57,9 @@ class Assignment:
 
     @property
     def takes_cpp(self) -> bool:
-        return is_compiled(self.layouts[-1].file)
+        last = self.layouts[-1]
+        built = (*last.provided, *last.others) if last.has_commands else ()
+        return not last.file.endswith(".py") or any(map(is_compiled, built))
 
     @property
     def heading(self) -> str:
@@ -128,29 +139,23 @@ def find_name(course: CourseConfig, name: str) -> str:
     return name if name in matches else matches[0]
 
 
-def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
-    """Load and check an assignment of the course at or above `start`."""
-    root = require_course(start)
-    course = read_config(root)
-    name = find_name(course, name)
-    config = course.assignments[name]
-    gpu = find_device_spec(config.device or course.device, course.device_specs)
-    path = root / "assignments" / name / CASES_FILE
-    hidden_path = root / "reference" / name / HIDDEN_FILE
-    paths = (path, hidden_path) if hidden else (path,)
-    for needed in paths:
-        if not needed.is_file():
-            raise UsageError(f"{needed} is missing; it defines the assignment's cases")
+def hidden_file(root: Path, name: str, config: AssignmentConfig) -> Path:
+    return root / "reference" / name / (HIDDEN_COMMANDS if config.has_commands else HIDDEN_FILE)
+
+
+def _exercises(
+    config: AssignmentConfig, path: Path, hidden_path: Path | None, gpu: DeviceSpec
+) -> Iterator[Exercise]:
+    """The tasks that a cases.py defines."""
     public = _run(path)
     tasks = vars(public).get("TASKS")
     if not isinstance(tasks, dict) or set(tasks) != set(config.tasks):
         raise UsageError(
             f"{path} must define TASKS, a dict with a Task for {', '.join(config.tasks)}"
         )
-    more = vars(_run(hidden_path, public)).get("HIDDEN") if hidden else {}
+    more = vars(_run(hidden_path, public)).get("HIDDEN") if hidden_path else {}
     if not isinstance(more, dict) or not set(more) <= set(tasks):
         raise UsageError(f"{hidden_path} must define HIDDEN, a dict of further cases by task")
-    exercises = []
     for function, rules in config.tasks.items():
         if not isinstance(task := tasks[function], Task):
             raise UsageError(f"{path}: TASKS[{function!r}] must be a Task")
@@ -160,19 +165,41 @@ def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
             check_definition(function, task, rules, gpu)
         prefix = f"{function}:" if len(tasks) > 1 else ""
         labels = {case.name: case.name for case in extra}
-        exercises.append(Exercise(function, prefix, task, rules, path, labels))
+        yield Exercise(function, prefix, task, rules, path, labels)
+
+
+def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
+    """Load and check an assignment of the course at or above `start`."""
+    root = require_course(start)
+    course = read_config(root)
+    name = find_name(course, name)
+    config, folder = course.assignments[name], root / "assignments" / name
+    gpu = find_device_spec(config.device or course.device, course.device_specs)
+    hidden_path = hidden_file(root, name, config) if hidden else None
+    paths = [*filter(None, [None if config.has_commands else folder / CASES_FILE, hidden_path])]
+    for needed in paths:
+        if not needed.is_file():
+            raise UsageError(f"{needed} is missing; it defines the assignment's cases")
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is missing; it holds the starter and the course's files")
+    if config.has_commands:
+        exercises = tuple(command_exercises(config, root, hidden_path, gpu))
+    else:
+        exercises = tuple(_exercises(config, folder / CASES_FILE, hidden_path, gpu))
     layouts = tuple(
-        replace(layout, model_folder=hidden_path.parent, packages=tuple(course.packages))
-        for layout in read_layouts(config, path.parent)
+        replace(layout, model_folder=root / "reference" / name, packages=tuple(course.packages))
+        for layout in read_layouts(config, folder)
     )
-    texts = list(map(read_text, paths))
     provided = {name: data for layout in layouts for name, data in layout.provided.items()}
-    digest = rubric_hash(config, config.limits.over(course.limits), gpu, texts, provided)
-    return Assignment(name, root, course, config, gpu, tuple(exercises), digest, layouts)
+    secret = hidden_files(layouts[0]) if hidden else {}
+    digest = rubric_hash(
+        config, config.limits.over(course.limits), gpu, map(read_text, paths), provided | secret
+    )
+    return Assignment(name, root, course, config, gpu, exercises, digest, layouts)
 
 
 def load_with_every_case(start: Path, name: str) -> Assignment:
     """Load an assignment together with its hidden cases, if it has any."""
     root = require_course(start)
-    name = find_name(read_config(root), name)
-    return load_assignment(root, name, (root / "reference" / name / HIDDEN_FILE).exists())
+    name = find_name(course := read_config(root), name)
+    return load_assignment(root, name, hidden_file(root, name, course.assignments[name]).exists())

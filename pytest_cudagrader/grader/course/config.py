@@ -7,11 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import pydantic
 from packaging.requirements import InvalidRequirement, Requirement
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS, DeviceSpec, memory_of_an_h100
 from pytest_cudagrader.records.metrics import BUDGETS, NEEDING_A_DEVICE
-from pytest_cudagrader.system.front_ends import ENTRY_SUFFIXES, FrontEndTraits, is_compiled
+from pytest_cudagrader.system.front_ends import (
+    ENTRY_SUFFIXES,
+    SOURCE_SUFFIXES,
+    FrontEndTraits,
+    is_compiled,
+)
 
 
 def _described(description: str) -> pydantic.WrapValidator:
@@ -35,13 +40,20 @@ ASSIGNMENT_NAME = r"^\w[\w-]*$"
 AssignmentName = Annotated[
     str, Field(pattern=ASSIGNMENT_NAME), _described("a name of letters, digits, _ and -")
 ]
-EntryFile = Annotated[
+SourceFile = Annotated[
     str,
-    Field(pattern=rf"^(\w[\w.-]*/)*\w[\w.-]*({'|'.join(map(re.escape, ENTRY_SUFFIXES))})$"),
+    Field(pattern=rf"^(\w[\w.-]*/)*\w[\w.-]*({'|'.join(map(re.escape, SOURCE_SUFFIXES))})$"),
     _described(
-        f"a {' or '.join(ENTRY_SUFFIXES)} file whose name has only letters, digits, _, - and dots, "
-        'such as "lab-2.py" or "src/ops.cu" (a notebook is graded under the name of its .py file)'
+        f"a {' or '.join(ENTRY_SUFFIXES)} file, or another C++ source or header, whose name has only "
+        'letters, digits, _, - and dots, such as "lab-2.py" or "src/ops.cu" (a notebook is graded '
+        "under the name of its .py file)"
     ),
+]
+CommandName = Annotated[
+    str, Field(pattern=r"^[\w.-]+$"), _described("a name of letters, digits, _, - and dots")
+]
+Command = Annotated[
+    str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$"), _described("a line for the shell")
 ]
 GitUrl = Annotated[
     str,
@@ -74,6 +86,7 @@ class Limits(Table):
     device_memory_mib: Annotated[int, Field(gt=0, le=1 << 18)] = 1024
     output_mib: Positive = 32
     instructions_per_element: Annotated[int, Field(gt=0, le=10**9)] = 10_000
+    instructions_over_model: Annotated[int, Field(gt=1, le=10**6)] = 300
     launches: Positive = 10_000
     gpu_seconds: Seconds = 10
     simulator_seconds: Seconds = 90
@@ -212,8 +225,65 @@ class SimulatorBudgets(_Ranges):
     min_sms: Positive | None = None
 
 
-class TaskConfig(_Budgets):
-    """One task's rubric. The checks of its answer, and its budgets, are inherited."""
+def _inside(pattern: str) -> str:
+    parts = pattern.split("/")
+    if re.search(r"[\\:]", pattern) or "" in parts[:-1] or ".." in parts or not pattern.strip("./"):
+        raise ValueError("should be a path or pattern inside the assignment's folder, with /")
+    return pattern
+
+
+def _as_list(given: object) -> object:
+    return [given] if isinstance(given, str) else given
+
+
+def _true_or_pattern(given: object) -> object:
+    if not isinstance(given, bool | str):
+        raise ValueError("should be true, or a regular expression")
+    try:
+        re.compile(str(given))
+    except re.error as error:
+        raise ValueError(f"should be a regular expression, but has this error: {error}") from None
+    return given
+
+
+class Commands(Table):
+    """A task's commands by name, and the names of those on which efficiency is measured."""
+
+    commands: dict[CommandName, Command] = {}
+    efficiency: Annotated[list[str], BeforeValidator(_as_list)] = []
+
+    @model_validator(mode="after")
+    def _names_its_commands(self) -> Self:
+        if unknown := [name for name in self.efficiency if name not in self.commands]:
+            raise ValueError(f"efficiency names {unknown[0]}, which is not among the commands")
+        return self
+
+
+class HiddenCommands(Table):
+    """The whole of an assignment's hidden.toml."""
+
+    tasks: dict[Name, Commands]
+
+
+class _CommandRules(Commands):
+    """How a task's commands are judged, beside their exit status."""
+
+    output: Annotated[bool | str, BeforeValidator(_true_or_pattern)] = False
+    output_files: Annotated[
+        list[Annotated[str, AfterValidator(_inside)]], BeforeValidator(_as_list)
+    ] = []
+    host_work: Literal["none", "finish", "prepare", "any"] = "none"
+
+    @model_validator(mode="after")
+    def _has_commands_to_judge(self) -> Self:
+        given = self.model_fields_set & _CommandRules.model_fields.keys()
+        if given and not self.commands:
+            raise ValueError(f"{max(given)} needs at least one of the task's commands")
+        return self
+
+
+class TaskConfig(_Budgets, _CommandRules):
+    """One task's rubric. The checks of its answer, its budgets and its commands are inherited."""
 
     launch: LaunchRules | None = None
     occupancy: OccupancyRules | None = None
@@ -225,7 +295,10 @@ class TaskConfig(_Budgets):
     def _names_differ(self) -> Self:
         # A stored grader.toml may have a custom check that predates the budget of that name.
         unused = {name for name in NEEDING_A_DEVICE if getattr(self, name, True) is None}
-        if taken := self.custom.keys() & type(self).model_fields.keys() - unused:
+        if (
+            taken := self.custom.keys()
+            & type(self).model_fields.keys() - unused - _CommandRules.model_fields.keys()
+        ):
             raise ValueError(f"custom.{min(taken)} has the name of a built-in check")
         return self
 
@@ -267,13 +340,6 @@ class TaskConfig(_Budgets):
         return self.model_copy(update=changes)
 
 
-def _inside(pattern: str) -> str:
-    parts = pattern.split("/")
-    if re.search(r"[\\:]", pattern) or "" in parts[:-1] or ".." in parts or not pattern.strip("./"):
-        raise ValueError("should be a path or pattern inside the assignment's folder, with /")
-    return pattern
-
-
 def _requirement(text: str) -> str:
     try:
         return str(Requirement(text))
@@ -290,19 +356,38 @@ def _words(given: object) -> object:
 
 
 class FilesConfig(Table):
-    """The student's file in one language, and what the course adds to it."""
+    """The student's files in one language, and what the course adds to them."""
 
-    file: EntryFile
+    files: Annotated[list[SourceFile], BeforeValidator(_as_list), Field(alias="file", min_length=1)]
     provided: list[Annotated[str, AfterValidator(_inside)]] = []
-    adapter: EntryFile | None = None
-    flags: Annotated[list[str], pydantic.BeforeValidator(_words)] = []
+    adapter: SourceFile | None = None
+    flags: Annotated[list[str], BeforeValidator(_words)] = []
+
+    @property
+    def file(self) -> str:
+        """The main one of the student's files."""
+        return self.files[0]
+
+    @property
+    def has_commands(self) -> bool:
+        """Whether the course's own commands build and check the work."""
+        return False
 
     @model_validator(mode="after")
     def _is_one_language(self) -> Self:
-        if self.file == self.adapter:
-            raise ValueError(f"{self.file} cannot be both the student's file and the adapter")
+        if len({name.casefold() for name in self.files}) < len(self.files):
+            raise ValueError("file names one file twice")
+        if self.has_commands:
+            return self
+        for name in filter(None, (self.file, self.adapter)):
+            if not name.endswith(ENTRY_SUFFIXES):
+                raise ValueError(f"{name} should be a {' or '.join(ENTRY_SUFFIXES)} file")
+        if self.adapter in self.files:
+            raise ValueError(f"{self.adapter} cannot be both the student's file and the adapter")
         if is_compiled(self.file) and not self.adapter:
-            raise ValueError(f'{self.file} needs an adapter, such as adapter = "adapter.cu"')
+            raise ValueError(
+                f'{self.file} needs an adapter, such as adapter = "adapter.cu", or tasks with commands'
+            )
         if self.adapter and is_compiled(self.adapter) != is_compiled(self.file):
             raise ValueError(f"{self.adapter} must be in the language of {self.file}")
         if self.flags and not is_compiled(self.file):
@@ -321,6 +406,29 @@ class AssignmentConfig(FilesConfig):
     cpp: FilesConfig | None = None
     # The hashes of the starter files. A file that still matches one is not the student's work.
     starters: list[str] = []
+    build: Command | None = None
+
+    @property
+    def has_commands(self) -> bool:
+        return self.build is not None or any(task.commands for task in self.tasks.values())
+
+    @model_validator(mode="after")
+    def _has_commands_throughout(self) -> Self:
+        for name, task in self.tasks.items() if self.has_commands else ():
+            if not task.commands:
+                raise ValueError(
+                    f'task {name} needs commands, such as commands = {{ small = "./test 10" }}'
+                )
+            if task.custom:
+                raise ValueError(
+                    f"task {name} has custom checks, which need a cases.py and no commands"
+                )
+        for key in ("adapter", "flags", "cpp") if self.has_commands else ():
+            if getattr(self, key):
+                raise ValueError(
+                    f"{key} means nothing where the course's own commands build the work"
+                )
+        return self
 
     @model_validator(mode="after")
     def _has_each_language_once(self) -> Self:

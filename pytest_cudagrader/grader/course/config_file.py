@@ -6,7 +6,7 @@ import re
 import tomllib
 import unicodedata
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -17,6 +17,7 @@ from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.text import as_text
 
 FILE_NAME = "grader.toml"
+T = TypeVar("T", bound=BaseModel)
 
 
 def find_course(start: Path) -> Path | None:
@@ -30,9 +31,8 @@ def require_course(start: Path) -> Path:
     return root
 
 
-def _keys_at(path: tuple[Any, ...]) -> list[str]:
-    """The keys that the table at `path` in grader.toml accepts."""
-    table: Any = CourseConfig
+def _keys_at(path: tuple[Any, ...], table: Any) -> list[str]:
+    """The keys that are accepted at `path` within a table."""
     for key in path:
         if isinstance(table, type) and issubclass(table, BaseModel):
             table = table.model_fields[key].annotation
@@ -40,15 +40,15 @@ def _keys_at(path: tuple[Any, ...]) -> list[str]:
             table = get_args(table)[1]
         if type(None) in get_args(table):
             table = get_args(table)[0]
-    return list(table.model_fields)
+    return [field.alias or name for name, field in table.model_fields.items()]
 
 
-def _explain(error: Any) -> str:
+def _explain(error: Any, model: type[BaseModel]) -> str:
     """One of pydantic's validation errors, reworded for an instructor."""
     path = tuple(key for key in error["loc"] if key != "[key]")
-    key = ".".join(map(str, path))
+    key = ".".join(map(str, path)).replace(".file.0", ".file")
     if error["type"] == "extra_forbidden":
-        choices = _keys_at(path[:-1])
+        choices = _keys_at(path[:-1], model)
         close = difflib.get_close_matches(path[-1], choices, 1)
         guess = f" (did you mean {close[0]}?)" if close else ""
         return f"unknown key {key}{guess}; choose from {', '.join(choices)}"
@@ -66,7 +66,7 @@ def _explain(error: Any) -> str:
     return f"{key}: {problem}{found}"
 
 
-def _parse(text: str) -> dict[str, Any]:
+def _parse(text: str, name: str) -> dict[str, Any]:
     """Parse TOML. An error quotes its line, and names any look-alike character such as a smart quote."""
     try:
         return tomllib.loads(text)
@@ -77,21 +77,26 @@ def _parse(text: str) -> dict[str, Any]:
         found = line[int(place[2]) - 1 :][:1]
         odd = "" if found.isascii() else unicodedata.name(found, "unknown character").lower()
         hint = odd and f"; it has a {odd} there, so type that part again"
-        raise UsageError(f"{FILE_NAME}: {error}: {as_text(line.strip(), 100)}{hint}") from None
+        raise UsageError(f"{name}: {error}: {as_text(line.strip(), 100)}{hint}") from None
 
 
-def read_config(folder: Path) -> CourseConfig:
+def read_table(path: Path, model: type[T], name: str) -> T:
+    """Read a TOML file, which messages call `name`."""
     try:
-        lines = io.StringIO(read_text(folder / FILE_NAME), newline=None)
-        config = CourseConfig.model_validate(_parse(lines.read()))
+        lines = io.StringIO(read_text(path), newline=None)
+        return model.model_validate(_parse(lines.read(), name))
     except (OSError, tomllib.TOMLDecodeError) as error:
-        raise UsageError(f"{FILE_NAME}: {error}") from None
+        raise UsageError(f"{name}: {error}") from None
     except ValidationError as error:
         # A misspelt key is also a missing one, and the spelling is the cause.
         first = min(
             error.errors(), key=lambda e: (e["loc"] != ("format",), e["type"] != "extra_forbidden")
         )
-        raise UsageError(f"{FILE_NAME}: {_explain(first)}") from None
+        raise UsageError(f"{name}: {_explain(first, model)}") from None
+
+
+def read_config(folder: Path) -> CourseConfig:
+    config = read_table(folder / FILE_NAME, CourseConfig, FILE_NAME)
     for name in config.devices:
         if name.casefold() in map(str.casefold, DEVICE_SPECS):
             raise UsageError(f"{FILE_NAME}: devices.{name} is built in; choose another name")

@@ -34,6 +34,8 @@ class Exercise:
     seed: str = field(default="", repr=False)
     # Accept a tuple of any length. For runs that are only observed, and have no real oracle.
     takes_any_form: bool = False
+    # Each case's line for the shell, if the course's own commands grade the task.
+    commands: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def marked_cases(self) -> list[Case]:

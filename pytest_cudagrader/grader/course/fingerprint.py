@@ -20,7 +20,7 @@ def rubric_hash(
 
     Hashes made by different versions of the grader are not comparable.
     """
-    settings = config.model_dump_json(exclude={"limits", "starters"})
+    settings = config.model_dump_json(exclude={"limits", "starters", "provided"})
     parts = [settings, limits.model_dump_json(), repr(gpu)]
     parts += [line for text in files for line in text.splitlines()]
     for name, data in provided.items():

@@ -1,5 +1,6 @@
 """Which files an assignment is made of: the student's, and those that the course provides."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
@@ -9,6 +10,12 @@ from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import UsageError
 
 CASES_FILE, HIDDEN_FILE = "cases.py", "hidden.py"
+# For an assignment with commands: the hidden ones and the folder of their files, under reference/,
+# and what the model solution did, which a release has in place of the model.
+HIDDEN_COMMANDS, HIDDEN_FOLDER, MODEL_RESULTS = "hidden.toml", "hidden", "model_results.json"
+# How programs, object files and libraries start, and what build tools leave behind.
+BUILT_STARTS = b"\x7fELF", b"!<arch>\n"
+BUILT_SUFFIXES, BUILD_FOLDER_MARKS = (".d", ".gch"), ("CMakeCache.txt", "pyvenv.cfg")
 MOST_FILES, MOST_BYTES = 500, 64 * limits.MIB
 
 
@@ -19,6 +26,10 @@ class Layout:
     Tasks are looked up in the `adapter`, which is among the `provided`, or else in `file`.
     `foreign` names the files that the course provides for its other language. The two folders and
     `packages` are used to tell the course's failures from a student's.
+
+    `others` are the further files that a student may hand in, each with the starter's version, which
+    stands in for one that they leave out, or None. With `has_commands`, the course's own `build`
+    and commands are run, and there is no adapter.
     """
 
     file: str
@@ -29,6 +40,17 @@ class Layout:
     starter_folder: Path | None = None
     model_folder: Path | None = None
     packages: tuple[str, ...] = ()
+    others: Mapping[str, bytes | None] = field(default_factory=dict)
+    has_commands: bool = False
+    build: str = ""
+
+    @property
+    def students_files(self) -> list[str]:
+        return [self.file, *self.others]
+
+    @property
+    def defaults(self) -> dict[str, bytes]:
+        return {name: data for name, data in self.others.items() if data is not None}
 
     def is_replaced(self, name: str) -> bool:
         """Whether a file of the course takes this one's place, on any file system."""
@@ -46,12 +68,28 @@ def _matches(folder: Path, pattern: str) -> Iterator[Path]:
                 yield file
 
 
-def _read(path: Path, folder: Path) -> bytes:
+def _is_built(path: Path, folder: Path) -> bool:
+    """Whether a build left this file. It may hold a solution, and must not stand in for the student's."""
+    homes = (home for home in path.parents if home.is_relative_to(folder) and home != folder)
+    if any((home / mark).exists() for home in homes for mark in BUILD_FOLDER_MARKS):
+        return True
+    if (
+        path.suffix in BUILT_SUFFIXES
+        or path.name in BUILD_FOLDER_MARKS
+        or "CMakeFiles" in path.parts
+    ):
+        return True
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return file.read(8).startswith(BUILT_STARTS)
+    return False
+
+
+def _read(path: Path, folder: Path, is_imported: bool = True) -> bytes:
     if not path.resolve().is_relative_to(folder.resolve()):
         raise UsageError(f"{path} is a link, which could lead to a secret; copy the file in")
     try:
         data = path.read_bytes()
-        if path.suffix == ".py":
+        if path.suffix == ".py" and is_imported:
             compile(data, path, "exec", dont_inherit=True)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
@@ -68,13 +106,19 @@ def _read_layout(config: FilesConfig, folder: Path, key: str, students: list[str
             f"{key}.file: {config.file} is the name of the course's file of cases; choose another"
         )
     paths = dict[str, Path]()
+    if config.has_commands and "provided" not in config.model_fields_set:
+        every = (path for path in _matches(folder, "*") if not _is_built(path, folder))
+        paths = {path.relative_to(folder).as_posix(): path for path in every}
+        paths = {
+            name: path for name, path in paths.items() if name not in (*students, MODEL_RESULTS)
+        }
     wanted = [("provided", pattern) for pattern in config.provided]
     for name, pattern in [*wanted, ("adapter", config.adapter)] if config.adapter else wanted:
         try:
             found = {p.relative_to(folder).as_posix(): p for p in _matches(folder, pattern)}
         except ValueError as error:
             raise UsageError(f"{key}.{name}: {error}") from None
-        for excluded in (*students, CASES_FILE):
+        for excluded in (*students, CASES_FILE, MODEL_RESULTS):
             found.pop(excluded, None)
         if not found:
             raise UsageError(
@@ -84,19 +128,38 @@ def _read_layout(config: FilesConfig, folder: Path, key: str, students: list[str
         paths |= found
     if len(paths) > MOST_FILES or sum(p.stat().st_size for p in paths.values()) > MOST_BYTES:
         raise UsageError(f"{key}.provided: more than {MOST_FILES} files or {MOST_BYTES >> 20} MiB")
-    provided = {name: _read(paths[name], folder) for name in sorted(paths)}
-    return Layout(config.file, config.adapter, provided, tuple(config.flags), starter_folder=folder)
+    provided = {name: _read(paths[name], folder, not config.has_commands) for name in sorted(paths)}
+    starters = {name: folder / name for name in config.files[1:]}
+    others = {n: _read(p, folder, False) if p.is_file() else None for n, p in starters.items()}
+    return Layout(
+        config.file,
+        config.adapter,
+        provided,
+        tuple(config.flags),
+        starter_folder=folder,
+        others=others,
+    )
 
 
 def read_layouts(config: AssignmentConfig, folder: Path) -> tuple[Layout, ...]:
     """A layout for each language that the assignment may be done in."""
     key = f"grader.toml: assignments.{folder.name}"
     if not config.cpp:
-        return (_read_layout(config, folder, key, [config.file]),)
-    students = [config.file, config.cpp.file]
+        only = _read_layout(config, folder, key, config.files)
+        return (replace(only, has_commands=config.has_commands, build=config.build or ""),)
+    students = [*config.files, *config.cpp.files]
     first = _read_layout(config, folder, key, students)
     second = _read_layout(config.cpp, folder, f"{key}.cpp", students)
     return (
         replace(first, foreign=tuple(second.provided)),
         replace(second, foreign=tuple(first.provided)),
     )
+
+
+def hidden_files(layout: Layout) -> dict[str, bytes]:
+    """The files that hidden commands get beside the provided ones, or in their place."""
+    if not (layout.has_commands and layout.model_folder):
+        return {}
+    folder = layout.model_folder / HIDDEN_FOLDER
+    paths = sorted(_matches(folder, "*"))
+    return {path.relative_to(folder).as_posix(): _read(path, folder, False) for path in paths}

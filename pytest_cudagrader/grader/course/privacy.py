@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from pytest_cudagrader.grader.course.assignment import Assignment
-from pytest_cudagrader.grader.course.layout import HIDDEN_FILE
+from pytest_cudagrader.grader.course.layout import HIDDEN_COMMANDS, HIDDEN_FILE
 from pytest_cudagrader.grader.course.seeds import SEED_FILE
 
 
 def _secret_files(root: Path) -> list[Path]:
-    return [*root.glob(f"reference/*/{HIDDEN_FILE}"), *root.glob(SEED_FILE)]
+    patterns = f"reference/*/{HIDDEN_FILE}", f"reference/*/{HIDDEN_COMMANDS}", SEED_FILE
+    return [path for pattern in patterns for path in root.glob(pattern)]
 
 
 def private_paths(root: Path, seed_file: Path | None = None) -> list[Path]:

@@ -73,7 +73,9 @@ class Runner(contextlib.ExitStack):
         if snapshot.failure or snapshot.error:
             self._fatal = snapshot.failure, snapshot.error
         try:
-            write_files({**snapshot.files, **snapshot.layout.provided}, self._folder)
+            write_files(
+                {**self._layout.defaults, **snapshot.files, **self._layout.provided}, self._folder
+            )
         except OSError as fault:
             self._fatal = None, our_failure(fault)
         contents = b"\0".join(self.files.values())
