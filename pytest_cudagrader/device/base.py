@@ -36,6 +36,10 @@ class Device(ABC):
         """Adopt new settings, and count launches and instructions from zero."""
         self.device_config, self.launches, self.instructions = device_config, 0, 0
 
+    def take_over_from(self, other: "Device") -> None:
+        """Go on with a run that another process's device has served so far."""
+        self.launches, self.instructions = other.launches, other.instructions
+
     @abstractmethod
     def carry_out(self, request: AnyRequest, payload: bytes) -> Answer:
         """Carry out one request, and return the reply with its payload.

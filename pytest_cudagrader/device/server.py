@@ -4,17 +4,25 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable
+from functools import partial
 from multiprocessing.connection import Connection
 
 from pytest_cudagrader.device.assembler import load_assembler
 from pytest_cudagrader.device.base import Device
+from pytest_cudagrader.device.contexts import Contexts
 from pytest_cudagrader.device.emulator.device import EmulatedDevice
 from pytest_cudagrader.device.emulator.runtime.library import BUILDING, load_runtime
 from pytest_cudagrader.device.gpu.device import GpuDevice
 from pytest_cudagrader.device.gpu.mirror import Mirror
 from pytest_cudagrader.device.trace_sender import TraceSender
 from pytest_cudagrader.records.findings import Finding
-from pytest_cudagrader.records.pipes.device_protocol import AnyRequest, DeviceConfig, TraceRecord
+from pytest_cudagrader.records.pipes.device_protocol import (
+    DeviceConfig,
+    HostMessage,
+    Reply,
+    SwitchProcess,
+    TraceRecord,
+)
 from pytest_cudagrader.records.pipes.fault_injection import FaultInjection
 from pytest_cudagrader.records.pipes.wire import Channel, build_messages
 from pytest_cudagrader.system import limits, processes
@@ -22,7 +30,7 @@ from pytest_cudagrader.system.errors import MessageTooLong, ProtocolError
 
 
 def _get_ready() -> None:
-    build_messages(DeviceConfig, AnyRequest)
+    build_messages(DeviceConfig, HostMessage)
     load_assembler()
 
 
@@ -51,11 +59,11 @@ def _next_config(grader: Channel[DeviceConfig]) -> DeviceConfig:
 def serve(to_grader: Connection, to_host: Connection) -> None:
     """Answer the submission's requests, while a thread takes new settings from the grader."""
     grader: Channel[DeviceConfig] = Channel(to_grader, DeviceConfig, 1024 * limits.MIB)
-    host: Channel[AnyRequest] = Channel(to_host, AnyRequest)
+    host: Channel[HostMessage] = Channel(to_host, HostMessage)
     sender = TraceSender(grader)
-    device = create(_next_config(grader), sender.send)
+    devices = Contexts(partial(create, emit=sender.send), _next_config(grader))
     sender.send(TraceRecord(is_flush_marker=True))
-    threading.Thread(target=sender.report_progress, args=(device.progress,), daemon=True).start()
+    threading.Thread(target=sender.report_progress, args=(devices.progress,), daemon=True).start()
     lock = threading.Lock()
 
     def follow_grader() -> None:
@@ -63,9 +71,8 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
             while True:
                 device_config = _next_config(grader)
                 with lock:
-                    device.run_deferred()
-                    device.allow(device_config)
-                    sender.send(TraceRecord(is_flush_marker=True, lost=device.lost))
+                    devices.allow(device_config)
+                    sender.send(TraceRecord(is_flush_marker=True, lost=devices.current.lost))
         finally:
             os._exit(0)
 
@@ -73,12 +80,18 @@ def serve(to_grader: Connection, to_host: Connection) -> None:
     control.start()
     try:
         while True:
-            request = host.receive()
+            request, payload = host.receive()
+            if isinstance(request, SwitchProcess):
+                with lock:
+                    devices.switch(request)
+                if request.has_ended:
+                    host.send(Reply())
+                continue
             with lock:
-                answer = device.respond(*request)
+                answer = devices.current.respond(request, payload)
             host.send(*answer)
             with lock:
-                device.run_deferred()
+                devices.current.run_deferred()
     except MessageTooLong:
         too_long = Finding.of("unsupported", "long-message", receiver="device")
         with lock:

@@ -4,6 +4,8 @@ import hashlib
 from dataclasses import dataclass
 from typing import Literal
 
+from pytest_cudagrader.records.places import Location
+
 # What an exchange carries. Loading a module sends `constants` (a variable's initial value) and
 # `code` (the immediate operands). A `command` is a fill or a copy within the device, with no data.
 Way = Literal["upload", "arguments", "constants", "code", "download", "command"]
@@ -25,6 +27,9 @@ class Exchange:
     is everything else that the host chose, such as an offset or a grid, and `kernel` is the hash of
     a launch's code. `patch` is the index of the `Patch` that altered the bytes, if one did.
     `is_used` is false only if no download can depend on the exchange.
+
+    The last four fields are set only for a command. `occurrence` counts the earlier exchanges of
+    this way and size, and a download `is_computed` if the student's kernels filled its allocation.
     """
 
     way: Way
@@ -35,6 +40,10 @@ class Exchange:
     digest: bytes = b""
     is_used: bool = True
     kernel: str = ""
+    where: Location | None = None
+    continues: bool = False
+    occurrence: int = 0
+    is_computed: bool = False
 
     @classmethod
     def of(cls, way: Way, data: bytes, setting: str = "", patch: int | None = None) -> "Exchange":

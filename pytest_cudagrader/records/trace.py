@@ -260,6 +260,8 @@ class Trace:
     device_copies: tuple[DeviceCopy, ...] = ()
     # The work that came before recorded events: a stream, and its first and last sequence number.
     before_events: tuple[tuple[int, int, int], ...] = ()
+    # See `TraceRecord.course_launch`.
+    course_launches: tuple[tuple[str, int], ...] = ()
 
     @property
     def positions(self) -> list[StreamPosition]:

@@ -91,6 +91,11 @@ class EmulatedDevice(Device):
             Recorder(device_config, self._memory, self.emit) if device_config.grading else None
         )
 
+    def take_over_from(self, other: Device) -> None:
+        super().take_over_from(other)
+        if self._recorder and isinstance(other, EmulatedDevice) and other._recorder:
+            self._recorder.take_over_from(other._recorder)
+
     def carry_out(self, request: protocol.AnyRequest, payload: bytes) -> Answer:
         if recorder := self._recorder:
             module = None
@@ -102,8 +107,12 @@ class EmulatedDevice(Device):
             data = recorder.after(request, reply, data)
         if reply.done != self._streams.host:
             reply = reply.model_copy(update={"done": dict(self._streams.host)})
-        if self.device_config.reports_waits and not isinstance(request, protocol.Launch):
-            reply = reply.model_copy(update={"waited_ns": self._streams.waited_ns})
+        if self.device_config.for_commands and not isinstance(request, protocol.Launch):
+            factor, event = self.device_config.fault_injection.time_factor, reply.gpu_milliseconds
+            waited = round(factor * self._streams.waited_ns)
+            reply = reply.model_copy(
+                update={"waited_ns": waited, "gpu_milliseconds": event and factor * event}
+            )
         return reply, data
 
     def _order(self, request: protocol.StreamRequest, _: bytes) -> Answer:
@@ -291,7 +300,12 @@ class EmulatedDevice(Device):
         share = min(prod(launch.grid) / plan.gpu.sms, 1)
         nanoseconds = max(launch.prediction.nanoseconds, link_ns)
         self._streams.spend(launch.stream, Job("sms", nanoseconds, share))
-        self.emit(TraceRecord(launch=launch, position=position, findings=found))
+        if self._recorder and self._recorder.is_course_launch:
+            self.emit(
+                TraceRecord(course_launch=(launch.kernel, launch.instructions), findings=found)
+            )
+        else:
+            self.emit(TraceRecord(launch=launch, position=position, findings=found))
 
     def progress(self) -> tuple[int, int] | None:
         execution = self._executions.running

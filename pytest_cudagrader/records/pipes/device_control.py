@@ -29,6 +29,7 @@ class Observed:
     device_copies: list[DeviceCopy] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)
     exchanges: list[Exchange] = field(default_factory=list)
+    course_launches: list[tuple[str, int]] = field(default_factory=list)
     events: int = 0
     before_events: list[tuple[int, int, int]] = field(default_factory=list)
     findings: dict[object, Finding] = field(default_factory=dict)
@@ -42,6 +43,7 @@ class Observed:
             self.launches.append(
                 event.launch.at_position(event.position) if event.position else event.launch
             )
+        self.course_launches += filter(None, [event.course_launch])
         self.copies += filter(None, [event.transfer])
         self.device_copies += filter(None, [event.device_copy])
         self.timings += filter(None, [event.timing])
@@ -80,6 +82,7 @@ class Observed:
             tuple(self.notes.values()),
             device_copies=tuple(self.device_copies),
             before_events=tuple(self.before_events),
+            course_launches=tuple(self.course_launches),
         )
 
 

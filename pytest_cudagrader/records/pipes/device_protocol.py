@@ -221,6 +221,17 @@ class RepeatLaunch(Message):
     handle: int
 
 
+class SwitchProcess(Message):
+    """Say that later requests are from another process of a command, or that one `has_ended`.
+
+    Only the second gets a reply.
+    """
+
+    op: Literal["process"] = "process"
+    number: Annotated[int, Field(gt=0)]
+    has_ended: bool = False
+
+
 class StreamRequest(Request):
     """Order work between streams, events and the host. Most actions are named as in CUDA.
 
@@ -242,7 +253,7 @@ class StreamRequest(Request):
     event: Unsigned = 0
 
 
-AnyRequest = Annotated[
+AnyRequest = (
     Allocate
     | Free
     | Upload
@@ -254,9 +265,9 @@ AnyRequest = Annotated[
     | FindSymbol
     | Launch
     | RepeatLaunch
-    | StreamRequest,
-    Field(discriminator="op"),
-]
+    | StreamRequest
+)
+HostMessage = Annotated[AnyRequest | SwitchProcess, Field(discriminator="op")]
 
 
 class Resources(Message):
@@ -319,10 +330,12 @@ class DeviceConfig(Message):
     warp_synchronous: bool = False
     device: Literal["emulator", "gpu", "mirror", "simulator"] = "emulator"
     gpu_seconds: float = 60
-    # Whether replies have `waited_ns`, for the program's clocks.
-    reports_waits: bool = False
-    # The paths of the course's files, for a program that is built and run by the course's commands.
+    # Whether it serves a command's processes. Replies then have `waited_ns`, and exchanges their lines.
+    for_commands: bool = False
+    # For a graded command: the paths of the course's files, and how often those may launch each of
+    # their own kernels without it counting as the student's work. None sets no limit.
     provided: tuple[str, ...] = ()
+    course_launches: dict[str, int] | None = None
     # The size of the inputs and the answer, which sets how many bytes of exchanges are recorded.
     case_bytes: int = 0
     fault_injection: FaultInjection = FaultInjection()
@@ -340,6 +353,8 @@ class TraceRecord(Message):
     launch: trace.Launch | None = None
     position: trace.StreamPosition | None = None
     number: int | None = None
+    # The kernel and the instructions of a launch that is the course's own, and so is not counted.
+    course_launch: tuple[str, int] | None = None
     transfer: trace.Copy | None = None
     device_copy: trace.DeviceCopy | None = None
     exchange: Exchange | None = None

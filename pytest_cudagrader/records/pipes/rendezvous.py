@@ -34,6 +34,8 @@ class Settings(Message):
 
     device_config: DeviceConfig
     address: str = ""
+    # See `Call.silent`.
+    is_silent: bool = False
 
 
 class Rendezvous:

@@ -30,8 +30,9 @@ class Setup(Message):
 class Import(Message):
     """Load the student's `file`, or the course's `adapter` for it. All paths are within `folder`.
 
-    `flags` are for the compiler. The payload is what an earlier load of the same files returned,
-    such as their build. `expected` names the student's modules that the course's files import.
+    `flags` are for the compiler, and `build` is the course's own command. The payload is what an
+    earlier load of the same files returned, such as their build.
+    `expected` names the student's modules that the course's files import.
 
     A top-level statement is unused unless it defines something, or the `functions` need it. Only
     the first `most_unused` of those are run. No statement at the line of a finding in `stopped` is
@@ -48,6 +49,7 @@ class Import(Message):
     expected: tuple[str, ...] = ()
     stopped: tuple[Finding, ...] = ()
     most_unused: int | None = None
+    build: str = ""
 
 
 class Call(Message):
@@ -85,6 +87,20 @@ class RunScript(Message):
     flags: tuple[str, ...] = ()
 
 
+class CommandStep(Message):
+    """Start a `line` of the shell. If it runs pytest, that waits for further steps.
+
+    Each of those runs one `test`, and a step with neither lets the command go on. The outcome's
+    arrays are what was printed, and at the command's end its `output_files`. See `Call.silent`.
+    """
+
+    op: Literal["command"] = "command"
+    line: str = ""
+    test: str = ""
+    output_files: tuple[str, ...] = ()
+    silent: bool = False
+
+
 class SelfTest(Message):
     """Run a kernel that is known to be right."""
 
@@ -97,7 +113,9 @@ class Shutdown(Message):
     op: Literal["leave"] = "leave"
 
 
-Job = Annotated[Setup | Import | Call | RunScript | SelfTest | Shutdown, Field(discriminator="op")]
+Job = Annotated[
+    Setup | Import | Call | RunScript | CommandStep | SelfTest | Shutdown, Field(discriminator="op")
+]
 
 
 class PassedOver(Message):
@@ -123,7 +141,7 @@ class Outcome(Message):
     failed: bool = False
     findings: tuple[Finding, ...] = ()
     error: Finding | None = None
-    # What the process observed itself. If it has a device, only the findings in these are used.
+    # What the process observed itself. If it has a device, only the findings and errors are used.
     events: tuple[TraceRecord, ...] = ()
     arrays: Annotated[tuple[Array, ...], Field(max_length=MOST_OUTPUTS)] = ()
     is_tuple: bool = False
@@ -136,6 +154,9 @@ class Outcome(Message):
     unchecked: Annotated[tuple[Location, ...], Field(max_length=8)] = ()
     # A compiled program's own exit status.
     status: Annotated[int, Field(ge=0, le=255)] | None = None
+    # The tests that a command's pytest has collected, and how the one that was asked for went.
+    tests: tuple[str, ...] | None = None
+    verdict: Literal["", "passed", "failed", "skipped"] = ""
     # Whether the process can do no further job, as after a segmentation fault.
     spent: bool = False
 

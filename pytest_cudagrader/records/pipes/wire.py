@@ -27,6 +27,18 @@ def header_of(message: Message) -> bytes:
     return message.__pydantic_serializer__.to_json(message)
 
 
+def frames_of(message: Message, payload: bytes | memoryview = b"") -> list[bytes | memoryview]:
+    header = header_of(message)
+    is_small = memoryview(payload).nbytes <= INLINE_BYTES
+    return [b"\0".join((header, payload))] if is_small else [header, payload]
+
+
+def receive_frames(connection: Connection) -> list[bytes | memoryview]:
+    """One message as it was sent, for passing on unread."""
+    first = connection.recv_bytes()
+    return [first] if b"\0" in first else [first, connection.recv_bytes()]
+
+
 @cache
 def reader(incoming: Any) -> TypeAdapter[Any]:
     return TypeAdapter(incoming)
@@ -52,12 +64,8 @@ class Channel(Generic[T]):
         self._read: Callable[[bytes], T] = reader(incoming).validate_json
 
     def send(self, message: Message, payload: bytes | memoryview = b"") -> None:
-        header = header_of(message)
-        if memoryview(payload).nbytes <= INLINE_BYTES:
-            self._connection.send_bytes(b"\0".join((header, payload)))
-        else:
-            self._connection.send_bytes(header)
-            self._connection.send_bytes(payload)
+        for frame in frames_of(message, payload):
+            self._connection.send_bytes(frame)
 
     def receive(self) -> tuple[T, bytes]:
         """Wait for a message and its payload. Raises EOFError once the other end is gone."""

@@ -38,16 +38,19 @@ class Patcher:
             else:
                 self._by_position[patch.way, patch.size, patch.occurrence] = number
 
-    def _patch_for(self, way: Way, data: bytes) -> int | None:
-        occurrence = self._seen[way, len(data)]
-        self._seen[way, len(data)] += 1
+    def count(self, way: Way, size: int) -> int:
+        """Count a transfer, and return how many of its way and size came before it."""
+        self._seen[way, size] += 1
+        return self._seen[way, size] - 1
+
+    def _patch_for(self, way: Way, data: bytes, occurrence: int) -> int | None:
         for mask, numbers in self._by_content.get((way, len(data)), {}).items():
             masked = np.frombuffer(data, np.uint8)[_places(mask, len(data))]
             if (number := numbers.get(digest(masked.tobytes()))) is not None:
                 return number
         return self._by_position.get((way, len(data), occurrence))
 
-    def altered(self, way: Way, data: bytes) -> tuple[bytes, int | None]:
+    def altered(self, way: Way, data: bytes, occurrence: int) -> tuple[bytes, int | None]:
         """The data to deliver, and the number of the patch that changed it."""
         fault_injection = self._fault_injection
         if (
@@ -56,6 +59,9 @@ class Patcher:
             and digest(data) not in fault_injection.exempt_digests
         ):
             return bytes([CORRUPT_BYTE]) * len(data), None
-        if not fault_injection.patches or (number := self._patch_for(way, data)) is None:
+        if (
+            not fault_injection.patches
+            or (number := self._patch_for(way, data, occurrence)) is None
+        ):
             return data, None
         return _patched(data, fault_injection.patches[number]), number

@@ -1,6 +1,6 @@
 """Records the bytes that pass between host and device in grading, and where they go on the device.
 
-`grader/auditing` examines the record, and chooses what to alter in further runs.
+`grader/audit` examines the record, and chooses what to alter in further runs.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -9,6 +9,7 @@ from itertools import compress
 
 import numpy as np
 
+from pytest_cudagrader.device.emulator.audit.authors import Authors
 from pytest_cudagrader.device.emulator.audit.fault_injection import Patcher
 from pytest_cudagrader.device.emulator.audit.transfer_log import ExchangeLog
 from pytest_cudagrader.device.emulator.memory.regions import DeviceMemory, Region
@@ -66,18 +67,32 @@ class Recorder:
         capacity = max(limits.RECORDED_BYTES, COPIES_OF_A_CASE * device_config.case_bytes)
         self._log = ExchangeLog(capacity)
         self._code_hashes: dict[bytes, str] = {}
+        self._authors = Authors(device_config) if device_config.for_commands else None
+        # Whether the last launch was the course's own.
+        self.is_course_launch = False
+
+    def take_over_from(self, other: "Recorder") -> None:
+        """Go on with the counts of another process in the same run."""
+        self._patcher = other._patcher
+        if self._authors and other._authors:
+            self._authors.course_launches = other._authors.course_launches
 
     def before(self, request: protocol.AnyRequest, payload: bytes, module: Loaded | None) -> bytes:
         """Record a request, and return the payload to run it with. `module` is for a launch."""
         if module and isinstance(request, protocol.Launch):
+            self.is_course_launch = bool(
+                self._authors and self._authors.is_course_launch(request, module)
+            )
             return self._arguments(request, payload, module)
         if isinstance(request, protocol.Upload):
-            payload = self._copy("upload", payload, request.address)
+            payload = self._copy("upload", payload, request)
             self._flow((), [request.address])
+            self._overwrite(request.address, len(payload))
         elif isinstance(request, protocol.Fill):
             offset = self._offset(request.address)
             self._record("command", b"", (request.size, offset, request.value))
             self._flow((), [request.address])
+            self._overwrite(request.address, request.size)
         elif isinstance(request, protocol.CopyWithin):
             offsets = map(self._offset, (request.source, request.target))
             shape = request.size, request.rows, request.source_pitch, request.target_pitch
@@ -91,12 +106,12 @@ class Recorder:
     def after(self, request: protocol.AnyRequest, reply: Reply, payload: bytes) -> bytes:
         """Record a request's result, and return the payload to reply with."""
         if isinstance(request, protocol.Launch):
-            self._flow(reply.read, reply.written)
+            self._flow(reply.read, reply.written, is_students=not self.is_course_launch)
             # Kernel output is not recorded, so it is withheld from a program that is being probed.
             return b"" if self._patcher.is_active else payload
         if isinstance(request, protocol.Download):
             data, flags = payload[: request.size], payload[request.size :]
-            payload = self._copy("download", data, request.address) + flags
+            payload = self._copy("download", data, request) + flags
             self._flow([request.address], ())
         return payload
 
@@ -115,8 +130,17 @@ class Recorder:
     def _regions(self, addresses: Iterable[int]) -> list[Region]:
         return list(filter(None, map(self._memory.find, addresses)))
 
-    def _flow(self, sources: Iterable[int], targets: Iterable[int]) -> None:
-        self._log.note_flow(self._regions(sources), self._regions(targets))
+    def _flow(
+        self, sources: Iterable[int], targets: Iterable[int], is_students: bool = False
+    ) -> None:
+        read, written = self._regions(sources), self._regions(targets)
+        self._log.note_flow(read, written)
+        if self._authors:
+            self._authors.note_flow(read, written, is_students)
+
+    def _overwrite(self, address: int, size: int) -> None:
+        if self._authors and (region := self._memory.find(address)) and size >= region.size:
+            self._authors.computed.discard(region)
 
     def _offset(self, address: int) -> int:
         """An address's offset in its allocation, which unlike the address is the same in each run."""
@@ -129,26 +153,36 @@ class Recorder:
         data: bytes,
         setting: object = "",
         kernel: str = "",
-        destination: Region | None = None,
+        copy: protocol.Transfer | None = None,
     ) -> bytes:
         """Log a transfer, and return the data to deliver."""
-        delivered, patch = self._patcher.altered(way, data)
+        occurrence = self._patcher.count(way, len(data))
+        delivered, patch = self._patcher.altered(way, data, occurrence)
         exchange = Exchange(way, b"", str(setting), patch, len(data), digest(data), kernel=kernel)
-        self._log.add(exchange, data, destination)
+        region = self._memory.find(copy.address) if copy else None
+        if self._authors and copy:
+            is_computed = way == "download" and region in self._authors.computed
+            exchange = replace(
+                exchange,
+                where=copy.where,
+                continues=copy.continues,
+                occurrence=occurrence,
+                is_computed=is_computed,
+            )
+        self._log.add(exchange, data, region if way == "upload" else None)
         return delivered
 
-    def _copy(self, way: Way, data: bytes, address: int) -> bytes:
+    def _copy(self, way: Way, data: bytes, request: protocol.Transfer) -> bytes:
         """Record a copy. Addresses in it differ from run to run, so only their offsets are kept."""
-        offset, region = self._offset(address), self._memory.find(address)
-        destination = region if way == "upload" else None
+        offset = self._offset(request.address)
         if not (places := self._memory.addresses_in(data)).size:
-            return self._record(way, data, offset, destination=destination)
+            return self._record(way, data, offset, copy=request)
         plain, count = bytearray(data), len(data) // WORD
         np.frombuffer(plain, np.int64, count)[places] = 0
         addresses = np.frombuffer(data, np.int64, count)[places]
         # A region's base is the middle of its range, so the low bits give the offset.
         setting = offset, digest((addresses % (1 << GLOBAL_SHIFT)).tobytes()).hex()
-        passed = bytearray(self._record(way, bytes(plain), setting, destination=destination))
+        passed = bytearray(self._record(way, bytes(plain), setting, copy=request))
         np.frombuffer(passed, np.int64, count)[places] = addresses
         return bytes(passed)
 

@@ -1,0 +1,42 @@
+"""Tells, in a graded command, the course's own launches from the student's, and what theirs computed."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from pytest_cudagrader.device.emulator.memory.regions import Region
+from pytest_cudagrader.device.emulator.modules.library_kernels import is_library_code
+from pytest_cudagrader.device.emulator.modules.loader import Loaded
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Launch
+
+
+class Authors:
+    def __init__(self, device_config: DeviceConfig) -> None:
+        self._provided, self._allowed = set(device_config.provided), device_config.course_launches
+        self.course_launches = Counter[str]()
+        # The allocations whose contents depend on a kernel of the student's.
+        self.computed: set[Region] = set()
+
+    def is_course_launch(self, request: Launch, module: Loaded) -> bool:
+        """Whether the course's code launches a kernel that has none of the student's in it.
+
+        Lines can be forged, so only as many are believed as the model solution's run had.
+        """
+        if request.where.file not in self._provided or not module.resources:
+            return False
+        others = [
+            line
+            for line in module.kernel.costs.lines
+            if line.file and line.file not in self._provided
+        ]
+        if others and not is_library_code(others):
+            return False
+        self.course_launches[request.name] += 1
+        return self._allowed is None or self.course_launches[request.name] <= self._allowed.get(
+            request.name, 0
+        )
+
+    def note_flow(
+        self, read: Collection[Region], written: Collection[Region], is_students: bool
+    ) -> None:
+        if is_students or not self.computed.isdisjoint(read):
+            self.computed.update(written)
