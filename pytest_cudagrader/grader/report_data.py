@@ -7,8 +7,8 @@ from pytest_cudagrader.grader.checks.answer_comparison import wrong_parts
 from pytest_cudagrader.grader.checks.correctness import Verdict
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.sources.encoding import texts_of
-from pytest_cudagrader.grader.supervisor.runner import Runner
 from pytest_cudagrader.grader.supervisor.runs import Run
+from pytest_cudagrader.grader.supervisor.workspace import Workspace
 from pytest_cudagrader.records import evidence
 from pytest_cudagrader.records.evidence import Evidence, WrongMap
 from pytest_cudagrader.records.metrics import totals
@@ -32,7 +32,7 @@ def _maps(verdicts: Sequence[Verdict]) -> Iterator[WrongMap]:
             yield from (evidence.map_of(verdict.check_id, *part) for part in islice(parts, 1))
 
 
-def evidence_of(runner: Runner, assignment: Assignment, verdicts: Sequence[Verdict]) -> Evidence:
+def evidence_of(runner: Workspace, assignment: Assignment, verdicts: Sequence[Verdict]) -> Evidence:
     """Gather the source and pictures for a grade's page, from the public cases alone."""
     public = [verdict for verdict in verdicts if not verdict.run.problem.is_hidden]
     shown = list(_runs_to_draw(assignment, public))

@@ -14,7 +14,8 @@ from pytest_cudagrader.grader.course.exercise import Exercise
 from pytest_cudagrader.grader.course.layout import Layout
 from pytest_cudagrader.grader.course.observation import Observation, observe
 from pytest_cudagrader.grader.sources.submission_reader import take_snapshot
-from pytest_cudagrader.grader.supervisor.runner import Runner, RunSettings
+from pytest_cudagrader.grader.supervisor.runner import Runner
+from pytest_cudagrader.grader.supervisor.workspace import RunSettings
 from pytest_cudagrader.system.notebooks import script_name
 from pytest_cudagrader.system.spawners.fresh import Spawner
 

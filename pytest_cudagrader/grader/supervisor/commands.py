@@ -23,8 +23,6 @@ from pytest_cudagrader.system.front_ends import front_end_for
 
 # How long a command may take to end by itself after Ctrl-C.
 GRACE_SECONDS = 2
-# How a shell reports a death by a signal, less the signal's number.
-SIGNALLED = 128
 
 
 def _local(file: str) -> str:
@@ -87,4 +85,4 @@ def run_command(command: Sequence[str], pool: DevicePool) -> tuple[int, list[str
     pool.stop_devices()
     if pool.has_cut_a_launch_short:
         remarks.append("A launch was still running when its process ended, and is left out.")
-    return SIGNALLED - status if status < 0 else status, remarks
+    return processes.shell_status(status), remarks

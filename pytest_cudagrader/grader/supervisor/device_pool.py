@@ -36,7 +36,7 @@ class DevicePool(contextlib.ExitStack):
 
     def __init__(self, device_config: DeviceConfig, clocks: Clocks) -> None:
         super().__init__()
-        self._config = device_config.model_copy(update={"reports_waits": True})
+        self._config = device_config.model_copy(update={"for_commands": True})
         self._observed, self._lock = Observed(), threading.Lock()
         self._served: list[tuple[_Served, threading.Thread]] = []
         self._is_closing = self.has_cut_a_launch_short = False
@@ -59,7 +59,9 @@ class DevicePool(contextlib.ExitStack):
             home, capability = toolkit.cached_toolkit(), self._config.profile.compute_capability
             self.environment |= toolkit.toolkit_environment(home, capability, os.environ)
         except GraderError as error:
-            self.environment |= toolkit.without_compiler(self._rendezvous.folder, str(error))
+            self.environment |= toolkit.without_compiler(
+                self._rendezvous.folder, str(error), os.environ
+            )
 
     @property
     def is_used(self) -> bool:

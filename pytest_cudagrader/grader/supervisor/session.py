@@ -213,9 +213,13 @@ class Session:
         return Result(outcome, payload, seen.trace, errors, output, self._thread_limit())
 
     def _add_own_records(self, outcome: Outcome, seen: Observed) -> None:
-        """Add what the submission observed itself. If it has a device, only its findings count."""
+        """Add what the submission observed itself. If it has a device, only its findings and errors count."""
         for record in outcome.events:
-            seen.add(TraceRecord(findings=record.findings) if self._device else record)
+            seen.add(
+                TraceRecord(findings=record.findings, error=record.error)
+                if self._device
+                else record
+            )
 
     def _thread_limit(self) -> Finding | None:
         """A program may hide that it was refused a thread, so the grader counts the threads itself."""
