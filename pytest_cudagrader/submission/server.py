@@ -8,6 +8,7 @@ import sys
 import threading
 from functools import cache
 from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING, cast
 
 from pytest_cudagrader.records.pipes import submission_protocol as messages
 from pytest_cudagrader.records.pipes.device_protocol import Reply
@@ -15,6 +16,9 @@ from pytest_cudagrader.records.pipes.wire import Channel, build_messages
 from pytest_cudagrader.submission.progress import PROGRESS
 from pytest_cudagrader.submission.protocol import FrontEnd, front_end_named
 from pytest_cudagrader.system import front_ends, memory, processes
+
+if TYPE_CHECKING:
+    from pytest_cudagrader.submission.commands.front_end import Commands
 
 
 @cache
@@ -38,7 +42,11 @@ def warm_up(precompile: bool) -> None:
 
 def _run_job(
     front_end: FrontEnd,
-    job: messages.Import | messages.Call | messages.RunScript | messages.SelfTest,
+    job: messages.Import
+    | messages.Call
+    | messages.RunScript
+    | messages.CommandStep
+    | messages.SelfTest,
     payload: bytes,
 ) -> tuple[messages.Outcome, bytes]:
     try:
@@ -49,6 +57,8 @@ def _run_job(
                 return front_end.load(job, payload)
             case messages.RunScript():
                 return front_end.run_program(job), b""
+            case messages.CommandStep():
+                return cast("Commands", front_end).step(job)
             case messages.SelfTest():
                 return front_end.run_self_test(), b""
     except BaseException as error:

@@ -69,6 +69,8 @@ FRONT_ENDS = (
         is_compiled=True,
     ),
 )
+# Runs a course's own build and commands, whose programs may be in either language.
+COMMANDS = FrontEndTraits("commands", "cuda_cpp", suffix="", settings={"NUMBA_ENABLE_CUDASIM": "0"})
 # The Python GPU libraries. Importing the module on the left installs the library adapter from the
 # package of `submission/` on the right.
 PYTHON_LIBRARIES = {"numba.cuda": "numba_common"}

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import psutil
 
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
-BUSY_PERCENT = 90
+BUSY_PERCENT, SIGNALLED = 90, 128
 CAN_FORK = sys.platform == "linux"
 
 
@@ -168,10 +168,27 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
 
 
+def wait_and_reap(child: "subprocess.Popen[bytes]") -> int:
+    """Wait for a child, and reap every other one that ends meanwhile, as adopted orphans do."""
+    with contextlib.suppress(ChildProcessError):
+        while (ended := os.wait())[0] != child.pid:
+            pass
+        child.returncode = os.waitstatus_to_exitcode(ended[1])
+    return child.wait()
+
+
+def shell_status(code: int) -> int:
+    """An exit code as a shell gives it: 128 more than the number of a signal."""
+    return SIGNALLED - code if code < 0 else code
+
+
 def kill_descendants(spared: Collection[int] = ()) -> None:
     """Kill and reap them all, also those that they start meanwhile, but for the `spared` ids."""
     for _ in range(100):
-        if not (left := [own for own in descendants(os.getpid()) if own.pid not in spared]):
+        left = []
+        with contextlib.suppress(psutil.Error):  # A sandbox may have no /proc.
+            left = [own for own in descendants(os.getpid()) if own.pid not in spared]
+        if not left:
             return
         for member in left:
             with contextlib.suppress(psutil.Error):

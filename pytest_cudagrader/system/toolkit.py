@@ -47,6 +47,7 @@ exec "$real" -g1 -include {rdtsc} "$@" -fno-optimize-sibling-calls
 """
 
 
+@cache
 def libpython() -> str:
     """The path of this Python's shared library, or "" if it has none."""
     from find_libpython import find_libpython
@@ -182,11 +183,11 @@ def _write(home: Path, scripts: Mapping[str, str], others: Mapping[str, bytes]) 
         (home / name).chmod(0o755)
 
 
-def without_compiler(home: Path, reason: str) -> dict[str, str]:
+def without_compiler(home: Path, reason: str, environment: Mapping[str, str]) -> dict[str, str]:
     """Write nvidia-smi, and an nvcc that only gives the reason. Returns the variables that they need."""
     message = shlex.quote(f"cudagrader: there is no nvcc, since {reason}")
     _write(home, {"bin/nvidia-smi": NVIDIA_SMI, "bin/nvcc": f"echo {message} >&2; exit 127\n"}, {})
-    return prepended(os.environ, PATH=home / "bin")
+    return prepended(environment, PATH=home / "bin")
 
 
 def write_toolkit(home: Path) -> None:

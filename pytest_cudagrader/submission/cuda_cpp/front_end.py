@@ -36,12 +36,11 @@ from pytest_cudagrader.submission.driver.host_memory import PendingAccesses
 from pytest_cudagrader.submission.driver.memory import bytes_in_use
 from pytest_cudagrader.submission.protocol import FrontEnd
 from pytest_cudagrader.system.errors import GraderError, Unsupported
+from pytest_cudagrader.system.processes import SIGNALLED
 from pytest_cudagrader.system.spawners.output import FAULT_HANDLER
 
 # A process that leaks more than this share of the device is replaced, before a later case runs out.
 MOST_LEAKED = 1 / 4
-# How a shell reports a death by a signal, less the signal's number.
-SIGNALLED = 128
 
 
 class EndedEarly(Exception):

@@ -39,7 +39,7 @@ from pytest_cudagrader.system.errors import Unsupported
 
 def install_in_command() -> None:
     """Install the shim in a process that a command has started."""
-    install(process_gpu.shared_context())
+    install(process_gpu.shared_context()).silent = process_gpu.rendezvous().settings.is_silent
 
 
 def install(context: Context) -> Driver:
