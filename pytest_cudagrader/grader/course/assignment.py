@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from pytest_cudagrader.grader.course.cases import Task
+from pytest_cudagrader.grader.course.cases import Case, Task
 from pytest_cudagrader.grader.course.commands import command_exercises
 from pytest_cudagrader.grader.course.config import AssignmentConfig, CourseConfig, Limits
 from pytest_cudagrader.grader.course.config_file import read_config, require_course
@@ -25,7 +25,6 @@ from pytest_cudagrader.grader.course.mistakes import check_definition, course_co
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec, find_device_spec
 from pytest_cudagrader.system.decoding import read_text
 from pytest_cudagrader.system.errors import UsageError
-from pytest_cudagrader.system.front_ends import is_compiled
 
 
 @dataclass(frozen=True)
@@ -57,9 +56,13 @@ class Assignment:
 
     @property
     def takes_cpp(self) -> bool:
-        last = self.layouts[-1]
-        built = (*last.provided, *last.others) if last.has_commands else ()
-        return not last.file.endswith(".py") or any(map(is_compiled, built))
+        return self.layouts[-1].has_cpp
+
+    @property
+    def cases_in_order(self) -> list[tuple[Exercise, Case]]:
+        """Hidden cases run after all the others, so that a program cannot leak them in a public case."""
+        work = [(exercise, case) for exercise in self.exercises for case in exercise.marked_cases]
+        return sorted(work, key=lambda pair: pair[1].name in pair[0].hidden)
 
     @property
     def heading(self) -> str:

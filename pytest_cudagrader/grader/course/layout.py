@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from pytest_cudagrader.grader.course.config import AssignmentConfig, FilesConfig
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import UsageError
+from pytest_cudagrader.system.front_ends import is_compiled
 
 CASES_FILE, HIDDEN_FILE = "cases.py", "hidden.py"
 # For an assignment with commands: the hidden ones and the folder of their files, under reference/,
@@ -47,6 +48,12 @@ class Layout:
     @property
     def students_files(self) -> list[str]:
         return [self.file, *self.others]
+
+    @property
+    def has_cpp(self) -> bool:
+        """Whether grading needs nvcc. Python may hold C++ for numba to link, which does not."""
+        built = (*self.provided, *self.others) if self.build else ()
+        return not self.file.endswith(".py") or any(map(is_compiled, built))
 
     @property
     def defaults(self) -> dict[str, bytes]:
