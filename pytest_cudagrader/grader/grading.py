@@ -12,13 +12,16 @@ from pytest_cudagrader.grader.checks.agreement import may_reach_gpu, reconcile
 from pytest_cudagrader.grader.checks.correctness import Verdict, judge
 from pytest_cudagrader.grader.checks.redaction import redact
 from pytest_cudagrader.grader.checks.rubric import apply_rubric
+from pytest_cudagrader.grader.commands.judging import judge_commands
+from pytest_cudagrader.grader.commands.model_results import settings_for
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.config import CourseConfig
 from pytest_cudagrader.grader.course.seeds import seed_id
 from pytest_cudagrader.grader.report_data import evidence_of
 from pytest_cudagrader.grader.sources.snapshot import hash_of
 from pytest_cudagrader.grader.sources.submission_reader import Snapshot, snapshots_of
-from pytest_cudagrader.grader.supervisor.runner import Runner, RunSettings
+from pytest_cudagrader.grader.supervisor.runner import Runner
+from pytest_cudagrader.grader.supervisor.workspace import RunSettings, Workspace
 from pytest_cudagrader.records.findings import SHOWN_NOTES, distinct, our_failure
 from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.records.speed import Speed, summarise
@@ -34,13 +37,8 @@ TOOLS = ("pytest-cudagrader", *COMPILER)
 
 
 def _judge_cases(runner: Runner, assignment: Assignment, audited: bool) -> list[Verdict]:
-    """Run and judge every marked case.
-
-    Hidden cases run after all the others, so that the program cannot leak them in a public case.
-    """
-    work = [(exercise, case) for exercise in assignment.exercises for case in exercise.marked_cases]
-    verdicts = []
-    work.sort(key=lambda pair: pair[1].name in pair[0].hidden)
+    """Run and judge every marked case."""
+    work, verdicts = assignment.cases_in_order, []
     for number, (exercise, case) in enumerate(work, 1):
         STATUS.begin(f"{assignment.name}, case {number} of {len(work)}")
         verdict = judge(with_unwritten_reads(runner, runner.run(exercise.problem(case))))
@@ -96,7 +94,7 @@ def _notes_on_the_code(verdicts: list[Verdict]) -> Iterator[str]:
     return map(verdicts[0].run.backend.language.note, notes[:SHOWN_NOTES])
 
 
-def _with_relative_paths(check: Check, runner: Runner) -> Check:
+def _with_relative_paths(check: Check, runner: Workspace) -> Check:
     remarks = (replace(r, where=r.where.with_path(runner.relative_path)) for r in check.remarks)
     return replace(check, remarks=tuple(remarks))
 
@@ -106,6 +104,14 @@ def tool_versions(course: CourseConfig, with_nvcc: bool = False) -> dict[str, st
     return {tool: installed_version(tool) for tool in tools} | versions_of(course.packages)
 
 
+def _runner(
+    assignment: Assignment, snapshot: Snapshot, backend: Backend, spawner: Spawner
+) -> Runner:
+    warp_synchronous = assignment.config.warp_synchronous
+    settings = RunSettings(assignment.gpu, assignment.limits, backend, spawner, warp_synchronous)
+    return Runner(snapshot, settings, tuple(exercise.function for exercise in assignment.exercises))
+
+
 def _grade_candidate(
     assignment: Assignment,
     snapshot: Snapshot,
@@ -113,26 +119,33 @@ def _grade_candidate(
     spawner: Spawner,
     with_evidence: bool,
 ) -> Grade:
-    layout, tasks = snapshot.layout, tuple(e.function for e in assignment.exercises)
+    layout = snapshot.layout
     assignment, backend = assignment.in_language(layout), backend.for_file(layout.file)
-    versions = tool_versions(assignment.course, backend.front_end.is_compiled)
-    warp_synchronous = assignment.config.warp_synchronous
-    settings = RunSettings(assignment.gpu, assignment.limits, backend, spawner, warp_synchronous)
-    marker = Backend("emulator", file=layout.file) if backend.card else backend
-    with Runner(snapshot, replace(settings, backend=marker), tasks) as runner:
-        verdicts = _judge_cases(runner, assignment, audited=marker.front_end.has_device)
+    runner: Workspace
+    if layout.has_commands:
+        backend = settings_for(assignment, spawner).backend
+        assignment, verdicts, runners = judge_commands(assignment, snapshot, spawner)
+        runner, timed_out, on_the_files = runners.public, runners.timed_out, snapshot.notes
+    else:
+        marker = Backend("emulator", file=layout.file) if backend.card else backend
+        with _runner(assignment, snapshot, marker, spawner) as runner:
+            verdicts = _judge_cases(runner, assignment, audited=marker.front_end.has_device)
+        timed_out, on_the_files = (
+            runner.timed_out,
+            (*snapshot.notes, *runner.top_level.notes(backend.language)),
+        )
     evidence = evidence_of(runner, assignment, verdicts) if with_evidence else None
-    timed_out, speeds = runner.timed_out, list[Speed]()
+    speeds = list[Speed]()
     if backend.card:
         STATUS.begin(f"{assignment.name} on the GPU")
-        with Runner(snapshot, settings, tasks) as on_gpu:
+        with _runner(assignment, snapshot, backend, spawner) as on_gpu:
             verdicts, speeds = _confirm_on_gpu(on_gpu, verdicts, backend.card)
         timed_out |= on_gpu.timed_out
+    versions = tool_versions(assignment.course, layout.has_cpp)
     verdicts = redact(verdicts)
     by_task = ([v for v in verdicts if v.exercise is e] for e in assignment.exercises)
     checks = (check for own in by_task for check in apply_rubric(own, assignment.gpu))
     notes = () if backend.is_estimate else _compiler_notes(assignment, versions)
-    on_the_files = *snapshot.notes, *runner.top_level.notes(backend.language)
     return Grade(
         assignment.name,
         backend.name,
@@ -171,6 +184,10 @@ def grade_submission(
     has the source and the pictures for a page. `check_set_up` is called once for each language
     that is to be graded, and raises GraderError if this machine cannot run it.
     """
+    if assignment.layout.has_commands and backend.is_estimate:
+        raise UsageError(
+            f"the {backend.name} cannot run the commands of {assignment.name}; see cudagrader doctor"
+        )
     snapshots, grades = snapshots_of(assignment, folder), list[Grade]()
     working: set[str] = set()
     for snapshot in snapshots:

@@ -84,7 +84,12 @@ class Rubric(pytest.Collector):
         self._grading = grading
 
     def collect(self) -> Iterator[CheckItem]:
-        for name in chain.from_iterable(map(check_ids, self._grading.assignment.exercises)):
+        assignment = self._grading.assignment
+        names = chain.from_iterable(map(check_ids, assignment.exercises))
+        # Only running a command shows whether it is pytest, with a case for each test.
+        for name in (
+            (c.id for c in self._grading.grade.checks) if assignment.layout.has_commands else names
+        ):
             yield CheckItem.from_parent(self, name=name, grading=self._grading)
 
 

@@ -14,6 +14,8 @@ from pytest_cudagrader.grader.audit.blind_spots import blind_spots
 from pytest_cudagrader.grader.backends import Backend, choose_backend
 from pytest_cudagrader.grader.checks.answer_comparison import has_right_values
 from pytest_cudagrader.grader.checks.correctness import HOST_COMPUTED
+from pytest_cudagrader.grader.commands.model_results import model_results
+from pytest_cudagrader.grader.commands.weaknesses import weaknesses
 from pytest_cudagrader.grader.course.answers import parts_of
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.layout import Layout
@@ -167,6 +169,8 @@ def flaws(assignment: Assignment, samples: list[Sample]) -> list[str]:
                 f"the starter {starter.name} scores {starter.grade.score}, not 0. One that "
                 "students only improve must say what it loses, as a mistake does"
             )
+    if assignment.layout.has_commands:
+        return found + list(weaknesses(assignment, model_results(assignment, Spawner())))
     return found + list(_trivial_answers(assignment))
 
 
@@ -185,4 +189,5 @@ def warnings(assignment: Assignment, samples: list[Sample]) -> list[str]:
     honest = (sample for sample in samples if sample.loses is None)
     notes = [f"{s.name}: {note}" for s in honest for note in s.grade.instructor_notes]
     notes += _about_languages(assignment)
-    return [spot for exercise in assignment.exercises for spot in blind_spots(exercise)] + notes
+    with_oracle = (exercise for exercise in assignment.exercises if not exercise.commands)
+    return [spot for exercise in with_oracle for spot in blind_spots(exercise)] + notes

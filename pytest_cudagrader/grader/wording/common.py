@@ -53,6 +53,11 @@ STATEMENTS = {
     "it again when the machine is less busy.",
     "killed-from-outside": "The program was killed while it was within its limits, as happens when "
     "a machine runs out of memory.",
+    "build-fails": "The course's build fails: {detail}.",
+    "model-fails": "The course's own solution does not pass here. {detail}",
+    "checker-is-blind": "The course's command also passes when the results are wrong, so it cannot "
+    "say whether these are right.",
+    "program-missing": "The command needs a program that is not installed:\n{detail}",
     "gpu-disagrees": "The {right} gives the right answer in {case}, but the {wrong} does not: "
     "{complaint}",
 }
