@@ -37,10 +37,12 @@ nav:
   - Home: index.md
   - For students:
       - student-guide.md
+      - run.md
       - notebooks.md
       - cuda-cpp.md
   - For instructors:
       - authoring.md
+      - own-program.md
       - grading-a-class.md
       - ci.md
       - security.md

@@ -16,7 +16,7 @@ from pytest_cudagrader.cli.app import app
 from pytest_cudagrader.grader.checks.answer_comparison import has_right_values
 from pytest_cudagrader.grader.course.config import TaskConfig
 from pytest_cudagrader.grader.course.exercise import Exercise
-from pytest_cudagrader.plugin import OPTIONS
+from pytest_cudagrader.plugin import EMULATION_OPTIONS, OPTIONS
 from tests.support.archives import zipped
 from tests.support.classes import Batch
 from tests.support.course import MODEL
@@ -27,6 +27,7 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 OTHER_PROGRAMS_OPTIONS = {
     *("--against", "--group", "--thorough"),  # Our benchmarks, tools and tests.
     *("--cached", "--junitxml", "--no-deps", "--rm", "--strict"),  # git, pip and the like.
+    *("--build", "--test-dir"),  # CMake.
     *("--compiler-args", "--name"),  # nvcc4jupyter.
     *("--extended-lambda", "--library", "--use_fast_math"),  # nvcc.
 }
@@ -83,7 +84,7 @@ def test_every_command_and_option_exists(page):
     options = {name: {o for p in c.params for o in p.opts} for name, c in commands.items()}
     for name, rest in re.findall(r"(?m)(?:^|`|    )cudagrader (\w+)([^`\n]*)", text):
         assert set(re.findall(r"--[\w-]+", rest)) <= options[name]
-    known = {*OPTIONS, *OTHER_PROGRAMS_OPTIONS}.union(*options.values())
+    known = {*OPTIONS, *EMULATION_OPTIONS, *OTHER_PROGRAMS_OPTIONS}.union(*options.values())
     unknown = set(re.findall(r"(?<![-\w])--[a-z][\w-]*", text)) - known
     assert not unknown, "correct these, or add them to OTHER_PROGRAMS_OPTIONS"
 

@@ -1,6 +1,7 @@
 """Runs every command on a submission, and turns what they say, and the evidence, into verdicts."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -30,6 +31,7 @@ from pytest_cudagrader.records.findings import OUR_KINDS, Finding, distinct
 from pytest_cudagrader.records.pipes.fault_injection import FaultInjection
 from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.status import STATUS
+from pytest_cudagrader.system.text import as_text
 
 # The shell's exit status for a program that it cannot find.
 NOT_FOUND = 127
@@ -158,7 +160,7 @@ def _ending(command: _Command, test: str, own: CommandRun) -> tuple[Finding | No
 
 
 def _complaint(command: _Command, test: str, own: CommandRun) -> str:
-    """Why a command or a test fails by its own verdict, with the end of what it printed."""
+    """Why a command or a test fails by its own verdict."""
     line, expected = f"`{command.exercise.commands[command.case.name]}`", command.expected[test]
     if test not in command.runs:
         complaint = f"{line} does not get as far as this test."
@@ -166,8 +168,11 @@ def _complaint(command: _Command, test: str, own: CommandRun) -> str:
         complaint = (
             f"{'The test' if test else line} {expected.complaint(own, command.exercise.rules)}."
         )
-    if ending := last_lines(own.printed if own.verdict else own.run.output):
-        complaint += f" Its output ends:\n{ending}"
+    # The report shows the rest of the output. pytest starts the lines of an exception with an E.
+    if errors := re.findall(r"(?m)^E +(\S.*)", own.printed if test else ""):
+        complaint = (
+            f"{complaint.removesuffix('.')}: {as_text(' '.join(errors[:3]), 300).rstrip('.')}."
+        )
     unwritten = [copy.unwritten for copy in own.run.trace.copies if copy.unwritten]
     if unwritten and not expected.has_unwritten_bytes and not own.run.trace.findings:
         complaint += f"\nLikely cause: {own.run.backend.language.word(unwritten[-1])}"
