@@ -1,22 +1,14 @@
-"""Sorts the flags of a Makefile's nvcc line into those for compiling and those for linking.
-
-The options, and which of them take a value, are read from `nvcc --help`.
-"""
+"""Sorts the flags of a Makefile's nvcc line into those for compiling and those for linking."""
 
 import re
 import shlex
-import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
 from pytest_cudagrader.system.errors import GraderError
-from pytest_cudagrader.system.nvcc import toolkit
+from pytest_cudagrader.system.nvcc_options import OLD_STANDARD, read_flag
 
-HELP_LINE = re.compile(r"(?m)^--(?P<name>\S+) +(?P<value>\S.*?)? *\((?P<short>-\S+)\) *$")
-# The one option whose line in the help does not show that it takes a value.
-VALUE_NOT_SHOWN = "dependency-output"
 # What we decide ourselves, by nvcc's long names: the kind of output and its place, the target, the
 # tools, the debugging information, and how messages are printed. Warnings never fail a build.
 IGNORED = re.compile(
@@ -32,7 +24,6 @@ IGNORED = re.compile(
 IGNORED_ON_HOST = re.compile(r"-fsanitize.*|-flto.*|-pg|--coverage|-fdiagnostics-.*|-std=.*")
 # NVIDIA's libraries, whose calls our runtime answers or refuses by name.
 NVIDIA_LIBRARY = re.compile(r"(cu(da|blas|rand|fft|sparse|solver|dnn|pti|til)|nv|npp|nccl)[\w-]*")
-OLD_STANDARD = re.compile(r"(?:c|gnu)\+\+(?:98|03|0x|11|(14|1y))")
 
 
 @dataclass
@@ -49,31 +40,13 @@ class Flags:
     is_all_cuda: bool = False
 
 
-@cache
-def _options() -> dict[str, tuple[str, bool]]:
-    """For each spelling of an option, its long name and whether it takes a value."""
-    text = subprocess.check_output([toolkit() / "bin/nvcc", "--help"], text=True)
-    return {
-        spelling: (line["name"], bool(line["value"]) or line["name"] == VALUE_NOT_SHOWN)
-        for line in HELP_LINE.finditer(text)
-        for spelling in (f"--{line['name']}", line["short"])
-    }
-
-
 def _parsed(words: Sequence[str]) -> Iterator[tuple[str, str | None]]:
     """Each option's long name and its value. A word that nvcc does not know has no name."""
     rest = iter(words)
     for word in rest:
-        spelling, equals, value = word.partition("=")
-        if spelling in _options():
-            name, takes_value = _options()[spelling]
-            if takes_value and not equals and not (value := next(rest, "")):
-                raise GraderError(f"the compiler's flag {word} lacks its value")
-            yield name, value if takes_value or equals else None
-        elif _options().get(word[:2], ("", False))[1] and word[1] in "DUILlOt":
-            yield _options()[word[:2]][0], word[2:]
-        else:
-            yield "", word
+        if (flag := read_flag(word, rest)).lacks_value:
+            raise GraderError(f"the compiler's flag {word} lacks its value")
+        yield flag.name, flag.value if flag.option else word
 
 
 def _expanded(words: Sequence[str], folder: Path) -> Iterator[tuple[str, str | None]]:
