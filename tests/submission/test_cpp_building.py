@@ -166,3 +166,20 @@ def test_a_full_disk_is_not_the_students_error(tmp_path):
     output = "a.cu:9:1: fatal error: error writing to a.s: No space left on device\n"
     with pytest.raises(GraderError, match="No space left"):
         compile_errors(output, Sources(tmp_path, main, (main,)), main)
+
+
+def test_cuda_and_cpp_files_share_one_device_properties_type(tmp_path):
+    files = {
+        "describe.h": b"struct cudaDeviceProp;\nvoid describe(const cudaDeviceProp&);",
+        "main.cu": b"""#include "describe.h"
+int lanes();
+int main() { cudaDeviceProp p; cudaGetDeviceProperties(&p, 0); describe(p); return lanes(); }""",
+        "describe.cpp": b"""#include <cstdio>
+#include <cuda_runtime.h>
+#include "describe.h"
+void describe(const cudaDeviceProp& p) { printf("%d %d", p.multiProcessorCount, p.clockRate > 0); }""",
+        "plain.cpp": b"struct float3 { int lanes; };\nint lanes() { return float3{7}.lanes; }",
+    }
+    write_files(files, tmp_path)
+    done = cudagrader(tmp_path, "profile", "--device=T4", "main.cu", "describe.cpp", "plain.cpp")
+    assert (done.returncode, done.stdout) == (7, "40 1"), done.stderr

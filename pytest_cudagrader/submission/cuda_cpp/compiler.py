@@ -5,6 +5,7 @@ Each object is cached by all that it depends on, so an unchanged file is not com
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -33,6 +34,7 @@ from pytest_cudagrader.system.toolchain import installed_version
 ALGORITHMS, NEWEST_FOR_ALGORITHMS = ("thrust/", "cub/"), 89
 # The oldest standard that Thrust, CUB, libcu++ and cooperative groups accept.
 NVIDIAS_STANDARD = "c++17"
+RUNTIME_NAME = re.compile(rb"\bcuda[A-Z]")
 TRIVIAL_SOURCE = "#include <cmath>\n#include <iostream>\n__global__ void k() {}\n"
 
 
@@ -115,6 +117,15 @@ class Compilation:
         given = self._flags, sources.options.standard, sources.header_folders, len(self._students)
         self.key = repr([*given, *names, *contents]).encode()
 
+    def _sees_the_runtime(self, file: Path) -> bool:
+        """Whether a file is CUDA, or C++ that names the runtime's functions or types.
+
+        All of these get the names that CUDA 13 dropped, so that they agree on `cudaDeviceProp`.
+        """
+        if file.suffix == ".cu" or self._sources.options.is_all_cuda:
+            return True
+        return file.suffix != ".c" and any(map(RUNTIME_NAME.search, self._found.files.values()))
+
     def _nvcc(self, file: Path, settings: _Settings, place: Path) -> tuple[bool, str]:
         sources = self._sources
         undefs = (f"#undef {name}\n" for name in sorted(settings.undefined))
@@ -125,7 +136,7 @@ class Compilation:
             ours += [f"-I{folder}"] if settings.adds_headers else quoted
         # Thrust would take our stand-in for NVTX for the whole library.
         ours += [f"-I{NATIVE / 'include'}", f"-I{place}", "-DCCCL_DISABLE_NVTX"]
-        if settings.adds_headers and (file.suffix == ".cu" or sources.options.is_all_cuda):
+        if settings.adds_headers and self._sees_the_runtime(file):
             ours += ["-include", "cudagrader_older.h"]
         if settings.adds_lines:
             ours += ["-lineinfo", "-Xcompiler", "-g1,-fno-optimize-sibling-calls"]
