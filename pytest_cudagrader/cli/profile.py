@@ -20,10 +20,10 @@ from pytest_cudagrader.records.pipes.submission_protocol import RunScript
 from pytest_cudagrader.system import files
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.notebooks import NOTEBOOK
+from pytest_cudagrader.system.nvcc import COMPILED
 from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import harmless, width_of
 
-COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
 STANDARDS = ("c++11", "c++14", "c++17", "c++20", "c++23")
 FLAG = re.compile(
     r"-I.+|-D[A-Z_]\w*(=.*)?|-D\w+=.*|--?std=c\+\+\d+|-O[0-3]|--use_fast_math|--extended-lambda"
@@ -49,10 +49,8 @@ def _cpp_job(target: str, arguments: list[str], flags: list[str]) -> RunScript:
     for missing in (name for name in sources if not Path(name).is_file()):
         raise UsageError(f"no such source: {missing}; put -- before the program's own arguments")
     rest = arguments[1:] if arguments[:1] == ["--"] else arguments
-    # The file with kernels decides the front end, whichever is named first.
+    # The report is about the file with kernels, whichever is named first.
     first, *others = sorted([target, *sources], key=lambda name: not name.endswith(".cu"))
-    if not first.endswith(".cu"):
-        raise UsageError(f"{first} is no CUDA source; give the program's .cu files too")
     return RunScript(
         target=first,
         is_module=False,

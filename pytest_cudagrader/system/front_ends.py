@@ -83,7 +83,11 @@ def usual_front_end(backend: str) -> FrontEndTraits:
 
 def front_end_for(backend: str, file: str) -> FrontEndTraits:
     """The front end for this file and back end. A script may have any name, or no suffix."""
-    if not (fitting := [f for f in FRONT_ENDS if file.endswith(f.suffix)]):
+    fitting = [f for f in FRONT_ENDS if file.endswith(f.suffix)]
+    fitting = fitting or [
+        f for f in FRONT_ENDS if f.is_compiled and file.endswith(f.other_suffixes)
+    ]
+    if not fitting:
         return usual_front_end(backend)
     for front_end in fitting:
         if backend in front_end.backends:

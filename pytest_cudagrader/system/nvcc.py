@@ -13,6 +13,7 @@ PACKAGE = "nvidia-cuda-nvcc"
 HEADERS, NVVM = "nvidia-cuda-crt", "nvidia-nvvm"
 # nvcc's PTX version must be one that nvJitLink can read.
 ASSEMBLER = "nvidia-nvjitlink"
+COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
 HOST_PROGRAMS = ("g++", "nm", "addr2line")
 INSTALL_HOST_COMPILER = "sudo apt-get install g++, or your system's equivalent"
 

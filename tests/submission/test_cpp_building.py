@@ -183,3 +183,11 @@ void describe(const cudaDeviceProp& p) { printf("%d %d", p.multiProcessorCount, 
     write_files(files, tmp_path)
     done = cudagrader(tmp_path, "profile", "--device=T4", "main.cu", "describe.cpp", "plain.cpp")
     assert (done.returncode, done.stdout) == (7, "40 1"), done.stderr
+
+
+def test_a_lone_cpp_file_that_calls_the_runtime_is_built_and_run(tmp_path):
+    (tmp_path / "query.cpp").write_text("""#include <cuda_runtime.h>
+int main() { cudaDeviceProp p; cudaGetDeviceProperties(&p, 0); return p.warpSize + p.deviceOverlap; }
+""")
+    done = cudagrader(tmp_path, "profile", "query.cpp")
+    assert done.returncode == 33, done.stderr

@@ -12,10 +12,10 @@ from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.cuda_cpp.flags import Flags, read_flags
 from pytest_cudagrader.submission.cuda_cpp.includes import IncludedFiles, find_includes, read_source
 from pytest_cudagrader.submission.cuda_cpp.outline import Outline
+from pytest_cudagrader.system.nvcc import COMPILED as COMPILED
 from pytest_cudagrader.system.nvcc import toolkit
 
 NATIVE = Path(__file__).with_name("native")
-COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
 
 
 def text_of(file: Path) -> str:
