@@ -12,6 +12,7 @@ from pytest_cudagrader.grader.authoring import calibration, scaffold, validation
 from pytest_cudagrader.grader.backends import choose_backend
 from pytest_cudagrader.grader.course.assignment import (
     Assignment,
+    Uncalibrated,
     find_name,
     load_assignment,
     load_with_every_case,
@@ -66,11 +67,15 @@ def _validate(root: Path, name: str, calibrate: bool, spawner: Spawner, jobs: in
     """Validate one assignment and print the verdict. Returns whether it is sound."""
 
     def graded() -> tuple[Assignment, list[validation.Sample]]:
-        assignment = load_with_every_case(root, name).revealed().on_backend("emulator")
+        assignment = load_with_every_case(root, name, calibrate).revealed().on_backend("emulator")
         with (status := Status()).shown_on(sys.stderr):
             return assignment, validation.grade_samples(assignment, spawner, jobs, status)
 
-    assignment, samples = graded()
+    try:
+        assignment, samples = graded()
+    except Uncalibrated as flaw:
+        print(harmless(f"{name} is not sound:\n  {flaw}"), flush=True)
+        return False
     if calibrate and (budgets := list(calibration.calibrate(assignment, samples))):
         print(*(f"{name} {line}" for line in budgets), sep="\n")
         assignment, samples = graded()

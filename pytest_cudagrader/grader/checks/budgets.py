@@ -109,6 +109,8 @@ def budget_check(
     of_kernels = metric.total(launches)
     of_copies = {line: line.share(metric, gpu) for line in copies}
     total = of_kernels + sum(of_copies.values())
+    if budget.full is None or budget.none is None:  # Only calibration grades without a range.
+        return replace(partial(name, 1, budget.points, f"{total:,} {metric.unit}."), measured=total)
     span = math.log((budget.none + 1) / (budget.full + 1))
     share = math.log((budget.none + 1) / (total + 1)) / span
     summary, remarks = f"{total:,} {metric.unit}, within the budget of {budget.full:,}.", []

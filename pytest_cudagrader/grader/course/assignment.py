@@ -28,6 +28,10 @@ from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.front_ends import is_compiled
 
 
+class Uncalibrated(UsageError):
+    """A budget has its points, but no range yet."""
+
+
 @dataclass(frozen=True)
 class Assignment:
     """One assignment of a course, with an exercise for each of its tasks.
@@ -168,12 +172,29 @@ def _exercises(
         yield Exercise(function, prefix, task, rules, path, labels)
 
 
-def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
-    """Load and check an assignment of the course at or above `start`."""
+def _require_ranges(name: str, config: AssignmentConfig) -> None:
+    for task, rules in config.tasks.items():
+        for metric, budget in rules.budgets.items():
+            if budget.full is None:
+                raise Uncalibrated(
+                    f"the {metric} budget of task {task} has no full and none yet; "
+                    f"run: cudagrader validate {name} --calibrate"
+                )
+
+
+def load_assignment(
+    start: Path, name: str, hidden: bool = False, to_calibrate: bool = False
+) -> Assignment:
+    """Load and check an assignment of the course at or above `start`.
+
+    Its budgets may lack their ranges only if it is loaded `to_calibrate`.
+    """
     root = require_course(start)
     course = read_config(root)
     name = find_name(course, name)
     config, folder = course.assignments[name], root / "assignments" / name
+    if not to_calibrate:
+        _require_ranges(name, config)
     gpu = find_device_spec(config.device or course.device, course.device_specs)
     hidden_path = hidden_file(root, name, config) if hidden else None
     paths = [*filter(None, [None if config.has_commands else folder / CASES_FILE, hidden_path])]
@@ -198,8 +219,9 @@ def load_assignment(start: Path, name: str, hidden: bool = False) -> Assignment:
     return Assignment(name, root, course, config, gpu, exercises, digest, layouts)
 
 
-def load_with_every_case(start: Path, name: str) -> Assignment:
+def load_with_every_case(start: Path, name: str, to_calibrate: bool = False) -> Assignment:
     """Load an assignment together with its hidden cases, if it has any."""
     root = require_course(start)
     name = find_name(course := read_config(root), name)
-    return load_assignment(root, name, hidden_file(root, name, course.assignments[name]).exists())
+    has_hidden = hidden_file(root, name, course.assignments[name]).exists()
+    return load_assignment(root, name, has_hidden, to_calibrate)

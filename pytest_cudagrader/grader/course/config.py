@@ -151,21 +151,31 @@ class Sanitizer(Scored):
     allow: list[Literal["race", "uninitialised", "out-of-bounds", "invalid-call"]] = []
 
 
-class Range(Table):
+class _Ends(Table):
     """The totals up to which a metric earns `full` points, and from which it earns `none`."""
 
-    full: Count
-    none: Count
+    full: Count | None = None
+    none: Count | None = None
 
     @model_validator(mode="after")
     def _is_a_range(self) -> Self:
-        if self.full >= self.none:
+        if (self.full is None) != (self.none is None):
+            raise ValueError("give both full and none, or neither and run validate --calibrate")
+        if self.full is not None and self.none is not None and self.full >= self.none:
             raise ValueError("full must be less than none")
         return self
 
 
-class Budget(Scored, Range):
-    # A metric's range, and the points that it is worth.
+class Range(_Ends):
+    """A range with both its ends."""
+
+    full: Count
+    none: Count
+
+
+class Budget(Scored, _Ends):
+    """A metric's points and its range. The range may be left for calibration to fill in."""
+
     global_only: bool = False
 
 
@@ -200,7 +210,7 @@ class _AnswerChecks(Table):
     sanitizer: Sanitizer | None = None
 
 
-def _with_budgets(base: type[Table], kind: type[Range], names: Iterable[str]) -> Any:
+def _with_budgets(base: type[Table], kind: type[_Ends], names: Iterable[str]) -> Any:
     """The model with one more optional key for each of these budgets."""
     keys: dict[str, Any] = dict.fromkeys(names, (kind | None, None))
     return pydantic.create_model(f"{kind.__name__}s", __base__=base, **keys)
@@ -304,8 +314,8 @@ class TaskConfig(_Budgets, _CommandRules):
 
     @model_validator(mode="after")
     def _can_leave_out_local_memory(self) -> Self:
-        for name, rules in self:
-            if isinstance(rules, Budget) and rules.global_only and not BUDGETS[name].has_local:
+        for name, rules in self.budgets.items():
+            if rules.global_only and not BUDGETS[name].has_local:
                 raise ValueError(f"{name} counts no local memory, so global_only means nothing")
         return self
 
@@ -316,6 +326,10 @@ class TaskConfig(_Budgets, _CommandRules):
             *((n, rules) for n, rules in self if isinstance(rules, kinds)),
             *self.custom.items(),
         ]
+
+    @property
+    def budgets(self) -> dict[str, Budget]:
+        return {name: rules for name, rules in self if isinstance(rules, Budget)}
 
     @property
     def max_points(self) -> float:
