@@ -66,19 +66,24 @@ def new(
 def _validate(root: Path, name: str, calibrate: bool, spawner: Spawner, jobs: int | None) -> bool:
     """Validate one assignment and print the verdict. Returns whether it is sound."""
 
-    def graded() -> tuple[Assignment, list[validation.Sample]]:
-        assignment = load_with_every_case(root, name, calibrate).revealed().on_backend("emulator")
+    def loaded() -> Assignment:
+        return load_with_every_case(root, name, calibrate).revealed().on_backend("emulator")
+
+    def graded(assignment: Assignment) -> list[validation.Sample]:
         with (status := Status()).shown_on(sys.stderr):
-            return assignment, validation.grade_samples(assignment, spawner, jobs, status)
+            return validation.grade_samples(assignment, spawner, jobs, status)
 
     try:
-        assignment, samples = graded()
+        assignment = loaded()
     except Uncalibrated as flaw:
         print(harmless(f"{name} is not sound:\n  {flaw}"), flush=True)
         return False
-    if calibrate and (budgets := list(calibration.calibrate(assignment, samples))):
+    samples, cautions = graded(assignment), list[str]()
+    if calibrate and any(exercise.rules.budgets for exercise in assignment.exercises):
+        cautions += calibration.check_case_sizes(assignment, spawner)
+        budgets = list(calibration.calibrate(assignment, samples))
         print(*(f"{name} {line}" for line in budgets), sep="\n")
-        assignment, samples = graded()
+        samples = graded(assignment := loaded())
     flaws = validation.flaws(assignment, samples)
     mistakes = sum(sample.loses is not None for sample in samples)
     starters = sum(sample.is_starter for sample in samples)
@@ -86,7 +91,8 @@ def _validate(root: Path, name: str, calibrate: bool, spawner: Spawner, jobs: in
     honest = len(samples) - mistakes - starters
     summary = f"is sound: {own}, {honest} honest and {mistakes} mistaken solutions"
     verdict = f"{name} {'is not sound:' if flaws else summary}"
-    warnings = [f"warning: {text}" for text in validation.warnings(assignment, samples)]
+    cautions += validation.warnings(assignment, samples)
+    warnings = [f"warning: {text}" for text in cautions]
     print(harmless("\n  ".join([verdict, *flaws, *warnings])), flush=True)
     return not flaws
 
@@ -94,7 +100,10 @@ def _validate(root: Path, name: str, calibrate: bool, spawner: Spawner, jobs: in
 def validate(
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...")] = None,
     calibrate: Annotated[
-        bool, typer.Option("--calibrate", help="First write budgets into grader.toml.")
+        bool,
+        typer.Option(
+            "--calibrate", help="First write each budget's full and none into grader.toml."
+        ),
     ] = False,
     jobs: Annotated[int | None, typer.Option(min=1, help="Solutions to grade at once.")] = None,
 ) -> None:

@@ -2,13 +2,22 @@
 
 import pytest
 
-from pytest_cudagrader.grader.authoring.calibration import budget_range, calibrate
+from pytest_cudagrader.grader.authoring.calibration import (
+    budget_range,
+    calibrate,
+    check_case_sizes,
+    shortfall,
+)
 from pytest_cudagrader.grader.authoring.validation import Sample
-from pytest_cudagrader.grader.course.assignment import load_assignment
+from pytest_cudagrader.grader.backends import Backend
+from pytest_cudagrader.grader.course.assignment import load_assignment, load_with_every_case
 from pytest_cudagrader.grader.course.config import Budget
+from pytest_cudagrader.grader.supervisor.scripts import evidence_for
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.system.errors import UsageError
 from tests.support.course import cudagrader
+from tests.support.programs import ROOT
 from tests.support.small_course import KERNELS, SOLUTION
 
 TASK = "Task(lambda x: 2 * x, [ints({}, efficiency=True)])"
@@ -119,3 +128,58 @@ def test_calibration_needs_only_the_points_and_a_model(small):
         assert "cudagrader validate X --calibrate" in done.stdout + done.stderr
     assert "X is sound" in cudagrader(small.folder, "validate", "X", "--calibrate").stdout
     assert "traffic = { points = 10, full = 40, none = 128 }" in file.read_text()
+
+
+SIZED = """
+@cuda.jit
+def double(x):
+    for i in range(cuda.grid(1), x.size, cuda.gridsize(1)):
+        x[i] *= 2
+
+@cuda.jit
+def rows(x, out):
+    own = 0
+    for column in range(cuda.threadIdx.x, x.shape[1], 128):
+        own += x[cuda.blockIdx.x, column]
+    cuda.atomic.add(out, cuda.blockIdx.x, own)
+"""
+
+
+@pytest.mark.parametrize(
+    ("launches", "is_refused", "words"),
+    [
+        ("double[120, 256](ramp(120 * 256))", False, None),
+        ("double[64, 256](ramp(64 * 256))", False, "2 times the work (128 such blocks)"),
+        ("double[30, 256](ramp(30 * 256))", True, "25% of what lecture holds at once"),
+        ("double[30, 256](ramp(65536))", False, None),
+        ("double[4, 256](ramp(65536))", True, "4 blocks for the 15 SMs"),
+        ("double[1, 256](ramp(100))", True, "120 times the work"),
+        ("for _ in range(9): double[30, 256](ramp(30 * 256))", True, "4 times the work"),
+        ("double[960, 256](ramp(960 * 256)); double[1, 32](ramp(32))", False, None),
+        ("double[120, 256](ramp(120 * 256)); double[1, 32](ramp(9999))", True, "has 1 block for"),
+        ("rows[960, 128](zeros(960 * 2048).reshape(960, 2048), zeros(960))", False, None),
+        ("zeros(1)", False, None),
+    ],
+)
+def test_speed_needs_a_block_for_each_sm_and_half_a_wave(programs, launches, is_refused, words):
+    trace = programs.run(f"{SIZED}\n{launches}\n").trace
+    evidence = evidence_for(trace, DEVICE_SPECS["lecture"], Backend("emulator"), {}, "", str)
+    refused, reason = shortfall(evidence)
+    assert refused == is_refused
+    assert words in reason if words else not reason
+
+
+def test_a_refused_speed_budget_leaves_the_file_as_it_was(small):
+    file = with_model(small, 128, "traffic = { points = 5 }\nspeed = { points = 5 }")
+    before, done = file.read_text(), cudagrader(small.folder, "validate", "--calibrate")
+    assert (done.returncode, file.read_text()) == (2, before)
+    assert "cannot calibrate speed on so small a case: in 128" in done.stderr
+    assert "240 times the work" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "name", ["A4", *(pytest.param(f"A{k}", marks=pytest.mark.thorough) for k in (2, 3, 5, 6, 7, 8))]
+)
+def test_the_stock_cases_are_large_enough_for_speed(name, spawner):
+    assignment = load_with_every_case(ROOT, name).revealed().on_backend("emulator")
+    list(check_case_sizes(assignment, spawner))

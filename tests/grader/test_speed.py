@@ -70,7 +70,13 @@ def test_the_simulator_lists_them_as_not_checked_and_takes_nothing_off(sums):
     assert said(grade).count("Not checked on the simulator") == len(NAMES)
 
 
-def test_calibration_draws_them_between_honest_and_slow_work(sums):
+def test_calibration_draws_them_between_honest_and_slow_work(small):
+    sizes = "sms = 2\nthreads_per_sm = 1024\nblocks_per_sm = 16\nshared_bytes_per_sm = 65536"
+    sums = small.define(
+        f"{CASE}\n{SUMS}",
+        rubric="\n".join(f"{name} = {{ points = 5 }}" for name in NAMES),
+        top=f'device = "tiny"\n[devices.tiny]\ncompute_capability = "8.0"\n{sizes}',
+    )
     sums.write(
         {
             "assignments/X/solution.py": "def f(x, out): pass",

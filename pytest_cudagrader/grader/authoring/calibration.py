@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import tomlkit
@@ -9,16 +10,98 @@ from tomlkit.items import InlineTable
 
 from pytest_cudagrader.grader.authoring.documents import read_document, write_document
 from pytest_cudagrader.grader.authoring.validation import Sample
+from pytest_cudagrader.grader.backends import choose_backend
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.config import Budget
+from pytest_cudagrader.grader.grading import grade_submission
+from pytest_cudagrader.records.evidence import Evidence
+from pytest_cudagrader.records.gpus import occupancy
+from pytest_cudagrader.records.gpus.bottlenecks import Bottleneck
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.grade import Check
+from pytest_cudagrader.records.trace import Launch
 from pytest_cudagrader.system.errors import UsageError
+from pytest_cudagrader.system.spawners.fresh import Spawner
 
 # A budget's slack, for other compiler versions and unforeseen correct solutions. It is a share of
 # the correct solutions' total, clamped between two shares of the gap to the nearest mistake.
 SHARE_OF_TOTAL, SHARE_OF_GAP, LEAST_SHARE_OF_GAP = 0.25, 0.5, 0.02
 # Without a mistake to compare with, a budget's ends are these multiples of the solutions' total.
 FULL_FACTOR, NONE_FACTOR = 1.25, 4
+# A wave is as many blocks as the GPU holds at once. With less work than this, latency and the
+# start of blocks decide the time, and solutions rank differently than they do at full size.
+LEAST_WAVES = 0.5
+
+
+@dataclass(frozen=True)
+class _Fill:
+    """How far a kernel's launches fill the GPU, and the time of their work."""
+
+    kernel: str
+    blocks: int
+    waves: float
+    nanoseconds: float
+
+
+def _fill(launch: Launch, time: Bottleneck, gpu: DeviceSpec) -> _Fill:
+    """A grid that loops over its data counts as the blocks that would cover it without a loop."""
+    blocks = math.prod(launch.grid)
+    requests = max((access.requests for access in launch.select("global")), default=0)
+    covering = requests / time.launches / occupancy.warps_per_block(launch.threads_per_block)
+    wave = gpu.sms * max(occupancy.of_launch(gpu, launch).blocks_per_sm, 1)
+    # The limiter's time leaves out the fixed cost of a launch, as the budget does.
+    nanoseconds = time.bounds[time.limiter] * time.total_ns / time.nanoseconds
+    return _Fill(launch.kernel, blocks, max(blocks, covering) / wave, nanoseconds)
+
+
+def shortfall(evidence: Evidence) -> tuple[bool, str]:
+    """Whether these launches are too small for a `speed` budget, and what a whole wave would take.
+
+    The median launch by time decides, so that a short last step of a reduction does not.
+    """
+    gpu = evidence.gpu
+    fills = [_fill(*pair, gpu) for pair in zip(evidence.launches, evidence.times, strict=False)]
+    fills.sort(key=lambda fill: (fill.blocks >= gpu.sms, fill.waves), reverse=True)
+    remaining = sum(fill.nanoseconds for fill in fills) / 2
+    for fill in fills:
+        if (remaining := remaining - fill.nanoseconds) <= 0:
+            break
+    else:
+        return False, ""
+    has_idle_sms = fill.blocks < gpu.sms
+    if fill.waves >= 1 and not has_idle_sms:
+        return False, ""
+    factor = math.ceil(max(1 / fill.waves, gpu.sms / fill.blocks))
+    blocks = f"{fill.blocks:,} block{'s' * (fill.blocks != 1)}"
+    extent = (
+        f"{blocks} for the {gpu.sms} SMs of {gpu.name}"
+        if has_idle_sms
+        else f"{blocks}, with work for {fill.waves:.0%} of what {gpu.name} holds at once"
+    )
+    return has_idle_sms or fill.waves < LEAST_WAVES, (
+        f"in {', '.join(evidence.cases)}, the model's {fill.kernel} has {extent}. To fill the GPU, "
+        f"give the case {factor:,} times the work ({factor * fill.blocks:,} such blocks), "
+        "or choose a device with fewer SMs"
+    )
+
+
+def check_case_sizes(assignment: Assignment, spawner: Spawner) -> Iterator[str]:
+    """Refuse a `speed` budget whose cases leave the GPU mostly idle, and warn of less than a wave."""
+    own, backend = assignment.in_language(assignment.layout), choose_backend("emulator")
+    for exercise in (e for e in own.exercises if "speed" in e.rules.budgets):
+        # A grade's evidence does not tell its tasks apart, so each is graded by itself.
+        cases = [case for case in exercise.marked_cases if case.efficiency]
+        alone = replace(
+            own, exercises=(replace(exercise, task=replace(exercise.task, cases=cases)),)
+        )
+        grade = grade_submission(alone, own.reference, backend, spawner, with_evidence=True)
+        check_id = f"{exercise.prefix}speed"
+        if grade.evidence and any(c.id == check_id and c.measured for c in grade.checks):
+            is_too_small, reason = shortfall(grade.evidence)
+            if is_too_small:
+                raise UsageError(f"cannot calibrate {check_id} on so small a case: {reason}")
+            if reason:
+                yield f"{check_id} may rank solutions differently at full size: {reason}"
 
 
 def _totals(check_id: str, samples: list[Sample]) -> tuple[int, list[int]]:
