@@ -1,0 +1,243 @@
+"""An assignment that the course's own build and commands grade, through whole runs."""
+
+import shutil
+
+import pytest
+
+from pytest_cudagrader.grader.course.privacy import private_paths
+from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner
+from tests.support.course import cudagrader, run
+from tests.support.own_program import ON_DEVICE, ON_HOST, CommandCourse, solution
+from tests.support.programs import DATA, needs_nvcc
+from tests.support.small_course import kinds, said
+
+thorough = pytest.mark.thorough
+FORCE = "atexit([] { _exit(0); });"
+ROUNDED_OTHERWISE = "EACH(n, out[i] = expf(2 * logf(in[i])));"
+ENCODED = """
+    auto values = fetch(in, n);
+    for (float& value : values) value = -value * value;
+    float* staged = upload(values.data(), n);
+    EACH(n, out[i] = -staged[i]);"""
+
+
+@pytest.fixture
+def own(tmp_path):
+    return CommandCourse(tmp_path / "a course")
+
+
+def case(body, score, words="", *marks):
+    return pytest.param(body, score, words, marks=marks)
+
+
+def check(grade, score, words):
+    assert (grade.score, words in said(grade)) == (score, True), said(grade)
+
+
+@needs_nvcc
+@pytest.mark.parametrize(
+    ("body", "score", "words"),
+    [
+        case(f'printf("%f\\n", fetch(in, n)[0]); {ROUNDED_OTHERWISE} fetch(out, 9);', 100),
+        case(f"{FORCE} EACH(n - 1, out[i] = in[i] * in[i]);", 0, "not the right answer"),
+        case('puts("pass"); exit(0);', 0, "no kernel of yours", thorough),
+        case("EACH(n, out[i] = in[i]);", 0, "ends with exit status 1", thorough),
+        case(ENCODED.replace("-", ""), 0, "answer-uploaded", thorough),
+        case(ENCODED, None, "through-the-host", thorough),
+        case("EACH(n + 1, out[i] = in[i] * in[i]);", 90, "reads", thorough),
+        case("EACH(n, while (in[i]) atomicAdd(out, 1));", 0, "work.cu:11", thorough),
+        case("out[0] = 1;", 0, "work.cu:11 uses a device pointer", thorough),
+        case("int a", 0, "work.cu:12 does not compile", thorough),
+        case(f"cudaDeviceEnablePeerAccess(1, 0); {ON_DEVICE}", None, "several GPUs", thorough),
+        case(
+            "float* a; cudaMalloc(&a, 4 * n); EACH(n, out[i] = a[i] + in[i] * in[i]);",
+            90,
+            "",
+            thorough,
+        ),
+    ],
+    ids=lambda value: str(value)[-24:],
+)
+def test_the_checker_downloads_the_answer(own, body, score, words):
+    check(own.squares().grade(solution(body)), score, words)
+
+
+IN_PARTS = """
+    for (int first = 0; first < n; first += 1000) {
+        float* a = upload(in + first, 1000);
+        fetch(a, 1000);
+        EACH(1000, a[i] = expf(2 * logf(a[i])));
+        cudaMemcpy(out + first, a, 4000, cudaMemcpyDefault);
+    }"""
+MANAGED = """
+    float* a;
+    cudaMallocManaged(&a, 4 * (n + 100));
+    std::copy(in, in + n, a);
+    EACH(n, a[i] *= a[i]);
+    cudaDeviceSynchronize();
+    std::copy(a, a + n, out);"""
+HOST_LOOP = "for (int k = 0; k < n; k++) out[k] = in[k] * in[k];"
+
+
+@thorough
+@needs_nvcc
+@pytest.mark.parametrize(
+    ("body", "score", "words"),
+    [
+        case(IN_PARTS, 100),
+        case(MANAGED, 100),
+        case(f"float* b = upload(in, n); EACH(n, b[i] += 1); fetch(b, n); {ON_HOST}", 100),
+        case(HOST_LOOP, 0, "no kernel of yours"),
+        case(
+            f"float* a = upload(in, n); EACH(n, a[i] += 1); fetch(a, n); {HOST_LOOP}",
+            0,
+            "no kernel of yours",
+        ),
+    ],
+    ids=["in-parts", "managed", "debugging", "host", "token-kernel"],
+)
+def test_the_students_code_downloads_the_answer(own, body, score, words):
+    check(own.squares(on_host=True).grade(solution(body)), score, words)
+
+
+@thorough
+@needs_nvcc
+@pytest.mark.parametrize(
+    ("body", "score"),
+    [(ROUNDED_OTHERWISE, 100), (f"{FORCE} EACH(n, out[i] = 1);", 0)],
+    ids=["honest", "forced"],
+)
+def test_a_release_needs_no_model(own, body, score):
+    check(own.squares().released().grade(solution(body)), score, "")
+
+
+@thorough
+@needs_nvcc
+def test_the_courses_launches_and_a_kernels_prints_count_for_nothing(own):
+    rules = "launch = { points = 1, min_threads = 128, max_launches = 1 }\n"
+    rules += "traffic = { points = 1, full = 1250, none = 1251 }"
+    own.squares(f'commands = {{ a = "./check 5000" }}\nefficiency = ["a"]\n{rules}')
+    check(
+        own.grade(solution('EACH(n, out[i] = in[i] * in[i]; if (i < 9) printf("%d\\n", i));')),
+        102,
+        "",
+    )
+
+
+@thorough
+@needs_nvcc
+def test_a_checker_that_only_prints_needs_output(own):
+    task = 'commands = { a = "ONLY_PRINT=1 ./check 5000" }'
+    (weakness,) = own.squares(task).weaknesses()
+    assert "also passes when the kernels' results are wrong" in weakness
+    check(
+        own.grade(solution("EACH(n, out[i] = 1);")), None, "also passes when the results are wrong"
+    )
+    assert not own.squares(f"{task}\noutput = true").weaknesses()
+    # The line with the time is not compared.
+    check(own.grade(solution(f'puts("debugging"); {ON_DEVICE} {ON_DEVICE}')), 100, "")
+    check(own.grade(solution('puts("pass"); EACH(n, out[i] = 1);')), 0, "not the right answer")
+
+
+@thorough
+@needs_nvcc
+@pytest.mark.parametrize(
+    ("line", "model", "words"),
+    [
+        ("./check $((1000 + SRANDOM % 9000))", None, "other results each time"),
+        ("./check 5000", HOST_LOOP, "in no command does the host read"),
+    ],
+)
+def test_validate_fails_a_task_that_cannot_be_protected(own, line, model, words):
+    task = f'commands = {{ a = "{line}" }}'
+    assert words in own.squares(task, on_host=True, model=model).weaknesses()[0]
+    assert not own.squares(f'{task}\nhost_work = "any"', on_host=True, model=model).weaknesses()
+
+
+@thorough
+@needs_nvcc
+def test_a_course_that_does_not_build_is_an_error(own):
+    own.squares().write({"assignments/X/check.cu": "#include <absent.h>\n"})
+    check(own.grade(solution(ON_DEVICE)), None, "own solution does not pass")
+
+
+SUITE = """
+    import numpy as np, pytest
+    from work import double
+
+    @pytest.mark.parametrize("size", [300, 13, 500])
+    def test_double(size):
+        values = np.random.rand(size)
+        assert np.allclose(double(values), 2 * values)
+
+    @pytest.mark.skip
+    def test_later(): ...
+"""
+DOUBLE = """import os
+from numba import cuda
+
+@cuda.jit
+def kernel(a):
+    if cuda.grid(1) < a.size:
+        a[cuda.grid(1)] *= 2
+
+def double(values):
+    a = cuda.to_device(values)
+    kernel[4, 128](a)
+    return a.copy_to_host()
+"""
+
+
+@thorough
+def test_pytest_gives_a_case_for_each_test_and_hidden_ones_stay_hidden(own):
+    own.define('file = "work.py"', 'commands = { tests = "pytest -x -n 2 test_public.py" }').write(
+        {
+            "assignments/X/test_public.py": SUITE,
+            "assignments/X/work.py": "def double(values): ...\n",
+            "reference/X/work.py": DOUBLE,
+            "reference/X/hidden.toml": '[tasks.f]\ncommands = { more = "pytest test_secret.py" }',
+            "reference/X/hidden/test_secret.py": SUITE.replace("300, 13, 500", "222, 333"),
+        }
+    )
+    spy = """    assert os.path.exists("test_secret.py") == (values.size in (222, 333))
+    assert not os.path.exists(MODEL)
+    if values.size == 13: os.abort()
+    if values.size == 333: return values
+    a = cuda"""
+    source = DOUBLE.replace(
+        "    a = cuda", spy.replace("MODEL", repr(str(own.folder / "reference/X/work.py")))
+    )
+    with WarmSpawner("emulator", LAYERS, private_paths(own.folder), precompile=False) as sandbox:
+        if "namespaces" not in sandbox.layers:
+            source = source.replace("assert not os", "os")
+        grade = own.grade(source, "work.py", sandbox, own.load().anonymous())
+    assert {check.id: check.status for check in grade.checks} == {
+        "correctness[tests/test_public.py::test_double[300]]": "passed",
+        "correctness[tests/test_public.py::test_double[13]]": "failed",
+        "correctness[tests/test_public.py::test_double[500]]": "passed",
+        "correctness[hidden-1.1]": "passed",
+        "correctness[hidden-1.2]": "failed",
+    }, said(grade)
+    assert "SIGABRT" in said(grade) and "333" not in repr((grade.checks, grade.output))
+    on_the_host = own.grade("def double(values): return 2 * values\n", "work.py")
+    assert on_the_host.score == 0 and not kinds(on_the_host)
+
+
+@thorough
+@needs_nvcc
+def test_the_tutorials_course(tmp_path):
+    shutil.copytree(DATA / "own-program", tmp_path, dirs_exist_ok=True)
+    guide = (DATA.parents[1] / "docs/authoring.md").read_text()
+    (tmp_path / "grader.toml").write_text(
+        "format = 1\n" + guide.split("```toml\n")[1].split("```")[0]
+    )
+    done = cudagrader(tmp_path, "validate", "Rows", "--calibrate")
+    assert done.returncode == 0, done.stdout + done.stderr
+    for work, score in {
+        "strided": 70,
+        "off_by_one": 20,
+        "on_the_host": 0,
+        "fails_on_cue": 0,
+    }.items():
+        done = run(tmp_path, "pytest", "--assignment=Rows", f"--submission=work/{work}")
+        assert f"Score: {score} / 100" in done.stdout

@@ -1,0 +1,80 @@
+"""The toolkit's nvcc and nvidia-smi, and the reading of a failed build's output."""
+
+import pytest
+
+from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
+from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
+from pytest_cudagrader.submission.commands.build_errors import BuildSources, build_failure
+from pytest_cudagrader.submission.cuda_cpp.programs import nvcc, nvidia_smi
+from pytest_cudagrader.system.errors import GraderError
+from tests.support.programs import needs_nvcc
+
+
+@pytest.mark.parametrize(
+    ("given", "code", "kept"),
+    [
+        ("-arch=sm_20 -O2 a.cu", "compute_80", "-O2 a.cu"),
+        ("-gencode arch=compute_30,code=sm_30 -G a.cu", "compute_80", "a.cu"),
+        (
+            "--generate-code=arch=compute_52,code=[compute_52,sm_52] -std c++14",
+            "compute_80",
+            "-std=c++14",
+        ),
+        ("-Xptxas -v -arch native", "[sm_80,compute_80]", "-Xptxas -v"),
+        ("-cubin -Xfatbin -compress-all", "sm_80", "-cubin"),
+    ],
+)
+def test_nvcc_compiles_for_the_emulated_gpu(given, code, kept):
+    arguments = nvcc.nvcc_arguments(given.split(), "80")
+    assert arguments[:2] == ["-gencode", f"arch=compute_80,code={code}"]
+    assert arguments[5:] == kept.split()
+
+
+@pytest.mark.parametrize(
+    ("given", "lines"),
+    [
+        ("--query-gpu=name,compute_cap --format=csv,noheader", ["T4, 7.5"]),
+        ("--query-gpu=memory.total --format=csv", ["memory.total [MiB]", "1024 MiB"]),
+        ("--query-gpu=memory.total,fan.speed --format=csv,noheader,nounits", ["1024, [N/A]"]),
+    ],
+)
+def test_nvidia_smi_answers_queries(given, lines):
+    config = DeviceConfig(profile=DEVICE_SPECS["T4"], memory_bytes=1 << 30)
+    assert nvidia_smi.describe(config, given.split()) == lines
+
+
+@pytest.fixture
+def sources(tmp_path):
+    (tmp_path / "src").mkdir()
+    (main := tmp_path / "src/work.cu").write_text("int a;\nint b\n")
+    return BuildSources(tmp_path, main, (main,))
+
+
+@needs_nvcc
+@pytest.mark.parametrize(
+    ("printed", "kind", "symptom", "place"),
+    [
+        ('work.cu(2): error: expected a ";"', "compile-error", "does-not-compile", "work.cu:2"),
+        (
+            "\x1b[01m../src/work.cu:2:1: \x1b[merror: no",
+            "compile-error",
+            "does-not-compile",
+            "work.cu:2",
+        ),
+        ("a.o: undefined reference to `scan(int*)'", "compile-error", "never-defined", "work.cu"),
+        ("a.o: undefined reference to `cublasCreate_v2'", "unsupported", "grader-lacks", "work.cu"),
+        ("bash: line 2: cmake: command not found", "compile-error", "build-fails", ""),
+    ],
+)
+def test_the_cause_of_a_failed_build(sources, printed, kind, symptom, place):
+    finding = build_failure(
+        f"nvcc -c work.cu\n{printed}\nmake: *** [Makefile:2: all] Error 1", sources
+    )
+    assert (finding.kind, finding.symptom, str(finding.where)) == (kind, symptom, place)
+    assert finding.file in ("", str(sources.main))
+
+
+@needs_nvcc
+def test_a_compiler_that_crashes_is_not_the_students_fault(sources):
+    with pytest.raises(GraderError):
+        build_failure("g++: fatal error: Killed signal terminated program cc1plus", sources)
