@@ -13,6 +13,8 @@ HELP_LINE = re.compile(r"(?m)^--(?P<name>\S+) +(?P<value>\S.*?)? *\((?P<short>-\
 VALUE_NOT_SHOWN = "dependency-output"
 # The options whose value may follow their letter directly.
 JOINED = re.compile(r"-[DUILl].+|-[Ot]\d+", re.DOTALL)
+# NVIDIA's libraries, whose calls our runtime answers or refuses by name.
+NVIDIA_LIBRARY = re.compile(r"(cu(da|blas|rand|fft|sparse|solver|dnn|pti|til)|nv|npp|nccl)[\w-]*")
 OLD_STANDARD = re.compile(r"(?:c|gnu)\+\+(?:98|03|0x|11|(14|1y))")
 
 
@@ -50,7 +52,7 @@ class Flag:
 def options() -> dict[str, Option]:
     """nvcc's options, by each of their spellings."""
     text = subprocess.check_output([toolkit() / "bin/nvcc", "--help"], text=True)
-    found = {}
+    found = dict[str, Option]()
     for name, value, short in HELP_LINE.findall(text):
         choices = tuple(value.strip("{}").split("|")) if value.startswith("{") else ()
         option = Option(name, bool(value) or name == VALUE_NOT_SHOWN, choices)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_cudagrader.system.errors import GraderError
-from pytest_cudagrader.system.nvcc_options import OLD_STANDARD, read_flag
+from pytest_cudagrader.system.nvcc_options import NVIDIA_LIBRARY, OLD_STANDARD, read_flag
 
 # What we decide ourselves, by nvcc's long names: the kind of output and its place, the target, the
 # tools, the debugging information, and how messages are printed. Warnings never fail a build.
@@ -22,8 +22,6 @@ IGNORED = re.compile(
 )
 # These make g++ emit code that needs a runtime of its own, or change the form of its messages.
 IGNORED_ON_HOST = re.compile(r"-fsanitize.*|-flto.*|-pg|--coverage|-fdiagnostics-.*|-std=.*")
-# NVIDIA's libraries, whose calls our runtime answers or refuses by name.
-NVIDIA_LIBRARY = re.compile(r"(cu(da|blas|rand|fft|sparse|solver|dnn|pti|til)|nv|npp|nccl)[\w-]*")
 
 
 @dataclass
