@@ -1,5 +1,6 @@
 """Which words of `profile`'s command line are its own, nvcc's and the program's."""
 
+import json
 import re
 import shlex
 
@@ -136,3 +137,13 @@ int main(int count, char**) { clip<<<1, 1>>>(); cudaDeviceSynchronize(); return 
     line = "-O3 --device T4 -arch=sm_35 --expt-relaxed-constexpr a.cu -DMOST=20 -- -v"
     done = cudagrader(tmp_path, "profile", *line.split())
     assert done.returncode == 22, done.stderr
+
+
+@needs_nvcc
+def test_a_notebooks_cell_is_built_with_all_its_flags_that_nvcc_takes(tmp_path):
+    source = '%%cuda -c "-D STATUS=7 --bogus -arch sm_75"\nint main() { return STATUS; }'
+    cell = {"cell_type": "code", "source": source, "metadata": {}}
+    (tmp_path / "n.ipynb").write_text(json.dumps({"nbformat": 4, "metadata": {}, "cells": [cell]}))
+    done = cudagrader(tmp_path, "profile", "n.ipynb")
+    assert done.returncode == 7, done.stderr
+    assert "Built without --bogus" in done.stderr

@@ -1,6 +1,5 @@
 """Profiles the CUDA C++ programs in a notebook's cells, each of which is built on its own."""
 
-import re
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -11,9 +10,9 @@ from pytest_cudagrader.grader.sources.snapshot import write_files
 from pytest_cudagrader.grader.supervisor.scripts import Profiled
 from pytest_cudagrader.records.pipes.submission_protocol import RunScript
 from pytest_cudagrader.system.notebooks import Notebook, Program, read_notebook
+from pytest_cudagrader.system.nvcc import cpp_obstacle
+from pytest_cudagrader.system.nvcc_options import read_flag
 
-# The flags of a `%%cuda` cell that change what its code means. The rest matter only on a real GPU.
-KEPT_FLAG = re.compile(r"-D.+|--?std=c\+\+\d+|--use_fast_math|--(expt-)?extended-lambda")
 Profiler = Callable[[RunScript], Profiled]
 
 
@@ -21,21 +20,32 @@ def _has_main(source: bytes) -> bool:
     return "main" in names_defined(without_comments(source, CPP), CPP)
 
 
+def _sorted_flags(words: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """A cell's flags that nvcc takes, and the words that it would refuse."""
+    taken, refused, rest = list[str](), list[str](), iter(() if cpp_obstacle() else words)
+    for flag in (read_flag(word, rest) for word in rest):
+        (taken if flag.option and not flag.lacks_value else refused).extend(flag.words)
+    return taken, refused
+
+
 def _profile(program: Program, notebook: Notebook, job: RunScript, profiler: Profiler) -> Profiled:
     """Build a program beside the notebook's other files, but not beside its other programs."""
     files = {name: text for name, text in notebook.all_files.items() if not _has_main(text)}
+    taken, refused = _sorted_flags(program.flags)
     with tempfile.TemporaryDirectory(prefix="cudagrader-") as folder:
         # nvcc takes only a lower-case .cu for CUDA.
         target = Path(folder, program.path).with_suffix(CPP)
         write_files(files | {target.relative_to(folder).as_posix(): program.source}, Path(folder))
-        flags = *filter(KEPT_FLAG.fullmatch, program.flags), f"-I{Path(job.target).parent}"
+        flags = *taken, f"-I{Path(job.target).parent}"
         result = profiler(job.model_copy(update={"target": str(target), "flags": flags}))
 
     def local(file: str) -> str:
         return file.removeprefix(f"{folder}/")
 
     launches = tuple(launch.with_paths(local) for launch in result.trace.launches)
-    return replace(result, trace=replace(result.trace, launches=launches))
+    left_out = [f"Built without {' '.join(refused)}, which nvcc does not take."] if refused else []
+    trace = replace(result.trace, launches=launches)
+    return replace(result, trace=trace, remarks=(*result.remarks, *left_out))
 
 
 def profile_notebook(
