@@ -11,7 +11,7 @@ from pytest_cudagrader.cli.authoring import classroom50, gradescope, init, new, 
 from pytest_cudagrader.cli.batch import batch, mark, override, report
 from pytest_cudagrader.cli.doctor import doctor
 from pytest_cudagrader.cli.occupancy import occupancy
-from pytest_cudagrader.cli.profile import profile
+from pytest_cudagrader.cli.profile import ProfileCommand, profile
 from pytest_cudagrader.cli.run import run as run_command
 from pytest_cudagrader.cli.watch import watch
 from pytest_cudagrader.system.errors import GraderError, UsageError
@@ -29,8 +29,8 @@ FOR_AUTHORS = init, new, validate, release, classroom50, gradescope
 FOR_GRADING = batch, report, override, mark
 for command in (*FOR_STUDENTS, *FOR_AUTHORS, *FOR_GRADING):
     app.command()(command)
-# Every argument after the script's name belongs to the script.
-app.command(context_settings={"allow_interspersed_args": False})(profile)
+app.command(cls=ProfileCommand)(profile)
+# Every argument after the command's name belongs to the command.
 app.command("run", context_settings={"allow_interspersed_args": False})(run_command)
 
 

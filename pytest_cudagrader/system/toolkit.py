@@ -27,9 +27,12 @@ RUNTIME, REDIRECT = "libcudart-cudagrader.so", "libcudagrader-redirect.so"
 LIBRARIES = "cudart", "cuda", "nvToolsExt", "cublas", "cublasLt", "curand", "cufft", "cusparse"
 # For compute capability 9.0, Thrust's and CUB's kernels use bulk copies, which the emulator lacks.
 NEWEST_TARGET = 89
-# NVIDIA's version registers one linked binary. Here each file registers its own PTX.
+# NVIDIA's version registers one linked binary. Here each file registers its own PTX, and
+# the reference to that makes the linker take a file with only device code from a static library.
 LINK_STUB = """extern "C" void __cudaRegisterLinkedBinary(void *, void *);
-#define DEFINE_REGISTER_FUNC(id) extern "C" __attribute__((weak, visibility("hidden"))) \\
+#define DEFINE_REGISTER_FUNC(id) extern "C" const char __fatbinwrap##id; \\
+    __attribute__((used)) static const char *const keep##id = &__fatbinwrap##id; \\
+    extern "C" __attribute__((weak, visibility("hidden"))) \\
     void __cudaRegisterLinkedBinary##id(void *own, void *wrapper) { __cudaRegisterLinkedBinary(own, wrapper); }
 #include REGISTERLINKBINARYFILE
 """

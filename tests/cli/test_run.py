@@ -52,13 +52,13 @@ def test_a_makefile_and_its_checker_work_unchanged(tmp_path):
 
 @needs_nvcc
 @on_x86
-def test_threads_forks_and_constructors(host):
+def test_threads_forks_constructors_and_a_partly_used_buffer(host):
     done = run_line(
         host,
-        "for w in threads fork-first fork-later; do ./host $w; echo; done; EARLY=1 ./host plain",
+        "for w in threads fork-first fork-later; do ./host $w; echo; done; EARLY=1 ./host plain; ./host partly",
     )
     assert done.stdout.splitlines() == ["792", "99 99", "-3 99", "constructor 0 99 destructor 0"]
-    assert done.returncode == 0
+    assert done.returncode == 0 and "Note: host.cu" in done.stderr and "100 elements" in done.stderr
 
 
 @needs_nvcc

@@ -45,9 +45,9 @@ def check(grade, score, words):
         case(ENCODED.replace("-", ""), 0, "answer-uploaded", thorough),
         case(ENCODED, None, "through-the-host", thorough),
         case("EACH(n + 1, out[i] = in[i] * in[i]);", 90, "reads", thorough),
-        case("EACH(n, while (in[i]) atomicAdd(out, 1));", 0, "work.cu:11", thorough),
-        case("out[0] = 1;", 0, "work.cu:11 uses a device pointer", thorough),
-        case("int a", 0, "work.cu:12 does not compile", thorough),
+        case("EACH(n, while (in[i]) atomicAdd(out, 1));", 0, "work.cu:13", thorough),
+        case("out[0] = 1;", 0, "work.cu:13 uses a device pointer", thorough),
+        case("int a", 0, "work.cu:14 does not compile", thorough),
         case(f"cudaDeviceEnablePeerAccess(1, 0); {ON_DEVICE}", None, "several GPUs", thorough),
         case(
             "float* a; cudaMalloc(&a, 4 * n); EACH(n, out[i] = a[i] + in[i] * in[i]);",

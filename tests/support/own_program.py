@@ -49,8 +49,10 @@ PRELUDE = """#include <unistd.h>
 template <class F> __global__ void run(int n, F f) { int i = blockIdx.x * 128 + threadIdx.x; if (i < n) f(i); }
 template <class F> void each(int n, F f) { run<<<(n + 127) / 128, 128>>>(n, f); }
 #define EACH(n, statement) each(n, [=] __device__(int i) { statement; })
-inline float* upload(const float* from, int n) { float* to; cudaMalloc(&to, 4 * n); cudaMemcpy(to, from, 4 * n, cudaMemcpyDefault); return to; }
-inline std::vector<float> fetch(const float* from, int n) { std::vector<float> to(n); cudaMemcpy(to.data(), from, 4 * n, cudaMemcpyDefault); return to; }
+inline float* upload(const float* from, int n) {
+    float* to; cudaMalloc(&to, 4 * n); cudaMemcpy(to, from, 4 * n, cudaMemcpyDefault); return to; }
+inline std::vector<float> fetch(const float* from, int n) {
+    std::vector<float> to(n); cudaMemcpy(to.data(), from, 4 * n, cudaMemcpyDefault); return to; }
 """
 ON_DEVICE = "EACH(n, out[i] = in[i] * in[i]);"
 ON_HOST = (

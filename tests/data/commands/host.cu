@@ -106,6 +106,7 @@ int main(int, char** arguments) {
         printf("%d", own);
     }
     if (what == "overrun") work(100, 101), _exit(0);
+    if (what == "partly") cudaMalloc(&values, 800), fill<<<1, 100>>>(values, 100), cudaMemcpy(new int[200], values, 800, cudaMemcpyDefault);
     if (what == "crash") cudaMalloc(&values, 4), printf("%d", *values);
     if (what == "unsupported") printf("%d ", cudaDeviceEnablePeerAccess(1, 0)), printf("%d", work());
     if (what == "endless") cudaMalloc(&values, 8), cudaMemset(values, 0, 8), puts("started"), fflush(0), spin<<<1, 1>>>(values);

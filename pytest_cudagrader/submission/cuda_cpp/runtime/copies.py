@@ -1,8 +1,9 @@
 """The runtime's calls that copy and fill memory. Each also serves its `Async` form."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
-from pytest_cudagrader.records.findings import Finding
+from pytest_cudagrader.records.findings import NOTE, Finding
 from pytest_cudagrader.submission.cuda_cpp.runtime.state import Int, Runtime, api
 from pytest_cudagrader.submission.driver import memcpy, streams
 from pytest_cudagrader.submission.driver.errors import Code, invalid
@@ -26,10 +27,16 @@ def _unwritten_reporter(rt: Runtime, source: int) -> Callable[[Unwritten], None]
         itemsize = (origin and origin.itemsize) or flags.size
         elements = flags[: flags.size // itemsize * itemsize].reshape(-1, itemsize)
         is_from_kernels_read = not unwritten.finding.symptom.startswith("copies-")
-        if is_from_kernels_read or (
-            elements.all(axis=1).any() and not rt.lines.is_called_by_library(frames)
+        config = rt.context.config
+        if not is_from_kernels_read and (
+            not elements.all(axis=1).any() or rt.lines.is_called_by_library(frames)
         ):
+            return
+        # A command's own check says whether the rest of a partly written buffer matters.
+        if is_from_kernels_read or not config.for_commands or (flags.all() and not config.grading):
             rt.findings.append(unwritten.finding)
+        elif not config.grading:
+            rt.findings.append(replace(unwritten.finding, kind=NOTE))
 
     return report
 
