@@ -162,12 +162,12 @@ def test_a_course_that_does_not_build_is_an_error(own):
 
 
 SUITE = """
-    import numpy as np, pytest
+    import numpy as np, pytest, random
     from work import double
 
     @pytest.mark.parametrize("size", [300, 13, 500])
     def test_double(size):
-        values = np.random.rand(size)
+        values = np.random.rand(size) + random.random()
         assert np.allclose(double(values), 2 * values)
 
     @pytest.mark.skip

@@ -1,5 +1,9 @@
 """The toolkit's nvcc and nvidia-smi, and the reading of a failed build's output."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
 from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
@@ -7,6 +11,7 @@ from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
 from pytest_cudagrader.submission.commands.build_errors import BuildSources, build_failure
 from pytest_cudagrader.submission.cuda_cpp.programs import nvcc, nvidia_smi
 from pytest_cudagrader.system.errors import GraderError
+from pytest_cudagrader.system.resources import STARTUP
 from tests.support.programs import needs_nvcc
 
 
@@ -78,3 +83,24 @@ def test_the_cause_of_a_failed_build(sources, printed, kind, symptom, place):
 def test_a_compiler_that_crashes_is_not_the_students_fault(sources):
     with pytest.raises(GraderError):
         build_failure("g++: fatal error: Killed signal terminated program cc1plus", sources)
+
+
+@pytest.mark.parametrize(
+    ("given", "errors", "flag"),
+    [
+        ("-std=c++11", "any", "-std=c++11"),
+        ("-std=c++20", "user-defined literal operator not found", ""),
+        ("-O2", "user-defined literal operator not found", "-std=c++03"),
+        ("-O2", 'expected a ";"', ""),
+    ],
+)
+def test_nvcc_falls_back_on_an_older_standard(given, errors, flag):
+    assert nvcc.older_standard([given], errors) == flag
+
+
+def test_pythons_generators_repeat_in_grading():
+    code = "import random, numpy as n; print(random.random(), n.random.rand(), n.random.default_rng().random())"
+    settings = {"PYTHONPATH": str(STARTUP), "CUDAGRADER_GPU": "", "CUDAGRADER_CLOCKS": "fixed"}
+    command = sys.executable, "-c", f"{code}; import time; print(time.time())"
+    first, second = (subprocess.check_output(command, env=os.environ | settings) for _ in range(2))
+    assert first == second and len(set(first.split())) == 4

@@ -136,7 +136,7 @@ class Evidence:
             and not pair.is_missing
         )
         holding = (
-            self._run.uploads_holding(pair.data, self._run.first_of(pair.place))
+            self._run.uploads_holding(pair.data, self._run.last_of(pair.place))
             if is_telling
             else []
         )
@@ -153,7 +153,7 @@ class Evidence:
     @cached_property
     def _sent(self) -> list[Transfer]:
         """All that the host sent to the device, and that such an answer can depend on."""
-        last = max(self._run.first_of(pair.place).index for pair in self._dependent if pair.place)
+        last = max(self._run.last_of(pair.place).index for pair in self._dependent if pair.place)
         return [
             own for own in self._run.all[:last] if own.first.way != "download" and own.first.is_used
         ]

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from pytest_cudagrader.grader.audit.unwritten_memory import FILLS
@@ -55,6 +55,7 @@ class _Command:
     runs: dict[str, CommandRun] = field(default_factory=dict)
     evidence: dict[str, Evidence] = field(default_factory=dict)
     build_failure: Finding | None = None
+    provided: Collection[str] = ()
 
     def _changes(self, runner: CommandRunner, injections: Mapping[str, FaultInjection]) -> Changes:
         def changes(test: str) -> Mapping[str, object]:
@@ -71,7 +72,7 @@ class _Command:
     def run(self, runners: Runners) -> None:
         runner = runners.for_case(self.exercise, self.case)
         self.runs = runner.run(self.exercise, self.case, self._changes(runner, {}))
-        self.build_failure = runner.build_failure
+        self.build_failure, self.provided = runner.build_failure, runner.provided
         for test, expected in self.expected.items():
             if self.passes(test, self.runs.get(test)):
                 self.evidence[test] = Evidence(
@@ -196,6 +197,10 @@ def _verdict(command: _Command, test: str, exercise: Exercise, case: Case) -> Ve
         return Verdict(run, _complaint(command, test, own), defects)
     allowed = exercise.rules.sanitizer.allow if exercise.rules.sanitizer else []
     assert evidence.provenance
+    # A call of the course's that failed, and yet did no harm, is not the student's to mend.
+    defects = tuple(
+        d for d in defects if d.kind != "invalid-call" or d.file not in command.provided
+    )
     return Verdict(
         run, "", tuple(d for d in defects if d.kind not in allowed), provenance=evidence.provenance
     )

@@ -353,9 +353,13 @@ def model_results(assignment: Assignment, spawner: Spawner) -> ModelResults:
         return _in_memory[key]
 
 
-def record_for_release(assignment: Assignment, spawner: Spawner) -> bytes:
-    """The contents of MODEL_RESULTS, for the commands that the assignment was loaded with."""
-    results = model_results(assignment, spawner)
+def require_passing(results: ModelResults) -> ModelResults:
     for failure in failures(results):
         raise UsageError(f"the model solution does not pass {failure}")
+    return results
+
+
+def record_for_release(assignment: Assignment, spawner: Spawner) -> bytes:
+    """The contents of MODEL_RESULTS, for the commands that the assignment was loaded with."""
+    results = require_passing(model_results(assignment, spawner))
     return results.model_dump_json(exclude_defaults=True).encode() + b"\n"

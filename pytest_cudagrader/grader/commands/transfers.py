@@ -1,6 +1,6 @@
 """Reads a run's log of exchanges: what its kernels computed, and what the host gave them."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -160,6 +160,12 @@ class Transfers:
     def first_of(self, wanted: Slice) -> Transfer:
         """The download in which a slice starts."""
         return self._by_line[wanted.line][bisect_right(self._starts[wanted.line], wanted.start) - 1]
+
+    def last_of(self, wanted: Slice) -> Transfer:
+        same = self._by_line[wanted.line]
+        return same[
+            min(bisect_left(self._starts[wanted.line], wanted.start + wanted.size), len(same)) - 1
+        ]
 
     def slices(self, size: int, used: Mapping[Location, int], by_course: bool) -> Iterator[Slice]:
         """The slices of this size that could be an answer, after the bytes `used` of each line.

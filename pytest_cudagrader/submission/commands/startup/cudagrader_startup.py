@@ -100,6 +100,8 @@ def fix_random_seeds(first: int = 0) -> None:
     vars(fixed_seed)["original"] = seed
     random.Random.seed = fixed_seed  # type: ignore[method-assign, assignment]
     vars(random)["_urandom"] = fixed_bytes
+    # The module's own `seed` is a method that was bound before the patch.
+    random.seed = vars(random)["_inst"].seed
     random.seed()
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed(first)

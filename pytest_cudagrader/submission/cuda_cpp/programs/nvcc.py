@@ -19,6 +19,12 @@ DROPPED = re.compile(
 # These need machine code, which the emulator itself does not.
 NEEDS_ASSEMBLER = re.compile(r"--?(Xptxas|ptxas-options|res-usage|resource-usage)(=.*)?")
 OLD_STANDARD = re.compile(r"--?std=(c|gnu)\+\+(98|03|0x|11|14)")
+# Errors in code that was written when nvcc's default was an older standard.
+DEFAULTS_OF_OLD_COMPILERS = {
+    "user-defined literal operator not found": "-std=c++03",
+    "dynamic exception specifications": "-std=c++14",
+    "is ambiguous": "-std=c++14",
+}
 # For the build of a project that was configured under `cudagrader run`, but is built outside it.
 DEFAULT_TARGET = "80"
 
@@ -44,10 +50,23 @@ def nvcc_arguments(arguments: list[str], target: str) -> list[str]:
     return ["-gencode", f"arch={virtual},code={code}", *ours, *kept]
 
 
-def _attempts(arguments: list[str]) -> list[list[str]]:
-    """Thrust and CUB refuse a standard before C++17, so that is tried first, and then the old one."""
-    newer = ["-std=c++17" if OLD_STANDARD.fullmatch(word) else word for word in arguments]
-    return [newer] if newer == arguments else [newer, arguments]
+def older_standard(arguments: list[str], errors: str) -> str:
+    """The flag to try next, for a file that does not compile as C++17, or "" if there is none."""
+    if given := [word for word in arguments if word.startswith(("-std=", "--std="))]:
+        return given[-1] if OLD_STANDARD.fullmatch(given[-1]) else ""
+    return next((flag for error, flag in DEFAULTS_OF_OLD_COMPILERS.items() if error in errors), "")
+
+
+def _run(nvcc: str, command: list[str]) -> tuple[int, bytes]:
+    """Returns the exit status, and what was written to standard error."""
+    reading, writing = os.pipe()
+    child = os.posix_spawn(
+        nvcc, command, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, writing, 2)]
+    )
+    os.close(writing)
+    with open(reading, "rb") as errors:
+        text = errors.read()
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), text
 
 
 def main(toolkit: str, nvcc: str, *given: str) -> int:
@@ -55,19 +74,18 @@ def main(toolkit: str, nvcc: str, *given: str) -> int:
     if limit := re.search(r"-maxrregcount=(\d+)", " ".join(arguments)):
         os.environ["CUDAGRADER_MAX_REGISTERS"] = limit[1]
     # nvcc looks for its headers, libraries and programs beside the name that it is called by.
-    name, attempts = f"{toolkit}/bin/nvcc", _attempts(arguments)
-    if not attempts[1:]:
-        os.execv(nvcc, [name, *attempts[0]])
-    import subprocess
-
-    results = []
-    for own in attempts:
-        results.append(subprocess.run([name, *own], executable=nvcc, stderr=subprocess.PIPE))
-        if not results[-1].returncode:
-            break
-    shown = results[0] if results[-1].returncode else results[-1]
-    sys.stderr.buffer.write(shown.stderr)
-    return shown.returncode
+    command = [
+        f"{toolkit}/bin/nvcc",
+        *(word for word in arguments if not OLD_STANDARD.fullmatch(word)),
+    ]
+    # Thrust and CUB refuse any standard before nvcc's default, so that is tried first.
+    status, errors = _run(nvcc, command)
+    if status and (older := older_standard(arguments, errors.decode(errors="replace"))):
+        status, errors = min(
+            (status, errors), _run(nvcc, [*command, older]), key=lambda own: bool(own[0])
+        )
+    sys.stderr.buffer.write(errors)
+    return status
 
 
 if __name__ == "__main__":

@@ -37,6 +37,30 @@ def _query(config: DeviceConfig, names: list[str], formats: list[str]) -> list[s
     return [", ".join(header), ", ".join(row)]["noheader" in formats :]
 
 
+def _table(config: DeviceConfig) -> list[str]:
+    """Courses' scripts search this table for a temperature or free memory, so it has the real layout."""
+    widths, memory = (41, 24, 22), f"0MiB / {config.memory_bytes // MIB}MiB"
+
+    def row(left: str, middle: str, right: str) -> str:
+        return f"| {left:<39} | {middle:>22} | {right:>20} |"
+
+    rule = "+".join(["", *("-" * width for width in widths), ""])
+    return [
+        rule,
+        f"| {f'NVIDIA-SMI {DRIVER}    Driver Version: {DRIVER}    CUDA Version: {CUDA}':<87} |",
+        rule,
+        row("GPU  Name", "Bus-Id", "Volatile Uncorr. ECC"),
+        row("Fan  Temp   Perf", "Memory-Usage", "GPU-Util  Compute M."),
+        rule.replace("-", "="),
+        row(f"  0  {config.profile.name} (emulated)", "00000000:00:00.0", "0"),
+        row("30%   35C    P0", memory, "0%      Default"),
+        rule,
+        f"| {'Processes:  GPU   GI   CI        PID   Type   Process name':<87} |",
+        f"| {'No running processes found':<87} |",
+        rule,
+    ]
+
+
 def describe(config: DeviceConfig, arguments: list[str]) -> list[str]:
     parser = argparse.ArgumentParser("nvidia-smi", allow_abbrev=False)
     parser.add_argument("-L", "--list-gpus", action="store_true")
@@ -49,12 +73,7 @@ def describe(config: DeviceConfig, arguments: list[str]) -> list[str]:
         return _query(
             config, options.query_gpu.replace(" ", "").split(","), options.format.split(",")
         )
-    return [
-        f"NVIDIA-SMI {DRIVER}    Driver Version: {DRIVER}    CUDA Version: {CUDA}",
-        f"GPU 0: {gpu.name}, emulated by cudagrader",
-        "Compute capability {}.{}, ".format(*gpu.compute_capability)
-        + f"{gpu.sms} SMs, 0MiB / {config.memory_bytes // MIB}MiB",
-    ]
+    return _table(config)
 
 
 if __name__ == "__main__":
