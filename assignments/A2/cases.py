@@ -37,7 +37,7 @@ TASKS = {
     ),
     "increment": Task(
         lambda values: values + 1,
-        [matrix(1, 1), matrix(5, 70), matrix(67, 3), matrix(128, 128, efficiency=True)],
+        [matrix(1, 1), matrix(5, 70), matrix(67, 3), matrix(128, 256, efficiency=True)],
         entry="launcher",
         updates=0,
     ),

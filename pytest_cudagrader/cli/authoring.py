@@ -78,9 +78,9 @@ def _validate(root: Path, name: str, calibrate: bool, spawner: Spawner, jobs: in
     except Uncalibrated as flaw:
         print(harmless(f"{name} is not sound:\n  {flaw}"), flush=True)
         return False
-    samples, cautions = graded(assignment), list[str]()
+    samples = graded(assignment)
     if calibrate and any(exercise.rules.budgets for exercise in assignment.exercises):
-        cautions += calibration.check_case_sizes(assignment, spawner)
+        calibration.check_case_sizes(assignment, spawner)
         budgets = list(calibration.calibrate(assignment, samples))
         print(*(f"{name} {line}" for line in budgets), sep="\n")
         samples = graded(assignment := loaded())
@@ -91,8 +91,7 @@ def _validate(root: Path, name: str, calibrate: bool, spawner: Spawner, jobs: in
     honest = len(samples) - mistakes - starters
     summary = f"is sound: {own}, {honest} honest and {mistakes} mistaken solutions"
     verdict = f"{name} {'is not sound:' if flaws else summary}"
-    cautions += validation.warnings(assignment, samples)
-    warnings = [f"warning: {text}" for text in cautions]
+    warnings = [f"warning: {text}" for text in validation.warnings(assignment, samples)]
     print(harmless("\n  ".join([verdict, *flaws, *warnings])), flush=True)
     return not flaws
 

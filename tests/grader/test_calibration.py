@@ -146,26 +146,25 @@ def rows(x, out):
 
 
 @pytest.mark.parametrize(
-    ("launches", "is_refused", "words"),
+    ("launches", "words"),
     [
-        ("double[120, 256](ramp(120 * 256))", False, None),
-        ("double[64, 256](ramp(64 * 256))", False, "2 times the work (128 such blocks)"),
-        ("double[30, 256](ramp(30 * 256))", True, "25% of what lecture holds at once"),
-        ("double[30, 256](ramp(65536))", False, None),
-        ("double[4, 256](ramp(65536))", True, "4 blocks for the 15 SMs"),
-        ("double[1, 256](ramp(100))", True, "120 times the work"),
-        ("for _ in range(9): double[30, 256](ramp(30 * 256))", True, "4 times the work"),
-        ("double[960, 256](ramp(960 * 256)); double[1, 32](ramp(32))", False, None),
-        ("double[120, 256](ramp(120 * 256)); double[1, 32](ramp(9999))", True, "has 1 block for"),
-        ("rows[960, 128](zeros(960 * 2048).reshape(960, 2048), zeros(960))", False, None),
-        ("zeros(1)", False, None),
+        ("double[120, 256](ramp(120 * 256))", None),
+        ("double[64, 256](ramp(64 * 256))", "2 times the work (128 such blocks)"),
+        ("double[30, 256](ramp(30 * 256))", "25% of what lecture holds at once"),
+        ("double[30, 256](ramp(65536))", None),
+        ("double[4, 256](ramp(65536))", "4 blocks for the 15 SMs"),
+        ("double[1, 256](ramp(100))", "120 times the work"),
+        ("for _ in range(9): double[30, 256](ramp(30 * 256))", "4 times the work"),
+        ("double[960, 256](ramp(960 * 256)); double[1, 32](ramp(32))", None),
+        ("double[120, 256](ramp(120 * 256)); double[1, 32](ramp(9999))", "has 1 block for"),
+        ("rows[960, 128](zeros(960 * 2048).reshape(960, 2048), zeros(960))", None),
+        ("zeros(1)", None),
     ],
 )
-def test_speed_needs_a_block_for_each_sm_and_half_a_wave(programs, launches, is_refused, words):
+def test_speed_needs_a_block_for_each_sm_and_a_whole_wave(programs, launches, words):
     trace = programs.run(f"{SIZED}\n{launches}\n").trace
     evidence = evidence_for(trace, DEVICE_SPECS["lecture"], Backend("emulator"), {}, "", str)
-    refused, reason = shortfall(evidence)
-    assert refused == is_refused
+    reason = shortfall(evidence)
     assert words in reason if words else not reason
 
 
@@ -182,4 +181,4 @@ def test_a_refused_speed_budget_leaves_the_file_as_it_was(small):
 )
 def test_the_stock_cases_are_large_enough_for_speed(name, spawner):
     assignment = load_with_every_case(ROOT, name).revealed().on_backend("emulator")
-    list(check_case_sizes(assignment, spawner))
+    assert check_case_sizes(assignment, spawner) is None

@@ -28,9 +28,6 @@ from pytest_cudagrader.system.spawners.fresh import Spawner
 SHARE_OF_TOTAL, SHARE_OF_GAP, LEAST_SHARE_OF_GAP = 0.25, 0.5, 0.02
 # Without a mistake to compare with, a budget's ends are these multiples of the solutions' total.
 FULL_FACTOR, NONE_FACTOR = 1.25, 4
-# A wave is as many blocks as the GPU holds at once. With less work than this, latency and the
-# start of blocks decide the time, and solutions rank differently than they do at full size.
-LEAST_WAVES = 0.5
 
 
 @dataclass(frozen=True)
@@ -54,9 +51,11 @@ def _fill(launch: Launch, time: Bottleneck, gpu: DeviceSpec) -> _Fill:
     return _Fill(launch.kernel, blocks, max(blocks, covering) / wave, nanoseconds)
 
 
-def shortfall(evidence: Evidence) -> tuple[bool, str]:
-    """Whether these launches are too small for a `speed` budget, and what a whole wave would take.
+def shortfall(evidence: Evidence) -> str:
+    """How these launches are too small for a `speed` budget and what would do, or "".
 
+    A wave is as many blocks as the GPU holds at once. With less work than that, latency and the
+    start of blocks decide the time, and solutions rank differently than they do at full size.
     The median launch by time decides, so that a short last step of a reduction does not.
     """
     gpu = evidence.gpu
@@ -67,10 +66,10 @@ def shortfall(evidence: Evidence) -> tuple[bool, str]:
         if (remaining := remaining - fill.nanoseconds) <= 0:
             break
     else:
-        return False, ""
+        return ""
     has_idle_sms = fill.blocks < gpu.sms
     if fill.waves >= 1 and not has_idle_sms:
-        return False, ""
+        return ""
     factor = math.ceil(max(1 / fill.waves, gpu.sms / fill.blocks))
     blocks = f"{fill.blocks:,} block{'s' * (fill.blocks != 1)}"
     extent = (
@@ -78,15 +77,15 @@ def shortfall(evidence: Evidence) -> tuple[bool, str]:
         if has_idle_sms
         else f"{blocks}, with work for {fill.waves:.0%} of what {gpu.name} holds at once"
     )
-    return has_idle_sms or fill.waves < LEAST_WAVES, (
+    return (
         f"in {', '.join(evidence.cases)}, the model's {fill.kernel} has {extent}. To fill the GPU, "
         f"give the case {factor:,} times the work ({factor * fill.blocks:,} such blocks), "
         "or choose a device with fewer SMs"
     )
 
 
-def check_case_sizes(assignment: Assignment, spawner: Spawner) -> Iterator[str]:
-    """Refuse a `speed` budget whose cases leave the GPU mostly idle, and warn of less than a wave."""
+def check_case_sizes(assignment: Assignment, spawner: Spawner) -> None:
+    """Refuse a `speed` budget whose cases do not fill the GPU."""
     own, backend = assignment.in_language(assignment.layout), choose_backend("emulator")
     for exercise in (e for e in own.exercises if "speed" in e.rules.budgets):
         # A grade's evidence does not tell its tasks apart, so each is graded by itself.
@@ -96,12 +95,9 @@ def check_case_sizes(assignment: Assignment, spawner: Spawner) -> Iterator[str]:
         )
         grade = grade_submission(alone, own.reference, backend, spawner, with_evidence=True)
         check_id = f"{exercise.prefix}speed"
-        if grade.evidence and any(c.id == check_id and c.measured for c in grade.checks):
-            is_too_small, reason = shortfall(grade.evidence)
-            if is_too_small:
-                raise UsageError(f"cannot calibrate {check_id} on so small a case: {reason}")
-            if reason:
-                yield f"{check_id} may rank solutions differently at full size: {reason}"
+        is_measured = any(check.id == check_id and check.measured for check in grade.checks)
+        if grade.evidence and is_measured and (reason := shortfall(grade.evidence)):
+            raise UsageError(f"cannot calibrate {check_id} on so small a case: {reason}")
 
 
 def _totals(check_id: str, samples: list[Sample]) -> tuple[int, list[int]]:
