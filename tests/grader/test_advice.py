@@ -1,6 +1,7 @@
 """Advice is given only where it helps, and a wrong answer's cause only where the evidence shows it."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -45,6 +46,24 @@ def random_offsets(random, width):
     return [int(elements[k]) * width if is_active[k] else None for k in range(count)]
 
 
+def plain_wavefronts(addresses, width, is_load):
+    """The bank model written with sets, as a reference for the one that allocates nothing."""
+    word, group = max(width, 4), min(128 // width, 32)
+
+    def deepest_bank(lanes):
+        words = {address // word for address in lanes if address is not None}
+        return max(Counter(own % (128 // word) for own in words).values(), default=0)
+
+    lanes, total = [*addresses, *[None] * (32 - len(addresses))], 0
+    pairings = ([(own, lanes[k ^ apart]) for k, own in enumerate(lanes)] for apart in (1, 2))
+    is_paired = any(all(None in (a, b) or a == b for a, b in pairs) for pairs in pairings)
+    for first in range(0, 32, 2 * group):
+        both = lanes[first : first + 2 * group]
+        apart = deepest_bank(both[:group]) + deepest_bank(both[group:])
+        total += deepest_bank(both) if apart == 2 and is_paired and is_load else apart
+    return total
+
+
 def test_the_advice_counts_sectors_and_wavefronts_as_the_emulator_does():
     random, runtime = np.random.default_rng(5), load_runtime()
     for _ in range(3000):
@@ -55,6 +74,7 @@ def test_the_advice_counts_sectors_and_wavefronts_as_the_emulator_does():
         addresses = [None if offset is None else start + offset for offset in offsets]
         for memory, advised in (
             (Memory.SHARED, what_if.wavefronts(offsets, width, action == Action.LOAD, start)),
+            (Memory.SHARED, plain_wavefronts(addresses, width, action == Action.LOAD)),
             (Memory.GLOBAL, what_if.sectors(offsets, start)),
         ):
             emulated, _ = runtime.request_cost(addresses, width, memory, action)

@@ -1,16 +1,15 @@
-"""Recounts a request's sectors or wavefronts, as they would be after a change to the program.
-
-The emulator counts by the same rules in compiled code, which the grader's process cannot import. A
-randomised test in tests/grader/test_advice.py checks that the two agree.
-"""
+"""Recounts a request's sectors or wavefronts, as they would be after a change to the program."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from math import prod
 
-from pytest_cudagrader.records.trace import BANK_ROW_BYTES, SECTOR_BYTES, WARP_SIZE, Access
+from pytest_cudagrader.records.gpus import banks
+from pytest_cudagrader.records.trace import SECTOR_BYTES, Access
 
+# A wider element, such as a record on the simulator, is counted as this many bytes.
+WIDEST_ACCESS = 16
 # Each lane's byte offset in an array, or None if the lane is idle.
 Offsets = Sequence[int | None]
 # Maps an element's flat index in an array to its flat index in a new layout.
@@ -44,25 +43,11 @@ def sectors_in_rows(access: Access, lanes_in_row: int, row_bytes: int) -> int:
 
 
 def wavefronts(offsets: Offsets, width: int, is_load: bool, start: int = 0) -> int:
-    word, group = max(width, 4), min(BANK_ROW_BYTES // width, WARP_SIZE)
-
-    def deepest_bank(lanes: Offsets) -> int:
-        words = {(start + offset) // word for offset in active(lanes)}
-        return max(Counter(own % (BANK_ROW_BYTES // word) for own in words).values(), default=0)
-
-    lanes, total = [*offsets, *[None] * (WARP_SIZE - len(offsets))], 0
-    is_paired = any(
-        all(
-            None in (own, lanes[k ^ distance]) or own == lanes[k ^ distance]
-            for k, own in enumerate(lanes)
-        )
-        for distance in (1, 2)
-    )
-    for first in range(0, WARP_SIZE, 2 * group):
-        both = lanes[first : first + 2 * group]
-        apart = deepest_bank(both[:group]) + deepest_bank(both[group:])
-        total += deepest_bank(both) if apart == 2 and is_paired and is_load else apart
-    return total
+    used = {lane: offset for lane, offset in enumerate(offsets) if offset is not None}
+    mask, order = sum(1 << lane for lane in used), sorted(used, key=used.__getitem__)
+    deltas = [offset or 0 for offset in offsets]
+    pattern = banks.Pattern(min(width, WIDEST_ACCESS), mask, len(used), deltas, order)
+    return banks.wavefronts(pattern, start, is_load)[0]
 
 
 def padding(every: int, gap: int) -> Layout:

@@ -18,14 +18,17 @@ from pytest_cudagrader.device.emulator.runtime.pointers import (
     block_at,
     count_lanes,
     first_lane,
+    from_python,
     i64,
     inlined,
     native,
     site_at,
     tally_at,
 )
+from pytest_cudagrader.records.gpus import banks
 
 MAX_DELTA = 1 << 41
+wavefronts = from_python(banks.wavefronts, banks.deepest_bank, banks.shares_with_partner)
 
 
 @inlined
@@ -107,61 +110,6 @@ def count_sectors(site: Site, alignment: int) -> int:
 
 
 @native
-def count_wavefronts(site: Site, alignment: int, lanes: int) -> int:
-    """The wavefronts that `lanes` need: the most distinct words that they ask of one bank."""
-    word = max(site.request_size, 4)
-    banks, wavefronts = 128 // word, 0
-    while lanes:
-        taken, previous = 0, -MAX_DELTA
-        for k in range(site.active):
-            lane = site.order[k]
-            if lanes >> lane & 1:
-                index = (alignment + site.delta[lane]) // word
-                if index == previous or not taken >> (index & banks - 1) & 1:
-                    taken |= 1 << (index & banks - 1)
-                    lanes &= ~(1 << lane)
-                    previous = index
-        wavefronts += 1
-    return wavefronts
-
-
-@native
-def shares_with_partner(site: Site, distance: int) -> bool:
-    """Whether every two active lanes `k` and `k ^ distance` use the same address."""
-    for lane in range(LANES):
-        partner = lane ^ distance
-        if (
-            site.lanes >> lane & site.lanes >> partner & 1
-            and site.delta[lane] != site.delta[partner]
-        ):
-            return False
-    return True
-
-
-@native
-def set_shared_cost(site: Site, alignment: int) -> None:
-    """Set the site's actual and least wavefronts, for a request to shared memory.
-
-    A wavefront carries 128 bytes, so wide accesses are served a half or quarter warp at a time. Two
-    such groups share one wavefront in a load where lanes pair up on their addresses. Measured on an
-    H100: tests/data/h100/more_programs/shared_patterns.py.
-    """
-    group = min(128 // site.request_size, LANES)
-    paired = shares_with_partner(site, 1) or shares_with_partner(site, 2)
-    cost = 0
-    for start in range(0, LANES, 2 * group):
-        low = site.lanes & (1 << group) - 1 << start
-        high = site.lanes & (1 << group) - 1 << start + group if group < LANES else 0
-        wavefronts = count_wavefronts(site, alignment, low)
-        wavefronts += count_wavefronts(site, alignment, high)
-        if wavefronts == 2 and paired and site.action == Action.LOAD:
-            wavefronts = count_wavefronts(site, alignment, low | high)
-        cost += wavefronts
-    site.cost[alignment] = cost
-    site.needed[alignment] = min(cost, (site.active + group - 1) // group)
-
-
-@native
 def set_local_cost(site: Site, alignment: int) -> None:
     """Set the site's actual and least sectors, for a request to local memory.
 
@@ -182,7 +130,8 @@ def set_local_cost(site: Site, alignment: int) -> None:
 def set_cost(site: Site, memory: int, alignment: int) -> None:
     """Set the site's `cost` and the least possible cost, `needed`, at one alignment."""
     if memory == Memory.SHARED:
-        set_shared_cost(site, alignment)
+        is_load = site.action == Action.LOAD
+        site.cost[alignment], site.needed[alignment] = wavefronts(site, alignment, is_load)
     elif memory == Memory.LOCAL:
         set_local_cost(site, alignment)
     elif memory == Memory.CONSTANT:

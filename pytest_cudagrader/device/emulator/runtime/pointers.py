@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.fields import Record
@@ -42,6 +42,13 @@ def noinline(function: F) -> F:
     compiled: Any = native(function)
     NOINLINE.update(each.fndesc.llvm_func_name for each in compiled.overloads.values())
     return cast(F, compiled)
+
+
+def from_python(function: Any, *callees: Any) -> Any:
+    """Let numba code call a plain Python function. `Runtime`'s cache key must cover its file."""
+    for each in (function, *callees):
+        register_jitable(**OPTIONS)(each)
+    return function
 
 
 def _operation(result: Any, count: int, emit: Callable[..., Any]) -> Any:
