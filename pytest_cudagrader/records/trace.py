@@ -25,6 +25,12 @@ BANK_ROW_BYTES = 128
 POISON = 0xCD
 
 
+def as_dim3(shape: int | tuple[int, ...] | list[int]) -> Dim3:
+    """A grid or a block that is given as one number, or as up to three."""
+    x, y, z = (*(shape if isinstance(shape, tuple | list) else [shape]), 1, 1)[:3]
+    return x, y, z
+
+
 @dataclass(frozen=True)
 class ArrayLabel:
     """The name and layout by which the program knows a piece of memory.

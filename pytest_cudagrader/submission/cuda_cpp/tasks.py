@@ -15,7 +15,7 @@ from pytest_cudagrader.records.pipes.arrays import Array, bytes_of, read_arrays
 from pytest_cudagrader.records.pipes.device_protocol import StreamRequest
 from pytest_cudagrader.records.pipes.submission_protocol import Call, Outcome
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.records.trace import POISON, Dim3
+from pytest_cudagrader.records.trace import POISON, as_dim3
 from pytest_cudagrader.submission.cuda_cpp.host_lines import function_names
 from pytest_cudagrader.submission.cuda_cpp.names import short_name
 from pytest_cudagrader.submission.cuda_cpp.runtime.launches import launch
@@ -168,11 +168,6 @@ def cudagraderExpectMain(rt: Runtime) -> None:
         raise Stop(rt.modules.unbuilt.get("main", lacking))
 
 
-def _sides(shape: int | tuple[int, ...]) -> Dim3:
-    x, y, z = (*(shape if isinstance(shape, tuple) else [shape]), 1, 1)[:3]
-    return x, y, z
-
-
 @api()
 def cudagraderLaunch(rt: Runtime, function: int, array: int, shape: int, name: int) -> None:
     where = _line_of(rt, _text(name))
@@ -181,7 +176,7 @@ def cudagraderLaunch(rt: Runtime, function: int, array: int, shape: int, name: i
     sides = rt.read(shape, "6I") if shape else ()
     if not (given := (sides[:3], sides[3:]) if shape else _calls[-1].job.launch):
         raise GraderError("the course's adapter launches by the case, which gives no launch")
-    launch(rt, kernel, LaunchConfig(_sides(given[0]), _sides(given[1])), array, where)
+    launch(rt, kernel, LaunchConfig(as_dim3(given[0]), as_dim3(given[1])), array, where)
 
 
 def _flattened(values: Sequence[Any]) -> Iterator[Any]:

@@ -22,7 +22,7 @@ from pytest_cudagrader.records.findings import NOTE, Finding
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.wire import header_of
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.records.trace import ArrayLabel
+from pytest_cudagrader.records.trace import ArrayLabel, Dim3, as_dim3
 from pytest_cudagrader.submission.driver import launch
 from pytest_cudagrader.submission.driver.context import Context
 from pytest_cudagrader.submission.driver.errors import Code, CudaError
@@ -235,8 +235,8 @@ def install(ours: Driver) -> None:
         if sys.__stdout__ and not sys.__stdout__.closed:
             sys.__stdout__.flush()
         own = launch.LaunchConfig(
-            _sides(config.grid),
-            _sides(config.block),
+            _clamped_shape(as_dim3(config.grid)),
+            _clamped_shape(as_dim3(config.block)),
             _clamped(config.shmem_size or 0),
             int(getattr(stream, "handle", stream) or 0),
             config.cooperative,
@@ -299,11 +299,6 @@ def _clamped(number: int) -> int:
     return max(min(int(number), 1 << 63), -(1 << 63))
 
 
-def _sides(shape: Any) -> tuple[int, int, int]:
-    return _three_sides(*shape if isinstance(shape, tuple | list) else [shape])
-
-
 @lru_cache(1024)
-def _three_sides(*sides: int) -> tuple[int, int, int]:
-    x, y, z = (*map(_clamped, sides), 1, 1)[:3]
-    return x, y, z
+def _clamped_shape(shape: Dim3) -> Dim3:
+    return as_dim3(tuple(map(_clamped, shape)))
