@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_cudagrader.batch.job_settings import JobSettings
-from pytest_cudagrader.batch.protocol import Answer, Job
+from pytest_cudagrader.batch.protocol import Job, JobReply
 from pytest_cudagrader.batch.results.entries import Entry, Result
 from pytest_cudagrader.batch.results.folder import BatchFolder
 from pytest_cudagrader.batch.roster.students import Student
@@ -45,13 +45,13 @@ class Coordinator:
             file: settings.fingerprint(self.worker.versions, file) for file in settings.wanted.files
         }
 
-    def _send(self, job: Job) -> Answer:
+    def _send(self, job: Job) -> JobReply:
         answer = self._runner.answer(job, self._settings.seconds)
         if answer.usage_error:
             raise UsageError(answer.usage_error)
         return answer
 
-    def _probe_worker(self) -> Answer:
+    def _probe_worker(self) -> JobReply:
         """Asks a worker to describe itself, which also shows that one can be started."""
         for _ in range(2):
             if not (answer := self._send(self._settings.job)).failure:

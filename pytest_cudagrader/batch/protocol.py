@@ -33,7 +33,7 @@ class Job(Message):
     submission: dict[str, bytes] | None = None
 
 
-class Answer(Message):
+class JobReply(Message):
     """A worker's reply: a grade, its own versions and sandbox layers, or what went wrong.
 
     After a `failure` the job is tried again. A `usage_error` is a mistake in the course or the
@@ -45,6 +45,9 @@ class Answer(Message):
     usage_error: str = ""
     versions: dict[str, str] | None = None
     layers: tuple[str, ...] = ()
+
+
+Answer = JobReply  # Its name in worker.py.
 
 
 def as_line(message: Message) -> bytes:

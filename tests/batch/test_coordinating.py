@@ -8,7 +8,7 @@ import pytest
 
 from pytest_cudagrader.batch.coordinator import Coordinator
 from pytest_cudagrader.batch.job_settings import JobSettings
-from pytest_cudagrader.batch.protocol import Answer
+from pytest_cudagrader.batch.protocol import JobReply
 from pytest_cudagrader.batch.results.adjustments import Adjustment
 from pytest_cudagrader.batch.results.entries import Entry, Index, Result
 from pytest_cudagrader.batch.results.folder import BatchFolder, stem
@@ -39,7 +39,7 @@ class Scripted:
 
     def answer(self, job, seconds):
         if job.submission is None:
-            return Answer(versions={})
+            return JobReply(versions={})
         name = job.submission["rmm.py"].decode()
         self.running.add(threading.get_ident())
         time.sleep(0.05)
@@ -62,15 +62,15 @@ def coordinate(batch, runner, seed="s" * 16, roster=None):
 
 
 def test_timeouts_and_our_failures_are_tried_again_alone(course, grades):
-    good, lost = Answer(grade=grades("perfect")), Answer(failure="the worker was lost")
-    slow = Answer(grade=replace(grades("crashed"), timed_out=True))
+    good, lost = JobReply(grade=grades("perfect")), JobReply(failure="the worker was lost")
+    slow = JobReply(grade=replace(grades("crashed"), timed_out=True))
     answers = {
         "fine": [good],
         "busy": [slow, good],
         "endless": [slow, slow],
         "flaky": [lost, good],
         "lost": [lost, lost],
-        "unsupported": [Answer(grade=grades("error"))] * 2,
+        "unsupported": [JobReply(grade=grades("error"))] * 2,
     }
     batch, runner = Batch(course), Scripted(**answers)
     batch.hand_in({name: name for name in answers})
@@ -108,7 +108,7 @@ def test_a_real_hang_counts_as_a_timeout(course, spawner):
     ],
 )
 def test_only_what_a_grade_depends_on_brings_a_regrade(course, grades, old, new, file, regraded):
-    batch, runner = Batch(course), Scripted(work=[Answer(grade=grades("perfect"))] * 3)
+    batch, runner = Batch(course), Scripted(work=[JobReply(grade=grades("perfect"))] * 3)
     batch.hand_in({"a3-s1": "work"})
     coordinate(batch, runner)
     course.edit(old, new, file)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from typer.testing import CliRunner
 
-from pytest_cudagrader.batch.protocol import Answer
+from pytest_cudagrader.batch.protocol import JobReply
 from pytest_cudagrader.batch.runners.runner_settings import RunnerSettings
 from pytest_cudagrader.cli.app import app
 from pytest_cudagrader.grader.course.seeds import seed_id
@@ -48,13 +48,13 @@ class Term:
 
     def answer(self, job, seconds):
         if job.submission is None:
-            return Answer(versions={})
+            return JobReply(versions={})
         self.graded.append(text := job.submission["rmm.py"])
         word = text.split()[0]
         with self._turn:  # A sample grade is made on first use.
             grade = self._grades((PART if word == REVIEW else word).decode())
         grade = replace(grade, seed_id=seed_id(job.seed), submission_hash=hash_of(job.submission))
-        return Answer(grade=under_review(grade) if word == REVIEW else grade)
+        return JobReply(grade=under_review(grade) if word == REVIEW else grade)
 
     def close(self):
         pass

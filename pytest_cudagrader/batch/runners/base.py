@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable
 from typing import Protocol
 
-from pytest_cudagrader.batch.protocol import Answer, Job
+from pytest_cudagrader.batch.protocol import Job, JobReply
 
-STOPPED = Answer(failure="the batch was stopped")
+STOPPED = JobReply(failure="the batch was stopped")
 
 
 class Runner(Protocol):
@@ -20,26 +20,26 @@ class Runner(Protocol):
     def capacity(self) -> int:
         """How many jobs to run at once, unless the user says otherwise."""
 
-    def answer(self, job: Job, seconds: float) -> Answer: ...
+    def answer(self, job: Job, seconds: float) -> JobReply: ...
 
     def close(self) -> None: ...
 
 
-def with_deadline(seconds: float, exchange: Callable[[], Answer]) -> Answer:
+def with_deadline(seconds: float, exchange: Callable[[], JobReply]) -> JobReply:
     """Returns the answer of `exchange`, or a failure if it raises or outlasts `seconds`.
 
     After the deadline `exchange` is still running, so the caller has to end the worker.
     """
-    answers: queue.Queue[Answer] = queue.Queue()
+    answers: queue.Queue[JobReply] = queue.Queue()
 
     def run() -> None:
         try:
             answers.put(exchange())
         except Exception as error:
-            answers.put(Answer(failure=f"the worker was lost: {error}"[:500]))
+            answers.put(JobReply(failure=f"the worker was lost: {error}"[:500]))
 
     threading.Thread(target=run, daemon=True).start()
     try:
         return answers.get(timeout=min(seconds, threading.TIMEOUT_MAX))
     except queue.Empty:
-        return Answer(failure=f"the worker gave no answer in {seconds:,.0f} seconds")
+        return JobReply(failure=f"the worker gave no answer in {seconds:,.0f} seconds")

@@ -6,7 +6,7 @@ import sys
 import threading
 from typing import Any
 
-from pytest_cudagrader.batch.protocol import Answer, Job
+from pytest_cudagrader.batch.protocol import Job, JobReply
 from pytest_cudagrader.batch.runners.base import STOPPED, Runner
 from pytest_cudagrader.batch.runners.runner_settings import RunnerSettings
 from pytest_cudagrader.system.errors import UsageError
@@ -28,7 +28,7 @@ def _answer_on_node(settings_json: str, job_json: str, seconds: float) -> str:
                 _runners[settings.scope] = scoped.open()
             runner = _runners[settings.scope]
     except UsageError as error:
-        return Answer(usage_error=f"on the cluster, {error}").model_dump_json()
+        return JobReply(usage_error=f"on the cluster, {error}").model_dump_json()
     answer = runner.answer(Job.model_validate_json(job_json), seconds) if runner else STOPPED
     return answer.model_dump_json()
 
@@ -65,13 +65,13 @@ class ClusterRunner:
     def capacity(self) -> int:
         return max(sum(self._client.nthreads().values()), 1)
 
-    def answer(self, job: Job, seconds: float) -> Answer:
+    def answer(self, job: Job, seconds: float) -> JobReply:
         try:
             texts = self._settings.model_dump_json(), job.model_dump_json()
             future = self._client.submit(_answer_on_node, *texts, seconds, pure=False)
-            return Answer.model_validate_json(future.result())
+            return JobReply.model_validate_json(future.result())
         except Exception as error:
-            return Answer(failure=f"on the cluster, {type(error).__name__}: {error}"[:500])
+            return JobReply(failure=f"on the cluster, {type(error).__name__}: {error}"[:500])
 
     def close(self) -> None:
         with contextlib.suppress(Exception):

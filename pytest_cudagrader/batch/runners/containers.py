@@ -12,7 +12,7 @@ import docker.errors
 from docker.types import DeviceRequest, LogConfig
 from docker.utils.socket import STDOUT, frames_iter
 
-from pytest_cudagrader.batch.protocol import Answer, Job, as_line
+from pytest_cudagrader.batch.protocol import Job, JobReply, as_line
 from pytest_cudagrader.batch.runners.base import STOPPED, with_deadline
 from pytest_cudagrader.batch.runners.image import ensure_image
 from pytest_cudagrader.batch.runners.runner_settings import RunnerSettings
@@ -41,7 +41,7 @@ def _gpu_requests(gpus: str | None) -> list[DeviceRequest]:
     return [DeviceRequest(capabilities=[["gpu"]], **chosen)]
 
 
-def _exchange(connection: Any, job: Job) -> Answer:
+def _exchange(connection: Any, job: Job) -> JobReply:
     """Sends a job over a container's attached socket, and reads the answer.
 
     Output and errors arrive interleaved, in frames (Docker Engine API, "Attach to a container").
@@ -55,9 +55,9 @@ def _exchange(connection: Any, job: Job) -> Answer:
             continue
         answer += data
         if answer.endswith(b"\n"):
-            return Answer.model_validate_json(answer)
+            return JobReply.model_validate_json(answer)
     last_line = stderr_tail.decode(errors="replace").strip().rpartition("\n")[2]
-    return Answer(failure=f"the container ended without an answer. {last_line}".strip())
+    return JobReply(failure=f"the container ended without an answer. {last_line}".strip())
 
 
 class DockerRunner:
@@ -130,7 +130,7 @@ class DockerRunner:
                 self._creating -= 1
                 self._condition.notify_all()
 
-    def answer(self, job: Job, seconds: float) -> Answer:
+    def answer(self, job: Job, seconds: float) -> JobReply:
         with contextlib.ExitStack() as stack:
             try:
                 if (container := self._create()) is None:
@@ -142,7 +142,7 @@ class DockerRunner:
                 stack.callback(_close_connection, connection)
                 container.start()
             except ENGINE_ERRORS as error:
-                return Answer(failure=f"Docker: {getattr(error, 'explanation', None) or error}")
+                return JobReply(failure=f"Docker: {getattr(error, 'explanation', None) or error}")
             return with_deadline(seconds, lambda: _exchange(connection, job))
 
     def _remove(self, container: str) -> None:

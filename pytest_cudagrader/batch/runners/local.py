@@ -5,7 +5,7 @@ import os
 import subprocess
 import threading
 
-from pytest_cudagrader.batch.protocol import Answer, Job, as_line
+from pytest_cudagrader.batch.protocol import Job, JobReply, as_line
 from pytest_cudagrader.batch.runners.base import STOPPED, with_deadline
 from pytest_cudagrader.system.processes import Interpreter, describe_exit, usable_cores
 from pytest_cudagrader.system.spawners.output import Output
@@ -32,16 +32,16 @@ class _Worker:
         self._requests, self._answers = self.process.popen.stdin, self.process.popen.stdout
         self._closed = False
 
-    def exchange(self, job: Job) -> Answer:
+    def exchange(self, job: Job) -> JobReply:
         with contextlib.suppress(BrokenPipeError):
             self._requests.write(as_line(job))
             self._requests.flush()
         if (line := self._answers.readline()).endswith(b"\n"):
-            return Answer.model_validate_json(line)
+            return JobReply.model_validate_json(line)
         with self._lock:
             ending = describe_exit(self.process.wait(EXIT_SECONDS) or 0)
             last_line = "" if self._closed else self._output.last_line()
-        return Answer(failure=f"the worker ended with {ending}. {last_line}".strip())
+        return JobReply(failure=f"the worker ended with {ending}. {last_line}".strip())
 
     def close_input(self) -> None:
         """Tells the worker to end, by closing its input, and does not wait."""
@@ -67,14 +67,14 @@ class LocalRunner:
         self._workers: set[_Worker] = set()
         self._lock, self._closed = threading.Lock(), False
 
-    def answer(self, job: Job, seconds: float) -> Answer:
+    def answer(self, job: Job, seconds: float) -> JobReply:
         with self._lock:
             if self._closed:
                 return STOPPED
             try:
                 worker = self._idle.pop() if self._idle else _Worker()
             except OSError as error:
-                return Answer(failure=f"no worker could be started: {error}")
+                return JobReply(failure=f"no worker could be started: {error}")
             self._workers.add(worker)
         answer = with_deadline(seconds, lambda: worker.exchange(job))
         if answer.failure:
