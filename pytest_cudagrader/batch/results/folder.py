@@ -12,7 +12,6 @@ from typing import Any
 
 import filelock
 
-from pytest_cudagrader.batch.results import git_ignore
 from pytest_cudagrader.batch.results.entries import Entry, Index, Result
 from pytest_cudagrader.batch.results.formats import FORMAT, IndexFile, ResultFile
 from pytest_cudagrader.batch.results.migrations import migrate_result, outputs_before_manifest
@@ -33,6 +32,7 @@ OUR_NAMES = (
 # How `files.writing` names a file until it is complete.
 DRAFT = re.compile(rf"\..+\.\d+{re.escape(files.DRAFT)}")
 MAX_STEM_BYTES = 60
+IGNORE_HEADING = "# Written by cudagrader: students' marks and work must not be committed."
 
 
 def stem(label: str) -> str:
@@ -133,8 +133,23 @@ class BatchFolder:
         except (ValueError, KeyError, TypeError):
             raise DamagedIndex(self.path, "damaged") from None
 
+    def _hide_from_git(self) -> None:
+        """Make git ignore the folder, or just OUR_NAMES if it holds other things too.
+
+        An existing .gitignore is only appended to, and only once.
+        """
+        path = self.path / ".gitignore"
+        before = path.read_bytes() if path.exists() else b""
+        if IGNORE_HEADING.encode() in before:
+            return
+        is_shared = any(entry.name not in OUR_NAMES for entry in self.path.iterdir())
+        own_file = [] if before else [path.name]
+        patterns = [f"/{name}" for name in (*own_file, *OUR_NAMES)] if is_shared else ["*"]
+        with path.open("a", encoding="ascii") as file:
+            file.write("\n" * bool(before) + "\n".join([IGNORE_HEADING, *patterns]) + "\n")
+
     def write_index(self, index: Index) -> None:
-        git_ignore.ignore(self.path, OUR_NAMES)
+        self._hide_from_git()
         (self.path / "results").mkdir(exist_ok=True)
         for name in (INDEX, BACKUP_INDEX):
             files.write_json(self.path / name, IndexFile.of(index).model_dump())
