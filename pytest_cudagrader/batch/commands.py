@@ -1,13 +1,13 @@
 """Implements the commands `batch`, `report`, `override` and `mark`."""
 
 import contextlib
+import re
 import socket
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pytest_cudagrader.batch.class_seed import seed_for
 from pytest_cudagrader.batch.coordinator import Coordinator
 from pytest_cudagrader.batch.intake import Intake, SourceOptions
 from pytest_cudagrader.batch.job_settings import JobSettings
@@ -24,11 +24,16 @@ from pytest_cudagrader.batch.runners.cluster import ClusterRunner
 from pytest_cudagrader.batch.runners.runner_settings import RunnerSettings
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.privacy import private_paths
+from pytest_cudagrader.grader.course.seeds import SEED_FILE, course_seed, read_seed, seed_id
 from pytest_cudagrader.grader.sources.snapshot import hash_of
 from pytest_cudagrader.hosted.bundles.shared_files import requirements_of
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.status import STATUS
 from pytest_cudagrader.system.text import harmless
+
+OTHER_SEED = "The seed is not the one of the last run, so everybody was graded on other inputs."
+# The form of a seed that `course_seed` generated.
+GENERATED_SEED = re.compile(r"[\da-f]{64}")
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,38 @@ class Options:
 def scope_of(out: Path) -> str:
     """An id for a batch folder, which is the same in every run and labels its containers."""
     return hash_of({socket.gethostname(): bytes(out.resolve())})[:16]
+
+
+def _stored_seeds(folder: BatchFolder, index: Index) -> set[str | None]:
+    """The seed ids in the class's stored results, including those of an interrupted first run."""
+    paths = [folder.result_file(entry.stored_as) for entry in index.entries if entry.key]
+    results = map(folder.read_result, paths or folder.path.glob("results/*.json"))
+    return {result.grade.seed_id for result in results if result and result.grade}
+
+
+def _seed_for(
+    root: Path, given: Path | None, folder: BatchFolder, index: Index
+) -> tuple[str, list[str]]:
+    """The seed to grade with, and a warning if the instructor has changed it on purpose.
+
+    If the seed file is missing, or another command has since generated a new one in its place, the
+    change is taken for an accident, and the batch stops.
+    """
+    if not (stored := _stored_seeds(folder, index)):
+        return course_seed(root, given), []
+    path = given or root / SEED_FILE
+    is_missing = not given and not (path.is_file() and path.stat().st_size)
+    seed = "" if is_missing else read_seed(path)
+    if seed and seed_id(seed) in stored:
+        return seed, []
+    if seed and (given or not GENERATED_SEED.fullmatch(seed)):
+        return seed, [OTHER_SEED]
+    raise UsageError(
+        f"the results in {folder.path} were graded with a seed, but {path} is "
+        f"{'missing' if is_missing else 'another one'}. Put it back, or name it with --seed-file. To regrade "
+        "everybody on other inputs, which can move marks, give --seed-file a file with any new "
+        "secret of 16 characters or more"
+    )
 
 
 def _with_teams(folder: BatchFolder, index: Index, entries: Sequence[Entry]) -> list[Entry]:
@@ -126,7 +163,7 @@ def grade_class(
         intake = stack.enter_context(Intake(assignment, source_options, folder, index, exports))
         exports.read(folder, index)
         read_adjustments(folder.adjustments)
-        seed, index.warnings = seed_for(assignment.root, options.seed_file, folder, index)
+        seed, index.warnings = _seed_for(assignment.root, options.seed_file, folder, index)
         is_local = options.runner == "local"
         setup = options.runner_settings(assignment, out, not is_local and intake.needs_nvcc())
         private = [
