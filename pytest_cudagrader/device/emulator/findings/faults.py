@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pytest_cudagrader.device.emulator.costs.line_counters import label_for
 from pytest_cudagrader.device.emulator.launch.execution import Execution
+from pytest_cudagrader.device.emulator.runtime.layout import Fault
 from pytest_cudagrader.records.places import Element, Location, Thread
 from pytest_cudagrader.records.trace import Dim3
 
@@ -23,6 +24,10 @@ class FaultRow(NamedTuple):
     extent: Sequence[int] = ()
     lowest: Sequence[int] = ()
     highest: Sequence[int] = ()
+
+    @property
+    def sites(self) -> tuple[int, ...]:
+        return (self.site, self.other_site) if self.kind == Fault.RACE else (self.site,)
 
 
 def coordinates(linear: int, shape: Dim3) -> tuple[int, ...]:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import combinations_with_replacement
+from math import prod
 from typing import NamedTuple
 
 from pytest_cudagrader.device.emulator.costs.line_counters import (
@@ -10,19 +12,19 @@ from pytest_cudagrader.device.emulator.costs.line_counters import (
     label_for,
     operation_at,
 )
-from pytest_cudagrader.device.emulator.findings import overruns, sizes
+from pytest_cudagrader.device.emulator.findings import overruns
 from pytest_cudagrader.device.emulator.findings.faults import FaultContext, FaultRow
 from pytest_cudagrader.device.emulator.findings.overruns import Overrun
-from pytest_cudagrader.device.emulator.findings.provided_code import with_provided_line
 from pytest_cudagrader.device.emulator.findings.subscripts import Checked
 from pytest_cudagrader.device.emulator.launch.execution import Execution
 from pytest_cudagrader.device.emulator.launch.watchdog import stuck_at
-from pytest_cudagrader.device.emulator.memory.regions import region_number
+from pytest_cudagrader.device.emulator.memory.regions import Region, region_number
 from pytest_cudagrader.device.emulator.ptx.lines import VENDORS
 from pytest_cudagrader.device.emulator.runtime.layout import (
     LANES,
     SERIAL_SHIFT,
     THREAD_BITS,
+    WRITTEN,
     Action,
     Collective,
     Fault,
@@ -32,6 +34,7 @@ from pytest_cudagrader.device.emulator.runtime.layout import (
 )
 from pytest_cudagrader.records.findings import NOTE, Fact, Finding
 from pytest_cudagrader.records.places import Element, Location
+from pytest_cudagrader.records.trace import ArrayLabel
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import Unsupported
 
@@ -61,16 +64,29 @@ def examine(
     is_known = execution.origins.described.issuperset(execution.stored_reads)
     if is_clean and is_known and not any(checked):
         return Examined([], {}, sorted(execution.printed_tags))
-    examiner = _Examiner(execution, kernel_name, harmless)
-    found, pending, used = examiner.examine(checked)
-    named = partial(with_provided_line, context=examiner)
-    pending = {tag: finding and named(finding) for tag, finding in pending.items()}
-    return Examined(list(map(named, found)), pending, used)
+    return _Examiner(execution, kernel_name, harmless).examine(checked)
 
 
 def _tag_of(fault: FaultRow) -> int:
     """The tag of a read whose value was only stored, or 0 for any other fault."""
     return fault.other_stamp if fault.kind == Fault.UNDEFINED else 0
+
+
+def _counts_elements(execution: Execution, region: Region, label: ArrayLabel) -> bool:
+    """Whether an allocation's bytes are the number of threads, an argument, or a product of two."""
+    counts = [int.from_bytes(value, "little") for value in execution.arguments if len(value) <= 8]
+    products = {one * other for one, other in combinations_with_replacement([1, *counts], 2)}
+    threads = prod(execution.config.grid) * prod(execution.config.block)
+    is_count = region.size in (threads, *products) and prod(label.shape) not in products
+    return region.memory == Memory.GLOBAL and label.itemsize > 1 and is_count
+
+
+def _was_copied_short(region: Region, label: ArrayLabel) -> bool:
+    """Whether the written prefix of an array has as many bytes as the array has elements."""
+    if region.memory != Memory.GLOBAL or region.written is None or label.itemsize == 1:
+        return False
+    copied = int((region.written[: region.size] == WRITTEN).argmin())
+    return copied * label.itemsize == region.size
 
 
 class _Examiner(FaultContext):
@@ -157,8 +173,22 @@ class _Examiner(FaultContext):
         if self.execution.status != Status.RUNNING:
             found.append(self.stopped())
         pending: dict[int, Finding | None] = dict.fromkeys(self.execution.stored_reads)
-        pending |= {tag: finding for tag, finding in stored.items() if is_root_cause(finding)}
-        return Examined(found, pending, self.used_tags + sorted(self.execution.printed_tags))
+        pending |= {k: self.with_provided_line(f) for k, f in stored.items() if is_root_cause(f)}
+        used = self.used_tags + sorted(self.execution.printed_tags)
+        return Examined(list(map(self.with_provided_line, found)), pending, used)
+
+    def with_provided_line(self, finding: Finding) -> Finding:
+        """The finding, with a line of the course's if the instructions at fault came from one."""
+        instructions = []
+        for fault in self.faults:
+            where = self.where(fault.site)
+            if where.file == finding.file and where.line in finding.lines:
+                instructions += [self.sites[site].instruction for site in fault.sites]
+        provided = [each.provided_line for each in instructions if each.provided_line]
+        if not provided:
+            return finding
+        fact = "in_provided" if len(provided) == len(instructions) else "partly_in_provided"
+        return replace(finding, facts=finding.facts | {fact: provided[0]})
 
     def describe(self, fault: FaultRow) -> Finding | Overrun:
         methods: dict[int, Callable[[FaultRow], Finding | Overrun]] = {
@@ -178,7 +208,7 @@ class _Examiner(FaultContext):
         """Leave out faults that only follow from others, so that one bug is reported once."""
         divergences = [f for f in self.faults if f.kind >= Fault.BARRIER_MISMATCH]
         races = [f for f in self.faults if f.kind == Fault.RACE]
-        racy = {self.where(site) for f in races for site in (f.site, f.other_site)}
+        racy = {self.where(site) for f in races for site in f.sites}
         follows = {Fault.RACE, Fault.UNDEFINED} if divergences else set()
         return divergences[:1] + [
             fault
@@ -260,7 +290,7 @@ class _Examiner(FaultContext):
         if not label.shape:
             byte = fault.address - region.base
             return outside("outside-allocation", "check-index", byte=byte, size=region.size)
-        if self.kernel.is_cpp and sizes.counts_elements(self.execution, region, label):
+        if self.kernel.is_cpp and _counts_elements(self.execution, region, label):
             facts: dict[str, Fact] = {"array": label.name, "shape": label.shape}
             facts |= {"size": region.size, "allocation": region.allocated_at}
             return outside("outside-shape", "allocate-bytes", **facts)
@@ -373,7 +403,7 @@ class _Examiner(FaultContext):
             region = self.execution.find(fault.address)
             remedy = FILL.get(region.memory if region else Memory.GLOBAL, "fill-global")
             label = region and label_for(self.execution, region, fault.address)
-            if self.kernel.is_cpp and region and label and sizes.was_copied_short(region, label):
+            if self.kernel.is_cpp and region and label and _was_copied_short(region, label):
                 remedy = "copy-bytes"
             alike, left_at = self.with_same_cause(fault), self.early_return(fault)
             places = [self.where(each.site) for each in (fault, *alike)]

@@ -24,7 +24,7 @@ Snapshot = dict[Region, Contents]
 def _may_be_harmless(context: FaultContext, fault: FaultRow) -> bool:
     if fault.kind != Fault.RACE:
         return False
-    load, store = sorted((fault.site, fault.other_site), key=lambda k: context.sites[k].action)
+    load, store = sorted(fault.sites, key=lambda k: context.sites[k].action)
     return (
         load in context.kernel.branch_only_loads
         and context.sites[store].action == Action.STORE
@@ -34,17 +34,12 @@ def _may_be_harmless(context: FaultContext, fault: FaultRow) -> bool:
 
 def _lines(context: FaultContext, fault: FaultRow) -> object:
     """A key for a fault's kind and source lines, whichever thread came first."""
-    sites = (fault.site, fault.other_site) if fault.kind == Fault.RACE else (fault.site,)
-    return fault.kind, frozenset(map(context.where, sites))
+    return fault.kind, frozenset(map(context.where, fault.sites))
 
 
 def _racing_sites(context: FaultContext, races: list[FaultRow]) -> list[int]:
     """The sites to replay. The runtime keeps only one race for each pair of source lines."""
-    racing = {
-        (context.sites[site].action, context.where(site))
-        for race in races
-        for site in (race.site, race.other_site)
-    }
+    racing = {(context.sites[k].action, context.where(k)) for race in races for k in race.sites}
     return [
         number
         for number, site in enumerate(context.sites)
