@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from pytest_cudagrader.records.findings import Refused
-from pytest_cudagrader.records.pipes.arrays import Array, read_arrays
-from pytest_cudagrader.records.pipes.submission_protocol import Call, Import, Outcome
+from pytest_cudagrader.records.pipes.arrays import Array, bytes_of, read_arrays
+from pytest_cudagrader.records.pipes.submission_protocol import MOST_OUTPUTS, Call, Import, Outcome
 from pytest_cudagrader.submission.python import origins
-from pytest_cudagrader.submission.python.answers import pack
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.library_adapter import INSTALLED, LibraryAdapter
 from pytest_cudagrader.submission.python.module_importer import Importer
@@ -117,7 +116,7 @@ class Submission:
             for name, given, original in zip(names, arguments, originals, strict=False)
             if isinstance(given, np.ndarray) and _contents(given) != _contents(original)
         )
-        outcome, data = pack(result, job.largest_result)
+        outcome, data = _pack(result, job.largest_result)
         return outcome.model_copy(update={"changed": changed}), data
 
 
@@ -169,6 +168,42 @@ def _on_device(job: Call, function: Any, arguments: list[Any], outputs: tuple[Ar
             library.to_host(given[k], argument)
     answers = tuple(library.to_host(given[k]) for k in positions)
     return answers if len(answers) > 1 else answers[0]
+
+
+@acts_for_student
+def _describe_invalid(value: Any) -> str:
+    """Describe a value that is neither a number nor an array of numbers, or else return ""."""
+    if value is None:
+        return "None"
+    if not isinstance(value, np.ndarray | np.generic | int | float | complex):
+        descriptions = (library.describe_device_array(value) for library in INSTALLED)
+        return next(filter(None, descriptions), f"a {as_text(type(value).__name__, 100)}")
+    try:
+        Array.of(np.asarray(value))
+    except ValueError:
+        return as_text(f"an array of {np.asarray(value).dtype}", 100)
+    return ""
+
+
+@acts_for_student
+def _pack(result: Any, max_bytes: int) -> tuple[Outcome, bytes]:
+    """Describe a result, with its data if that is not too large. A list counts as a tuple."""
+    if result is None:
+        return Outcome(returned="None (is a return statement missing?)"), b""
+    is_tuple = isinstance(result, tuple | list) and 0 < len(result) <= MOST_OUTPUTS
+    parts = result if is_tuple else [result]
+    container = "a list" if isinstance(result, list) else "a tuple"
+    for description in filter(None, map(_describe_invalid, parts)):
+        returned = f"{container} that holds {description}" if is_tuple else description
+        return Outcome(returned=returned), b""
+    arrays = [np.asarray(part) for part in parts]
+    fits = sum(array.nbytes for array in arrays) <= max_bytes
+    outcome = Outcome(
+        arrays=tuple(map(Array.of, arrays)),
+        is_tuple=is_tuple,
+        returned=f"{container} of {len(arrays)}" if is_tuple else "",
+    )
+    return outcome, b"".join(map(bytes_of, arrays)) if fits else b""
 
 
 def _contents(array: np.ndarray) -> object:
