@@ -1,16 +1,26 @@
 """Turns an exception from the student's program into one finding, at the student's own line."""
 
 import errno
+import linecache
+import re
 import traceback
 from collections.abc import Iterator
+from dataclasses import replace
+from types import ModuleType
 
+from pytest_cudagrader.records.course_failures import Doubt, in_course_files
 from pytest_cudagrader.records.findings import THREAD_REFUSED, Finding, Refused
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.python import blame
-from pytest_cudagrader.submission.python.course_files import with_course_facts
 from pytest_cudagrader.submission.python.library_adapter import INSTALLED, without_preambles
-from pytest_cudagrader.submission.python.origins import is_provided, is_students, location, nearest
+from pytest_cudagrader.submission.python.origins import (
+    is_ours,
+    is_provided,
+    is_students,
+    location,
+    nearest,
+)
 from pytest_cudagrader.submission.python.other_libraries import other_library
 from pytest_cudagrader.system.errors import Unsupported
 from pytest_cudagrader.system.limits import FACT_CHARACTERS, SCRATCH_BYTES
@@ -24,6 +34,8 @@ REMEDIES: dict[type[BaseException], str] = {
 }
 # A chain of exception causes can contain a cycle.
 LONGEST_CHAIN = 20
+NOT_IN_MODULE = re.compile(r"cannot import name '(\w+)'")
+STAR_IMPORT = re.compile(r"(?m)^\s*from\s+\S+\s+import\s*\*")
 
 
 def _text(error: BaseException) -> str:
@@ -114,6 +126,56 @@ def _students_finding(error: BaseException, where: Location) -> Finding:
     return Finding.of("crash", "exception", remedy, summary=summary.rstrip(".")).at(where)
 
 
+def _lacks_students_name(error: BaseException) -> bool:
+    """Whether code asked one of the student's modules for a name that it does not define."""
+    if isinstance(error, AttributeError) and isinstance(error.obj, ModuleType):
+        return is_students(vars(error.obj).get("__file__") or "<")
+    return isinstance(error, ImportError) and is_students(error.path or "<")
+
+
+def _module_that_failed(error: BaseException) -> str:
+    """The dotted name of what is not installed, or is installed but fails as it is imported."""
+    module = ""
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        file = frame.f_code.co_filename
+        if is_students(file) or is_provided(file):
+            break
+        if frame.f_code.co_name == "<module>" and not (is_ours(file) or file.startswith("<")):
+            module = str(frame.f_globals.get("__name__"))
+    if module or not isinstance(error, ImportError) or is_provided(error.path or "<"):
+        return module
+    name = NOT_IN_MODULE.match(str(error.msg))
+    return f"{error.name}.{name[1]}" if name else error.name or ""
+
+
+def _with_course_facts(finding: Finding, error: BaseException, text: str) -> Finding:
+    """Add what shows whether the course is at fault: a failed import, or its line that raised."""
+    if _lacks_students_name(error):
+        return finding
+    if module := _module_that_failed(error):
+        finding = replace(finding, facts=finding.facts | {"module": as_text(module, 200)})
+    frames = [
+        (frame.f_code, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if is_students(frame.f_code.co_filename) or is_provided(frame.f_code.co_filename)
+    ]
+    # A kernel's compile error is at its own line, whoever launched it.
+    if finding.kind == "compile-error":
+        where, text = finding.where, without_preambles(text).partition("\n")[0]
+    elif frames:
+        where = location(frames[-1][0].co_filename, frames[-1][1])
+    else:
+        return finding
+    if not is_provided(where.file):
+        return finding
+    is_importing = any(code.co_name == "<module>" for code, _ in frames)
+    doubt: Doubt = "" if is_importing or isinstance(error, ImportError | OSError) else "result"
+    if isinstance(error, NameError) or finding.symptom == "undefined-name":
+        doubt = "undefined" if STAR_IMPORT.search("".join(linecache.getlines(where.file))) else ""
+    summary = as_text(f"{type(error).__name__}: {' '.join(text.split())}", FACT_CHARACTERS)
+    return in_course_files(finding, where, summary, doubt)
+
+
 def diagnose(error: BaseException) -> Outcome:
     """The failed outcome for an exception: the student's finding, or our own error."""
     frames = traceback.walk_tb(error.__traceback__)
@@ -126,7 +188,7 @@ def diagnose(error: BaseException) -> Outcome:
     if our_error := _our_error(error):
         return Outcome(failed=True, error=our_error.at(where))
     finding = _students_finding(error, where)
-    return Outcome(failed=True, findings=(with_course_facts(finding, error, _text(error)),))
+    return Outcome(failed=True, findings=(_with_course_facts(finding, error, _text(error)),))
 
 
 def finding_for(error: BaseException, fallback: Location) -> Finding:
