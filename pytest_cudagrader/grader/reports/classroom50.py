@@ -9,8 +9,7 @@ from datetime import UTC, datetime
 from itertools import accumulate, pairwise
 from typing import Any
 
-from pytest_cudagrader.grader.reports.phrases import feedback, name_as_test
-from pytest_cudagrader.grader.reports.provisional import certain_checks
+from pytest_cudagrader.grader.reports.phrases import certain_checks, feedback, name_as_test
 from pytest_cudagrader.records.grade import Check, Grade
 
 LONGEST = 2000

@@ -8,7 +8,6 @@ from itertools import islice
 from pathlib import PurePosixPath
 
 from pytest_cudagrader.grader.reports import phrases
-from pytest_cudagrader.grader.reports.provisional import certain_checks
 from pytest_cudagrader.records.grade import Check, Grade, Remark
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.system.text import cut, harmless, number, number_or_blank
@@ -121,7 +120,7 @@ def classroom_result(grade: Grade) -> str:
                 "line_no": 0,
                 "duration": 0,
             }
-            for check in certain_checks(grade)
+            for check in phrases.certain_checks(grade)
         ]
         result = {"version": 1, "status": worst, "max_score": grade.max_score, "tests": tests}
         encoded = base64.b64encode(json.dumps(result).encode()).decode()

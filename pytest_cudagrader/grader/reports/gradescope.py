@@ -8,8 +8,7 @@ text gives the total either.
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_cudagrader.grader.reports.phrases import feedback, notes
-from pytest_cudagrader.grader.reports.provisional import certain_checks
+from pytest_cudagrader.grader.reports.phrases import certain_checks, feedback, notes
 from pytest_cudagrader.records.grade import Grade
 from pytest_cudagrader.system.text import cut, harmless, number
 

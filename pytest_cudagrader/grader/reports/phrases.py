@@ -1,6 +1,7 @@
-"""Text that several formats of report share."""
+"""The text and the points that several formats of report share."""
 
 from collections import Counter
+from dataclasses import replace
 
 from pytest_cudagrader.records.grade import Check, Grade
 from pytest_cudagrader.records.grouping import grouped
@@ -14,6 +15,7 @@ UNDER_REVIEW = (
     "This score is provisional: the grader could not tell whether the GPU did the work, so an "
     "instructor decides."
 )
+WAITS_TOO = " Its points count once an instructor has reviewed this task."
 
 
 def score_line(grade: Grade) -> str:
@@ -43,6 +45,27 @@ def name_as_test(check: Check) -> str:
     return harmless(
         f"{check.id} (provisional)" if check.status in ("error", "review") else check.id
     )
+
+
+def _task(check: Check) -> str:
+    return check.family.rpartition(":")[0]
+
+
+def certain_checks(grade: Grade) -> list[Check]:
+    """The checks, with only the points that no review can take away.
+
+    If the instructor finds that the host did a task's work, all of that task's points are lost. So
+    each of its checks that has points awaits the review too.
+    """
+    doubted = {_task(c) for c in grade.checks if c.status == "review" and c.points}
+
+    def certain(check: Check) -> Check:
+        if _task(check) not in doubted or not check.points:
+            return check
+        message = check.message + ("" if check.status == "review" else WAITS_TOO)
+        return replace(check, status="review", points=0, message=message)
+
+    return list(map(certain, grade.checks))
 
 
 def points_at_stake(grade: Grade) -> Counter[str]:
