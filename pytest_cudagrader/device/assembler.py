@@ -7,11 +7,8 @@ from collections.abc import Sequence
 from cuda.bindings import nvjitlink
 
 from pytest_cudagrader.records.findings import Refused
-from pytest_cudagrader.records.gpus.device_specs import (
-    MAX_STATIC_SHARED_BYTES,
-    MAX_THREADS_PER_BLOCK,
-    DeviceSpec,
-)
+from pytest_cudagrader.records.gpus import device_specs
+from pytest_cudagrader.records.gpus.device_specs import MAX_STATIC_SHARED_BYTES, DeviceSpec
 from pytest_cudagrader.records.gpus.occupancy import calculate
 from pytest_cudagrader.records.pipes.device_protocol import Resources
 from pytest_cudagrader.records.trace import WARP_SIZE
@@ -100,7 +97,7 @@ def assemble(modules: Sequence[str], entry: str, gpu: DeviceSpec, max_registers:
     shared = max(shared - 1024, 0) if major >= 9 else shared
     if shared > MAX_STATIC_SHARED_BYTES:
         raise _too_much("shared", shared, MAX_STATIC_SHARED_BYTES)
-    sizes = range(WARP_SIZE, MAX_THREADS_PER_BLOCK + 1, WARP_SIZE)
+    sizes = range(WARP_SIZE, device_specs.MAX_THREADS_PER_BLOCK + 1, WARP_SIZE)
     return Resources(
         registers=registers,
         shared_bytes=shared,

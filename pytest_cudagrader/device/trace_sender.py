@@ -4,12 +4,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from pytest_cudagrader.records.pipes.device_protocol import (
-    KEPT_LAUNCHES,
-    DeviceConfig,
-    TraceRecord,
-    TraceRecords,
-)
+from pytest_cudagrader.records.pipes import device_protocol
+from pytest_cudagrader.records.pipes.device_protocol import KEPT_LAUNCHES, TraceRecord, TraceRecords
 from pytest_cudagrader.records.pipes.wire import INLINE_BYTES, Channel
 from pytest_cudagrader.records.trace import Launch
 
@@ -23,7 +19,7 @@ class TraceSender:
     Records that can wait are sent together, since waking the grader costs more than a small launch.
     """
 
-    def __init__(self, grader: Channel[DeviceConfig]) -> None:
+    def __init__(self, grader: Channel[device_protocol.DeviceConfig]) -> None:
         self._grader, self._lock = grader, threading.RLock()
         # By `id`. Holding a record keeps its id from being given to another.
         self._sent: dict[int, tuple[int, Launch]] = {}

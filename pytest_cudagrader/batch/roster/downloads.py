@@ -9,13 +9,8 @@ from pytest_cudagrader.batch.roster import nested_downloads
 from pytest_cudagrader.batch.roster.layouts import detection, plain
 from pytest_cudagrader.batch.roster.people import Person, PersonMatcher
 from pytest_cudagrader.batch.roster.submissions import Item
-from pytest_cudagrader.grader.sources.members import (
-    READ_ERRORS,
-    UNSUPPORTED_ARCHIVE,
-    NotCollected,
-    cannot_open,
-    zip_members,
-)
+from pytest_cudagrader.grader.sources import members
+from pytest_cudagrader.grader.sources.members import READ_ERRORS, UNSUPPORTED_ARCHIVE, zip_members
 from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.text import first_few
@@ -43,7 +38,7 @@ class Source(contextlib.ExitStack):
             if path.is_dir():
                 items = unpacker.in_folder(path)
             elif kind := UNSUPPORTED_ARCHIVE.search(path.name):
-                raise UsageError(cannot_open(str(path), kind[1]))
+                raise UsageError(members.cannot_open(str(path), kind[1]))
             else:
                 items = unpacker.in_zip(zip_members(self.enter_context(zipfile.ZipFile(path))))
             if layout != "files":
@@ -51,7 +46,7 @@ class Source(contextlib.ExitStack):
             split = detection.split(items, wanted, known, layout)
         except UsageError:
             raise
-        except (*READ_ERRORS, NotCollected) as error:
+        except (*READ_ERRORS, members.NotCollected) as error:
             reason = getattr(error, "strerror", None) or error
             raise UsageError(f"cannot read {path} as a folder or a zip file: {reason}") from None
         self.submissions, self.layout = split.submissions, split.layout

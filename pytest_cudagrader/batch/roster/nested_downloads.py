@@ -15,16 +15,8 @@ from pytest_cudagrader.batch.roster.layouts import canvas, gradescope, plain
 from pytest_cudagrader.batch.roster.layouts.detection import has_lms_name
 from pytest_cudagrader.batch.roster.people import Person, PersonMatcher, team_key, words_of
 from pytest_cudagrader.batch.roster.submissions import Item
-from pytest_cudagrader.grader.sources.members import (
-    ARCHIVE,
-    ARCHIVE_BYTES,
-    MOST_MEMBERS,
-    Member,
-    NotCollected,
-    archive_members,
-    folder_members,
-    path_member,
-)
+from pytest_cudagrader.grader.sources import members
+from pytest_cudagrader.grader.sources.members import ARCHIVE, MOST_MEMBERS, Member, NotCollected
 from pytest_cudagrader.grader.sources.snapshot import is_junk
 from pytest_cudagrader.grader.sources.wanted import Wanted
 
@@ -59,23 +51,23 @@ class Unpacker:
     def in_folder(self, folder: Path) -> list[Item]:
         return self._with_sections_opened(self._unwrapped(self._on_disk(folder), is_zipped=False))
 
-    def in_zip(self, members: Iterable[Member]) -> list[Item]:
-        return self._with_sections_opened(self._unwrapped(self._grouped(members), is_zipped=True))
+    def in_zip(self, listed: Iterable[Member]) -> list[Item]:
+        return self._with_sections_opened(self._unwrapped(self._grouped(listed), is_zipped=True))
 
     def _on_disk(self, folder: Path) -> list[Item]:
         paths = [path for path in sorted(folder.iterdir()) if not is_junk(path.name)]
         paths = [path for path in paths if path.is_symlink() or path.resolve() != self._output]
         folders = {path for path in paths if path.is_dir() and not path.is_symlink()}
-        members = {path: path_member(path, path.name) for path in paths}
+        listed = {path: members.path_member(path, path.name) for path in paths}
         return [
             Item(member.path, folder=path) if path in folders else Item(member.path, member)
-            for path, member in members.items()
+            for path, member in listed.items()
         ]
 
-    def _grouped(self, members: Iterable[Member]) -> list[Item]:
+    def _grouped(self, listed: Iterable[Member]) -> list[Item]:
         """An archive's members, as the files and folders at its top."""
         files, folders = [], dict[str, Item]()
-        for member in (m for m in members if m.escapes or not is_junk(m.path)):
+        for member in (m for m in listed if m.escapes or not is_junk(m.path)):
             top, is_inside, rest = member.path.partition("/")
             if not is_inside or (member.escapes and canvas.NAME.fullmatch(top)):
                 files.append(Item(member.path, member))
@@ -95,16 +87,16 @@ class Unpacker:
             if not item.file:
                 return self._grouped(item.members)
             if ARCHIVE.search(item.name) and not item.file.flaw:
-                members = archive_members(item.name, item.file.read(ARCHIVE_BYTES))
-                return self._grouped(islice(members, MOST_MEMBERS))
+                listed = members.archive_members(item.name, item.file.read(members.ARCHIVE_BYTES))
+                return self._grouped(islice(listed, MOST_MEMBERS))
         return []
 
     def _has_work(self, item: Item) -> bool:
         if item.file:
             return plain.fits(item) or bool(plain.expected_name(item, self._wanted))
         with contextlib.suppress(NotCollected):
-            members = folder_members(item.folder) if item.folder else item.members
-            paths = (member.path for member in islice(members, MOST_MEMBERS))
+            listed = members.folder_members(item.folder) if item.folder else item.members
+            paths = (member.path for member in islice(listed, MOST_MEMBERS))
             return any(self._wanted.named(path) or ARCHIVE.search(path) for path in paths)
         return False
 

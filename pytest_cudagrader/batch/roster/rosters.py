@@ -5,16 +5,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from pytest_cudagrader.batch.roster import tables
 from pytest_cudagrader.batch.roster.name_columns import FAMILY_NAMES, full_name, name_columns
 from pytest_cudagrader.batch.roster.people import Person, as_mentioned, handle_key, team_key
-from pytest_cudagrader.batch.roster.tables import (
-    NoHeader,
-    Row,
-    Table,
-    normalised,
-    read_table,
-    with_columns,
-)
+from pytest_cudagrader.batch.roster.tables import Row, Table, normalised, read_table, with_columns
 from pytest_cudagrader.system.errors import UsageError
 
 CANVAS_IDS = ("canvasid", "canvasuserid")
@@ -181,9 +175,9 @@ def _roster_table(path: Path, authors: Sequence[Person]) -> Table:
     """Reads a roster. Its header is found by a known heading, or else by the rows below it."""
     is_list = with_columns(HANDLES + FURTHER_HANDLES + NAMES + FAMILY_NAMES)
     needs = "a column such as student, username, id, email or name"
-    with contextlib.suppress(NoHeader):
+    with contextlib.suppress(tables.NoHeader):
         return read_table(path, is_list, needs)
-    with contextlib.suppress(NoHeader):
+    with contextlib.suppress(tables.NoHeader):
         return read_table(path, is_worksheet_header, needs)
     names = {normalised(handle) for person in authors for handle in person.handles}
     table = read_table(path, lambda *_: bool(authors), needs)
@@ -191,7 +185,7 @@ def _roster_table(path: Path, authors: Sequence[Person]) -> Table:
         normalised(cell) in names or re.search(r"[\d@]", cell) for cell in table.header
     )
     if is_student or _naming_column(table, authors)[0] is None:
-        raise NoHeader(path, needs)
+        raise tables.NoHeader(path, needs)
     return table
 
 

@@ -5,18 +5,8 @@ from enum import IntEnum, auto
 
 import numpy as np
 
-from pytest_cudagrader.grader.audit import values
-from pytest_cudagrader.grader.audit.trace_alignment import (
-    Inputs,
-    align,
-    copy_sizes,
-    download_exchanges,
-    download_hashes,
-    downloads,
-    is_steered,
-    layouts,
-    windows_in,
-)
+from pytest_cudagrader.grader.audit import trace_alignment, values
+from pytest_cudagrader.grader.audit.trace_alignment import Inputs, copy_sizes, download_exchanges
 from pytest_cudagrader.grader.audit.uploads import SENT
 from pytest_cudagrader.grader.audit.values import DTYPES, SIGNIFICANT_VALUES, HashSet, SignatureSet
 from pytest_cudagrader.grader.course.answers import arrays_in, parts_of
@@ -58,10 +48,10 @@ def _are_in(features: np.ndarray, buffers: Iterable[bytes], dtype: np.dtype) -> 
 
 def _copied_as_is(run: Run) -> bool:
     """Whether each part of the result is a whole download, or a significant slice of the downloads."""
-    hashes = download_hashes(run)
+    hashes = trace_alignment.download_hashes(run)
     parts = ((part.size, bytes_of(part)) for part in parts_of(run.result) if part.size)
     others = [(size, data) for size, data in parts if digest(data) not in hashes]
-    joined = b"".join(downloads(run)) if others else b""
+    joined = b"".join(trace_alignment.downloads(run)) if others else b""
     return all(size >= SIGNIFICANT_VALUES and data in joined for size, data in others)
 
 
@@ -79,21 +69,21 @@ def _covered(array: np.ndarray, known: HashSet) -> np.ndarray:
     codes = values.code(array)
     covered = np.zeros(codes.size, bool)
     numbers = np.arange(codes.size).reshape(array.shape if array.size == codes.size else -1)
-    for places in layouts(numbers):
+    for places in trace_alignment.layouts(numbers):
         covered[places.ravel()] |= known.covers(codes[places.ravel()])
     return covered
 
 
 def _only_in(run: Run, other: Run) -> list[Exchange]:
     """The distinct downloads of one run that another does not have."""
-    shared = download_hashes(other)
+    shared = trace_alignment.download_hashes(other)
     return list({e.digest: e for e in download_exchanges(run) if e.digest not in shared}.values())
 
 
 def _origin_of_column(runs: Sequence[Run], arrays: Sequence[np.ndarray], inputs: Inputs) -> Origin:
     codes = [values.code(array) for array in arrays]
     varies, signatures = values.varying(codes), values.signatures(codes)
-    aligned = [*align(runs), *align(runs, from_the_end=True)]
+    aligned = [*trace_alignment.align(runs), *trace_alignment.align(runs, from_the_end=True)]
     fetched_in_all = [c for c in aligned if c.way == "download" and c.has_data]
     paired = {c.buffers for c in fetched_in_all if c.partners and c.varies}
     options = {(c.buffers[0], c.alternatives) for c in fetched_in_all}
@@ -132,7 +122,7 @@ def _origin_of_column(runs: Sequence[Run], arrays: Sequence[np.ndarray], inputs:
     shifts = len({c.size for c in codes}) > 1 or copy_sizes(runs[0]) != copy_sizes(runs[1])
     shifts |= not affordable
     small = codes[0].size < SIGNIFICANT_VALUES
-    made = [data for data in downloads(runs[0]) if not inputs.echoed(data)]
+    made = [data for data in trace_alignment.downloads(runs[0]) if not inputs.echoed(data)]
     others = codes[0][: varies.size][unexplained]
     return Origin.UNCLEAR if (shifts or small) and _share_in(made, others) == 1 else Origin.HOST
 
@@ -155,7 +145,7 @@ def origin_of_result(runs: Sequence[Run], inputs: Inputs) -> Origin:
     columns = [_columns(run) for run in runs]
     if len(set(map(len, columns))) > 1:
         return Origin.UNCLEAR
-    steered = is_steered(runs[0], runs[1])
+    steered = trace_alignment.is_steered(runs[0], runs[1])
     lengths = {length for column in columns[0] for length in column.shape}
 
     def is_count(column: Sequence[np.ndarray]) -> bool:
@@ -180,7 +170,7 @@ class AnswerFingerprint:
         for dtype in DTYPES:
             own = wanted[_are_in(wanted, [e.data for e in only_here], dtype)]
             if own.size > self._features.size:
-                distinctive = own[~_are_in(own, downloads(other), dtype)]
+                distinctive = own[~_are_in(own, trace_alignment.downloads(other), dtype)]
                 if distinctive.size > self._features.size:
                     self._features, self._dtype = distinctive, dtype
             if 2 * self._features.size > wanted.size:
@@ -189,11 +179,11 @@ class AnswerFingerprint:
 
     def share_in(self, run: Run) -> float | None:
         """The share of the answer that `run` downloaded, or None if it has no distinctive feature."""
-        if self._downloads and self._downloads <= download_hashes(run):
+        if self._downloads and self._downloads <= trace_alignment.download_hashes(run):
             return 1
         if not self._features.size:
             return None
-        return float(_are_in(self._features, downloads(run), self._dtype).mean())
+        return float(_are_in(self._features, trace_alignment.downloads(run), self._dtype).mean())
 
 
 def holds_result(run: Run, data: bytes) -> bool:
@@ -228,7 +218,7 @@ def distinctive_features(run: Run) -> np.ndarray:
         given = (c for array in arrays_in(run.problem.inputs) for c in values.columns(array))
         return np.asarray(found[~HashSet(map(values.code, given)).has(found)])
     found = _sample(np.concatenate([values.NOTHING, *map(irregular_windows, columns)]))
-    return np.asarray(found[~windows_in(run.problem.arrays).has(found)])
+    return np.asarray(found[~trace_alignment.windows_in(run.problem.arrays).has(found)])
 
 
 def _may_carry_answer(run: Run) -> Iterator[Exchange]:
@@ -264,7 +254,7 @@ def never_downloaded(run: Run) -> bool:
     if _copied_as_is(run):
         return False
     codes = np.concatenate([values.code(column) for column in _columns(run)])
-    return _share_in(downloads(run), codes[codes != 0]) < 0.5
+    return _share_in(trace_alignment.downloads(run), codes[codes != 0]) < 0.5
 
 
 def _consists_of(data: bytes, exchanges: Iterable[Exchange]) -> bool:

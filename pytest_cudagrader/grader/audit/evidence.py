@@ -7,16 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from pytest_cudagrader.grader.audit import answers, values
+from pytest_cudagrader.grader.audit import answers, trace_alignment, values
 from pytest_cudagrader.grader.audit.answers import AnswerFingerprint, Origin
 from pytest_cudagrader.grader.audit.probes import Prober, applied_patches
-from pytest_cudagrader.grader.audit.trace_alignment import (
-    download_hashes,
-    downloads,
-    host_choices,
-    is_steered,
-    without_bytes,
-)
+from pytest_cudagrader.grader.audit.trace_alignment import download_hashes, downloads, host_choices
 from pytest_cudagrader.grader.audit.uploads import Suspect, Uploads
 from pytest_cudagrader.grader.audit.values import SIGNIFICANT_BYTES, HashSet
 from pytest_cudagrader.grader.checks.answer_comparison import has_right_values
@@ -78,7 +72,7 @@ class Comparison:
         self.first, self.second = runs[:2]
         self.task = self.first.problem.exercise.task
         self.uploads = Uploads(runs, may_rearrange=self.task.entry == "host")
-        self.is_steered = is_steered(self.first, self.second)
+        self.is_steered = trace_alignment.is_steered(self.first, self.second)
         self.answers_differ = _answers_differ(self.first, self.second)
         self.answer_size = sum(part.size for part in parts_of(self.first.result))
 
@@ -209,7 +203,9 @@ class CaseEvidence:
         """`alike` has two or more right runs with the same scalars and different arrays, or none."""
         ignored = _large_constants(*alike[:2]) if alike else set()
         self._prober = Prober(runner, ignored)
-        self.marked, *self._alike = (without_bytes(run, ignored) for run in (marked, *alike))
+        self.marked, *self._alike = (
+            trace_alignment.without_bytes(run, ignored) for run in (marked, *alike)
+        )
         self.task = marked.problem.exercise.task
 
     @cached_property

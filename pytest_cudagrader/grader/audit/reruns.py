@@ -10,13 +10,9 @@ import numpy as np
 from pytest_cudagrader.grader.audit.evidence import CaseEvidence
 from pytest_cudagrader.grader.audit.rules import TOO_FEW_VALUES, decide
 from pytest_cudagrader.grader.audit.trace_alignment import copy_sizes
+from pytest_cudagrader.grader.checks import provenance
 from pytest_cudagrader.grader.checks.correctness import Verdict, host_computed, judge
-from pytest_cudagrader.grader.checks.provenance import (
-    SAME_ANSWER,
-    Provenance,
-    Suspicion,
-    shows_host_work,
-)
+from pytest_cudagrader.grader.checks.provenance import SAME_ANSWER, Provenance, Suspicion
 from pytest_cudagrader.grader.course.answers import parts_of, same_values
 from pytest_cudagrader.grader.course.exercise import Problem
 from pytest_cudagrader.grader.supervisor.calls import elements_in
@@ -166,7 +162,7 @@ def _unresolved(verdicts: Sequence[Verdict]) -> list[Verdict]:
 
 def penalise_host_work(verdicts: Sequence[Verdict]) -> list[Verdict]:
     """One task's verdicts, with the right ones failed for host work, or sent to review if in doubt."""
-    if shows_host_work(verdict.provenance for verdict in verdicts):
+    if provenance.shows_host_work(verdict.provenance for verdict in verdicts):
         worst = max((verdict.provenance for verdict in verdicts), key=lambda found: found.suspicion)
         return [host_computed(v, worst) if v.right else v for v in verdicts]
     if doubted := _unresolved(verdicts):

@@ -3,15 +3,9 @@
 from typing import NamedTuple
 
 from pytest_cudagrader.grader.checks import what_if
+from pytest_cudagrader.records import trace
 from pytest_cudagrader.records.metrics import Metric, OverAccesses
-from pytest_cudagrader.records.trace import (
-    BANK_ROW_BYTES,
-    SECTOR_BYTES,
-    VERBS,
-    WARP_SIZE,
-    Access,
-    Launch,
-)
+from pytest_cudagrader.records.trace import BANK_ROW_BYTES, SECTOR_BYTES, WARP_SIZE, Access, Launch
 
 # With more distinct strides than this, addresses depend on the data and one request is not typical.
 MOST_STEPS = 3
@@ -36,7 +30,7 @@ def figure(number: float) -> str:
 
 def subject(access: Access) -> str:
     """The opening of a piece of advice: the line, its operation and its array."""
-    return f"{access.where} {VERBS[access.operation]} {access.array.name}[...]"
+    return f"{access.where} {trace.VERBS[access.operation]} {access.array.name}[...]"
 
 
 def _strides(access: Access) -> list[int]:

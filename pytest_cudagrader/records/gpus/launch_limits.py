@@ -4,13 +4,8 @@ from functools import partial
 from math import prod
 
 from pytest_cudagrader.records.findings import Refused
-from pytest_cudagrader.records.gpus.device_specs import (
-    MAX_BLOCK,
-    MAX_GRID,
-    MAX_STATIC_SHARED_BYTES,
-    MAX_THREADS_PER_BLOCK,
-    DeviceSpec,
-)
+from pytest_cudagrader.records.gpus import device_specs
+from pytest_cudagrader.records.gpus.device_specs import MAX_BLOCK, MAX_GRID, MAX_THREADS_PER_BLOCK
 from pytest_cudagrader.records.trace import WARP_SIZE, Dim3
 
 refuse = partial(Refused, "invalid-launch")
@@ -41,11 +36,11 @@ def check_shape(kernel: str, grid: Dim3, block: Dim3) -> None:
 
 
 def check_shared_memory(
-    kernel: str, gpu: DeviceSpec, static: int, dynamic: int, allowed: int = 0
+    kernel: str, gpu: device_specs.DeviceSpec, static: int, dynamic: int, allowed: int = 0
 ) -> None:
     """Refuse more shared memory than a block gets: 48 KiB, or with the dynamic part `allowed`."""
     opted_in = static + allowed if allowed else 0
-    most = min(max(MAX_STATIC_SHARED_BYTES, opted_in), gpu.shared_bytes_per_block)
+    most = min(max(device_specs.MAX_STATIC_SHARED_BYTES, opted_in), gpu.shared_bytes_per_block)
     if dynamic < 0 or static + dynamic > most:
         raise refuse(
             "too-much-shared-memory",

@@ -6,11 +6,8 @@ results in tests/data/h100/occupancy.csv.
 
 from dataclasses import dataclass
 
-from pytest_cudagrader.records.gpus.device_specs import (
-    MAX_REGISTERS_PER_THREAD,
-    MAX_THREADS_PER_BLOCK,
-    DeviceSpec,
-)
+from pytest_cudagrader.records.gpus import device_specs
+from pytest_cudagrader.records.gpus.device_specs import MAX_REGISTERS_PER_THREAD, DeviceSpec
 from pytest_cudagrader.records.trace import WARP_SIZE, Launch
 
 # An SM's register file is split among four schedulers, and handed out per warp in units of 256
@@ -46,7 +43,7 @@ def block_limits(
 ) -> dict[str, int]:
     """The blocks per SM that each resource in use would allow by itself."""
     warps = warps_per_block(threads)
-    fits = threads <= MAX_THREADS_PER_BLOCK
+    fits = threads <= device_specs.MAX_THREADS_PER_BLOCK
     limits = {"threads": gpu.threads_per_sm // WARP_SIZE // warps if fits else 0}
     limits["blocks"] = gpu.blocks_per_sm
     if registers:

@@ -11,12 +11,8 @@ from pydantic import BaseModel, ConfigDict
 
 from pytest_cudagrader.records.findings import Finding
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.submission.cuda_cpp import link_errors, linker
-from pytest_cudagrader.submission.cuda_cpp.compile_errors import (
-    BuildError,
-    BuildErrors,
-    BuildFailed,
-)
+from pytest_cudagrader.submission.cuda_cpp import compile_errors, link_errors, linker
+from pytest_cudagrader.submission.cuda_cpp.compile_errors import BuildError, BuildErrors
 from pytest_cudagrader.submission.cuda_cpp.compiler import Compilation, ObjectFile
 from pytest_cudagrader.submission.cuda_cpp.declarations import Declarations
 from pytest_cudagrader.submission.cuda_cpp.device_code import kernels_with_omissions
@@ -107,7 +103,7 @@ class Builder:
         can_omit = self._partial and is_students and is_inside
         if can_omit and broken.stat().st_size and original.extra_sources():
             return omissions.omit_file(broken, finding)
-        raise BuildFailed(finding)
+        raise compile_errors.BuildFailed(finding)
 
     def _compile(self, files: Sequence[Path]) -> dict[Path, ObjectFile]:
         sources = self._sources
@@ -129,7 +125,7 @@ class Builder:
                 not sources.included_by(Path(sources.present(str(file)))).files.keys()
                 - sources.provided
             ):
-                raise BuildFailed(failure.errors[0].finding)
+                raise compile_errors.BuildFailed(failure.errors[0].finding)
         # One file at a time, since the next may have the same errors in a header.
         for file, failure in failed[:1]:
             self._recover(failure.errors, file)
@@ -279,5 +275,5 @@ class Builder:
                 return self._attempt()
             except _Retry:
                 continue
-            except BuildFailed as failure:
-                raise BuildFailed(self._in_originals(failure.finding)) from None
+            except compile_errors.BuildFailed as failure:
+                raise compile_errors.BuildFailed(self._in_originals(failure.finding)) from None

@@ -12,13 +12,8 @@ import sys
 from collections.abc import Callable
 
 from pytest_cudagrader.records.findings import Fact, Finding
-from pytest_cudagrader.submission.numba_common.type_names import (
-    ARRAY,
-    POSITION,
-    plain_text,
-    plain_type,
-    split_types,
-)
+from pytest_cudagrader.submission.numba_common import type_names
+from pytest_cudagrader.submission.numba_common.type_names import plain_text, plain_type, split_types
 from pytest_cudagrader.submission.python.source_lines import SourceLine
 
 BOILERPLATE = ("Failed in ", "During:", "File ", "Internal error at", "- Resolution failure")
@@ -124,7 +119,7 @@ def _subscript(text: str, line: SourceLine) -> Finding | None:
     name, types = _call_in(text)
     if name not in ("getitem", "setitem") or len(types) < 2 or types[0].startswith("Dict"):
         return None
-    if not (array := ARRAY.match(types[0])):
+    if not (array := type_names.ARRAY.match(types[0])):
         is_number = re.match(r"u?int|float|bool|complex", types[0])
         return _refusal("indexes-a-number") if is_number else None
     index, axes = types[1], int(array["axes"])
@@ -140,9 +135,9 @@ def _subscript(text: str, line: SourceLine) -> Finding | None:
     if "list" in index or "array" in index:
         return _refusal("whole-arrays")
     if name == "setitem" and len(types) > 2:
-        remedy = {"None": "return-from-device", POSITION: "pick-an-axis"}
+        remedy = {"None": "return-from-device", type_names.POSITION: "pick-an-axis"}
         value = plain_type(types[2])
-        otherwise = "one-element" if ARRAY.match(types[2]) else ""
+        otherwise = "one-element" if type_names.ARRAY.match(types[2]) else ""
         return _refusal(
             "stores-other-type", remedy.get(value, otherwise), value=value, dtype=array["dtype"]
         )
@@ -159,7 +154,7 @@ def _atomic(text: str, line: SourceLine) -> Finding | None:
             return _refusal("atomic-on-number", call=name)
         if "not enough values" in text or (is_element and "has no attribute" in text):
             return _refusal("atomic-arguments", call=name)
-        if "stubs.atomic" in text and types and (array := ARRAY.match(types[0])):
+        if "stubs.atomic" in text and types and (array := type_names.ARRAY.match(types[0])):
             return _refusal("atomic-dtype", call=name, dtype=array["dtype"])
     return None
 
@@ -201,7 +196,7 @@ def _attribute(text: str, line: SourceLine) -> Finding | None:
         module = re.match(r"Module\(<module '([\w.]+)'", owner)
         if not module:
             otherwise = "pick-an-axis" if owner == "Dim3" else ""
-            remedy = "array-attributes" if ARRAY.match(owner) else otherwise
+            remedy = "array-attributes" if type_names.ARRAY.match(owner) else otherwise
             return _refusal("no-attribute", remedy, name=name, owner=plain_type(owner))
         if module[1].endswith("random"):
             return _refusal("random-numbers")
@@ -223,7 +218,7 @@ def _numpy(text: str, line: SourceLine) -> Finding | None:
     """NumPy's functions, and arithmetic on whole arrays."""
     (name, types), ufunc = _call_in(text), re.fullmatch(r"<ufunc '(\w+)'>", text)
     allocates = "_ol_array_allocate" in text or "NRT required" in text
-    on_arrays = any(map(ARRAY.match, types))
+    on_arrays = any(map(type_names.ARRAY.match, types))
     for written in line.calls():
         short = written.rpartition(".")[2]
         in_numpy = getattr(sys.modules["numpy"], short, None)

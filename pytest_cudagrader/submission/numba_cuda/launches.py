@@ -26,14 +26,9 @@ from pytest_cudagrader.records.trace import ArrayLabel, Dim3, as_dim3
 from pytest_cudagrader.submission.driver import launch
 from pytest_cudagrader.submission.driver.context import Context
 from pytest_cudagrader.submission.driver.errors import Code, CudaError
+from pytest_cudagrader.submission.numba_cuda import compilation
 from pytest_cudagrader.submission.numba_cuda.checked_build import checked_build
-from pytest_cudagrader.submission.numba_cuda.compilation import (
-    BUILD_ERRORS,
-    array_labels,
-    is_optimised,
-    linked_ptx,
-    without_prints,
-)
+from pytest_cudagrader.submission.numba_cuda.compilation import BUILD_ERRORS, array_labels
 from pytest_cudagrader.submission.numba_cuda.driver import Driver, check_loaded, numba_error
 from pytest_cudagrader.submission.numba_cuda.signatures import misfits
 from pytest_cudagrader.submission.python.blame import students_mistake
@@ -71,14 +66,14 @@ class LoadedKernel:
     """A kernel loaded on our device. It stands in for cuda.core's ObjectCode and Kernel."""
 
     def __init__(self, ours: Driver, library: Any) -> None:
-        ptx = b"\0".join(linked_ptx(library))
+        ptx = b"\0".join(compilation.linked_ptx(library))
         if len(ptx) > limits.PTX_BYTES:
             raise Unsupported(f"more than {limits.PTX_BYTES:,} bytes of PTX in one kernel")
         request = protocol.Load(
             entry=library._entry_name,
             max_registers=library._max_registers or 0,
             labels=array_labels(library),
-            is_optimised=is_optimised(library),
+            is_optimised=compilation.is_optimised(library),
             libraries=(*LIBRARIES, *(p.as_posix() for p in PROVIDED if p.suffix in (".py", ".cu"))),
         )
         self.function: launch.Function = ours.call(launch.load, request, ptx)
@@ -108,7 +103,7 @@ class LoadedKernel:
     @cached_property
     def silent(self) -> "LoadedKernel":
         """This kernel without its prints."""
-        library = without_prints(self._library)
+        library = compilation.without_prints(self._library)
         try:
             return LoadedKernel(self._driver, library) if library else self
         except BUILD_ERRORS as error:

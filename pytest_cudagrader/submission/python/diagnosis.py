@@ -12,15 +12,9 @@ from pytest_cudagrader.records.course_failures import Doubt, in_course_files
 from pytest_cudagrader.records.findings import THREAD_REFUSED, Finding, Refused
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.submission.python import blame
+from pytest_cudagrader.submission.python import blame, origins
 from pytest_cudagrader.submission.python.library_adapter import INSTALLED, without_preambles
-from pytest_cudagrader.submission.python.origins import (
-    is_ours,
-    is_provided,
-    is_students,
-    location,
-    nearest,
-)
+from pytest_cudagrader.submission.python.origins import is_ours, is_provided, is_students, location
 from pytest_cudagrader.submission.python.other_libraries import other_library
 from pytest_cudagrader.system.errors import Unsupported
 from pytest_cudagrader.system.limits import FACT_CHARACTERS, SCRATCH_BYTES
@@ -180,7 +174,7 @@ def diagnose(error: BaseException) -> Outcome:
     """The failed outcome for an exception: the student's finding, or our own error."""
     frames = traceback.walk_tb(error.__traceback__)
     places = [location(frame.f_code.co_filename, line) for frame, line in frames]
-    where = nearest(reversed(places)) or Location()
+    where = origins.nearest(reversed(places)) or Location()
     if isinstance(error, blame.AlreadyReported):
         return Outcome(failed=True)
     if isinstance(error, Refused):

@@ -17,12 +17,8 @@ from typing import Any
 from pytest_cudagrader.records.course_failures import course_failure_in
 from pytest_cudagrader.records.findings import OUR_KINDS, Finding
 from pytest_cudagrader.records.missing_names import cause_among
-from pytest_cudagrader.records.pipes.submission_protocol import (
-    MOST_PASSED_OVER,
-    Import,
-    PassedOver,
-    StatementStarted,
-)
+from pytest_cudagrader.records.pipes import submission_protocol
+from pytest_cudagrader.records.pipes.submission_protocol import MOST_PASSED_OVER, Import, PassedOver
 from pytest_cudagrader.submission.progress import PROGRESS
 from pytest_cudagrader.submission.python import origins
 from pytest_cudagrader.submission.python.blame import acts_for_student
@@ -45,7 +41,7 @@ class Importer:
         self._job, self._folder, self._shadows = job, Path(job.folder), shadows
         self._synchronize = synchronize
         self._stopped = {finding.where: finding for finding in job.stopped}
-        self._running, self._unused_count = StatementStarted(statement=None), 0
+        self._running, self._unused_count = submission_protocol.StatementStarted(statement=None), 0
         self._passed_over: list[tuple[str, PassedOver]] = []
         self.is_done = False
 
@@ -84,7 +80,7 @@ class Importer:
         return {name: names_needed(statements, {name, *words}) for name in self._job.functions}
 
     @contextmanager
-    def _running_statement(self, running: StatementStarted) -> Iterator[None]:
+    def _running_statement(self, running: submission_protocol.StatementStarted) -> Iterator[None]:
         outer, self._running = self._running, running
         self._report_statement()
         try:
@@ -131,7 +127,7 @@ class Importer:
         limit = self._job.most_unused
         finding = self._stopped.get(statement.where)
         if not finding and not (is_unused and limit is not None and self._unused_count > limit):
-            running = StatementStarted(
+            running = submission_protocol.StatementStarted(
                 statement=statement.where, spare=self._unused_count if is_unused else 0
             )
             try:

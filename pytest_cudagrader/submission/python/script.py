@@ -7,12 +7,8 @@ from pathlib import Path
 from types import ModuleType
 
 from pytest_cudagrader.records.findings import OUR_KINDS, Finding
-from pytest_cudagrader.records.pipes.submission_protocol import (
-    MOST_PASSED_OVER,
-    Outcome,
-    PassedOver,
-    RunScript,
-)
+from pytest_cudagrader.records.pipes import submission_protocol
+from pytest_cudagrader.records.pipes.submission_protocol import Outcome, PassedOver, RunScript
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.diagnosis import finding_for
@@ -52,7 +48,7 @@ def _run_notebook(path: str) -> Outcome:
         failed=bool(failures),
         findings=tuple(finding for finding in failures if finding.kind not in OUR_KINDS),
         error=next((finding for finding in failures if finding.kind in OUR_KINDS), None),
-        passed_over=tuple(missing[:MOST_PASSED_OVER]),
+        passed_over=tuple(missing[: submission_protocol.MOST_PASSED_OVER]),
     )
 
 

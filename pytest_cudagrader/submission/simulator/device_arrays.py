@@ -6,15 +6,9 @@ from typing import Any
 import numpy as np
 from numba.cuda.simulator.cudadrv import devicearray
 
+from pytest_cudagrader.records import trace
 from pytest_cudagrader.records.pipes.device_protocol import TraceRecord
-from pytest_cudagrader.records.trace import (
-    POISON,
-    Copy,
-    DeviceCopy,
-    HostMemory,
-    Span,
-    StreamPosition,
-)
+from pytest_cudagrader.records.trace import POISON, Copy, DeviceCopy, HostMemory, Span
 from pytest_cudagrader.submission.driver.allocations import Allocation
 from pytest_cudagrader.submission.driver.transfers import copy_mode
 from pytest_cudagrader.submission.python.blame import acts_for_student
@@ -44,7 +38,7 @@ def _wait_for_callbacks(stream: Any) -> None:
     DEVICE.wait_for_callbacks(streams.handle_of(stream))
 
 
-def _enqueue(stream: Any, *spans: Span) -> StreamPosition:
+def _enqueue(stream: Any, *spans: Span) -> trace.StreamPosition:
     return DEVICE.enqueue(streams.handle_of(stream), spans)
 
 

@@ -7,13 +7,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
+from pytest_cudagrader.batch.roster import people
 from pytest_cudagrader.batch.roster.layouts import canvas, plain
-from pytest_cudagrader.batch.roster.people import (
-    Person,
-    could_be_canvas_name,
-    handle_key,
-    spellings,
-)
+from pytest_cudagrader.batch.roster.people import Person, handle_key, spellings
 from pytest_cudagrader.batch.roster.submissions import Item
 from pytest_cudagrader.grader.sources.wanted import Wanted
 
@@ -68,7 +64,7 @@ class Lookalikes:
             for person in self._known
             if first.user in map(handle_key, (person.canvas, *person.handles))
             and (person.name or person.canvas)
-            and could_be_canvas_name(person, first.name)
+            and people.could_be_canvas_name(person, first.name)
         ]
         # A person with exactly this label came from an earlier run's guess, and proves nothing.
         is_listed = any(person.label != f"{first.name}_{first.user}" for person in same)

@@ -12,17 +12,10 @@ from pytest_cudagrader.device.emulator.lower.step import Site
 from pytest_cudagrader.device.emulator.memory.regions import Region
 from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.layout import ALL_LANES, Action, Memory, Tally
-from pytest_cudagrader.records.trace import (
-    BANK_ROW_BYTES,
-    TOTALS,
-    Access,
-    ArrayLabel,
-    Operation,
-    Space,
-    merge_accesses,
-)
+from pytest_cudagrader.records import trace
+from pytest_cudagrader.records.trace import BANK_ROW_BYTES, TOTALS, Access, ArrayLabel, Operation
 
-SPACES: dict[Memory, Space] = {
+SPACES: dict[Memory, trace.Space] = {
     Memory.GLOBAL: "global",
     Memory.SHARED: "shared",
     Memory.LOCAL: "local",
@@ -108,4 +101,4 @@ def accesses(execution: Execution, tallies: Sequence[Tallied]) -> tuple[Access, 
         label, line = label_for(execution, region, inside), execution.kernel.line_of_site[each.site]
         key = line, operation_at(site), region, label.name, label.address
         groups.setdefault(key, (label, []))[1].append(each)
-    return merge_accesses(_access(execution, *group) for group in groups.values())
+    return trace.merge_accesses(_access(execution, *group) for group in groups.values())

@@ -5,12 +5,8 @@ from math import prod
 import numpy as np
 
 from pytest_cudagrader.device.emulator.launch.configuration import Shape
-from pytest_cudagrader.device.emulator.memory.regions import (
-    Region,
-    Regions,
-    address_of,
-    aligned_table,
-)
+from pytest_cudagrader.device.emulator.memory import regions
+from pytest_cudagrader.device.emulator.memory.regions import Region, address_of, aligned_table
 from pytest_cudagrader.device.emulator.modules.kernel import DYNAMIC_SHARED, WINDOWS, Kernel
 from pytest_cudagrader.device.emulator.runtime import layout
 from pytest_cudagrader.device.emulator.runtime.layout import LANES, Block, Memory, Warp
@@ -41,7 +37,7 @@ class Tables:
         self.size = warps * (kernel.frame_bytes + Warp.dtype.itemsize)
         self._add_size(0)
         self.launch = aligned_table(1, layout.Launch.dtype)
-        self.windows = Regions(layout.WINDOW_REGIONS)
+        self.windows = regions.Regions(layout.WINDOW_REGIONS)
         per_launch = self._allocate_variables()
         self.blocks = aligned_table(shape.resident, Block.dtype)
         self.warps = aligned_table(warps, Warp.dtype)

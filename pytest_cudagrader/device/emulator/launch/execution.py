@@ -8,23 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pytest_cudagrader.device.emulator.launch import configuration
 from pytest_cudagrader.device.emulator.launch.block_tables import Tables
-from pytest_cudagrader.device.emulator.launch.configuration import (
-    FOREVER,
-    Configuration,
-    Run,
-    Shape,
-)
+from pytest_cudagrader.device.emulator.launch.configuration import FOREVER, Configuration, Run
 from pytest_cudagrader.device.emulator.launch.printf import format_output
 from pytest_cudagrader.device.emulator.launch.watchdog import Watchdog
-from pytest_cudagrader.device.emulator.memory.regions import (
-    Contents,
-    DeviceMemory,
-    Region,
-    Regions,
-    address_of,
-    region_number,
-)
+from pytest_cudagrader.device.emulator.memory import regions
+from pytest_cudagrader.device.emulator.memory.regions import Region, address_of, region_number
 from pytest_cudagrader.device.emulator.memory.undefined_origins import Origins
 from pytest_cudagrader.device.emulator.modules.kernel import Kernel
 from pytest_cudagrader.device.emulator.runtime import layout
@@ -73,9 +63,9 @@ class Executions:
     Python's cycle collector is triggered by the number of new objects, not by their size.
     """
 
-    def __init__(self, runtime: Runtime, memory: DeviceMemory) -> None:
+    def __init__(self, runtime: Runtime, memory: regions.DeviceMemory) -> None:
         self.runtime, self.memory, self.origins = runtime, memory, Origins(memory)
-        self._cache: dict[tuple[Kernel, Shape, bool], Execution] = {}
+        self._cache: dict[tuple[Kernel, configuration.Shape, bool], Execution] = {}
         self.running: Execution | None = None
         self._callback = SERVICE(self._serve)
         self.callback_address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
@@ -119,7 +109,7 @@ class Execution:
     config: Configuration
     arguments: tuple[bytes, ...]
 
-    def __init__(self, owner: Executions, kernel: Kernel, shape: Shape) -> None:
+    def __init__(self, owner: Executions, kernel: Kernel, shape: configuration.Shape) -> None:
         self._runtime, self.memory, self.origins = owner.runtime, owner.memory, owner.origins
         self.kernel, self.tables = kernel, Tables(kernel, shape)
         self.state, self._record = Launch.at(self.tables.launch), self.tables.launch.view(np.uint8)
@@ -131,7 +121,7 @@ class Execution:
         self.touched: dict[int, Region] = {}
         self.seen: dict[int, int] = {}
 
-    def _table_of(self, number: int) -> Regions:
+    def _table_of(self, number: int) -> regions.Regions:
         return self.tables.windows if number < layout.WINDOW_REGIONS else self.memory
 
     def find(self, address: int) -> Region | None:
@@ -178,8 +168,8 @@ class Execution:
         read, packed = self.kernel.branch_only_arguments, self._parameters
         if not read or self.kernel.written_arguments is None:
             return bool(self.kernel.branch_only_loads)
-        regions = {region_number(int.from_bytes(packed[k : k + 8], "little")) for k in read}
-        written = regions.intersection(self.tables.tracked.tolist())
+        numbers = {region_number(int.from_bytes(packed[k : k + 8], "little")) for k in read}
+        written = numbers.intersection(self.tables.tracked.tolist())
         return not self.memory.regions.keys().isdisjoint(written)
 
     def _attach_replay_log(self, buckets: np.ndarray) -> None:
@@ -214,7 +204,7 @@ class Execution:
         state.start = memory.next_serial << layout.SERIAL_SHIFT
         if run.uses_undo_log:
             state.undo = address_of(_scratch(16 * limits.CHECKED_STORES, "undoing"))
-        self.originals: dict[Region, Contents] = {}
+        self.originals: dict[Region, regions.Contents] = {}
         if self._may_race_harmlessly():
             state.keeps_originals = True
         if run.log_buckets is not None:

@@ -10,12 +10,8 @@ import numpy as np
 from pytest_cudagrader.device.emulator.costs.blocks import Costs
 from pytest_cudagrader.device.emulator.lower.kernel import Lowered, lower
 from pytest_cudagrader.device.emulator.lower.step import WORKSPACE, Site
-from pytest_cudagrader.device.emulator.memory.regions import (
-    Region,
-    address_of,
-    aligned_table,
-    first_address,
-)
+from pytest_cudagrader.device.emulator.memory import regions
+from pytest_cudagrader.device.emulator.memory.regions import Region, aligned_table, first_address
 from pytest_cudagrader.device.emulator.modules.access_sites import describe_sites
 from pytest_cudagrader.device.emulator.modules.load_store_vectorizer import charged_bytes
 from pytest_cudagrader.device.emulator.modules.variables import Globals, relocate
@@ -28,13 +24,9 @@ from pytest_cudagrader.device.emulator.ptx.loops import Loops
 from pytest_cudagrader.device.emulator.ptx.rewrites import ADDRESSED, function_address
 from pytest_cudagrader.device.emulator.ptx.syntax import TYPE_BITS, Symbol, Variable
 from pytest_cudagrader.device.emulator.ptx.uniformity import WarpUniformity, warp_uniformity
-from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime import layout, library
 from pytest_cudagrader.device.emulator.runtime.layout import Action, Collective, Edge, Memory
-from pytest_cudagrader.device.emulator.runtime.library import (
-    fingerprint,
-    load_object,
-    target_machine,
-)
+from pytest_cudagrader.device.emulator.runtime.library import fingerprint, load_object
 from pytest_cudagrader.records.pipes.device_protocol import SourceCheck
 from pytest_cudagrader.records.trace import ArrayLabel
 from pytest_cudagrader.system import limits
@@ -53,7 +45,7 @@ SITES_WITH_WAYS = 256
 
 
 def _machine_code(ir: str, optimisation: int) -> bytes:
-    machine, module = target_machine(optimisation), llvm.parse_assembly(ir)
+    machine, module = library.target_machine(optimisation), llvm.parse_assembly(ir)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     return bytes(machine.emit_object(module))
@@ -119,7 +111,7 @@ class Kernel:
         self._uniform = np.array([p for pairs in lowered.warp_uniform for p in pairs], np.int64)
         if self._uniform.size:
             counts = np.array(list(map(len, lowered.warp_uniform)))
-            starts = address_of(self._uniform) + 16 * (counts.cumsum() - counts)
+            starts = regions.address_of(self._uniform) + 16 * (counts.cumsum() - counts)
             self.edge_table[Edge.uniform_count.name] = counts
             self.edge_table[Edge.uniform.name] = starts
         self._ir, self._instructions = lowered.ir, 0
@@ -196,7 +188,7 @@ class Kernel:
 
     def _initialise(self, variables: Globals) -> dict[int, Region]:
         """Make the constant arrays' regions, and fill in the addresses in initial values."""
-        constants, regions = {}, {}
+        constants, private = {}, {}
         for number, (variable, base) in self.windows.items():
             if variable.space == "const":
                 region = Region.blank(number, Memory.CONSTANT, base, variable.size)
@@ -204,15 +196,15 @@ class Kernel:
                 if variables.unit and variable.name in variables.module.variables:
                     region.data = variables.region(variable.name).data
                 else:
-                    regions[variable.name] = region
+                    private[variable.name] = region
                 region.written, region.label = None, self.label_of(variable)
                 constants[number] = region
         windows = {variable.name for variable, _ in self.windows.values()}
         for variable in self.program.variables:
             for fix in variable.relocations:
                 name = fix.symbol.name
-                if variable.name in regions or name in windows:
-                    region = regions.get(variable.name) or variables.region(variable.name)
+                if variable.name in private or name in windows:
+                    region = private.get(variable.name) or variables.region(variable.name)
                     relocate(region, fix, self.addresses.get(name) or function_address(name))
         return constants
 

@@ -4,17 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from pytest_cudagrader.device.emulator.ptx.syntax import (
-    Function,
-    Immediate,
-    Instruction,
-    Label,
-    Negated,
-    Operand,
-    Register,
-    Symbol,
-    registers,
-)
+from pytest_cudagrader.device.emulator.ptx import syntax
+from pytest_cudagrader.device.emulator.ptx.syntax import Immediate, Instruction, Operand, Register
 from pytest_cudagrader.records.places import Location
 from pytest_cudagrader.system.errors import MalformedPtx, Unsupported
 
@@ -36,7 +27,7 @@ class Block:
     """
 
     instructions: list[Instruction] = field(default_factory=list)
-    condition: Register | Negated | None = None
+    condition: Register | syntax.Negated | None = None
     taken: "Block | None" = None
     following: "Block | None" = None
     where: Location = field(default_factory=Location)
@@ -54,10 +45,10 @@ class Block:
         """The registers that are read before the block has set them."""
         found, written = [], set()
         for instruction in self.instructions:
-            found += [r for r in registers(instruction.sources) if r not in written]
-            written.update(registers(instruction.targets))
+            found += [r for r in syntax.registers(instruction.sources) if r not in written]
+            written.update(syntax.registers(instruction.targets))
         if self.condition:
-            found += [r for r in registers((self.condition,)) if r not in written]
+            found += [r for r in syntax.registers((self.condition,)) if r not in written]
         return found
 
 
@@ -67,27 +58,27 @@ def equality_test(value: Operand, number: int, where: Location) -> tuple[Instruc
     return Instruction("setp", ("eq", "u32"), (result,), (value, Immediate(number)), where), result
 
 
-def _without_branch_tables(function: Function) -> Iterator[Instruction | Label]:
+def _without_branch_tables(function: syntax.Function) -> Iterator[Instruction | syntax.Label]:
     """The function's body, with each indexed branch (`brx`) as a chain of tests and branches."""
     for item in function.body:
         match item:
-            case Instruction("brx", sources=(index, Symbol(table)), guard=None) if (
+            case Instruction("brx", sources=(index, syntax.Symbol(table)), guard=None) if (
                 table in function.branch_tables
             ):
                 for number, label in enumerate(function.branch_tables[table]):
                     test, equal = equality_test(index, number, item.where)
                     yield test
-                    yield Instruction("bra", (), (), (Symbol(label),), item.where, equal)
+                    yield Instruction("bra", (), (), (syntax.Symbol(label),), item.where, equal)
             case _:
                 yield item
 
 
-def split_into_blocks(function: Function) -> list[Block]:
+def split_into_blocks(function: syntax.Function) -> list[Block]:
     """The function's reachable blocks, the entry first. Guards become branches."""
     body = list(_without_branch_tables(function))
     wanted = {s.name for i in body if isinstance(i, Instruction) and i.opcode == "bra"
-              for s in i.sources if isinstance(s, Symbol)}  # fmt: skip
-    labels = {i.name: Block() for i in body if isinstance(i, Label) and i.name in wanted}
+              for s in i.sources if isinstance(s, syntax.Symbol)}  # fmt: skip
+    labels = {i.name: Block() for i in body if isinstance(i, syntax.Label) and i.name in wanted}
     blocks = [Block()]
 
     def continue_in(block: Block) -> None:
@@ -96,7 +87,7 @@ def split_into_blocks(function: Function) -> list[Block]:
 
     for item in body:
         current = blocks[-1]
-        if isinstance(item, Label):
+        if isinstance(item, syntax.Label):
             if item.name in labels:
                 continue_in(labels[item.name])
             continue
@@ -104,7 +95,7 @@ def split_into_blocks(function: Function) -> list[Block]:
         if item.opcode in ("bra", "ret"):
             target = None
             if item.opcode == "bra":
-                name = next((s.name for s in item.sources if isinstance(s, Symbol)), "")
+                name = next((s.name for s in item.sources if isinstance(s, syntax.Symbol)), "")
                 if name not in labels:
                     raise MalformedPtx(f"the PTX branches to the unknown label {name[:40]!r}")
                 target = labels[name]

@@ -3,16 +3,10 @@
 from collections import defaultdict
 from functools import cached_property
 
+from pytest_cudagrader.device.emulator.ptx import syntax
 from pytest_cudagrader.device.emulator.ptx.blocks import reachable
 from pytest_cudagrader.device.emulator.ptx.linker import Program
-from pytest_cudagrader.device.emulator.ptx.syntax import (
-    Instruction,
-    Operand,
-    Register,
-    Symbol,
-    leaves,
-    registers,
-)
+from pytest_cudagrader.device.emulator.ptx.syntax import Instruction, Register, leaves, registers
 
 # FETCHES can give an undefined result. An IMPURE result does not follow from the operands alone.
 FETCHES = {"ld", "ldu", "atom", "resume"}
@@ -23,7 +17,7 @@ PER_THREAD = ("%tid", "%lane", "%warpid", *CLOCKS)
 
 def is_pure(instruction: Instruction, varying: tuple[str, ...] = PER_THREAD) -> bool:
     """Whether a result follows from the operands alone, none being a `varying` special register."""
-    symbols = (leaf for leaf in leaves(instruction.sources) if isinstance(leaf, Symbol))
+    symbols = (leaf for leaf in leaves(instruction.sources) if isinstance(leaf, syntax.Symbol))
     return instruction.opcode not in IMPURE and not any(s.name.startswith(varying) for s in symbols)
 
 
@@ -82,14 +76,14 @@ class Dataflow:
                 uniform.update(r for r in registers(instruction.targets) if self.sole_definition(r))
         return uniform
 
-    def roots(self, operands: tuple[Operand, ...]) -> set[Symbol]:
+    def roots(self, operands: tuple[syntax.Operand, ...]) -> set[syntax.Symbol]:
         """The arguments and variables that the operands are computed from, not following loads."""
 
-        def parents(node: Operand) -> list[Operand]:
+        def parents(node: syntax.Operand) -> list[syntax.Operand]:
             if not isinstance(node, Register):
                 return []
             defined_by = self._definitions.get(node, ())
             return [s for i in defined_by if i.opcode not in IMPURE for s in leaves(i.sources)]
 
-        starts: list[Operand] = list(leaves(operands))
-        return {s for s in reachable(starts, parents) if isinstance(s, Symbol)}
+        starts: list[syntax.Operand] = list(leaves(operands))
+        return {s for s in reachable(starts, parents) if isinstance(s, syntax.Symbol)}

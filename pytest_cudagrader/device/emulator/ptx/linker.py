@@ -7,6 +7,7 @@ notes where to return, and a recursive call saves the caller's registers in loca
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from pytest_cudagrader.device.emulator.ptx import syntax
 from pytest_cudagrader.device.emulator.ptx.blocks import (
     WAITS,
     Block,
@@ -16,22 +17,7 @@ from pytest_cudagrader.device.emulator.ptx.blocks import (
     split_into_blocks,
 )
 from pytest_cudagrader.device.emulator.ptx.rewrites import Rewriter
-from pytest_cudagrader.device.emulator.ptx.syntax import (
-    TYPE_BITS,
-    Address,
-    Function,
-    Group,
-    Immediate,
-    Instruction,
-    Label,
-    Module,
-    Operand,
-    Register,
-    Span,
-    Symbol,
-    Variable,
-    leaves,
-)
+from pytest_cudagrader.device.emulator.ptx.syntax import Address, Immediate, Label, Register, Symbol
 from pytest_cudagrader.system import limits
 from pytest_cudagrader.system.errors import MalformedPtx, Unsupported
 
@@ -55,10 +41,10 @@ class Program:
     `blocks` are in running order, called functions first. `variables` has only the ones in use.
     """
 
-    kernel: Function
+    kernel: syntax.Function
     blocks: list[Block]
     entry: Block
-    variables: list[Variable]
+    variables: list[syntax.Variable]
 
 
 @dataclass(frozen=True)
@@ -70,23 +56,23 @@ class _Call:
     arguments: list[Register]
 
 
-def _make(name: str, target: Operand | None, *sources: Operand) -> Instruction:
+def _make(name: str, target: syntax.Operand | None, *sources: syntax.Operand) -> syntax.Instruction:
     opcode, *modifiers = name.split(".")
-    return Instruction(opcode, tuple(modifiers), (target,) if target else (), sources)
+    return syntax.Instruction(opcode, tuple(modifiers), (target,) if target else (), sources)
 
 
-def _words(variable: Variable) -> list[Register]:
+def _words(variable: syntax.Variable) -> list[Register]:
     """The 64-bit registers that stand for a parameter."""
     if variable.size > limits.PARAMETER_BYTES:
         raise MalformedPtx("a parameter in the PTX is too large")
     return [Register(f"{variable.name}+{k}", 64) for k in range(0, variable.size, 8)]
 
 
-def _moves(targets: list[Register], sources: list[Register]) -> list[Instruction]:
+def _moves(targets: list[Register], sources: list[Register]) -> list[syntax.Instruction]:
     return [_make("mov.b64", t, s) for t, s in zip(targets, sources, strict=False)]
 
 
-def link(module: Module, name: str) -> Program:
+def link(module: syntax.Module, name: str) -> Program:
     """Join the kernel `name` and the functions that it calls into a program."""
     kernel = module.functions.get(name)
     if kernel is None or not kernel.is_kernel:
@@ -97,7 +83,7 @@ def link(module: Module, name: str) -> Program:
 class _Linker:
     """The state of linking one kernel: each function's blocks, and where it returns to."""
 
-    def __init__(self, module: Module, kernel: Function) -> None:
+    def __init__(self, module: syntax.Module, kernel: syntax.Function) -> None:
         self.module, self.kernel = module, kernel
         self.variables = dict(module.variables)
         self.rewriter = Rewriter(module, kernel, self.variables)
@@ -134,21 +120,21 @@ class _Linker:
         ends = [b.instructions[-1] for b in self.bodies[name] if b.last_opcode == "call"]
         return [self.read_call(instruction).callee for instruction in ends]
 
-    def read_call(self, instruction: Instruction) -> _Call:
-        def words(group: list[Operand]) -> list[Register]:
-            names = [s.name for s in leaves(tuple(group)) if isinstance(s, Symbol)]
+    def read_call(self, instruction: syntax.Instruction) -> _Call:
+        def words(group: list[syntax.Operand]) -> list[Register]:
+            names = [s.name for s in syntax.leaves(tuple(group)) if isinstance(s, Symbol)]
             return [w for n in names if n in self.variables for w in _words(self.variables[n])]
 
         operands = list(instruction.sources)
-        results = [operands.pop(0)] if operands and isinstance(operands[0], Group) else []
+        results = [operands.pop(0)] if operands and isinstance(operands[0], syntax.Group) else []
         if not operands or not isinstance(operands[0], Symbol):
             where = instruction.where
             raise Unsupported("virtual functions and function pointers", where.file, where.line)
-        if not all(isinstance(s, Symbol) for s in leaves(instruction.sources)):
+        if not all(isinstance(s, Symbol) for s in syntax.leaves(instruction.sources)):
             raise Unsupported("calls that pass registers in place of parameters")
         return _Call(operands[0].name, words(results), words(operands[1:2]))
 
-    def normalise(self, item: Instruction | Label) -> Iterator[Instruction | Label]:
+    def normalise(self, item: syntax.Instruction | Label) -> Iterator[syntax.Instruction | Label]:
         """Rewrite an instruction so that every register it reads or writes is an operand."""
         if isinstance(item, Label):
             yield item
@@ -159,7 +145,7 @@ class _Linker:
                 yield item
             elif call.callee in BUILT_IN:
                 results, arguments = tuple(call.results), tuple(call.arguments)
-                yield Instruction(
+                yield syntax.Instruction(
                     BUILT_IN[call.callee], (), results, arguments, item.where, item.guard
                 )
             else:
@@ -175,7 +161,7 @@ class _Linker:
         else:
             yield item
 
-    def parameter_access(self, item: Instruction) -> Iterator[Instruction]:
+    def parameter_access(self, item: syntax.Instruction) -> Iterator[syntax.Instruction]:
         """Rewrite `ld.param` or `st.param` as our own `argument`, `extract` or `insert`."""
         match item.opcode, item.targets, item.sources, item.types:
             case "ld", (data,), (Address(Symbol(name), start),), [type_] if name in self.variables:
@@ -184,8 +170,8 @@ class _Linker:
                 pass
             case _:
                 raise Unsupported("parameters addressed through a register")
-        variable, width = self.variables[name], max(TYPE_BITS[type_] // 8, 1)
-        for k, value in enumerate(leaves((data,))):
+        variable, width = self.variables[name], max(syntax.TYPE_BITS[type_] // 8, 1)
+        for k, value in enumerate(syntax.leaves((data,))):
             offset = start + k * width
             if not 0 <= offset <= variable.size - width or offset % width:
                 raise MalformedPtx("the PTX reaches outside a parameter")
@@ -228,7 +214,7 @@ class _Linker:
             blocks.append(back)
         return blocks
 
-    def add_stack(self, name: str) -> tuple[list[Instruction], list[Instruction]]:
+    def add_stack(self, name: str) -> tuple[list[syntax.Instruction], list[syntax.Instruction]]:
         """Give each call of a recursive function its own local memory.
 
         Returns the code that saves the function's registers, and the code that restores them.
@@ -239,7 +225,7 @@ class _Linker:
         )
         depth, slot = Register(f"%depth {name}", 64), Register("%slot", 64)
 
-        def frame_of(target: Operand, variable: Variable) -> Instruction:
+        def frame_of(target: syntax.Operand, variable: syntax.Variable) -> syntax.Instruction:
             size = -(-variable.size // variable.align) * variable.align
             self.variables[variable.name] = replace(
                 variable, size=size * limits.RECURSION_DEPTH, frame_size=size
@@ -249,11 +235,11 @@ class _Linker:
         for block in blocks:
             for k, item in enumerate(block.instructions):
                 match item:
-                    case Instruction("mov", _, (target,), (Symbol(local),)) if (
+                    case syntax.Instruction("mov", _, (target,), (Symbol(local),)) if (
                         variable := self.module.variables.get(local)
                     ) and variable.space == "local":
                         block.instructions[k] = frame_of(target, variable)
-        locate = frame_of(slot, Variable(STACK + name, "local", 8 * len(live), 8))
+        locate = frame_of(slot, syntax.Variable(STACK + name, "local", 8 * len(live), 8))
         save, restore = [locate], [_make("sub.u64", depth, depth, Immediate(1)), locate]
         for k, register in enumerate(live):
             place, held = Address(slot, 8 * k), register
@@ -278,38 +264,38 @@ class _Linker:
         blocks[-1].following = last
         return blocks
 
-    def in_use(self, blocks: list[Block]) -> list[Variable]:
+    def in_use(self, blocks: list[Block]) -> list[syntax.Variable]:
         """The variables that the blocks name, directly or through another's initial value."""
 
         def referred_to(name: str) -> list[str]:
             variable = self.variables.get(name)
             return [r.symbol.name for r in variable.relocations] if variable else []
 
-        operands = (s for b in blocks for i in b.instructions for s in leaves(i.sources))
+        operands = (s for b in blocks for i in b.instructions for s in syntax.leaves(i.sources))
         names = reachable((s.name for s in operands if isinstance(s, Symbol)), referred_to)
         return [v for v in self.variables.values() if v.name in names and v.space != "param"]
 
 
-def _elements(vector: Instruction) -> list[Instruction]:
+def _elements(vector: syntax.Instruction) -> list[syntax.Instruction]:
     """Split a vector load or store into one access per element.
 
     Each element is then checked by itself, or skipped if unused. PTX ISA, "Memory Operations on
     Vector Data Types", also models a vector access as scalar ones.
     """
     match vector.targets, vector.sources, vector.types:
-        case ((Group(items),), (Address(base, start),), [type_]) | (
+        case ((syntax.Group(items),), (Address(base, start),), [type_]) | (
             (),
-            (Address(base, start), Group(items)),
+            (Address(base, start), syntax.Group(items)),
             [type_],
         ) if f"v{len(items)}" in vector.modifiers:
             pass
         case _:
             raise MalformedPtx(f"the PTX instruction {vector.name[:60]} has wrong operands")
-    width, parts = TYPE_BITS[type_] // 8, []
+    width, parts = syntax.TYPE_BITS[type_] // 8, []
     if not 0 < width * len(items) <= 16:
         raise Unsupported(f"the PTX instruction {vector.name[:60]}")
     modifiers = tuple(m for m in vector.modifiers if m not in ("v2", "v4"))
-    whole = Span(start, width * len(items))
+    whole = syntax.Span(start, width * len(items))
     for k, item in enumerate(items):
         address = Address(base, start + k * width)
         targets, sources = ((item,), (address,)) if vector.targets else ((), (address, item))

@@ -5,19 +5,8 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pytest_cudagrader.device.emulator.ptx.syntax import (
-    Address,
-    Function,
-    Group,
-    Immediate,
-    Instruction,
-    Label,
-    Module,
-    Operand,
-    Register,
-    Symbol,
-    Variable,
-)
+from pytest_cudagrader.device.emulator.ptx import syntax
+from pytest_cudagrader.device.emulator.ptx.syntax import Address, Group, Instruction, Label, Operand
 from pytest_cudagrader.system.errors import Unsupported
 
 Item = Instruction | Label
@@ -25,7 +14,7 @@ ORDERS, SCOPES = ("relaxed", "acquire", "release", "acq_rel"), ("cta", "gpu", "s
 # The suffix of the constant variable that holds a kernel's parameter, if its address is taken.
 ADDRESSED = "@"
 # The shared memory that a GPU keeps for each block. Cooperative groups' large tiles use it.
-RESERVED = Variable("%reserved_smem_offset_1", "shared", 1024, 16)
+RESERVED = syntax.Variable("%reserved_smem_offset_1", "shared", 1024, 16)
 
 
 def function_address(name: str) -> int:
@@ -45,7 +34,9 @@ def _like(model: Instruction, name: str, target: Operand | None, *sources: Opera
 class Rewriter:
     """Rewrites the instructions of one kernel and its callees. It may add to `variables`."""
 
-    def __init__(self, module: Module, kernel: Function, variables: dict[str, Variable]) -> None:
+    def __init__(
+        self, module: syntax.Module, kernel: syntax.Function, variables: dict[str, syntax.Variable]
+    ) -> None:
         self._module, self._variables = module, variables
         self._parameters = {parameter.name: parameter for parameter in kernel.parameters}
         self._numbers = itertools.count()
@@ -65,45 +56,45 @@ class Rewriter:
     def _with_addresses(self, item: Instruction) -> Instruction:
         """Gives an address to a function, a parameter or the reserved memory, if one is taken."""
         match item.opcode, item.sources:
-            case "mov", (Symbol(name),) if name in self._module.functions:
-                return replace(item, sources=(Immediate(function_address(name)),))
-            case "mov", (Symbol(RESERVED.name),):
+            case "mov", (syntax.Symbol(name),) if name in self._module.functions:
+                return replace(item, sources=(syntax.Immediate(function_address(name)),))
+            case "mov", (syntax.Symbol(RESERVED.name),):
                 self._variables[RESERVED.name] = RESERVED
-            case "mov" | "cvta", (Symbol(name, offset),) if name in self._parameters:
+            case "mov" | "cvta", (syntax.Symbol(name, offset),) if name in self._parameters:
                 held = replace(self._parameters[name], name=name + ADDRESSED, space="const")
                 self._variables[held.name] = held
-                return _like(item, "mov.b64", item.targets[0], Symbol(held.name, offset))
-            case ("cvta", _) | ("ld", (Address(Register()),)):
+                return _like(item, "mov.b64", item.targets[0], syntax.Symbol(held.name, offset))
+            case ("cvta", _) | ("ld", (Address(syntax.Register()),)):
                 modifiers = ("const" if m.startswith("param") else m for m in item.modifiers)
                 return replace(item, modifiers=tuple(modifiers))
         return item
 
-    def _label(self) -> Symbol:
-        return Symbol(f"$rewritten {next(self._numbers)}")
+    def _label(self) -> syntax.Symbol:
+        return syntax.Symbol(f"$rewritten {next(self._numbers)}")
 
     def _sizes(self, groups: list[Operand]) -> list[int]:
         symbols = (s for group in groups if isinstance(group, Group) for s in group.items)
-        known = (self._variables.get(s.name) for s in symbols if isinstance(s, Symbol))
+        known = (self._variables.get(s.name) for s in symbols if isinstance(s, syntax.Symbol))
         return [variable.size for variable in known if variable]
 
     def _call(self, item: Instruction) -> Iterator[Item]:
         """Turns an indirect call into a chain of direct calls to the functions whose signature fits."""
-        position = next((k for k, s in enumerate(item.sources) if isinstance(s, Register)), None)
-        if position is None or item.guard:
+        found = (k for k, source in enumerate(item.sources) if isinstance(source, syntax.Register))
+        if (position := next(found, None)) is None or item.guard:
             yield item
             return
         results, pointer = list(item.sources[:position]), item.sources[position]
         arguments: list[Operand] = [s for s in item.sources[position:] if isinstance(s, Group)]
-        differs, done = Register("%differs", 1), self._label()
+        differs, done = syntax.Register("%differs", 1), self._label()
         for name, function in self._module.functions.items():
             sizes = [variable.size for variable in (*function.results, *function.parameters)]
             if not function.is_kernel and sizes == self._sizes(results + arguments):
                 other = self._label()
                 yield _like(
-                    item, "setp.ne.b64", differs, pointer, Immediate(function_address(name))
+                    item, "setp.ne.b64", differs, pointer, syntax.Immediate(function_address(name))
                 )
                 yield replace(_like(item, "bra", None, other), guard=differs)
-                yield replace(item, sources=(*results, Symbol(name), *arguments))
+                yield replace(item, sources=(*results, syntax.Symbol(name), *arguments))
                 yield from (_like(item, "bra", None, done), Label(other.name))
         yield from (_like(item, "trap", None), Label(done.name))
 
@@ -113,10 +104,10 @@ class Rewriter:
             return
         target, *rest = (*item.targets, *item.sources) or (None,)
         match target, rest:
-            case Address(), [Address() as source, Immediate(4 | 8 | 16 as size), *given] if (
-                "bulk" not in item.modifiers and given in ([], [Immediate(size)])
+            case Address(), [Address() as source, syntax.Immediate(4 | 8 | 16 as size), *given] if (
+                "bulk" not in item.modifiers and given in ([], [syntax.Immediate(size)])
             ):
-                words = Group(tuple(Register(f"%copied{k}", 32) for k in range(size // 4)))
+                words = Group(tuple(syntax.Register(f"%copied{k}", 32) for k in range(size // 4)))
                 data, form = (words, f"v{size // 4}.b32") if size > 4 else (words.items[0], "b32")
                 yield _like(item, f"ld.global.{form}", data, source)
                 yield _like(item, f"st.shared.{form}", None, target, data)
