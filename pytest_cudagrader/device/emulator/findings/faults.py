@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pytest_cudagrader.device.emulator.costs.line_counters import label_for
 from pytest_cudagrader.device.emulator.launch.execution import Execution
-from pytest_cudagrader.device.emulator.runtime.layout import Fault
+from pytest_cudagrader.device.emulator.runtime.layout import SERIAL_SHIFT, THREAD_BITS, Fault
 from pytest_cudagrader.records.places import Element, Location, Thread
 from pytest_cudagrader.records.trace import Dim3
 
@@ -24,6 +24,12 @@ class FaultRow(NamedTuple):
     extent: Sequence[int] = ()
     lowest: Sequence[int] = ()
     highest: Sequence[int] = ()
+
+    @property
+    def other(self) -> "FaultRow":
+        """A race's other access."""
+        serial, thread = self.other_stamp >> SERIAL_SHIFT, self.other_stamp % (1 << THREAD_BITS)
+        return self._replace(site=self.other_site, serial=serial, thread=thread)
 
     @property
     def sites(self) -> tuple[int, ...]:

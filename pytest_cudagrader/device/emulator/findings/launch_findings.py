@@ -7,11 +7,8 @@ from itertools import combinations_with_replacement
 from math import prod
 from typing import NamedTuple
 
-from pytest_cudagrader.device.emulator.costs.line_counters import (
-    OPERATIONS,
-    label_for,
-    operation_at,
-)
+from pytest_cudagrader.device.emulator.costs import line_counters
+from pytest_cudagrader.device.emulator.costs.line_counters import OPERATIONS, operation_at
 from pytest_cudagrader.device.emulator.findings import overruns
 from pytest_cudagrader.device.emulator.findings.faults import FaultContext, FaultRow
 from pytest_cudagrader.device.emulator.findings.overruns import Overrun
@@ -20,18 +17,8 @@ from pytest_cudagrader.device.emulator.launch.execution import Execution
 from pytest_cudagrader.device.emulator.launch.watchdog import stuck_at
 from pytest_cudagrader.device.emulator.memory.regions import Region, region_number
 from pytest_cudagrader.device.emulator.ptx.lines import VENDORS
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    LANES,
-    SERIAL_SHIFT,
-    THREAD_BITS,
-    WRITTEN,
-    Action,
-    Collective,
-    Fault,
-    Memory,
-    Site,
-    Status,
-)
+from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime.layout import Action, Fault, Memory, Site, Status
 from pytest_cudagrader.records.findings import NOTE, Fact, Finding
 from pytest_cudagrader.records.places import Element, Location
 from pytest_cudagrader.records.trace import ArrayLabel
@@ -85,7 +72,7 @@ def _was_copied_short(region: Region, label: ArrayLabel) -> bool:
     """Whether the written prefix of an array has as many bytes as the array has elements."""
     if region.memory != Memory.GLOBAL or region.written is None or label.itemsize == 1:
         return False
-    copied = int((region.written[: region.size] == WRITTEN).argmin())
+    copied = int((region.written[: region.size] == layout.WRITTEN).argmin())
     return copied * label.itemsize == region.size
 
 
@@ -135,10 +122,9 @@ class _Examiner(FaultContext):
 
     def is_volatile_in_warp(self, fault: FaultRow) -> bool:
         """Whether a race is between volatile accesses of one warp, as in the classic reduction."""
-        serial, thread = fault.other_stamp >> SERIAL_SHIFT, fault.other_stamp % (1 << THREAD_BITS)
-        sites = (self.sites[site].instruction for site in (fault.site, fault.other_site))
-        same_warp = (serial, thread // LANES) == (fault.serial, fault.thread // LANES)
-        return same_warp and any("volatile" in site.modifiers for site in sites)
+        sites = (self.sites[site].instruction for site in fault.sites)
+        warps = {(side.serial, side.thread // layout.LANES) for side in (fault, fault.other)}
+        return len(warps) == 1 and any("volatile" in site.modifiers for site in sites)
 
     def is_warp_synchronous(self, fault: FaultRow) -> bool:
         allowed = self.execution.config.warp_synchronous and fault.kind == Fault.RACE
@@ -244,7 +230,7 @@ class _Examiner(FaultContext):
     def ran_past_site(self, fault: FaultRow) -> bool:
         """Whether an exited thread skipped the site and ran on, as opposed to returning early."""
         site = self.sites[fault.site]
-        if (site.action, site.operation) == (Action.COLLECTIVE, Collective.SYNC):
+        if (site.action, site.operation) == (Action.COLLECTIVE, layout.Collective.SYNC):
             return False  # A warp barrier exchanges nothing, and library reductions skip one.
         waited, last = site.block, fault.other_site
         later = self.kernel.later_blocks
@@ -286,7 +272,7 @@ class _Examiner(FaultContext):
             raise Unsupported(f"recursion more than {limits.RECURSION_DEPTH} calls deep")
         if variable and variable[0].external:
             return outside("outside-dynamic-shared", "pass-dynamic-bytes", size=region.size)
-        label = label_for(self.execution, region, fault.address)
+        label = line_counters.label_for(self.execution, region, fault.address)
         if not label.shape:
             byte = fault.address - region.base
             return outside("outside-allocation", "check-index", byte=byte, size=region.size)
@@ -346,9 +332,8 @@ class _Examiner(FaultContext):
 
     def race(self, fault: FaultRow) -> Finding:
         """The finding for two unordered accesses, placed at a store if either is one."""
-        serial, thread = fault.other_stamp >> SERIAL_SHIFT, fault.other_stamp % (1 << THREAD_BITS)
-        other = fault._replace(site=fault.other_site, serial=serial, thread=thread)
-        one, two = sorted((fault, other), key=lambda f: self.sites[f.site].action != Action.STORE)
+        sides = fault, fault.other
+        one, two = sorted(sides, key=lambda f: self.sites[f.site].action != Action.STORE)
         is_volatile = self.is_volatile_in_warp(fault)
         remedy = "volatile-orders-nothing" if is_volatile else self.race_remedy(one, two)
         return self.access(
@@ -363,7 +348,7 @@ class _Examiner(FaultContext):
 
     def race_remedy(self, one: FaultRow, two: FaultRow) -> str:
         same_line = self.where(one.site) == self.where(two.site)
-        same_warp = one.thread // LANES == two.thread // LANES
+        same_warp = one.thread // layout.LANES == two.thread // layout.LANES
         if all(self.sites[side.site].action == Action.ATOMIC for side in (one, two)):
             return "widen-scope"
         waited = [self.follows_volatile_flag(side.site) for side in (one, two)]
@@ -402,7 +387,7 @@ class _Examiner(FaultContext):
         if self.sites[fault.site].action in OPERATIONS:
             region = self.execution.find(fault.address)
             remedy = FILL.get(region.memory if region else Memory.GLOBAL, "fill-global")
-            label = region and label_for(self.execution, region, fault.address)
+            label = region and line_counters.label_for(self.execution, region, fault.address)
             if self.kernel.is_cpp and region and label and _was_copied_short(region, label):
                 remedy = "copy-bytes"
             alike, left_at = self.with_same_cause(fault), self.early_return(fault)
@@ -436,7 +421,7 @@ class _Examiner(FaultContext):
         return self.finding(fault, "barrier-divergence", "skips-barrier", "same-barrier")
 
     def wrong_mask(self, fault: FaultRow, symptom: str, /, **facts: Fact) -> Finding:
-        lane = fault.thread % LANES
+        lane = fault.thread % layout.LANES
         return self.finding(fault, "warp-mask", symptom, "right-mask", lane=lane, **facts)
 
     def not_in_mask(self, fault: FaultRow) -> Finding:
