@@ -1,6 +1,13 @@
 """Carries out a warp's memory request. No address is used before it is checked against a region."""
 
-from pytest_cudagrader.device.emulator.runtime import dry_run, happens_before, races, racing_values
+from pytest_cudagrader.device.emulator.runtime import (
+    dry_run,
+    happens_before,
+    layout,
+    pointers,
+    races,
+    racing_values,
+)
 from pytest_cudagrader.device.emulator.runtime.bounds_check import (
     is_allowed,
     region_by_number,
@@ -8,35 +15,9 @@ from pytest_cudagrader.device.emulator.runtime.bounds_check import (
     validate,
 )
 from pytest_cudagrader.device.emulator.runtime.coalescing import count
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    ALL_LANES,
-    DATA,
-    LANES,
-    Action,
-    Atomic,
-    Fault,
-    Launch,
-    Memory,
-    Region,
-    Site,
-    Stage,
-    Warp,
-)
+from pytest_cudagrader.device.emulator.runtime.layout import DATA, LANES, Action, Region, Site, Warp
 from pytest_cudagrader.device.emulator.runtime.load_store import load, store, update
-from pytest_cudagrader.device.emulator.runtime.pointers import (
-    address_of,
-    block_at,
-    count_lanes,
-    first_lane,
-    inlined,
-    launch_at,
-    native,
-    noinline,
-    poke,
-    region_at,
-    site_at,
-    stage_at,
-)
+from pytest_cudagrader.device.emulator.runtime.pointers import first_lane, inlined, native, noinline
 from pytest_cudagrader.device.emulator.runtime.reporting import report, report_overrun
 from pytest_cudagrader.device.emulator.runtime.undefined import (
     mark_stored,
@@ -57,7 +38,7 @@ def write(warp: Warp, site: Site, region: Region, number: int, position: int, sp
         store(warp, site, region, number, position, spacing, 8)
     else:
         store(warp, site, region, number, position, spacing, site.width)
-    launch_at(warp.launch, 0).changes += 1
+    pointers.launch_of(warp).changes += 1
     warp.polls = 0
 
 
@@ -85,11 +66,11 @@ def check_operands(warp: Warp, site: Site, number: int, undefined: int, spacing:
     An address is a use, and so is any operand of a compare-and-swap. A dry run tracks undefined
     values only through local memory, so for it any other store is a use too.
     """
-    must_report = launch_at(warp.launch, 0).is_dry_run and not (
+    must_report = pointers.launch_of(warp).is_dry_run and not (
         spacing and site.action == Action.STORE
     )
     used = undefined
-    if site.action != Action.LOAD and site.operation != Atomic.CAS and not must_report:
+    if site.action != Action.LOAD and site.operation != layout.Atomic.CAS and not must_report:
         used &= warp.undefined_address
     if used:
         use_undefined(warp, number, used)
@@ -99,7 +80,7 @@ def check_operands(warp: Warp, site: Site, number: int, undefined: int, spacing:
 @noinline
 def synchronise_on_flag(warp: Warp, site: Site, number: int, address: int) -> None:
     """Let a volatile load acquire, or a volatile store release, as a relaxed atomic does."""
-    launch, rest, reads = launch_at(warp.launch, 0), site.lanes, int(site.action == Action.LOAD)
+    launch, rest, reads = pointers.launch_of(warp), site.lanes, int(site.action == Action.LOAD)
     if not happens_before.is_new_poll(warp, number, address, rest) or not launch.fenced:
         return
     while rest:
@@ -111,22 +92,22 @@ def synchronise_on_flag(warp: Warp, site: Site, number: int, address: int) -> No
 @inlined
 def perform(warp: Warp, site: Site, number: int, address: int, request: int, undefined: int) -> int:
     """Count and perform a validated request. Returns the lanes whose result is undefined."""
-    launch, region = launch_at(warp.launch, 0), region_at(site.region, 0)
-    position, spacing, slot = address - region.base, 0, block_at(warp.block, 0).slot
+    launch, region = pointers.launch_of(warp), pointers.region_at(site.region, 0)
+    position, spacing, slot = address - region.base, 0, pointers.block_of(warp).slot
     if site.request_size:
         count(warp, site, region, address + site.request_shift, request)
-    if region.memory == Memory.SHARED:
+    if region.memory == layout.Memory.SHARED:
         position += slot * region.stride
         if site.action != Action.LOAD:
-            region.changed_epoch = block_at(warp.block, 0).epoch
+            region.changed_epoch = pointers.block_of(warp).epoch
             if launch.deferred_count:
                 races.flush_deferred_loads(launch)
-    elif region.memory == Memory.LOCAL:
+    elif region.memory == layout.Memory.LOCAL:
         spacing = region.stride
         position += (slot * launch.warps_per_block + warp.index) * LANES * spacing
     elif (
         launch.is_dry_run
-        and region.memory == Memory.GLOBAL
+        and region.memory == layout.Memory.GLOBAL
         and not dry_run.should_perform(launch, site, region, position)
     ):
         return 0
@@ -161,7 +142,7 @@ def perform_by_region(warp: Warp, site: Site, number: int, lanes: int, undefined
     Lanes at fault are reported; they read zeros and write nothing. An address must be a multiple of
     the access's size (PTX ISA, "Addresses as Operands").
     """
-    launch = launch_at(warp.launch, 0)
+    launch = pointers.launch_of(warp)
     request, found, size = lanes, 0, site.width
     for lane in range(LANES):
         address = warp.address[lane] + site.offset
@@ -171,13 +152,13 @@ def perform_by_region(warp: Warp, site: Site, number: int, lanes: int, undefined
         if not 0 <= address - region.base <= region.size - size:
             report_overrun(warp, number, lane, address, region_number(address))
         elif address + site.vector_offset & site.alignment:
-            report(warp, Fault.MISALIGNED, number, lane, address, -1, 0)
+            report(warp, layout.Fault.MISALIGNED, number, lane, address, -1, 0)
         elif not is_allowed(site, region):
-            report(warp, Fault.WRONG_MEMORY, number, lane, address, -1, 0)
+            report(warp, layout.Fault.WRONG_MEMORY, number, lane, address, -1, 0)
         else:
             continue
         lanes &= ~(1 << lane)
-        poke(address_of(warp) + DATA + lane * size, size, 0)
+        pointers.poke(pointers.address_of(warp) + DATA + lane * size, size, 0)
     while lanes:
         address, together = warp.address[first_lane(lanes)] + site.offset, 0
         for lane in range(LANES):
@@ -192,11 +173,11 @@ def perform_by_region(warp: Warp, site: Site, number: int, lanes: int, undefined
 
 
 @inlined
-def update_pattern(stage: Stage, given: Stage, lanes: int) -> None:
+def update_pattern(stage: layout.Stage, given: layout.Stage, lanes: int) -> None:
     """Start a new `pattern` in a stage, unless the `given` addresses repeat its current one."""
     stage.first = first = given.address[first_lane(lanes)]
     differences = 0
-    if lanes == ALL_LANES:
+    if lanes == layout.ALL_LANES:
         for lane in range(LANES):
             differences |= given.address[lane] - first ^ stage.delta[lane]
     else:
@@ -209,8 +190,8 @@ def update_pattern(stage: Stage, given: Stage, lanes: int) -> None:
 
 
 @noinline
-def validate_staged(warp: Warp, site: Site, number: int, stage: Stage, shift: int) -> bool:
-    given = stage_at(launch_at(warp.launch, 0).stages, site.leader)
+def validate_staged(warp: Warp, site: Site, number: int, stage: layout.Stage, shift: int) -> bool:
+    given = pointers.stage_at(pointers.launch_of(warp).stages, site.leader)
     for lane in range(LANES):
         warp.address[lane] = given.address[lane] + shift
     site.pattern = stage.pattern
@@ -218,11 +199,11 @@ def validate_staged(warp: Warp, site: Site, number: int, stage: Stage, shift: in
 
 
 @inlined
-def way_of(launch: Launch, lanes: int) -> int:
+def way_of(launch: layout.Launch, lanes: int) -> int:
     """The row offset of the way that a site or a stage uses for this set of active lanes."""
-    if lanes == ALL_LANES:
+    if lanes == layout.ALL_LANES:
         return 0
-    count = count_lanes(lanes)
+    count = pointers.count_lanes(lanes)
     return int(launch.way_rows * (1 + (count < 16) + (count < 8) + (count < 4) + (count < 2)))
 
 
@@ -234,13 +215,13 @@ def request(warp: Warp, number: int, masks: int, shift: int) -> int:
     in its low 32 bits, and the lanes whose operands are undefined in its high 32. Returns the lanes
     whose result is undefined.
     """
-    launch = launch_at(warp.launch, 0)
-    lanes, undefined = masks & ALL_LANES, masks >> LANES & ALL_LANES
+    launch = pointers.launch_of(warp)
+    lanes, undefined = masks & layout.ALL_LANES, masks >> LANES & layout.ALL_LANES
     way = way_of(launch, lanes)
-    site = site_at(launch.sites, number + way)
-    stage = stage_at(launch.stages, site.leader + way)
+    site = pointers.site_at(launch.sites, number + way)
+    stage = pointers.stage_at(launch.stages, site.leader + way)
     if site.leader == number:
-        update_pattern(stage, stage_at(launch.stages, number), lanes)
+        update_pattern(stage, pointers.stage_at(launch.stages, number), lanes)
     address = stage.first + shift + site.offset
     is_cached = site.pattern == stage.pattern and site.valid_alignments >> (address & 31) & 1 != 0
     if (is_cached and site.lowest <= address <= site.highest) or validate_staged(
@@ -250,7 +231,7 @@ def request(warp: Warp, number: int, masks: int, shift: int) -> int:
     else:
         found = perform_by_region(warp, site, number, lanes, undefined)
     if site.polls:
-        site = site_at(launch.sites, number)
+        site = pointers.site_at(launch.sites, number)
         warp.polls = warp.polls + site.polls if address == site.last_address else 0
         site.last_address = address
         if warp.polls >= SPINNING:

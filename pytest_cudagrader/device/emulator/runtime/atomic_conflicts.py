@@ -3,9 +3,9 @@
 The rules were measured on an H100, by benchmarks/ladders/fitted/collisions.py.
 """
 
-from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime import layout, pointers
 from pytest_cudagrader.device.emulator.runtime.layout import TICKS_PER_STEP, Collision, Site, Warp
-from pytest_cudagrader.device.emulator.runtime.pointers import i64, launch_at, native, noinline
+from pytest_cudagrader.device.emulator.runtime.pointers import i64, native, noinline
 
 # The ticks that each further lane takes, when all lanes add floats at one address.
 FLOAT_TICKS = 12
@@ -48,7 +48,7 @@ def queue_in_l2(warp: Warp, site: Site, buckets: int, offset: int) -> int:
 
     A bucket serves one sector at a time, in one step for each lane on the sector's busiest address.
     """
-    launch, sent, start = launch_at(warp.launch, 0), 0, 0
+    launch, sent, start = pointers.launch_of(warp), 0, 0
     while start < site.active:
         first, stop = offset + site.delta[site.order[start]], start + 1
         while stop < site.active and offset + site.delta[site.order[stop]] >> 5 == first >> 5:

@@ -1,22 +1,15 @@
 """Validates requests, and caches the valid range so that a repeated pattern needs one comparison."""
 
-from pytest_cudagrader.device.emulator.runtime import layout, races, shadow_intervals
-from pytest_cudagrader.device.emulator.runtime.coalescing import (
-    cache_pattern,
-    prepare_count,
-    repeats_pattern,
+from pytest_cudagrader.device.emulator.runtime import (
+    coalescing,
+    layout,
+    pointers,
+    races,
+    shadow_intervals,
 )
+from pytest_cudagrader.device.emulator.runtime.coalescing import cache_pattern, prepare_count
 from pytest_cudagrader.device.emulator.runtime.layout import Launch, Memory, Region, Site, Warp
-from pytest_cudagrader.device.emulator.runtime.pointers import (
-    address_of,
-    block_at,
-    first_lane,
-    i64,
-    inlined,
-    launch_at,
-    native,
-    region_at,
-)
+from pytest_cudagrader.device.emulator.runtime.pointers import first_lane, i64, inlined, native
 from pytest_cudagrader.device.emulator.runtime.reporting import call_python
 
 
@@ -39,7 +32,8 @@ def is_allowed(site: Site, region: Region) -> bool:
 
 @inlined
 def region_by_number(launch: Launch, index: int) -> Region:
-    return region_at(launch.windows if index < layout.WINDOW_REGIONS else launch.regions, index)
+    table = launch.windows if index < layout.WINDOW_REGIONS else launch.regions
+    return pointers.region_at(table, index)
 
 
 @inlined
@@ -71,7 +65,7 @@ def release_regions(launch: Launch) -> None:
 @inlined
 def prepare(warp: Warp, site: Site, region: Region, index: int) -> None:
     """Have Python allocate the region's cache-model table and shadow memory, where needed."""
-    launch = launch_at(warp.launch, 0)
+    launch = pointers.launch_of(warp)
     if not region.prepared:
         first_use(launch, region, index)
     if launch.is_dry_run:
@@ -93,9 +87,9 @@ def prepare(warp: Warp, site: Site, region: Region, index: int) -> None:
 @native
 def validate(warp: Warp, site: Site, number: int, lanes: int) -> bool:
     """Whether the lanes all make valid accesses to one region, at the addresses in `Warp.address`."""
-    launch = launch_at(warp.launch, 0)
-    if not repeats_pattern(site, warp, lanes):
-        if launch.deferred_count and site.deferred_epoch == block_at(warp.block, 0).epoch:
+    launch = pointers.launch_of(warp)
+    if not coalescing.repeats_pattern(site, warp, lanes):
+        if launch.deferred_count and site.deferred_epoch == pointers.block_of(warp).epoch:
             races.flush_deferred_loads(launch)
         cache_pattern(site, warp, lanes)
     address = warp.address[first_lane(lanes)] + site.offset
@@ -111,7 +105,7 @@ def validate(warp: Warp, site: Site, number: int, lanes: int) -> bool:
     region.seen |= site.action
     if site.request_size:
         prepare_count(launch, site, number, index, region.memory, address + site.request_shift)
-    known = site.valid_alignments if site.region == address_of(region) else 0
-    site.valid_alignments, site.region = known | 1 << (address & 31), address_of(region)
+    known = site.valid_alignments if site.region == pointers.address_of(region) else 0
+    site.valid_alignments, site.region = known | 1 << (address & 31), pointers.address_of(region)
     site.lowest, site.highest = lowest, highest
     return True

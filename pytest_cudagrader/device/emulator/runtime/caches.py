@@ -10,17 +10,10 @@ reuse distance exceeds its block's, or its warp's, share of the cache. Reads cau
 counted separately, as `rereads`, because marks ignore them.
 """
 
-from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime import layout, pointers
 from pytest_cudagrader.device.emulator.runtime.clocks import wait_for_miss
 from pytest_cudagrader.device.emulator.runtime.layout import SERIAL_SHIFT, Action, Site, Tally, Warp
-from pytest_cudagrader.device.emulator.runtime.pointers import (
-    block_at,
-    count_lanes,
-    i64,
-    inlined,
-    launch_at,
-    noinline,
-)
+from pytest_cudagrader.device.emulator.runtime.pointers import count_lanes, i64, inlined, noinline
 
 IN_L1, READ, WRITTEN, IN_L2, FILLS = 0, 4, 8, 12, 16
 SECTORS, MASKS, LAST_FILL = 15, (1 << FILLS) - 1, (1 << SERIAL_SHIFT - FILLS) - 1
@@ -61,12 +54,12 @@ def keep_recent_blocks(launch: layout.Launch, done: int) -> None:
 @inlined
 def reuse_distance(warp: Warp, stamp: int) -> int:
     """The lines that the block would have brought into L1 since the access with this stamp."""
-    launch = launch_at(warp.launch, 0)
+    launch = pointers.launch_of(warp)
     fills = launch.l1_fills - (stamp >> FILLS) & LAST_FILL
     if fills < launch.l1_fills - warp.slice_fills:
         return int(fills * launch.warps_per_block)
     # Warps run concurrently on a GPU, so another warp's access since the barrier counts as recent.
-    return int(fills if fills > launch.l1_fills - block_at(warp.block, 0).epoch_fills else 0)
+    return int(fills if fills > launch.l1_fills - pointers.block_of(warp).epoch_fills else 0)
 
 
 @inlined
@@ -78,13 +71,13 @@ def with_pairs(sectors: int) -> int:
 @inlined
 def use_cold_line(warp: Warp, site: Site, tally: Tally, wanted: int) -> int:
     """As `use_line`, for the launch's first use of a line."""
-    launch, count, masks = launch_at(warp.launch, 0), count_lanes(wanted), wanted << IN_L1
+    launch, count, masks = pointers.launch_of(warp), count_lanes(wanted), wanted << IN_L1
     launch.l1_fills += 1
     launch.l2_fills += 1
     if site.action == Action.LOAD:
         tally.l2_reads += count
         tally.l2_read_lines += 1
-        block_at(warp.block, 0).demand[layout.Resource.L2_SECTORS.value] += count
+        pointers.block_of(warp).demand[layout.Resource.L2_SECTORS.value] += count
     else:
         tally.dram_writes += count
         tally.l2_write_lines += 1
@@ -100,7 +93,7 @@ def use_cold_line(warp: Warp, site: Site, tally: Tally, wanted: int) -> int:
 @noinline
 def use_line(warp: Warp, site: Site, tally: Tally, stamp: int, wanted: int) -> int:
     """Count the traffic for the `wanted` sectors of a line, and return its new masks."""
-    launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
+    launch, block = pointers.launch_of(warp), pointers.block_of(warp)
     serial, masks = stamp >> SERIAL_SHIFT, stamp & MASKS
     missing, is_stale = wanted, serial < launch.cached_from
     if serial != block.serial:
@@ -142,7 +135,7 @@ def use_lines(warp: Warp, site: Site, tally: Tally, table: int, offset: int) -> 
 
     `offset` is the first active lane's, in the region whose stamps are at `table`.
     """
-    launch, serial = launch_at(warp.launch, 0), block_at(warp.block, 0).serial
+    launch, serial = pointers.launch_of(warp), pointers.block_of(warp).serial
     if not site.ranges:
         find_ranges(site)
     is_load, ranges, k, lines, previous = site.action == Action.LOAD, site.ranges, 0, 0, -2

@@ -4,18 +4,9 @@ A warp has two clocks, in cycles. `time` takes each load's latency from the cach
 `plain_time`, which gives all loads the same latency, so that an extra load can never shorten it.
 """
 
-from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime import layout, pointers
 from pytest_cudagrader.device.emulator.runtime.layout import L1_CYCLES, L2_CYCLES, Launch, Warp
-from pytest_cudagrader.device.emulator.runtime.pointers import (
-    block_at,
-    cost_at,
-    count_lanes,
-    i64,
-    inlined,
-    launch_at,
-    native,
-    warp_at,
-)
+from pytest_cudagrader.device.emulator.runtime.pointers import count_lanes, i64, inlined, native
 
 # What each further pass through L1 adds to a request's wait.
 PASS_CYCLES = 2
@@ -27,8 +18,9 @@ def charge(warp: Warp, number: int, masks: int) -> int:
 
     `masks` has the active lanes in its low 32 bits, and those that take the branch in its high 32.
     """
-    launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
-    cost, counts = cost_at(launch.costs, number), i64(launch.counts + 8 * layout.COUNTS * number)
+    launch, block = pointers.launch_of(warp), pointers.block_of(warp)
+    cost = pointers.cost_at(launch.costs, number)
+    counts = i64(launch.counts + 8 * layout.COUNTS * number)
     lanes, taking = masks & layout.ALL_LANES, masks >> layout.LANES & layout.ALL_LANES
     counts[0] += 1
     counts[1] += count_lanes(lanes)
@@ -67,10 +59,10 @@ def synchronise_clocks(launch: Launch, block: layout.Block) -> None:
     """Set the clocks of a block's warps to the latest of them, as a barrier does."""
     first, time, plain_time = block.slot * launch.warps_per_block, 0, 0
     for index in range(first, first + launch.warps_per_block):
-        warp = warp_at(launch.warps, index)
+        warp = pointers.warp_at(launch.warps, index)
         time, plain_time = max(time, warp.time), max(plain_time, warp.plain_time)
     for index in range(first, first + launch.warps_per_block):
-        warp = warp_at(launch.warps, index)
+        warp = pointers.warp_at(launch.warps, index)
         warp.time, warp.plain_time = time, plain_time
 
 
@@ -79,7 +71,7 @@ def finish_block(launch: Launch, block: layout.Block) -> None:
     """Add a block's time and demands to the launch's, and leave its slot ready for the next."""
     first, time, plain_time = block.slot * launch.warps_per_block, 0, 0
     for index in range(first, first + launch.warps_per_block):
-        warp = warp_at(launch.warps, index)
+        warp = pointers.warp_at(launch.warps, index)
         time, plain_time = max(time, warp.time), max(plain_time, warp.plain_time)
         warp.time = warp.loaded_at = warp.plain_time = warp.plain_loaded_at = 0
     launch.working_warps = max(launch.working_warps, count_lanes(block.working))

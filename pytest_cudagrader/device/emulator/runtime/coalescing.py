@@ -4,31 +4,16 @@ The rules follow CUDA C++ Programming Guide, "Device Memory Accesses". The globa
 are tested against an H100's, in tests/data/h100.
 """
 
-from pytest_cudagrader.device.emulator.runtime import layout
-from pytest_cudagrader.device.emulator.runtime.atomic_conflicts import (
-    extra_steps,
-    passes_in_shared,
-    queue_in_l2,
-)
+from pytest_cudagrader.device.emulator.runtime import atomic_conflicts, layout, pointers
+from pytest_cudagrader.device.emulator.runtime.atomic_conflicts import extra_steps, queue_in_l2
 from pytest_cudagrader.device.emulator.runtime.caches import use_lines
 from pytest_cudagrader.device.emulator.runtime.clocks import wait_for_passes
 from pytest_cudagrader.device.emulator.runtime.layout import LANES, Action, Memory, Site, Warp
-from pytest_cudagrader.device.emulator.runtime.pointers import (
-    address_of,
-    block_at,
-    count_lanes,
-    first_lane,
-    from_python,
-    i64,
-    inlined,
-    native,
-    site_at,
-    tally_at,
-)
+from pytest_cudagrader.device.emulator.runtime.pointers import first_lane, i64, inlined, native
 from pytest_cudagrader.records.gpus import banks
 
 MAX_DELTA = 1 << 41
-wavefronts = from_python(banks.wavefronts, banks.deepest_bank, banks.shares_with_partner)
+wavefronts = pointers.from_python(banks.wavefronts, banks.deepest_bank, banks.shares_with_partner)
 
 
 @inlined
@@ -148,7 +133,7 @@ def request_cost(warp: Warp, site_address: int, lanes: int) -> int:
 
     The result has the cost in its low byte, and the least possible cost above that byte.
     """
-    site, alignment = site_at(site_address, 0), warp.address[first_lane(lanes)] & 31
+    site, alignment = pointers.site_at(site_address, 0), warp.address[first_lane(lanes)] & 31
     cache_pattern(site, warp, lanes)
     set_cost(site, site.memory, alignment)
     return int(site.needed[alignment] * 256 + site.cost[alignment])
@@ -165,7 +150,7 @@ def count_demands(
     warp: Warp, site: Site, tally: layout.Tally, region: layout.Region, address: int, cost: int
 ) -> None:
     """Count a request's passes through L1 or shared memory, and its traffic to L2 and DRAM."""
-    block, passes = block_at(warp.block, 0), cost
+    block, passes = pointers.block_of(warp), cost
     steps = 0
     if site.action == Action.ATOMIC:
         steps = extra_steps(site)
@@ -184,7 +169,7 @@ def count_demands(
     elif region.memory == Memory.CONSTANT:
         passes = 2 * cost - 1
     elif site.action == Action.ATOMIC:
-        passes = passes_in_shared(site, cost, steps)
+        passes = atomic_conflicts.passes_in_shared(site, cost, steps)
     if passes != 1:
         wait_for_passes(warp, passes)
     tally.l1_passes += passes
@@ -197,9 +182,9 @@ def prepare_count(
 ) -> None:
     """Select the site's tally for a region, and compute its pattern's cost at this address."""
     slot, last = number * layout.TALLIES_PER_SITE, (number + 1) * layout.TALLIES_PER_SITE - 1
-    while slot < last and tally_at(launch.tallies, slot).region not in (0, region):
+    while slot < last and pointers.tally_at(launch.tallies, slot).region not in (0, region):
         slot += 1
-    tally, alignment = tally_at(launch.tallies, slot), address & 31
+    tally, alignment = pointers.tally_at(launch.tallies, slot), address & 31
     if memory != site.cost_memory:
         site.cost_memory = memory
         for k in range(32):
@@ -214,7 +199,7 @@ def prepare_count(
     if not tally.region:
         i64(launch.tallied)[launch.tallied_count] = slot
         launch.tallied_count += 1
-    tally.region, site.tally = region, address_of(tally)
+    tally.region, site.tally = region, pointers.address_of(tally)
 
 
 @inlined
@@ -223,15 +208,15 @@ def count(warp: Warp, site: Site, region: layout.Region, address: int, request: 
 
     `request` has the lanes of a new request, or is 0 for a further part of the same request.
     """
-    tally, words = tally_at(site.tally, 0), words_of(site, region.memory)
+    tally, words = pointers.tally_at(site.tally, 0), words_of(site, region.memory)
     cost = site.cost[address & 31] * words
     tally.requests += request != 0
     if request != layout.ALL_LANES:
-        tally.sparse_requests += 0 < count_lanes(request) < LANES // 2
+        tally.sparse_requests += 0 < pointers.count_lanes(request) < LANES // 2
     tally.lanes += site.active
     tally.cost += cost
     tally.needed += site.needed[address & 31] * words
-    block = block_at(warp.block, 0)
+    block = pointers.block_of(warp)
     block.working |= 1 << warp.index
     if region.memory == Memory.GLOBAL:
         block.sectors += cost

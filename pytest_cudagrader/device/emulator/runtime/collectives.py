@@ -4,19 +4,10 @@ A lane waits until every lane in its member mask has arrived with the same opera
 has exited (PTX ISA, "shfl.sync", "match.sync" and "redux.sync").
 """
 
-from pytest_cudagrader.device.emulator.runtime import lane_groups, layout
+from pytest_cudagrader.device.emulator.runtime import lane_groups, layout, pointers
 from pytest_cudagrader.device.emulator.runtime.atomics import combine
 from pytest_cudagrader.device.emulator.runtime.layout import LANES, Collective, Fault, Warp
-from pytest_cudagrader.device.emulator.runtime.pointers import (
-    address_of,
-    first_lane,
-    groups_at,
-    launch_at,
-    native,
-    noinline,
-    site_at,
-    u32,
-)
+from pytest_cudagrader.device.emulator.runtime.pointers import first_lane, native, noinline, u32
 from pytest_cudagrader.device.emulator.runtime.reporting import report
 from pytest_cudagrader.device.emulator.runtime.stamps import now
 from pytest_cudagrader.device.emulator.runtime.undefined import pass_origin, set_origin
@@ -110,7 +101,7 @@ def order_accesses(warp: Warp, lanes: int) -> None:
     Only `bar.warp.sync` does this: CUDA Programming Guide says of the shuffle, vote, match and reduce
     functions that they give no memory ordering.
     """
-    launch_at(warp.launch, 0).clock += 1
+    pointers.launch_of(warp).clock += 1
     stamp = now(warp)
     if lanes == warp.live:
         warp.epoch = stamp
@@ -157,14 +148,14 @@ def complete_ready(warp: Warp, stuck: int) -> None:
 
     If `stuck`, no more lanes will arrive: the missing ones are reported, and the others go on.
     """
-    sites, rest = launch_at(warp.launch, 0).sites, warp.at_collective
+    sites, rest = pointers.launch_of(warp).sites, warp.at_collective
     while rest:
         leader = first_lane(rest)
         number, members = warp.site[leader], warp.operands[MEMBERS + leader]
-        operation, present = site_at(sites, number).operation, 0
+        operation, present = pointers.site_at(sites, number).operation, 0
         for lane in range(leader, LANES):
             if rest >> lane & 1 and warp.operands[MEMBERS + lane] == members:
-                present |= (site_at(sites, warp.site[lane]).operation == operation) << lane
+                present |= (pointers.site_at(sites, warp.site[lane]).operation == operation) << lane
         rest &= ~present
         missing = members & warp.live & ~present
         if missing:
@@ -179,7 +170,7 @@ def complete_ready(warp: Warp, stuck: int) -> None:
 def arrive(warp: Warp, number: int, lanes: int) -> None:
     """Make lanes wait at the collective at site `number`, keeping their operands."""
     for plane in range(4):
-        given = u32(address_of(warp) + layout.DATA + plane * layout.PLANE_BYTES)
+        given = u32(pointers.address_of(warp) + layout.DATA + plane * layout.PLANE_BYTES)
         for lane in range(LANES):
             if lanes >> lane & 1:
                 warp.operands[plane * LANES + lane] = given[lane]
@@ -190,5 +181,5 @@ def arrive(warp: Warp, number: int, lanes: int) -> None:
                 report(warp, Fault.NOT_IN_MASK, number, lane, members, -1, 0)
     warp.operand_undefined = warp.operand_undefined & ~lanes | warp.new_undefined & lanes
     warp.at_collective |= lanes
-    lane_groups.add(groups_at(warp.waiting, 0), number, lanes)
+    lane_groups.add(pointers.groups_at(warp.waiting, 0), number, lanes)
     complete_ready(warp, 0)

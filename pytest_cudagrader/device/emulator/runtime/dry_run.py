@@ -4,19 +4,9 @@ Most dry runs never read what they write to global memory, so their stores are s
 does is run again with an undo log, from which its stores are rolled back.
 """
 
-from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime import layout, pointers
 from pytest_cudagrader.device.emulator.runtime.layout import LANES, Action, Fault, Launch, Warp
-from pytest_cudagrader.device.emulator.runtime.pointers import (
-    fault_at,
-    first_lane,
-    i64,
-    launch_at,
-    native,
-    noinline,
-    peek,
-    poke,
-    site_at,
-)
+from pytest_cudagrader.device.emulator.runtime.pointers import first_lane, i64, native, noinline
 from pytest_cudagrader.device.emulator.runtime.reporting import LARGEST, extend_bounds, fault_row
 from pytest_cudagrader.system.limits import CHECKED_STORES
 
@@ -26,12 +16,12 @@ WIDTH_SHIFT = 56
 
 @native
 def note_subscripts(warp: Warp, kind: int, number: int, lanes: int) -> None:
-    launch = launch_at(warp.launch, 0)
-    site = site_at(launch.sites, number)
+    launch = pointers.launch_of(warp)
+    site = pointers.site_at(launch.sites, number)
     row = fault_row(warp, kind, number, first_lane(lanes), site.operation)
     if row < 0:
         return
-    fault = fault_at(launch.faults, row)
+    fault = pointers.fault_at(launch.faults, row)
     for axis in range(site.offset):
         indices, rest = 2 * axis * LANES, lanes
         if fault.lowest[axis] == LARGEST:
@@ -49,10 +39,11 @@ def check(warp: Warp, number: int, masks: int) -> int:
     The site's `operation` numbers the check, and its `offset` counts the axes. `masks` has the lanes
     that are past an axis in its low 32 bits, and those whose index wraps in its high 32.
     """
-    launch, past, wraps = launch_at(warp.launch, 0), masks & 0xFFFFFFFF, masks >> LANES & 0xFFFFFFFF
+    launch, past, wraps = pointers.launch_of(warp), masks & 0xFFFFFFFF, masks >> LANES & 0xFFFFFFFF
     if launch.status == layout.Status.RUNNING:
         if past:
-            kind = Fault.PAST_AXIS if site_at(launch.sites, number).offset else Fault.RAISES
+            axes = pointers.site_at(launch.sites, number).offset
+            kind = Fault.PAST_AXIS if axes else Fault.RAISES
             note_subscripts(warp, kind, number, past)
         if wraps & ~past:
             note_subscripts(warp, Fault.WRAPS, number, wraps & ~past)
@@ -77,7 +68,7 @@ def should_perform(launch: Launch, site: layout.Site, region: layout.Region, pos
         address = region.data + position + site.delta[first_lane(rest)]
         rest &= rest - 1
         entry = i64(launch.undo + 16 * launch.undo_count)
-        entry[0], entry[1] = site.width << WIDTH_SHIFT | address, peek(address, site.width)
+        entry[0], entry[1] = site.width << WIDTH_SHIFT | address, pointers.peek(address, site.width)
         launch.undo_count += 1
     return True
 
@@ -86,4 +77,4 @@ def should_perform(launch: Launch, site: layout.Site, region: layout.Region, pos
 def roll_back(launch: Launch) -> None:
     for k in range(launch.undo_count - 1, -1, -1):
         entry = i64(launch.undo + 16 * k)
-        poke(entry[0] & (1 << WIDTH_SHIFT) - 1, entry[0] >> WIDTH_SHIFT, entry[1])
+        pointers.poke(entry[0] & (1 << WIDTH_SHIFT) - 1, entry[0] >> WIDTH_SHIFT, entry[1])

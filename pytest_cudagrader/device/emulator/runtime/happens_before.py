@@ -12,17 +12,9 @@ are arrays of words in the launch's arena, where later ones have higher addresse
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime import layout, pointers
 from pytest_cudagrader.device.emulator.runtime.layout import LANES, Launch, SyncState, Warp
-from pytest_cudagrader.device.emulator.runtime.pointers import (
-    block_at,
-    clear,
-    i64,
-    inlined,
-    launch_at,
-    native,
-    sync_at,
-)
+from pytest_cudagrader.device.emulator.runtime.pointers import clear, i64, inlined, native
 from pytest_cudagrader.device.emulator.runtime.stamps import THREAD_MASK, now
 
 # The words of a node: four parents, its release and location, and a search's mark and stack link.
@@ -74,23 +66,23 @@ def apply_barrier(sync: SyncState, epoch: int) -> None:
 @inlined
 def apply_barriers(warp: Warp, lane: int) -> int:
     """Share what was acquired or fenced before the last barriers. Returns the lane's warp epoch."""
-    epoch, block = max(warp.epoch, warp.synced[lane * LANES + lane]), block_at(warp.block, 0)
-    apply_barrier(sync_at(warp.sync, 0), epoch)
-    apply_barrier(sync_at(block.sync, 0), block.epoch)
+    epoch, block = max(warp.epoch, warp.synced[lane * LANES + lane]), pointers.block_of(warp)
+    apply_barrier(pointers.sync_at(warp.sync, 0), epoch)
+    apply_barrier(pointers.sync_at(block.sync, 0), block.epoch)
     return epoch
 
 
 @native
 def fence(warp: Warp, lanes: int, is_device_scope: int) -> None:
-    launch_at(warp.launch, 0).clock += 1
-    warp_sync, block = sync_at(warp.sync, 0), block_at(warp.block, 0)
+    pointers.launch_of(warp).clock += 1
+    warp_sync, block = pointers.sync_at(warp.sync, 0), pointers.block_of(warp)
     stamp = now(warp) | is_device_scope
     for lane in range(LANES):
         if lanes >> lane & 1:
             warp_sync.warp_epoch[lane] = apply_barriers(warp, lane) | is_device_scope
             block_epoch = block.epoch | is_device_scope
             warp_sync.lane_fence[lane], warp_sync.block_epoch[lane] = stamp, block_epoch
-            warp_sync.fence_next = sync_at(block.sync, 0).fence_next = stamp
+            warp_sync.fence_next = pointers.sync_at(block.sync, 0).fence_next = stamp
 
 
 @inlined
@@ -115,8 +107,8 @@ def release_list_offset(launch: Launch, scope: int, thread: int) -> int:
 @inlined
 def release_of(warp: Warp, lane: int) -> Any:
     """The release for the fences that a lane has seen so far. It is reused while they are the same."""
-    launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
-    warp_sync, block_sync = sync_at(warp.sync, 0), sync_at(block.sync, 0)
+    launch, block = pointers.launch_of(warp), pointers.block_of(warp)
+    warp_sync, block_sync = pointers.sync_at(warp.sync, 0), pointers.sync_at(block.sync, 0)
     last = i64(warp_sync.release[lane])
     if (
         warp_sync.release[lane]
@@ -145,7 +137,7 @@ def release_of(warp: Warp, lane: int) -> Any:
 @inlined
 def is_new_poll(warp: Warp, number: int, address: int, lanes: int) -> bool:
     """False for a repeated poll, with no memory changed since: it has no new release to acquire."""
-    changes = launch_at(warp.launch, 0).changes
+    changes = pointers.launch_of(warp).changes
     poll = ((changes * 1_000_003 + number) * 1_000_003 + address) * 1_000_003 + lanes
     is_new, warp.last_poll = poll != warp.last_poll, poll
     return is_new
@@ -154,12 +146,12 @@ def is_new_poll(warp: Warp, number: int, address: int, lanes: int) -> bool:
 @native
 def synchronise(warp: Warp, lane: int, address: int, reads: int, writes: int) -> None:
     """Note a lane's atomic at `address`: a read acquires, and a write after a fence releases."""
-    launch, block = launch_at(warp.launch, 0), block_at(warp.block, 0)
+    launch, block = pointers.launch_of(warp), pointers.block_of(warp)
     if launch.arena + ARENA_MARGIN > launch.arena_end:
         launch.status = layout.Status.OUT_OF_STAMPS
         return
     apply_barriers(warp, lane)
-    warp_sync, block_sync = sync_at(warp.sync, 0), sync_at(block.sync, 0)
+    warp_sync, block_sync = pointers.sync_at(warp.sync, 0), pointers.sync_at(block.sync, 0)
     fences = warp_sync.lane_fence[lane] | warp_sync.fence | block_sync.fence if writes else 0
     location = look_up(launch, block.serial if address < 1 << 32 else 0, address, fences)
     newest, known = i64(location)[VALUE] if location else 0, warp_sync.lane_acquired[lane]
@@ -189,9 +181,10 @@ def pushed(launch: Launch, top: int, node: int, first: int) -> int:
 
 @native
 def has_acquired(warp: Warp, lane: int, release: int) -> bool:
-    launch, warp_sync, first = launch_at(warp.launch, 0), sync_at(warp.sync, 0), i64(release)[FIRST]
+    launch, warp_sync = pointers.launch_of(warp), pointers.sync_at(warp.sync, 0)
+    first = i64(release)[FIRST]
     launch.searches += 1
-    top = pushed(launch, 0, sync_at(block_at(warp.block, 0).sync, 0).acquired, first)
+    top = pushed(launch, 0, pointers.sync_at(pointers.block_of(warp).sync, 0).acquired, first)
     top = pushed(launch, top, warp_sync.acquired, first)
     top = pushed(launch, top, warp_sync.lane_acquired[lane], first)
     while top:
@@ -213,8 +206,8 @@ def covers(limit: int, stamp: int, is_same_block: int) -> bool:
 @native
 def is_ordered(warp: Warp, lane: int, stamp: int, is_atomic: int) -> bool:
     """Whether fences put the access with this stamp before what the lane does now."""
-    launch, serial = launch_at(warp.launch, 0), stamp >> layout.SERIAL_SHIFT
-    is_same_block = int(serial == block_at(warp.block, 0).serial)
+    launch, serial = pointers.launch_of(warp), stamp >> layout.SERIAL_SHIFT
+    is_same_block = int(serial == pointers.block_of(warp).serial)
     found = look_up(launch, serial, RELEASES, 0)
     apply_barriers(warp, lane)
     for scope in range(3 if found else 0):

@@ -1,19 +1,9 @@
 """Moves a validated request's data, and passes the request to the race detector."""
 
-from pytest_cudagrader.device.emulator.runtime import happens_before, layout, races
+from pytest_cudagrader.device.emulator.runtime import happens_before, layout, pointers, races
 from pytest_cudagrader.device.emulator.runtime.atomics import add_floats, add_halves, combine
 from pytest_cudagrader.device.emulator.runtime.layout import DATA, LANES, Atomic, Region, Site, Warp
-from pytest_cudagrader.device.emulator.runtime.pointers import (
-    address_of,
-    block_at,
-    copy,
-    first_lane,
-    inlined,
-    launch_at,
-    noinline,
-    peek,
-    poke,
-)
+from pytest_cudagrader.device.emulator.runtime.pointers import copy, inlined, noinline, peek, poke
 from pytest_cudagrader.device.emulator.runtime.shadow_intervals import IS_STORE, add_intervals
 from pytest_cudagrader.device.emulator.runtime.stamps import now, oldest_stamp
 from pytest_cudagrader.device.emulator.runtime.undefined import mark, receive, tag_of, use_undefined
@@ -35,10 +25,10 @@ def is_all_written(region: Region) -> bool:
 @inlined
 def is_fully_written(warp: Warp, region: Region) -> bool:
     """Whether the block has written all of a shared array, checked once between barriers."""
-    block = block_at(warp.block, 0)
+    block = pointers.block_of(warp)
     if region.fully_written_by != block.serial and region.scanned_epoch != block.epoch:
         region.scanned_epoch = block.epoch
-        if launch_at(warp.launch, 0).resident == 1 and is_all_written(region):
+        if pointers.launch_of(warp).resident == 1 and is_all_written(region):
             region.fully_written_by = block.serial
     return region.fully_written_by == block.serial
 
@@ -50,7 +40,7 @@ def load(warp: Warp, site: Site, region: Region, position: int, spacing: int, wi
     `position` is the first active lane's offset in the region. `spacing` is the distance between
     the lanes' own copies of local memory, and 0 for other memories.
     """
-    rest, undefined, target = site.lanes, 0, address_of(warp) + DATA
+    rest, undefined, target = site.lanes, 0, pointers.address_of(warp) + DATA
     ones = -1 if width == 8 else (1 << 8 * width) - 1
     data, written = region.data, region.written
     if region.memory == layout.Memory.SHARED and is_fully_written(warp, region):
@@ -76,7 +66,7 @@ def load(warp: Warp, site: Site, region: Region, position: int, spacing: int, wi
         if whole & ones == ones:
             return 0
     while rest:
-        lane = first_lane(rest)
+        lane = pointers.first_lane(rest)
         rest &= rest - 1
         place = position + site.delta[lane] + lane * spacing
         poke(target + lane * width, width, peek(data + place, width))
@@ -92,10 +82,10 @@ def store(
     """Write each lane's value from `Warp.data`, check for races, and mark the bytes written."""
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
     data, written, shift = region.data, region.written, region.shift
-    source, rest, unchecked = address_of(warp) + DATA, site.lanes, 0
+    source, rest, unchecked = pointers.address_of(warp) + DATA, site.lanes, 0
     if region.tracked:
         unchecked = rest
-        if not launch_at(warp.launch, 0).keeps_cells:
+        if not pointers.launch_of(warp).keeps_cells:
             unchecked = add_intervals(site, region, IS_STORE | number, position, thread, oldest)
     if site.step == width and not spacing and not unchecked:
         for half in range(2):
@@ -105,7 +95,7 @@ def store(
                 poke(written + place + lane * width, width, -1)
         return
     while rest:
-        lane = first_lane(rest)
+        lane = pointers.first_lane(rest)
         rest &= rest - 1
         place = position + site.delta[lane] + lane * spacing
         value = peek(source + lane * width, width)
@@ -133,13 +123,13 @@ def update(
 
     The stored result is undefined if the operand is, or if it is computed from an undefined value.
     """
-    launch, operands, width = launch_at(warp.launch, 0), address_of(warp) + DATA, site.width
+    launch, operands, width = pointers.launch_of(warp), pointers.address_of(warp) + DATA, site.width
     thread, oldest = now(warp) + warp.index * LANES, oldest_stamp(warp, region)
     ones = -1 if width == 8 else (1 << 8 * width) - 1
     rest, undefined, changes = site.lanes, 0, 0
     is_new = happens_before.is_new_poll(warp, number, address, rest)
     while rest:
-        lane = first_lane(rest)
+        lane = pointers.first_lane(rest)
         rest &= rest - 1
         place = position + site.delta[lane] + lane * spacing
         old, value = peek(region.data + place, width), peek(operands + lane * width, width)

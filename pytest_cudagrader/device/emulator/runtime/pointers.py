@@ -122,6 +122,16 @@ address_of = intrinsic(_address_of)
 
 
 @inlined
+def launch_of(warp: layout.Warp) -> layout.Launch:
+    return launch_at(warp.launch, 0)
+
+
+@inlined
+def block_of(warp: layout.Warp) -> layout.Block:
+    return block_at(warp.block, 0)
+
+
+@inlined
 def peek(address: int, width: int) -> Any:
     """Read an integer of `width` bytes, zero-extended."""
     if width == 4:

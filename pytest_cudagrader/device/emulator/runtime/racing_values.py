@@ -7,21 +7,9 @@ that made the change always sees memory as it is: some thread has to be the firs
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime import layout, pointers
 from pytest_cudagrader.device.emulator.runtime.layout import LANES, Launch, Region, Site, Warp
-from pytest_cudagrader.device.emulator.runtime.pointers import (
-    address_of,
-    block_at,
-    clear,
-    first_lane,
-    i64,
-    inlined,
-    launch_at,
-    native,
-    noinline,
-    peek,
-    poke,
-)
+from pytest_cudagrader.device.emulator.runtime.pointers import i64, inlined, native, noinline, peek
 
 # The words of an element in the log's hash table. OWNER is the block for shared memory, or else -1.
 # VALUE is the one value that all racing stores give it. LATEST is its latest change.
@@ -35,20 +23,20 @@ AGAIN_BLOCK, AGAIN_WARP, AGAIN_LANES, CHANGE_WORDS = range(7, 11)
 
 @inlined
 def block_number(warp: Warp) -> int:
-    return block_at(warp.block, 0).serial - launch_at(warp.launch, 0).first_serial
+    return pointers.block_of(warp).serial - pointers.launch_of(warp).first_serial
 
 
 @inlined
 def allocate(launch: Launch, words: int) -> int:
     launch.log += 8 * words
-    clear(launch.log - 8 * words, 8 * words)
+    pointers.clear(launch.log - 8 * words, 8 * words)
     return launch.log - 8 * words
 
 
 @native
 def find_element(warp: Warp, region: Region, address: int, create: int) -> Any:
     """The log's entry for an element. A missing one is added if `create`, and is otherwise 0."""
-    launch = launch_at(warp.launch, 0)
+    launch = pointers.launch_of(warp)
     owner = block_number(warp) if region.memory == layout.Memory.SHARED else -1
     slot = (owner * 40503 + address) * 0x2545F4914F6CDD1D >> 32 & launch.log_mask
     found = i64(launch.log_buckets)[slot]
@@ -64,16 +52,16 @@ def find_element(warp: Warp, region: Region, address: int, create: int) -> Any:
 @noinline
 def log_stores(warp: Warp, site: Site, region: Region, position: int, address: int) -> None:
     """Log a racing store that is about to be made. Two values for one element fail the replay."""
-    launch, rest, width = launch_at(warp.launch, 0), site.lanes, site.width
+    launch, rest, width = pointers.launch_of(warp), site.lanes, site.width
     ones, start = -1 if width == 8 else (1 << 8 * width) - 1, launch.log
     while rest and launch.replay == layout.Replay.OLD and region.memory != layout.Memory.LOCAL:
         if launch.log + 8 * (ELEMENT_WORDS + CHANGE_WORDS) > launch.log_end:
             launch.replay_failed = 1
             return
-        lane = first_lane(rest)
+        lane = pointers.first_lane(rest)
         rest &= rest - 1
         place, end = position + site.delta[lane], launch.log
-        value = peek(address_of(warp) + layout.DATA + lane * width, width)
+        value = peek(pointers.address_of(warp) + layout.DATA + lane * width, width)
         element = i64(find_element(warp, region, address + site.delta[lane], 1))
         if launch.log != end:
             element[VALUE] = value
@@ -88,7 +76,7 @@ def log_stores(warp: Warp, site: Site, region: Region, position: int, address: i
             change = i64(element[LATEST])
             change[EARLIER], change[OLD], change[WAS_WRITTEN] = earlier, old, was_written
             change[BLOCK], change[THREAD] = block_number(warp), warp.index * LANES + lane
-            change[BARRIERS] = block_at(warp.block, 0).barriers
+            change[BARRIERS] = pointers.block_of(warp).barriers
             change[GRID_BARRIERS] = launch.grid_barriers
         elif element[LATEST]:
             if change[AGAIN_BLOCK] != block_number(warp) or change[AGAIN_WARP] != warp.index:
@@ -101,17 +89,17 @@ def log_stores(warp: Warp, site: Site, region: Region, position: int, address: i
 def races_with_change(warp: Warp, lane: int, at: int) -> Any:
     change = i64(at)
     if change[BLOCK] != block_number(warp):
-        return change[GRID_BARRIERS] == launch_at(warp.launch, 0).grid_barriers
+        return change[GRID_BARRIERS] == pointers.launch_of(warp).grid_barriers
     is_own = change[THREAD] == warp.index * LANES + lane
-    return change[BARRIERS] == block_at(warp.block, 0).barriers and not is_own
+    return change[BARRIERS] == pointers.block_of(warp).barriers and not is_own
 
 
 @noinline
 def replace_loaded(warp: Warp, site: Site, region: Region, address: int) -> None:
     """Give each lane of a load that races with a change the value from before it, or after it."""
-    launch, rest = launch_at(warp.launch, 0), site.lanes
+    launch, rest = pointers.launch_of(warp), site.lanes
     while rest:
-        lane = first_lane(rest)
+        lane = pointers.first_lane(rest)
         rest &= rest - 1
         element = find_element(warp, region, address + site.delta[lane], 0)
         at = i64(element)[LATEST] if element else 0
@@ -119,12 +107,12 @@ def replace_loaded(warp: Warp, site: Site, region: Region, address: int) -> None
             at = i64(at)[EARLIER]
         if not at:
             continue
-        change, held = i64(at), address_of(warp) + layout.DATA + lane * site.width
+        change, held = i64(at), pointers.address_of(warp) + layout.DATA + lane * site.width
         is_same_warp = (
             change[AGAIN_BLOCK] == block_number(warp) and change[AGAIN_WARP] == warp.index
         )
         if launch.replay == layout.Replay.NEW:
-            poke(held, site.width, i64(element)[VALUE])
+            pointers.poke(held, site.width, i64(element)[VALUE])
         elif not (is_same_warp and change[AGAIN_LANES] >> lane & 1):
-            poke(held, site.width, change[OLD])
+            pointers.poke(held, site.width, change[OLD])
             launch.replay_failed |= not change[WAS_WRITTEN]

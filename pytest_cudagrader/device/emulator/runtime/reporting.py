@@ -2,19 +2,9 @@
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime import layout, pointers
 from pytest_cudagrader.device.emulator.runtime.layout import LANES, MAX_FAULTS, Fault, Launch, Warp
-from pytest_cudagrader.device.emulator.runtime.pointers import (
-    address_of,
-    block_at,
-    call4,
-    fault_at,
-    inlined,
-    launch_at,
-    native,
-    noinline,
-    site_at,
-)
+from pytest_cudagrader.device.emulator.runtime.pointers import call4, inlined, native, noinline
 
 LARGEST = (1 << 63) - 1
 
@@ -22,24 +12,26 @@ LARGEST = (1 << 63) - 1
 @inlined
 def call_python(warp: Warp, service: int, first: int, second: int) -> Any:
     """Call back into Python for a `Service`, and return the answer."""
-    return call4(launch_at(warp.launch, 0).service, service, address_of(warp), first, second)
+    callback = pointers.launch_of(warp).service
+    return call4(callback, service, pointers.address_of(warp), first, second)
+
+
+@inlined
+def on_same_line(launch: Launch, one: int, other: int) -> bool:
+    return pointers.site_at(launch.sites, one).line == pointers.site_at(launch.sites, other).line
 
 
 @native
 def is_known(launch: Launch, kind: int, number: int, other: int) -> bool:
     """Whether a fault of this kind has been kept for this pair of source lines."""
     for k in range(launch.fault_count):
-        known = fault_at(launch.faults, k)
-        if known.kind != kind:
-            continue
-        if site_at(launch.sites, known.site).line != site_at(launch.sites, number).line:
+        known = pointers.fault_at(launch.faults, k)
+        if known.kind != kind or not on_same_line(launch, known.site, number):
             continue
         if known.other_site == other:
             return True
         both_sites = kind != Fault.SKIPPED and min(other, known.other_site) >= 0
-        if both_sites and (
-            site_at(launch.sites, known.other_site).line == site_at(launch.sites, other).line
-        ):
+        if both_sites and on_same_line(launch, known.other_site, other):
             return True
     return False
 
@@ -50,17 +42,17 @@ def fault_row(warp: Warp, kind: int, number: int, lane: int, key: int) -> int:
 
     A new row has the lane's thread, and bounds that `extend_bounds` has yet to set.
     """
-    launch = launch_at(warp.launch, 0)
+    launch = pointers.launch_of(warp)
     for k in range(launch.fault_count):
-        known = fault_at(launch.faults, k)
-        same_line = site_at(launch.sites, known.site).line == site_at(launch.sites, number).line
+        known = pointers.fault_at(launch.faults, k)
+        same_line = on_same_line(launch, known.site, number)
         if known.kind == kind and known.other_stamp == key and same_line:
             return k
     if launch.fault_count == MAX_FAULTS:
         return -1
-    fault = fault_at(launch.faults, launch.fault_count)
+    fault = pointers.fault_at(launch.faults, launch.fault_count)
     fault.kind, fault.site, fault.other_site, fault.other_stamp = kind, number, -1, key
-    fault.serial, fault.thread = block_at(warp.block, 0).serial, warp.index * LANES + lane
+    fault.serial, fault.thread = pointers.block_of(warp).serial, warp.index * LANES + lane
     for axis in range(len(fault.lowest)):
         fault.lowest[axis], fault.highest[axis] = LARGEST, -LARGEST
     launch.fault_count += 1
@@ -78,7 +70,7 @@ def report_overrun(warp: Warp, number: int, lane: int, address: int, region: int
     """Record the first, lowest and highest address at which a source line overruns a region."""
     row = fault_row(warp, Fault.OUT_OF_BOUNDS, number, lane, region)
     if row >= 0:
-        fault = fault_at(launch_at(warp.launch, 0).faults, row)
+        fault = pointers.fault_at(pointers.launch_of(warp).faults, row)
         if fault.lowest[0] == LARGEST:
             fault.address = address
         extend_bounds(fault, 0, address)
@@ -93,13 +85,13 @@ def report(
     `number` is the site at fault. `other` is a second site or -1, except for SKIPPED, where `other`
     is a basic block.
     """
-    launch = launch_at(warp.launch, 0)
+    launch = pointers.launch_of(warp)
     if is_known(launch, kind, number, other):
         return
     # SKIPPED rows are often false alarms, so they may fill only half of the table.
     if launch.fault_count < (MAX_FAULTS // 2 if kind == Fault.SKIPPED else MAX_FAULTS):
-        fault = fault_at(launch.faults, launch.fault_count)
+        fault = pointers.fault_at(launch.faults, launch.fault_count)
         launch.fault_count += 1
         fault.kind, fault.site, fault.address = kind, number, address
         fault.other_site, fault.other_stamp = other, other_stamp
-        fault.serial, fault.thread = block_at(warp.block, 0).serial, warp.index * LANES + lane
+        fault.serial, fault.thread = pointers.block_of(warp).serial, warp.index * LANES + lane

@@ -7,22 +7,11 @@ from pytest_cudagrader.device.emulator.runtime import (
     dry_run,
     lane_groups,
     layout,
+    pointers,
 )
 from pytest_cudagrader.device.emulator.runtime.collectives import report_exited
 from pytest_cudagrader.device.emulator.runtime.layout import Block, Collective, Launch, Status, Warp
-from pytest_cudagrader.device.emulator.runtime.pointers import (
-    address_of,
-    block_at,
-    clear,
-    count_lanes,
-    first_lane,
-    groups_at,
-    i64,
-    inlined,
-    native,
-    site_at,
-    warp_at,
-)
+from pytest_cudagrader.device.emulator.runtime.pointers import clear, i64, inlined, native
 from pytest_cudagrader.device.emulator.runtime.reporting import call_python, report
 from pytest_cudagrader.device.emulator.runtime.stamps import now
 from pytest_cudagrader.device.emulator.runtime.warps import run_time_slice
@@ -37,7 +26,7 @@ FINISHED, BUSY, SPINNING, AT_GRID_BARRIER = 0, 1, 2, 4
 
 @inlined
 def warp_of(launch: Launch, block: Block, index: int) -> Warp:
-    return warp_at(launch.warps, block.slot * launch.warps_per_block + index)
+    return pointers.warp_at(launch.warps, block.slot * launch.warps_per_block + index)
 
 
 @native
@@ -57,7 +46,7 @@ def start_block(launch: Launch, block: Block, linear: int) -> None:
         warp.live, warp.last_lanes, warp.polls = warp.threads, warp.threads, 0
         if launch.fenced:
             clear(warp.sync, SYNC_BYTES)
-        lane_groups.add(groups_at(warp.ready, 0), launch.entry, warp.threads)
+        lane_groups.add(pointers.groups_at(warp.ready, 0), launch.entry, warp.threads)
 
 
 @native
@@ -69,11 +58,11 @@ def waited_site(launch: Launch, block: Block) -> int:
     number = -1
     for index in range(launch.warps_per_block):
         warp = warp_of(launch, block, index)
-        waiting = groups_at(warp.waiting, 0)
+        waiting = pointers.groups_at(warp.waiting, 0)
         for k in range(waiting.count):
             number = waiting.key[k] if number < 0 else number
             if waiting.key[k] != number:
-                lane = first_lane(waiting.lanes[k])
+                lane = pointers.first_lane(waiting.lanes[k])
                 report(warp, layout.Fault.BARRIER_MISMATCH, number, lane, 0, waiting.key[k], 0)
     return number
 
@@ -81,9 +70,9 @@ def waited_site(launch: Launch, block: Block) -> int:
 @native
 def release(launch: Launch, block: Block, number: int) -> None:
     """Release the barrier at site `number`: distribute its vote's result, and start a new epoch."""
-    operation, present = site_at(launch.sites, number).operation, 0
+    operation, present = pointers.site_at(launch.sites, number).operation, 0
     for index in range(launch.warps_per_block):
-        present += count_lanes(warp_of(launch, block, index).live)
+        present += pointers.count_lanes(warp_of(launch, block, index).live)
     result = block.votes
     if operation != Collective.POPC:
         result = int(result == present if operation == Collective.ALL else result != 0)
@@ -114,19 +103,19 @@ def advance(launch: Launch, block: Block, deadline: int) -> int:
         if warp.live == warp.at_barrier:
             continue
         if run_time_slice(warp):
-            state |= BUSY if groups_at(warp.ready, 0).count else SPINNING
-            launch.stopped_warp = address_of(warp)
+            state |= BUSY if pointers.groups_at(warp.ready, 0).count else SPINNING
+            launch.stopped_warp = pointers.address_of(warp)
         if launch.executed > launch.checkpoint and launch.status == Status.RUNNING:
             launch.checkpoint = min(call_python(warp, layout.Service.EXAMINE_LOOP, 0, 0), deadline)
             if launch.executed > deadline and launch.status == Status.RUNNING:
                 launch.status = Status.OUT_OF_BUDGET
         if launch.status != Status.RUNNING:
-            launch.stopped_warp = address_of(warp)
+            launch.stopped_warp = pointers.address_of(warp)
             return BUSY
     number = waited_site(launch, block) if state == FINISHED else -1
     if number < 0:
         return state
-    if site_at(launch.sites, number).action == layout.Action.GRID_BARRIER:
+    if pointers.site_at(launch.sites, number).action == layout.Action.GRID_BARRIER:
         return AT_GRID_BARRIER
     release(launch, block, number)
     return BUSY
@@ -142,14 +131,14 @@ def run_resident(launch: Launch) -> None:
         changes, state = launch.changes, FINISHED
         for slot in range(launch.resident):
             if launch.status == Status.RUNNING:
-                state |= advance(launch, block_at(launch.blocks, slot), deadline)
+                state |= advance(launch, pointers.block_at(launch.blocks, slot), deadline)
         if state == FINISHED:
             return
         if state == AT_GRID_BARRIER:
             launch.grid_clock = launch.clock + 1
             launch.grid_barriers += 1
             for slot in range(launch.resident):
-                block = block_at(launch.blocks, slot)
+                block = pointers.block_at(launch.blocks, slot)
                 number = waited_site(launch, block)
                 if number >= 0:
                     release(launch, block, number)
@@ -174,10 +163,10 @@ def reset_tables(launch: Launch, tallied: int) -> None:
     for k in range(tallied):
         clear(launch.tallies + i64(launch.tallied)[k] * TALLY_BYTES, TALLY_BYTES)
     for number in range(launch.site_count):
-        site = site_at(launch.sites, number)
+        site = pointers.site_at(launch.sites, number)
         site.valid_alignments = site.deferred_epoch = site.tag = 0
     for index in range(launch.resident * launch.warps_per_block):
-        warp_at(launch.warps, index).last_poll = 0
+        pointers.warp_at(launch.warps, index).last_poll = 0
 
 
 @native
@@ -193,11 +182,11 @@ def run(launch: Launch, tallied: int, _: int) -> int:
         # Shared and local memory start out unwritten in every block.
         clear_spans(launch.cleared, launch.cleared_count)
         for slot in range(launch.resident):
-            start_block(launch, block_at(launch.blocks, slot), linear + slot)
+            start_block(launch, pointers.block_at(launch.blocks, slot), linear + slot)
         run_resident(launch)
         for slot in range(launch.resident):
-            clocks.finish_block(launch, block_at(launch.blocks, slot))
-            sectors = block_at(launch.blocks, slot).sectors
+            clocks.finish_block(launch, pointers.block_at(launch.blocks, slot))
+            sectors = pointers.block_at(launch.blocks, slot).sectors
             if sectors:
                 launch.sm_sectors[launch.busy_blocks % launch.sms] += sectors
                 launch.busy_blocks += 1

@@ -10,60 +10,44 @@ bits. An interval is two words: its first thread's stamp; and its cell mask, sto
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime.layout import (
-    ALL_LANES,
-    EXPANDED,
-    FIRST_READER,
-    GROUP_SHIFT,
-    INTERVAL_SLOTS,
-    LANES,
-    SITE_MASK,
-    WRITER,
-    WRITERS_SHIFT,
-    Region,
-    Site,
-)
-from pytest_cudagrader.device.emulator.runtime.pointers import (
-    first_lane,
-    i64,
-    inlined,
-    native,
-    noinline,
-)
+from pytest_cudagrader.device.emulator.runtime import layout, pointers
+from pytest_cudagrader.device.emulator.runtime.layout import EXPANDED, GROUP_SHIFT, LANES, WRITER
+from pytest_cudagrader.device.emulator.runtime.pointers import i64, inlined, native, noinline
 from pytest_cudagrader.device.emulator.runtime.stamps import IDENTITY_MASK
 
-IS_STORE = SITE_MASK + 1
+IS_STORE = layout.SITE_MASK + 1
 
 
 @inlined
-def entry(region: Region, plane: int, cell: int) -> Any:
+def entry(region: layout.Region, plane: int, cell: int) -> Any:
     """A pointer to the (stamp, detail) pair of one shadow cell in one plane."""
     return i64(region.shadow + (plane * region.cells + cell) * 16)
 
 
 @inlined
-def interval_at(region: Region, slot: int, group: int) -> Any:
+def interval_at(region: layout.Region, slot: int, group: int) -> Any:
     return i64(region.intervals + (slot * region.groups + group) * 16)
 
 
 @noinline
-def expand(region: Region, group: int) -> None:
+def expand(region: layout.Region, group: int) -> None:
     head = i64(region.heads)[group]
     for slot in range(head & EXPANDED):
         interval = interval_at(region, slot, group)
-        cells = interval[1] >> LANES & ALL_LANES
-        stamp, number = interval[0], interval[1] & SITE_MASK
+        cells = interval[1] >> LANES & layout.ALL_LANES
+        stamp, number = interval[0], interval[1] & layout.SITE_MASK
         while cells:
-            cell = (group << GROUP_SHIFT) + first_lane(cells)
-            pair = entry(region, WRITER if interval[1] & IS_STORE else FIRST_READER, cell)
-            writers = 1 << (stamp & LANES - 1) + WRITERS_SHIFT if interval[1] & IS_STORE else 0
+            cell = (group << GROUP_SHIFT) + pointers.first_lane(cells)
+            pair = entry(region, WRITER if interval[1] & IS_STORE else layout.FIRST_READER, cell)
+            lane = stamp & LANES - 1
+            writers = 1 << lane + layout.WRITERS_SHIFT if interval[1] & IS_STORE else 0
             pair[0], pair[1] = stamp, writers | number
             cells, stamp = cells & cells - 1, stamp + 1
     i64(region.heads)[group] = head | EXPANDED
 
 
 @inlined
-def use_planes(region: Region, cell: int, current: int, oldest: int) -> None:
+def use_planes(region: layout.Region, cell: int, current: int, oldest: int) -> None:
     """Expand the group of a cell if necessary, and make it use the planes from now on."""
     head = i64(region.heads)[cell >> GROUP_SHIFT]
     if head < oldest:
@@ -73,7 +57,7 @@ def use_planes(region: Region, cell: int, current: int, oldest: int) -> None:
 
 
 @native
-def expand_all(region: Region, oldest: int) -> None:
+def expand_all(region: layout.Region, oldest: int) -> None:
     for group in range(region.groups):
         head = i64(region.heads)[group]
         if head >= oldest and head & EXPANDED != EXPANDED:
@@ -82,7 +66,7 @@ def expand_all(region: Region, oldest: int) -> None:
 
 @inlined
 def add_interval(
-    region: Region, group: int, cells: int, stamp: int, detail: int, oldest: int
+    region: layout.Region, group: int, cells: int, stamp: int, detail: int, oldest: int
 ) -> bool:
     """Add an interval to its group, unless another thread used its cells. Returns whether it did."""
     head = i64(region.heads)[group]
@@ -91,16 +75,16 @@ def add_interval(
     length = place = head & EXPANDED
     if length == EXPANDED:
         return False
-    owner = (stamp & IDENTITY_MASK) - first_lane(cells)
+    owner = (stamp & IDENTITY_MASK) - pointers.first_lane(cells)
     for slot in range(length):
         interval = interval_at(region, slot, group)
-        theirs = interval[1] >> LANES & ALL_LANES
+        theirs = interval[1] >> LANES & layout.ALL_LANES
         if theirs & cells:
-            if (interval[0] & IDENTITY_MASK) - first_lane(theirs) != owner:
+            if (interval[0] & IDENTITY_MASK) - pointers.first_lane(theirs) != owner:
                 return False
             if not (interval[1] ^ detail) & IS_STORE:
                 place = length if theirs & ~cells else slot
-    if place == INTERVAL_SLOTS:
+    if place == layout.INTERVAL_SLOTS:
         return False
     interval = interval_at(region, place, group)
     interval[0], interval[1] = stamp, cells << LANES | detail
@@ -110,7 +94,7 @@ def add_interval(
 
 @inlined
 def add_intervals(
-    site: Site, region: Region, detail: int, position: int, thread: int, oldest: int
+    site: layout.Site, region: layout.Region, detail: int, position: int, thread: int, oldest: int
 ) -> int:
     """Record a request as intervals where possible, and return the lanes that need the planes.
 

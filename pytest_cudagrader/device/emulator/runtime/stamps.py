@@ -1,8 +1,8 @@
 """Stamps, which identify an access's thread and logical time, and their ordering by barriers."""
 
-from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime import layout, pointers
 from pytest_cudagrader.device.emulator.runtime.layout import LANES, THREAD_BITS, Region, Warp
-from pytest_cudagrader.device.emulator.runtime.pointers import block_at, inlined, launch_at
+from pytest_cudagrader.device.emulator.runtime.pointers import inlined
 
 THREAD_MASK = (1 << THREAD_BITS) - 1
 CLOCK_MASK = (1 << layout.CLOCK_BITS) - 1
@@ -12,7 +12,7 @@ IDENTITY_MASK = ~(CLOCK_MASK << THREAD_BITS)
 @inlined
 def now(warp: Warp) -> int:
     """The stamp of the block's thread 0 at this moment."""
-    return block_at(warp.block, 0).start | launch_at(warp.launch, 0).clock << THREAD_BITS
+    return pointers.block_of(warp).start | pointers.launch_of(warp).clock << THREAD_BITS
 
 
 @inlined
@@ -22,8 +22,8 @@ def oldest_stamp(warp: Warp, region: Region) -> int:
     Lower stamps are from an earlier launch or, in shared memory, from before the last barrier.
     """
     if region.memory == layout.Memory.SHARED:
-        return block_at(warp.block, 0).epoch
-    return launch_at(warp.launch, 0).start
+        return pointers.block_of(warp).epoch
+    return pointers.launch_of(warp).start
 
 
 @inlined
@@ -32,8 +32,8 @@ def is_synchronised(warp: Warp, current: int, stamp: int, oldest: int) -> bool:
     if stamp < oldest:
         return True
     if (stamp ^ current) >> layout.SERIAL_SHIFT:
-        return stamp >> THREAD_BITS & CLOCK_MASK < launch_at(warp.launch, 0).grid_clock
-    if stamp < block_at(warp.block, 0).epoch:
+        return stamp >> THREAD_BITS & CLOCK_MASK < pointers.launch_of(warp).grid_clock
+    if stamp < pointers.block_of(warp).epoch:
         return True
     if (stamp ^ current) & THREAD_MASK >= LANES:
         return False

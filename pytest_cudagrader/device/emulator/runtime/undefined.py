@@ -7,21 +7,10 @@ which `memory.undefined_origins` identifies the original read.
 
 from typing import Any
 
-from pytest_cudagrader.device.emulator.runtime import layout
+from pytest_cudagrader.device.emulator.runtime import layout, pointers
 from pytest_cudagrader.device.emulator.runtime.bounds_check import region_number
 from pytest_cudagrader.device.emulator.runtime.layout import Fault, Region, Service, Site, Warp
-from pytest_cudagrader.device.emulator.runtime.pointers import (
-    address_of,
-    block_at,
-    first_lane,
-    inlined,
-    launch_at,
-    native,
-    noinline,
-    peek,
-    poke,
-    site_at,
-)
+from pytest_cudagrader.device.emulator.runtime.pointers import inlined, native, noinline, peek, poke
 from pytest_cudagrader.device.emulator.runtime.reporting import call_python, fault_row, report
 
 EVERY_BYTE = 0x0101010101010101
@@ -48,13 +37,13 @@ def fill_at(warp: Warp, address: int) -> int:
 
     Its low bits vary from place to place, so that two unwritten values do not cancel out.
     """
-    launch = launch_at(warp.launch, 0)
+    launch = pointers.launch_of(warp)
     if launch.fill == 0xFF:
         return launch.fill
     # Region numbers and serials differ from run to run, and must not change the result.
     place = address & 0xFFFFF
     if address < 1 << 32:
-        place += block_at(warp.block, 0).serial - launch.first_serial << 20
+        place += pointers.block_of(warp).serial - launch.first_serial << 20
     mixed = (place + 1) * 0x2545F4914F6CDD1D
     return launch.fill ^ (mixed ^ mixed >> 29) * 0x2545F4914F6CDD1D >> 56 & 0x0F
 
@@ -62,8 +51,8 @@ def fill_at(warp: Warp, address: int) -> int:
 @noinline
 def receive(warp: Warp, number: int, lane: int, address: int, flags: int, value: int) -> int:
     """Note that a lane reads an undefined `value` with these `flags`. Returns the value to use."""
-    launch, tag = launch_at(warp.launch, 0), 0
-    for k in range(site_at(launch.sites, number).width):
+    launch, tag = pointers.launch_of(warp), 0
+    for k in range(pointers.site_at(launch.sites, number).width):
         flag = flags >> 8 * k & 0xFF
         if not flag and launch.fill:
             value = value & ~(0xFF << 8 * k) | fill_at(warp, address + k) << 8 * k
@@ -87,10 +76,10 @@ def receive_loaded(
     """As `receive`, for the `lanes` of a load whose values are in `Warp.data`."""
     width = site.width
     while lanes:
-        lane = first_lane(lanes)
+        lane = pointers.first_lane(lanes)
         lanes &= lanes - 1
         flags = peek(region.written + position + site.delta[lane] + lane * spacing, width)
-        held = address_of(warp) + layout.DATA + lane * width
+        held = pointers.address_of(warp) + layout.DATA + lane * width
         value = receive(warp, number, lane, address + site.delta[lane], flags, peek(held, width))
         poke(held, width, value)
 
@@ -98,9 +87,9 @@ def receive_loaded(
 @noinline
 def tag_of(warp: Warp, number: int, lane: int) -> Any:
     """The tag for the undefined value that a lane stores at site `number`. A dry run has none."""
-    launch = launch_at(warp.launch, 0)
+    launch = pointers.launch_of(warp)
     if not warp.origin_tag[lane] and not launch.is_dry_run:
-        origin = site_at(launch.sites, warp.origin_site[lane])
+        origin = pointers.site_at(launch.sites, warp.origin_site[lane])
         source = region_number(warp.origin_address[lane])
         if not origin.tag or origin.tagged_region != source:
             origin.tag = call_python(warp, Service.TAG_ORIGIN, lane, number)
@@ -113,7 +102,7 @@ def tag_of(warp: Warp, number: int, lane: int) -> Any:
 def mark(warp: Warp, region: Region, place: int, width: int, tag: int) -> None:
     """Flag `width` bytes of a region as holding an undefined value."""
     if region.memory == layout.Memory.GLOBAL:
-        launch = launch_at(warp.launch, 0)
+        launch = pointers.launch_of(warp)
         launch.stores_undefined = launch.stored_tags[tag] = 1
         if not region.written:
             call_python(warp, Service.ADD_FLAGS, region_number(region.base), 0)
@@ -128,7 +117,7 @@ def mark_stored(
 ) -> None:
     """As `mark`, for the `lanes` of a store."""
     while lanes:
-        lane = first_lane(lanes)
+        lane = pointers.first_lane(lanes)
         lanes &= lanes - 1
         place = position + site.delta[lane] + lane * spacing
         mark(warp, region, place, site.width, tag_of(warp, number, lane))
@@ -137,7 +126,7 @@ def mark_stored(
 @noinline
 def use_undefined(warp: Warp, number: int, lanes: int) -> int:
     """Report that site `number` branches on an undefined value in `lanes`, or addresses by it."""
-    lane = first_lane(lanes)
+    lane = pointers.first_lane(lanes)
     if warp.origin_tag[lane]:
         fault_row(warp, Fault.USES_TAG, number, lane, warp.origin_tag[lane])
     else:

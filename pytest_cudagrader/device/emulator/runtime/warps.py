@@ -5,25 +5,11 @@ from pytest_cudagrader.device.emulator.runtime import (
     happens_before,
     lane_groups,
     layout,
+    pointers,
 )
 from pytest_cudagrader.device.emulator.runtime.access import SPINNING
 from pytest_cudagrader.device.emulator.runtime.layout import ALL_LANES, LANES, Action, Service, Warp
-from pytest_cudagrader.device.emulator.runtime.pointers import (
-    address_of,
-    block_at,
-    call3,
-    count_lanes,
-    edge_at,
-    first_lane,
-    groups_at,
-    i64,
-    inlined,
-    launch_at,
-    native,
-    noinline,
-    peek,
-    site_at,
-)
+from pytest_cudagrader.device.emulator.runtime.pointers import i64, inlined, native, noinline, peek
 from pytest_cudagrader.device.emulator.runtime.reporting import call_python
 
 # The instructions that a warp may run in one time slice.
@@ -33,8 +19,8 @@ QUANTUM = 100_000
 @native
 def execute(warp: Warp, number: int, lanes: int) -> int:
     """Perform a fence, or call Python for printf, malloc, free or trap. A muted printf is skipped."""
-    launch = launch_at(warp.launch, 0)
-    site = site_at(launch.sites, number)
+    launch = pointers.launch_of(warp)
+    site = pointers.site_at(launch.sites, number)
     if site.action == Action.FENCE:
         if launch.fenced:
             happens_before.fence(warp, lanes, site.operation)
@@ -51,7 +37,7 @@ def send(warp: Warp, source: int, target: int, lanes: int) -> None:
     """
     if target == layout.EXIT:
         warp.live &= ~lanes
-        launch_at(warp.launch, 0).changes += 1
+        pointers.launch_of(warp).changes += 1
         if lanes == ALL_LANES:
             for lane in range(LANES):
                 warp.exit_block[lane] = source
@@ -61,23 +47,23 @@ def send(warp: Warp, source: int, target: int, lanes: int) -> None:
         if warp.at_collective:
             collectives.complete_ready(warp, 0)
     elif warp.polls >= SPINNING and target <= source:
-        lane_groups.add(groups_at(warp.parked, 0), target, lanes)
+        lane_groups.add(pointers.groups_at(warp.parked, 0), target, lanes)
         warp.polls = 0
     else:
-        lane_groups.add(groups_at(warp.ready, 0), target, lanes)
+        lane_groups.add(pointers.groups_at(warp.ready, 0), target, lanes)
 
 
 @noinline
 def are_uniform(warp: Warp, block: int, lanes: int) -> bool:
     """Whether reconverged lanes are equal in the registers that `ptx.uniformity` found uniform."""
-    edge = edge_at(launch_at(warp.launch, 0).edges, block)
+    edge = pointers.edge_at(pointers.launch_of(warp).edges, block)
     for k in range(edge.uniform_count):
         start, width = warp.frame + i64(edge.uniform)[2 * k], i64(edge.uniform)[2 * k + 1]
         if not width:
             if peek(start, 4) & lanes not in (0, lanes):
                 return False
             continue
-        first, differing = peek(start + first_lane(lanes) * width, width), 0
+        first, differing = peek(start + pointers.first_lane(lanes) * width, width), 0
         for lane in range(LANES):
             differing |= (peek(start + lane * width, width) != first) << lane
         if differing & lanes:
@@ -91,8 +77,8 @@ def run_time_slice(warp: Warp) -> bool:
 
     Returns whether the warp has more to do before the block's next barrier.
     """
-    launch = launch_at(warp.launch, 0)
-    ready, parked = groups_at(warp.ready, 0), groups_at(warp.parked, 0)
+    launch = pointers.launch_of(warp)
+    ready, parked = pointers.groups_at(warp.ready, 0), pointers.groups_at(warp.parked, 0)
     for k in range(parked.count):
         lane_groups.add(ready, parked.key[k], parked.lanes[k])
     parked.count, warp.fuel, warp.slice_fills = 0, QUANTUM, launch.l1_fills
@@ -109,24 +95,25 @@ def run_time_slice(warp: Warp) -> bool:
         lane_groups.remove(ready, first)
         warp.horizon = -1 if warp.polls >= SPINNING else horizon
 
-        have_reconverged = lanes & ~warp.last_lanes and edge_at(launch.edges, block).uniform_count
+        has_joined = lanes & ~warp.last_lanes
+        have_reconverged = has_joined and pointers.edge_at(launch.edges, block).uniform_count
         if have_reconverged and not are_uniform(warp, block, lanes):
             call_python(warp, Service.RECOMPILE, 0, 0)
         warp.last_lanes = lanes
         # Low 32 bits: the last basic block run. High 32: the lanes whose branch condition held.
-        outcome = call3(launch.kernel, address_of(warp), block, lanes)
+        outcome = pointers.call3(launch.kernel, pointers.address_of(warp), block, lanes)
         block, held = outcome & ALL_LANES, outcome >> LANES & lanes
-        warp.last_block, edge = block, edge_at(launch.edges, block)
+        warp.last_block, edge = block, pointers.edge_at(launch.edges, block)
         if edge.site < 0:
             if held:
                 send(warp, block, edge.taken, held)
             if lanes != held:
                 send(warp, block, edge.following, lanes & ~held)
-        elif site_at(launch.sites, edge.site).action == Action.COLLECTIVE:
+        elif pointers.site_at(launch.sites, edge.site).action == Action.COLLECTIVE:
             collectives.arrive(warp, edge.site, lanes)
         else:
-            block_at(warp.block, 0).votes += count_lanes(held)
+            pointers.block_of(warp).votes += pointers.count_lanes(held)
             warp.at_barrier |= lanes
-            lane_groups.add(groups_at(warp.waiting, 0), edge.site, lanes)
+            lane_groups.add(pointers.groups_at(warp.waiting, 0), edge.site, lanes)
     launch.executed += QUANTUM - warp.fuel
     return bool(warp.live != warp.at_barrier)
