@@ -1,6 +1,7 @@
 """Carries out a warp's memory request. No address is used before it is checked against a region."""
 
 from pytest_cudagrader.device.emulator.runtime import (
+    bounds_check,
     dry_run,
     happens_before,
     layout,
@@ -8,12 +9,7 @@ from pytest_cudagrader.device.emulator.runtime import (
     races,
     racing_values,
 )
-from pytest_cudagrader.device.emulator.runtime.bounds_check import (
-    is_allowed,
-    region_by_number,
-    region_number,
-    validate,
-)
+from pytest_cudagrader.device.emulator.runtime.bounds_check import region_number
 from pytest_cudagrader.device.emulator.runtime.coalescing import count
 from pytest_cudagrader.device.emulator.runtime.layout import DATA, LANES, Action, Region, Site, Warp
 from pytest_cudagrader.device.emulator.runtime.load_store import load, store, update
@@ -146,14 +142,14 @@ def perform_by_region(warp: Warp, site: Site, number: int, lanes: int, undefined
     request, found, size = lanes, 0, site.width
     for lane in range(LANES):
         address = warp.address[lane] + site.offset
-        region = region_by_number(launch, region_number(address))
+        region = bounds_check.region_by_number(launch, region_number(address))
         if not lanes >> lane & 1:
             continue
         if not 0 <= address - region.base <= region.size - size:
             report_overrun(warp, number, lane, address, region_number(address))
         elif address + site.vector_offset & site.alignment:
             report(warp, layout.Fault.MISALIGNED, number, lane, address, -1, 0)
-        elif not is_allowed(site, region):
+        elif not bounds_check.is_allowed(site, region):
             report(warp, layout.Fault.WRONG_MEMORY, number, lane, address, -1, 0)
         else:
             continue
@@ -165,7 +161,7 @@ def perform_by_region(warp: Warp, site: Site, number: int, lanes: int, undefined
             together |= (
                 region_number(warp.address[lane] + site.offset) == region_number(address)
             ) << lane
-        if validate(warp, site, number, lanes & together):
+        if bounds_check.validate(warp, site, number, lanes & together):
             found |= perform(warp, site, number, address, request, undefined)
         lanes, request = lanes & ~together, 0
     site.pattern = 0
@@ -195,7 +191,7 @@ def validate_staged(warp: Warp, site: Site, number: int, stage: layout.Stage, sh
     for lane in range(LANES):
         warp.address[lane] = given.address[lane] + shift
     site.pattern = stage.pattern
-    return validate(warp, site, number, stage.lanes)
+    return bounds_check.validate(warp, site, number, stage.lanes)
 
 
 @inlined

@@ -1,16 +1,11 @@
 """Validates requests, and caches the valid range so that a repeated pattern needs one comparison."""
 
-from pytest_cudagrader.device.emulator.runtime import (
-    coalescing,
-    layout,
-    pointers,
-    races,
-    shadow_intervals,
-)
+from pytest_cudagrader.device.emulator.runtime import coalescing, layout, pointers, races
 from pytest_cudagrader.device.emulator.runtime.coalescing import cache_pattern, prepare_count
 from pytest_cudagrader.device.emulator.runtime.layout import Launch, Memory, Region, Site, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import first_lane, i64, inlined, native
 from pytest_cudagrader.device.emulator.runtime.reporting import call_python
+from pytest_cudagrader.device.emulator.runtime.shadow_intervals import expand_all
 
 
 @inlined
@@ -80,7 +75,7 @@ def prepare(warp: Warp, site: Site, region: Region, index: int) -> None:
     if is_too_coarse or lacks_lines or (region.tracked and not region.shadow):
         races.flush_deferred_loads(launch)
         if is_too_coarse:
-            shadow_intervals.expand_all(region, launch.start)
+            expand_all(region, launch.start)
         call_python(warp, layout.Service.PREPARE_REGION, index, site.width)
 
 

@@ -1,13 +1,8 @@
 """Runs one warp for a time slice, always at the earliest basic block that any of its lanes is at."""
 
-from pytest_cudagrader.device.emulator.runtime import (
-    collectives,
-    happens_before,
-    lane_groups,
-    layout,
-    pointers,
-)
+from pytest_cudagrader.device.emulator.runtime import collectives, lane_groups, layout, pointers
 from pytest_cudagrader.device.emulator.runtime.access import SPINNING
+from pytest_cudagrader.device.emulator.runtime.happens_before import fence
 from pytest_cudagrader.device.emulator.runtime.layout import ALL_LANES, LANES, Action, Service, Warp
 from pytest_cudagrader.device.emulator.runtime.pointers import i64, inlined, native, noinline, peek
 from pytest_cudagrader.device.emulator.runtime.reporting import call_python
@@ -23,7 +18,7 @@ def execute(warp: Warp, number: int, lanes: int) -> int:
     site = pointers.site_at(launch.sites, number)
     if site.action == Action.FENCE:
         if launch.fenced:
-            happens_before.fence(warp, lanes, site.operation)
+            fence(warp, lanes, site.operation)
     elif not launch.muted or site.action != Action.PRINT:
         call_python(warp, Service.EXECUTE, number, lanes)
     return 0
