@@ -43,14 +43,13 @@ class Source(contextlib.ExitStack):
                 items = unpacker.in_zip(zip_members(self.enter_context(zipfile.ZipFile(path))))
             if layout != "files":
                 self._refuse_one_submission(path, items, known)
-            split = detection.split(items, wanted, known, layout)
+            self.submissions, ignored, self.layout = detection.split(items, wanted, known, layout)
         except UsageError:
             raise
         except (*READ_ERRORS, members.NotCollected) as error:
             reason = getattr(error, "strerror", None) or error
             raise UsageError(f"cannot read {path} as a folder or a zip file: {reason}") from None
-        self.submissions, self.layout = split.submissions, split.layout
-        self.ignored = unpacker.ignored + split.ignored
+        self.ignored = unpacker.ignored + ignored
         if unpacker.opened:
             self.layout += f", after opening {first_few(unpacker.opened)}"
         if not self.submissions:

@@ -1,7 +1,6 @@
 """Recognises a download's layout from all its names, and splits it by that layout's rules."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from pytest_cudagrader.batch.roster.file_names import COMPACT_DATE, SEPARATED_DATE
 from pytest_cudagrader.batch.roster.layouts import blackboard, canvas, gradescope, moodle, plain
@@ -25,15 +24,6 @@ FITS = {
     "blackboard": blackboard.fits,
     "canvas": canvas.fits,
 }
-
-
-@dataclass(frozen=True)
-class Split:
-    """A download's submissions, the names that belong to nobody, and its layout in words."""
-
-    submissions: list[Submission]
-    ignored: list[str]
-    layout: str
 
 
 def has_lms_name(item: Item) -> bool:
@@ -108,11 +98,11 @@ def _chosen(items: Sequence[Item], layout: str) -> list[Item]:
 
 def split(
     items: Sequence[Item], wanted: Wanted, known: Sequence[Person], layout: str | None
-) -> Split:
+) -> tuple[list[Submission], list[str], str]:
     """Splits a download by `layout`, or by the layout that its names show.
 
-    In any layout, a further folder, archive or source file is another submission, as when work came
-    by email.
+    Returns the submissions, the names that belong to nobody, and the layout in words. In any layout,
+    a further folder, archive or source file is another submission, as when work came by email.
     """
     layout, fitting = (
         (layout, _chosen(items, layout)) if layout else _recognise(items, wanted, known)
@@ -137,4 +127,4 @@ def split(
         title += f", and {len(loose)} more in a single file each"
     taken = {submission.origin for submission in further}
     ignored = [item.name for item in rest if item.name not in taken]
-    return Split(sorted(submissions + further, key=lambda s: s.origin), ignored, title)
+    return sorted(submissions + further, key=lambda s: s.origin), ignored, title
