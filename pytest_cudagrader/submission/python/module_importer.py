@@ -24,8 +24,12 @@ from pytest_cudagrader.submission.python import origins
 from pytest_cudagrader.submission.python.blame import acts_for_student
 from pytest_cudagrader.submission.python.diagnosis import finding_for
 from pytest_cudagrader.submission.python.shadowed_modules import ShadowedModules
-from pytest_cudagrader.submission.python.statement_dependencies import Statement, names_needed
-from pytest_cudagrader.submission.python.statements import BrokenCell, statements_of
+from pytest_cudagrader.submission.python.statements import (
+    BrokenCell,
+    Statement,
+    names_needed,
+    statements_of,
+)
 from pytest_cudagrader.system import limits
 
 # The names that a function depends on, and the statements that define or change them.
