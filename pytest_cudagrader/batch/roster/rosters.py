@@ -3,11 +3,18 @@
 import contextlib
 import re
 from collections.abc import Sequence
+from itertools import combinations
 from pathlib import Path
 
 from pytest_cudagrader.batch.roster import tables
-from pytest_cudagrader.batch.roster.name_columns import FAMILY_NAMES, full_name, name_columns
-from pytest_cudagrader.batch.roster.people import Person, as_mentioned, handle_key, team_key
+from pytest_cudagrader.batch.roster.people import (
+    Person,
+    as_mentioned,
+    handle_key,
+    spellings,
+    team_key,
+    words_of,
+)
 from pytest_cudagrader.batch.roster.tables import Row, Table, normalised, read_table, with_columns
 from pytest_cudagrader.system.errors import UsageError
 
@@ -31,6 +38,14 @@ COMMITS = ("commit", "sha", "commitsha", "commithash", "hash", "revision", "tag"
 # letter or two before a student number.
 WORKSHEET_COLUMNS, MIN_PARTICIPANT_LETTERS = 5, 3
 PARTICIPANT = re.compile(r"[^\W\d][^\d]*?\s*(\d+)")
+GIVEN_NAMES = (
+    *("firstname", "givenname", "forename", "first", "vorname", "prénom", "prenom", "nombre"),
+    *("voornaam", "nome"),
+)
+FAMILY_NAMES = (
+    *("lastname", "surname", "familyname", "last", "nachname", "familienname", "nom"),
+    *("nomdefamille", "apellido", "apellidos", "achternaam", "cognome", "sobrenome"),
+)
 
 
 def is_canvas(table: Table) -> bool:
@@ -66,9 +81,48 @@ def is_worksheet_header(row: Row, below: Row | None) -> bool:
     return bool(numbered) and sum(map(bool, row.cells)) >= WORKSHEET_COLUMNS
 
 
+def _full_name(row: Row, columns: Sequence[int]) -> str:
+    """The cells joined, without any whose words are all in a longer cell, such as a full name."""
+    cells = list(dict.fromkeys(filter(None, (row[k] for k in columns))))
+    words = [set(words_of(cell)) for cell in cells]
+    return " ".join(cell for k, cell in enumerate(cells) if not any(words[k] < w for w in words))
+
+
+def _by_heading(table: Table, name: int | None) -> list[int]:
+    """The name columns by heading. Beside a given or a family name, Name may be the other one."""
+    given, family = table.column(*GIVEN_NAMES), table.column(*FAMILY_NAMES)
+    if None not in (given, family, name) and all(row[name] for row in table.rows):
+        given = family = None
+    return [k for k in (given, name, family) if k is not None]
+
+
+def _name_columns(table: Table, name: int | None, authors: Sequence[Person]) -> list[int]:
+    """The columns with the usual headings, unless another pair matches more submissions' names.
+
+    `name` is the column with a heading such as Name, if there is one.
+    """
+    texts = [(person.name or person.label, *person.mentions) for person in authors]
+    submitted = [{"".join(words_of(text)) for text in forms} for forms in texts]
+
+    all_submitted = " ".join(text for forms in submitted for text in forms)
+
+    def matches(columns: Sequence[int]) -> int:
+        rows = (row for row in table.rows if all(row[k] for k in columns))
+        listed = {form for row in rows for form in spellings(_full_name(row, columns))}
+        return sum(not forms.isdisjoint(listed) for forms in submitted)
+
+    def is_part_of_a_name(k: int) -> bool:
+        cells = {row[k] for row in table.rows} - {""}
+        is_text = not any(re.search(r"[\d@]", cell) for cell in cells)
+        return is_text and any("".join(words_of(cell)) in all_submitted for cell in cells)
+
+    candidates = filter(is_part_of_a_name, range(len(table.header)))
+    return list(max([_by_heading(table, name), *combinations(candidates, 2)], key=matches))
+
+
 def _naming_column(table: Table, authors: Sequence[Person]) -> tuple[int | None, int]:
     """The column whose values name the most submissions, and how many they name."""
-    name_parts = name_columns(table, table.column(*NAMES), authors)
+    name_parts = _name_columns(table, table.column(*NAMES), authors)
     skipped = {table.column(*names) for names in (TEAMS, GROUPS, COMMITS)}
     counts = {}
     for k in (k for k in range(len(table.header)) if k not in skipped):
@@ -133,10 +187,10 @@ def people_in(table: Table, authors: Sequence[Person] = ()) -> list[tuple[Row, P
     further = [k for k in (*map(table.column, FURTHER_HANDLES), *addresses) if k is not None]
     canvas_column = table.column(*CANVAS_IDS, "id") if canvas else table.column(*CANVAS_IDS)
     team, group = table.column(*TEAMS), _group_column(table, authors, name_column)
-    name_parts = name_columns(table, name_column, () if canvas else authors)
+    name_parts = _name_columns(table, name_column, () if canvas else authors)
 
     def name(row: Row) -> str:
-        return full_name(row, name_parts)
+        return _full_name(row, name_parts)
 
     # Canvas's rows for the points possible and for posting have no ID (lib/gradebook_exporter.rb).
     rows = [row for row in table.rows if row[table.column("id")] or not canvas]
