@@ -6,15 +6,8 @@ from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
 
-from pytest_cudagrader.batch.roster import tables
-from pytest_cudagrader.batch.roster.people import (
-    Person,
-    as_mentioned,
-    handle_key,
-    spellings,
-    team_key,
-    words_of,
-)
+from pytest_cudagrader.batch.roster import people, tables
+from pytest_cudagrader.batch.roster.people import Person, handle_key, spellings, team_key, words_of
 from pytest_cudagrader.batch.roster.tables import Row, Table, normalised, read_table, with_columns
 from pytest_cudagrader.system.errors import UsageError
 
@@ -129,7 +122,7 @@ def _naming_column(table: Table, authors: Sequence[Person]) -> tuple[int | None,
         values = [handle_key(row[k]) for row in table.rows if row[k]]
         if len(distinct := set(values)) == len(values):
             distinct |= {value.partition("@")[0] for value in values}
-            forms = set() if k in name_parts else set().union(*map(as_mentioned, values))
+            forms = set() if k in name_parts else set().union(*map(people.as_mentioned, values))
             counts[k] = sum(
                 not distinct.isdisjoint(map(handle_key, person.handles))
                 or not forms.isdisjoint(map(handle_key, person.mentions))
@@ -244,9 +237,9 @@ def _roster_table(path: Path, authors: Sequence[Person]) -> Table:
 
 
 def read_roster(path: Path, authors: Sequence[Person] = ()) -> list[Person]:
-    if not (people := [person for _, person in people_in(_roster_table(path, authors), authors)]):
+    if not (listed := [person for _, person in people_in(_roster_table(path, authors), authors)]):
         raise UsageError(f"{path} lists nobody")
-    return people
+    return listed
 
 
 def how_matched(path: Path, authors: Sequence[Person]) -> str:
@@ -267,6 +260,6 @@ def how_matched(path: Path, authors: Sequence[Person]) -> str:
 def read_commits(path: Path) -> list[tuple[Person, str]]:
     """Each person in a commit list, with the commit to grade."""
     table = read_table(path, with_columns(HANDLES, COMMITS), "the columns student and commit")
-    if not (people := people_in(table)):
+    if not (listed := people_in(table)):
         raise UsageError(f"{path} lists nobody")
-    return [(person, row[table.column(*COMMITS)]) for row, person in people]
+    return [(person, row[table.column(*COMMITS)]) for row, person in listed]
