@@ -12,7 +12,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, register_jitable
 
 from pytest_cudagrader.device.emulator.runtime import layout
-from pytest_cudagrader.device.emulator.runtime.fields import Record
+from pytest_cudagrader.device.emulator.runtime.fields import Field, Record
 
 R = TypeVar("R", bound=Record)
 F = TypeVar("F", bound=Callable[..., Any])
@@ -74,6 +74,20 @@ def _table(record: type[R]) -> Callable[[int, int], R]:
     return cast(Callable[[int, int], R], _operation(numba.from_dtype(record.dtype), 2, emit))
 
 
+def _owner(field: Field[int], record: type[R]) -> Callable[[layout.Warp], R]:
+    """An intrinsic that gives a view of the record to which a field of a warp points."""
+    result = numba.from_dtype(record.dtype)
+
+    def generate(context: Any, builder: Any, _: Any, warp: Any) -> Any:
+        place = cgutils.get_record_member(builder, warp[0], field.offset, I64)
+        return builder.inttoptr(builder.load(place), context.get_value_type(result))
+
+    def define(_: Any, warp: Any) -> Any:
+        return result(warp), generate
+
+    return cast(Callable[[layout.Warp], R], intrinsic(define))
+
+
 def _pointer(element: Any) -> Any:
     return _operation(types.CPointer(element), 1, lambda b, type_, at: b.inttoptr(at, type_))
 
@@ -105,7 +119,8 @@ fault_at = _table(layout.FaultRecord)
 groups_at = _table(layout.Groups)
 warp_at = _table(layout.Warp)
 block_at = _table(layout.Block)
-launch_at = _table(layout.Launch)
+launch_of = _owner(layout.Warp.launch, layout.Launch)
+block_of = _owner(layout.Warp.block, layout.Block)
 u8, u16, u32, i64 = map(_pointer, (types.uint8, types.uint16, types.uint32, types.int64))
 call3, call4 = _operation(types.int64, 4, _call), _operation(types.int64, 5, _call)
 clear = _operation(types.int64, 2, _clear)
@@ -119,16 +134,6 @@ def _address_of(_: Any, record: Any) -> Any:
 
 
 address_of = intrinsic(_address_of)
-
-
-@inlined
-def launch_of(warp: layout.Warp) -> layout.Launch:
-    return launch_at(warp.launch, 0)
-
-
-@inlined
-def block_of(warp: layout.Warp) -> layout.Block:
-    return block_at(warp.block, 0)
 
 
 @inlined

@@ -118,8 +118,8 @@ def defer_loads(warp: Warp, site: layout.Site, region: Region, number: int, posi
     fences, warp barriers or grid barriers defers nothing.
     """
     launch, epoch = pointers.launch_of(warp), pointers.block_of(warp).epoch
-    is_unchanged = region.memory == layout.Memory.SHARED and region.changed_epoch != epoch
-    if not is_unchanged or not launch.deferred:
+    is_shared = region.memory == layout.Memory.SHARED
+    if not is_shared or region.changed_epoch == epoch or not launch.deferred:
         return False
     if launch.deferred_count == layout.MAX_DEFERRED:
         flush_deferred_loads(launch)
