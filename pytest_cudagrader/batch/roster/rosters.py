@@ -3,18 +3,12 @@
 import contextlib
 import re
 from collections.abc import Sequence
+from itertools import combinations
 from pathlib import Path
 
-from pytest_cudagrader.batch.roster.name_columns import FAMILY_NAMES, full_name, name_columns
-from pytest_cudagrader.batch.roster.people import Person, as_mentioned, handle_key, team_key
-from pytest_cudagrader.batch.roster.tables import (
-    NoHeader,
-    Row,
-    Table,
-    normalised,
-    read_table,
-    with_columns,
-)
+from pytest_cudagrader.batch.roster import people, tables
+from pytest_cudagrader.batch.roster.people import Person, handle_key, spellings, team_key, words_of
+from pytest_cudagrader.batch.roster.tables import Row, Table, normalised, read_table, with_columns
 from pytest_cudagrader.system.errors import UsageError
 
 CANVAS_IDS = ("canvasid", "canvasuserid")
@@ -37,6 +31,14 @@ COMMITS = ("commit", "sha", "commitsha", "commithash", "hash", "revision", "tag"
 # letter or two before a student number.
 WORKSHEET_COLUMNS, MIN_PARTICIPANT_LETTERS = 5, 3
 PARTICIPANT = re.compile(r"[^\W\d][^\d]*?\s*(\d+)")
+GIVEN_NAMES = (
+    *("firstname", "givenname", "forename", "first", "vorname", "prénom", "prenom", "nombre"),
+    *("voornaam", "nome"),
+)
+FAMILY_NAMES = (
+    *("lastname", "surname", "familyname", "last", "nachname", "familienname", "nom"),
+    *("nomdefamille", "apellido", "apellidos", "achternaam", "cognome", "sobrenome"),
+)
 
 
 def is_canvas(table: Table) -> bool:
@@ -72,16 +74,55 @@ def is_worksheet_header(row: Row, below: Row | None) -> bool:
     return bool(numbered) and sum(map(bool, row.cells)) >= WORKSHEET_COLUMNS
 
 
+def _full_name(row: Row, columns: Sequence[int]) -> str:
+    """The cells joined, without any whose words are all in a longer cell, such as a full name."""
+    cells = list(dict.fromkeys(filter(None, (row[k] for k in columns))))
+    words = [set(words_of(cell)) for cell in cells]
+    return " ".join(cell for k, cell in enumerate(cells) if not any(words[k] < w for w in words))
+
+
+def _by_heading(table: Table, name: int | None) -> list[int]:
+    """The name columns by heading. Beside a given or a family name, Name may be the other one."""
+    given, family = table.column(*GIVEN_NAMES), table.column(*FAMILY_NAMES)
+    if None not in (given, family, name) and all(row[name] for row in table.rows):
+        given = family = None
+    return [k for k in (given, name, family) if k is not None]
+
+
+def _name_columns(table: Table, name: int | None, authors: Sequence[Person]) -> list[int]:
+    """The columns with the usual headings, unless another pair matches more submissions' names.
+
+    `name` is the column with a heading such as Name, if there is one.
+    """
+    texts = [(person.name or person.label, *person.mentions) for person in authors]
+    submitted = [{"".join(words_of(text)) for text in forms} for forms in texts]
+
+    all_submitted = " ".join(text for forms in submitted for text in forms)
+
+    def matches(columns: Sequence[int]) -> int:
+        rows = (row for row in table.rows if all(row[k] for k in columns))
+        listed = {form for row in rows for form in spellings(_full_name(row, columns))}
+        return sum(not forms.isdisjoint(listed) for forms in submitted)
+
+    def is_part_of_a_name(k: int) -> bool:
+        cells = {row[k] for row in table.rows} - {""}
+        is_text = not any(re.search(r"[\d@]", cell) for cell in cells)
+        return is_text and any("".join(words_of(cell)) in all_submitted for cell in cells)
+
+    candidates = filter(is_part_of_a_name, range(len(table.header)))
+    return list(max([_by_heading(table, name), *combinations(candidates, 2)], key=matches))
+
+
 def _naming_column(table: Table, authors: Sequence[Person]) -> tuple[int | None, int]:
     """The column whose values name the most submissions, and how many they name."""
-    name_parts = name_columns(table, table.column(*NAMES), authors)
+    name_parts = _name_columns(table, table.column(*NAMES), authors)
     skipped = {table.column(*names) for names in (TEAMS, GROUPS, COMMITS)}
     counts = {}
     for k in (k for k in range(len(table.header)) if k not in skipped):
         values = [handle_key(row[k]) for row in table.rows if row[k]]
         if len(distinct := set(values)) == len(values):
             distinct |= {value.partition("@")[0] for value in values}
-            forms = set() if k in name_parts else set().union(*map(as_mentioned, values))
+            forms = set() if k in name_parts else set().union(*map(people.as_mentioned, values))
             counts[k] = sum(
                 not distinct.isdisjoint(map(handle_key, person.handles))
                 or not forms.isdisjoint(map(handle_key, person.mentions))
@@ -139,10 +180,10 @@ def people_in(table: Table, authors: Sequence[Person] = ()) -> list[tuple[Row, P
     further = [k for k in (*map(table.column, FURTHER_HANDLES), *addresses) if k is not None]
     canvas_column = table.column(*CANVAS_IDS, "id") if canvas else table.column(*CANVAS_IDS)
     team, group = table.column(*TEAMS), _group_column(table, authors, name_column)
-    name_parts = name_columns(table, name_column, () if canvas else authors)
+    name_parts = _name_columns(table, name_column, () if canvas else authors)
 
     def name(row: Row) -> str:
-        return full_name(row, name_parts)
+        return _full_name(row, name_parts)
 
     # Canvas's rows for the points possible and for posting have no ID (lib/gradebook_exporter.rb).
     rows = [row for row in table.rows if row[table.column("id")] or not canvas]
@@ -181,9 +222,9 @@ def _roster_table(path: Path, authors: Sequence[Person]) -> Table:
     """Reads a roster. Its header is found by a known heading, or else by the rows below it."""
     is_list = with_columns(HANDLES + FURTHER_HANDLES + NAMES + FAMILY_NAMES)
     needs = "a column such as student, username, id, email or name"
-    with contextlib.suppress(NoHeader):
+    with contextlib.suppress(tables.NoHeader):
         return read_table(path, is_list, needs)
-    with contextlib.suppress(NoHeader):
+    with contextlib.suppress(tables.NoHeader):
         return read_table(path, is_worksheet_header, needs)
     names = {normalised(handle) for person in authors for handle in person.handles}
     table = read_table(path, lambda *_: bool(authors), needs)
@@ -191,14 +232,14 @@ def _roster_table(path: Path, authors: Sequence[Person]) -> Table:
         normalised(cell) in names or re.search(r"[\d@]", cell) for cell in table.header
     )
     if is_student or _naming_column(table, authors)[0] is None:
-        raise NoHeader(path, needs)
+        raise tables.NoHeader(path, needs)
     return table
 
 
 def read_roster(path: Path, authors: Sequence[Person] = ()) -> list[Person]:
-    if not (people := [person for _, person in people_in(_roster_table(path, authors), authors)]):
+    if not (listed := [person for _, person in people_in(_roster_table(path, authors), authors)]):
         raise UsageError(f"{path} lists nobody")
-    return people
+    return listed
 
 
 def how_matched(path: Path, authors: Sequence[Person]) -> str:
@@ -219,6 +260,6 @@ def how_matched(path: Path, authors: Sequence[Person]) -> str:
 def read_commits(path: Path) -> list[tuple[Person, str]]:
     """Each person in a commit list, with the commit to grade."""
     table = read_table(path, with_columns(HANDLES, COMMITS), "the columns student and commit")
-    if not (people := people_in(table)):
+    if not (listed := people_in(table)):
         raise UsageError(f"{path} lists nobody")
-    return [(person, row[table.column(*COMMITS)]) for row, person in people]
+    return [(person, row[table.column(*COMMITS)]) for row, person in listed]

@@ -22,18 +22,13 @@ from pytest_cudagrader.records.findings import NOTE, Finding
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.pipes.wire import header_of
 from pytest_cudagrader.records.places import Location
-from pytest_cudagrader.records.trace import ArrayLabel
+from pytest_cudagrader.records.trace import ArrayLabel, Dim3, as_dim3
 from pytest_cudagrader.submission.driver import launch
 from pytest_cudagrader.submission.driver.context import Context
 from pytest_cudagrader.submission.driver.errors import Code, CudaError
+from pytest_cudagrader.submission.numba_cuda import compilation
 from pytest_cudagrader.submission.numba_cuda.checked_build import checked_build
-from pytest_cudagrader.submission.numba_cuda.compilation import (
-    BUILD_ERRORS,
-    array_labels,
-    is_optimised,
-    linked_ptx,
-    without_prints,
-)
+from pytest_cudagrader.submission.numba_cuda.compilation import BUILD_ERRORS, array_labels
 from pytest_cudagrader.submission.numba_cuda.driver import Driver, check_loaded, numba_error
 from pytest_cudagrader.submission.numba_cuda.signatures import misfits
 from pytest_cudagrader.submission.python.blame import students_mistake
@@ -71,14 +66,14 @@ class LoadedKernel:
     """A kernel loaded on our device. It stands in for cuda.core's ObjectCode and Kernel."""
 
     def __init__(self, ours: Driver, library: Any) -> None:
-        ptx = b"\0".join(linked_ptx(library))
+        ptx = b"\0".join(compilation.linked_ptx(library))
         if len(ptx) > limits.PTX_BYTES:
             raise Unsupported(f"more than {limits.PTX_BYTES:,} bytes of PTX in one kernel")
         request = protocol.Load(
             entry=library._entry_name,
             max_registers=library._max_registers or 0,
             labels=array_labels(library),
-            is_optimised=is_optimised(library),
+            is_optimised=compilation.is_optimised(library),
             libraries=(*LIBRARIES, *(p.as_posix() for p in PROVIDED if p.suffix in (".py", ".cu"))),
         )
         self.function: launch.Function = ours.call(launch.load, request, ptx)
@@ -108,7 +103,7 @@ class LoadedKernel:
     @cached_property
     def silent(self) -> "LoadedKernel":
         """This kernel without its prints."""
-        library = without_prints(self._library)
+        library = compilation.without_prints(self._library)
         try:
             return LoadedKernel(self._driver, library) if library else self
         except BUILD_ERRORS as error:
@@ -235,8 +230,8 @@ def install(ours: Driver) -> None:
         if sys.__stdout__ and not sys.__stdout__.closed:
             sys.__stdout__.flush()
         own = launch.LaunchConfig(
-            _sides(config.grid),
-            _sides(config.block),
+            _clamped_shape(as_dim3(config.grid)),
+            _clamped_shape(as_dim3(config.block)),
             _clamped(config.shmem_size or 0),
             int(getattr(stream, "handle", stream) or 0),
             config.cooperative,
@@ -299,11 +294,6 @@ def _clamped(number: int) -> int:
     return max(min(int(number), 1 << 63), -(1 << 63))
 
 
-def _sides(shape: Any) -> tuple[int, int, int]:
-    return _three_sides(*shape if isinstance(shape, tuple | list) else [shape])
-
-
 @lru_cache(1024)
-def _three_sides(*sides: int) -> tuple[int, int, int]:
-    x, y, z = (*map(_clamped, sides), 1, 1)[:3]
-    return x, y, z
+def _clamped_shape(shape: Dim3) -> Dim3:
+    return as_dim3(tuple(map(_clamped, shape)))
