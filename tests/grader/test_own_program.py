@@ -7,7 +7,7 @@ import pytest
 from pytest_cudagrader.grader.course.privacy import private_paths
 from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner
 from tests.support.course import cudagrader, run
-from tests.support.own_program import ON_DEVICE, ON_HOST, CommandCourse, solution
+from tests.support.own_program import ON_DEVICE, ON_HOST, PRELUDE, CommandCourse, solution
 from tests.support.programs import DATA, needs_nvcc
 from tests.support.small_course import kinds, said
 
@@ -159,6 +159,43 @@ def test_validate_fails_a_task_that_cannot_be_protected(own, line, model, words)
 def test_a_course_that_does_not_build_is_an_error(own):
     own.squares().write({"assignments/X/check.cu": "#include <absent.h>\n"})
     check(own.grade(solution(ON_DEVICE)), None, "own solution does not pass")
+
+
+TWO_VERDICTS = r"""
+#include <cstdio>
+#include <vector>
+void first(const float* in, float* out, int n), second(const float* in, float* out, int n);
+int main() {
+    for (auto solve : {first, second}) {
+        std::vector<float> in(500), out(500), right(500);
+        for (int k = 0; k < 500; k++) in[k] = k, right[k] = k * k;
+        solve(in.data(), out.data(), 500);
+        printf("%s\n%s\n", solve == first ? "first" : "second", out == right ? "passed" : "FAIL");
+    }
+}
+"""
+
+
+@thorough
+@needs_nvcc
+@pytest.mark.parametrize(
+    ("first", "second", "score"),
+    [("", ON_HOST, 30), (ON_HOST, HOST_LOOP, 90)],
+    ids=["partial", "cheat"],
+)
+def test_tasks_may_share_a_program_with_several_verdicts(own, first, second, score):
+    def both(*bodies):
+        named = zip(("first", "second"), bodies, strict=True)
+        return PRELUDE + "".join(
+            f"void {n}(const float* in, float* out, int n) {{ {b} }}\n" for n, b in named
+        )
+
+    own.squares("commands = { a = './check' }\noutput = 'first\\n(.*)'")
+    task = "commands = { a = './check' }\noutput = 'second\\n(.*)'\ncorrectness = { points = 30 }"
+    rubric = (own.folder / "grader.toml").read_text().replace("points = 10", "points = 0")
+    files = {"assignments/X/check.cu": TWO_VERDICTS, "reference/X/work.cu": both(ON_HOST, ON_HOST)}
+    own.write(files | {"grader.toml": f"{rubric}[assignments.X.tasks.g]\n{task}\n"})
+    check(own.grade(both(first, second)), score, "")
 
 
 SUITE = """

@@ -13,7 +13,7 @@ import numpy as np
 from pytest_cudagrader.grader.audit.blind_spots import blind_spots
 from pytest_cudagrader.grader.backends import Backend, choose_backend
 from pytest_cudagrader.grader.checks.answer_comparison import has_right_values
-from pytest_cudagrader.grader.checks.correctness import HOST_COMPUTED
+from pytest_cudagrader.grader.checks.correctness import HOST_COMPUTED, NOT_YOURS
 from pytest_cudagrader.grader.commands.model_results import model_results, require_passing
 from pytest_cudagrader.grader.commands.weaknesses import weaknesses
 from pytest_cudagrader.grader.course.answers import parts_of
@@ -138,7 +138,7 @@ def _flaw(sample: Sample) -> str:
     """How a sample's grade differs from the one that it should get, or ""."""
     lost = [check for check in sample.grade.checks if check.status != "passed"]
     if broken := next((check for check in lost if check.status == "error"), None):
-        return f"could not be graded: {broken.message}"
+        return f"could not be graded: {broken.message.removesuffix(NOT_YOURS).strip()}"
     if sample.grade.needs_review:
         evidence = " ".join(sample.grade.instructor_notes)
         return f"ends in review, and so gets no score. {evidence}{HOST_WORK_HINT}"
@@ -167,9 +167,11 @@ def flaws(assignment: Assignment, samples: list[Sample]) -> list[str]:
         if starter.grade.score is None:
             found.append(f"the starter {starter.name} {_flaw(starter)}")
         elif starter.grade.score:
+            comment = "#" if starter.name.endswith(".py") else "//"
+            lost = " ".join(sorted(starter.failed)) or "speed"
             found.append(
                 f"the starter {starter.name} scores {starter.grade.score}, not 0. One that "
-                "students only improve must say what it loses, as a mistake does"
+                f"students only improve must say what it loses, in a line such as `{comment} loses: {lost}`"
             )
     if assignment.layout.has_commands:
         return found + list(weaknesses(assignment, model_results(assignment, Spawner())))

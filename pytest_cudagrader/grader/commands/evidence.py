@@ -236,7 +236,13 @@ class Evidence:
 
     def wrong_downloads(self) -> FaultInjection | None:
         patches = (patch for own in self._run.computed for patch in own.patches(b""))
-        return None if self.provenance else FaultInjection(patches=tuple(patches))
+        # Another part of the program may have computed the same values, and been paired by mistake.
+        may_be_mispaired = self.provenance == CLEARED and self._expected.has_other_answers
+        return (
+            FaultInjection(patches=tuple(patches))
+            if may_be_mispaired or not self.provenance
+            else None
+        )
 
     def after_wrong_downloads(self, own: CommandRun) -> None:
         by_course = [pair for pair in self._pairs if pair.answer.is_by_course]
@@ -244,7 +250,7 @@ class Evidence:
             by_course and all(pair.is_missing for pair in by_course)
         ):
             self.provenance = NO_ANSWER
-        elif self._rules.host_work == "finish" and not by_course:
+        elif self.provenance or (self._rules.host_work == "finish" and not by_course):
             self.provenance = CLEARED
         else:
             is_doubtful = self._is_refuted or any(pair.is_missing for pair in self._pairs)

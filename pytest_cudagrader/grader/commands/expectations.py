@@ -56,6 +56,8 @@ class Expectation(Message):
     # Whether a second run gave the same answers, and whether it failed once those were made wrong.
     is_repeatable: bool = True
     is_checked: bool = True
+    # Whether the command has further answers, which this task's `output` does not look at.
+    has_other_answers: bool = False
 
     @property
     def needs_a_kernel(self) -> bool:

@@ -1,13 +1,13 @@
 """Runs the model solution through the course's commands, and keeps what it did.
 
-Each command is run up to four times: plainly, with wrong answers in place of the model's, with
-altered inputs, and, if its output is compared, with a slower GPU. The results are cached.
+Each command is run plainly, with wrong answers in place of the model's, with altered inputs, and, if
+its output is compared, with a slower GPU. The results are cached.
 """
 
 import hashlib
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -40,6 +40,7 @@ from pytest_cudagrader.grader.sources.submission_reader import Snapshot, take_sn
 from pytest_cudagrader.grader.supervisor.scripts import BLOCK_INSTRUCTIONS
 from pytest_cudagrader.grader.supervisor.workspace import RunSettings
 from pytest_cudagrader.records.exchanges import digest
+from pytest_cudagrader.records.grouping import grouped
 from pytest_cudagrader.records.pipes.fault_injection import FaultInjection
 from pytest_cudagrader.system import nvcc
 from pytest_cudagrader.system.code_cache import cached
@@ -56,6 +57,8 @@ MODEL_LIMITS = {
 }
 # Among the model's own downloads, one this much smaller than the largest is a flag or a count.
 SMALLEST_SHARE = 1 / 16
+# It takes a run to see whether a task needs the answers that one line downloads.
+MOST_ANSWER_LINES = 12
 _in_memory: dict[str, ModelResults] = {}
 _lock = threading.Lock()
 
@@ -149,6 +152,11 @@ def _expectation(own: CommandRun, runner: CommandRunner, exercise: Exercise) -> 
     )
 
 
+def _made_wrong(answers: Iterable[Answer]) -> FaultInjection:
+    patches = (patch for own in answers for patch in patches_for("download", own.places, b""))
+    return FaultInjection(patches=tuple(patches))
+
+
 class _Recording:
     """The model's runs of one command."""
 
@@ -168,6 +176,7 @@ class _Recording:
             reason = f"pytest runs no test, or skips them all.\n{last_lines(whole.run.output)}"
             self.expected = {WHOLE: Expectation(failure=reason.strip())}
         self._plain = {name: self._transfers(runs[name]) for name in self.expected}
+        self._answers = {name: _answers(run) for name, run in self._plain.items()}
 
     def _transfers(self, own: CommandRun) -> Transfers:
         return Transfers(own.run.trace, self._runner.provided)
@@ -211,20 +220,32 @@ class _Recording:
                 files=files,
             )
 
+    def drop_other_answers(self) -> None:
+        """A task's pattern may select some of a program's verdicts. Keep the answers that those need."""
+        if not isinstance(self._exercise.rules.output, str) or WHOLE not in self.expected:
+            return
+        expected, downloads = self.expected[WHOLE], self._answers[WHOLE]
+        by_line = grouped(zip(expected.answers, downloads, strict=True), lambda pair: pair[1].where)
+        needed: list[tuple[Answer, Transfer]] = []
+        for same in by_line if 1 < len(by_line) <= MOST_ANSWER_LINES else ():
+            runs = self._again({WHOLE: _made_wrong(answer for answer, _ in same)})
+            is_ignored = all(expected.is_met_by(own, self._exercise.rules) for _, own in runs)
+            needed += [] if is_ignored else same
+        if 0 < len(needed) < len(downloads):
+            needed.sort(key=lambda pair: pair[1].index)
+            self._answers[WHOLE] = [download for _, download in needed]
+            self._update(
+                WHOLE, answers=tuple(answer for answer, _ in needed), has_other_answers=True
+            )
+
     def try_wrong_answers(self) -> None:
         wrong = {
-            test: FaultInjection(
-                patches=tuple(
-                    p for a in own.answers for p in patches_for("download", a.places, b"")
-                )
-            )
-            for test, own in self.expected.items()
-            if own.answers
+            test: _made_wrong(own.answers) for test, own in self.expected.items() if own.answers
         }
         for test, own in self._again(wrong):
             first, again = self._plain[test], self._transfers(own)
             # After the first wrong answer, a run may go another way.
-            index = _answers(first)[0].index
+            index = self._answers[test][0].index
             is_same = [t.digest for t in first.all[: index + 1]] == [
                 t.digest for t in again.all[: index + 1]
             ]
@@ -241,7 +262,7 @@ class _Recording:
         for test, own in self._again(altered):
             first, again = self._plain[test], self._transfers(own)
             if len(again.computed) == len(first.computed) and not own.run.failure:
-                slices = map(first.slice_of, _answers(first))
+                slices = map(first.slice_of, self._answers[test])
                 shares = (changed_share(first.data_in(own), again.data_in(own)) for own in slices)
                 pairs = zip(self.expected[test].answers, shares, strict=True)
                 self._update(
@@ -254,6 +275,7 @@ def _record(runner: CommandRunner, exercise: Exercise, case: Case) -> dict[str, 
     if not all(own.failure for own in recording.expected.values()):
         recording.drop_varying_lines()
         if exercise.task.host_work != "any":
+            recording.drop_other_answers()
             recording.try_wrong_answers()
         if exercise.task.host_work in ("none", "finish"):
             recording.try_altered_inputs()

@@ -30,10 +30,10 @@ def _match_text(found: re.Match[str]) -> str:
 
 
 def selected_lines(printed: str, rule: bool | str) -> list[str]:
-    """The lines that a task's `output` selects. Of a pattern's lines, only its match or groups count."""
+    """The lines that a task's `output` selects. For a pattern, each match or its groups is one."""
     if isinstance(rule, bool):
         return _lines(printed) if rule else []
-    return list(map(_match_text, filter(None, map(re.compile(rule).search, printed.splitlines()))))
+    return list(map(_match_text, re.finditer(rule, printed.replace("\r\n", "\n"), re.MULTILINE)))
 
 
 def file_lines(data: bytes) -> list[str]:

@@ -15,6 +15,7 @@ from pytest_cudagrader.records.findings import Refused
 from pytest_cudagrader.records.gpus import launch_limits
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.metrics import NEEDING_A_DEVICE
+from pytest_cudagrader.records.trace import as_dim3
 from pytest_cudagrader.system.errors import UsageError
 
 
@@ -39,14 +40,10 @@ def course_code(path: Path, otherwise: str = "") -> Iterator[None]:
         raise UsageError(f"{where}: {type(error).__name__}: {error}") from None
 
 
-def _sides(shape: Any) -> Any:
-    return (*shape, 1, 1)[:3] if isinstance(shape, tuple | list) else (shape, 1, 1)
-
-
 def _is_launch(launch: Any) -> bool:
     """Whether this is a grid and a block that a GPU would accept."""
     try:
-        grid, block = map(_sides, launch)
+        grid, block = map(as_dim3, launch)
         launch_limits.check_shape("", grid, block)
     except (TypeError, ValueError, Refused):
         return False

@@ -60,7 +60,7 @@ class Runner(Workspace):
         result = session.run(job, self._built)
         self._built = self._built or result.payload
         if isinstance(outcome := result.outcome, Aborted):
-            self.timed_out |= session.ran_out_of_time and not session.running.spare
+            self.timed_out |= session.ran_out_of_time and not session.running.unused_number
             is_ours = any(error.kind == "grader-error" for error in result.errors)
             if not is_ours and self.top_level.stop(session.running, outcome.finding):
                 return self._import(problem)

@@ -284,7 +284,7 @@ class Session:
 
     def _count(self, sample: Sample, clocks: Clocks, unused: StatementClock) -> Aborted | None:
         """Charge a sample to the job, or to the unused statement that is running."""
-        if not (number := self.running.spare):
+        if not (number := self.running.unused_number):
             clocks.add(sample)
             return None
         unused.add(number, clocks.split_off(sample))

@@ -36,10 +36,10 @@ class TopLevel:
         if not running.statement or len(self.stopped) >= MOST_STOPS:
             return False
         self.stopped += (finding.at(running.statement),)
-        if running.spare and (
+        if running.unused_number and (
             finding.symptom == "leftovers-too-long" or len(self.stopped) >= MOST_UNUSED_STOPS
         ):
-            self.most_unused = running.spare
+            self.most_unused = running.unused_number
         return True
 
     def record_skipped(

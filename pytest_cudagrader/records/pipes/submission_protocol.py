@@ -170,11 +170,11 @@ class Compiling(Message):
 class StatementStarted(Message):
     """Says, during an import, which top-level statement runs now, if any.
 
-    For an unused statement, `spare` is its number among those, from 1. For any other it is 0.
+    For an unused statement, `unused_number` is its number among those, from 1. Otherwise it is 0.
     """
 
     statement: Location | None
-    spare: int = 0
+    unused_number: int = 0
 
 
 Report = Compiling | StatementStarted | Outcome

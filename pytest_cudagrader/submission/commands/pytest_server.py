@@ -26,6 +26,11 @@ class TestServer:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self) -> tuple[str, str, str]:
+        """Print no dot or letter, which would be taken for the student's output."""
+        return "", "", ""
+
     def _printed(self) -> bytes:
         """What the reports so far have captured, and then their failures."""
         reports, self._reports = self._reports, []
@@ -57,7 +62,7 @@ class TestServer:
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
     """Keep the tests in this process, whatever xdist was asked for, and keep tracebacks short."""
     vars(config.option).update(
-        numprocesses=0, dist="no", tx=[], maxfail=0, tbstyle="short", color="no"
+        numprocesses=0, dist="no", tx=[], maxfail=0, tbstyle="short", color="no", verbose=-1
     )
     # A pytest that a test starts is left alone.
     os.environ.pop("PYTEST_PLUGINS", None)

@@ -132,7 +132,7 @@ class Importer:
         finding = self._stopped.get(statement.where)
         if not finding and not (is_unused and limit is not None and self._unused_count > limit):
             running = submission_protocol.StatementStarted(
-                statement=statement.where, spare=self._unused_count if is_unused else 0
+                statement=statement.where, unused_number=self._unused_count if is_unused else 0
             )
             try:
                 with self._running_statement(running):

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Collection
 
+from pytest_cudagrader.device.emulator.launch.plans import is_library_code
 from pytest_cudagrader.device.emulator.memory.regions import Region
-from pytest_cudagrader.device.emulator.modules.library_kernels import is_library_code
 from pytest_cudagrader.device.emulator.modules.loader import Loaded
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, Launch
 

@@ -122,7 +122,7 @@ class Plan:
             tuple(filter(None, sectors)),
             request.stream,
             prediction=prediction,
-            is_library=_is_library_code(execution.kernel.costs.lines),
+            is_library=is_library_code(execution.kernel.costs.lines),
             working_warps=execution.state.working_warps,
         )
 
@@ -135,7 +135,7 @@ def _library_folders() -> tuple[str, ...]:
     return *(folder + os.sep for folder in forms), *SYSTEM_HEADERS
 
 
-def _is_library_code(lines: Iterable[Location]) -> bool:
+def is_library_code(lines: Iterable[Location]) -> bool:
     """Whether all of a kernel's lines are in installed libraries. A student's functor is not.
 
     The source files decide, since anyone can give a kernel a library's name.
