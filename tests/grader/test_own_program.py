@@ -261,6 +261,27 @@ def test_pytest_gives_a_case_for_each_test_and_hidden_ones_stay_hidden(own):
 
 
 @thorough
+@pytest.mark.parametrize(
+    "line",
+    ["pytest test_public.py -k 300", "python -c 'import test_public as t; t.test_double(9)'"],
+)
+def test_what_the_grader_lacks_is_not_a_python_students_fault(own, line):
+    files = {
+        "assignments/X/test_public.py": SUITE,
+        "assignments/X/work.py": "",
+        "reference/X/work.py": DOUBLE,
+    }
+    own.define('file = "work.py"', f'commands = {{ a = "{line}" }}').write(files)
+    check(
+        own.grade(
+            DOUBLE.replace("    return a.", "    a.get_ipc_handle()\n    return a."), "work.py"
+        ),
+        None,
+        "cannot run",
+    )
+
+
+@thorough
 @needs_nvcc
 def test_the_tutorials_course(tmp_path):
     shutil.copytree(DATA / "own-program", tmp_path, dirs_exist_ok=True)

@@ -33,8 +33,9 @@ KEPT_VARIABLES = (
     *("PATH", "HOME", "USER", "LOGNAME", "LD_LIBRARY_PATH", "PYTHON", "NUMBA_", "OPENBLAS_"),
     *("MPLBACKEND", "CUDAGRADER_CACHE"),
 )
-# A sandbox limits threads, and their number can change a sum.
-FIXED_VARIABLES = {"LC_ALL": "C.UTF-8", "OMP_NUM_THREADS": "4"}
+# A sandbox limits threads, and their number can change a sum. A library that would drive a real GPU
+# fails alike on every machine.
+FIXED_VARIABLES = {"CUDA_VISIBLE_DEVICES": "", "LC_ALL": "C.UTF-8", "OMP_NUM_THREADS": "4"}
 
 
 class Command:

@@ -19,6 +19,8 @@ from pytest_cudagrader.submission.driver.context import Context
 from pytest_cudagrader.submission.progress import PROGRESS
 from pytest_cudagrader.submission.python import origins
 from pytest_cudagrader.submission.python.cuda_context import python_context
+from pytest_cudagrader.submission.python.diagnosis import diagnose
+from pytest_cudagrader.submission.python.library_imports import LibraryImports
 from pytest_cudagrader.submission.python.watched_arrays import WATCH
 from pytest_cudagrader.system.errors import Unsupported
 from pytest_cudagrader.system.resources import STARTUP
@@ -43,6 +45,24 @@ def rendezvous() -> Rendezvous:
 def report(finding: Finding, is_ours: bool = False) -> None:
     record = TraceRecord(error=finding) if is_ours else TraceRecord(findings=(finding,))
     rendezvous().report(record)
+
+
+def report_if_ours(error: BaseException) -> None:
+    """An exception that ends a program or a test may be our limit or failure, which costs no marks."""
+    if finding := diagnose(error).error:
+        report(finding, is_ours=True)
+
+
+def watch_python(context: Context) -> None:
+    """Let each GPU library's adapter explain its errors, and look at one that ends the program."""
+    LibraryImports(context).install()
+    show = sys.excepthook
+
+    def on_exception(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+        report_if_ours(error)
+        show(kind, error, trace)
+
+    sys.excepthook = on_exception
 
 
 def connect() -> Connection:

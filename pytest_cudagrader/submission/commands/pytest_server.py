@@ -23,6 +23,10 @@ class TestServer:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._reports += [report] if report.failed else []
 
+    def pytest_exception_interact(self, call: pytest.CallInfo[object]) -> None:
+        if call.excinfo:
+            process_gpu.report_if_ours(call.excinfo.value)
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
 

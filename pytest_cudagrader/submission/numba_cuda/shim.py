@@ -39,7 +39,9 @@ from pytest_cudagrader.system.errors import Unsupported
 
 def install_in_command() -> None:
     """Install the shim in a process that a command has started."""
-    install(process_gpu.shared_context()).silent = process_gpu.rendezvous().settings.is_silent
+    context = process_gpu.shared_context()
+    install(context).silent = process_gpu.rendezvous().settings.is_silent
+    process_gpu.watch_python(context)
 
 
 def install(context: Context) -> Driver:
