@@ -8,7 +8,7 @@ from pytest_cudagrader.grader.sources.submission_reader import snapshots_of
 from pytest_cudagrader.hosted.bundles.starter_repository import write_release
 from tests.support.course import MODEL, Course, mistake
 from tests.support.notebooks import kernel
-from tests.support.programs import ROOT
+from tests.support.programs import ROOT, needs_nvcc
 
 KERNELS = """
     import numpy as np
@@ -50,6 +50,24 @@ def test_a_cells_bugs_are_named_under_it_once(run):
 def test_a_refused_launch_is_explained_under_its_traceback(run):
     shown = run("greet[1, 2000]()")
     assert shown.error and "line 1 launches greet with 2,000 threads" in shown.text
+
+
+CUDA_PROGRAM = """#include <cstdio>
+__global__ void fill(int* a) { a[threadIdx.x] = VALUE; }
+int main() { int* a; cudaMallocManaged(&a, 8); fill<<<1, 3>>>(a); cudaDeviceSynchronize(); printf("got %d", a[1]); }
+"""
+
+
+@needs_nvcc
+def test_cuda_cells_and_nvcc_lines_work(run):
+    shown = run(f'%%cuda -c "-DVALUE=7"\n{CUDA_PROGRAM}')
+    assert "got 7" in shown.text and "], line 3 writes a[2]" in shown.text
+    run(f"%%writefile x.cu\n{CUDA_PROGRAM}")
+    shown = run("!nvcc -arch=sm_37 -DVALUE=8 x.cu -o x && ./x && rm x x.cu")
+    assert (
+        "got 8" in shown.text
+        and "x.cu:2 writes a[2] in thread 2 of block 0, but a has 2 elements" in shown.text
+    )
 
 
 def test_profile_shows_the_cells_own_launches_with_pictures(run):
