@@ -10,6 +10,7 @@ import argparse
 import contextlib
 import itertools
 import json
+import shutil
 import subprocess
 import time
 from statistics import geometric_mean, median
@@ -177,6 +178,45 @@ def grading_cpp(benches):
     show("the same again", same, "s", f"{same[0] / python:.2f} times an unchanged rmm.py")
 
 
+def building(benches):
+    """Only the working tree is measured, since an older commit may lack `run`."""
+    own = benches[0]
+    nvcc = next(own.programs.parent.glob("lib/*/site-packages/nvidia/cu13/bin/nvcc"))
+    shutil.copytree(
+        HERE.parent / "tests/data/own-program/assignments/Rows", work := own.folder / "rows"
+    )
+    shutil.copy(HERE.parent / "tests/data/own-program/reference/Rows/rows.cu", work)
+    # Plain nvcc needs a current target and the real libraries, and lacks a name that CUDA 13 dropped.
+    libraries = f"LDLIBS=-L{nvcc.parents[1]}/lib -lcudart_static -ldl -lrt -lpthread"
+    headers = (
+        f"CXXFLAGS=-O2 -I{nvcc.parents[1]}/include -DcudaThreadSynchronize=cudaDeviceSynchronize"
+    )
+    plainly = f"NVCC={nvcc}", "NVCCFLAGS=-O2 -arch=sm_80", libraries, headers
+    make = shutil.which("make"), "-B", "-C", work
+    thrust = (
+        "-O2",
+        "-arch=sm_80",
+        "-dc",
+        HERE.parent / "tests/data/commands/separate/kernel.cu",
+        "-o",
+        work / "k.o",
+    )
+    for name, plain, ours in (
+        ("a Makefile of two small files", (*make, *plainly), make),
+        ("a file that uses Thrust", (nvcc, *thrust), ("nvcc", *thrust)),
+    ):
+        commands = plain, ("cudagrader", "run", "--", *ours)
+        (alone,), under_run = sample(
+            [own], lambda b, c=commands: [b.seconds(*one) for one in c], ROUNDS, median
+        )
+        show(
+            f"building {name}",
+            under_run,
+            "s",
+            f"{under_run[0] / alone:.2f} times plain nvcc ({alone:.2f} s)",
+        )
+
+
 def endless_loop(benches):
     def measure(b):
         return b.seconds(*b.grading("work", MODEL)), b.seconds(*b.grading("endless", ENDLESS))
@@ -256,7 +296,7 @@ MEASUREMENTS = {
     measurement.__name__: measurement
     for measurement in (
         *(against_simulator, large_launches, small_launches, costly_patterns, race_memory),
-        *(grading, grading_cpp, endless_loop, scaling, idle_plugin, watching),
+        *(grading, grading_cpp, building, endless_loop, scaling, idle_plugin, watching),
     )
 }
 
