@@ -12,7 +12,7 @@ import pytest
 import typer.main
 
 import pytest_cudagrader
-from pytest_cudagrader.cli.app import app
+from pytest_cudagrader.cli.app import create_app
 from pytest_cudagrader.grader.checks.answer_comparison import has_right_values
 from pytest_cudagrader.grader.course.config import TaskConfig
 from pytest_cudagrader.grader.course.exercise import Exercise
@@ -80,7 +80,7 @@ def test_ci_set_up(course):
 
 @each_page
 def test_every_command_and_option_exists(page):
-    text, commands = page.read_text(), typer.main.get_command(app).commands
+    text, commands = page.read_text(), typer.main.get_command(create_app()).commands
     options = {name: {o for p in c.params for o in p.opts} for name, c in commands.items()}
     for name, rest in re.findall(r"(?m)(?:^|`|    )cudagrader (\w+)([^`\n]*)", text):
         assert set(re.findall(r"--[\w-]+", rest)) <= options[name]

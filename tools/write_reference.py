@@ -20,7 +20,7 @@ import typer.main
 
 import pytest_cudagrader as package
 from pytest_cudagrader import plugin
-from pytest_cudagrader.cli.app import app
+from pytest_cudagrader.cli.app import create_app
 from pytest_cudagrader.plugin.fixture import run_function
 from pytest_cudagrader.records.metrics import METRICS
 
@@ -90,7 +90,7 @@ def commands_page() -> Iterator[str]:
         for option, (value, text) in plugin.OPTIONS.items()
     )
     yield table("Option", "Meaning", rows=rows)
-    for name, command in sorted(typer.main.get_command(app).commands.items()):
+    for name, command in sorted(typer.main.get_command(create_app()).commands.items()):
         yield from command_section(name, command)
 
 

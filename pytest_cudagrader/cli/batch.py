@@ -13,9 +13,8 @@ from pytest_cudagrader.cli.arguments import OUR_FAILURE, Folder, Name, SeedFile
 from pytest_cudagrader.grader.backends import NAMES
 from pytest_cudagrader.grader.course.assignment import load_with_every_case
 from pytest_cudagrader.system.errors import UsageError
-from pytest_cudagrader.system.processes import interrupt_on_termination
+from pytest_cudagrader.system.processes import INTERRUPTED, interrupt_on_termination
 
-INTERRUPTED = 130
 Canvas = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Canvas's gradebook export, to fill.")
 ]

@@ -19,8 +19,9 @@ from pytest_cudagrader.cli.arguments import OUR_FAILURE
 from pytest_cudagrader.grader.backends import choose_backend
 from pytest_cudagrader.grader.course.devices import DEFAULT_DEVICE, DEVICES, choose_device_spec
 from pytest_cudagrader.grader.reports import profile as report
+from pytest_cudagrader.grader.supervisor.device_pool import BLOCK_INSTRUCTIONS
 from pytest_cudagrader.grader.supervisor.notebook_programs import profile_notebook
-from pytest_cudagrader.grader.supervisor.scripts import BLOCK_INSTRUCTIONS, Profiled, profile_script
+from pytest_cudagrader.grader.supervisor.scripts import Profiled, profile_script
 from pytest_cudagrader.records.pipes.submission_protocol import RunScript
 from pytest_cudagrader.system import files
 from pytest_cudagrader.system.errors import UsageError
@@ -193,6 +194,9 @@ def _merged_profile(results: list[Profiled]) -> dict[str, object]:
         for key in ("findings", "launches", "timings", "notes"):
             whole[key] = (*whole[key], *other[key])
     return whole
+
+
+OPTIONS = {"cls": ProfileCommand}
 
 
 def profile(

@@ -11,14 +11,48 @@ import typer
 from pytest_cudagrader.cli.arguments import OUR_FAILURE
 from pytest_cudagrader.grader.backends import choose_backend
 from pytest_cudagrader.grader.course.devices import DEFAULT_DEVICE, DEVICES, choose_device_spec
-from pytest_cudagrader.grader.reports import command_summary, profile
-from pytest_cudagrader.grader.supervisor.commands import profile_of, run_command
-from pytest_cudagrader.grader.supervisor.device_pool import DevicePool
-from pytest_cudagrader.grader.supervisor.scripts import BLOCK_INSTRUCTIONS, profiling_config
+from pytest_cudagrader.grader.supervisor.commands import run_command
+from pytest_cudagrader.grader.supervisor.device_pool import (
+    BLOCK_INSTRUCTIONS,
+    DevicePool,
+    profiling_config,
+)
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
+from pytest_cudagrader.records.pipes.device_control import Observed
 from pytest_cudagrader.system import files
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.processes import interrupt_on_termination
 from pytest_cudagrader.system.text import width_of
+
+# Every argument after the command's name belongs to the command.
+OPTIONS = {"context_settings": {"allow_interspersed_args": False}}
+
+
+def _report(
+    seen: Observed,
+    gpu: DeviceSpec,
+    remarks: list[str],
+    command: list[str],
+    json: Path | None,
+    html: Path | None,
+) -> None:
+    # Imported late, so that a plain build does not wait for these.
+    from pytest_cudagrader.grader.reports import command_summary, profile
+    from pytest_cudagrader.grader.supervisor.command_profile import profile_of
+
+    result = replace(profile_of(seen, gpu, bool(html)), remarks=tuple(remarks))
+    details = f"{html} has" if html else "--html FILE gives"
+    summary = command_summary.render(
+        result, width_of(sys.stderr), f"{details} each line's figures."
+    )
+    print(*summary, sep="\n", file=sys.stderr)
+    if html:
+        from pytest_cudagrader.grader.reports.html.pages import profile_page
+
+        again = shlex.join(["cudagrader", *sys.argv[1:]])
+        files.write_text(html, profile_page(result, f"Profile of {shlex.join(command)}", again))
+    if json:
+        files.write_json(json, profile.profile_file(result).model_dump())
 
 
 def run(
@@ -54,21 +88,7 @@ def run(
     with DevicePool(config, "real" if real_clocks else "predicted") as pool:
         pool.add_toolkit()
         status, remarks = run_command(command, pool)
-        result = replace(profile_of(pool.collect(), gpu, bool(html)), remarks=tuple(remarks))
-    if pool.is_used or result.findings or remarks:
-        details = (
-            f"{html} has each line's figures." if html else "--html FILE gives each line's figures."
-        )
-        print(
-            *command_summary.render(result, width_of(sys.stderr), details),
-            sep="\n",
-            file=sys.stderr,
-        )
-    if html:
-        from pytest_cudagrader.grader.reports.html.pages import profile_page
-
-        again = shlex.join(["cudagrader", *sys.argv[1:]])
-        files.write_text(html, profile_page(result, f"Profile of {shlex.join(command)}", again))
-    if json:
-        files.write_json(json, profile.profile_file(result).model_dump())
-    raise typer.Exit(OUR_FAILURE if result.errors else status or int(bool(result.findings)))
+        seen = pool.collect()
+    if pool.is_used or seen.findings or seen.errors or remarks or json or html:
+        _report(seen, gpu, remarks, command, json, html)
+    raise typer.Exit(OUR_FAILURE if seen.errors else status or int(bool(seen.findings)))

@@ -12,8 +12,6 @@ from pytest_cudagrader.grader.checks.agreement import may_reach_gpu, reconcile
 from pytest_cudagrader.grader.checks.correctness import Verdict, judge
 from pytest_cudagrader.grader.checks.redaction import redact
 from pytest_cudagrader.grader.checks.rubric import apply_rubric
-from pytest_cudagrader.grader.commands.judging import judge_commands
-from pytest_cudagrader.grader.commands.model_results import settings_for
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.config import CourseConfig
 from pytest_cudagrader.grader.course.seeds import seed_id
@@ -123,6 +121,10 @@ def _grade_candidate(
     assignment, backend = assignment.in_language(layout), backend.for_file(layout.file)
     runner: Workspace
     if layout.has_commands:
+        # Imported late, to keep other assignments quick.
+        from pytest_cudagrader.grader.commands.judging import judge_commands
+        from pytest_cudagrader.grader.commands.model_results import settings_for
+
         backend = settings_for(assignment, spawner).backend
         assignment, verdicts, runners = judge_commands(assignment, snapshot, spawner)
         runner, timed_out, on_the_files = runners.public, runners.timed_out, snapshot.notes

@@ -8,8 +8,7 @@ from multiprocessing import Pipe
 import numpy as np
 
 from pytest_cudagrader.grader.backends import Backend
-from pytest_cudagrader.grader.supervisor.device_pool import DevicePool
-from pytest_cudagrader.grader.supervisor.scripts import profiling_config
+from pytest_cudagrader.grader.supervisor.device_pool import DevicePool, profiling_config
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.pipes.device_control import Observed, persistent_device
 from pytest_cudagrader.records.pipes.device_protocol import TraceRecord

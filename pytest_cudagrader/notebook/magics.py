@@ -20,7 +20,7 @@ from pytest_cudagrader.grader.grading import grade_submission
 from pytest_cudagrader.grader.reports import profile as profile_report
 from pytest_cudagrader.grader.reports import terminal
 from pytest_cudagrader.grader.reports.html import pages
-from pytest_cudagrader.grader.supervisor.commands import in_language_of
+from pytest_cudagrader.grader.supervisor.command_profile import in_language_of
 from pytest_cudagrader.grader.supervisor.scripts import Profiled, evidence_for
 from pytest_cudagrader.notebook.cell_submission import write_submission
 from pytest_cudagrader.notebook.cuda_cells import run_cuda_cell

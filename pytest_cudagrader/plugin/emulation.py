@@ -10,9 +10,9 @@ import pytest
 from pytest_cudagrader.grader.backends import choose_backend
 from pytest_cudagrader.grader.course.devices import DEFAULT_DEVICE, choose_device_spec
 from pytest_cudagrader.grader.reports.command_summary import finding_lines
-from pytest_cudagrader.grader.supervisor.commands import profile_of
-from pytest_cudagrader.grader.supervisor.device_pool import DevicePool
-from pytest_cudagrader.grader.supervisor.scripts import Profiled, profiling_config
+from pytest_cudagrader.grader.supervisor.command_profile import profile_of
+from pytest_cudagrader.grader.supervisor.device_pool import DevicePool, profiling_config
+from pytest_cudagrader.grader.supervisor.scripts import Profiled
 from pytest_cudagrader.submission.commands import process_gpu
 from pytest_cudagrader.system.errors import GraderError, UsageError
 

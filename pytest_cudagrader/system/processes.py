@@ -16,7 +16,9 @@ from typing import Any, NamedTuple
 import psutil
 
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
-BUSY_PERCENT, SIGNALLED = 90, 128
+BUSY_PERCENT = 90
+# A shell's status for a death by a signal is SIGNALLED more than its number, as after Ctrl-C.
+SIGNALLED, INTERRUPTED = 128, 130
 CAN_FORK = sys.platform == "linux"
 
 

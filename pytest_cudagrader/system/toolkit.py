@@ -207,8 +207,6 @@ def write_toolkit(home: Path) -> None:
 
 def cached_toolkit() -> Path:
     """This environment's toolkit. Builds remember its path, so that stays when it is written anew."""
-    from filelock import FileLock
-
     home = cache_folder() / f"toolkit-{hashlib.sha256(os.fsencode(sys.prefix)).hexdigest()[:8]}"
     # LD_PRELOAD and most Makefiles cannot cope with these characters.
     if re.search(r"[\s:;]", str(home)):
@@ -216,10 +214,18 @@ def cached_toolkit() -> Path:
             f"{home.parent} has a space or a colon. Set CUDAGRADER_CACHE to another folder"
         )
     stamp = home / "fingerprint"
+
+    def is_current() -> bool:
+        return stamp.is_file() and stamp.read_bytes() == _fingerprint()
+
+    if is_current():
+        return home
+    from filelock import FileLock  # Slow to import, and seldom needed.
+
     try:
         home.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{home}.lock"):
-            if not stamp.is_file() or stamp.read_bytes() != _fingerprint():
+            if not is_current():
                 shutil.rmtree(home, ignore_errors=True)
                 write_toolkit(home)
                 stamp.write_bytes(_fingerprint())

@@ -8,7 +8,7 @@ import pytest
 import typer.main
 
 from pytest_cudagrader.cli import profile
-from pytest_cudagrader.cli.app import app
+from pytest_cudagrader.cli.app import create_app
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.toolchain import Obstacle
 from tests.support.course import cudagrader
@@ -24,7 +24,7 @@ def files(tmp_path, monkeypatch):
 
 def parsed(line):
     """The command's own options, and its job."""
-    command = typer.main.get_command(app).commands["profile"]
+    command = typer.main.get_command(create_app()).commands["profile"]
     given = command.make_context("profile", shlex.split(line)).params
     return given, profile._job(list(given["command"] or ()), given["module"])
 

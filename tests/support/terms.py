@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from pytest_cudagrader.batch.protocol import JobReply
 from pytest_cudagrader.batch.runners.runner_settings import RunnerSettings
-from pytest_cudagrader.cli.app import app
+from pytest_cudagrader.cli.app import create_app
 from pytest_cudagrader.grader.course.seeds import seed_id
 from pytest_cudagrader.grader.sources.snapshot import hash_of
 from pytest_cudagrader.records.grade import AWAITS_REVIEW
@@ -62,7 +62,7 @@ class Term:
     def command(self, *arguments):
         """What a command prints, or its error's message."""
         self.graded.clear()
-        done = CliRunner().invoke(app, [*map(str, arguments)])
+        done = CliRunner().invoke(create_app(), [*map(str, arguments)])
         if isinstance(done.exception, UsageError):
             return f"error: {done.exception}"
         if not isinstance(done.exception, SystemExit | None):

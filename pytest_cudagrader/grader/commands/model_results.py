@@ -37,7 +37,7 @@ from pytest_cudagrader.grader.course.exercise import Exercise
 from pytest_cudagrader.grader.course.layout import MODEL_RESULTS, hidden_files
 from pytest_cudagrader.grader.sources.snapshot import hash_of
 from pytest_cudagrader.grader.sources.submission_reader import Snapshot, take_snapshot
-from pytest_cudagrader.grader.supervisor.scripts import BLOCK_INSTRUCTIONS
+from pytest_cudagrader.grader.supervisor.device_pool import BLOCK_INSTRUCTIONS
 from pytest_cudagrader.grader.supervisor.workspace import RunSettings
 from pytest_cudagrader.records.exchanges import digest
 from pytest_cudagrader.records.grouping import grouped

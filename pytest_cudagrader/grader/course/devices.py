@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from pytest_cudagrader.grader.course.config_file import find_course, read_config
 from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS, DeviceSpec, find_device_spec
 from pytest_cudagrader.records.gpus.occupancy import Occupancy, calculate
 from pytest_cudagrader.system.errors import UsageError
@@ -18,6 +17,9 @@ def choose_device_spec(name: str | None) -> DeviceSpec:
             return find_device_spec(name)
     except UsageError:
         pass
+    # Imported late, since it is slow and a built-in GPU does not need it.
+    from pytest_cudagrader.grader.course.config_file import find_course, read_config
+
     if (folder := find_course(Path.cwd())) is None:
         return find_device_spec(DEFAULT_DEVICE if name is None else name)
     config = read_config(folder)

@@ -9,16 +9,35 @@ from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
 from typing import Any
 
+from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.records.findings import our_failure
+from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.pipes.device_control import DeviceProcess, Observed
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig, TraceRecord
 from pytest_cudagrader.records.pipes.rendezvous import Clocks, Rendezvous, Settings
-from pytest_cudagrader.system import nvcc, toolkit
+from pytest_cudagrader.system import limits, nvcc, toolkit
 from pytest_cudagrader.system.errors import GraderError
 from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.status import STATUS
 
 ANSWER_SECONDS, BRIEF_SECONDS = 600, 1
+# The limits outside grading.
+BLOCK_INSTRUCTIONS, DEVICE_BYTES = 1_000_000_000, 8192 * limits.MIB
+
+
+def profiling_config(
+    gpu: DeviceSpec,
+    backend: Backend,
+    block_instructions: int = BLOCK_INSTRUCTIONS,
+    warp_synchronous: bool = False,
+) -> DeviceConfig:
+    return DeviceConfig(
+        profile=backend.target(gpu),
+        memory_bytes=DEVICE_BYTES,
+        block_instructions=block_instructions,
+        warp_synchronous=warp_synchronous,
+        device="mirror" if backend.name == "gpu" else backend.name,
+    )
 
 
 @dataclass

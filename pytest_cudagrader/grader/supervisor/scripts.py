@@ -7,24 +7,22 @@ from pathlib import Path
 
 from pytest_cudagrader.grader.backends import Backend
 from pytest_cudagrader.grader.sources.snapshot import nearby_sources
-from pytest_cudagrader.grader.supervisor.device_pool import DevicePool
+from pytest_cudagrader.grader.supervisor.device_pool import (
+    BLOCK_INSTRUCTIONS,
+    DevicePool,
+    profiling_config,
+)
 from pytest_cudagrader.grader.supervisor.session import Aborted, Result, Session
 from pytest_cudagrader.records.evidence import Evidence, bottlenecks_of, condense, shown_sources
 from pytest_cudagrader.records.findings import SHOWN_NOTES, Finding, WordedFinding, distinct
 from pytest_cudagrader.records.gpus.device_specs import DeviceSpec
 from pytest_cudagrader.records.metrics import totals
 from pytest_cudagrader.records.pipes.device_control import Observed
-from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
 from pytest_cudagrader.records.pipes.rendezvous import FOLDER
 from pytest_cudagrader.records.pipes.submission_protocol import Outcome, RunScript
 from pytest_cudagrader.records.trace import Trace
-from pytest_cudagrader.system import limits
+from pytest_cudagrader.system.processes import INTERRUPTED
 from pytest_cudagrader.system.spawners.fresh import Spawner
-
-BLOCK_INSTRUCTIONS = 1_000_000_000
-# The status that a shell gives a command that SIGINT ended.
-INTERRUPTED = 130
-DEVICE_BYTES = 8192 * limits.MIB
 
 
 @dataclass(frozen=True)
@@ -60,21 +58,6 @@ class Profiled:
     @property
     def findings(self) -> tuple[WordedFinding, ...]:
         return tuple(map(self.backend.language.word, self.trace.findings + self.errors))
-
-
-def profiling_config(
-    gpu: DeviceSpec,
-    backend: Backend,
-    block_instructions: int = BLOCK_INSTRUCTIONS,
-    warp_synchronous: bool = False,
-) -> DeviceConfig:
-    return DeviceConfig(
-        profile=backend.target(gpu),
-        memory_bytes=DEVICE_BYTES,
-        block_instructions=block_instructions,
-        warp_synchronous=warp_synchronous,
-        device="mirror" if backend.name == "gpu" else backend.name,
-    )
 
 
 def evidence_for(
