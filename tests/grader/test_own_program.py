@@ -76,6 +76,11 @@ MANAGED = """
     EACH(n, a[i] *= a[i]);
     cudaDeviceSynchronize();
     std::copy(a, a + n, out);"""
+SHIFTED = """
+    float* a = upload(in, n);
+    EACH(n, a[i] *= a[i]);
+    cudaMemcpy(out + 1, a + 1, 4 * (n - 1), cudaMemcpyDefault);
+    out[0] = in[0] * in[0];"""
 HOST_LOOP = "for (int k = 0; k < n; k++) out[k] = in[k] * in[k];"
 
 
@@ -86,6 +91,7 @@ HOST_LOOP = "for (int k = 0; k < n; k++) out[k] = in[k] * in[k];"
     [
         case(IN_PARTS, 100),
         case(MANAGED, 100),
+        case(SHIFTED, 100),
         case(f"float* b = upload(in, n); EACH(n, b[i] += 1); fetch(b, n); {ON_HOST}", 100),
         case(HOST_LOOP, 0, "no kernel of yours"),
         case(
@@ -94,7 +100,7 @@ HOST_LOOP = "for (int k = 0; k < n; k++) out[k] = in[k] * in[k];"
             "no kernel of yours",
         ),
     ],
-    ids=["in-parts", "managed", "debugging", "host", "token-kernel"],
+    ids=["in-parts", "managed", "shifted", "debugging", "host", "token-kernel"],
 )
 def test_the_students_code_downloads_the_answer(own, body, score, words):
     check(own.squares(on_host=True).grade(solution(body)), score, words)
@@ -223,6 +229,27 @@ def double(values):
     kernel[4, 128](a)
     return a.copy_to_host()
 """
+
+
+@thorough
+def test_hypothesis_draws_the_same_inputs_for_every_submission(own):
+    suite = """
+        import numpy as np
+        from hypothesis import given, settings, strategies as st
+        from work import double
+
+        @settings(max_examples=30, deadline=None)
+        @given(st.lists(st.floats(-100, 100), min_size=8, max_size=8))
+        def test_double(values):
+            assert np.allclose(double(np.array(values)), 2 * np.array(values))
+    """
+    files = {
+        "assignments/X/test_it.py": suite,
+        "assignments/X/work.py": "",
+        "reference/X/work.py": DOUBLE,
+    }
+    own.define('file = "work.py"', 'commands = { a = "pytest" }').write(files)
+    check(own.grade(f"{DOUBLE}UNUSED = 1.25, 3.75, 17.5, -42.125, 99.5\n", "work.py"), 90, "")
 
 
 @thorough

@@ -59,7 +59,7 @@ class Verdict:
 
 def host_computed(verdict: Verdict, proof: Provenance) -> Verdict:
     """Fail a verdict because the host did the work."""
-    message = f"{verdict.exercise.function} {proof}. The work must be done on the GPU."
+    message = f"{verdict.exercise.subject} {proof}. The work must be done on the GPU."
     return replace(
         verdict,
         complaint=message,
@@ -179,7 +179,8 @@ def _right_answer(verdict: Verdict, share: float) -> Check:
     check = partial(verdict.check_id, credit, share, verdict.dtype_error or "The answer is right.")
     if not verdict.doubt:
         return check
-    message = f"{check.message} But {exercise.function} {verdict.doubt}.{AWAITS_REVIEW}"
+    subject = exercise.subject.lower() if exercise.commands else exercise.function
+    message = f"{check.message} But {subject} {verdict.doubt}.{AWAITS_REVIEW}"
     return replace(check, status="review", message=message)
 
 

@@ -7,7 +7,8 @@ student's kernels must have computed the answers that the model's did:
 2. The student must not have uploaded that, openly or in disguise (see `altered_inputs.py`).
 3. If the values differ from the model's, the model is run again with them in place of its own. The
    course's checker then judges them, with its own tolerances, and with no code of the student's.
-4. Where that cannot settle it, the student's command must at least fail when its downloads are wrong.
+4. Where that cannot settle it, the student's command must at least fail when its downloads are wrong,
+   and those must hold nearly all of the model's values.
 """
 
 from collections.abc import Collection, Iterator
@@ -27,6 +28,7 @@ from pytest_cudagrader.grader.commands.transfers import (
     likeness,
     patches_for,
     sample_of,
+    share_found,
 )
 from pytest_cudagrader.grader.course.config import TaskConfig
 from pytest_cudagrader.records.exchanges import digest
@@ -39,6 +41,8 @@ LEAST_UPLOADED_BYTES = 16
 LEAST_HIDING_SHARE = 1 / 8
 # An answer that changes by less than this share of what the model's does, counts as unchanged.
 LEAST_CHANGE = 1 / 4
+# The host may set a few elements itself, such as the first of a scan, and crop a padded array.
+NEARLY_ALL, MOST_PADDING = 0.85, 4
 UPLOADED = Provenance(Suspicion.PROVEN, "answer-uploaded", "uploads its answer from the host")
 IGNORES_INPUTS = Provenance(
     Suspicion.PROVEN,
@@ -53,7 +57,7 @@ THROUGH_THE_HOST = Provenance(
 OTHER_VALUES = Provenance(
     Suspicion.DOUBTFUL,
     "other-values",
-    "passes, but its kernels' results are not what the model's give the checker",
+    "gives the checker values that its kernels have not computed",
 )
 # Of a command that reports success. SUSPECTED costs only its own case, since a crash can look the same.
 NO_ANSWER = Provenance(Suspicion.SUSPECTED, "no-answer", "no kernel of yours computed the answer")
@@ -253,5 +257,18 @@ class Evidence:
         elif self.provenance or (self._rules.host_work == "finish" and not by_course):
             self.provenance = CLEARED
         else:
-            is_doubtful = self._is_refuted or any(pair.is_missing for pair in self._pairs)
-            self.provenance = OTHER_VALUES if is_doubtful else CLEARED
+            unsettled = [pair for pair in self._differing if self._is_refuted or pair.is_missing]
+            self.provenance = CLEARED if all(map(self._is_rearranged, unsettled)) else OTHER_VALUES
+
+    def _is_rearranged(self, pair: Pair) -> bool:
+        """Whether the kernels computed nearly all of an answer, which the host may have shifted or cropped.
+
+        If the inputs have those values too, as in a sort, they must also be in their places.
+        """
+        sample, size = pair.answer.sample, pair.answer.size
+        downloads = (own.data for own in self._run.computed if len(own.data) <= MOST_PADDING * size)
+        uploads = (own.data for own in self._run.uploads)
+        is_in_place = likeness(sample_of(pair.data, size), sample) >= NEARLY_ALL
+        return is_in_place or (
+            share_found(sample, downloads) >= NEARLY_ALL > share_found(sample, uploads)
+        )

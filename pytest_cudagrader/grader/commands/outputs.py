@@ -71,7 +71,7 @@ def first_difference(lines: Sequence[str], wanted: Sequence[str | None], rules: 
     if len(lines) > len(wanted):
         return f"{_quoted(lines[len(wanted)])}, which is not expected"
     return (
-        f"nothing where {_quoted(wanted[len(lines)] or 'a line')} is expected"
+        f"no {_quoted(wanted[len(lines)] or '...')} where that is expected"
         if len(lines) < len(wanted)
         else ""
     )

@@ -41,6 +41,20 @@ def likeness(one: Sequence[int], other: Sequence[int]) -> float:
     return float(np.mean(close | (first == second)))
 
 
+def share_found(sample: Sequence[int], parts: Iterable[bytes]) -> float:
+    """The share of a sample's distinct values that occur in the parts, with floats rounded a little."""
+
+    def rounded(words: np.ndarray) -> np.ndarray:
+        exponents = words >> 23 & 0xFF
+        return np.where((exponents > 64) & (exponents < 192), words >> 8 << 8, words)
+
+    wanted = np.unique(rounded(np.array(sample, np.uint32)))
+    found = np.zeros(wanted.size, bool)
+    for part in parts:
+        found |= np.isin(wanted, rounded(words_of(part)))
+    return float(found.mean())
+
+
 def changed_share(before: bytes, after: bytes) -> float:
     if len(before) != len(after):
         return 1

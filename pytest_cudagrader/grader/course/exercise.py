@@ -41,6 +41,11 @@ class Exercise:
     def marked_cases(self) -> list[Case]:
         return [case for case in self.task.cases if case.only != "gpu"]
 
+    @property
+    def subject(self) -> str:
+        """What a sentence about the student's work starts with."""
+        return "Your program" if self.commands else self.function
+
     def label(self, case: Case) -> str:
         return self.hidden.get(case.name, case.name)
 

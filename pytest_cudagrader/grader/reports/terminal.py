@@ -46,7 +46,10 @@ def _whole_output(grade: Grade) -> Iterator[tuple[str, str]]:
 
 def hint_on_prints(grade: Grade) -> str:
     """How to see what a case printed, if the report leaves some of that out."""
-    printing = (name.partition("[")[2][:-1] for name in grade.output)
+    passed = {check.id for check in grade.checks if check.status == "passed"}
+    printing = (
+        name.partition("[")[2][:-1] for name in sorted(grade.output, key=passed.__contains__)
+    )
     name = "" if grade.is_one_case else next(printing, "")
     return name and f"To see all that one case prints, add --case {shlex.quote(name)}"
 

@@ -4,6 +4,8 @@ Each test is then a case, with its own trace and its own limits.
 """
 
 import os
+import shutil
+import sys
 import zlib
 from collections.abc import Generator
 from typing import Literal
@@ -14,6 +16,15 @@ from pytest_cudagrader.records.pipes import fifos
 from pytest_cudagrader.records.pipes.submission_protocol import CommandStep, Outcome
 from pytest_cudagrader.records.pipes.wire import Channel
 from pytest_cudagrader.submission.commands import process_gpu
+
+
+def _fix_hypothesis() -> None:
+    """Hypothesis draws on past failures, and on the constants in the student's own source."""
+    if "hypothesis" in sys.modules:
+        shutil.rmtree(".hypothesis", ignore_errors=True)
+    providers = sys.modules.get("hypothesis.internal.conjecture.providers")
+    if providers and hasattr(providers, "_get_local_constants"):
+        vars(providers)["_get_local_constants"] = providers.Constants
 
 
 class TestServer:
@@ -52,6 +63,7 @@ class TestServer:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        _fix_hypothesis()
         pipe = fifos.connect(process_gpu.rendezvous().folder, "tests")
         grader: Channel[CommandStep] = Channel(pipe, CommandStep)
         items = {item.nodeid: item for item in session.items}
