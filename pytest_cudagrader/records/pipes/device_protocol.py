@@ -147,6 +147,8 @@ class Load(Request):
     labels: dict[str, Label] = Field(default_factory=dict)
     # Unoptimised code keeps variables in local memory, and copies them before they are set.
     is_optimised: bool = True
+    # Whether to leave the kernel's `printf` calls out, because its counts will be marked.
+    is_silent: bool = False
     # Parts of paths. Code that is inlined from such a file counts as the line that called it.
     libraries: Annotated[tuple[str, ...], Field(max_length=1024)] = ()
 

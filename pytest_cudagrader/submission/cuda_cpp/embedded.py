@@ -99,6 +99,7 @@ def attach(library_path: int, is_in_python: int) -> None:
     sources = LinkedSources(Path.cwd(), Path(), (), provided=provided)
     python_caller = context.host.caller if is_in_python else Location
     rt = Runtime(lambda *_: context, sources, HostLines(sources), Declarations())
+    rt.modules.is_silent = process_gpu.rendezvous().settings.is_silent
     caller = rt.host.caller
     rt.host = replace(rt.host, caller=lambda: own if (own := caller()).file else python_caller())
     if not is_in_python:

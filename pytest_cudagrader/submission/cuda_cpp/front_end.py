@@ -133,7 +133,7 @@ class CudaCpp:
         rt = self._rt
         assert rt
         rt.start_afresh()
-        rt.context.deferred_writes.active = job.late
+        rt.context.deferred_writes.active, rt.modules.is_silent = job.late, job.silent
         call = TaskCall(rt, job, payload)
         try:
             self._run(call.task.entry, call.task.function, ctypes.addressof(call.arguments))

@@ -10,6 +10,7 @@ from pytest_cudagrader.device.emulator.launch.index_check import Checker
 from pytest_cudagrader.device.emulator.memory.regions import DeviceMemory
 from pytest_cudagrader.device.emulator.modules.kernel import Kernel
 from pytest_cudagrader.device.emulator.modules.variables import Globals
+from pytest_cudagrader.device.emulator.ptx import prints
 from pytest_cudagrader.device.emulator.ptx.extract_kernel import Unit
 from pytest_cudagrader.device.emulator.ptx.linker import link
 from pytest_cudagrader.device.emulator.ptx.parser import parse
@@ -44,6 +45,8 @@ class Loaded:
     @cached_property
     def kernel(self) -> Kernel:
         program = link(self.variables.module, self.request.entry)
+        if self.request.is_silent:
+            prints.drop_prints(program)
         return Kernel(program, self.variables, self.request.labels)
 
     def add_checks(self, checks: Sequence[SourceCheck], ptx: bytes, memory: DeviceMemory) -> None:
@@ -66,6 +69,7 @@ class Loaded:
 
 def resources_of(request: Load, texts: list[str], module: Module, gpu: DeviceSpec) -> Resources:
     """What a kernel needs on `gpu`, with the launch bounds and the parameters that it declares."""
+    texts = list(map(prints.without_calls, texts)) if request.is_silent else texts
     resources = assemble(texts, request.entry, gpu, request.max_registers)
     if not (function := module.functions.get(request.entry)):
         return resources
@@ -94,7 +98,7 @@ def load(
             raise ProtocolError("no such unit")
         texts, ptx = parent.unit.kernel(request.entry), parent.digest + request.entry.encode()
         request = parent.request.model_copy(
-            update={"entry": request.entry, "max_registers": request.max_registers}
+            update=request.model_dump(include={"entry", "max_registers", "is_silent"})
         )
     module = parse(texts, request.libraries)
     resources = resources_of(request, texts, module, gpu)

@@ -15,7 +15,7 @@ ORDERS = {"bar", "barrier", "gridsync", "membar", "fence"}
 Dependency = Register | Instruction | str
 
 
-def _spaces(access: Instruction) -> list[str]:
+def spaces_of(access: Instruction) -> list[str]:
     """The memories that an access may use: all of them, if it names none."""
     named = {modifier.partition("::")[0] for modifier in access.modifiers}
     return [space for space in SPACES if space in named] or list(SPACES)
@@ -28,7 +28,7 @@ def _producers(program: Program) -> dict[Dependency, list[Instruction]]:
         for instruction in block.instructions:
             produced: list[Dependency] = list(registers(instruction.targets))
             if instruction.opcode in WRITES:
-                produced += _spaces(instruction)
+                produced += spaces_of(instruction)
             elif instruction.opcode in ORDERS:
                 produced += "global", "shared"
             for dependency in produced:
@@ -47,7 +47,7 @@ def keep_subscripts(program: Program) -> None:
         yield from producers.get(dependency, ())
         if isinstance(dependency, Instruction):
             yield from registers(dependency.sources)
-            yield from _spaces(dependency) if dependency.opcode in READS else ()
+            yield from spaces_of(dependency) if dependency.opcode in READS else ()
 
     wanted: list[Dependency] = []
     for block in program.blocks:

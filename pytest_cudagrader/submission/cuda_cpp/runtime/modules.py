@@ -4,6 +4,7 @@ import ctypes
 import re
 import struct
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from pytest_cudagrader.records.pipes import device_protocol as protocol
 from pytest_cudagrader.records.places import Location
@@ -43,6 +44,10 @@ class Unit:
     variables: list["Variable"] = field(default_factory=list)
     number: int | None = None
 
+    @cached_property
+    def has_prints(self) -> bool:
+        return any("vprintf" in text for text in self.texts)
+
     @property
     def target(self) -> int:
         return int(next(TARGET.finditer(self.texts[0]))[1])
@@ -65,6 +70,8 @@ class Kernel:
     unit: Unit
     entry: str
     function: launch.Function | None = None
+    # Its builds with and without its prints, by whether they are silent.
+    builds: dict[bool, launch.Function] = field(default_factory=dict)
     sizes: tuple[int, ...] = ()
     pointers: list[list[Pointer]] = field(default_factory=list)
 
@@ -79,6 +86,8 @@ class Modules:
     def __init__(self, context: Context, sources: Sources, names: Declarations) -> None:
         self._context, self._sources, self.names = context, sources, names
         self.unbuilt = names.unbuilt
+        # Whether kernels are loaded without their prints.
+        self.is_silent = False
         self.units: dict[int, Unit] = {}
         self.linked = Unit()
         self.kernels: dict[int, Kernel] = {}
@@ -119,19 +128,25 @@ class Modules:
     def load(self, kernel: Kernel) -> launch.Function:
         if error := self.unbuilt.get(kernel.entry):
             raise Stop(error)
-        if kernel.function is None:
+        is_silent = self.is_silent and kernel.unit.has_prints
+        if is_silent not in kernel.builds:
             unit, registers = (
                 self.load_unit(kernel.unit),
                 self.names.max_registers.get(kernel.entry, self._max_registers),
             )
-            request = protocol.Load(entry=kernel.entry, unit=unit, max_registers=registers)
-            kernel.function = launch.load(self._context, request)
-            kernel.sizes = kernel.function.resources.parameter_sizes
+            request = protocol.Load(
+                entry=kernel.entry, unit=unit, max_registers=registers, is_silent=is_silent
+            )
+            kernel.builds[is_silent] = launch.load(self._context, request)
+            kernel.sizes = kernel.builds[is_silent].resources.parameter_sizes
             kernel.pointers = self.names.kernels.get(kernel.entry, [])
             if len(kernel.pointers) != len(kernel.sizes):
                 names = (f"parameter {k + 1}" for k in range(len(kernel.sizes)))
                 kernel.pointers = [[Pointer(name, 0, 0)] for name in names]
-        return kernel.function
+        chosen = kernel.builds[is_silent]
+        chosen.allowed_shared_bytes = (kernel.function or chosen).allowed_shared_bytes
+        kernel.function = chosen
+        return chosen
 
     def reset_variables(self) -> None:
         """Makes each unit with variables load again, which gives them their initial values."""
@@ -143,4 +158,4 @@ class Modules:
                 variable.unit.number = None
         for kernel in self.kernels.values():
             if kernel.unit.number is None:
-                kernel.function = None
+                kernel.function, kernel.builds = None, {}
