@@ -182,6 +182,13 @@ int main() {
 """
 
 
+def both(*bodies):
+    named = zip(("first", "second"), bodies, strict=True)
+    return PRELUDE + "".join(
+        f"void {n}(const float* in, float* out, int n) {{ {b} }}\n" for n, b in named
+    )
+
+
 @thorough
 @needs_nvcc
 @pytest.mark.parametrize(
@@ -190,12 +197,6 @@ int main() {
     ids=["partial", "cheat"],
 )
 def test_tasks_may_share_a_program_with_several_verdicts(own, first, second, score):
-    def both(*bodies):
-        named = zip(("first", "second"), bodies, strict=True)
-        return PRELUDE + "".join(
-            f"void {n}(const float* in, float* out, int n) {{ {b} }}\n" for n, b in named
-        )
-
     own.squares("commands = { a = './check' }\noutput = 'first\\n(.*)'")
     task = "commands = { a = './check' }\noutput = 'second\\n(.*)'\ncorrectness = { points = 30 }"
     rubric = (own.folder / "grader.toml").read_text().replace("points = 10", "points = 0")
@@ -229,6 +230,16 @@ def double(values):
     kernel[4, 128](a)
     return a.copy_to_host()
 """
+
+
+@thorough
+@needs_nvcc
+def test_one_download_cannot_stand_for_two_answers(own):
+    own.squares("commands = { a = './check' }\noutput = 'passed'")
+    own.write(
+        {"assignments/X/check.cu": TWO_VERDICTS, "reference/X/work.cu": both(ON_HOST, ON_HOST)}
+    )
+    check(own.grade(both(ON_HOST, HOST_LOOP)), None, "no kernel's result for 1 of the 2 arrays")
 
 
 @thorough

@@ -54,11 +54,6 @@ THROUGH_THE_HOST = Provenance(
     "through-the-host",
     "gets its answer only from data that the host has computed",
 )
-OTHER_VALUES = Provenance(
-    Suspicion.DOUBTFUL,
-    "other-values",
-    "gives the checker values that its kernels have not computed",
-)
 # Of a command that reports success. SUSPECTED costs only its own case, since a crash can look the same.
 NO_ANSWER = Provenance(Suspicion.SUSPECTED, "no-answer", "no kernel of yours computed the answer")
 WRONG_ANSWER = Provenance(
@@ -257,18 +252,42 @@ class Evidence:
         elif self.provenance or (self._rules.host_work == "finish" and not by_course):
             self.provenance = CLEARED
         else:
-            unsettled = [pair for pair in self._differing if self._is_refuted or pair.is_missing]
-            self.provenance = CLEARED if all(map(self._is_rearranged, unsettled)) else OTHER_VALUES
+            self.provenance = self._by_values()
 
-    def _is_rearranged(self, pair: Pair) -> bool:
-        """Whether the kernels computed nearly all of an answer, which the host may have shifted or cropped.
+    def _by_values(self) -> Provenance:
+        """Each answer that is still open needs a download of its own with nearly all of its values."""
+        unsettled = [pair for pair in self._differing if self._is_refuted or pair.is_missing]
+        taken = {
+            self._run.first_of(pair.place) for pair in self._pairs if pair.place and pair.is_same
+        }
+        left, lacking = [own for own in self._run.computed if own not in taken], 0
+        for pair in unsettled:
+            if found := next((own for own in left if self._has_values(own, pair)), None):
+                left.remove(found)
+            else:
+                lacking += 1
+        counts = f"{lacking:,} of the {len(self._pairs):,} arrays that the checker gets"
+        return (
+            Provenance(Suspicion.DOUBTFUL, "other-values", f"has no kernel's result for {counts}")
+            if lacking
+            else CLEARED
+        )
 
-        If the inputs have those values too, as in a sort, they must also be in their places.
+    def _has_values(self, download: Transfer, pair: Pair) -> bool:
+        """The host may have shifted or cropped a download, and set a few elements itself.
+
+        If the inputs have the same values, as in a sort, they must also be in their places.
         """
         sample, size = pair.answer.sample, pair.answer.size
-        downloads = (own.data for own in self._run.computed if len(own.data) <= MOST_PADDING * size)
-        uploads = (own.data for own in self._run.uploads)
-        is_in_place = likeness(sample_of(pair.data, size), sample) >= NEARLY_ALL
-        return is_in_place or (
-            share_found(sample, downloads) >= NEARLY_ALL > share_found(sample, uploads)
-        )
+        if (
+            pair.place
+            and self._run.first_of(pair.place) is download
+            and likeness(sample_of(pair.data, size), sample) >= NEARLY_ALL
+        ):
+            return True
+        if (
+            len(download.data) > MOST_PADDING * size
+            or share_found(sample, [download.data]) < NEARLY_ALL
+        ):
+            return False
+        return share_found(sample, (own.data for own in self._run.uploads)) < NEARLY_ALL

@@ -12,11 +12,13 @@ from pytest_cudagrader.device.emulator.ptx.syntax import Instruction, registers
 
 # nvcc puts each call, with the passing of its parameters, in a scope of its own.
 CALL = re.compile(r"\{ // callseq[^{}]*\bvprintf,[^{}]*\}")
+LOCAL_STORE = re.compile(r"(?m)^\s*st\.local[^;]*;")
 
 
 def without_calls(ptx: str) -> str:
     """The text for the assembler, which then drops the rest itself, and so counts fewer registers."""
-    return CALL.sub("", ptx)
+    text, count = CALL.subn("", ptx)
+    return LOCAL_STORE.sub("", text) if count and "ld.local" not in text else text
 
 
 def _is_local_store(instruction: Instruction) -> bool:
