@@ -239,7 +239,8 @@ def test_one_download_cannot_stand_for_two_answers(own):
     own.write(
         {"assignments/X/check.cu": TWO_VERDICTS, "reference/X/work.cu": both(ON_HOST, ON_HOST)}
     )
-    check(own.grade(both(ON_HOST, HOST_LOOP)), None, "no kernel's result for 1 of the 2 arrays")
+    check(own.grade(both(ON_HOST, HOST_LOOP)), 0, "no kernel of yours")
+    check(own.grade(both(f"{ON_HOST} fetch(a, n);", HOST_LOOP)), 0, "no kernel of yours")
 
 
 @thorough

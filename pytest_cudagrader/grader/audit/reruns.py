@@ -177,6 +177,9 @@ def review_notes(verdicts: Sequence[Verdict]) -> Iterator[str]:
         may_do_anything = verdict.exercise.task.host_work == "any"
         if verdict.doubt and verdict.provenance.suspicion >= Suspicion.DOUBTFUL:
             what = f"{verdict.provenance}, so it is not certain that the device did the work"
+            what += ". If the host may do this, set the task's host_work" * bool(
+                verdict.exercise.commands
+            )
             cases[what].append(verdict.check_id)
         elif verdict.right and may_do_anything and not verdict.run.trace.launches:
             cases["launches no kernel, which the task allows"].append(verdict.check_id)

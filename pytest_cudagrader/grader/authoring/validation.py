@@ -141,7 +141,7 @@ def _flaw(sample: Sample) -> str:
         return f"could not be graded: {broken.message.removesuffix(NOT_YOURS).strip()}"
     if sample.grade.needs_review:
         evidence = " ".join(sample.grade.instructor_notes)
-        return f"ends in review, and so gets no score. {evidence}{HOST_WORK_HINT}"
+        return f"ends in review, and so gets no score. {evidence.removesuffix(HOST_WORK_HINT)}{HOST_WORK_HINT}"
     if sample.loses is None:
         is_accused = any(finding.kind == HOST_COMPUTED for finding in sample.grade.findings)
         hint = HOST_WORK_HINT if is_accused else ""

@@ -80,7 +80,9 @@ class Pair:
 
 
 def _pairs(expected: Expectation, run: Transfers) -> Iterator[Pair]:
+    """No bytes stand for two answers, though a download is both among its line's and among all."""
     used: dict[Location, int] = {}
+    taken_as: dict[Transfer, Location] = {}
     for answer in expected.answers:
 
         def merit(pair: Pair) -> tuple[bool, float, bool]:
@@ -89,12 +91,15 @@ def _pairs(expected: Expectation, run: Transfers) -> Iterator[Pair]:
 
         best, best_merit = Pair(answer, None), (False, -1.0, False)
         for place in run.slices(answer.size, used, answer.is_by_course):
+            if taken_as.get(run.first_of(place), place.line) != place.line:
+                continue
             if (own := merit(pair := Pair(answer, place, run.data_in(place)))) > best_merit:
                 best, best_merit = pair, own
             if best_merit[0]:
                 break
         if best.place:
             used[best.place.line] = best.place.start + answer.size
+            taken_as[run.first_of(best.place)] = best.place.line
         yield best
 
 
@@ -236,7 +241,7 @@ class Evidence:
     def wrong_downloads(self) -> FaultInjection | None:
         patches = (patch for own in self._run.computed for patch in own.patches(b""))
         # Another part of the program may have computed the same values, and been paired by mistake.
-        may_be_mispaired = self.provenance == CLEARED and self._expected.has_other_answers
+        may_be_mispaired = self.provenance == CLEARED and self._expected.has_several_parts
         return (
             FaultInjection(patches=tuple(patches))
             if may_be_mispaired or not self.provenance
@@ -245,8 +250,14 @@ class Evidence:
 
     def after_wrong_downloads(self, own: CommandRun) -> None:
         by_course = [pair for pair in self._pairs if pair.answer.is_by_course]
-        if self._expected.is_met_by(own, self._rules) or (
-            by_course and all(pair.is_missing for pair in by_course)
+        usual = self._expected.lines_unharmed
+        has_unharmed_verdict = (
+            usual is not None and self._expected.same_lines(own, self._rules) > usual
+        )
+        if (
+            self._expected.is_met_by(own, self._rules)
+            or has_unharmed_verdict
+            or (by_course and all(pair.is_missing for pair in by_course))
         ):
             self.provenance = NO_ANSWER
         elif self.provenance or (self._rules.host_work == "finish" and not by_course):

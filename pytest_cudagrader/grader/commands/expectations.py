@@ -56,8 +56,10 @@ class Expectation(Message):
     # Whether a second run gave the same answers, and whether it failed once those were made wrong.
     is_repeatable: bool = True
     is_checked: bool = True
-    # Whether the command has further answers, which this task's `output` does not look at.
-    has_other_answers: bool = False
+    # How many of the `lines` stayed the same in that run, if it ended as usual.
+    lines_unharmed: int | None = None
+    # Whether several lines of the model download answers, and the task looks at printed verdicts.
+    has_several_parts: bool = False
 
     @property
     def needs_a_kernel(self) -> bool:
@@ -91,6 +93,10 @@ class Expectation(Message):
             ):
                 return f"writes a wrong {name}: it has {difference}"
         return ""
+
+    def same_lines(self, own: CommandRun, rules: TaskConfig) -> int:
+        lines = outputs.selected_lines(own.printed, rules.output)
+        return sum(line == wanted for line, wanted in zip(lines, self.lines, strict=False))
 
     def is_met_by(self, own: CommandRun | None, rules: TaskConfig) -> bool:
         return bool(own and not own.run.failure and not self.complaint(own, rules))

@@ -226,6 +226,7 @@ class _Recording:
             return
         expected, downloads = self.expected[WHOLE], self._answers[WHOLE]
         by_line = grouped(zip(expected.answers, downloads, strict=True), lambda pair: pair[1].where)
+        self._update(WHOLE, has_several_parts=len(by_line) > 1)
         needed: list[tuple[Answer, Transfer]] = []
         for same in by_line if 1 < len(by_line) <= MOST_ANSWER_LINES else ():
             runs = self._again({WHOLE: _made_wrong(answer for answer, _ in same)})
@@ -234,9 +235,7 @@ class _Recording:
         if 0 < len(needed) < len(downloads):
             needed.sort(key=lambda pair: pair[1].index)
             self._answers[WHOLE] = [download for _, download in needed]
-            self._update(
-                WHOLE, answers=tuple(answer for answer, _ in needed), has_other_answers=True
-            )
+            self._update(WHOLE, answers=tuple(answer for answer, _ in needed))
 
     def try_wrong_answers(self) -> None:
         wrong = {
@@ -251,6 +250,9 @@ class _Recording:
             ]
             is_checked = not self.expected[test].is_met_by(own, self._exercise.rules)
             self._update(test, is_repeatable=is_same, is_checked=is_checked)
+            expected, rules = self.expected[test], self._exercise.rules
+            if expected.has_several_parts and own.status == expected.status:
+                self._update(test, lines_unharmed=expected.same_lines(own, rules))
 
     def try_altered_inputs(self) -> None:
         repeatable = (
