@@ -1,7 +1,8 @@
 """Which files an assignment is made of: the student's, and those that the course provides."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
@@ -13,9 +14,11 @@ CASES_FILE, HIDDEN_FILE = "cases.py", "hidden.py"
 # For an assignment with commands: the hidden ones and the folder of their files, under reference/,
 # and what the model solution did, which a release has in place of the model.
 HIDDEN_COMMANDS, HIDDEN_FOLDER, MODEL_RESULTS = "hidden.toml", "hidden", "model_results.json"
+BESIDE_THE_MODEL = HIDDEN_COMMANDS, HIDDEN_FOLDER, "honest", "mistakes"
 # How programs, object files and libraries start, and what build tools leave behind.
 BUILT_STARTS = b"\x7fELF", b"!<arch>\n"
-BUILT_SUFFIXES, BUILD_FOLDER_MARKS = (".d", ".gch"), ("CMakeCache.txt", "pyvenv.cfg")
+BUILT_SUFFIXES = ".d", ".gch", ".ptx", ".cubin", ".fatbin"
+BUILD_FOLDER_MARKS = "CMakeCache.txt", "pyvenv.cfg"
 MOST_FILES, MOST_BYTES = 500, 64 * limits.MIB
 
 
@@ -68,10 +71,19 @@ def _matches(folder: Path, pattern: str) -> Iterator[Path]:
                 yield file
 
 
-def _is_built(path: Path, folder: Path) -> bool:
+def is_generated(has_file: Callable[[str], bool]) -> bool:
+    """Whether a folder is a virtual environment, or one that CMake builds in, away from the source."""
+    return has_file("pyvenv.cfg") or (has_file("CMakeCache.txt") and not has_file("CMakeLists.txt"))
+
+
+def is_generated_folder(folder: Path) -> bool:
+    return is_generated(lambda name: os.path.exists(folder / name))
+
+
+def is_built(path: Path, folder: Path) -> bool:
     """Whether a build left this file. It may hold a solution, and must not stand in for the student's."""
     homes = (home for home in path.parents if home.is_relative_to(folder) and home != folder)
-    if any((home / mark).exists() for home in homes for mark in BUILD_FOLDER_MARKS):
+    if any(map(is_generated_folder, homes)):
         return True
     if (
         path.suffix in BUILT_SUFFIXES
@@ -107,7 +119,7 @@ def _read_layout(config: FilesConfig, folder: Path, key: str, students: list[str
         )
     paths = dict[str, Path]()
     if config.has_commands and "provided" not in config.model_fields_set:
-        every = (path for path in _matches(folder, "*") if not _is_built(path, folder))
+        every = (path for path in _matches(folder, "*") if not is_built(path, folder))
         paths = {path.relative_to(folder).as_posix(): path for path in every}
         paths = {
             name: path for name, path in paths.items() if name not in (*students, MODEL_RESULTS)

@@ -1,9 +1,11 @@
 """Lists what a student sent, together with the contents of the archives among it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import islice
 
+from pytest_cudagrader.grader.course.layout import is_generated
 from pytest_cudagrader.grader.sources.members import (
     ARCHIVE_BYTES,
     MOST_MEMBERS,
@@ -23,18 +25,22 @@ DEEPEST_NESTING, MOST_ARCHIVES = 3, 16
 def checked(members: Iterable[Member], prefix: str = "") -> list[Member]:
     """The members worth keeping. An unsafe path or a flawed member refuses the submission.
 
-    Folders, junk files and virtual environments, in which links are usual, are left out.
+    Folders, junk files, build folders and virtual environments, in which links are usual, are left out.
     """
     listed = list(islice(members, MOST_MEMBERS + 1))
     if len(listed) > MOST_MEMBERS:
         raise OverLimit(f"it has more than {MOST_MEMBERS:,} files")
-    marker = "pyvenv.cfg"
-    environments = tuple(m.path[: -len(marker)] for m in listed if m.path.endswith(f"/{marker}"))
+    folders = defaultdict[str, set[str]](set)
+    for folder, _, name in (member.path.rpartition("/") for member in listed):
+        folders[folder].add(name)
+    generated = tuple(
+        f"{f}/" for f, names in folders.items() if f and is_generated(names.__contains__)
+    )
     kept = []
     for member in listed:
         if member.escapes:
             raise NotCollected("refused", f"the path {member.path} leads out of the submission")
-        if member.path.endswith("/") or member.path.startswith(environments):
+        if member.path.endswith("/") or member.path.startswith(generated):
             continue
         if not any(map(is_junk, member.path.split("/"))):
             if member.flaw:

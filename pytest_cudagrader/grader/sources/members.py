@@ -18,6 +18,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Literal
 
+from pytest_cudagrader.grader.course.layout import is_generated_folder
 from pytest_cudagrader.grader.sources.snapshot import is_junk
 from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.limits import MIB
@@ -134,7 +135,7 @@ def path_member(path: Path, name: str) -> Member:
 
 
 def folder_members(folder: Path) -> Iterator[Member]:
-    """The files below a folder, without junk folders and virtual environments.
+    """The files below a folder, without junk folders, build folders and virtual environments.
 
     No link is followed.
     """
@@ -147,7 +148,7 @@ def folder_members(folder: Path) -> Iterator[Member]:
         for path in paths:
             if path not in folders:
                 yield path_member(path, start + path.name)
-            elif not is_junk(path.name) and not os.path.exists(path / "pyvenv.cfg"):
+            elif not is_junk(path.name) and not is_generated_folder(path):
                 pending.append((path, f"{start}{path.name}/"))
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
+from pytest_cudagrader.grader.course.layout import is_generated_folder
 from pytest_cudagrader.grader.sources.code import language_by_name
 from pytest_cudagrader.grader.sources.data_files import is_data
 from pytest_cudagrader.grader.sources.encoding import for_python, texts_of
@@ -23,7 +24,7 @@ Files = Mapping[str, bytes]
 
 
 def is_junk(folder_name: str) -> bool:
-    return folder_name.startswith((".", "__MACOSX", "__pycache__", "site-packages"))
+    return folder_name.startswith((".", "__MACOSX", "__pycache__", "site-packages", "CMakeFiles"))
 
 
 def files_in(folder: Path) -> dict[str, Path]:
@@ -33,7 +34,7 @@ def files_in(folder: Path) -> dict[str, Path]:
         folders[:] = sorted(
             name
             for name in folders
-            if not is_junk(name) and not Path(parent, name, "pyvenv.cfg").exists()
+            if not is_junk(name) and not is_generated_folder(Path(parent, name))
         )
         for path in (Path(parent, name) for name in sorted(files)):
             name = path.relative_to(folder).as_posix()
