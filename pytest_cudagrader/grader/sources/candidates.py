@@ -3,18 +3,25 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import PurePosixPath
 
 from pytest_cudagrader.grader.course.layout import Layout
 from pytest_cudagrader.grader.sources.archives import checked
 from pytest_cudagrader.grader.sources.data_files import choose_data, is_data
 from pytest_cudagrader.grader.sources.encoding import for_python
+from pytest_cudagrader.grader.sources.extra_files import needed_by_commands
 from pytest_cudagrader.grader.sources.imports import Reader, imported_modules, refers_to
+from pytest_cudagrader.grader.sources.listed_files import ListedFiles, arranged
 from pytest_cudagrader.grader.sources.members import Member, NotCollected, OverLimit
 from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES, MOST_FILES, Files
 from pytest_cudagrader.grader.sources.source_files import SourceFile, SourceFinder
-from pytest_cudagrader.grader.sources.versions import alternatives_to, starter_among, versions_among
-from pytest_cudagrader.grader.sources.wanted import Wanted
+from pytest_cudagrader.grader.sources.versions import (
+    alternatives_to,
+    starters_among,
+    versions_among,
+)
+from pytest_cudagrader.grader.sources.wanted import EntryFile, Wanted
 from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES
 
 MOST_CANDIDATES, LONGEST_NAME, LARGEST_MODULE = 5, 200, MOST_BYTES // 100
@@ -46,10 +53,11 @@ class Repository:
     read: Reader = lambda _: None
 
 
-def _root(source: SourceFile) -> str:
-    """The submission's folder that corresponds to the assignment's, with its last slash, or ""."""
-    home, entry = source.path[: source.path.rfind("/") + 1], source.entry
-    return home[: len(home) - len(entry.folder)] if entry.is_in_folder(source.path) else home
+def _may_be_added(name: str, entry: EntryFile) -> bool:
+    """Whether a file of the student's own may be written at this path."""
+    can_be_saved = len(name.encode()) <= LONGEST_NAME and not re.search("[\0:]", name)
+    is_needed = name.endswith(SOURCE_SUFFIXES) or is_data(name)
+    return can_be_saved and is_needed and not entry.layout.is_replaced(name)
 
 
 def _beside(members: Iterable[Member], source: SourceFile) -> dict[str, Member]:
@@ -57,15 +65,13 @@ def _beside(members: Iterable[Member], source: SourceFile) -> dict[str, Member]:
 
     A file that was submitted without its folder is moved into that, with the files around it.
     """
-    home, root, entry = source.path[: source.path.rfind("/") + 1], _root(source), source.entry
+    home, root, entry = source.home, source.root, source.entry
     found = {}
     for member in members:
         path = member.path
         name = entry.folder + path[len(home) :] if path.startswith(home) else path[len(root) :]
-        can_be_saved = len(name.encode()) <= LONGEST_NAME and not re.search("[\0:]", name)
         is_taken = path == source.path or name.casefold() == entry.file.casefold()
-        is_needed = path.startswith(root) and (name.endswith(SOURCE_SUFFIXES) or is_data(name))
-        if is_needed and can_be_saved and not is_taken and not entry.layout.is_replaced(name):
+        if path.startswith(root) and not is_taken and _may_be_added(name, entry):
             found[name] = member
     return found
 
@@ -98,25 +104,42 @@ def _unused(names: set[str], files: Files, source: SourceFile) -> Iterator[str]:
 
 
 def _gather(
-    source: SourceFile, members: Sequence[Member], other_versions: set[str], repository: Repository
-) -> tuple[Candidate, list[str]]:
-    """A source's candidate, and notes on it. `other_versions` are the paths of the other candidates.
+    source: SourceFile,
+    chosen: Sequence[SourceFile],
+    listed: Sequence[SourceFile],
+    members: Sequence[Member],
+    other_versions: set[str],
+    repository: Repository,
+) -> tuple[Files, list[str]]:
+    """The files of a main source and of the listed ones `chosen` for it, and notes on them.
 
-    Those are left out unless some source uses them, since C++ would link them with this one.
+    `other_versions` are the paths of the other candidates. Those are left out unless some source
+    uses them, since C++ would link them with this one.
     """
-    entry = source.entry
+    entry, layout = source.entry, source.entry.layout
     by_path = {member.path: member for member in members}
-    archive = by_path[source.notebook or source.path].archive
+    archives = {member.archive for member in members}
+    archive = max(
+        (own for own in archives if source.path.startswith(f"{own}/")), key=len, default=""
+    )
     by_path |= {
         path: replace(Member.holding(path, data), archive=archive)
-        for path, data in source.writes.items()
+        for own in (*chosen, source)
+        for path, data in own.writes.items()
     }
     beside = _beside((own for own in by_path.values() if own.archive == archive), source)
     beside[entry.file] = Member.holding(source.path, source.text)
+    if layout.others:
+        placed = arranged(beside, source, chosen, listed, by_path.values())
+        beside = {n: m for n, m in placed.items() if n in beside or _may_be_added(n, entry)}
     files = _read_sources({n: m for n, m in beside.items() if n.endswith(SOURCE_SUFFIXES)})
-    others = {name for name in files if name != entry.file and beside[name].path in other_versions}
-    for name in _unused(others, {**files, **entry.layout.provided}, source):
+    extras = files.keys() - set(layout.students_files)
+    others = {name for name in extras if beside[name].path in other_versions}
+    for name in _unused(others, {**layout.defaults, **files, **layout.provided}, source):
         del files[name], beside[name]
+    if layout.has_commands:
+        beside = {name: beside[name] for name in needed_by_commands(beside, files, layout)}
+        files = {name: text for name, text in files.items() if name in beside}
 
     def module(path: str) -> bytes | None:
         if not path.startswith(repository.home):
@@ -125,13 +148,13 @@ def _gather(
         is_usable = member and member.size < LARGEST_MODULE
         return for_python(member.read(LARGEST_MODULE)) if member and is_usable else None
 
-    modules = imported_modules(files, repository.home + _root(source), entry.assignment, module)
-    files |= {name: text for name, text in modules.items() if not entry.layout.is_replaced(name)}
+    modules = imported_modules(files, repository.home + source.root, entry.assignment, module)
+    files |= {name: text for name, text in modules.items() if not layout.is_replaced(name)}
     sizes = {name: member.size for name, member in beside.items() if name not in files}
     data, left_out = choose_data(sizes, files.values())
     files |= {name: beside[name].read(MOST_BYTES) for name in data}
     _check_names(files)
-    return Candidate(source.name, entry.layout, files), [*source.notes, *left_out]
+    return files, [*source.notes, *left_out]
 
 
 def _without_repeats(versions: Sequence[SourceFile]) -> list[SourceFile]:
@@ -143,8 +166,15 @@ def _without_repeats(versions: Sequence[SourceFile]) -> list[SourceFile]:
     return list(first.values())
 
 
-def _names(items: Sequence[SourceFile]) -> str:
-    names = ", ".join(item.name for item in items[:MOST_CANDIDATES])
+def _renamings(name: str, main: SourceFile, chosen: Sequence[SourceFile]) -> Iterator[str]:
+    """A note on each file that was moved or renamed, unless the candidate's `name` tells of it."""
+    for own in chosen:
+        if own.path != main.root + own.entry.file and own.name not in name:
+            yield f"graded {own.name} as {own.entry.file}"
+
+
+def _names(items: Sequence[str]) -> str:
+    names = ", ".join(items[:MOST_CANDIDATES])
     return f"{names} and others" if items[MOST_CANDIDATES:] else names
 
 
@@ -156,22 +186,31 @@ def find_candidates(
 ) -> Found:
     """Raises NotCollected if there is nothing to grade, or if the work may be in an unreadable file."""
     finder = SourceFinder(checked(given), wanted, may_be_work)
-    versions = versions_among(finder.sources, wanted)
+    mains = [own for own in finder.sources if own.entry.is_main]
+    listed = ListedFiles(finder.sources, wanted)
+    # A main file that could not be read was not left out.
+    versions = listed.with_starters(versions_among(mains, wanted), not finder.errors)
     if finder.errors and not versions:
         raise finder.errors[0]
-    waiting = _without_repeats(versions) or starter_among(finder.sources)
+    sources = _without_repeats(versions) or starters_among(mains)[:1]
+    choices = ([(own, *choice) for choice in listed.choices(own, versions)] for own in sources)
+    # Each version of the main file comes once before any comes again.
+    waiting = [own for row in zip_longest(*choices) for own in row if own]
     if not waiting:
         held = ", ".join(member.path for member in finder.members[:5]) or "nothing"
         raise NotCollected("missing", f"there is no {wanted}; it holds {held}")
     candidates, notes = list[Candidate](), [str(error) for error in finder.errors[:3]]
     while waiting and len(candidates) < MOST_CANDIDATES:
-        source = waiting.pop(0)
-        other_versions = alternatives_to(source, versions)
-        candidate, own = _gather(source, finder.members, other_versions, repository or Repository())
-        if all(replace(other, name=candidate.name) != candidate for other in candidates):
+        source, name, chosen = waiting.pop(0)
+        rivals = alternatives_to(source, versions)
+        files, own = _gather(
+            source, chosen, listed.sources, finder.members, rivals, repository or Repository()
+        )
+        candidate = Candidate(name, source.entry.layout, files)
+        if all(replace(other, name=name) != candidate for other in candidates):
             candidates.append(candidate)
-            notes += own
+            notes += (*own, *_renamings(name, source, chosen))
     if waiting:
         limit = f"only {MOST_CANDIDATES} files that could be the work are graded"
-        notes.append(f"{limit}, which leaves out {_names(waiting)}")
+        notes.append(f"{limit}, which leaves out {_names([name for _, name, _ in waiting])}")
     return Found(candidates, list(dict.fromkeys(notes)))

@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import PurePosixPath
 
@@ -19,6 +19,7 @@ from pytest_cudagrader.grader.sources.code import (
     without_comments,
 )
 from pytest_cudagrader.grader.sources.encoding import for_python
+from pytest_cudagrader.grader.sources.file_names import is_copy
 from pytest_cudagrader.grader.sources.flattened import flattened_notebook
 from pytest_cudagrader.grader.sources.members import (
     ARCHIVE,
@@ -98,6 +99,25 @@ class SourceFile:
         """Whether it has no code, or is a starter whose hash is on record."""
         return not self.code or not self.entry.starters.isdisjoint(hashes_of(self.text, self.code))
 
+    def is_changed(self, wanted: Wanted) -> bool:
+        return not self.is_recorded and self.code not in wanted.given
+
+    @property
+    def home(self) -> str:
+        """Its folder in the submission, with the last slash, or ""."""
+        return self.path[: self.path.rfind("/") + 1]
+
+    @property
+    def root(self) -> str:
+        """The submission's folder that corresponds to the assignment's, in the same form."""
+        is_in_folder = self.entry.is_in_folder(self.path)
+        return self.home[: len(self.home) - len(self.entry.folder)] if is_in_folder else self.home
+
+    @property
+    def latest_first(self) -> list[int]:
+        """A key that sorts numbered versions from the highest number down."""
+        return [-int(number) for number in re.findall(r"[0-9]{1,9}", self.name)]
+
     @property
     def is_script(self) -> bool:
         """Whether it is a notebook's Python cells."""
@@ -143,10 +163,12 @@ class SourceFinder:
         self._wanted, self._may_be_work = wanted, may_be_work
         self._bytes_left, self._notebooks = MOST_BYTES, 0
         functions = sorted({name for entry in wanted.entries for name in entry.functions})
-        stems = (PurePosixPath(file).stem for file in wanted.files)
+        stems = (PurePosixPath(file).stem for file in wanted.all_files)
         self._mention = re.compile("|".join(map(re.escape, (*functions, *stems))).encode())
         self.members, self.errors = unpacked(members, self._is_archive)
         self.sources: list[SourceFile] = []
+        self._listed = {own.path: wanted.listed_as(own.path) for own in self.members}
+        self._settled = {files[0] for files in self._listed.values() if len(files) == 1}
         likely = self._worth_reading()
         if unread := [own.path for own in likely[MOST_READ:] if _named_as_source(own.path)]:
             self.errors.append(
@@ -156,7 +178,47 @@ class SourceFinder:
             try:
                 self.sources += self._read(member)
             except NotCollected as error:
+                if self._likeness_to_others(member.path) == Likeness.SAME:
+                    raise  # The course's version must not stand in for it.
                 self.errors.append(error)
+
+    def _likeness_to_others(self, path: str) -> Likeness:
+        others = (own for own in self._wanted.others if own.file in self._listed[path])
+        return min((own.likeness(path) for own in others), default=Likeness.OTHER)
+
+    def _listed_as(self, path: str, text: bytes) -> list[str]:
+        """The files that a text could be. If several have its name, its code may tell them apart."""
+        files = self._wanted.listed_as(path)
+        files = [file for file in files if file not in self._settled] or files
+        if not files[1:]:
+            return files
+        language = language_by_name(files[0])
+        code = without_comments(text, language)
+
+        def resemblance(file: str) -> tuple[bool, int]:
+            given = self._wanted.given_code(file)
+            shared = names_defined(code, language) & names_defined(given, language)
+            return code == given, len(shared)
+
+        best = max(map(resemblance, files))
+        return [file for file in files if resemblance(file) == best]
+
+    def _as_others(self, path: str, name: str, text: bytes) -> Iterator[SourceFile]:
+        """A source for each further listed file that a text could be."""
+        files = self._listed_as(path, text)
+        for entry in (own for own in self._wanted.others if own.file in files):
+            if entry.is_named(path) or language_of(path, text) == entry.language:
+                yield SourceFile(path, name, text, entry, entry.likeness(path))
+
+    def _may_be_main(self, path: str, text: bytes) -> bool:
+        """Whether a text is not plainly another listed file, or a provided one."""
+        files = self._listed_as(path, text)
+        if not files or any(file in files for file in self._wanted.files):
+            return True
+        language = language_by_name(path)
+        defined = names_defined(without_comments(text, language), language)
+        is_given = any(is_copy(PurePosixPath(path).name, file) for file in files)
+        return not is_given and any(defined & entry.functions for entry in self._wanted.entries)
 
     def _is_considered(self, path: str) -> bool:
         is_excluded = self._wanted.belongs_to_course(path) or NEVER_WORK.search(path)
@@ -181,7 +243,8 @@ class SourceFinder:
         own = f"/assignments/{entry.assignment}/"
         is_repository = any(own in f"/{member.path}" for member in self.members)
         for member in self.members:
-            path, likeness = member.path, self._wanted.likeness(member.path)
+            path = member.path
+            likeness = min(self._wanted.likeness(path), self._likeness_to_others(path))
             # Another assignment's folder may be this one's, misnamed, unless both exist.
             if entry.is_in_other_assignment(path) and (is_repository or likeness > Likeness.SAME):
                 continue
@@ -204,12 +267,17 @@ class SourceFinder:
         most = LARGEST_NOTEBOOK if may_be_notebook else self._bytes_left
         # A file with the wanted name, or a notebook's, is never skipped silently.
         is_near = likeness == Likeness.NEAR and path.casefold().endswith(ENTRY_SUFFIXES)
-        if not (likeness == Likeness.SAME or is_near or has_notebooks_name):
+        to_others = self._likeness_to_others(path)
+        if not (Likeness.SAME in (likeness, to_others) or is_near or has_notebooks_name):
             largest = most if may_be_notebook else min(most, LARGEST_MISNAMED)
             if member.size > largest or not _is_text(start):
                 return
         text = for_python(member.read(most))
-        if likeness == Likeness.OTHER and not self._mention.search(text):
+        if to_others < Likeness.OTHER:
+            self._bytes_left -= member.size
+            yield from self._as_others(path, path, text)
+        is_unrelated = likeness == Likeness.OTHER and not self._mention.search(text)
+        if is_unrelated or not self._may_be_main(path, text):
             return
         has_cells = b'"cell_type"' in text
         if may_be_notebook and (has_cells or (has_notebooks_name and not language_of(path, text))):
@@ -237,15 +305,22 @@ class SourceFinder:
         home = path[: path.rfind("/") + 1]
         writes = {home + name: text for name, text in notebook.all_files.items()}
         source = partial(SourceFile, notebook=path, writes=writes, notes=notebook.notes)
+        for own, text in writes.items():
+            others = self._as_others(own, f"{own} from {path}", text)
+            yield from (replace(other, notebook=path, writes=writes) for other in others)
+
+        def may_be_work(path: str, text: bytes) -> bool:
+            return not self._wanted.belongs_to_course(path) and self._may_be_main(path, text)
+
         for entry in self._wanted.entries:
             if entry.language == PYTHON:
                 yield source(notebooks.script_name(path), path, notebook.script, entry, likeness)
                 for own, text in writes.items():
-                    if own.endswith(PYTHON) and not self._wanted.belongs_to_course(own):
+                    if own.endswith(PYTHON) and may_be_work(own, text):
                         like = self._wanted.likeness(own)
                         yield source(own, f"{own} from {path}", text, entry, like)
                 continue
-            programs = [p for p in notebook.programs if not self._wanted.belongs_to_course(p.path)]
+            programs = [p for p in notebook.programs if may_be_work(p.path, p.source)]
             for program in programs:
                 # A cell with no file name of its own is ranked by its notebook's name.
                 like = min(self._wanted.likeness(program.path), max(likeness, Likeness.NEAR))

@@ -21,9 +21,9 @@ def hashes_of(text: bytes, code: str) -> tuple[str, str]:
 
 
 def _present_hashes(assignment: Assignment) -> Iterator[tuple[str, str]]:
-    for layout in assignment.layouts:
-        if text := source_at(assignment.folder / layout.file):
-            yield hashes_of(text, without_comments(text, language_by_name(layout.file)))
+    for file in (file for layout in assignment.layouts for file in layout.students_files):
+        if text := source_at(assignment.folder / file):
+            yield hashes_of(text, without_comments(text, language_by_name(file)))
 
 
 def starter_hashes(assignment: Assignment) -> list[str]:

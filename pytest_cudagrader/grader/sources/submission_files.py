@@ -37,18 +37,20 @@ def _folder(number: int) -> str:
 
 def _own_files(candidate: Candidate, wanted: Wanted) -> Files:
     """The files without unused starters and copies, which a plagiarism check would flag."""
-    entry = candidate.layout.file
-    code = without_comments(candidate.files[entry], language_by_name(entry))
-    home = PurePosixPath(entry).parent
+    listed = [name for name in candidate.layout.students_files if name in candidate.files]
+    code = "".join(without_comments(candidate.files[n], language_by_name(n)) for n in listed)
+    home = PurePosixPath(candidate.layout.file).parent
 
     def is_unused(name: str) -> bool:
-        is_copy = wanted.named(name) and (
+        is_copy = wanted.main_named(name) and (
             name in wanted.files or home in PurePosixPath(name).parents
         )
         return name.startswith(OTHERS) or bool(is_copy and not refers_to(code, name))
 
     return {
-        name: data for name, data in candidate.files.items() if name == entry or not is_unused(name)
+        name: data
+        for name, data in candidate.files.items()
+        if name in listed or not is_unused(name)
     }
 
 
@@ -67,7 +69,7 @@ def locate(given: Iterable[Member], wanted: Wanted) -> Work:
     if others:
         files[NAMES] = json.dumps([own.name for own in found.candidates]).encode()
         return Work(files, found.notes)
-    is_named = script_name(wanted.named(first.name)) == first.layout.file
+    is_named = script_name(wanted.main_named(first.name)) == first.layout.file
     renamed = [] if is_named else [f"graded {first.name} as {first.layout.file}"]
     return Work(files, renamed + found.notes)
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from pytest_cudagrader.grader.course.assignment import Assignment
-from pytest_cudagrader.grader.course.layout import Layout
+from pytest_cudagrader.grader.course.layout import BESIDE_THE_MODEL, Layout
 from pytest_cudagrader.grader.sources.candidates import (
     ANY_PATH,
     LARGEST_MODULE,
@@ -19,10 +19,11 @@ from pytest_cudagrader.grader.sources.candidates import (
 )
 from pytest_cudagrader.grader.sources.code import difference, without_comments
 from pytest_cudagrader.grader.sources.encoding import for_python
+from pytest_cudagrader.grader.sources.listed_files import left_out
 from pytest_cudagrader.grader.sources.members import NotCollected, OverLimit, folder_members
 from pytest_cudagrader.grader.sources.snapshot import Files, read_collected
 from pytest_cudagrader.grader.sources.submission_files import NAMES, collected_candidates
-from pytest_cudagrader.grader.sources.wanted import EntryFile, Wanted
+from pytest_cudagrader.grader.sources.wanted import Wanted
 from pytest_cudagrader.records.findings import Finding, Refused, our_failure
 from pytest_cudagrader.system.decoding import NotText, decode
 from pytest_cudagrader.system.text import as_text
@@ -63,7 +64,10 @@ def _module_at(root: Path, name: str) -> bytes | None:
 
 def _own_names(wanted: Wanted) -> re.Pattern[str]:
     """Matches the paths of the assignment's files and of their notebooks, and no others."""
-    paths = [*wanted.files, *(str(PurePosixPath(f).with_suffix(".ipynb")) for f in wanted.files)]
+    paths = [
+        *wanted.all_files,
+        *(str(PurePosixPath(f).with_suffix(".ipynb")) for f in wanted.files),
+    ]
     return re.compile(f"({'|'.join(map(re.escape, paths))})$")
 
 
@@ -74,6 +78,9 @@ def _find(folder: Path, wanted: Wanted, may_be_work: re.Pattern[str]) -> Found:
     if whole.parts[-2:] == home:
         repository = Repository("/".join(home) + "/", partial(_module_at, whole.parent.parent))
     members = (own for own in folder_members(folder) if not (own.flaw or own.escapes))
+    layout = wanted.entries[0].layout
+    if layout.has_commands and layout.model_folder and whole == layout.model_folder.resolve():
+        members = (own for own in members if own.path.split("/")[0] not in BESIDE_THE_MODEL)
     return find_candidates(members, wanted, may_be_work, repository)
 
 
@@ -83,7 +90,8 @@ def _snapshot(candidate: Candidate, notes: list[str]) -> Snapshot:
         decode(candidate.files[layout.file])
     except NotText:
         return Snapshot(layout, failure=Finding.of("interface", "not-text", name=name), name=name)
-    sentences = tuple(f"{as_text(note, 600)}." for note in notes)
+    absent = (left_out(file) for file in layout.defaults if file not in candidate.files)
+    sentences = tuple(f"{as_text(note, 600)}." for note in (*notes, *absent))
     return Snapshot(layout, candidate.files, sentences, name=name)
 
 
@@ -112,7 +120,7 @@ def _read(folder: Path, wanted: Wanted, may_be_work: re.Pattern[str]) -> list[Sn
 
 def take_snapshot(folder: Path, layouts: Sequence[Layout]) -> Snapshot:
     """Read just the file that a layout names, or its notebook, with the files that it needs."""
-    wanted = Wanted(tuple(EntryFile("", layout) for layout in layouts))
+    wanted = Wanted.by_name(layouts)
     return _read(folder, wanted, _own_names(wanted))[0]
 
 
@@ -123,12 +131,14 @@ def snapshots_of(assignment: Assignment, folder: Path) -> list[Snapshot]:
     """
     wanted = Wanted.of(assignment, folder)
     is_sample = ("reference", assignment.name) in pairwise(folder.resolve().parts)
-    entries = {entry.file: entry for entry in wanted.entries}
 
     def changes(snapshot: Snapshot) -> int:
-        entry = entries[snapshot.layout.file]
-        code = without_comments(snapshot.files.get(entry.file, b""), entry.language)
-        return difference(code, entry.starter_code)
+        files = {snapshot.layout.file: b"", **snapshot.files}
+        return sum(
+            difference(without_comments(files[own.file], own.language), own.starter_code)
+            for own in (*wanted.entries, *wanted.others)
+            if own.file in files and own.file in snapshot.layout.students_files
+        )
 
     snapshots = _read(folder, wanted, _own_names(wanted) if is_sample else ANY_PATH)
     return sorted(snapshots, key=changes, reverse=True)

@@ -5,25 +5,25 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from pytest_cudagrader.grader.sources.code import PYTHON
+from pytest_cudagrader.grader.sources.file_names import HEADER
 from pytest_cudagrader.grader.sources.imports import imports_module, refers_to
 from pytest_cudagrader.grader.sources.source_files import SourceFile
 from pytest_cudagrader.grader.sources.wanted import Likeness, Wanted
 
 USES_CUDA = re.compile(r"cuda|__global__|__device__")
-HEADER = re.compile(r"(?i)\.(h|hpp|cuh|inl)$")
 
 
 def _rank(source: SourceFile) -> tuple[object, ...]:
     """Sorts by place and then by name. Of numbered versions, the highest number comes first."""
     entry, path = source.entry, source.path
     return (
-        not entry.is_in_place(f"{path[: path.rfind('/') + 1]}{PurePosixPath(entry.file).name}"),
+        not entry.is_in_place(source.home + PurePosixPath(entry.file).name),
         not entry.is_in_folder(path),
         (source.notebook or path).count("/"),
         source.likeness,
         bool(source.notebook),
         PurePosixPath(path).name != PurePosixPath(entry.file).name,
-        [-int(number) for number in re.findall(r"[0-9]{1,9}", source.name)],
+        source.latest_first,
         source.entry.language != PYTHON,
         source.name,
     )
@@ -62,6 +62,10 @@ def _is_test(source: SourceFile, sources: Sequence[SourceFile]) -> bool:
     return bool(named) and source not in named and refers_to(source.code, entry.file)
 
 
+def _is_mere_header(source: SourceFile) -> bool:
+    return bool(HEADER.search(source.path)) and not HEADER.search(source.entry.file)
+
+
 def _could_be_work(source: SourceFile, sources: Sequence[SourceFile]) -> bool:
     """Whether a source has the right name, or defines a function that the tasks need."""
     entry = source.entry
@@ -74,7 +78,7 @@ def _could_be_work(source: SourceFile, sources: Sequence[SourceFile]) -> bool:
         return bool(source.functions and USES_CUDA.search(source.code))
     if source.is_script and source.words & entry.functions:  # It may import them.
         return True
-    return bool(source.functions) or not (entry.functions or HEADER.search(source.path))
+    return bool(source.functions) or not (entry.functions or _is_mere_header(source))
 
 
 def _is_helper(source: SourceFile, users: Sequence[SourceFile]) -> bool:
@@ -87,7 +91,7 @@ def _is_helper(source: SourceFile, users: Sequence[SourceFile]) -> bool:
 def versions_among(sources: Sequence[SourceFile], wanted: Wanted) -> list[SourceFile]:
     """The sources that could each be the work, with the likeliest first. No starter is among them."""
     sources = sorted(sources, key=_rank)
-    changed = [own for own in sources if not own.is_recorded and own.code not in wanted.given]
+    changed = [own for own in sources if own.is_changed(wanted)]
 
     def has_work(source: SourceFile) -> bool:
         # An unchanged starter is still the file to grade if the work is in a module that it imports.
@@ -99,16 +103,16 @@ def versions_among(sources: Sequence[SourceFile], wanted: Wanted) -> list[Source
     likely = likely or [
         own
         for own in changed
-        if own.likeness < Likeness.OTHER and not (HEADER.search(own.path) or _is_test(own, sources))
+        if own.likeness < Likeness.OTHER and not (_is_mere_header(own) or _is_test(own, sources))
     ]
     return [own for own in likely if not _is_helper(own, likely)] or likely
 
 
-def starter_among(sources: Sequence[SourceFile]) -> list[SourceFile]:
-    """The file to grade, if any, when the submission has only starters.
+def starters_among(sources: Sequence[SourceFile]) -> list[SourceFile]:
+    """The files with the wanted name. If none has changed, the first is the one to grade.
 
     One whose hash is not recorded is preferred: it may be work that was copied from the course's
     folder.
     """
     named = [own for own in sources if own.likeness == Likeness.SAME and not _is_test(own, sources)]
-    return sorted(named, key=lambda own: (own.is_recorded, _rank(own)))[:1]
+    return sorted(named, key=lambda own: (own.is_recorded, _rank(own)))
