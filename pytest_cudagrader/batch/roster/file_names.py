@@ -50,25 +50,31 @@ class FileNames:
         self._wanted = wanted
         self._titles = [
             wanted.entries[0].assignment,
-            *(PurePosixPath(f).stem for f in wanted.files),
+            *(PurePosixPath(f).stem for f in wanted.all_files),
         ]
-        distinct = {frozenset(_words(stem_of(name))) for name in names}
+        distinct = {frozenset(_words(self._stem(name))) for name in names}
         self._shared = frozenset.intersection(*distinct) if len(distinct) > 1 else frozenset()
+
+    def _stem(self, name: str) -> str:
+        """A name without its extensions. Only a listed file's counts, since ann.c may be a login."""
+        suffixes = (re.escape(PurePosixPath(file).suffix) for file in self._wanted.all_files)
+        return re.sub(f"(?i)({'|'.join(suffixes)})$", "", stem_of(name))
 
     def identifying_words(self, name: str) -> list[str]:
         """The words of a name that could each be part of a student's name, login or ID."""
         if self._wanted.named(name):
             return []
-        distinctive = [word for word in _words(stem_of(name)) if word not in self._shared]
+        distinctive = [word for word in _words(self._stem(name)) if word not in self._shared]
         if self._shared and len(distinctive) == 1 and SHORT_NUMBER.fullmatch(distinctive[0]):
             return distinctive  # The names differ only in this number.
         titles = {word for title in self._titles for word in words_of(title)}
         generic = DESCRIPTIVE.fullmatch, SHORT_NUMBER.fullmatch, titles.__contains__
         return [word for word in distinctive if not any(test(word) for test in generic)]
 
-    def _without_titles(self, stem: str) -> str:
+    def without_titles(self, name: str) -> str:
         """A name without the assignment's or its file's. Empty if just a short number is left."""
-        titles = "|".join(map(re.escape, self._titles))
+        titles = "|".join(map(re.escape, sorted(self._titles, key=len, reverse=True)))
+        stem = self._stem(name)
         rest = re.sub(
             rf"(?i)(?:^|[-_. ]+)(?:{titles})(?![^\W_])", "", BROWSER_COPY_SUFFIX.sub("", stem)
         )
@@ -78,13 +84,13 @@ class FileNames:
         """Each word, run of words and long number in a file name that could identify a student."""
         identifying = self.identifying_words(name)
         numbers = [number for word in identifying for number in LONG_NUMBER.findall(word)]
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", stem := stem_of(name))
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", stem := self._stem(name))
         runs = [*_runs(_words(stem)), *_runs(_words(spaced))]
         return tuple(dict.fromkeys([*identifying, *numbers, *runs]))
 
     def owner(self, name: str) -> Person:
         """The person that a source file's name describes."""
-        stem = stem_of(name)
-        rest = "" if self._wanted.named(name) else self._without_titles(stem)
+        stem = self._stem(name)
+        rest = "" if self._wanted.named(name) else self.without_titles(name)
         handles = tuple(dict.fromkeys(filter(None, (stem, rest))))
         return Person(stem or name, handles=handles, mentions=self.mentions(name))

@@ -123,7 +123,7 @@ class Unpacker:
 
     def _is_work(self, inside: list[Item]) -> bool:
         """Whether the assignment's file, or the folder that it belongs in, is among the items."""
-        expected = {"assignments", *(file.split("/")[0] for file in self._wanted.files)}
+        expected = {"assignments", *(file.split("/")[0] for file in self._wanted.all_files)}
         return any(self._wanted.named(item.name) or item.name in expected for item in inside)
 
     def _count_named_work(self, inside: list[Item]) -> int:

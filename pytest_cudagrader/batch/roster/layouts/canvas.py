@@ -156,6 +156,8 @@ def split(items: Sequence[Item], wanted: Wanted, known: Sequence[Person]) -> lis
         for reading, item in user_uploads:
             entry_name = wanted.named(reading.file).rpartition("/")[2]
             file = entry_name or COPY_SUFFIX.sub("", reading.file)
+            if len(wanted.listed_as(file)) > 1:  # Only the contents tell src/k.cu from lib/k.cu.
+                file = reading.file
             if file.casefold() not in taken:
                 submission.add_item(item, file)
             elif (note := f"took the latest of several {file}") not in submission.notes:

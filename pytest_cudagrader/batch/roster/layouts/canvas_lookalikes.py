@@ -6,6 +6,7 @@ Parsed as Canvas's, that is upload 2310001 of user 1, and the whole class would 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from pytest_cudagrader.batch.roster.layouts import canvas, plain
 from pytest_cudagrader.batch.roster.people import (
@@ -24,13 +25,21 @@ Uploads = list[tuple[canvas.Reading, Item]]
 
 
 def _versions(uploads: Uploads, wanted: Wanted) -> Uploads:
-    """The uploads that could each be a student's whole work."""
+    """The uploads that could each be a student's whole work, or be the same one of its files."""
     named = [
         (reading, item)
         for reading, item in uploads
         if plain.fits(item) or wanted.named(reading.file) or wanted.is_nearly_named(reading.file)
     ]
-    return named or [pair for pair in uploads if plain.expected_name(pair[1], wanted)]
+    found = named or [pair for pair in uploads if plain.expected_name(pair[1], wanted)]
+    if not wanted.others:
+        return found
+    by_file: dict[str, Uploads] = defaultdict(list)
+    for reading, item in found:
+        by_file[plain.expected_name(replace(item, name=reading.file), wanted)].append(
+            (reading, item)
+        )
+    return max(by_file.values(), key=len, default=[])
 
 
 class Lookalikes:

@@ -134,7 +134,7 @@ def split(
     if submissions and containers:
         title += f", and {len(containers)} more in a folder or archive each"
     if loose and (submissions or containers):
-        title += f", and {len(loose)} more in a single file each"
-    taken = {submission.origin for submission in further}
+        title += f", and {len(further) - len(containers)} more in a single file each"
+    taken = {item.name for item in containers + loose}
     ignored = [item.name for item in rest if item.name not in taken]
     return Split(sorted(submissions + further, key=lambda s: s.origin), ignored, title)

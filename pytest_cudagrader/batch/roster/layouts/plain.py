@@ -1,7 +1,8 @@
 """A folder, an archive or a single source file for each student, under any name."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from pytest_cudagrader.batch.roster.file_names import FileNames, stem_of
@@ -21,13 +22,14 @@ def fits(item: Item) -> bool:
 
 
 def expected_name(item: Item, wanted: Wanted) -> str:
-    """The assignment's file that a loose file could be, going by its extension, or ""."""
+    """The assignment's file that a loose file could be, going by its name or extension, or ""."""
     if fits(item):
         return ""
-    files = [PurePosixPath(file) for file in wanted.files]
+    files = [PurePosixPath(file) for file in wanted.all_files]
     if NOTEBOOK.search(item.name):
         return f"{files[0].stem}.ipynb"
     name = item.name.casefold().removesuffix(".txt")
+    files = [*(PurePosixPath(f) for f in wanted.listed_as(name) if f in wanted.all_files), *files]
     return next((file.name for file in files if name.endswith(file.suffix)), "")
 
 
@@ -59,11 +61,32 @@ def _base_name(item: Item) -> str:
     return stem_of(COPY_SUFFIX.sub("", item.name) if "(" in item.name else item.name)
 
 
+def _sets_of_files(items: Sequence[Item], wanted: Wanted, names: FileNames) -> list[list[Item]]:
+    """The sets of loose files such as ann_a.cu and ann_b.cuh: different listed files of one author."""
+    by_author = defaultdict[str, list[Item]](list)
+    for item in items if wanted.others else ():
+        if expected_name(item, wanted) and (author := names.without_titles(item.name)):
+            by_author[author.casefold()].append(item)
+    return [
+        own
+        for own in by_author.values()
+        if 1 < len(own) == len({expected_name(item, wanted) for item in own})
+    ]
+
+
 def split(items: Sequence[Item], wanted: Wanted) -> list[Submission]:
-    """A submission for each item. Only a roster can show that two belong to one student."""
+    """A submission for each item or set of files. Only a roster can show that two are one student's."""
     names = FileNames([item.name for item in items], wanted)
-    uses, submissions = Counter(map(_base_name, items)), []
-    for item in items:
+    uses, submissions, taken = Counter(map(_base_name, items)), [], set[str]()
+    for files in _sets_of_files(items, wanted, names):
+        first = files[0].name
+        submissions.append(
+            Submission(replace(names.owner(first), label=names.without_titles(first)), first)
+        )
+        for item in files:
+            submissions[-1].add_item(item, expected_name(item, wanted))
+            taken.add(item.name)
+    for item in (item for item in items if item.name not in taken):
         if file := expected_name(item, wanted):
             person = names.owner(item.name)
         elif item.file:
