@@ -170,6 +170,11 @@ def test_a_first_file_that_is_named_like_the_second_is_known_by_its_code(lab, gr
     assert any(own["a.cu"].endswith(A1) and own["k.cu"] == B1 for own in found)
 
 
+def test_a_further_source_with_a_like_name_is_still_linked(lab, graded):
+    files = {"a.cu": A1, "k.cu": B1, "k_more.cu": "void more() {}"}
+    assert files in graded(lab({"a.cu": A0, "k.cu": "// Your kernels."}), files)
+
+
 def test_an_old_version_of_a_second_source_is_not_linked(lab, graded):
     found = graded(lab({"a.cu": A0, "k.cu": B0}), {"a.cu": A1, "k.cu": B1, "k_old.cu": B2})
     assert found == [{"a.cu": A1, "k.cu": B1}, {"a.cu": A1, "k.cu": B2}]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, product
 from pathlib import PurePosixPath
 
-from pytest_cudagrader.grader.sources.code import PYTHON
+from pytest_cudagrader.grader.sources.code import PYTHON, names_defined
 from pytest_cudagrader.grader.sources.encoding import for_python
 from pytest_cudagrader.grader.sources.file_names import HEADER, shared_start
 from pytest_cudagrader.grader.sources.imports import refers_to
@@ -161,6 +161,53 @@ def _needed_by(source: SourceFile, extras: Mapping[str, Member]) -> dict[str, Me
     return found
 
 
+def _gives_way(version: SourceFile, chosen: SourceFile) -> bool:
+    """Whether a file is only another version of the chosen one, and no further part of the work."""
+    names = (names_defined(own.code, own.entry.language) for own in (version, chosen))
+    return version is chosen or version.likeness == Likeness.SAME or bool(set.intersection(*names))
+
+
+class Arrangement:
+    """The `files` around a main source, as the listed files are moved to their own paths."""
+
+    def __init__(self, files: Mapping[str, Member], main: SourceFile) -> None:
+        taken = {name.casefold() for name in main.entry.layout.others}
+        self.files = {name: own for name, own in files.items() if name.casefold() not in taken}
+        self._main, self._moved = main, dict[str, str]()
+
+    def _remove(self, path: str, new_name: str = "") -> None:
+        listed = self._main.entry.layout.students_files
+        for name in [n for n, own in self.files.items() if own.path == path and n not in listed]:
+            del self.files[name]
+            self._moved |= {name: new_name} if new_name else {}
+
+    def place(
+        self, chosen: SourceFile, versions: Iterable[SourceFile], extras: Mapping[str, Member]
+    ) -> None:
+        """Put a file in its place, with the `extras` that it needs, and without its other `versions`."""
+        entry, is_header = chosen.entry, bool(HEADER.search(chosen.entry.file))
+        is_python = entry.language == PYTHON
+        for own in (own for own in versions if _gives_way(own, chosen)):
+            if own.home == chosen.home and not (is_python and _is_addressed(own, self._main)):
+                self._remove(own.path, entry.file)
+            elif not (is_python or is_header):  # A build may link every source that it finds.
+                self._remove(own.path)
+        if chosen.root != self._main.root or not entry.is_in_folder(chosen.path):
+            for name, member in _needed_by(chosen, extras).items():
+                if is_header:  # Two copies would both be included.
+                    self._remove(member.path, entry.folder + name)
+                self.files.setdefault(entry.folder + name, member)
+        self.files[entry.file] = Member.holding(chosen.path, chosen.text)
+
+    def forward_includes(self) -> None:
+        """Leave a header at each old path that an include still leads to."""
+        sources = [own for own in self.files.items() if own[0].endswith(SOURCE_SUFFIXES)]
+        included = {path for own in sources for path in _included(*own)} if self._moved else set()
+        for name in included & self._moved.keys():
+            target = posixpath.relpath(f"/{self._moved[name]}", posixpath.dirname(f"/{name}"))
+            self.files.setdefault(name, Member.holding(name, f'#include "{target}"\n'.encode()))
+
+
 def arranged(
     files: Mapping[str, Member],
     main: SourceFile,
@@ -168,48 +215,15 @@ def arranged(
     listed: Sequence[SourceFile],
     members: Iterable[Member],
 ) -> dict[str, Member]:
-    """The `files` around `main`, with the `chosen` ones at their listed paths.
-
-    `listed` has every version of those. A file that moves takes along those of the submission's
-    `members` that it needs.
-    """
-    taken = {name.casefold() for name in main.entry.layout.others}
-    picked = {own.entry.file: own for own in chosen}
-    versions = {own.path: own for own in (*listed, *chosen) if own.path != main.path}
+    """The `files` around `main`, with the `chosen` ones of the `listed` at their own paths."""
+    taken = {main.path, *(own.path for own in listed)}
     extras = {
-        own.path: own
-        for own in members
-        if own.path.endswith(SOURCE_SUFFIXES) and own.path not in (main.path, *versions)
+        m.path: m for m in members if m.path.endswith(SOURCE_SUFFIXES) and m.path not in taken
     }
-    found, moved = dict[str, Member](), dict[str, str]()
-    for name, member in files.items():
-        version = versions.get(member.path)
-        if name.casefold() in taken:
-            continue
-        if not version or name == main.entry.file:
-            found[name] = member
-            continue
-        file, own = version.entry.file, picked.get(version.entry.file)
-        is_linked = version.entry.language != PYTHON and not HEADER.search(file)
-        if (
-            own
-            and own.home == version.home
-            and not (name.endswith(PYTHON) and _is_addressed(own, main))
-        ):
-            moved[name] = file
-        elif not (is_linked and own):
-            found[name] = member
+    arrangement = Arrangement(files, main)
     for own in chosen:
-        if own.root != main.root or not own.entry.is_in_folder(own.path):
-            for name, member in _needed_by(own, extras).items():
-                if HEADER.search(own.entry.file):  # Two copies would be included twice.
-                    moved |= {n: own.entry.folder + name for n, m in found.items() if m is member}
-                    found = {n: m for n, m in found.items() if m is not member}
-                found.setdefault(own.entry.folder + name, member)
-    found |= {file: Member.holding(own.path, own.text) for file, own in picked.items()}
-    sources = (pair for pair in found.items() if moved and pair[0].endswith(SOURCE_SUFFIXES))
-    # An include that leads to where a file was is passed on to where it is.
-    for name in {path for pair in sources for path in _included(*pair)} & moved.keys():
-        target = posixpath.relpath(f"/{moved[name]}", posixpath.dirname(f"/{name}"))
-        found.setdefault(name, Member.holding(name, f'#include "{target}"\n'.encode()))
-    return found
+        in_use = {other.path for other in (main, *chosen) if other is not own}
+        versions = (s for s in listed if s.entry is own.entry and s.path not in in_use)
+        arrangement.place(own, versions, extras)
+    arrangement.forward_includes()
+    return arrangement.files
