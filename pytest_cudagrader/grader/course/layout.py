@@ -1,6 +1,7 @@
 """Which files an assignment is made of: the student's, and those that the course provides."""
 
 import contextlib
+import glob
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -103,6 +104,12 @@ def is_built(path: Path, folder: Path) -> bool:
     return False
 
 
+def _names_built_files(pattern: str, name: str) -> bool:
+    """Whether a pattern asks for a file by its name or its suffix, as `lib/*.a` does and `*` does not."""
+    suffix = PurePosixPath(name).suffix
+    return pattern == glob.escape(name) or bool(suffix and pattern.endswith(suffix))
+
+
 def _read(path: Path, folder: Path, is_imported: bool = True) -> bytes:
     if not path.resolve().is_relative_to(folder.resolve()):
         raise UsageError(f"{path} is a link, which could lead to a secret; copy the file in")
@@ -139,6 +146,11 @@ def _read_layout(config: FilesConfig, folder: Path, key: str, students: list[str
             raise UsageError(f"{key}.{name}: {error}") from None
         for excluded in (*students, CASES_FILE, MODEL_RESULTS):
             found.pop(excluded, None)
+        if config.has_commands:
+            built = {n for n, path in found.items() if is_built(path, folder)}
+            found = {
+                n: p for n, p in found.items() if n not in built or _names_built_files(pattern, n)
+            }
         if not found:
             raise UsageError(
                 f"{key}.{name}: {pattern} names no file in {folder}, other than the student's "

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pytest_cudagrader.grader.course.assignment import Assignment
-from pytest_cudagrader.grader.course.layout import HIDDEN_COMMANDS, HIDDEN_FILE
+from pytest_cudagrader.grader.course.layout import HIDDEN_COMMANDS, HIDDEN_FILE, HIDDEN_FOLDER
 from pytest_cudagrader.grader.course.seeds import SEED_FILE
 
 
@@ -19,6 +19,7 @@ def private_paths(root: Path, seed_file: Path | None = None) -> list[Path]:
     of a repository that holds the course.
     """
     paths = [root, root / "reference", *root.glob("reference/*"), *_secret_files(root)]
+    paths += root.glob(f"reference/*/{HIDDEN_FOLDER}")
     paths += [parent / ".git" for parent in root.resolve().parents]
     return [path.resolve() for path in (*paths, seed_file) if path and path.exists()]
 
