@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from pytest_cudagrader.grader.course.assignment import Assignment
-from pytest_cudagrader.grader.course.layout import CASES_FILE
+from pytest_cudagrader.grader.course.layout import CASES_FILE, MODEL_RESULTS, is_built
 from pytest_cudagrader.hosted.bundles.texts import texts_in
 from pytest_cudagrader.system.errors import UsageError
 
@@ -49,11 +49,15 @@ def _linked_paths(page: str, data: bytes, home: str) -> Iterator[str]:
                 yield whole.removeprefix(f"{home}/")
 
 
-def _files_in(folder: Path) -> dict[str, Path]:
-    found = {}
+def _files_in(assignment: Assignment) -> dict[str, Path]:
+    """The files of the assignment's folder, without what its own build or a release has left."""
+    folder, layout, found = assignment.folder, assignment.layout, {}
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
         if path.suffix == ".pyc" or any(p[0] == "." or p.casefold() in IGNORED for p in name.parts):
+            continue
+        is_left = layout.has_commands and (str(name) == MODEL_RESULTS or is_built(path, folder))
+        if is_left and name.as_posix() not in layout.provided:
             continue
         if path.is_symlink():
             raise UsageError(f"{path} is a link, which could lead to a secret; copy the file in")
@@ -67,7 +71,7 @@ def public_files(assignment: Assignment) -> dict[str, bytes]:
 
     A link to a folder stands for all that it holds, and a linked page may link further files.
     """
-    paths, home = _files_in(assignment.folder), f"/assignments/{assignment.name}"
+    paths, home = _files_in(assignment), f"/assignments/{assignment.name}"
     waiting = [name for name in paths if name.casefold() == HANDOUT.casefold()]
     files = dict[str, bytes]()
     while waiting:
@@ -76,11 +80,13 @@ def public_files(assignment: Assignment) -> dict[str, bytes]:
             if name.casefold().endswith(PAGE_SUFFIXES):
                 for linked in _linked_paths(name, files[name], home):
                     waiting += [path for path in paths if f"{path}/".startswith(f"{linked}/")]
-    named = {CASES_FILE}.union(*((layout.file, *layout.provided) for layout in assignment.layouts))
+    named = {CASES_FILE}.union(
+        *((*own.students_files, *own.provided) for own in assignment.layouts)
+    )
     files |= {name: path.read_bytes() for name, path in paths.items() if name in named}
     return files
 
 
 def other_files(assignment: Assignment, public: dict[str, bytes]) -> dict[str, Path]:
     """The files in the assignment's folder that are not among the `public` ones."""
-    return {n: path for n, path in _files_in(assignment.folder).items() if n not in public}
+    return {n: path for n, path in _files_in(assignment).items() if n not in public}

@@ -7,7 +7,12 @@ from pytest_cudagrader.grader.authoring.validation import grade_sample
 from pytest_cudagrader.grader.backends import choose_backend, obstacle_to
 from pytest_cudagrader.grader.course.assignment import Assignment, load_with_every_case
 from pytest_cudagrader.grader.course.config_file import FILE_NAME
-from pytest_cudagrader.grader.course.layout import CASES_FILE, Layout
+from pytest_cudagrader.grader.course.layout import (
+    CASES_FILE,
+    HIDDEN_COMMANDS,
+    HIDDEN_FOLDER,
+    Layout,
+)
 from pytest_cudagrader.grader.sources.snapshot import Files
 from pytest_cudagrader.hosted.bundles.contents import HANDOUT, other_files, public_files
 from pytest_cudagrader.hosted.bundles.near_copies import near_copies, solved_starters
@@ -22,7 +27,8 @@ MAX_LISTED = 20
 ABOUT_COPIES = "Take the copy out. Code that students are meant to have belongs in the starter."
 ABOUT_STARTERS = (
     "Restore the starter. If it is meant to be that complete, declare the checks that it fails, in "
-    "a line such as `# loses: coalescing traffic`."
+    "a line such as `# loses: coalescing traffic`. If the solution leaves that file as it is, delete "
+    "its copy under reference/."
 )
 ABOUT_OTHERS = (
     f"To give students a file, link it from {HANDOUT}, or if their code or {CASES_FILE} needs it, "
@@ -44,7 +50,7 @@ def _undeclared_marks(assignment: Assignment) -> Iterator[str]:
     backend = choose_backend("simulator" if obstacle_to("emulator") else "emulator")
     full = load_with_every_case(assignment.root, assignment.name).on_backend(backend.name)
     for layout in filter(_can_grade, full.layouts):
-        if not (full.folder / layout.file).is_file():
+        if not any((full.folder / name).is_file() for name in layout.students_files):
             continue
         with Spawner() as spawner:
             sample = grade_sample(full.in_language(layout), spawner, full.folder, backend)
@@ -93,7 +99,13 @@ def inspected_files(assignment: Assignment, configuration: str) -> Files:
         for name in others
         if f"{home}/{name}" not in copies
     ]
+    misplaced = [
+        f"{home}/{name} is named like the hidden commands or their files."
+        for name in everything
+        if assignment.layout.has_commands and name.split("/")[0] in (HIDDEN_COMMANDS, HIDDEN_FOLDER)
+    ]
     lines = [
+        *_listed(misplaced, f"Move it to reference/{assignment.name}, or rename it."),
         *_listed(about(solved), ABOUT_STARTERS),
         *_listed(about(copies), ABOUT_COPIES),
         *_listed(unnamed, ABOUT_OTHERS.format(name=assignment.name)),

@@ -1,6 +1,7 @@
 """Writes the parts that starter repositories, autograders and the Docker image share."""
 
 import base64
+import glob
 import hashlib
 import shutil
 import zipfile
@@ -8,12 +9,15 @@ from importlib import metadata
 from pathlib import Path
 
 from pytest_cudagrader.grader.authoring.documents import read_document, with_only, write_document
-from pytest_cudagrader.grader.course.assignment import Assignment
+from pytest_cudagrader.grader.commands.model_results import record_for_release
+from pytest_cudagrader.grader.course.assignment import Assignment, load_assignment
 from pytest_cudagrader.grader.course.config import CourseConfig
+from pytest_cudagrader.grader.course.layout import MODEL_RESULTS
 from pytest_cudagrader.grader.sources.starters import starter_hashes
 from pytest_cudagrader.hosted.bundles.inspection import inspected_files
 from pytest_cudagrader.system.nvcc import NVVM, nvcc_requirements
 from pytest_cudagrader.system.resources import grader_files
+from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.toolchain import (
     COMPILER,
     NOT_INSTALLED,
@@ -24,6 +28,8 @@ from pytest_cudagrader.system.toolchain import (
 SCRIPTS = Path(__file__).with_name("scripts")
 # Intel Macs have wheels only of an older numba, which the grader's own requirements select.
 WHERE_NUMBA = "sys_platform != 'darwin' or platform_machine != 'x86_64'"
+# The Dockerfile and setup.sh look for this line in requirements.txt.
+NEEDS_BUILD_TOOLS = "# The course's commands need make, g++ and a shared libpython."
 WHEEL = "Wheel-Version: 1.0\nGenerator: cudagrader\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -66,7 +72,10 @@ def requirements_of(course: CourseConfig, with_nvcc: bool = False) -> list[str]:
     ]
     if with_nvcc:
         pins += [f"{part}; sys_platform == 'linux'" for part in nvcc_requirements(versions[NVVM])]
-    return [*pins, *course.packages]
+    builds = any(
+        own.build or (with_nvcc and own.has_commands) for own in course.assignments.values()
+    )
+    return [*pins, *course.packages, *([NEEDS_BUILD_TOOLS] if builds else [])]
 
 
 def write_requirements(draft: Path, pins: list[str], url: str | None = None) -> None:
@@ -88,11 +97,20 @@ def script(name: str, assignment: str) -> bytes:
 def write_public_course(assignment: Assignment, draft: Path) -> None:
     """Writes a course with this one assignment, and only what students may see of it."""
     configuration, home = with_only(assignment.root, [assignment.name]), draft / "assignments"
-    for name in inspected_files(assignment, configuration):
+    for name, data in inspected_files(assignment, configuration).items():
         (copy := home / assignment.name / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(assignment.folder / name, copy)  # A script stays executable.
+        shutil.copy(assignment.folder / name, copy)
+        if data.startswith(b"#!"):
+            copy.chmod(0o755)
     write_document(draft, configuration)
+    document = read_document(draft)
+    table = document["assignments"][assignment.name]
     if (hashes := starter_hashes(assignment)) != assignment.starters:
-        document = read_document(draft)
-        document["assignments"][assignment.name]["starters"] = hashes
-        write_document(draft, document.as_string())
+        table["starters"] = hashes
+    if assignment.layout.has_commands:
+        # A pattern, or the default, would also match what a student adds to the folder.
+        table["provided"] = list(map(glob.escape, assignment.layout.provided))
+        with Spawner() as spawner:
+            results = record_for_release(load_assignment(assignment.root, assignment.name), spawner)
+        (home / assignment.name / MODEL_RESULTS).write_bytes(results)
+    write_document(draft, document.as_string())

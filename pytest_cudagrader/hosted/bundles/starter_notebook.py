@@ -30,7 +30,9 @@ if not importlib.util.find_spec("pytest_cudagrader"):
     site.main()  # numba-cuda takes over numba.cuda through a .pth file.
 %load_ext pytest_cudagrader
 """
-ONE_LANGUAGE = "Write your solution in one of the next two cells, and leave the other as it is."
+ONE_LANGUAGE = (
+    "Write your solution in one of the two languages below, and leave the other as it is."
+)
 CLOSING = """Run your cells, and then the next one, as often as you like. To hand in, download this notebook
 as `{name}`. It is then graded from top to bottom."""
 
@@ -48,7 +50,11 @@ def _packed(repository: Path) -> str:
 def write_starter_notebook(assignment: Assignment, repository: Path) -> None:
     """Write the notebook beside the starter, in a repository that is otherwise complete."""
     home = repository / "assignments" / assignment.name
-    files = [layout.file for layout in assignment.layouts]
+    files = [name for layout in assignment.layouts for name in layout.students_files]
+    if len({PurePosixPath(file).name for file in files}) < len(files):
+        raise UsageError("--notebook cannot hold two files of one name; leave the option out")
+    # Only a function that the grader calls can be left in the notebook's own cells.
+    script = "" if assignment.layout.has_commands or is_compiled(files[0]) else files[0]
     name = PurePosixPath(files[0]).with_suffix(".ipynb")
     if (home / name).exists():
         raise UsageError(
@@ -56,16 +62,16 @@ def write_starter_notebook(assignment: Assignment, repository: Path) -> None:
             "option out"
         )
     set_up = SET_UP_CELL.format(title=SET_UP, packed=_packed(repository))
-    set_up += "" if is_compiled(files[0]) else "%emulate"
+    set_up += "%emulate" if files[0].endswith(".py") else ""
     handout = (
         read_text(home / "README.md") if (home / "README.md").is_file() else assignment.heading
     )
     hidden = {"cellView": "form", "jupyter": {"source_hidden": True}}
     cells = [("markdown", handout), ("code", set_up)]
-    cells += [("markdown", ONE_LANGUAGE)] if files[1:] else []
+    cells += [("markdown", ONE_LANGUAGE)] if assignment.layouts[1:] else []
     for file in files:
         starter = read_text(home / file) if (home / file).is_file() else ""
-        magic = f"%%writefile {PurePosixPath(file).name}\n" if is_compiled(file) else ""
+        magic = f"%%writefile {PurePosixPath(file).name}\n" if file != script else ""
         cells.append(("code", magic + starter.rstrip()))
     cells += (("markdown", CLOSING.format(name=name.name)), ("code", f"%grade {assignment.name}"))
     notebook = v4.new_notebook(  # type: ignore[no-untyped-call]

@@ -1,17 +1,20 @@
 """Writes the repository that students get. It grades by itself, and holds nothing secret."""
 
+import re
+import shlex
 from pathlib import Path
 
 from pytest_cudagrader.grader.authoring.documents import GITIGNORE, new_folder
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.sources.snapshot import write_files
 from pytest_cudagrader.hosted.bundles import shared_files
+from pytest_cudagrader.hosted.bundles.contents import HANDOUT
 from pytest_cudagrader.system.resources import top_file
 from pytest_cudagrader.system.toolchain import IN_DOCKER
 
 README = """# {heading}
 
-The task is in [assignments/{name}/README.md](assignments/{name}/README.md). Write your solution in
+The task is in [{task}]({task}). Write your solution in
 {files}.
 
 With Python 3.11 to 3.14, set up once, in this folder:
@@ -25,8 +28,20 @@ Then grade your work as often as you like. You need no GPU.
     pytest --assignment {name} --grade-html report.html
 
 `cudagrader watch {name}` does that on every save, and GitHub on every push.
-
+"""
+ABOUT_ESTIMATES = """
 On a Mac or Windows on ARM, that grade is an estimate. With Docker running, this gives the exact mark:
+
+    {in_docker}
+"""
+ABOUT_COMMANDS = """
+To build and run by hand, with an emulated GPU:
+
+    cd assignments/{name}
+{commands}
+
+Grading uses the course's own copy of every other file in that folder. All this needs Linux or WSL, and
+`cudagrader doctor` says what else is missing. Elsewhere, grade with Docker:
 
     {in_docker}
 """
@@ -38,19 +53,37 @@ Or work in the notebook in `assignments/{name}`. It needs nothing else: in Colab
 """
 
 
+def _by_hand(line: str) -> str:
+    """A line for the shell, as a command that gives all of it the emulated GPU."""
+    is_simple = not re.search(r"[;&|<>()$`\n]|^\s*(\w+=|cd )", line)
+    return f"    cudagrader run -- {line if is_simple else shlex.join(['sh', '-c', line])}"
+
+
+def _readme(assignment: Assignment, with_notebook: bool) -> str:
+    home, config = f"assignments/{assignment.name}", assignment.config
+    paths = " or ".join(
+        " and ".join(f"`{home}/{name}`" for name in layout.students_files)
+        for layout in assignment.layouts
+    )
+    task = f"{home}/{HANDOUT}" if (assignment.folder / HANDOUT).is_file() else home
+    firsts = (line for own in config.tasks.values() for line in list(own.commands.values())[:1])
+    commands = "\n".join(map(_by_hand, dict.fromkeys(filter(None, (config.build, *firsts)))))
+    text = README + (ABOUT_COMMANDS if config.has_commands else ABOUT_ESTIMATES)
+    text += ABOUT_CPP if assignment.takes_cpp and not config.has_commands else ""
+    text += ABOUT_NOTEBOOK if with_notebook else ""
+    words = {"heading": assignment.heading, "name": assignment.name, "in_docker": IN_DOCKER}
+    return text.format(task=task, files=paths, commands=commands, **words)
+
+
 def write_release(assignment: Assignment, target: Path, with_notebook: bool = False) -> None:
     """Writes the starter repository: the task, the grader to install, and a GitHub workflow."""
     name, course = assignment.name, assignment.course
-    paths = " or ".join(f"`assignments/{name}/{layout.file}`" for layout in assignment.layouts)
-    readme = README.format(heading=assignment.heading, name=name, files=paths, in_docker=IN_DOCKER)
-    readme += ABOUT_CPP if assignment.takes_cpp else ""
-    readme += ABOUT_NOTEBOOK.format(name=name) if with_notebook else ""
     with new_folder(target) as draft:
         shared_files.write_public_course(assignment, draft)
         pins = shared_files.requirements_of(course, assignment.takes_cpp)
         shared_files.write_requirements(draft, pins, course.grader_url)
         files = {
-            "README.md": readme.encode(),
+            "README.md": _readme(assignment, with_notebook).encode(),
             "pytest.ini": b"[pytest]\n",
             ".gitignore": f"{GITIGNORE}/report.html\n".encode(),
             "compose.yaml": shared_files.script("compose.yaml", name),
