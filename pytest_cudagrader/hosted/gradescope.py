@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_cudagrader.grader.backends import choose_backend
+from pytest_cudagrader.grader.commands.model_results import record_for_release
 from pytest_cudagrader.grader.course.assignment import Assignment, load_with_every_case
 from pytest_cudagrader.grader.course.exercise import Exercise
 from pytest_cudagrader.grader.grading import grade_submission
@@ -23,7 +24,7 @@ from pytest_cudagrader.grader.supervisor.session import OWN_BYTES
 from pytest_cudagrader.hosted.uploads import grade_upload
 from pytest_cudagrader.records.grade import Grade
 from pytest_cudagrader.system import files, limits
-from pytest_cudagrader.system.errors import GraderError
+from pytest_cudagrader.system.errors import GraderError, UsageError
 from pytest_cudagrader.system.spawners.fresh import Spawner
 from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner
 
@@ -100,6 +101,19 @@ def _results(root: Path) -> Iterator[dict[str, Any]]:
         yield from results_in_stages(official, root / "submission", spawner, visibility)
 
 
+def prepare(source: Path) -> None:
+    """Run the model solution of an assignment with commands, for each stage. Exits if it fails."""
+    name = json.loads((source / "settings.json").read_bytes())["assignment"]
+    assignment = load_with_every_case(source / "course", name)
+    if assignment.layout.has_commands:
+        with Spawner() as spawner:
+            for stage in (assignment, without_hidden_cases(assignment)):
+                try:
+                    record_for_release(stage, spawner)
+                except UsageError as error:
+                    sys.exit(str(error))
+
+
 def main() -> None:
     target, results = Path("results/results.json"), None
     try:
@@ -115,4 +129,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    prepare(Path.cwd()) if "--prepare" in sys.argv else main()
