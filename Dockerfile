@@ -20,6 +20,15 @@ RUN if grep -q '^nvidia-cuda-nvcc' requirements.txt && ! command -v g++; then \
         && rm -rf /var/lib/apt/lists/*; \
     fi
 
+# A course's own commands need make, and their programs load the runtime through libpython.
+RUN if grep -q '^# The course.s commands need' requirements.txt \
+        && ! { command -v make && command -v g++ && python3 -m find_libpython; }; then \
+        library=$(python3 -c 'import sys; print("libpython%d.%d" % sys.version_info[:2])') \
+        && { ! python3 -m find_libpython || library=; } \
+        && apt-get update -qq && apt-get install -qq --no-install-recommends make g++ $library \
+        && rm -rf /var/lib/apt/lists/*; \
+    fi
+
 # Containers are read-only, so Python's bytecode and the emulator's cache are built now.
 ENV CUDAGRADER_CACHE=/opt/cudagrader/cache
 RUN python3 -c "import compileall, sysconfig, re; compileall.compile_dir(sysconfig.get_path('stdlib'), rx=re.compile('-packages|/tests?/'), quiet=2)" \

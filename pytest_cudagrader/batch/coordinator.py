@@ -41,6 +41,7 @@ class Coordinator:
         self._settings, self._folder, self._runner = settings, folder, runner
         self.tally, self._stopping = Tally(), False
         self.worker = self._probe_worker()
+        self._job = settings.job_with(self.worker.model_results)
         self._fingerprints = {
             file: settings.fingerprint(self.worker.versions, file) for file in settings.wanted.files
         }
@@ -65,7 +66,7 @@ class Coordinator:
         """
         label, started = entry.stored_as, time.monotonic()
         files = self._folder.read_source(label)
-        answer = self._send(self._settings.job.model_copy(update={"submission": dict(files)}))
+        answer = self._send(self._job.model_copy(update={"submission": dict(files)}))
         grade, seconds = answer.grade, round(time.monotonic() - started, 2)
         is_final = bool(grade and not grade.has_error and (last_try or not grade.timed_out))
         if not self._stopping:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pytest_cudagrader.batch.protocol import Job, code_hash
 from pytest_cudagrader.grader.course.assignment import Assignment
 from pytest_cudagrader.grader.course.config_file import FILE_NAME
+from pytest_cudagrader.grader.course.layout import MODEL_RESULTS
 from pytest_cudagrader.grader.course.seeds import seed_id
 from pytest_cudagrader.grader.course.serialization import course_files
 from pytest_cudagrader.grader.sources.candidates import MOST_CANDIDATES
@@ -17,7 +18,7 @@ from pytest_cudagrader.grader.supervisor.session import (
     WAITING_FACTOR,
 )
 from pytest_cudagrader.system import nvcc
-from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES, front_end_for, is_compiled
+from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES, front_end_for
 
 # A case runs once, up to four more times in the audit for host work, and perhaps on a GPU.
 RUNS_PER_CASE = 6
@@ -48,6 +49,12 @@ class JobSettings:
             needs_sandbox=needs_sandbox,
         )
 
+    def job_with(self, model_results: bytes) -> Job:
+        """The template, with the results of the model solution if a worker has given any."""
+        stored = {f"assignments/{self._assignment.name}/{MODEL_RESULTS}": model_results}
+        course = self.job.course | stored if model_results else self.job.course
+        return self.job.model_copy(update={"course": course})
+
     @property
     def seconds(self) -> float:
         """A job's deadline. It only catches a hung worker: workers enforce the real limits."""
@@ -70,11 +77,14 @@ class JobSettings:
     def fingerprint(self, versions: dict[str, str] | None, file: str) -> bytes:
         """Everything that a grade depends on except the submission, whose main file is `file`."""
         # A class's first C++ submission adds nvcc to the image. That must not regrade Python ones.
+        layout = next(own for own in self._assignment.layouts if own.file == file)
         versions = {
-            k: v for k, v in (versions or {}).items() if k != nvcc.PACKAGE or is_compiled(file)
+            k: v for k, v in (versions or {}).items() if k != nvcc.PACKAGE or layout.has_cpp
         }
-        # Handouts, solutions and the other assignments' rules change no grade.
-        unused = FILE_NAME, ".md", *(f"/{name}" for name in self.wanted.files)
+        # Handouts and the other assignments' rules change no grade. Nor do solutions, unless the
+        # course's commands are judged against the model's.
+        solutions = () if layout.has_commands else self.wanted.files
+        unused = FILE_NAME, ".md", *(f"/{name}" for name in solutions)
         data = {name: text for name, text in self.job.course.items() if not name.endswith(unused)}
         course = self._assignment.rubric_hash, hash_of(data), self._assignment.course.compiler
         tools = self.job.backend, self.job.code, versions

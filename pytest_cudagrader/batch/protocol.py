@@ -45,6 +45,8 @@ class Answer(Message):
     usage_error: str = ""
     versions: dict[str, str] | None = None
     layers: tuple[str, ...] = ()
+    # What the model solution did in the course's commands, which later jobs need not find out again.
+    model_results: bytes = b""
 
 
 def as_line(message: Message) -> bytes:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from pytest_cudagrader.batch.protocol import Answer, Job, as_line, code_hash
 from pytest_cudagrader.grader.backends import Backend, choose_backend
+from pytest_cudagrader.grader.commands.model_results import record_for_release
 from pytest_cudagrader.grader.course.assignment import load_with_every_case
 from pytest_cudagrader.grader.grading import grade_submission, tool_versions
 from pytest_cudagrader.grader.sources.snapshot import write_files
@@ -77,6 +78,8 @@ class Worker(contextlib.ExitStack):
         assignment = load_with_every_case(scratch / "course", job.assignment)
         official = assignment.seeded(job.seed).anonymous().on_backend(backend.name)
         if job.submission is None:
+            if assignment.layout.has_commands and backend.is_estimate:
+                raise UsageError(f"the {backend.name} cannot run the commands of {assignment.name}")
             # Other containers skip the self-test, so this one tests every language. A local worker
             # tests a further language when it first needs it.
             test_all_languages = self._contained and not cpp_obstacle()
@@ -86,7 +89,9 @@ class Worker(contextlib.ExitStack):
                 for case in exercise.marked_cases:
                     exercise.problem(case)
             versions = tool_versions(assignment.course, assignment.takes_cpp)
-            return Answer(versions=versions, layers=self._spawner.layers)
+            has_commands = assignment.layout.has_commands
+            results = record_for_release(official, self._spawner) if has_commands else b""
+            return Answer(versions=versions, layers=self._spawner.layers, model_results=results)
         write_files(job.submission, scratch / "work")
         grade = grade_submission(
             official,

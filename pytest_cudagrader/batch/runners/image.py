@@ -18,8 +18,8 @@ from pytest_cudagrader.system.resources import top_file
 from pytest_cudagrader.system.text import COLOUR, harmless
 
 BASE_HINT = (
-    "To use what is at hand, give --base-image (with Python 3.11 or newer, and g++ for work in "
-    "C++) and --wheels."
+    "To use what is at hand, give --base-image (with Python 3.11 or newer, g++ for work in "
+    "C++, and make for a course's own build) and --wheels."
 )
 
 
