@@ -19,6 +19,7 @@ from pytest_cudagrader.grader.reports import terminal
 from pytest_cudagrader.grader.reports.delivery import ReportFiles
 from pytest_cudagrader.grader.sources.snapshot import saves
 from pytest_cudagrader.system.errors import UsageError
+from pytest_cudagrader.system.front_ends import COMMANDS
 from pytest_cudagrader.system.processes import interrupt_on_termination
 from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner
 from pytest_cudagrader.system.status import STATUS
@@ -78,4 +79,4 @@ def watch(
                 _grade(name, folder, chosen, spawner, files)
             except UsageError as error:  # The course's files may be halfway through an edit.
                 typer.echo(harmless(f"cudagrader: {error}"), err=True)
-            spawner.prepare(chosen.front_end)
+            spawner.prepare(COMMANDS if layout.has_commands else chosen.front_end)
