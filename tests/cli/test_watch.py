@@ -5,9 +5,13 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
+from pytest_cudagrader.grader.sources.snapshot import write_files
 from pytest_cudagrader.system.nvcc import cpp_obstacle
 from tests.support.classes import all_gone, descendants
 from tests.support.course import MODEL, mistake
+from tests.support.own_program import needs_make, own_program
 from tests.support.programs import ROOT
 
 
@@ -57,3 +61,23 @@ def test_each_save_is_graded_afresh(course):
         finally:
             watch.send_signal(signal.SIGINT)
     assert watch.returncode == 0 and all_gone(family)
+
+
+@needs_make
+@pytest.mark.thorough
+def test_a_header_that_replaces_the_default_is_graded_by_the_courses_commands(tmp_path):
+    root = own_program(tmp_path / "course")
+    rules = (root / "grader.toml").read_text().replace('"rows.cu"', '["rows.cu", "sum.cuh"]')
+    files = {"assignments/Rows/rows.cu": b'#include "sum.cuh"\n', "grader.toml": rules.encode()}
+    files["assignments/Rows/sum.cuh"] = (root / "assignments/Rows/rows.cu").read_bytes()
+    write_files(files, root)
+    command = [sys.executable, "-m", "pytest_cudagrader", "watch", "Rows", "--backend=emulator"]
+    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as watch:
+        scores = (line for line in watch.stdout if "Score:" in line)
+        try:
+            assert "Score: 0 / 100" in next(scores)
+            shutil.copy(root / "reference/Rows/rows.cu", root / "draft")
+            (root / "draft").replace(root / "assignments/Rows/sum.cuh")
+            assert "Score: 100 / 100" in next(scores)
+        finally:
+            watch.send_signal(signal.SIGINT)
