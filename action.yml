@@ -1,10 +1,13 @@
-name: Grade a CUDA assignment
-description: Grades numba.cuda and CUDA C++ kernels without a GPU, with line annotations and a job summary.
+name: Grade or test CUDA without a GPU
+description: Grades a numba.cuda or CUDA C++ assignment, or runs any command, on an emulated GPU.
 
 inputs:
   assignment:
-    description: The assignment's name in grader.toml.
-    required: true
+    description: The assignment's name in grader.toml. Give this or command.
+    default: ""
+  command:
+    description: A script for bash to run with nvcc and an emulated GPU, such as make test or pytest --emulate.
+    default: ""
   submission:
     description: The folder to grade, if not assignments/NAME.
     default: ""
@@ -26,12 +29,22 @@ outputs:
     description: The highest possible score.
     value: ${{ steps.grade.outputs.max-score }}
   reports:
-    description: The folder with report.html, grade.json and junit.xml.
+    description: The folder with report.html, grade.json and junit.xml, or for a command report.html, profile.json and output.txt.
     value: ${{ runner.temp }}/cudagrader-reports
 
 runs:
   using: composite
   steps:
+    - name: Check the inputs
+      shell: bash
+      env:
+        ASSIGNMENT: ${{ inputs.assignment }}
+        COMMAND: ${{ inputs.command }}
+      run: |
+        if [ "${ASSIGNMENT:+given}" = "${COMMAND:+given}" ]; then
+          echo "::error::Give either assignment or command."
+          exit 1
+        fi
     - id: python
       uses: actions/setup-python@v6
       with:
@@ -60,6 +73,7 @@ runs:
         key: ${{ steps.cache.outputs.cache-primary-key }}
     - id: grade
       name: Grade
+      if: inputs.assignment != ''
       shell: bash
       env:
         ASSIGNMENT: ${{ inputs.assignment }}
@@ -74,3 +88,15 @@ runs:
           ${SUBMISSION:+"--submission=$SUBMISSION"} --grade-json="$reports/grade.json" \
           --grade-html="$reports/report.html" --grade-junit="$reports/junit.xml" || test $? -eq 1
         test -s "$reports/grade.json"
+    - name: Run the command
+      if: inputs.command != ''
+      shell: bash
+      env:
+        COMMAND: ${{ inputs.command }}
+        CUDAGRADER_CACHE: ${{ runner.temp }}/cudagrader/cache
+      run: |
+        reports="$RUNNER_TEMP/cudagrader-reports"
+        mkdir -p "$reports"
+        export PATH="$RUNNER_TEMP/cudagrader/venv/bin:$PATH"
+        cudagrader run --html "$reports/report.html" --json "$reports/profile.json" \
+          -- bash -eo pipefail -c "$COMMAND" 2>&1 | tee "$reports/output.txt"

@@ -12,11 +12,39 @@ import platformdirs
 import pytest
 import yaml
 
+from pytest_cudagrader.grader.sources.snapshot import write_files
+from pytest_cudagrader.hosted.bundles.shared_files import write_requirements
 from tests.support.classroom50 import RUNNER
 from tests.support.course import cudagrader, doing, mistake
 from tests.support.environments import LENDER, PACKAGES
+from tests.support.own_program import needs_make
 from tests.support.programs import ROOT
 from tests.support.workflows import run_workflow
+
+HELLO = rb"""#include <cstdio>
+__global__ void hello() { printf("hello %d\n", N); }
+int main() { hello<<<1, 1>>>(); return cudaDeviceSynchronize(); }
+"""
+PAST_THE_END = """import numpy as np
+from numba import cuda
+
+@cuda.jit
+def fill(a):
+    a[cuda.threadIdx.x] = 1
+
+def test_within():
+    fill[1, 8](cuda.to_device(np.zeros(8)))
+
+def test_past():
+    fill[1, 9](cuda.to_device(np.zeros(8)))
+"""
+
+
+def copy_cache(temp):
+    """Copy the built emulator, so that a test need not build it."""
+    built = os.environ.get("CUDAGRADER_CACHE") or platformdirs.user_cache_dir("cudagrader")
+    others = shutil.ignore_patterns("kernel-*", "tmp*", "toolkit-*")
+    shutil.copytree(built, temp / "cudagrader/cache", ignore=others)
 
 
 @pytest.fixture
@@ -34,11 +62,7 @@ def test_the_starters_workflow_gives_partial_credit(course, tmp_path, offline):
     assert cudagrader(course.folder, "release", "A3", starter).returncode == 0
     forger = "import os\nassert 'GITHUB_OUTPUT' not in os.environ\n"
     (starter / "assignments/A3/rmm.py").write_text(mistake("x-down-the-rows") + forger)
-    # Copy the built emulator, so that the test need not build it.
-    built = os.environ.get("CUDAGRADER_CACHE") or platformdirs.user_cache_dir("cudagrader")
-    shutil.copytree(
-        built, temp / "cudagrader/cache", ignore=shutil.ignore_patterns("kernel-*", "tmp*")
-    )
+    copy_cache(temp)
     log, failed, foreign = run_workflow(starter, temp, offline)
     assert failed == ["Report the points"] and all(name.startswith("actions/") for name in foreign)
     assert set(re.findall(r"([\d.]+) ?/ ?100\b", log)) == {"66.15"}
@@ -50,6 +74,47 @@ def test_the_starters_workflow_gives_partial_credit(course, tmp_path, offline):
         "junit.xml",
         "report.html",
     ]
+
+
+def run_action(repository, temp, environment, **inputs):
+    steps = [{"uses": "./action", "with": inputs}]
+    workflow = yaml.safe_dump({"jobs": {"test": {"steps": steps}}}).encode()
+    action = (ROOT / "action.yml").read_bytes()
+    files = {".github/workflows/classroom.yml": workflow, "action/action.yml": action}
+    write_files(files, repository)
+    return run_workflow(repository, temp, environment)[:2]
+
+
+@needs_make
+@pytest.mark.thorough
+def test_the_action_runs_any_command_and_fails_when_it_does(tmp_path, offline):
+    library, temp = tmp_path / "library", tmp_path / "temp"
+    write_files({"hello.cu": HELLO, "test_library.py": PAST_THE_END.encode()}, library)
+    write_requirements(library, [])
+    copy_cache(temp)
+    reports = temp / "cudagrader-reports"
+    log, failed = run_action(
+        library, temp, offline, command="nvcc -DN=$((3 + 4)) 'hello.cu'\n./a.out"
+    )
+    assert not failed and "hello 7" in log, log
+    assert sorted(os.listdir(reports)) == ["output.txt", "profile.json", "report.html"]
+    log, failed = run_action(library, temp, offline, command="pytest --emulate")
+    assert failed == ["Run the command"], log
+    assert "1 failed, 1 passed" in (reports / "output.txt").read_text()
+
+
+def test_the_action_puts_no_input_into_a_script():
+    steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
+    assert not [step for step in steps if "${{" in step.get("run", "")]
+
+
+@pytest.mark.parametrize(
+    ("assignment", "command", "status"), [("", "", 1), ("A3", "make", 1), ("", "make", 0)]
+)
+def test_the_action_takes_an_assignment_or_a_command(assignment, command, status):
+    check = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][0]
+    environment = os.environ | {"ASSIGNMENT": assignment, "COMMAND": command}
+    assert subprocess.run(["bash", "-ec", check["run"]], env=environment).returncode == status
 
 
 def test_no_action_runs_on_node_20():

@@ -7,7 +7,7 @@ import yaml
 
 
 def _expand(text, values):
-    return re.sub(r"\$\{\{ (.*?) \}\}", lambda found: values[found[1]], str(text))
+    return re.sub(r"\$\{\{ (.*?) \}\}", lambda found: values.get(found[1], ""), str(text))
 
 
 def run_workflow(repository, temp, environment):
@@ -26,6 +26,10 @@ def run_workflow(repository, temp, environment):
 
     def run_steps(steps, values):
         for step in steps:
+            if (given := re.fullmatch(r"(inputs\.\w+) != ''", step.get("if", ""))) and not values[
+                given[1]
+            ]:
+                continue
             settings, outputs = {k: _expand(v, values) for k, v in step.get("env", {}).items()}, {}
             if "run" in step:
                 (temp / "output").write_text("")
