@@ -27,9 +27,12 @@ RUNTIME, REDIRECT = "libcudart-cudagrader.so", "libcudagrader-redirect.so"
 LIBRARIES = "cudart", "cuda", "nvToolsExt", "cublas", "cublasLt", "curand", "cufft", "cusparse"
 # For compute capability 9.0, Thrust's and CUB's kernels use bulk copies, which the emulator lacks.
 NEWEST_TARGET = 89
-# NVIDIA's version registers one linked binary. Here each file registers its own PTX.
+# NVIDIA's version registers one linked binary. Here each file registers its own PTX, and
+# the reference to that makes the linker take a file with only device code from a static library.
 LINK_STUB = """extern "C" void __cudaRegisterLinkedBinary(void *, void *);
-#define DEFINE_REGISTER_FUNC(id) extern "C" __attribute__((weak, visibility("hidden"))) \\
+#define DEFINE_REGISTER_FUNC(id) extern "C" const char __fatbinwrap##id; \\
+    __attribute__((used)) static const char *const keep##id = &__fatbinwrap##id; \\
+    extern "C" __attribute__((weak, visibility("hidden"))) \\
     void __cudaRegisterLinkedBinary##id(void *own, void *wrapper) { __cudaRegisterLinkedBinary(own, wrapper); }
 #include REGISTERLINKBINARYFILE
 """
@@ -204,8 +207,6 @@ def write_toolkit(home: Path) -> None:
 
 def cached_toolkit() -> Path:
     """This environment's toolkit. Builds remember its path, so that stays when it is written anew."""
-    from filelock import FileLock
-
     home = cache_folder() / f"toolkit-{hashlib.sha256(os.fsencode(sys.prefix)).hexdigest()[:8]}"
     # LD_PRELOAD and most Makefiles cannot cope with these characters.
     if re.search(r"[\s:;]", str(home)):
@@ -213,10 +214,18 @@ def cached_toolkit() -> Path:
             f"{home.parent} has a space or a colon. Set CUDAGRADER_CACHE to another folder"
         )
     stamp = home / "fingerprint"
+
+    def is_current() -> bool:
+        return stamp.is_file() and stamp.read_bytes() == _fingerprint()
+
+    if is_current():
+        return home
+    from filelock import FileLock  # Slow to import, and seldom needed.
+
     try:
         home.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{home}.lock"):
-            if not stamp.is_file() or stamp.read_bytes() != _fingerprint():
+            if not is_current():
                 shutil.rmtree(home, ignore_errors=True)
                 write_toolkit(home)
                 stamp.write_bytes(_fingerprint())

@@ -15,7 +15,7 @@ from tests.support import images
 from tests.support.archives import zipped
 from tests.support.course import cudagrader
 from tests.support.environments import LENDER
-from tests.support.own_program import MODEL, needs_make, own_program, work
+from tests.support.rows_course import MODEL, needs_make, own_program, work
 
 needs_docker = pytest.mark.skipif(not images.engine(), reason="no Docker engine answers")
 CLASS = {

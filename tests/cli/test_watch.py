@@ -11,8 +11,8 @@ from pytest_cudagrader.grader.sources.snapshot import write_files
 from pytest_cudagrader.system.nvcc import cpp_obstacle
 from tests.support.classes import all_gone, descendants
 from tests.support.course import MODEL, mistake
-from tests.support.own_program import needs_make, own_program
 from tests.support.programs import ROOT
+from tests.support.rows_course import needs_make, own_program
 
 
 def test_each_save_is_graded_afresh(course):

@@ -17,8 +17,8 @@ from pytest_cudagrader.hosted.bundles.shared_files import write_requirements
 from tests.support.classroom50 import RUNNER
 from tests.support.course import cudagrader, doing, mistake
 from tests.support.environments import LENDER, PACKAGES
-from tests.support.own_program import needs_make
 from tests.support.programs import ROOT
+from tests.support.rows_course import needs_make
 from tests.support.workflows import run_workflow
 
 HELLO = rb"""#include <cstdio>

@@ -19,7 +19,7 @@ from pytest_cudagrader.hosted.bundles.starter_repository import write_release
 from pytest_cudagrader.system.errors import UsageError
 from tests.support.classroom50 import RUNNER
 from tests.support.course import cudagrader, run
-from tests.support.own_program import HIDDEN, MODEL, SECRET_SIZE, needs_make, own_program, work
+from tests.support.rows_course import HIDDEN, MODEL, SECRET_SIZE, needs_make, own_program, work
 
 HOME = "assignments/Rows"
 PROGRAM = b"\x7fELF\0"
