@@ -26,7 +26,7 @@ PROGRAMS = ("sh", "bash", "env", "cp", "mkdir", "chmod", "dirname", "timeout")
 # Wheels expect these of every system.
 LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libdl.so.2", "librt.so.1", "libpthread.so.0")
 # What g++ needs beside its own folders.
-BUILD_PROGRAMS = ("g++", "as", "ld", "ar", "nm", "addr2line", "grep", "make", "rm")
+BUILD_PROGRAMS = ("g++", "gcc", "as", "ld", "ar", "nm", "addr2line", "grep", "make", "rm")
 BUILD_FILES = (
     "*crt?.o",
     "libc.so",
