@@ -49,8 +49,5 @@ class JobReply(Message):
     model_results: bytes = b""
 
 
-Answer = JobReply  # Its name in worker.py.
-
-
 def as_line(message: Message) -> bytes:
     return message.model_dump_json().encode() + b"\n"

@@ -13,7 +13,7 @@ import threading
 import traceback
 from pathlib import Path
 
-from pytest_cudagrader.batch.protocol import Answer, Job, as_line, code_hash
+from pytest_cudagrader.batch.protocol import Job, JobReply, as_line, code_hash
 from pytest_cudagrader.grader.backends import Backend, choose_backend
 from pytest_cudagrader.grader.commands.model_results import record_for_release
 from pytest_cudagrader.grader.course.assignment import load_with_every_case
@@ -38,7 +38,7 @@ class Worker(contextlib.ExitStack):
         self._spawner: WarmSpawner | None = None
         self._tested: set[str] = set()
 
-    def answer(self, job: Job) -> Answer:
+    def answer(self, job: Job) -> JobReply:
         """Grade a job's submission, or check the set-up if the job has none."""
         with tempfile.TemporaryDirectory(prefix="cudagrader-") as scratch:
             try:
@@ -46,11 +46,13 @@ class Worker(contextlib.ExitStack):
             except UsageError as error:
                 text = str(error).replace(str(Path(scratch, "course")) + os.sep, "")
                 # An instructor's own check may fail on just one student's odd run.
-                return Answer(usage_error=text) if job.submission is None else Answer(failure=text)
+                return (
+                    JobReply(usage_error=text) if job.submission is None else JobReply(failure=text)
+                )
             except Exception as error:
                 traceback.print_exc()
                 known = isinstance(error, GraderError)
-                return Answer(failure=str(error) if known else f"{type(error).__name__}: {error}")
+                return JobReply(failure=str(error) if known else f"{type(error).__name__}: {error}")
 
     def _test_once(self, backend: Backend) -> None:
         assert self._spawner
@@ -58,7 +60,7 @@ class Worker(contextlib.ExitStack):
             self_test(backend, self._spawner)
             self._tested.add(backend.front_end.name)
 
-    def _run_job(self, job: Job, scratch: Path) -> Answer:
+    def _run_job(self, job: Job, scratch: Path) -> JobReply:
         if job.code != code_hash():
             raise UsageError(
                 "the worker has another build of the grader; install the same one there"
@@ -91,7 +93,7 @@ class Worker(contextlib.ExitStack):
             versions = tool_versions(assignment.course, assignment.takes_cpp)
             has_commands = assignment.layout.has_commands
             results = record_for_release(official, self._spawner) if has_commands else b""
-            return Answer(versions=versions, layers=self._spawner.layers, model_results=results)
+            return JobReply(versions=versions, layers=self._spawner.layers, model_results=results)
         write_files(job.submission, scratch / "work")
         grade = grade_submission(
             official,
@@ -102,7 +104,7 @@ class Worker(contextlib.ExitStack):
             # A container's set-up was checked once, in a job of its own.
             check_set_up=(lambda _: None) if self._contained else self._test_once,
         )
-        return Answer(grade=grade)
+        return JobReply(grade=grade)
 
 
 def _read_requests(lines: "queue.Queue[bytes]", descriptor: int) -> None:
