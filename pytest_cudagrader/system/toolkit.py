@@ -44,7 +44,9 @@ NVLINK = """for word; do shift; case $word in *cudart_static*) ;; *) set -- "$@"
 exec {nvlink} "$@"
 """
 # Every version of g++ finds this through COMPILER_PATH. Findings need the host code's lines.
+# If g++ followed the links to NVIDIA's headers, those would include each other and not ours.
 HOST_COMPILER = """real=$(COMPILER_PATH= "$COLLECT_GCC" -print-prog-name={name})
+set -- "$@" -fno-canonical-system-headers
 case " $* " in *" -E "*|*" -masm=intel "*) exec "$real" "$@";; esac
 exec "$real" -g1 -include {rdtsc} "$@" -fno-optimize-sibling-calls
 """

@@ -10,6 +10,7 @@ from pytest_cudagrader.records.gpus.device_specs import DEVICE_SPECS
 from pytest_cudagrader.records.pipes.device_protocol import DeviceConfig
 from pytest_cudagrader.submission.commands.build_errors import BuildSources, build_failure
 from pytest_cudagrader.submission.cuda_cpp.programs import nvcc, nvidia_smi
+from pytest_cudagrader.system import toolkit
 from pytest_cudagrader.system.errors import GraderError
 from pytest_cudagrader.system.resources import STARTUP
 from tests.support.programs import needs_nvcc
@@ -104,3 +105,18 @@ def test_pythons_generators_repeat_in_grading():
     command = sys.executable, "-c", f"{code}; import time; print(time.time())"
     first, second = (subprocess.check_output(command, env=os.environ | settings) for _ in range(2))
     assert first == second and len(set(first.split())) == 4
+
+
+def test_a_replaced_clock_passes_for_the_built_in_one():
+    code = "import pickle, time; c = time.perf_counter; assert pickle.loads(pickle.dumps(c)) is c"
+    code += "; assert c.__module__ == 'time'; assert type('A', (), {'c': c})().c() > 0"
+    settings = {"PYTHONPATH": str(STARTUP), "CUDAGRADER_GPU": "", "CUDAGRADER_CLOCKS": "predicted"}
+    assert subprocess.run([sys.executable, "-c", code], env=os.environ | settings).returncode == 0
+
+
+@needs_nvcc
+def test_a_toolkit_with_a_long_path_keeps_its_own_headers(tmp_path):
+    toolkit.write_toolkit(home := tmp_path / ("long" * 50))
+    (tmp_path / "a.cpp").write_text("#include <cuda_runtime.h>\nint a = cudaThreadSynchronize();\n")
+    settings = os.environ | toolkit.toolkit_environment(home, (8, 0), os.environ)
+    assert subprocess.run(["g++", "-c", "a.cpp"], cwd=tmp_path, env=settings).returncode == 0

@@ -47,13 +47,14 @@ class Function:
     """Stands in for a built-in function, which unlike Python's own never becomes a method."""
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
-        self.__name__, self._function = name, function
+        self.__name__ = self.__qualname__ = name
+        self.__module__, self._function = "time", function
 
     def __call__(self, *arguments: Any) -> Any:
         return self._function(*arguments)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return eval, (f"__import__('time').{self.__name__}",)
+    def __reduce__(self) -> str:
+        return self.__name__
 
 
 def _replace_clock(name: str, read: Callable[[], int]) -> None:
