@@ -14,7 +14,7 @@ from pytest_cudagrader.grader.audit.blind_spots import blind_spots
 from pytest_cudagrader.grader.backends import Backend, choose_backend
 from pytest_cudagrader.grader.checks.answer_comparison import has_right_values
 from pytest_cudagrader.grader.checks.correctness import HOST_COMPUTED, NOT_YOURS
-from pytest_cudagrader.grader.commands.model_results import model_results, require_passing
+from pytest_cudagrader.grader.commands.model_results import model_results, passing_results
 from pytest_cudagrader.grader.commands.weaknesses import weaknesses
 from pytest_cudagrader.grader.course.answers import parts_of
 from pytest_cudagrader.grader.course.assignment import Assignment
@@ -107,7 +107,7 @@ def grade_samples(
     if lacking := next((folder for _, folder in work if not folder.is_dir()), None):
         raise UsageError(f"{lacking} is missing; it holds the model solution")
     if assignment.layout.has_commands:
-        require_passing(model_results(assignment, spawner))
+        passing_results(assignment, spawner)
     status, samples, backend = status or Status(), list[Sample](), choose_backend("emulator")
     status.begin(f"{assignment.name}, solution 1 of {len(work)}")
     with ThreadPoolExecutor(jobs or min(usable_cores(), 8)) as pool:

@@ -71,11 +71,17 @@ class Layout:
 
 
 def _matches(folder: Path, pattern: str) -> Iterator[Path]:
-    """The files that a pattern names. A folder stands for all that it holds."""
+    """The files that a pattern names. A folder stands for all that it holds.
+
+    A name that starts with a dot must be spelt out, since such files are often private.
+    """
+    spelt_out = pattern.split("/")
     for path in folder.glob(pattern):
         for file in filter(Path.is_file, path.rglob("*") if path.is_dir() else [path]):
             parts = file.relative_to(folder).parts
-            if not any(part.startswith((".", "__pycache__")) for part in parts):
+            if not any(
+                part.startswith((".", "__pycache__")) and part not in spelt_out for part in parts
+            ):
                 yield file
 
 

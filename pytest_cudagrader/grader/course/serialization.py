@@ -15,7 +15,10 @@ def course_files(assignment: Assignment) -> dict[str, bytes]:
     course's own build has left.
     """
     layout = assignment.layout
-    paths = [assignment.root / FILE_NAME, *(assignment.folder / name for name in layout.provided)]
+    paths = [
+        assignment.root / FILE_NAME,
+        *(assignment.folder / name for own in assignment.layouts for name in own.provided),
+    ]
     paths += [assignment.reference / HIDDEN_FOLDER / name for name in hidden_files(layout)]
     for folder in (assignment.folder, assignment.reference):
         paths += [

@@ -54,10 +54,13 @@ def _files_in(assignment: Assignment) -> dict[str, Path]:
     folder, layout, found = assignment.folder, assignment.layout, {}
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
-        if path.suffix == ".pyc" or any(p[0] == "." or p.casefold() in IGNORED for p in name.parts):
-            continue
+        is_junk = path.suffix == ".pyc" or any(
+            p[0] == "." or p.casefold() in IGNORED for p in name.parts
+        )
         is_left = layout.has_commands and (str(name) == MODEL_RESULTS or is_built(path, folder))
-        if is_left and name.as_posix() not in layout.provided:
+        if (is_junk or is_left) and not any(
+            name.as_posix() in own.provided for own in assignment.layouts
+        ):
             continue
         if path.is_symlink():
             raise UsageError(f"{path} is a link, which could lead to a secret; copy the file in")
