@@ -8,13 +8,14 @@ from pathlib import PurePosixPath
 
 from pytest_cudagrader.grader.course.layout import Layout
 from pytest_cudagrader.grader.sources.archives import checked
+from pytest_cudagrader.grader.sources.code import language_by_name, without_comments
 from pytest_cudagrader.grader.sources.data_files import choose_data, is_data
 from pytest_cudagrader.grader.sources.encoding import for_python
 from pytest_cudagrader.grader.sources.extra_files import needed_by_commands
 from pytest_cudagrader.grader.sources.imports import Reader, imported_modules, refers_to
 from pytest_cudagrader.grader.sources.listed_files import ListedFiles, arranged
 from pytest_cudagrader.grader.sources.members import Member, NotCollected, OverLimit
-from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES, MOST_FILES, Files
+from pytest_cudagrader.grader.sources.snapshot import MOST_BYTES, MOST_FILES, Files, sources_among
 from pytest_cudagrader.grader.sources.source_files import SourceFile, SourceFinder
 from pytest_cudagrader.grader.sources.versions import (
     alternatives_to,
@@ -23,6 +24,7 @@ from pytest_cudagrader.grader.sources.versions import (
 )
 from pytest_cudagrader.grader.sources.wanted import EntryFile, Wanted
 from pytest_cudagrader.system.front_ends import SOURCE_SUFFIXES
+from pytest_cudagrader.system.text import first_few
 
 MOST_CANDIDATES, LONGEST_NAME, LARGEST_MODULE = 5, 200, MOST_BYTES // 100
 ANY_PATH = re.compile("")
@@ -74,6 +76,23 @@ def _beside(members: Iterable[Member], source: SourceFile) -> dict[str, Member]:
         if path.startswith(root) and not is_taken and _may_be_added(name, entry):
             found[name] = member
     return found
+
+
+def _changes_not_used(members: Iterable[Member], source: SourceFile) -> Iterator[str]:
+    """A note if the student has changed the code of sources that the course replaces with its own."""
+
+    def code(name: str, data: bytes) -> list[str]:
+        return without_comments(for_python(data), language_by_name(name)).split()
+
+    provided = sources_among(source.entry.layout.provided)
+    copies = {
+        own.path.removeprefix(source.root): own for own in members if own.size < LARGEST_MODULE
+    }
+    same_names = (name for name in provided if name in copies)
+    if changed := [
+        n for n in same_names if code(n, copies[n].read(LARGEST_MODULE)) != code(n, provided[n])
+    ]:
+        yield f"The course provides {first_few(changed)}, so its version is used in place of yours"
 
 
 def _read_sources(sources: dict[str, Member]) -> dict[str, bytes]:
@@ -154,7 +173,7 @@ def _gather(
     data, left_out = choose_data(sizes, files.values())
     files |= {name: beside[name].read(MOST_BYTES) for name in data}
     _check_names(files)
-    return files, [*source.notes, *left_out]
+    return files, [*source.notes, *left_out, *_changes_not_used(members, source)]
 
 
 def _without_repeats(versions: Sequence[SourceFile]) -> list[SourceFile]:
