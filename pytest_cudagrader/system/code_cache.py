@@ -19,10 +19,10 @@ def cache_folder() -> Path:
     return Path(folder).absolute()
 
 
-def cached(kind: str, key: bytes, make: Callable[[], bytes]) -> bytes:
+def cached(kind: str, key: bytes, make: Callable[[], bytes], is_private: bool = False) -> bytes:
     """The code stored under `key`, or else the result of `make`, which is then stored.
 
-    `key` must hold everything that the code depends on.
+    `key` must hold everything that the code depends on. Other users cannot read what `is_private`.
     """
     folder = cache_folder()
     name = hashlib.sha256(key).hexdigest()
@@ -40,6 +40,8 @@ def cached(kind: str, key: bytes, make: Callable[[], bytes]) -> bytes:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as temporary:
             Path(temporary, path.name).write_bytes(digest(code) + code)
+            if is_private:
+                Path(temporary, path.name).chmod(0o600)
             Path(temporary, path.name).replace(path)
         if len(paths := list(folder.glob(f"{kind}-*.bin"))) > MOST_FILES:
             for old in sorted(paths, key=os.path.getmtime)[: MOST_FILES // 4]:

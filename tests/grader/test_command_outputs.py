@@ -37,6 +37,8 @@ def test_the_models_lines_must_appear_in_order(printed, passes):
         ("passed|FAIL", "debug\na passed in 9 ms\nb passed in 8 ms", ""),
         ("passed|FAIL", "a passed\nb FAIL", 'prints "FAIL" where "passed" is expected'),
         ("passed", "a passed", 'prints no "passed" where that is expected'),
+        ("passed|FAIL", "n passed in: 3\na passed\nb passed", ""),
+        ("passed|FAIL", "passed\na passed\nb FAIL", 'prints "FAIL", which is not expected'),
         ("ERROR", "ERROR", 'prints "ERROR", which is not expected'),
         (r"^(\w) (\w+) in", "a passed in 5 ms\nb passed in 6 ms", ""),
     ],

@@ -4,12 +4,17 @@ import shutil
 
 import pytest
 
+from pytest_cudagrader.grader.commands.model_results import passing_results
 from pytest_cudagrader.grader.course.privacy import private_paths
+from pytest_cudagrader.grader.sources.submission_reader import snapshots_of
+from pytest_cudagrader.hosted.bundles.contents import public_files
+from pytest_cudagrader.system.errors import UsageError
 from pytest_cudagrader.system.spawners.warm import LAYERS, WarmSpawner
 from tests.support.course import cudagrader, run
 from tests.support.own_program import ON_DEVICE, ON_HOST, PRELUDE, CommandCourse, solution
 from tests.support.programs import DATA, needs_nvcc
 from tests.support.small_course import kinds, said
+from tests.support.warm import shared_spawner
 
 thorough = pytest.mark.thorough
 FORCE = "atexit([] { _exit(0); });"
@@ -203,6 +208,34 @@ def test_tasks_may_share_a_program_with_several_verdicts(own, first, second, sco
     files = {"assignments/X/check.cu": TWO_VERDICTS, "reference/X/work.cu": both(ON_HOST, ON_HOST)}
     own.write(files | {"grader.toml": f"{rubric}[assignments.X.tasks.g]\n{task}\n"})
     check(own.grade(both(first, second)), score, "")
+
+
+def test_a_dot_folder_is_provided_only_if_it_is_named(own):
+    task = 'commands = { a = "sh .tests/run.sh" }\nhost_work = "any"'
+    files = {"assignments/X/.tests/run.sh": "", "assignments/X/.env": "", "assignments/X/a.txt": ""}
+    own.define('file = "work.py"', task).write(files | {"reference/X/work.py": "a = 1"})
+    with pytest.raises(UsageError, match=r"(?s)does not pass.*\n.tests is not copied"):
+        passing_results(own.load(), shared_spawner())
+    own.define('file = "work.py"\nprovided = ["*", ".tests/"]', task)
+    assert (
+        set(own.load().layout.provided)
+        == {".tests/run.sh", "a.txt"}
+        == set(public_files(own.load()))
+    )
+    assert own.grade("a = 2", "work.py").score == 90
+
+
+def test_a_student_is_told_when_a_changed_header_is_replaced(own):
+    own.squares().write({"assignments/X/a.h": "int a;", "assignments/X/b.h": "int b;"})
+    own.write(
+        {
+            "work/work.cu": solution(ON_DEVICE),
+            "work/a.h": "int a, c;",
+            "work/b.h": "int  b; // mine",
+        }
+    )
+    (snapshot,) = snapshots_of(own.load(), own.folder / "work")
+    assert snapshot.notes == ("The course provides a.h, so its version is used in place of yours.",)
 
 
 SUITE = """

@@ -117,7 +117,7 @@ class Evidence:
         first = {pair.answer.digest: pair for pair in reversed(self._pairs)}
         self._given = [pair for pair in first.values() if pair.place and not pair.answer.is_trivial]
         self.provenance: Provenance | None = None
-        self._is_refuted = False
+        self._is_refuted, self._printed_lines = False, expected.count_lines(own, rules)
         if rules.host_work == "any" or not expected.needs_a_kernel:
             self.provenance = Provenance()
         elif any(map(self._is_uploaded, self._given)):
@@ -250,10 +250,8 @@ class Evidence:
 
     def after_wrong_downloads(self, own: CommandRun) -> None:
         by_course = [pair for pair in self._pairs if pair.answer.is_by_course]
-        usual = self._expected.lines_unharmed
-        has_unharmed_verdict = (
-            usual is not None and self._expected.same_lines(own, self._rules) > usual
-        )
+        lost = self._printed_lines - self._expected.count_lines(own, self._rules)
+        has_unharmed_verdict = max(lost, 0) < self._expected.lines_lost
         if (
             self._expected.is_met_by(own, self._rules)
             or has_unharmed_verdict

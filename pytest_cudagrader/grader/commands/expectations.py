@@ -56,8 +56,8 @@ class Expectation(Message):
     # Whether a second run gave the same answers, and whether it failed once those were made wrong.
     is_repeatable: bool = True
     is_checked: bool = True
-    # How many of the `lines` stayed the same in that run, if it ended as usual.
-    lines_unharmed: int | None = None
+    # How many fewer of the `lines` that run printed, if it ended as usual.
+    lines_lost: int = 0
     # Whether several lines of the model download answers, and the task looks at printed verdicts.
     has_several_parts: bool = False
 
@@ -81,7 +81,7 @@ class Expectation(Message):
             return {"passed": "", "skipped": "is skipped"}.get(own.verdict, "fails")
         if own.status != self.status:
             return f"ends with {describe_status(own.status)}"
-        compare = outputs.first_missing if rules.output is True else outputs.first_difference
+        compare = outputs.first_missing if rules.output is True else outputs.first_unexpected
         lines = outputs.selected_lines(own.printed, rules.output)
         if difference := compare(lines, self.lines, rules.correctness):
             return f"prints {difference}"
@@ -94,9 +94,11 @@ class Expectation(Message):
                 return f"writes a wrong {name}: it has {difference}"
         return ""
 
-    def same_lines(self, own: CommandRun, rules: TaskConfig) -> int:
-        lines = outputs.selected_lines(own.printed, rules.output)
-        return sum(line == wanted for line, wanted in zip(lines, self.lines, strict=False))
+    def count_lines(self, own: CommandRun, rules: TaskConfig) -> int:
+        """How many of a run's lines are among the model's."""
+        return sum(
+            map(set(self.lines).__contains__, outputs.selected_lines(own.printed, rules.output))
+        )
 
     def is_met_by(self, own: CommandRun | None, rules: TaskConfig) -> bool:
         return bool(own and not own.run.failure and not self.complaint(own, rules))

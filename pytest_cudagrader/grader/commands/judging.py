@@ -187,6 +187,10 @@ def _verdict(command: _Command, test: str, exercise: Exercise, case: Case) -> Ve
     if evidence and evidence.relies_on_checker and not expected.is_checked:
         error = error or Finding.of("grader-error", "checker-is-blind")
     run = replace(own.run, problem=exercise.problem(case), failure=failure, error=error)
+    if (
+        failure and failure == command.build_failure
+    ):  # The shell only says that there is no program.
+        run = replace(run, output="")
     word, courses = run.backend.language.word, {finding.identity for finding in expected.findings}
     defects = tuple(
         word(f) for f in run.trace.findings if f != failure and f.identity not in courses

@@ -5,10 +5,12 @@ its output is compared, with a slower GPU. The results are cached.
 """
 
 import hashlib
+import re
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 from pydantic import ValidationError
@@ -252,7 +254,11 @@ class _Recording:
             self._update(test, is_repeatable=is_same, is_checked=is_checked)
             expected, rules = self.expected[test], self._exercise.rules
             if expected.has_several_parts and own.status == expected.status:
-                self._update(test, lines_unharmed=expected.same_lines(own, rules))
+                self._update(
+                    test,
+                    lines_lost=sum(line is not None for line in expected.lines)
+                    - expected.count_lines(own, rules),
+                )
 
     def try_altered_inputs(self) -> None:
         repeatable = (
@@ -369,7 +375,10 @@ def model_results(assignment: Assignment, spawner: Spawner) -> ModelResults:
         if key not in _in_memory:
             try:
                 text = cached(
-                    "model", key.encode(), lambda: _run_model(assignment, model, spawner, key)
+                    "model",
+                    key.encode(),
+                    lambda: _run_model(assignment, model, spawner, key),
+                    is_private=True,
                 )
             except _ModelFails as failed:
                 return failed.results
@@ -377,13 +386,33 @@ def model_results(assignment: Assignment, spawner: Spawner) -> ModelResults:
         return _in_memory[key]
 
 
-def require_passing(results: ModelResults) -> ModelResults:
+def _left_out(assignment: Assignment, failure: str) -> str:
+    """A hint, if a failure names a file of the course's that commands do not get."""
+    layout = assignment.layout
+    given = {
+        path.name
+        for name in (*layout.provided, *layout.students_files)
+        for path in (Path(name), *Path(name).parents)
+    }
+    named = set(re.findall(r"[\w.+-]+", failure)) - given
+    paths = (path for path in sorted(assignment.folder.rglob("*")) if path.name in named)
+    names = (path.relative_to(assignment.folder).as_posix() for path in paths)
+    return next(
+        (f"\n{name} is not copied; if it is needed, name it in provided." for name in names), ""
+    )
+
+
+def passing_results(assignment: Assignment, spawner: Spawner) -> ModelResults:
+    """The model's results. It is a usage error if the model fails."""
+    results = model_results(assignment, spawner)
     for failure in failures(results):
-        raise UsageError(f"the model solution does not pass {failure}")
+        raise UsageError(
+            f"the model solution does not pass {failure}{_left_out(assignment, failure)}"
+        )
     return results
 
 
 def record_for_release(assignment: Assignment, spawner: Spawner) -> bytes:
     """The contents of MODEL_RESULTS, for the commands that the assignment was loaded with."""
-    results = require_passing(model_results(assignment, spawner))
+    results = passing_results(assignment, spawner)
     return results.model_dump_json(exclude_defaults=True).encode() + b"\n"

@@ -77,6 +77,14 @@ def first_difference(lines: Sequence[str], wanted: Sequence[str | None], rules: 
     )
 
 
+def first_unexpected(lines: Sequence[str], wanted: Sequence[str | None], rules: Correctness) -> str:
+    """As `first_difference`, but a wanted line may come again, as when a debugging print has its words."""
+    rest = iter(lines)
+    has_all = all(any(own is None or _is_same(line, own, rules) for line in rest) for own in wanted)
+    has_no_other = len(lines) > len(wanted) and set(lines) <= set(wanted)
+    return "" if has_all and has_no_other else first_difference(lines, wanted, rules)
+
+
 def first_missing(lines: Sequence[str], wanted: Sequence[str | None], rules: Correctness) -> str:
     """The first wanted line that is not among the lines, in order. Further lines do no harm."""
     rest = iter(lines)
