@@ -45,6 +45,7 @@ class Tables:
         self._lay_out_warps()
         slots = len(kernel.sites) * layout.TALLIES_PER_SITE
         self.tallies = aligned_table(slots, layout.Tally.dtype)
+        self.tally_words = self.tallies.view(np.int64).reshape(-1, self.tallies.itemsize // 8)
         self.tallied = np.zeros(slots, np.int64)
         self.counts = np.zeros((len(kernel.edge_table), layout.COUNTS), np.int64)
         self.faults = aligned_table(layout.MAX_FAULTS, layout.FaultRecord.dtype)

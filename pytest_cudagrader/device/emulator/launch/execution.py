@@ -112,9 +112,12 @@ class Execution:
     def __init__(self, owner: Executions, kernel: Kernel, shape: configuration.Shape) -> None:
         self._runtime, self.memory, self.origins = owner.runtime, owner.memory, owner.origins
         self.kernel, self.tables = kernel, Tables(kernel, shape)
-        self.state, self._record = Launch.at(self.tables.launch), self.tables.launch.view(np.uint8)
+        self.state, self.record_bytes = (
+            Launch.at(self.tables.launch),
+            self.tables.launch.view(np.uint8),
+        )
         self._last_block = layout.Block.at(self.tables.blocks, shape.resident - 1)
-        self._address, self._service = address_of(self._record), owner.callback_address
+        self._address, self._service = address_of(self.record_bytes), owner.callback_address
         self._parameters = self.tables.parameters.data
         self._blanks: dict[Configuration, np.ndarray] = {}
         self.status, self.trap_site, self.tallied = Status.RUNNING, -1, 0
@@ -192,7 +195,7 @@ class Execution:
             if len(self._blanks) == CACHED_CONFIGURATIONS:
                 self._blanks.clear()
             self._blanks[config] = self._blank_record(config)
-        self._record[:] = self._blanks[config]
+        self.record_bytes[:] = self._blanks[config]
         self.printed, self.print_bytes_left = bytearray(), run.print_bytes
         self.stored_reads: dict[int, StoredRead] = {}
         self.printed_tags: set[int] = set()

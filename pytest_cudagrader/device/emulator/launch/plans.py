@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pytest_cudagrader.device.emulator.costs.line_counters import WORDS, Tallied, accesses, tallied
+from pytest_cudagrader.device.emulator.costs.line_counters import Tallied, accesses, tallied
 from pytest_cudagrader.device.emulator.costs.prediction import predict
 from pytest_cudagrader.device.emulator.launch.configuration import Configuration
 from pytest_cudagrader.device.emulator.launch.execution import Execution
@@ -87,13 +87,13 @@ class Plan:
     _records: dict[tuple[bytes, ...], trace.Launch] = field(default_factory=dict)
 
     def record(self, execution: Execution) -> trace.Launch:
-        tables, state = execution.tables, execution.state
-        slots = np.sort(tables.tallied[: execution.tallied])
-        rows = tables.tallies.view(np.int64).reshape(-1, WORDS)[slots]
-        fields = tables.launch.view(np.uint8)
-        sectors = state.sm_sectors[: self.gpu.sms]
+        tables, fields = execution.tables, execution.record_bytes
+        slots = tables.tallied[: execution.tallied].copy()
+        slots.sort()
+        rows = tables.tally_words.take(slots, 0)
+        sectors = execution.state.sm_sectors[: self.gpu.sms]
         parts = slots, rows, tables.counts, fields[RESULTS], fields[HEAVIEST], sectors
-        key = tuple(part.tobytes() for part in parts)
+        key = tuple(map(np.ndarray.tobytes, parts))
         if key not in self._records:
             if len(self._records) == KEPT_RECORDS:
                 self._records.clear()

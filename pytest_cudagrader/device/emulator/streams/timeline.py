@@ -26,10 +26,12 @@ class Schedule:
 
     def time_of(self, *clocks: Mapping[int, int]) -> int:
         """When all operations up to these vector clocks have ended."""
-        reached = ((self._ends[s], t) for clock in clocks for s, t in clock.items())
-        return max(
-            (ends[min(t, len(ends)) - 1] for ends, t in reached if ends), default=self._origin
-        )
+        latest = self._origin
+        for clock in clocks:
+            for stream, number in clock.items():
+                if ends := self._ends.get(stream):
+                    latest = max(latest, ends[min(number, len(ends)) - 1])
+        return latest
 
     def add(self, stream: int, ready: int, job: Job) -> None:
         """Run a stream's next operation, once it is `ready` and its engine is free."""
