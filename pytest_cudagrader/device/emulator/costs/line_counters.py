@@ -27,7 +27,6 @@ OPERATIONS: dict[Action, Operation] = {
     Action.ATOMIC: "atomic",
 }
 ORDERED: dict[int, Operation] = {layout.Atomic.READ: "load", layout.Atomic.WRITE: "store"}
-WORDS = Tally.dtype.itemsize // 8
 totals_of = attrgetter(*TOTALS)
 
 
