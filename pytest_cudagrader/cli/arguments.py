@@ -17,6 +17,15 @@ SeedFile = Annotated[
         metavar="FILE", help=f"The secret seed. [default: {SEED_FILE}, made on first use]"
     ),
 ]
+Instructions = Annotated[
+    int,
+    typer.Option(
+        min=1, max=1 << 60, help="Warp instructions after which a block counts as endless."
+    ),
+]
+WarpSynchronous = Annotated[
+    bool, typer.Option("--warp-synchronous", help="Allow a warp's races on volatile memory.")
+]
 
 
 class Language(StrEnum):

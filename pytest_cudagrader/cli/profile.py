@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from pytest_cudagrader.cli.arguments import OUR_FAILURE
+from pytest_cudagrader.cli.arguments import OUR_FAILURE, Instructions, WarpSynchronous
 from pytest_cudagrader.grader.backends import choose_backend
 from pytest_cudagrader.grader.course.devices import DEFAULT_DEVICE, DEVICES, choose_device_spec
 from pytest_cudagrader.grader.reports import profile as report
@@ -212,15 +212,8 @@ def profile(
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a page with pictures here.")
     ] = None,
-    instructions: Annotated[
-        int,
-        typer.Option(
-            min=1, max=1 << 60, help="Warp instructions after which a block counts as endless."
-        ),
-    ] = BLOCK_INSTRUCTIONS,
-    warp_synchronous: Annotated[
-        bool, typer.Option("--warp-synchronous", help="Allow a warp's races on volatile memory.")
-    ] = False,
+    instructions: Instructions = BLOCK_INSTRUCTIONS,
+    warp_synchronous: WarpSynchronous = False,
 ) -> None:
     """Run a numba.cuda or CUDA C++ program, and report its memory traffic and its bugs line by line.
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from pytest_cudagrader.cli.arguments import OUR_FAILURE
+from pytest_cudagrader.cli.arguments import OUR_FAILURE, Instructions, WarpSynchronous
 from pytest_cudagrader.grader.backends import choose_backend
 from pytest_cudagrader.grader.course.devices import DEFAULT_DEVICE, DEVICES, choose_device_spec
 from pytest_cudagrader.grader.supervisor.commands import run_command
@@ -64,15 +64,8 @@ def run(
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a page with the details here.")
     ] = None,
-    instructions: Annotated[
-        int,
-        typer.Option(
-            min=1, max=1 << 60, help="Warp instructions after which a block counts as endless."
-        ),
-    ] = BLOCK_INSTRUCTIONS,
-    warp_synchronous: Annotated[
-        bool, typer.Option("--warp-synchronous", help="Allow a warp's races on volatile memory.")
-    ] = False,
+    instructions: Instructions = BLOCK_INSTRUCTIONS,
+    warp_synchronous: WarpSynchronous = False,
     real_clocks: Annotated[
         bool, typer.Option("--real-clocks", help="Let the program's timers time the emulator.")
     ] = False,
