@@ -83,7 +83,8 @@ def test_every_command_and_option_exists(page):
     text, commands = page.read_text(), typer.main.get_command(create_app()).commands
     options = {name: {o for p in c.params for o in p.opts} for name, c in commands.items()}
     for name, rest in re.findall(r"(?m)(?:^|`|    )cudagrader (\w+)([^`\n]*)", text):
-        assert set(re.findall(r"--[\w-]+", rest)) <= options[name]
+        own = re.split(" -- |, ", rest)[0]  # What follows belongs to another command.
+        assert set(re.findall(r"--[\w-]+", own)) <= options[name]
     known = {*OPTIONS, *EMULATION_OPTIONS, *OTHER_PROGRAMS_OPTIONS}.union(*options.values())
     unknown = set(re.findall(r"(?<![-\w])--[a-z][\w-]*", text)) - known
     assert not unknown, "correct these, or add them to OTHER_PROGRAMS_OPTIONS"

@@ -215,7 +215,7 @@ def test_a_bad_message_is_a_protocol_error(frames, words):
     for frame in frames:
         theirs.send_bytes(frame)
     with pytest.raises(ProtocolError, match=words):
-        Channel(ours, protocol.AnyRequest, largest=1000).receive()
+        Channel(ours, protocol.HostMessage, largest=1000).receive()
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,7 @@ def test_no_sentence_is_left_unused():
             "grader/checks/",
             "grader/s",
             "grader/audit/",
+            "grader/commands/",
             "grader/wording/language.py",
         )
     )

@@ -103,7 +103,7 @@ def test_a_course_can_define_its_own_gpu(course):
             "traffic = { pionts",
             "unknown key assignments.A3.tasks.rmm.traffic.pionts (did you mean points?); choose from ",
         ),
-        ("traffic =", "trafic =", "choose from correctness, sanitizer, coalescing"),
+        ("traffic =", "trafic =", "(did you mean traffic?); choose from commands,"),
         (
             "points = 40",
             'points = "forty"',
