@@ -1,5 +1,6 @@
 """Registers the commands, and turns their failures into messages and exit statuses."""
 
+import gc
 import io
 import sys
 import traceback
@@ -43,7 +44,11 @@ def run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A console may not encode every name.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        create_app(MODULES.keys() & sys.argv[1:2] or MODULES)()
+        gc.disable()  # Nothing that the imports make is garbage.
+        app = create_app(MODULES.keys() & sys.argv[1:2] or MODULES)
+        gc.freeze()
+        gc.enable()
+        app()
     except (UsageError, GraderError) as error:
         print(harmless(f"cudagrader: {error}"), file=sys.stderr)
         sys.exit(USAGE_ERROR if isinstance(error, UsageError) else OUR_FAILURE)
