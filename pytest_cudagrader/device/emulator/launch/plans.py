@@ -8,8 +8,6 @@ from importlib.util import find_spec
 from math import prod
 from typing import TypeVar
 
-import numpy as np
-
 from pytest_cudagrader.device.emulator.costs.line_counters import Tallied, accesses, tallied
 from pytest_cudagrader.device.emulator.costs.prediction import predict
 from pytest_cudagrader.device.emulator.launch.configuration import Configuration
@@ -93,7 +91,7 @@ class Plan:
         rows = tables.tally_words.take(slots, 0)
         sectors = execution.state.sm_sectors[: self.gpu.sms]
         parts = slots, rows, tables.counts, fields[RESULTS], fields[HEAVIEST], sectors
-        key = tuple(map(np.ndarray.tobytes, parts))
+        key = tuple([part.tobytes() for part in parts])
         if key not in self._records:
             if len(self._records) == KEPT_RECORDS:
                 self._records.clear()
