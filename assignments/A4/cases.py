@@ -25,12 +25,12 @@ def picks(size, count, **options):
 TASKS = {
     "scale_ten": Task(
         lambda values: 2 * values + 1,
-        [tens(7, 32), tens(1999, 64), tens(20_480, 128, efficiency=True)],
+        [tens(7, 32), tens(1999, 64), tens(40_960, 128, efficiency=True)],
         entry="kernel",
     ),
     "gather": Task(
         np.take,
-        [picks(5, 1), picks(100, 1001), picks(16_384, 16_384, efficiency=True)],
+        [picks(5, 1), picks(100, 1001), picks(32_768, 32_768, efficiency=True)],
         entry="launcher",
     ),
 }

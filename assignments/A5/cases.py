@@ -39,7 +39,7 @@ def constant_weights(run):
     return None
 
 
-CASES = [images(64, 64), images(64, 192), images(128, 128, efficiency=True)]
+CASES = [images(64, 64), images(64, 192), images(128, 256, efficiency=True)]
 TASKS = {
     "median5": Task(median5, CASES, entry="launcher"),
     "window": Task(window, CASES, entry="launcher", checks={"constant_weights": constant_weights}),
