@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import shlex
 import shutil
 import signal
 import subprocess
@@ -122,7 +123,9 @@ def test_python_gets_the_gpu_and_its_clocks(tmp_path):
         "for _ in range(10): fill[1 << 15, 256](a)\ncuda.synchronize()\n"
         "print(0 < 2 * (perf_counter() - shown) < monotonic() - real)\n"
     )
-    done = run_line(tmp_path, "python timed.py; nvidia-smi -L; exit 7", "--device=T4")
+    done = run_line(
+        tmp_path, f"{shlex.quote(sys.executable)} timed.py; nvidia-smi -L; exit 7", "--device=T4"
+    )
     assert done.stdout.startswith("True\nGPU 0: T4") and done.returncode == 7
     assert "11 launches on the emulator as T4" in done.stderr
 
