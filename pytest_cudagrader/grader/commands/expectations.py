@@ -1,14 +1,16 @@
 """What the model solution did in each command, which a submission is judged against."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import Field
 
 from pytest_cudagrader.grader.commands import outputs
-from pytest_cudagrader.grader.commands.runner import CommandRun
+from pytest_cudagrader.grader.commands.runner import Changes, CommandRun
 from pytest_cudagrader.grader.course.config import Limits, TaskConfig
 from pytest_cudagrader.grader.supervisor.workspace import LEAST_INSTRUCTIONS
 from pytest_cudagrader.records.findings import Finding
+from pytest_cudagrader.records.pipes.fault_injection import FaultInjection
 from pytest_cudagrader.records.pipes.wire import Message
 from pytest_cudagrader.system.processes import SIGNALLED, describe_exit
 
@@ -102,6 +104,21 @@ class Expectation(Message):
 
     def is_met_by(self, own: CommandRun | None, rules: TaskConfig) -> bool:
         return bool(own and not own.run.failure and not self.complaint(own, rules))
+
+
+def device_changes(
+    expected: Mapping[str, Expectation],
+    course: Limits,
+    injections: Mapping[str, FaultInjection],
+    other_limits: Mapping[str, object],
+) -> Changes:
+    """Each test's limits and injected faults. `other_limits` apply outside the expected tests."""
+
+    def changes(test: str) -> Mapping[str, object]:
+        limits = expected[test].limits(course) if test in expected else other_limits
+        return {**limits, "fault_injection": injections.get(test, FaultInjection())}
+
+    return changes
 
 
 def describe_status(status: int | None) -> str:

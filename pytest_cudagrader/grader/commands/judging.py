@@ -9,7 +9,7 @@ from pytest_cudagrader.grader.audit.unwritten_memory import FILLS
 from pytest_cudagrader.grader.checks.correctness import Verdict, host_computed
 from pytest_cudagrader.grader.checks.provenance import Suspicion
 from pytest_cudagrader.grader.commands.evidence import Evidence
-from pytest_cudagrader.grader.commands.expectations import Expectation
+from pytest_cudagrader.grader.commands.expectations import Expectation, device_changes
 from pytest_cudagrader.grader.commands.model_results import (
     model_of,
     model_results,
@@ -35,8 +35,10 @@ from pytest_cudagrader.system.text import as_text
 
 # The shell's exit status for a program that it cannot find.
 NOT_FOUND = 127
+# A kernel that never ends fails its case even if the command then reports success.
+NEVER_ENDING = "timeout", "deadlock"
 # A finding of these kinds is why a command ended, and not one of the sanitizer's.
-STOPPING = "timeout", "deadlock", "crash", "out-of-memory"
+STOPPING = *NEVER_ENDING, "crash", "out-of-memory"
 UNCONFIRMED = (
     "The command reports success, but {}{}. Let the course's own check run to its end, on "
     "results that your kernels have written."
@@ -58,11 +60,7 @@ class _Command:
     provided: Collection[str] = ()
 
     def _changes(self, runner: CommandRunner, injections: Mapping[str, FaultInjection]) -> Changes:
-        def changes(test: str) -> Mapping[str, object]:
-            own = self.expected[test].limits(runner.limits) if test in self.expected else COLLECTING
-            return {**own, "fault_injection": injections.get(test, FaultInjection())}
-
-        return changes
+        return device_changes(self.expected, runner.limits, injections, COLLECTING)
 
     def passes(self, test: str, own: CommandRun | None) -> bool:
         return not self.expected[test].failure and self.expected[test].is_met_by(
@@ -150,7 +148,7 @@ def _ending(command: _Command, test: str, own: CommandRun) -> tuple[Finding | No
         return run.failure, run.error
     stopping = next((finding for finding in run.trace.findings if finding.kind in STOPPING), None)
     if test in command.evidence:
-        return (stopping if stopping and stopping.kind in STOPPING[:2] else None), None
+        return (stopping if stopping and stopping.kind in NEVER_ENDING else None), None
     if failure := command.build_failure:
         return (None, failure) if failure.kind in OUR_KINDS else (failure, None)
     if run.likely_cause and run.likely_cause.kind in OUR_KINDS:
@@ -187,9 +185,8 @@ def _verdict(command: _Command, test: str, exercise: Exercise, case: Case) -> Ve
     if evidence and evidence.relies_on_checker and not expected.is_checked:
         error = error or Finding.of("grader-error", "checker-is-blind")
     run = replace(own.run, problem=exercise.problem(case), failure=failure, error=error)
-    if (
-        failure and failure == command.build_failure
-    ):  # The shell only says that there is no program.
+    if failure and failure == command.build_failure:
+        # The shell only says that there is no program.
         run = replace(run, output="")
     word, courses = run.backend.language.word, {finding.identity for finding in expected.findings}
     defects = tuple(

@@ -23,6 +23,7 @@ from pytest_cudagrader.grader.commands.expectations import (
     Expectation,
     ModelResults,
     describe_status,
+    device_changes,
 )
 from pytest_cudagrader.grader.commands.outputs import last_lines
 from pytest_cudagrader.grader.commands.runner import WHOLE, CommandRun, CommandRunner, Runners
@@ -184,14 +185,7 @@ class _Recording:
         return Transfers(own.run.trace, self._runner.provided)
 
     def _again(self, injections: Mapping[str, FaultInjection]) -> Iterator[tuple[str, CommandRun]]:
-        def changes(test: str) -> Mapping[str, object]:
-            own = (
-                self.expected[test].limits(self._runner.limits)
-                if test in self.expected
-                else MODEL_LIMITS
-            )
-            return {**own, "fault_injection": injections.get(test, FaultInjection())}
-
+        changes = device_changes(self.expected, self._runner.limits, injections, MODEL_LIMITS)
         runs = self._runner.probe(self._exercise, self._case, changes) if injections else {}
         return ((test, runs[test]) for test in injections if test in runs)
 
@@ -298,21 +292,10 @@ def _grader_hash() -> str:
 def _key(assignment: Assignment, model: Snapshot) -> str:
     layout, tasks = assignment.layout, []
     for own in assignment.exercises:
-        cases = [
-            (c.name, own.commands[c.name], c.efficiency, c.name in own.hidden)
-            for c in own.marked_cases
-        ]
+        cases = [(c.name, own.commands[c.name], c.efficiency) for c in own.marked_cases]
         judged = own.rules.model_dump(include={"output", "output_files", "host_work"})
         tolerance = own.rules.correctness.model_dump(include={"rtol", "atol"})
-        tasks.append(
-            (
-                own.function,
-                [c[:3] for c in cases],
-                judged,
-                tolerance,
-                bool(own.rules.efficiency_checks),
-            )
-        )
+        tasks.append((own.function, cases, judged, tolerance, bool(own.rules.efficiency_checks)))
     files = map(hash_of, (layout.provided, layout.defaults, model.files, hidden_files(layout)))
     given = layout.build, assignment.gpu, assignment.limits, assignment.config.warp_synchronous
     return hashlib.sha256(repr([_grader_hash(), *files, given, tasks]).encode()).hexdigest()
