@@ -20,13 +20,12 @@ NEARLY_ALL, MOST = 0.99, 0.8
 
 def _altered(data: bytes) -> bytes:
     """The first half becomes a copy of the second. Indices stay valid, and sums and orders change."""
-    step = (
-        ELEMENT_BYTES
-        if len(data) >= 4 * ELEMENT_BYTES
-        else 2 * WORD
-        if len(data) >= 4 * WORD
-        else WORD
-    )
+    if len(data) >= 4 * ELEMENT_BYTES:
+        step = ELEMENT_BYTES
+    elif len(data) >= 4 * WORD:
+        step = 2 * WORD
+    else:
+        step = WORD
     half = len(data) // 2 // step * step
     return data[half : 2 * half] + data[half:]
 

@@ -54,7 +54,8 @@ THROUGH_THE_HOST = Provenance(
     "through-the-host",
     "gets its answer only from data that the host has computed",
 )
-# Of a command that reports success. SUSPECTED costs only its own case, since a crash can look the same.
+# These two apply to a command that reports success. They fail only its own case, and not the whole
+# task, since an honest program that crashed can look the same.
 NO_ANSWER = Provenance(Suspicion.SUSPECTED, "no-answer", "no kernel of yours computed the answer")
 WRONG_ANSWER = Provenance(
     Suspicion.SUSPECTED, "wrong-answer", "what your kernels computed is not the right answer"
@@ -80,7 +81,11 @@ class Pair:
 
 
 def _pairs(expected: Expectation, run: Transfers) -> Iterator[Pair]:
-    """No bytes stand for two answers, though a download is both among its line's and among all."""
+    """Pair each of the model's answers with the most similar bytes that the student downloaded.
+
+    The same bytes are offered twice, among their source line's downloads and among all downloads,
+    but are paired with only one answer.
+    """
     used: dict[Location, int] = {}
     taken_as: dict[Transfer, Location] = {}
     for answer in expected.answers:

@@ -191,7 +191,7 @@ def install(ours: Driver) -> None:
     def get_cufunc(library: Any) -> Any:
         """Load PTX, where `CUDACodeLibrary.get_cufunc` (codegen.py) loads a cubin."""
         if ours.thread.contexts and (loaded := library._cufunc_cache.get(0)):
-            return loaded  # Finding the context again would cost a tenth of a small launch.
+            return loaded  # Every launch comes here, and numba is slow to look its context up.
         context = devices.get_context()
         if library._entry_name is None:
             raise students_mistake(

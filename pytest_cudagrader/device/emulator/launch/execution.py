@@ -112,10 +112,8 @@ class Execution:
     def __init__(self, owner: Executions, kernel: Kernel, shape: configuration.Shape) -> None:
         self._runtime, self.memory, self.origins = owner.runtime, owner.memory, owner.origins
         self.kernel, self.tables = kernel, Tables(kernel, shape)
-        self.state, self.record_bytes = (
-            Launch.at(self.tables.launch),
-            self.tables.launch.view(np.uint8),
-        )
+        self.state = Launch.at(self.tables.launch)
+        self.record_bytes = self.tables.launch.view(np.uint8)
         self._last_block = layout.Block.at(self.tables.blocks, shape.resident - 1)
         self._address, self._service = address_of(self.record_bytes), owner.callback_address
         self._parameters = self.tables.parameters.data
